@@ -1,0 +1,110 @@
+package gguf
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+
+	"github.com/weft/weft/internal/mmap"
+)
+
+type opener func(name string) (*mmap.File, error)
+
+// The other parts' names come from the given name and never from a file's
+// contents, so they cannot lead to another folder.
+var partName = regexp.MustCompile(`(?is)^(.*-)(\d{5})(-of-(\d{5})\.gguf)$`)
+
+func open(load opener, name string) (*File, error) {
+	f, err := openPart(load, name)
+	if err != nil {
+		return nil, err
+	}
+	match := partName.FindStringSubmatch(name)
+	count, err := f.Int("split.count")
+	if errors.Is(err, ErrNoKey) && match != nil {
+		count, err = strconv.Atoi(match[4])
+	}
+	if errors.Is(err, ErrNoKey) || err == nil && count <= 1 {
+		return f, nil
+	}
+	_ = f.Close() // it is opened again in its turn
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	case count > maxParts:
+		return nil, fmt.Errorf("%s: %w", name, overLimit("parts", uint64(count), maxParts))
+	case match == nil || match[4] != fmt.Sprintf("%05d", count):
+		return nil, fmt.Errorf("%s: the file is one of %d parts, so its name must end like -00001-of-%05d.gguf for the others to be found",
+			name, count, count)
+	}
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprintf("%s%05d%s", match[1], i+1, match[3])
+	}
+	return openSplit(load, names)
+}
+
+func openPart(load opener, name string) (*File, error) {
+	source, err := load(name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := parse(source)
+	if err != nil {
+		_ = source.Close()
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return f, nil
+}
+
+// openSplit joins the tensors of all parts under the metadata of the first.
+func openSplit(load opener, names []string) (_ *File, err error) {
+	whole := &File{byName: map[string]int{}}
+	defer func() {
+		if err != nil {
+			_ = whole.Close()
+		}
+	}()
+	for i, name := range names {
+		part, err := openPart(load, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("part %d of %d is missing; put it beside the others: %w", i+1, len(names), err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := whole.join(part, i); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if want, err := whole.Int("split.tensors.count"); err == nil && want != len(whole.tensors) {
+		return nil, fmt.Errorf("%s: the parts hold %d tensors but should hold %d: they come from different models",
+			names[0], len(whole.tensors), want)
+	}
+	return whole, nil
+}
+
+// join takes ownership of part, even when it fails.
+func (f *File) join(part *File, index int) error {
+	f.parts = append(f.parts, part.parts...)
+	if index == 0 {
+		f.keys, f.values = part.keys, part.values
+	}
+	if no, err := part.Int("split.no"); err == nil && no != index {
+		return fmt.Errorf("the file is named as part %d but holds part %d", index+1, no+1)
+	}
+	if f.headerSize += part.headerSize; f.headerSize > maxHeader {
+		return overLimit("bytes of header", uint64(f.headerSize), maxHeader)
+	}
+	if n := len(f.tensors) + len(part.tensors); n > maxTensors {
+		return overLimit("tensors", uint64(n), maxTensors)
+	}
+	for _, t := range part.tensors {
+		if err := f.addTensor(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}

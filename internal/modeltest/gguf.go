@@ -1,0 +1,89 @@
+package modeltest
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/weft/weft/gguf"
+)
+
+// GGUF describes a GGUF file.
+type GGUF struct {
+	// Metadata is written in key order. A value is a sized integer or float, a
+	// bool, a string, or a slice of any of these; a plain int becomes an int32.
+	Metadata map[string]any
+	Tensors  []gguf.Tensor
+}
+
+var ggufKinds = map[reflect.Kind]uint32{
+	reflect.Uint8: 0, reflect.Int8: 1, reflect.Uint16: 2, reflect.Int16: 3, reflect.Uint32: 4,
+	reflect.Int32: 5, reflect.Int: 5, reflect.Float32: 6, reflect.Bool: 7, reflect.String: 8,
+	reflect.Slice: 9, reflect.Uint64: 10, reflect.Int64: 11, reflect.Float64: 12,
+}
+
+// Bytes encodes the file, with no padding after the last tensor.
+func (g GGUF) Bytes() []byte {
+	alignment := 32
+	if n, ok := g.Metadata["general.alignment"].(uint32); ok && n > 0 {
+		alignment = int(n)
+	}
+	pad := func(b []byte) []byte { return append(b, make([]byte, (alignment-len(b)%alignment)%alignment)...) }
+
+	b := appendFixed([]byte("GGUF"), uint32(3))
+	b = appendFixed(b, []uint64{uint64(len(g.Tensors)), uint64(len(g.Metadata))})
+	for _, key := range slices.Sorted(maps.Keys(g.Metadata)) {
+		v := reflect.ValueOf(g.Metadata[key])
+		b = appendValue(appendFixed(appendString(b, key), ggufKinds[v.Kind()]), v)
+	}
+	if len(g.Tensors) == 0 {
+		return b
+	}
+	var data []byte
+	for _, t := range g.Tensors {
+		b = appendFixed(appendString(b, t.Name), uint32(len(t.Shape)))
+		for _, n := range slices.Backward(t.Shape) {
+			b = appendFixed(b, uint64(n))
+		}
+		data = pad(data)
+		b = appendFixed(appendFixed(b, uint32(t.Type)), uint64(len(data)))
+		data = append(data, t.Data...)
+	}
+	return append(pad(b), data...)
+}
+
+// Split deals the tensors over n parts, as llama-gguf-split does, and returns
+// the files by name, such as "stem-00001-of-00002.gguf".
+func (g GGUF) Split(stem string, n int) map[string][]byte {
+	files := map[string][]byte{}
+	for i := range n {
+		part := GGUF{
+			Metadata: map[string]any{"split.no": uint16(i), "split.count": uint16(n), "split.tensors.count": len(g.Tensors)},
+			Tensors:  g.Tensors[i*len(g.Tensors)/n : (i+1)*len(g.Tensors)/n],
+		}
+		if i == 0 {
+			maps.Copy(part.Metadata, g.Metadata)
+		}
+		files[fmt.Sprintf("%s-%05d-of-%05d.gguf", stem, i+1, n)] = part.Bytes()
+	}
+	return files
+}
+
+func appendString(b []byte, s string) []byte { return append(appendFixed(b, uint64(len(s))), s...) }
+
+func appendValue(b []byte, v reflect.Value) []byte {
+	switch v.Kind() {
+	case reflect.String:
+		return appendString(b, v.String())
+	case reflect.Int:
+		return appendFixed(b, int32(v.Int()))
+	case reflect.Slice:
+		b = appendFixed(appendFixed(b, ggufKinds[v.Type().Elem().Kind()]), uint64(v.Len()))
+		for i := range v.Len() {
+			b = appendValue(b, v.Index(i))
+		}
+		return b
+	}
+	return appendFixed(b, v.Interface())
+}
