@@ -38,6 +38,11 @@ func Open(path string) (*File, error) {
 // OpenFS maps the named file if fsys serves it from the operating system, as
 // os.DirFS does, and reads it into memory otherwise.
 func OpenFS(fsys fs.FS, name string) (*File, error) {
+	if info, err := fs.Stat(fsys, name); err == nil {
+		if err := checkRegular(name, info); err != nil {
+			return nil, err
+		}
+	}
 	f, err := fsys.Open(name)
 	if err != nil {
 		return nil, err

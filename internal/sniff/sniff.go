@@ -10,12 +10,13 @@ import (
 	"io"
 )
 
-const convertPickle = "loading one can run code, so it is not read; " +
+// PickleAdvice says why a pickle is refused and what to do instead.
+const PickleAdvice = "loading one can run code, so it is not read; " +
 	"use the model's .safetensors or .gguf files, or convert it with transformers' save_pretrained"
 
 var signatures = []struct{ prefix, what string }{
 	{"version https://git-lfs", "a Git LFS pointer, not the file itself: run `git lfs pull` in its repository, or download the file"},
-	{"PK\x03\x04", "a zip archive, as PyTorch pickles (.bin, .pt, .pth) are: " + convertPickle},
+	{"PK\x03\x04", "a zip archive, as PyTorch pickles (.bin, .pt, .pth) are: " + PickleAdvice},
 	{"\x1f\x8b\x08", "compressed with gzip: unpack it first"},
 	{"\x28\xb5\x2f\xfd", "compressed with zstd: unpack it first"},
 	{"\x89HDF\r\n", "an HDF5 (TensorFlow) file: use the model's .safetensors or .gguf files"},
@@ -51,7 +52,7 @@ func identify(head []byte) string {
 	text := bytes.ToLower(bytes.TrimLeft(head, "\ufeff \t\r\n"))
 	switch {
 	case len(head) > 2 && head[0] == 0x80 && head[1] >= 2 && head[1] <= 5:
-		return "a Python pickle (.bin, .pt, .pth): " + convertPickle
+		return "a Python pickle (.bin, .pt, .pth): " + PickleAdvice
 	case bytes.HasPrefix(text, []byte("<!doctype html")), bytes.HasPrefix(text, []byte("<")) && bytes.Contains(text, []byte("<html")):
 		return "an HTML page, probably an error or sign-in page saved by the download: download it again from its direct (resolve/) URL"
 	case bytes.HasPrefix(text, []byte("<?xml")), bytes.HasPrefix(text, []byte(`{"error"`)):
