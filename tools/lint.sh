@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Runs every linter, or with --fix every formatter, on the whole tree or on the given paths.
+# .ci/linters.txt and .ci/requirements.txt pin their versions.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fix=false
+if [[ ${1-} == --fix ]]; then
+    fix=true
+    shift
+fi
+paths=("${@:-.}")
+failed=()
+
+# each PATTERN COMMAND... runs COMMAND on the files whose names match PATTERN, if there are any.
+each() {
+    local pattern=$1 file files=()
+    shift
+    while IFS= read -r -d '' file; do
+        if [[ $file =~ $pattern && -f $file ]]; then files+=("$file"); fi
+    done < <(git ls-files -z --cached --others --exclude-standard -- "${paths[@]}")
+    if ((${#files[@]})); then
+        echo "lint: $1"
+        "$@" "${files[@]}" || failed+=("$1")
+    fi
+}
+
+gofmt_clean() {
+    local unformatted
+    unformatted=$(gofmt -l "$@") || return
+    [[ -z $unformatted ]] || { echo "not formatted: $unformatted" && false; }
+}
+
+# go_packages FILE... lints the packages of these files from their own modules, with and without the cuda tag.
+go_packages() {
+    local module folder status=0 folders packages
+    folders=$(dirname "$@" | sort -u)
+    for module in $(git ls-files --cached --others --exclude-standard go.mod '*/go.mod' | grep -v testdata/); do
+        module=$(cd "$(dirname "$module")" && pwd -P)
+        packages=()
+        while IFS= read -r folder; do
+            if grep -qxF "$(realpath --relative-to=. "$folder")" <<<"$folders"; then packages+=("$folder"); fi
+        done < <(go -C "$module" list -e -f '{{.Dir}}' ./...)
+        ((${#packages[@]})) || continue
+        (cd "$module" && go vet "${packages[@]}" && golangci-lint run "${packages[@]}" &&
+            golangci-lint run --build-tags cuda "${packages[@]}") || status=1
+    done
+    return $status
+}
+
+tidy_c() {
+    local toolkit
+    toolkit=$(go run ./tools/cudabuild toolkit) || return
+    clang-tidy --quiet "$@" -- -std=c11 -Icuda -DWEFT_BUILD -DWEFT_SOURCE_HASH='"lint"' \
+        -isystem "$toolkit/include" -isystem "$toolkit/targets/$(uname -m | sed s/aarch64/sbsa/)-linux/include"
+}
+
+c_files='^cuda/.*\.(c|h|cu|cuh|cpp|hpp)$'
+
+if $fix; then
+    each '\.go$' gofmt -w
+    each "$c_files" clang-format -i
+    each '\.py$' ruff format --quiet
+else
+    each '\.go$' gofmt_clean
+    each '\.go$' go_packages
+    each "$c_files" clang-format --dry-run --Werror
+    each '^cuda/(runtime|examples)/.*\.c$' tidy_c
+    each '\.py$' ruff format --check --quiet
+    each '\.py$' ruff check --quiet
+    each '\.py$' mypy --explicit-package-bases --no-error-summary
+    each '(\.sh|^\.ci/run)$' shellcheck
+    each '^\.github/workflows/.*\.ya?ml$' actionlint
+fi
+
+if ((${#failed[@]})); then
+    echo "lint: failed: ${failed[*]}" >&2
+    exit 1
+fi
