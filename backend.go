@@ -1,0 +1,70 @@
+package weft
+
+import "github.com/weft/weft/internal/op"
+
+// backend is where a device keeps memory and runs work: the host or a GPU.
+type backend interface {
+	op.Kernels
+
+	info() (Info, error)
+	stats() (Stats, error)
+	sync() error
+	headBytes(headDim int) int
+
+	newTensor(t *op.Tensor) error // fills in the storage of a tensor whose shape is set
+	freeTensor(t *op.Tensor) error
+	write(t *op.Tensor, data []byte) error
+	read(t *op.Tensor, data []byte) error
+	newReadback(ids int) (readback, error)
+
+	newBatch(b *op.Batch, limits BatchLimits) error
+	setBatch(b *op.Batch) error
+	freeBatch(b *op.Batch) error
+
+	record(calls []*call) (recording, error)
+	profile(calls []*call) ([]Timing, error)
+}
+
+type recording interface {
+	replay() error
+	free() error
+}
+
+type readback interface {
+	start(t *op.Tensor) error
+	wait(ids []int32) error
+	free() error
+}
+
+// call is an op whose arguments have been checked.
+type call struct {
+	name string
+	uses []use
+	// guard, if set, checks what can change between replays: a batch's pages, a tensor's indices.
+	guard func() error
+	run   func(op.Kernels) error
+}
+
+// use is an argument of a call, which must stay open for as long as the call may run.
+type use struct {
+	argument string
+	*resource
+}
+
+func (c *call) execute(k op.Kernels) error {
+	if c.guard != nil {
+		if err := c.guard(); err != nil {
+			return err
+		}
+	}
+	return c.run(k)
+}
+
+func (c *call) checkOpen() error {
+	for _, u := range c.uses {
+		if u.closed {
+			return errorf(ErrClosed, "%s: %s is closed", c.name, u.argument)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,29 @@
+package weft
+
+import "github.com/weft/weft/internal/op"
+
+// DType is the element type of a tensor or a weight.
+type DType int32
+
+// The element types. Tensors are F32, I32 or BF16; weights are anything but I32.
+// The quantised types keep GGUF's names and block layouts.
+const (
+	F32  = DType(op.F32)
+	F16  = DType(op.F16)
+	BF16 = DType(op.BF16)
+	I32  = DType(op.I32)
+	Q8_0 = DType(op.Q8_0)
+	Q4_0 = DType(op.Q4_0)
+	Q4_1 = DType(op.Q4_1)
+	Q5_0 = DType(op.Q5_0)
+	Q5_1 = DType(op.Q5_1)
+	Q2_K = DType(op.Q2_K)
+	Q3_K = DType(op.Q3_K)
+	Q4_K = DType(op.Q4_K)
+	Q5_K = DType(op.Q5_K)
+	Q6_K = DType(op.Q6_K)
+	AWQ  = DType(op.AWQ) // made by Device.NewAWQWeight
+)
+
+// String returns the name of the constant, such as "Q4_K".
+func (t DType) String() string { return op.DType(t).String() }

@@ -1,0 +1,107 @@
+package weft
+
+import "github.com/weft/weft/internal/op"
+
+// Norm is an RMS normalisation: x × Weight / √(mean(x²) + Eps). The zero Norm does nothing.
+type Norm struct {
+	Weight *Tensor // one row
+	Eps    float32
+}
+
+func (c *checker) norm(argument string, n Norm, width int) op.Norm {
+	c.require(c.finite(argument+".Eps", n.Eps, 0) >= 0, "%s.Eps is %v", argument, n.Eps)
+	return op.Norm{Weight: c.optional(argument+".Weight", n.Weight, 1, width), Eps: n.Eps}
+}
+
+// Activation is the function that a gate goes through.
+type Activation int
+
+// The activations.
+const (
+	SiLU     = Activation(op.SiLU)     // x × sigmoid(x), as in SwiGLU
+	GELUTanh = Activation(op.GELUTanh) // the tanh approximation of GELU
+)
+
+func (c *checker) activation(argument string, a Activation) op.Activation {
+	c.require(a == SiLU || a == GELUTanh, "%s is %d; want SiLU or GELUTanh", argument, a)
+	return op.Activation(a)
+}
+
+// NormOptions holds what can be fused with an RMSNorm.
+type NormOptions struct {
+	Residual *Tensor // added to the result; it may be out
+}
+
+// RMSNorm normalises each run of values in x that is as wide as norm.Weight: whole rows, or
+// heads. out may be x.
+func (o *Ops) RMSNorm(out, x *Tensor, norm Norm, opt NormOptions) error {
+	return o.do("RMSNorm", func(c *checker) {
+		n := &op.RMSNorm{X: c.tensor("x", x, F32, anySize, anySize), Norm: c.norm("norm", norm, anySize)}
+		width := n.Norm.Weight.Cols
+		c.require(norm.Weight != nil, "norm.Weight is nil")
+		c.require(width == 0 || n.X.Cols%width == 0, "norm.Weight has %d values, which does not divide the %d columns of x", width, n.X.Cols)
+		n.Out = c.tensor("out", out, F32, n.X.Rows, n.X.Cols)
+		n.Residual = c.optional("Residual", opt.Residual, n.X.Rows, n.X.Cols)
+		c.sameOrApart("out", out, "x", x)
+		c.sameOrApart("out", out, "Residual", opt.Residual)
+		c.apart("out", out, "norm.Weight", norm.Weight)
+		c.run = func(k op.Kernels) error { return k.RMSNorm(n) }
+	})
+}
+
+// Add sets out to a + b. out may be either.
+func (o *Ops) Add(out, a, b *Tensor) error {
+	return o.do("Add", func(c *checker) {
+		add := new(op.Add)
+		add.Out, add.A, add.B = c.binary(out, "a", a, "b", b)
+		c.run = func(k op.Kernels) error { return k.Add(add) }
+	})
+}
+
+// Gate sets out to activation(gate) × up. out may be either.
+func (o *Ops) Gate(out, gate, up *Tensor, activation Activation) error {
+	return o.do("Gate", func(c *checker) {
+		g := &op.Gate{Activation: c.activation("activation", activation)}
+		g.Out, g.Gate, g.Up = c.binary(out, "gate", gate, "up", up)
+		c.run = func(k op.Kernels) error { return k.Gate(g) }
+	})
+}
+
+func (c *checker) binary(out *Tensor, aName string, a *Tensor, bName string, b *Tensor) (result, first, second op.Tensor) {
+	first = c.tensor(aName, a, F32, anySize, anySize)
+	second = c.tensor(bName, b, F32, first.Rows, first.Cols)
+	result = c.tensor("out", out, F32, first.Rows, first.Cols)
+	c.sameOrApart("out", out, aName, a)
+	c.sameOrApart("out", out, bName, b)
+	return result, first, second
+}
+
+// EmbedOptions holds what can be fused with an Embed.
+type EmbedOptions struct {
+	Scale float32 // multiplies the result; 0 means 1
+}
+
+// Embed sets row r of out to row ids[r] of table. ids is I32, rows×1.
+//
+// An id out of range is an error. The exception is one that an op on a GPU has computed, which
+// the host never sees: its row becomes NaN.
+func (o *Ops) Embed(out, ids *Tensor, table *Weight, opt EmbedOptions) error {
+	return o.do("Embed", func(c *checker) {
+		w := c.weight("table", table, anySize, anySize)
+		e := &op.Embed{IDs: c.tensor("ids", ids, I32, anySize, 1), Table: w.impl, Scale: c.finite("Scale", opt.Scale, 1)}
+		e.Out = c.tensor("out", out, F32, e.IDs.Rows, w.cols)
+		c.indices("ids", e.IDs, w.rows)
+		c.run = func(k op.Kernels) error { return k.Embed(e) }
+	})
+}
+
+// Gather sets row r of out to row rows[r] of x. rows is I32, one column, and is checked as Embed checks ids.
+func (o *Ops) Gather(out, x, rows *Tensor) error {
+	return o.do("Gather", func(c *checker) {
+		g := &op.Gather{X: c.tensor("x", x, F32, anySize, anySize), Rows: c.tensor("rows", rows, I32, anySize, 1)}
+		g.Out = c.tensor("out", out, F32, g.Rows.Rows, g.X.Cols)
+		c.apart("out", out, "x", x)
+		c.indices("rows", g.Rows, g.X.Rows)
+		c.run = func(k op.Kernels) error { return k.Gather(g) }
+	})
+}

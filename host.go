@@ -1,0 +1,142 @@
+package weft
+
+import (
+	"time"
+	"unsafe"
+
+	"github.com/weft/weft/internal/hostmem"
+	"github.com/weft/weft/internal/op"
+)
+
+// host is the backend of the "cpu" and "ref" devices: tensors are Go slices, and an op is done
+// when its call returns.
+type host struct {
+	op.Kernels
+	backend string
+	counts  Stats
+}
+
+func (h *host) info() (Info, error) {
+	total, free := hostmem.Sizes()
+	return Info{Backend: h.backend, Name: h.Name(), TotalMemory: total, FreeMemory: free}, nil
+}
+
+func (h *host) stats() (Stats, error) { return h.counts, nil }
+func (h *host) sync() error           { return nil }
+
+func (h *host) headBytes(headDim int) int {
+	if h.backend == "ref" {
+		return 4 * headDim
+	}
+	return 2 * headDim
+}
+
+func (h *host) newTensor(t *op.Tensor) error {
+	if err := checkHostRoom("NewTensor", tensorBytes(t)); err != nil {
+		return err
+	}
+	switch n := t.Rows * t.Cols; t.Type {
+	case op.F32:
+		t.F32 = make([]float32, n)
+	case op.I32:
+		t.I32 = make([]int32, n)
+	default:
+		t.BF16 = make([]uint16, n)
+	}
+	return nil
+}
+
+func (h *host) NewCache(shape op.CacheShape) (op.Resource, error) {
+	heads := 2 * int64(shape.Pages) * PageSize * int64(shape.KVHeads)
+	if err := checkHostRoom("NewCache", heads*int64(h.headBytes(shape.HeadDim))); err != nil {
+		return nil, err
+	}
+	return h.Kernels.NewCache(shape)
+}
+
+// checkHostRoom refuses what could never fit, because Go cannot recover from a failed allocation.
+func checkHostRoom(name string, bytes int64) error {
+	if bytes < 64<<20 {
+		return nil
+	}
+	if total, _ := hostmem.Sizes(); total > 0 && bytes > total {
+		return errorf(ErrOutOfMemory, "%s: out of memory: it needs %d MB and the machine has %d MB", name, bytes>>20, total>>20)
+	}
+	return nil
+}
+
+func (h *host) freeTensor(*op.Tensor) error { return nil }
+
+func (h *host) write(t *op.Tensor, data []byte) error {
+	h.counts.BytesWritten += int64(copy(hostBytes(t), data))
+	return nil
+}
+
+func (h *host) read(t *op.Tensor, data []byte) error {
+	h.counts.BytesRead += int64(copy(data, hostBytes(t)))
+	return nil
+}
+
+func hostBytes(t *op.Tensor) []byte {
+	switch t.Type {
+	case op.F32:
+		return asBytes(t.F32)
+	case op.I32:
+		return asBytes(t.I32)
+	default:
+		return asBytes(t.BF16)
+	}
+}
+
+func asBytes[T float32 | int32 | uint16](s []T) []byte {
+	var element T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(element)))
+}
+
+func (h *host) newBatch(*op.Batch, BatchLimits) error { return nil }
+func (h *host) setBatch(*op.Batch) error              { return nil }
+func (h *host) freeBatch(*op.Batch) error             { return nil }
+
+type hostReadback struct {
+	host *host
+	ids  []int32
+}
+
+func (h *host) newReadback(ids int) (readback, error) {
+	return &hostReadback{h, make([]int32, ids)}, nil
+}
+
+func (r *hostReadback) start(t *op.Tensor) error { return r.host.read(t, asBytes(r.ids)) }
+func (r *hostReadback) wait(ids []int32) error   { copy(ids, r.ids); return nil }
+func (r *hostReadback) free() error              { return nil }
+
+type hostRecording struct {
+	host  *host
+	calls []*call
+}
+
+func (h *host) record(calls []*call) (recording, error) { return &hostRecording{h, calls}, nil }
+
+func (r *hostRecording) replay() error {
+	r.host.counts.Replays++
+	for _, c := range r.calls {
+		if err := c.execute(r.host); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *hostRecording) free() error { return nil }
+
+func (h *host) profile(calls []*call) ([]Timing, error) {
+	timings := make([]Timing, len(calls))
+	for i, c := range calls {
+		start := time.Now()
+		if err := c.execute(h); err != nil {
+			return nil, err
+		}
+		timings[i] = Timing{Name: c.name, Duration: time.Since(start)}
+	}
+	return timings, nil
+}

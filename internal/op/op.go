@@ -1,0 +1,189 @@
+// Package op is the contract between package weft and its backends.
+//
+// Package weft checks every argument, fills in defaults and makes one call at a time, so a
+// backend may trust what it is given. The ops are defined on the methods of weft.Ops.
+package op
+
+import "errors"
+
+// PageSize is the number of positions in a page of a key/value cache.
+const PageSize = 64
+
+// ErrOutOfMemory is wrapped by a backend that cannot allocate.
+var ErrOutOfMemory = errors.New("out of memory")
+
+// Tensor is a contiguous row-major matrix, or a run of rows of one. The zero Tensor stands for
+// an optional argument that was left out.
+type Tensor struct {
+	Type       DType
+	Rows, Cols int
+
+	// On the host, the slice that matches Type holds exactly Rows×Cols values.
+	F32  []float32
+	I32  []int32
+	BF16 []uint16
+
+	// On a GPU, the rows start at FirstRow of the allocation named by Handle.
+	Handle   uint64
+	FirstRow int
+}
+
+// Present reports whether the argument was given.
+func (t *Tensor) Present() bool { return t.Type != 0 }
+
+// WeightData is a weight as its file stores it: Rows outputs by Cols inputs.
+// The slices have no particular alignment and stay valid until the weight is freed.
+type WeightData struct {
+	Type       DType
+	Rows, Cols int
+	Data       []byte // rows of blocks; for AWQ, qweight: int32 [Cols, Rows/8]
+
+	// AWQ only.
+	Group  int    // inputs that share a scale: a multiple of 32 that divides Cols
+	Zeros  []byte // int32 [Cols/Group, Rows/8]
+	Scales []byte // float16 [Cols/Group, Rows]
+}
+
+// Resource is a weight or a cache, in the form that its backend chose.
+type Resource interface {
+	Bytes() int64 // memory that it holds or will grow to
+	Free() error
+}
+
+// CacheShape is the size of one layer's paged key/value cache.
+type CacheShape struct{ Pages, KVHeads, HeadDim int }
+
+// Span is a run of consecutive positions of one sequence.
+type Span struct {
+	Start, Rows int
+	Pages       []int32 // position p lives in Pages[p/PageSize]; exactly enough for Start+Rows
+}
+
+// Batch maps the rows of a step to sequences: the spans' rows lie one after another.
+// Its contents change between the replays of an op.
+type Batch struct {
+	Spans  []Span
+	Handle uint64
+}
+
+// Activation is the function that a gate goes through.
+type Activation int32
+
+// The activations, with the values of weft_activation in the C header.
+const (
+	SiLU Activation = iota
+	GELUTanh
+)
+
+// Norm is an RMS normalisation. It is off when Weight is absent.
+type Norm struct {
+	Weight Tensor
+	Eps    float32
+}
+
+// Rope is a rotary embedding. It is off when Freqs is absent.
+type Rope struct {
+	Freqs       Tensor // 1×F: rotates the first 2F values of each head
+	Interleaved bool
+	Scale       float32 // never 0
+}
+
+// Projection is one weight of a MatMul.
+type Projection struct {
+	Out    Tensor
+	Weight Resource
+	Bias   Tensor // optional
+}
+
+// MatMul is Out = Norm(X)·Weightᵀ + Bias for one to three projections of one input.
+// With a single projection, the result may then be multiplied by Activation(Norm(X)·Gateᵀ),
+// and then Residual, which may be Out itself, is added. No Out overlaps X.
+type MatMul struct {
+	X          Tensor
+	Norm       Norm
+	Parts      []Projection
+	Gate       Resource // optional; may differ from the projection's weight in type
+	Activation Activation
+	Residual   Tensor // optional
+}
+
+// Embed is Out[r] = Scale × Table[IDs[r]]. On the host the ids are known to be in range.
+type Embed struct {
+	Out, IDs Tensor
+	Table    Resource
+	Scale    float32
+}
+
+// Gather is Out[r] = X[Rows[r]]. On the host the indices are known to be in range.
+type Gather struct{ Out, X, Rows Tensor }
+
+// RMSNorm is Out = Norm(X) + Residual, over each run of Norm.Weight.Cols values.
+// Out may be X or Residual.
+type RMSNorm struct {
+	Out, X   Tensor
+	Norm     Norm
+	Residual Tensor // optional
+}
+
+// Add is Out = A + B. Out may be either.
+type Add struct{ Out, A, B Tensor }
+
+// Gate is Out = Activation(Gate) × Up. Out may be either.
+type Gate struct {
+	Out, Gate, Up Tensor
+	Activation    Activation
+}
+
+// Rotate applies Rope in place to each head of X, row r at Positions[r].
+type Rotate struct {
+	X, Positions Tensor
+	HeadDim      int
+	Rope         Rope
+}
+
+// Attention normalises and rotates the heads of Q and K, stores K and V in the cache, and
+// attends causally. It leaves Q, K and V as they were.
+type Attention struct {
+	Out, Q, K, V Tensor
+	Cache        Resource
+	Shape        CacheShape
+	Batch        *Batch
+	QNorm, KNorm Norm
+	Rope         Rope
+	Scale        float32 // never 0
+	Window       int     // 0 for no limit
+}
+
+// The columns of Sample.Settings.
+const (
+	SampleTemperature = iota // 0 is greedy
+	SampleTopK               // 0 is off
+	SampleTopP               // in (0, 1]; 1 is off
+	SampleMinP               // 0 is off
+	SampleUniform            // in [0, 1)
+	SampleColumns
+)
+
+// Sample picks one id for each row of Logits; with Settings absent, every row is greedy.
+type Sample struct{ IDs, Logits, Settings Tensor }
+
+// Kernels is the computing half of a backend.
+type Kernels interface {
+	NewWeight(WeightData) (Resource, error)
+	NewCache(CacheShape) (Resource, error)
+
+	MatMul(*MatMul) error
+	Embed(*Embed) error
+	Gather(*Gather) error
+	RMSNorm(*RMSNorm) error
+	Add(*Add) error
+	Gate(*Gate) error
+	Rotate(*Rotate) error
+	Attention(*Attention) error
+	Sample(*Sample) error
+	SparseKernels
+
+	// Name says what does the computing, such as "AVX2, 8 threads".
+	Name() string
+	Close() error
+}

@@ -1,0 +1,4 @@
+package op
+
+// SparseKernels holds the ops of sparse attention.
+type SparseKernels interface{}

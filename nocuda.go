@@ -1,0 +1,8 @@
+//go:build !cuda || !cgo
+
+package weft
+
+func openCUDA(int) (backend, error) {
+	return nil, errorf(ErrUnavailable, "this program was built without CUDA; rebuild it with: "+
+		"go run github.com/weft/weft/tools/cudabuild exec go build -tags cuda")
+}
