@@ -1,0 +1,236 @@
+// Every line of inline PTX, and the launch macro.
+//
+// Kernels use this file and a small part of plain CUDA, so that the emulator can build the same source: it supplies
+// its own version of everything here. The plain part is threadIdx, blockIdx, blockDim, gridDim, __syncthreads,
+// __syncwarp, __threadfence, the __shfl_*_sync family, __ballot_sync, integer atomics, __byte_perm, __popc, __clz, __ffs,
+// the bit casts, the vector types and <math.h>. Shared memory is dynamic only. 16-bit floats are never a C type: they
+// travel as uint16_t, or in pairs as uint32_t with the first value in the low half.
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+#ifdef WEFT_EMULATOR
+#include "../emulator/intrinsics.h"
+#else
+
+#include <cuda_runtime.h>
+
+#define WEFT_DEVICE static __device__ __forceinline__
+#define WEFT_HOST_DEVICE static __host__ __device__ __forceinline__
+#define WEFT_UNROLL _Pragma("unroll")
+#define WEFT_NO_UNROLL _Pragma("unroll 1")
+
+// ---- Launching ----
+
+template <class Params>
+static cudaError_t launch_on_gpu(void (*kernel)(Params), dim3 grid, int threads, size_t shared_bytes,
+                                 cudaStream_t stream, bool overlap, const Params &params) {
+    if (shared_bytes > 48 * 1024) {
+        // Always the card's maximum: the attribute is shared by all threads that launch this kernel.
+        int gpu = 0, most = 0;
+        cudaGetDevice(&gpu);
+        cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu);
+        cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
+        if (error != cudaSuccess)
+            return error;
+    }
+    cudaLaunchAttribute attribute = {};
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = {grid, dim3(threads), shared_bytes, stream, &attribute, overlap ? 1u : 0u};
+    return cudaLaunchKernelEx(&config, kernel, params);
+}
+
+// Launches kernel(params) on a one-dimensional block and returns a cudaError_t. With `overlap`, the kernel may start
+// before the one ahead of it ends, so it must call dependency_wait() before it touches what any kernel writes.
+#define WEFT_LAUNCH(name, kernel, grid, threads, shared_bytes, stream, overlap, params)                                \
+    launch_on_gpu(kernel, grid, threads, shared_bytes, stream, overlap, params)
+
+// The block's shared memory, aligned to 1,024 bytes.
+WEFT_DEVICE uint8_t *shared_memory() {
+    extern __shared__ __align__(1024) uint8_t weft_shared[];
+    return weft_shared;
+}
+
+WEFT_DEVICE uint32_t shared_address(const void *p) { return (uint32_t)__cvta_generic_to_shared(p); }
+
+// ---- Dependent launch (sm_90 and later; before that, kernels do not overlap and these do nothing) ----
+
+// Waits until the kernels ahead have ended and their writes are visible.
+WEFT_DEVICE void dependency_wait() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel start, once every block has called this or ended.
+WEFT_DEVICE void dependency_release() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+WEFT_DEVICE uint64_t clock_nanoseconds() {
+    uint64_t t;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t));
+    return t;
+}
+
+// ---- Global memory ----
+
+// Loads 16 bytes that no kernel writes and that this block reads once, such as weights.
+WEFT_DEVICE uint4 load_streaming(const void *p) {
+    uint4 v;
+    asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(p));
+    return v;
+}
+
+// Loads 16 bytes from L2, so that it sees what another block wrote before its __threadfence().
+WEFT_DEVICE uint4 load_coherent(const void *p) {
+    uint4 v;
+    asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(p)
+                 : "memory");
+    return v;
+}
+
+// One thread asks for a run of bytes to be brought into L2. p and bytes are multiples of 16, inside one allocation.
+WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p), "r"(bytes));
+#else
+    for (uint32_t at = 0; at < bytes; at += 128)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"((const uint8_t *)p + at));
+#endif
+}
+
+// Starts a 16-byte copy to shared memory. Where `valid` is false it writes zeros and reads nothing.
+WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(valid ? 16 : 0)
+                 : "memory");
+}
+
+// Closes this thread's group of copies.
+WEFT_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most PENDING of this thread's groups are in flight. Other threads see the data after a barrier.
+template <int PENDING> WEFT_DEVICE void copy_wait() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+// ---- Scalar and packed arithmetic ----
+
+// (a & mask) | bits in one instruction, which the compiler does not find when both are constants.
+WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) {
+    uint32_t d;
+    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(d) : "r"(a), "r"(mask), "r"(bits));
+    return d;
+}
+
+// c plus the dot product of four signed bytes.
+WEFT_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t c) { return __dp4a((int)a, (int)b, c); }
+
+WEFT_DEVICE float fast_exp2(float x) {
+    float y;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    return y;
+}
+
+WEFT_DEVICE float half_to_float(uint16_t h) {
+    float f;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h));
+    return f;
+}
+
+// Rounds to nearest even; values out of range become infinite.
+WEFT_DEVICE uint32_t pack_half2(float first, float second) {
+    uint32_t d;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
+    return d;
+}
+
+WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) {
+    uint32_t d;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
+    return d;
+}
+
+WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) {
+    uint32_t d;
+    asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(d) : "r"(a), "r"(b));
+    return d;
+}
+
+WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) {
+    uint32_t d;
+    asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(d) : "r"(a), "r"(b));
+    return d;
+}
+
+WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) {
+    uint32_t d;
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c));
+    return d;
+}
+
+// Both halves set to the first, or to the second, of a. Written as moves, these fold into the instruction that uses them.
+WEFT_DEVICE uint32_t half2_first(uint32_t a) {
+    uint32_t d;
+    asm("{.reg .f16 lo, hi; mov.b32 {lo, hi}, %1; mov.b32 %0, {lo, lo};}" : "=r"(d) : "r"(a));
+    return d;
+}
+
+WEFT_DEVICE uint32_t half2_second(uint32_t a) {
+    uint32_t d;
+    asm("{.reg .f16 lo, hi; mov.b32 {lo, hi}, %1; mov.b32 %0, {hi, hi};}" : "=r"(d) : "r"(a));
+    return d;
+}
+
+// ---- Tensor cores ----
+//
+// c (16x8, float32) += a (16x16) * b (16x8), across a whole warp. With g = lane / 4 and t = lane % 4, a lane holds
+//   a0: row g, k 2t and 2t+1     a1: row g+8, the same k     a2: row g, k 2t+8 and 2t+9     a3: row g+8, the same k
+//   b0: column g, k 2t and 2t+1                              b1: column g, k 2t+8 and 2t+9
+//   c[0], c[1]: row g, columns 2t and 2t+1                   c[2], c[3]: row g+8, the same columns
+
+WEFT_DEVICE void mma_half(float c[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1) {
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+                 "{%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+
+WEFT_DEVICE void mma_bfloat(float c[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1) {
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+                 "{%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+
+// Loads four 8x8 matrices of 16-bit values from shared memory. Lane 8m + r gives the address of row r of matrix m,
+// and component m of a lane's result holds row g, columns 2t and 2t+1 of that matrix.
+WEFT_DEVICE uint4 load_matrices(const void *row) {
+    uint4 v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(shared_address(row))
+                 : "memory");
+    return v;
+}
+
+// The same, but component m holds column g, rows 2t and 2t+1.
+WEFT_DEVICE uint4 load_matrices_transposed(const void *row) {
+    uint4 v;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "r"(shared_address(row))
+                 : "memory");
+    return v;
+}
+
+#endif
