@@ -1,0 +1,9 @@
+// Package llm runs a language model inside a Go program.
+//
+// [Open] loads a GGUF file, a Hugging Face folder or a model of the hub. [Model.Chat] and
+// [Model.Generate] return a [Stream]: range over it for the text as it comes, or call
+// [Stream.Collect] for the whole result.
+//
+// A Model is safe for concurrent use. Calls join and leave one running batch at every step, share
+// the prefixes that they have in common, and wait their turn when the key/value cache is full.
+package llm

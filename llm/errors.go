@@ -1,0 +1,31 @@
+package llm
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weft/weft/llm/internal/config"
+	"github.com/weft/weft/llm/internal/engine"
+)
+
+// The kinds of error, for errors.Is. Those of package weft, such as [weft.ErrOutOfMemory] and
+// [weft.ErrDevice], and a context's error come through as well.
+var (
+	// ErrInvalid is an option, a token or a conversation that cannot be used. Nothing was run.
+	ErrInvalid = errors.New("invalid request")
+	// ErrContextLength is a request that does not fit the context. Nothing was run.
+	ErrContextLength = errors.New("context length exceeded")
+	// ErrBusy is a request that found the queue full. Nothing was run, and it can be tried again.
+	ErrBusy = engine.ErrBusy
+	// ErrClosed is a request that was made after Close or cut off by it.
+	ErrClosed = engine.ErrClosed
+	// ErrUnhealthy is any request once the device has failed. The error wraps the cause too.
+	// Close the model and open it again.
+	ErrUnhealthy = engine.ErrUnhealthy
+	// ErrUnsupported is an architecture, a weight type or a feature of a model that Weft lacks.
+	ErrUnsupported = config.ErrUnsupported
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}

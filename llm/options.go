@@ -1,0 +1,92 @@
+package llm
+
+import (
+	"log/slog"
+
+	"github.com/weft/weft/hub"
+)
+
+// DefaultModel is the small instruct model that an empty name stands for.
+const DefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+// Options says where and within what limits a model runs. The zero value suits most programs.
+type Options struct {
+	// Backend is "auto", "cpu", "cuda" or "ref". Empty means $WEFT_BACKEND, or else "auto".
+	Backend string
+	// GPU is the index of the CUDA device.
+	GPU int
+	// Threads is the number of CPU workers. 0 follows GOMAXPROCS.
+	Threads int
+
+	// Context is the most tokens that a prompt and its answer may have together. 0 means the
+	// model's own limit, or what the cache holds if that is less.
+	Context int
+	// CacheBytes is the memory budget of the key/value cache. 0 takes room for a long context or
+	// many short ones, within half of the memory that the weights leave free.
+	CacheBytes int64
+	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 128 on a GPU and 32 on a CPU.
+	MaxBatch int
+	// MaxQueue is how many requests are accepted beyond MaxBatch before [ErrBusy].
+	// 0 means 16,384, and a negative number none.
+	MaxQueue int
+
+	// ChatTemplate is the text of a Jinja template to use in place of the model's own.
+	ChatTemplate string
+	// NoTokenizer leaves the model's tokenizer unread, for a program that works with ids alone.
+	NoTokenizer bool
+	// Hub downloads a model that is given by its hub name. Nil follows the HF_* variables.
+	Hub *hub.Client
+	// Logger is told of loading, faults and, at debug level, each request. Nil logs nothing.
+	// Prompts and answers are never logged.
+	Logger *slog.Logger
+}
+
+// GenerateOptions shapes one answer. The zero value is greedy and runs until the model stops or
+// the context is full.
+//
+// LogitBias and the penalties apply first, then Temperature, TopK, TopP and MinP.
+type GenerateOptions struct {
+	// MaxTokens is the most tokens to generate. 0 means no limit but the context.
+	MaxTokens int
+	// Stop ends the answer just before the first of these strings to appear in it.
+	Stop []string
+	// IgnoreEOS carries on past the tokens with which the model ends its turn.
+	IgnoreEOS bool
+
+	// Temperature divides the logits. 0 always takes the likeliest token.
+	Temperature float64
+	// TopK keeps this many of the likeliest tokens. 0 keeps all.
+	TopK int
+	// TopP keeps the fewest tokens that hold this share of the probability. 0 or 1 keeps all.
+	TopP float64
+	// MinP keeps the tokens that are at least this fraction as likely as the best.
+	MinP float64
+	// Seed makes sampling repeatable. Nil takes a random seed.
+	Seed *int64
+
+	// RepeatPenalty divides the positive logits, and multiplies the negative ones, of the tokens
+	// in the prompt and the answer so far. 0 or 1 is off.
+	RepeatPenalty float64
+	// PresencePenalty is taken from the logit of each token that the answer already holds.
+	PresencePenalty float64
+	// FrequencyPenalty is taken from it once for every time that it appears there.
+	FrequencyPenalty float64
+	// LogitBias is added to the logits of the given ids. Negative infinity forbids one.
+	LogitBias map[int32]float64
+
+	// Logprobs fills in Token.Logprob.
+	Logprobs bool
+	// TopLogprobs, up to 100, is the length of Token.Top. It implies Logprobs.
+	TopLogprobs int
+
+	// NoPrefixCache neither reuses the work of other requests nor leaves any for them.
+	NoPrefixCache bool
+	// TemplateVars are further variables for the chat template, such as "enable_thinking".
+	TemplateVars map[string]any
+}
+
+// Message is one turn of a conversation.
+type Message struct {
+	Role    string // "system" (or "developer"), "user" or "assistant"
+	Content string // always text: a special token written in it cannot end the turn
+}

@@ -1,0 +1,129 @@
+package llm
+
+import (
+	"iter"
+	"time"
+)
+
+// Stream is an answer as an iterator of chunks. The request starts when the loop does, and leaving
+// the loop cancels it. A slow loop holds up no other request.
+//
+// The last pair holds either an error or a Chunk with a Result. A request that is refused, for
+// [ErrInvalid], [ErrContextLength] or [ErrBusy], gives its error as the only pair.
+type Stream iter.Seq2[Chunk, error]
+
+// Collect runs the request to its end. With an error it returns the text and tokens that came before.
+func (s Stream) Collect() (Result, error) {
+	var partial Result
+	var text []byte
+	for chunk, err := range s {
+		if err != nil {
+			partial.Text = string(text)
+			return partial, err
+		}
+		if chunk.Result != nil {
+			return *chunk.Result, nil
+		}
+		text, partial.Tokens = append(text, chunk.Text...), append(partial.Tokens, chunk.Tokens...)
+	}
+	return partial, nil
+}
+
+// Chunk is the next piece of an answer. There is one for each token, as a rule, and a final one.
+type Chunk struct {
+	// Text is valid UTF-8, and the texts of all chunks join to Result.Text. It is empty while the
+	// bytes of a character or the start of a possible stop string are held back.
+	Text string
+	// Tokens are those generated since the last chunk. They must not be changed.
+	Tokens []Token
+	// Result is set in the last chunk alone.
+	Result *Result
+}
+
+// Token is a generated token or one of its alternatives.
+type Token struct {
+	ID int32
+	// Text is the token's own bytes, which may be part of a character. It is filled in with Logprob.
+	Text string
+	// Logprob is the natural logarithm of the probability that the model gave the token, before
+	// any bias, penalty or temperature. It is filled in if GenerateOptions asks for it.
+	Logprob float64
+	// Top lists the likeliest tokens at this position, best first.
+	Top []Token
+}
+
+// Result is a finished answer.
+type Result struct {
+	Text string // empty if the model has no tokenizer
+	// Tokens leaves out the token with which the model ended its turn, and keeps those of a stop string.
+	Tokens       []Token
+	FinishReason FinishReason
+	Usage        Usage
+	Timings      Timings
+}
+
+// FinishReason says why an answer ended.
+type FinishReason string
+
+// The finish reasons, spelt as in the OpenAI API.
+const (
+	FinishStop   FinishReason = "stop"   // the model ended its turn, or a stop string appeared
+	FinishLength FinishReason = "length" // MaxTokens was reached, or the context is full
+)
+
+// Usage counts the tokens of a request.
+type Usage struct {
+	PromptTokens     int
+	CachedTokens     int // of PromptTokens, those that an earlier request had already computed
+	CompletionTokens int // the token that ended the turn included
+}
+
+// Timings splits the time of a request. It is taken as tokens are computed, not as they are read.
+type Timings struct {
+	Queue  time.Duration // waiting to join the batch
+	Prompt time.Duration // from then to the first token
+	Decode time.Duration // from the first token to the last
+}
+
+// Stats is a snapshot of a model's load, and its totals since Open.
+type Stats struct {
+	Running int // requests in the batch
+	Queued  int // requests that wait for a place or for pages
+
+	Pages       int // of the key/value cache, each of [weft.PageSize] positions
+	PagesInUse  int // held by running requests
+	PagesCached int // not in use, but kept for the prefix that they hold
+
+	Requests        int64 // accepted
+	Rejected        int64 // refused with ErrBusy
+	Preemptions     int64 // times that a request gave up its pages, to be recomputed
+	Steps           int64
+	PromptTokens    int64
+	CachedTokens    int64 // of PromptTokens
+	GeneratedTokens int64
+
+	DeviceBytes int64 // weights, cache and working space; a CPU's cache counts in full, used or not
+}
+
+// Info describes a model.
+type Info struct {
+	Name         string // the hub name, or the last element of the path
+	Format       string // "gguf" or "safetensors"
+	Architecture string // "llama", "mistral", "qwen2", "qwen3" or "gemma3"
+
+	Layers, Hidden, FeedForward int
+	Heads, KVHeads, HeadDim     int
+	Vocabulary                  int
+	// Context is the most tokens in a prompt and its answer: for an open Model the limit in force.
+	Context int
+
+	Parameters  int64
+	WeightTypes []string // such as "Q4_K", the one with the most bytes first
+	WeightBytes int64
+	// StepBytes is the part of WeightBytes that every step reads: all but an untied embedding table.
+	StepBytes int64
+	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache.
+	CacheBytesPerToken int64
+
+	HasTokenizer, HasChatTemplate bool
+}
