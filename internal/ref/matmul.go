@@ -1,0 +1,101 @@
+package ref
+
+import (
+	"github.com/weft/weft/cpuref"
+	"github.com/weft/weft/internal/op"
+)
+
+// weight stays as its file stores it.
+type weight struct{ op.WeightData }
+
+func (kernels) NewWeight(data op.WeightData) (op.Resource, error) { return &weight{data}, nil }
+
+func (w *weight) Bytes() int64 { return int64(len(w.Data) + len(w.Zeros) + len(w.Scales)) }
+
+func (w *weight) Free() error {
+	*w = weight{}
+	return nil
+}
+
+// decode fills out with whole rows, from row first on.
+func (w *weight) decode(out []float32, first int) error {
+	rows := len(out) / w.Cols
+	if w.Type != op.AWQ {
+		size := len(w.Data) / w.Rows
+		return cpuref.Decode(out, w.Type.String(), w.Data[first*size:(first+rows)*size])
+	}
+	awq := cpuref.AWQ{Rows: w.Rows, Cols: w.Cols, Group: w.Group, QWeight: w.Data, QZeros: w.Zeros, Scales: w.Scales}
+	for r := range rows {
+		if err := awq.DecodeRow(run(out, r, w.Cols), first+r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// product returns x times the transpose of w, which it decodes a strip at a time.
+func (w *weight) product(x []float32) ([]float32, error) {
+	const strip, stripsPerTask = 8, 8
+	rows := len(x) / w.Cols
+	result := make([]float32, rows*w.Rows)
+	return result, Parallel((w.Rows-1)/(strip*stripsPerTask)+1, func(task int) error {
+		buffer := make([]float32, min(strip, w.Rows)*w.Cols)
+		end := min(w.Rows, (task+1)*strip*stripsPerTask)
+		for first := task * strip * stripsPerTask; first < end; first += strip {
+			n := min(strip, end-first)
+			decoded := buffer[:n*w.Cols]
+			if err := w.decode(decoded, first); err != nil {
+				return err
+			}
+			for r := range rows {
+				if err := cpuref.MatMul(run(result, r, w.Rows)[first:first+n], run(x, r, w.Cols), decoded, w.Cols); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (kernels) MatMul(m *op.MatMul) error {
+	x, err := normalised(m.X.F32, m.Norm)
+	if err != nil {
+		return err
+	}
+	for _, part := range m.Parts {
+		if err := project(m, part, x); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func project(m *op.MatMul, part op.Projection, x []float32) error {
+	result, err := part.Weight.(*weight).product(x)
+	if err != nil {
+		return err
+	}
+	if err := store(result, result, part.Bias); err != nil {
+		return err
+	}
+	if m.Gate != nil {
+		gate, err := m.Gate.(*weight).product(x)
+		if err != nil {
+			return err
+		}
+		if err := cpuref.Gate(result, gate, result, activations[m.Activation]); err != nil {
+			return err
+		}
+	}
+	return store(part.Out.F32, result, m.Residual)
+}
+
+func (kernels) Embed(e *op.Embed) error {
+	for r, id := range e.IDs.I32 {
+		if err := e.Table.(*weight).decode(run(e.Out.F32, r, e.Out.Cols), int(id)); err != nil {
+			return err
+		}
+	}
+	cpuref.Scale(e.Out.F32, e.Scale)
+	return nil
+}
