@@ -4,29 +4,26 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
-	"strconv"
 
 	"github.com/weft/weft/internal/mmap"
+	"github.com/weft/weft/internal/sniff"
 )
 
 type opener func(name string) (*mmap.File, error)
 
-// The other parts' names come from the given name and never from a file's
+// open takes the other parts' names from the given name and never from a file's
 // contents, so they cannot lead to another folder.
-var partName = regexp.MustCompile(`(?is)^(.*-)(\d{5})(-of-(\d{5})\.gguf)$`)
-
 func open(load opener, name string) (*File, error) {
 	f, err := openPart(load, name)
 	if err != nil {
 		return nil, err
 	}
-	match := partName.FindStringSubmatch(name)
+	_, _, named := sniff.SplitName(name)
 	count, err := f.Int("split.count")
-	if errors.Is(err, ErrNoKey) && match != nil {
-		count, err = strconv.Atoi(match[4])
+	if errors.Is(err, ErrNoKey) {
+		count, err = named, nil
 	}
-	if errors.Is(err, ErrNoKey) || err == nil && count <= 1 {
+	if err == nil && count <= 1 {
 		return f, nil
 	}
 	_ = f.Close() // it is opened again in its turn
@@ -35,15 +32,11 @@ func open(load opener, name string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	case count > maxParts:
 		return nil, fmt.Errorf("%s: %w", name, overLimit("parts", uint64(count), maxParts))
-	case match == nil || match[4] != fmt.Sprintf("%05d", count):
+	case count != named:
 		return nil, fmt.Errorf("%s: the file is one of %d parts, so its name must end like -00001-of-%05d.gguf for the others to be found",
 			name, count, count)
 	}
-	names := make([]string, count)
-	for i := range names {
-		names[i] = fmt.Sprintf("%s%05d%s", match[1], i+1, match[3])
-	}
-	return openSplit(load, names)
+	return openSplit(load, sniff.SplitParts(name))
 }
 
 func openPart(load opener, name string) (*File, error) {

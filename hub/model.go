@@ -1,0 +1,168 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/internal/sniff"
+	"github.com/weft/weft/safetensors"
+)
+
+const (
+	configFile          = "config.json"
+	generationFile      = "generation_config.json"
+	tokenizerFile       = "tokenizer.json"
+	tokenizerConfigFile = "tokenizer_config.json"
+	templateFile        = "chat_template.jinja"
+	weightsFile         = "model.safetensors"
+	indexFile           = "model.safetensors.index.json"
+	pickleFile          = "pytorch_model.bin"
+)
+
+// Files that a model may lack.
+var (
+	companionFiles = []string{
+		generationFile, tokenizerFile, tokenizerConfigFile, templateFile,
+		"special_tokens_map.json", "quantize_config.json", "quant_config.json",
+	}
+	olderTokenizerFiles = []string{"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json"}
+)
+
+func (r *remote) pull(ctx context.Context) (string, error) {
+	if cached := r.cache.lookup(r.name.revision); !r.Refresh {
+		if path, ok := cached.gguf(r.name.tag); ok {
+			return path, nil
+		}
+		if r.name.tag == "" && cached.has(configFile) && cached.hasWeights() {
+			return r.topUp(ctx, cached)
+		}
+	}
+	path, err := r.pullFiles(ctx)
+	if err != nil {
+		return "", err
+	}
+	return path, cacheError(r.publish())
+}
+
+func (r *remote) pullFiles(ctx context.Context) (string, error) {
+	if r.name.tag != "" {
+		return r.pullGGUF(ctx)
+	}
+	found, err := r.fetch(ctx, configFile)
+	if found {
+		found, err = r.pullFolder(ctx)
+	}
+	if found || err != nil {
+		return r.snapshot.path("."), err
+	}
+	path, err := r.pullGGUF(ctx)
+	if errors.Is(err, ErrNotFound) && r.snapshot.has(configFile) {
+		return "", r.explainNoWeights(ctx, err)
+	}
+	return path, err
+}
+
+// pullFolder takes the weights last: a snapshot that has them is whole.
+func (r *remote) pullFolder(ctx context.Context) (found bool, err error) {
+	if err := r.fetchCompanions(ctx); err != nil {
+		return false, err
+	}
+	if found, err := r.fetch(ctx, weightsFile); found || err != nil {
+		return found, err
+	}
+	if found, err := r.fetch(ctx, indexFile); !found {
+		return false, err
+	}
+	shards, err := r.snapshot.shards()
+	if err != nil {
+		return false, err
+	}
+	return true, r.require(ctx, shards...)
+}
+
+func (r *remote) fetchCompanions(ctx context.Context) error {
+	for _, file := range slices.Concat(companionFiles, olderTokenizerFiles) {
+		if slices.Contains(olderTokenizerFiles, file) && r.snapshot.has(tokenizerFile) {
+			break
+		}
+		if _, err := r.fetch(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// topUp serves a cached model. Python fetches only what a script touches, so a
+// snapshot may have weights and no tokenizer: what is in doubt is asked for
+// once, and if the hub is out of reach the snapshot is used as it is.
+func (r *remote) topUp(ctx context.Context, cached snapshot) (string, error) {
+	if !cached.hasCompanions() {
+		r.snapshot, r.optional = cached, cached.has(tokenizerFile)
+		if r.optional {
+			r.stall = min(r.stall, 3*time.Second)
+		}
+		err := r.fetchCompanions(ctx)
+		if err == nil {
+			err = r.publish()
+		}
+		if err != nil && (ctx.Err() != nil || !r.optional && !r.Offline) {
+			return "", err
+		}
+	}
+	return cached.path("."), nil
+}
+
+func (r *remote) explainNoWeights(ctx context.Context, cause error) error {
+	for _, file := range []string{pickleFile, pickleFile + ".index.json"} {
+		if _, err := r.stat(ctx, file); err == nil {
+			return fmt.Errorf("the weights (%s) are a PyTorch pickle: %s", pickleFile, sniff.PickleAdvice)
+		}
+	}
+	return cause
+}
+
+func (s snapshot) shards() ([]string, error) {
+	data, err := jsonfile.Read(os.DirFS(s.path(".")), indexFile)
+	if err != nil {
+		return nil, err
+	}
+	index, err := safetensors.ParseIndex(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", indexFile, err)
+	}
+	return slices.Compact(slices.Sorted(maps.Values(index))), nil
+}
+
+func (s snapshot) hasWeights() bool {
+	if s.has(weightsFile) {
+		return true
+	}
+	if !s.has(indexFile) {
+		return false
+	}
+	shards, err := s.shards()
+	return err == nil && s.hasAll(shards)
+}
+
+// hasCompanions reports whether the files that decide a model's text are all accounted for.
+func (s snapshot) hasCompanions() bool {
+	if !s.settled(generationFile) || !s.settled(tokenizerFile) || !s.settled(tokenizerConfigFile) {
+		return false
+	}
+	if !s.has(tokenizerFile) && !slices.ContainsFunc(olderTokenizerFiles, s.settled) {
+		return false
+	}
+	if s.settled(templateFile) {
+		return true
+	}
+	var config struct {
+		Template any `json:"chat_template"`
+	}
+	return jsonfile.DecodeFile(os.DirFS(s.path(".")), tokenizerConfigFile, &config) == nil && config.Template != nil
+}

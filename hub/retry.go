@@ -1,0 +1,56 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	maxAttempts = 5 // in a row, without progress
+	maxWait     = time.Minute
+)
+
+// A transient error may go away on another attempt.
+type transient struct {
+	error
+	wait     time.Duration // what the server asked for
+	advanced bool          // the attempt got further than any before it
+}
+
+func (t transient) Unwrap() error { return t.error }
+
+// retry repeats attempt while it fails with a transient error. Progress resets
+// the count, so that a large file gets through a link that keeps dropping.
+func (r *remote) retry(ctx context.Context, attempt func() error) error {
+	for failures := 1; ; failures++ {
+		err := attempt()
+		t, ok := errors.AsType[transient](err)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return ctx.Err()
+		case !ok || r.optional:
+			return err
+		case t.advanced:
+			failures = 1
+		case failures == maxAttempts:
+			return fmt.Errorf("gave up after %d attempts: %w", maxAttempts, err)
+		}
+		wait := r.backOff << (failures - 1)
+		wait += rand.N(wait/2 + 1) // replicas that start together should not retry together
+		if err := sleep(ctx, min(max(wait, t.wait), maxWait)); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
