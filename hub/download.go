@@ -144,7 +144,7 @@ func (d *download) attempt(ctx context.Context) error {
 	if d.done == d.info.size {
 		return nil
 	}
-	resp, err := d.send(ctx, request{method: http.MethodGet, url: d.info.url, from: d.done})
+	resp, err := d.get(ctx)
 	if err != nil {
 		return err
 	}
@@ -166,6 +166,22 @@ func (d *download) attempt(ctx context.Context) error {
 		return err
 	}
 	return d.receive(resp.Body)
+}
+
+// get turns to the commit's own URL if the branch has moved on since it was asked.
+func (d *download) get(ctx context.Context) (*http.Response, error) {
+	moved := false
+	current := func(h http.Header) bool {
+		commit := h.Get("X-Repo-Commit")
+		moved = moved || commit != "" && commit != d.info.commit
+		return !moved
+	}
+	resp, err := d.send(ctx, request{method: http.MethodGet, url: d.info.url, from: d.done, redirected: current})
+	if err != nil || current(resp.Header) {
+		return resp, err
+	}
+	_ = resp.Body.Close()
+	return d.send(ctx, request{method: http.MethodGet, url: d.fileURL(d.info.commit, d.info.name), from: d.done})
 }
 
 func (d *download) receive(body io.Reader) error {

@@ -80,7 +80,11 @@ func (q request) checkRedirect(next *http.Request, via []*http.Request) error {
 
 func connectionError(host string, err error) error {
 	if u, ok := errors.AsType[*url.Error](err); ok {
-		err = u.Err // a CDN's URL is long, and its signature is a credential
+		// Only the host is kept: a CDN's URL is long, and its signature is a credential.
+		if failed, parseErr := url.Parse(u.URL); parseErr == nil && failed.Host != "" {
+			host = failed.Host
+		}
+		err = u.Err
 	}
 	err = fmt.Errorf("cannot reach %s: %w", host, err)
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

@@ -67,8 +67,8 @@ func noWeights(names []string) error {
 // the name of the shard that holds each tensor. Every shard's name is a
 // slash-separated path that stays inside the index's folder.
 func ParseIndex(data []byte) (map[string]string, error) {
-	if len(data) > maxHeader {
-		return nil, overLimit("bytes of index", maxHeader)
+	if len(data) > maxIndex {
+		return nil, overLimit("bytes of index", maxIndex)
 	}
 	text, err := jsonfile.Clean(data)
 	if err != nil {

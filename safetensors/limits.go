@@ -8,7 +8,8 @@ import (
 
 // The limits that the package's documentation states.
 const (
-	maxHeader   = 64 << 20
+	maxHeader   = 32 << 20
+	maxIndex    = 64 << 20
 	maxTensors  = 1 << 19
 	maxDims     = 8
 	maxElements = 1 << 48

@@ -9,7 +9,7 @@
 //
 // A model is refused, before memory is allocated for it, if it has more than
 //
-//   - 64 MiB in a header or in the index;
+//   - 32 MiB in a header, or 64 MiB in the index;
 //   - 524,288 tensors, or as many metadata entries;
 //   - 8 dimensions in a tensor, or 2⁴⁸ elements;
 //   - 4,096 shards.

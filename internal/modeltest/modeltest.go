@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 )
 
@@ -32,4 +34,64 @@ func appendFixed(b []byte, v any) []byte {
 		panic(fmt.Sprintf("modeltest: cannot encode %T: %v", v, err))
 	}
 	return b
+}
+
+// Getenv returns a variable that turns a group of tests on, and skips the test if it is not set.
+func Getenv(t testing.TB, key string) string {
+	t.Helper()
+	value := os.Getenv(key)
+	if value == "" {
+		t.Skipf("%s is not set", key)
+	}
+	return value
+}
+
+// WriteFiles writes files, by name, to a new temporary folder and returns it.
+// The folder's name has a space and an accent, as users' folders do.
+func WriteFiles(t testing.TB, files map[string][]byte) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "mes modèles")
+	for name, data := range files {
+		WriteFile(t, dir, name, data)
+	}
+	return dir
+}
+
+// WantError fails the test unless err is one line that holds every one of words.
+func WantError(t testing.TB, err error, words ...string) {
+	t.Helper()
+	if err == nil {
+		t.Fatalf("no error, want one with %q", words)
+	}
+	if strings.Contains(err.Error(), "\n") {
+		t.Errorf("error %q is more than one line", err)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("error %q lacks %q", err, word)
+		}
+	}
+}
+
+// Allocated returns how many bytes the process allocates while f runs.
+func Allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// Impostors are what users have in place of a model file, each under the words
+// with which an error must name it.
+var Impostors = map[string]string{
+	"empty":           "",
+	"Git LFS pointer": "version https://git-lfs.github.com/spec/v1\noid sha256:5af571cb\nsize 269060552\n",
+	"HTML page":       "\ufeff\n<!DOCTYPE html>\n<html><title>401</title></html>",
+	"error message":   `{"error":"Invalid username or password."}`,
+	"PyTorch pickle":  "PK\x03\x04\x00\x00\x08\x08\x00\x00archive/data.pkl",
+	"Python pickle":   "\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.",
+	"gzip":            "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03",
+	"GGML format":     "tjgg\x03\x00\x00\x00\x00\x7d\x00\x00",
+	"zeros":           strings.Repeat("\x00", 4096),
 }
