@@ -1,0 +1,27 @@
+package cpu
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Advice changes speed and footprint but no result, so a kernel that refuses it is no error.
+
+func adviseHuge(data []byte, huge bool) {
+	advice := unix.MADV_NOHUGEPAGE
+	if huge {
+		advice = unix.MADV_HUGEPAGE
+	}
+	_ = unix.Madvise(data, advice)
+}
+
+// discard gives back the pages that lie wholly inside data.
+func discard(data []byte) {
+	page := os.Getpagesize()
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(data))) % uintptr(page))
+	if size := (len(data) - skip) / page * page; size > 0 {
+		_ = unix.Madvise(data[skip:][:size], unix.MADV_DONTNEED)
+	}
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package cpu
+
+func adviseHuge([]byte, bool) {}
+
+func discard([]byte) {}

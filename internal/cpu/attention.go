@@ -1,0 +1,264 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/op"
+)
+
+const (
+	// A softmax is worked out for each segment of positions alone, and the segments are merged in
+	// order. One task may do all that or several may share it: the bits are the same.
+	segment = 4 * op.PageSize
+	// taskQueries is about how many query heads, of consecutive rows, share a pass over the cache.
+	taskQueries = 24
+	// storeRows go to one task, so that two threads seldom write to one cache line of keys.
+	storeRows = 32
+)
+
+// attention is the job of an Attention.
+type attention struct {
+	loops  *loops
+	spaces []attentionSpace
+
+	*op.Attention
+	cache *cache
+	group int // query heads for each key head
+	width int // of a partial
+
+	queries  []float32 // normalised, rotated and scaled: [key head][row][group][HeadDim]
+	runs     []run
+	pieces   []piece
+	partials []float32 // for each piece, when rows are shared out by segment
+}
+
+type attentionSpace struct {
+	heads, scores, partials, totals []float32
+	halves                          []uint16
+	turns                           []turn
+	product                         floatProduct
+	_                               [cacheLine]byte
+}
+
+// A run is consecutive rows of one sequence.
+type run struct {
+	pages               []int32
+	row, position, rows int
+}
+
+// A piece is the segment that starts at a position, for one key head of a run.
+type piece struct{ run, head, start int }
+
+// A partial is the state of one query over some positions: the values summed with weights
+// exp(score − peak), padded to whole panels, then the peak and the sum of the weights.
+const peakFromEnd, sumFromEnd = 2, 1
+
+func (k *kernels) Attention(args *op.Attention) error {
+	a := &k.attention
+	a.Attention, a.cache = args, args.Cache.(*cache)
+	a.group, a.width = args.Q.Cols/args.K.Cols, roundUp(args.Shape.HeadDim, lanes)+lanes
+	resize(&a.queries, len(args.Q.F32))
+	a.cutRuns(storeRows)
+	k.pool.run(len(a.runs), (*attentionStore)(a))
+
+	a.cutRuns(max(1, taskQueries/a.group))
+	tasks := len(a.runs) * args.Shape.KVHeads
+	if workers := k.pool.workers(); workers == 1 || tasks >= 8*workers || len(a.runs) < args.Q.Rows {
+		k.pool.run(tasks, a)
+		return nil
+	}
+	a.cutPieces()
+	k.pool.run(len(a.pieces), (*attentionPieces)(a))
+	a.mergePieces()
+	return nil
+}
+
+func (a *attention) cutRuns(rows int) {
+	a.runs = a.runs[:0]
+	first := 0
+	for _, span := range a.Batch.Spans {
+		for i := 0; i < span.Rows; i += rows {
+			a.runs = append(a.runs, run{span.Pages, first + i, span.Start + i, min(rows, span.Rows-i)})
+		}
+		first += span.Rows
+	}
+}
+
+// horizon returns the first position that a row at this position sees.
+func (a *attention) horizon(position int) int {
+	if a.Window == 0 {
+		return 0
+	}
+	return max(0, position+1-a.Window)
+}
+
+func (a *attention) firstSegment(r *run) int { return a.horizon(r.position) / segment * segment }
+
+// attentionStore is the job that prepares the queries and writes the cache.
+type attentionStore attention
+
+func (j *attentionStore) do(task, worker int) {
+	a := (*attention)(j)
+	s, r, dim := &a.spaces[worker], &a.runs[task], a.Shape.HeadDim
+	halves := resize(&s.halves, dim)
+	for i := range r.rows {
+		at, position := r.row+i, r.position+i
+		page, slot := r.pages[position/op.PageSize], position%op.PageSize
+		turns := turnsAt(&s.turns, &a.Rope, position)
+		for head := range a.Shape.KVHeads {
+			q, key := a.query(head, at)[:a.group*dim], resize(&s.heads, dim)
+			a.prepare(q, row(&a.Q, at)[head*len(q):], &a.QNorm, turns)
+			multiply(q, a.Scale)
+			a.prepare(key, row(&a.K, at)[head*dim:], &a.KNorm, turns)
+			a.loops.toHalves(halves, key)
+			keys := view[uint16](a.cache.keys(page, head))[slot:]
+			for d, h := range halves {
+				keys[d*op.PageSize] = h
+			}
+			a.loops.toHalves(view[uint16](a.cache.values(page, head))[slot*dim:][:dim], row(&a.V, at)[head*dim:])
+		}
+	}
+}
+
+// query returns the prepared queries from those of a key head and row onwards.
+func (a *attention) query(head, row int) []float32 {
+	return a.queries[(head*a.Q.Rows+row)*a.group*a.Shape.HeadDim:]
+}
+
+func (a *attention) prepare(out, heads []float32, norm *op.Norm, turns []turn) {
+	dim := a.Shape.HeadDim
+	copy(out, heads)
+	for at := 0; norm.Weight.Present() && at < len(out); at += dim {
+		a.loops.normalise(out[at:][:dim], out[at:][:dim], norm)
+	}
+	rotate(out, dim, turns, a.Rope.Interleaved)
+}
+
+// do attends for one key head of a run.
+func (a *attention) do(task, worker int) {
+	s, r, head := &a.spaces[worker], &a.runs[task%len(a.runs)], task/len(a.runs)
+	totals := a.reset(resize(&s.totals, r.rows*a.group*a.width))
+	partials := resize(&s.partials, len(totals))
+	for start := a.firstSegment(r); start < r.position+r.rows; start += segment {
+		a.attend(s, partials, r, head, start)
+		a.merge(totals, partials)
+	}
+	a.finish(totals, r, head)
+}
+
+// attentionPieces is the job that shares out a few single rows by segment.
+type attentionPieces attention
+
+func (a *attention) cutPieces() {
+	a.pieces = a.pieces[:0]
+	for i := range a.runs {
+		for head := range a.Shape.KVHeads {
+			for start := a.firstSegment(&a.runs[i]); start <= a.runs[i].position; start += segment {
+				a.pieces = append(a.pieces, piece{i, head, start})
+			}
+		}
+	}
+	resize(&a.partials, len(a.pieces)*a.group*a.width)
+}
+
+func (j *attentionPieces) do(task, worker int) {
+	a, p, size := (*attention)(j), j.pieces[task], j.group*j.width
+	a.attend(&a.spaces[worker], a.partials[task*size:][:size], &a.runs[p.run], p.head, p.start)
+}
+
+func (a *attention) mergePieces() {
+	totals := a.reset(resize(&a.spaces[0].totals, a.group*a.width))
+	for i, p := range a.pieces {
+		a.merge(totals, a.partials[i*len(totals):])
+		if r := &a.runs[p.run]; p.start+segment > r.position {
+			a.finish(totals, r, p.head)
+			a.reset(totals)
+		}
+	}
+}
+
+// reset makes partials those of no positions.
+func (a *attention) reset(partials []float32) []float32 {
+	clear(partials)
+	for end := a.width; end <= len(partials); end += a.width {
+		partials[end-peakFromEnd] = -math.MaxFloat32
+	}
+	return partials
+}
+
+func (a *attention) merge(totals, partials []float32) {
+	for end := a.width; end <= len(totals); end += a.width {
+		was, other := totals[end-peakFromEnd], partials[end-peakFromEnd]
+		keep, take := float32(1), float32(1)
+		if other > was {
+			keep = exp(was - other)
+		} else {
+			take = exp(other - was)
+		}
+		a.loops.mix(totals[end-a.width:end], partials[end-a.width:], keep, take)
+		totals[end-peakFromEnd] = max(was, other)
+	}
+}
+
+func (a *attention) finish(totals []float32, r *run, head int) {
+	dim := a.Shape.HeadDim
+	for i := range r.rows * a.group {
+		total := totals[i*a.width:][:a.width]
+		out := row(&a.Out, r.row+i/a.group)[(head*a.group+i%a.group)*dim:][:dim]
+		clear(out)
+		a.loops.mix(out, total, 0, 1/total[a.width-sumFromEnd])
+	}
+}
+
+// visible returns the positions from lo up to hi that a row at this position sees; maybe none.
+func (a *attention) visible(position, lo, hi int) (first, end int) {
+	return max(lo, a.horizon(position)), min(hi, position+1)
+}
+
+// attend sets the partials of a run's queries for the segment at start.
+func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, start int) {
+	scores := resize(&s.scores, r.rows*a.group*segment)
+	clear(scores)
+	a.reset(partials)
+	lo, hi := max(start, a.horizon(r.position)/op.PageSize*op.PageSize), min(start+segment, r.position+r.rows)
+	dim, p := a.Shape.HeadDim, &s.product
+
+	*p = floatProduct{
+		x: a.query(head, r.row), dtype: op.F16, rows: r.rows * a.group, depth: dim,
+		outStride: segment, xStride: dim, step: 2 * op.PageSize, panelStride: 2 * lanes,
+	}
+	for at := lo; at < hi; at += op.PageSize {
+		p.out, p.w = scores[at-start:], a.cache.keys(r.pages[at/op.PageSize], head)
+		p.panels = ceilDiv(min(op.PageSize, hi-at), lanes)
+		a.loops.floatProduct(p)
+	}
+
+	for i := range r.rows * a.group {
+		if first, end := a.visible(r.position+i/a.group, lo, hi); first < end {
+			seen, partial := scores[i*segment:][first-start:end-start], partials[:(i+1)*a.width]
+			peak := max(a.loops.largest(seen), -math.MaxFloat32)
+			partial[len(partial)-peakFromEnd] = peak
+			partial[len(partial)-sumFromEnd] = a.loops.expSum(seen, seen, peak, 1)
+		}
+	}
+
+	p.panels, p.outStride, p.xStride, p.step = ceilDiv(dim, lanes), a.width, segment, 2*dim
+	for at := lo; at < hi; at += op.PageSize {
+		values := a.cache.values(r.pages[at/op.PageSize], head)
+		// Rows that see the same part of the page go together. What a row does not see is left
+		// out, not given a weight of 0, which would let a NaN through.
+		for i, next := 0, 0; i < r.rows; i = next {
+			first, end := a.visible(r.position+i, at, at+op.PageSize)
+			for next = i + 1; next < r.rows; next++ {
+				if f, e := a.visible(r.position+next, at, at+op.PageSize); f != first || e != end {
+					break
+				}
+			}
+			if first < end {
+				p.out, p.x = partials[i*a.group*a.width:], scores[i*a.group*segment+first-start:]
+				p.w, p.rows, p.depth = values[(first-at)*p.step:], (next-i)*a.group, end-first
+				a.loops.floatProduct(p)
+			}
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package cpu
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/internal/op"
+	"github.com/weft/weft/internal/ref"
+)
+
+type attentionCase struct{ positions, heads, kvHeads, dim, window int }
+
+// run feeds two sequences in steps of the given rows, and returns the output of the first and
+// then of the second. spoil may change the inputs first.
+func (c attentionCase) run(t *testing.T, k op.Kernels, step int, spoil func(q, k, v *op.Tensor)) op.Tensor {
+	s, pages := seeded(6), ceilDiv(c.positions, op.PageSize)
+	q, keys, values := s.tensor(2*c.positions, c.heads*c.dim), s.tensor(2*c.positions, c.kvHeads*c.dim), s.tensor(2*c.positions, c.kvHeads*c.dim)
+	if spoil != nil {
+		spoil(&q, &keys, &values)
+	}
+	a := &op.Attention{Shape: op.CacheShape{Pages: 2 * pages, KVHeads: c.kvHeads, HeadDim: c.dim}, Scale: 0.2, Window: c.window}
+	a.Cache = held(t)(k.NewCache(a.Shape))
+	if c.dim > 4 {
+		a.QNorm, a.KNorm = op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}, op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}
+		a.Rope = op.Rope{Freqs: s.tensor(1, c.dim/2-c.kvHeads+1), Interleaved: c.heads%2 == 0, Scale: 1.1}
+	}
+	var table []int32
+	for _, page := range s.Perm(2 * pages) {
+		table = append(table, int32(page))
+	}
+	out := poisoned(q.Rows, q.Cols)
+	for start := 0; start < c.positions; start += step {
+		rows := min(step, c.positions-start)
+		part := func(t op.Tensor, sequence int) []float32 {
+			return t.F32[(sequence*c.positions+start)*t.Cols:][:rows*t.Cols]
+		}
+		both := func(t op.Tensor) op.Tensor {
+			return op.Tensor{Type: op.F32, Rows: 2 * rows, Cols: t.Cols, F32: slices.Concat(part(t, 0), part(t, 1))}
+		}
+		used := ceilDiv(start+rows, op.PageSize)
+		a.Batch = &op.Batch{Spans: []op.Span{{Start: start, Rows: rows, Pages: table[:used]}, {Start: start, Rows: rows, Pages: table[pages:][:used]}}}
+		a.Out, a.Q, a.K, a.V = both(out), both(q), both(keys), both(values)
+		succeed(t, k.Attention(a))
+		copy(part(out, 1), a.Out.F32[copy(part(out, 0), a.Out.F32):])
+	}
+	return out
+}
+
+func TestAttention(t *testing.T) {
+	for _, c := range []attentionCase{
+		{300, 3, 1, 64, 0}, {600, 4, 2, 8, 0}, {600, 2, 1, 20, 70}, {70, 1, 1, 256, 0},
+		{70, 28, 1, 17, 3}, {270, 2, 2, 1, 1}, {70, 10, 2, 80, 0},
+	} {
+		want := c.run(t, ref.New(), c.positions, nil)
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			eachImplementation(t, func(t *testing.T, name string) {
+				got := c.run(t, openBackend(t, name, 1), c.positions, nil)
+				near(t, "at once", got.F32, want.F32, 2e-3)
+				identical(t, "in steps of 37", c.run(t, openBackend(t, name, 2), 37, nil).F32, got.F32)
+				identical(t, "row by row", c.run(t, openBackend(t, name, 3), 1, nil).F32, got.F32)
+			})
+		})
+	}
+}
+
+func TestAttentionNaNReachesOnlyTheRowsThatSeeIt(t *testing.T) {
+	c := attentionCase{40, 2, 1, 4, 5}
+	eachImplementation(t, func(t *testing.T, name string) {
+		out := c.run(t, openBackend(t, name, 2), c.positions, func(q, k, v *op.Tensor) {
+			row(q, 2)[0], row(k, 10)[1], row(v, 20)[2] = nan, nan, nan
+			row(k, 30)[0], row(v, 31)[0] = 1e9, -inf // clamped
+		})
+		for r := range out.Rows {
+			want := r == 2 || r >= 10 && r < 15 || r >= 20 && r < 25
+			if got := slices.ContainsFunc(row(&out, r), func(v float32) bool { return isNaN(v - v*1) }); got != want {
+				t.Errorf("row %d is %v", r, row(&out, r))
+			}
+		}
+	})
+}

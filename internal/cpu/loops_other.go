@@ -1,0 +1,5 @@
+package cpu
+
+func assemblyLoops() []*loops { return nil }
+
+func relax() {}

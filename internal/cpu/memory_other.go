@@ -1,0 +1,7 @@
+//go:build !unix && !windows
+
+package cpu
+
+func mapMemory(size int) ([]byte, error) { return make([]byte, size), nil }
+
+func unmapMemory([]byte) error { return nil }

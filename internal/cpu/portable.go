@@ -1,0 +1,142 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/op"
+)
+
+var portable = loops{
+	name: "portable", title: "portable Go",
+	floatProduct: floatProductGo,
+	add:          addGo, mix: mixGo, scaleBy: scaleByGo, sumSquares: sumSquaresGo,
+	largest: largestGo, expSum: expSumGo, gate: gateGo, toHalves: toHalvesGo,
+}
+
+func floatProductGo(p *floatProduct) {
+	const run = 64
+	var wide [run * lanes]float32
+	for panel := range p.panels {
+		for k := 0; k < p.depth; k += run {
+			n, from := min(run, p.depth-k), p.w[panel*p.panelStride+k*p.step:]
+			w := wide[:n*lanes]
+			switch _, size := p.dtype.Block(); {
+			case p.step != lanes*size:
+				for i := range n {
+					widen(w[i*lanes:][:lanes], p.dtype, from[i*p.step:], 1)
+				}
+			case p.dtype == op.F32:
+				w = view[float32](from)
+			default:
+				widen(w, p.dtype, from, 1)
+			}
+			for r := range p.rows {
+				out, x := p.out[r*p.outStride+panel*lanes:], p.x[r*p.xStride+k:][:n]
+				addEight((*[8]float32)(out), x, w)
+				addEight((*[8]float32)(out[8:]), x, w[8:])
+			}
+		}
+	}
+}
+
+// addEight is a product for half the lanes of a panel, whose sums fit in registers.
+func addEight(out *[8]float32, x, w []float32) {
+	s0, s1, s2, s3, s4, s5, s6, s7 := out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7]
+	for k, v := range x {
+		c := (*[8]float32)(w[k*lanes : k*lanes+8])
+		s0, s1, s2, s3 = s0+v*c[0], s1+v*c[1], s2+v*c[2], s3+v*c[3]
+		s4, s5, s6, s7 = s4+v*c[4], s5+v*c[5], s6+v*c[6], s7+v*c[7]
+	}
+	*out = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+}
+
+func addGo(out, a, b []float32) {
+	for i := range out {
+		out[i] = a[i] + b[i]
+	}
+}
+
+func mixGo(out, x []float32, outFactor, xFactor float32) {
+	for i := range out {
+		out[i] = out[i]*outFactor + x[i]*xFactor
+	}
+}
+
+func scaleByGo(out, x, weights []float32, factor float32) {
+	for i := range out {
+		out[i] = x[i] * factor * weights[i]
+	}
+}
+
+// sumSquaresGo works in float64, where no square of a float32 overflows or vanishes.
+func sumSquaresGo(x []float32) (sum float64) {
+	for _, v := range x {
+		sum += float64(v) * float64(v)
+	}
+	return sum
+}
+
+// largestGo returns the maximum, which is NaN if any value is.
+func largestGo(x []float32) float32 {
+	best := float32(math.Inf(-1))
+	for _, v := range x {
+		if v > best || isNaN(v) {
+			best = v
+		}
+	}
+	return best
+}
+
+// expSumGo sets out to exp((x − shift) × factor) and returns its sum.
+func expSumGo(out, x []float32, shift, factor float32) float32 {
+	var sum float64
+	for i := range out {
+		out[i] = exp((x[i] - shift) * factor)
+		sum += float64(out[i])
+	}
+	return float32(sum)
+}
+
+// gateGo multiplies up by g × sigmoid(linear×g + cubic×g³), which covers both activations.
+func gateGo(out, gate, up []float32, linear, cubic float32) {
+	for i := range out {
+		g := gate[i]
+		out[i] = g / (1 + exp(-g*(linear+cubic*g*g))) * up[i]
+	}
+}
+
+func toHalvesGo(out []uint16, x []float32) {
+	for i := range out {
+		out[i] = toHalf(x[i])
+	}
+}
+
+// expFloor is where exp is cut off to 0. Subnormal results would slow the sums that they go into.
+const expFloor = -87
+
+func exp(x float32) float32 {
+	if x < expFloor {
+		return 0
+	}
+	return float32(math.Exp(float64(x)))
+}
+
+func isNaN(v float32) bool { return math.IsNaN(float64(v)) }
+
+func (l *loops) activate(out, gate, up []float32, a op.Activation) {
+	if a == op.SiLU {
+		l.gate(out, gate, up, 1, 0)
+		return
+	}
+	const linear = 2 * math.Sqrt2 / math.SqrtPi // (1 + tanh u) / 2 is sigmoid(2u)
+	l.gate(out, gate, up, linear, linear*0.044715)
+}
+
+// normalise applies n to x, which is as wide as its weight.
+func (l *loops) normalise(out, x []float32, n *op.Norm) {
+	l.scaleBy(out, x, n.Weight.F32, l.normFactor(x, n.Eps))
+}
+
+func (l *loops) normFactor(x []float32, eps float32) float32 {
+	return float32(1 / math.Sqrt(l.sumSquares(x)/float64(len(x))+float64(eps)))
+}

@@ -1,0 +1,204 @@
+package cpu
+
+import (
+	"encoding/binary"
+
+	"github.com/weft/weft/internal/op"
+)
+
+// weight is a matrix in panels of 16 rows; the last panel is filled up with zeros.
+// A panel of floats holds its columns one after another. For the others, see format.
+type weight struct {
+	lease
+	dtype      op.DType
+	format     *format // nil for floats
+	rows, cols int
+	groupCols  int // 1 for floats
+	groupBytes int
+	panelBytes int
+}
+
+func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
+	w := &weight{dtype: data.Type, format: formats[data.Type], rows: data.Rows, cols: data.Cols}
+	values, size := data.Type.Block()
+	w.groupCols, w.groupBytes = max(values, data.Group), lanes*size
+	if f := w.format; f != nil {
+		w.groupBytes = f.headerBytes() + w.groupCols/blockCols*f.blockBytes()
+	}
+	w.panelBytes = w.cols / w.groupCols * w.groupBytes
+	var err error
+	if w.lease, err = k.weights.take(w.panels() * w.panelBytes); err != nil {
+		return nil, err
+	}
+	k.pool.run(ceilDiv(w.panels(), repackPanels), &repack{w, data})
+	return w, nil
+}
+
+func (w *weight) panels() int { return ceilDiv(w.rows, lanes) }
+
+// from returns the data from the group that holds column col of a panel onwards.
+func (w *weight) from(panel, col int) []byte {
+	return w.data[panel*w.panelBytes+col/w.groupCols*w.groupBytes:]
+}
+
+// block returns the quantised block that holds column col of a panel, and its group's header.
+func (w *weight) block(panel, col int) (header, block []byte) {
+	group, size := w.from(panel, col), w.format.blockBytes()
+	header = group[:w.format.headerBytes()]
+	return header, group[len(header)+col%w.groupCols/blockCols*size:][:size]
+}
+
+// decodeRow sets out to row r.
+func (w *weight) decodeRow(out []float32, r int) {
+	panel, lane := r/lanes, r%lanes
+	if w.format == nil {
+		widen(out, w.dtype, w.from(panel, 0)[lane*w.groupBytes/lanes:], lanes)
+		return
+	}
+	for col := 0; col < w.cols; col += blockCols {
+		header, block := w.block(panel, col)
+		w.format.decode(out[col:], 1, header, block, lane)
+	}
+}
+
+// widen fills out with the floats that lie stride elements apart in data.
+func widen(out []float32, dtype op.DType, data []byte, stride int) {
+	switch dtype {
+	case op.F32:
+		values := view[float32](data)
+		for i := range out {
+			out[i] = values[i*stride]
+		}
+	case op.F16:
+		values := view[uint16](data)
+		for i := range out {
+			out[i] = fromHalf(values[i*stride])
+		}
+	default:
+		values := view[uint16](data)
+		for i := range out {
+			out[i] = fromBFloat(values[i*stride])
+		}
+	}
+}
+
+// repackPanels are filled by one task: as many as share a cache line of an AWQ matrix.
+const repackPanels = 8
+
+// repack is the job that fills a weight.
+type repack struct {
+	*weight
+	file op.WeightData
+}
+
+func (r *repack) do(task, _ int) {
+	for panel := task * repackPanels; panel < min((task+1)*repackPanels, r.panels()); panel++ {
+		rows := min(lanes, r.rows-panel*lanes)
+		if r.dtype == op.AWQ {
+			r.awq(panel, rows)
+			continue
+		}
+		rowBytes := len(r.file.Data) / r.rows
+		from := r.file.Data[panel*lanes*rowBytes:][:rows*rowBytes]
+		switch to := r.from(panel, 0)[:r.panelBytes]; r.dtype {
+		case op.F32:
+			interleaveWords(view[uint32](to), from, r.cols)
+		case op.F16, op.BF16:
+			interleaveHalves(to, from, r.cols)
+		default:
+			r.blocks(to, from, rowBytes)
+		}
+	}
+}
+
+func interleaveWords(to []uint32, from []byte, cols int) {
+	for lane := range len(from) / (4 * cols) {
+		for col := range cols {
+			to[col*lanes+lane] = word(from, lane*cols+col)
+		}
+	}
+}
+
+func interleaveHalves(to, from []byte, cols int) {
+	rows, col := len(from)/(2*cols), 0
+	if rows == lanes {
+		for ; col+4 <= cols; col += 4 {
+			for lane := 0; lane < lanes; lane += 4 {
+				transpose4(to[2*(col*lanes+lane):], from[2*(lane*cols+col):], 2*cols)
+			}
+		}
+	}
+	for halves := view[uint16](to); col < cols; col++ {
+		for lane := range rows {
+			halves[col*lanes+lane] = binary.LittleEndian.Uint16(from[2*(lane*cols+col):])
+		}
+	}
+}
+
+// transpose4 moves 4×4 values of 16 bits, swapping single values and then pairs in 64-bit words.
+func transpose4(to, from []byte, stride int) {
+	const even, low, column = 0x0000ffff0000ffff, 0xffffffff, 2 * lanes
+	le := binary.LittleEndian
+	a, b, c, d := le.Uint64(from), le.Uint64(from[stride:]), le.Uint64(from[2*stride:]), le.Uint64(from[3*stride:])
+	a, b = a&even|b&even<<16, a>>16&even|b&^even
+	c, d = c&even|d&even<<16, c>>16&even|d&^even
+	to = to[:3*column+8]
+	le.PutUint64(to, a&low|c<<32)
+	le.PutUint64(to[column:], b&low|d<<32)
+	le.PutUint64(to[2*column:], a>>32|c&^low)
+	le.PutUint64(to[3*column:], b>>32|d&^low)
+}
+
+// blocks fills a panel from rows of GGUF blocks, each of which becomes a row of a group.
+func (r *repack) blocks(to, from []byte, rowBytes int) {
+	f, q := r.format, new([quads]uint32)
+	_, size := r.dtype.Block()
+	headerBytes, factorBytes, blockBytes := f.headerBytes(), f.factorBytes(), f.blockBytes()
+	for at := 0; at < rowBytes; at, to = at+size, to[r.groupBytes:] {
+		header := view[uint16](to[:headerBytes])
+		for lane, start := 0, at; start < len(from); lane, start = lane+1, start+rowBytes {
+			group := from[start:][:size]
+			for i := range len(header) / lanes {
+				header[i*lanes+lane] = binary.LittleEndian.Uint16(group[f.scaleAt+2*i:])
+			}
+			for b := range r.groupCols / blockCols {
+				block := to[headerBytes+b*blockBytes:][:blockBytes]
+				if f.factors != nil {
+					block[lane], block[lanes+lane] = f.factors(group, b)
+				}
+				f.codes(q, group, b)
+				f.putCodes(view[uint32](block[factorBytes:]), lane, q)
+			}
+		}
+	}
+}
+
+// awqShift is where a word of an AWQ matrix keeps each of its eight outputs.
+var awqShift = [8]uint8{0, 16, 4, 20, 8, 24, 12, 28}
+
+func (r *repack) awq(panel, rows int) {
+	words := r.rows / 8
+	for col := 0; col < r.cols; col += blockCols {
+		header, block := r.block(panel, col)
+		group := col / r.groupCols
+		for first := 0; first < rows; first += 8 {
+			at := (panel*lanes + first) / 8
+			var inputs [blockCols]uint32
+			for i := range inputs {
+				inputs[i] = word(r.file.Data, (col+i)*words+at)
+			}
+			zeros := word(r.file.Zeros, group*words+at)
+			for i, shift := range awqShift {
+				lane := first + i
+				view[uint16](header)[lane] = binary.LittleEndian.Uint16(r.file.Scales[2*(group*r.rows+8*at+i):])
+				header[2*lanes+lane] = byte(zeros >> shift & 15)
+				var q [quads]uint32
+				for j := range q {
+					in := inputs[4*j:][:4]
+					q[j] = in[0]>>shift&15 | in[1]>>shift&15<<8 | in[2]>>shift&15<<16 | in[3]>>shift&15<<24
+				}
+				r.format.putCodes(view[uint32](block), lane, &q)
+			}
+		}
+	}
+}
