@@ -1,0 +1,151 @@
+package tokenizer
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// EncodeOptions adjust [Tokenizer.Encode]. The zero value is right for text from
+// a stranger: no special token is added or recognised.
+type EncodeOptions struct {
+	// AddSpecial adds the tokens that the model expects around a whole input,
+	// usually BOS or nothing.
+	AddSpecial bool
+	// ParseSpecial makes the text of a special token, such as "<|im_end|>",
+	// that token.
+	ParseSpecial bool
+	// Literal lists parts of the text that ParseSpecial leaves as text, such as
+	// the messages within a chat prompt. They must be in order and not overlap.
+	Literal []Span
+}
+
+// A Span is the bytes text[Start:End].
+type Span struct{ Start, End int }
+
+// Encode returns the token ids of text, which is taken byte for byte and need
+// not be valid UTF-8. With AddSpecial and ParseSpecial it gives the ids of
+// Hugging Face's tokenizers library.
+//
+// It fails if Literal is malformed, or if the file brought a pattern of its own
+// that takes too long on this text.
+func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
+	end := 0
+	for i, s := range opts.Literal {
+		if s.Start < end || s.End < s.Start || s.End > len(text) {
+			return nil, fmt.Errorf("tokenizer: Literal[%d], bytes %d to %d, is out of order or outside the text of %d bytes", i, s.Start, s.End, len(text))
+		}
+		end = s.End
+	}
+	e := newEncoder(t, len(text), opts.ParseSpecial)
+	if opts.AddSpecial {
+		e.ids = append(e.ids, t.prefix...)
+	}
+	e.cut(&t.raw, text, opts.Literal, e.segment)
+	if e.err != nil {
+		return nil, fmt.Errorf("tokenizer: %w", e.err)
+	}
+	if opts.AddSpecial {
+		e.ids = append(e.ids, t.suffix...)
+	}
+	return e.ids, nil
+}
+
+// An encoder is the state of one call of Encode.
+type encoder struct {
+	t            *Tokenizer
+	parseSpecial bool
+	split        func(string) // the splitters, chained, ending in word
+	merger       merger
+	started      bool          // some of the text has become tokens
+	patience     time.Duration // what regular expressions may still take
+	ids          []int32
+	err          error
+}
+
+func newEncoder(t *Tokenizer, size int, parseSpecial bool) *encoder {
+	e := &encoder{
+		t:            t,
+		parseSpecial: parseSpecial,
+		merger:       merger{bpe: &t.model},
+		patience:     patternTime + time.Duration(size)*patternTimePerByte,
+		ids:          make([]int32, 0, size/4+4),
+	}
+	e.split = e.word
+	for _, s := range slices.Backward(t.splitters) {
+		next := e.split
+		e.split = func(text string) {
+			if text != "" {
+				s.split(e, text, next)
+			}
+		}
+	}
+	return e
+}
+
+// cut appends the added tokens in text, and hands what lies between them to between.
+func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(string, []Span)) {
+	done := 0
+	for from := 0; ; {
+		start, token := set.next(text, from)
+		if token == nil {
+			break
+		}
+		end := start + len(token.Content)
+		from = end
+		if e.t.kinds[token.ID].reserved() && (!e.parseSpecial || len(touching(literal, start, end)) > 0) {
+			continue
+		}
+		if token.SingleWord && insideWord(text, start, end) {
+			continue
+		}
+		start = max(start, done)
+		if token.LStrip {
+			start = done + len(strings.TrimRightFunc(text[done:start], unicode.IsSpace))
+		}
+		if start > done {
+			between(text[done:start], clip(literal, done, start))
+		}
+		e.ids, e.started, done = append(e.ids, token.ID), true, max(done, end)
+		if token.RStrip {
+			done = len(text) - len(strings.TrimLeftFunc(text[done:], unicode.IsSpace))
+		}
+	}
+	if done < len(text) {
+		between(text[done:], clip(literal, done, len(text)))
+	}
+}
+
+func (e *encoder) segment(text string, literal []Span) {
+	if len(e.t.normalized.sorted) == 0 {
+		literal = nil // nothing later consults it
+	}
+	text, literal = normalize(e.t.normalizers, text, literal)
+	e.cut(&e.t.normalized, text, literal, func(part string, _ []Span) { e.split(part) })
+}
+
+func (e *encoder) word(word string) {
+	if len(word) > maxWordBytes {
+		e.err = overLimit("bytes in one word", len(word), maxWordBytes)
+		return
+	}
+	e.ids, e.started = e.merger.appendWord(e.ids, word), true
+}
+
+// touching returns the spans that reach into start:end.
+func touching(spans []Span, start, end int) []Span {
+	spans = spans[sort.Search(len(spans), func(i int) bool { return spans[i].End > start }):]
+	return spans[:sort.Search(len(spans), func(i int) bool { return spans[i].Start >= end })]
+}
+
+// clip returns the spans as offsets into text[start:end].
+func clip(spans []Span, start, end int) []Span {
+	var out []Span
+	for _, s := range touching(spans, start, end) {
+		out = append(out, Span{max(s.Start, start) - start, min(s.End, end) - start})
+	}
+	return out
+}

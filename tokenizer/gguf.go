@@ -1,0 +1,177 @@
+package tokenizer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/weft/weft/gguf"
+)
+
+// FromGGUF loads the tokenizer in a GGUF file's metadata. The result does not
+// need f to stay open.
+func FromGGUF(f *gguf.File) (*Tokenizer, error) {
+	m := &metadata{file: f}
+	model := optional(m, f.String, "model", "none")
+	if m.err == nil && (model == "none" || model == "no_vocab") {
+		return nil, fmt.Errorf("%w: the GGUF file holds no vocabulary", ErrNotFound)
+	}
+	t := newTokenizer()
+	if err := t.loadGGUF(m, model); err != nil {
+		return nil, fmt.Errorf("GGUF tokenizer: %w", err)
+	}
+	return t, nil
+}
+
+// metadata reads the keys under ggufPrefix and keeps the first error.
+type metadata struct {
+	file *gguf.File
+	err  error
+}
+
+const ggufPrefix = "tokenizer.ggml."
+
+func required[T any](m *metadata, get func(string) (T, error), key string) (value T) {
+	if m.err == nil {
+		value, m.err = get(ggufPrefix + key)
+	}
+	return value
+}
+
+func optional[T any](m *metadata, get func(string) (T, error), key string, otherwise T) T {
+	if !m.file.Has(ggufPrefix + key) {
+		return otherwise
+	}
+	return required(m, get, key)
+}
+
+func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
+	f := m.file
+	addBOS, loadRanks := true, t.readScores
+	switch model {
+	case "llama":
+		t.useSentencePiece(optional(m, f.Bool, "add_space_prefix", true))
+	case "gpt2":
+		family, err := ggufFamily(m)
+		if err == nil {
+			err = t.useFamily(family)
+		}
+		if err != nil {
+			return err
+		}
+		addBOS, loadRanks = family.addBOS, t.readGGUFMerges
+	default:
+		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, "gpt2, llama"))
+	}
+	if err := t.readGGUFTokens(m); err != nil {
+		return err
+	}
+	if err := loadRanks(m); err != nil {
+		return err
+	}
+	t.readGGUFSpecials(m)
+	t.wrap(optional(m, f.Bool, "add_bos_token", addBOS), optional(m, f.Bool, "add_eos_token", false))
+	if m.err != nil {
+		return m.err
+	}
+	return t.finish()
+}
+
+func ggufFamily(m *metadata) (family, error) {
+	name := optional(m, m.file.String, "pre", "")
+	f, ok := families[name]
+	switch {
+	case m.err != nil:
+		return f, m.err
+	case name == "":
+		return f, errors.New(ggufPrefix + "pre is missing, so the way to split words is unknown; convert the model again with a current llama.cpp")
+	case !ok:
+		return f, unsupported("pre-tokenizer", name, sortedKeys(families))
+	}
+	return f, nil
+}
+
+func (t *Tokenizer) readGGUFTokens(m *metadata) (err error) {
+	tokens := required(m, m.file.Strings, "tokens")
+	if t.vocab, err = newVocab(len(tokens)); err != nil {
+		return err
+	}
+	types := optional(m, m.file.Ints, "token_type", nil)
+	if m.err != nil {
+		return m.err
+	}
+	if types != nil && len(types) != len(tokens) {
+		return fmt.Errorf("there are %d tokens but %d token types", len(tokens), len(types))
+	}
+	for id, token := range tokens {
+		pieceType := pieceNormal
+		if types != nil {
+			pieceType = types[id]
+		}
+		if err := t.putPiece(token, pieceType, false); err != nil {
+			return err
+		}
+	}
+	t.model.byteFallback = !t.byteLevel
+	return nil
+}
+
+func (t *Tokenizer) readScores(m *metadata) error {
+	scores := optional(m, m.file.Floats, "scores", make([]float64, len(t.tokens)))
+	if m.err == nil && len(scores) != len(t.tokens) {
+		return fmt.Errorf("there are %d tokens but %d scores", len(t.tokens), len(scores))
+	}
+	t.model.ranks = make([]int32, len(scores))
+	for id, score := range scores {
+		t.model.ranks[id] = scoreRank(float32(score))
+	}
+	return m.err
+}
+
+func (t *Tokenizer) readGGUFMerges(m *metadata) (err error) {
+	merges := required(m, m.file.Strings, "merges")
+	if t.model.merges, err = newPairTable(len(merges)); err != nil {
+		return err
+	}
+	var line, joined []byte
+	for rank, merge := range merges {
+		line = append(line[:0], merge...)
+		if err := t.addMergeLine(rank, line, &joined); err != nil {
+			return err
+		}
+	}
+	return m.err
+}
+
+func (t *Tokenizer) readGGUFSpecials(m *metadata) {
+	special := func(name string, otherwise int32) int32 {
+		id := optional(m, m.file.Int, name+"_token_id", int(otherwise))
+		switch {
+		case id == int(none) || int64(id) == math.MaxUint32:
+			return none
+		case id < 0 || id >= len(t.tokens):
+			m.err = cmp.Or(m.err, fmt.Errorf("%s%s_token_id is %d, but there are %d tokens", ggufPrefix, name, id, len(t.tokens)))
+			return none
+		}
+		// Some converters leave these typed as plain text.
+		if token := t.tokens[id]; t.kinds[id] == kindNormal && len(token) > 2 && token[0] == '<' {
+			m.err = cmp.Or(m.err, t.add(addedToken{ID: int32(id), Content: token, Special: true}))
+		} else if t.kinds[id] == kindAdded || t.kinds[id] == kindMarker {
+			t.kinds[id] = kindSpecial
+		}
+		return int32(id)
+	}
+	if t.byteLevel {
+		t.bos, t.eos = special("bos", none), special("eos", none)
+		t.model.unknown = none // a missing byte is dropped, as it is with tokenizer.json
+	} else {
+		t.bos, t.eos = special("bos", t.lookup("<s>")), special("eos", t.lookup("</s>"))
+		t.model.unknown = special("unknown", t.model.unknown)
+	}
+	for _, name := range []string{"eot", "eom"} {
+		if id := special(name, none); id != none {
+			t.stops = append(t.stops, id)
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package tokenizer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/weft/weft/internal/jsonfile"
+)
+
+// tokenizerFile is tokenizer.json.
+type tokenizerFile struct {
+	normalizer, preTokenizer, postProcessor, decoder *step
+	added, vocab, merges                             section
+
+	modelType, unknown, subwordPrefix, wordSuffix string
+	byteFallback, fuseUnknown, ignoreMerges       bool
+}
+
+func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
+	data, err := jsonfile.Clean(data)
+	if err != nil {
+		return nil, err
+	}
+	f, s := &tokenizerFile{}, &scanner{data: data}
+	members := func(fields map[string]any) func([]byte) {
+		return func(key []byte) {
+			switch field := fields[string(key)].(type) {
+			case nil:
+				s.skip()
+			case *section:
+				*field = s.section()
+			case func([]byte):
+				s.object(field)
+			default:
+				s.setting(key, field)
+			}
+		}
+	}
+	s.object(members(map[string]any{
+		"added_tokens": &f.added, "normalizer": &f.normalizer, "pre_tokenizer": &f.preTokenizer,
+		"post_processor": &f.postProcessor, "decoder": &f.decoder,
+		"model": members(map[string]any{
+			"type": &f.modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
+			"continuing_subword_prefix": &f.subwordPrefix, "end_of_word_suffix": &f.wordSuffix,
+			"byte_fallback": &f.byteFallback, "fuse_unk": &f.fuseUnknown, "ignore_merges": &f.ignoreMerges,
+		}),
+	}))
+	if err := s.end(); err != nil {
+		return nil, err
+	}
+	return f, f.checkModel()
+}
+
+func (f *tokenizerFile) checkModel() error {
+	name := f.modelType
+	if name == "" { // older files leave it to the fields
+		switch {
+		case f.vocab.data == nil:
+			return errors.New(`there is no "model" with a "vocab"`)
+		case f.merges.data != nil:
+			name = "BPE"
+		case f.vocab.data[0] == '[':
+			name = "Unigram"
+		default:
+			name = "WordPiece"
+		}
+	}
+	if name != "BPE" {
+		return unsupported("tokenizer model", name, "BPE")
+	}
+	if f.subwordPrefix != "" || f.wordSuffix != "" {
+		return errors.New("BPE with continuing_subword_prefix or end_of_word_suffix is not supported")
+	}
+	return nil
+}
+
+func unsupported(what, name, supported string) error {
+	return fmt.Errorf("%s %.60q is not supported (supported: %s)", what, name, supported)
+}
+
+func (t *Tokenizer) loadTokenizerJSON(data []byte, c *config) error {
+	f, err := parseTokenizerFile(data)
+	if err != nil {
+		return err
+	}
+	if err := t.readSteps(f, c); err != nil {
+		return err
+	}
+	if err := t.readVocab(f.vocab); err != nil {
+		return err
+	}
+	if err := t.readMerges(f.merges); err != nil {
+		return err
+	}
+	if err := t.readAdded(f.added); err != nil {
+		return err
+	}
+	t.model.byteFallback, t.model.fuseUnknown, t.model.wholeWords = f.byteFallback, f.fuseUnknown, f.ignoreMerges
+	if f.unknown != "" {
+		t.model.unknown = t.lookup(f.unknown)
+	}
+	return nil
+}
+
+func (t *Tokenizer) readVocab(vocab section) (err error) {
+	if t.vocab, err = newVocab(vocab.length); err != nil {
+		return err
+	}
+	s := &scanner{data: vocab.data}
+	s.object(func(token []byte) {
+		id := s.integer()
+		if t.has(int32(id)) && t.tokens[int32(id)] != string(token) {
+			s.fail(fmt.Errorf("tokens %.40q and %.40q both have id %d", t.tokens[int32(id)], token, id))
+		}
+		s.fail(t.put(id, string(token), kindNormal))
+	})
+	if s.err != nil {
+		return fmt.Errorf("vocab: %w", s.err)
+	}
+	return nil
+}
+
+func (t *Tokenizer) readMerges(merges section) (err error) {
+	if t.model.merges, err = newPairTable(merges.length); err != nil || merges.length == 0 {
+		return err
+	}
+	s := &scanner{data: merges.data}
+	var joined []byte
+	rank := 0
+	s.array(func() {
+		if s.accept('[') {
+			left := s.text()
+			s.expect(',')
+			right := s.text()
+			s.expect(']')
+			s.fail(t.model.addMerge(&t.vocab, rank, left, right, &joined))
+		} else {
+			s.fail(t.addMergeLine(rank, s.text(), &joined))
+		}
+		rank++
+	})
+	return s.err
+}
+
+// addMergeLine adds a merge written as "left right".
+func (t *Tokenizer) addMergeLine(rank int, line []byte, joined *[]byte) error {
+	left, right, ok := bytes.Cut(line, []byte(" "))
+	if !ok || len(line) > 2*maxTokenBytes {
+		return fmt.Errorf("merge %d, %.40q, is not two tokens with a space between them", rank, line)
+	}
+	return t.model.addMerge(&t.vocab, rank, left, right, joined)
+}
+
+func (t *Tokenizer) readAdded(added section) error {
+	if added.length > maxAdded {
+		return overLimit("added tokens", added.length, maxAdded)
+	}
+	if added.length == 0 {
+		return nil
+	}
+	s := &scanner{data: added.data}
+	s.array(func() {
+		a := addedToken{ID: none}
+		s.setting([]byte("added_tokens"), &a)
+		s.fail(t.add(a))
+	})
+	return s.err
+}

@@ -1,0 +1,252 @@
+package tokenizer
+
+import (
+	"container/heap"
+	"slices"
+	"unicode/utf8"
+)
+
+// shortWord is the most symbols for which scanning for the best pair, which is
+// quadratic, beats keeping a queue.
+const shortWord = 96
+
+// A symbol is a token in a word that is being merged. Symbols form a list, and
+// a merged pair takes the place of its left half.
+type symbol struct {
+	id         int32
+	start      int32 // in bytes
+	prev, next int32
+	rank       int32 // of merging with next
+	merged     int32 // the id that this would give
+}
+
+// A merger applies a bpe to words. It holds the scratch space of one goroutine.
+type merger struct {
+	*bpe
+	word     string
+	symbols  []symbol // closed by a sentinel, whose start is len(word)
+	spelling []byte
+	queue    mergeQueue
+}
+
+func (m *merger) appendWord(ids []int32, word string) []int32 {
+	if m.wholeWords {
+		if id := m.wholeWord(word); id != none {
+			return append(ids, id)
+		}
+	}
+	for word != "" {
+		n := m.independentPrefix(word)
+		m.load(word[:n])
+		if len(m.symbols) <= shortWord {
+			m.mergeByScan()
+		} else {
+			m.mergeByQueue()
+		}
+		ids, word = m.appendSymbols(ids), word[n:]
+	}
+	return ids
+}
+
+func (m *merger) wholeWord(word string) int32 {
+	if !m.rawBytes {
+		return m.vocab.ordinary(word)
+	}
+	if len(word) > maxTokenBytes {
+		return none
+	}
+	m.spelling = appendSpelling(m.spelling[:0], word)
+	if id, ok := m.vocab.ids[string(m.spelling)]; ok && m.vocab.kinds[id] == kindNormal {
+		return id
+	}
+	return none
+}
+
+// load makes one symbol of each byte or character.
+func (m *merger) load(word string) {
+	m.word, m.symbols = word, slices.Grow(m.symbols[:0], len(word)+1)
+	for at := 0; at < len(word); {
+		id, size := m.single[word[at]], 1
+		if !m.rawBytes && word[at] >= utf8.RuneSelf {
+			_, size = utf8.DecodeRuneInString(word[at:])
+			id = m.vocab.ordinary(word[at : at+size])
+		}
+		// With no way to write a character, Hugging Face drops it and lets its
+		// neighbours merge. The model was trained on that.
+		if id != none || m.byteFallback || m.unknown != none {
+			m.push(id, at)
+		}
+		at += size
+	}
+	m.push(none, len(word))
+	for i := range len(m.symbols) - 1 {
+		m.rate(int32(i))
+	}
+}
+
+func (m *merger) push(id int32, start int) {
+	i := int32(len(m.symbols))
+	m.symbols = append(m.symbols, symbol{id: id, start: int32(start), prev: i - 1, next: i + 1, rank: noMerge})
+}
+
+func (m *merger) sentinel() int32 { return int32(len(m.symbols) - 1) }
+
+// rate looks up the merge of symbol i with the next one.
+func (m *merger) rate(i int32) {
+	left := &m.symbols[i]
+	left.rank = noMerge
+	if left.next == m.sentinel() {
+		return
+	}
+	right := &m.symbols[left.next]
+	if m.ranks == nil {
+		if left.id != none && right.id != none {
+			left.rank, left.merged = m.merges.get(left.id, right.id)
+		}
+		return
+	}
+	if id := m.vocab.ordinary(m.word[left.start:m.symbols[right.next].start]); id != none && int(id) < len(m.ranks) {
+		left.rank, left.merged = m.ranks[id], id
+	}
+}
+
+// merge joins symbol i with the next one.
+func (m *merger) merge(i int32) {
+	left := &m.symbols[i]
+	right := &m.symbols[left.next]
+	left.id, left.next, right.rank = left.merged, right.next, noMerge
+	m.symbols[left.next].prev = i
+	m.rate(i)
+	if left.prev >= 0 {
+		m.rate(left.prev)
+	}
+}
+
+func (m *merger) mergeByScan() {
+	for {
+		best, rank := 0, int32(noMerge)
+		for i := range m.symbols {
+			if r := m.symbols[i].rank; r < rank {
+				best, rank = i, r
+			}
+		}
+		if rank == noMerge {
+			return
+		}
+		m.merge(int32(best))
+	}
+}
+
+func (m *merger) mergeByQueue() {
+	for i := m.sentinel() - 1; i >= 0; i-- {
+		m.queue.push(m.symbols[i].rank, i)
+	}
+	for len(m.queue.order) > 0 {
+		rank, i := m.queue.pop()
+		s := &m.symbols[i]
+		if s.rank != rank {
+			continue // a neighbour merged first
+		}
+		m.merge(i)
+		m.queue.push(s.rank, i)
+		if s.prev >= 0 {
+			m.queue.push(m.symbols[s.prev].rank, s.prev)
+		}
+	}
+}
+
+func (m *merger) appendSymbols(ids []int32) []int32 {
+	afterUnknown := false
+	for i := int32(0); i != m.sentinel(); i = m.symbols[i].next {
+		s, known := &m.symbols[i], true
+		if s.id != none {
+			ids = append(ids, s.id)
+		} else {
+			ids, known = m.appendFallback(ids, m.word[s.start:m.symbols[s.next].start])
+		}
+		if !known && m.unknown != none && (!afterUnknown || !m.fuseUnknown) {
+			ids = append(ids, m.unknown)
+		}
+		afterUnknown = !known
+	}
+	return ids
+}
+
+// appendFallback writes a character as byte tokens, if there are all that it needs.
+func (m *merger) appendFallback(ids []int32, char string) ([]int32, bool) {
+	for i := range len(char) {
+		id := m.fallback[char[i]]
+		if id == none {
+			return ids[:len(ids)-i], false
+		}
+		ids = append(ids, id)
+	}
+	return ids, true
+}
+
+// A mergeQueue yields pairs by rank, then by position. It keeps a bucket of
+// positions for each rank, so its heap is bounded by the vocabulary and does
+// not grow with the word.
+type mergeQueue struct {
+	buckets map[int32]*bucket
+	order   bucketHeap // the buckets that hold something
+}
+
+type bucket struct {
+	rank      int32
+	positions []int32
+	sorted    bool // descending; from the first pop until it is empty
+}
+
+func (q *mergeQueue) push(rank, position int32) {
+	if rank == noMerge {
+		return
+	}
+	b := q.buckets[rank]
+	if b == nil {
+		if q.buckets == nil {
+			q.buckets = map[int32]*bucket{}
+		}
+		b = &bucket{rank: rank}
+		q.buckets[rank] = b
+	}
+	if len(b.positions) == 0 {
+		b.sorted = false
+		heap.Push(&q.order, b)
+	}
+	// While a bucket drains, new pairs arise only beside the one just taken
+	// from it, so this walk is a few steps at most.
+	at := len(b.positions)
+	for b.sorted && at > 0 && b.positions[at-1] < position {
+		at--
+	}
+	b.positions = slices.Insert(b.positions, at, position)
+}
+
+func (q *mergeQueue) pop() (rank, position int32) {
+	b := q.order[0]
+	if !b.sorted {
+		slices.Sort(b.positions)
+		slices.Reverse(b.positions)
+		b.sorted = true
+	}
+	last := len(b.positions) - 1
+	position, b.positions = b.positions[last], b.positions[:last]
+	if last == 0 {
+		heap.Pop(&q.order)
+	}
+	return b.rank, position
+}
+
+type bucketHeap []*bucket
+
+func (h *bucketHeap) Len() int           { return len(*h) }
+func (h *bucketHeap) Less(i, j int) bool { return (*h)[i].rank < (*h)[j].rank }
+func (h *bucketHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *bucketHeap) Push(b any)         { *h = append(*h, b.(*bucket)) }
+
+func (h *bucketHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

@@ -1,0 +1,151 @@
+package tokenizer
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/weft/weft/gguf"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// testdata returns a public test file, decompressed.
+func testdata(tb testing.TB, name string) []byte {
+	tb.Helper()
+	dir := os.Getenv("WEFT_TESTDATA")
+	if dir == "" {
+		tb.Skip("WEFT_TESTDATA is not set")
+	}
+	data := must(os.ReadFile(filepath.Join(dir, name)))
+	if strings.HasSuffix(name, ".gz") {
+		data = must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(data)))))
+	}
+	return data
+}
+
+// folder makes a model folder from pairs of name and content.
+func folder(files ...string) fstest.MapFS {
+	fsys := fstest.MapFS{}
+	for pair := range slices.Chunk(files, 2) {
+		fsys[pair[0]] = &fstest.MapFile{Data: []byte(pair[1])}
+	}
+	return fsys
+}
+
+func jsonOf(v any) string { return string(must(json.Marshal(v))) }
+
+func lines(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") }
+
+func llama3Folder(tb testing.TB) fstest.MapFS {
+	return folder("tokenizer.json", fmt.Sprintf(`{
+		"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
+			{"type": "Split", "pattern": {"Regex": %s}, "behavior": "Isolated", "invert": false},
+			{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": false}]},
+		"decoder": {"type": "ByteLevel", "add_prefix_space": true, "trim_offsets": true},
+		"model": {"type": "BPE", "ignore_merges": true, "vocab": %s, "merges": %s}}`,
+		jsonOf(llama3Pattern), testdata(tb, "vocab/llama3/encoder.json.gz"), jsonOf(lines(testdata(tb, "vocab/llama3/vocab.bpe.gz")))))
+}
+
+func qwenFolder(tb testing.TB) fstest.MapFS {
+	return folder("vocab.json", string(testdata(tb, "vocab/qwen/vocab.json.gz")),
+		"merges.txt", string(testdata(tb, "vocab/qwen/merges.txt.gz")),
+		"tokenizer_config.json", string(testdata(tb, "vocab/qwen/tokenizer_config.json")))
+}
+
+var publishedNames = []string{"gpt-2", "llama-bpe", "qwen2", "deepseek-coder", "llama-spm"}
+
+var loaded = map[string]*Tokenizer{}
+
+func published(tb testing.TB, name string) *Tokenizer {
+	if loaded[name] == nil {
+		switch name {
+		case "llama-bpe":
+			loaded[name] = must(FromFS(llama3Folder(tb)))
+		case "qwen2":
+			loaded[name] = must(FromFS(qwenFolder(tb)))
+		default:
+			loaded[name] = must(FromGGUF(must(gguf.Parse(testdata(tb, "vocab/ggml-vocab-"+name+".gguf")))))
+		}
+	}
+	return loaded[name]
+}
+
+func encode(tok *Tokenizer, text string) []int32 {
+	return must(tok.Encode(text, EncodeOptions{ParseSpecial: true}))
+}
+
+func checkPublishedCases(t *testing.T, tok *Tokenizer, name string) {
+	base := "vocab/ggml-vocab-" + name + ".gguf"
+	texts := strings.Split(string(testdata(t, base+".inp")), "\n__ggml_vocab_test__\n")
+	wants := lines(testdata(t, base+".out"))
+	if len(wants) < 40 || len(texts) != len(wants)+1 {
+		t.Fatalf("%d texts for %d results", len(texts), len(wants))
+	}
+	for i, want := range wants {
+		ids := encode(tok, texts[i])
+		if got := fmt.Sprint(ids); got != fmt.Sprint(strings.Fields(want)) {
+			t.Errorf("%q:\n got %s\nwant %s", texts[i], got, want)
+		}
+		if got := tok.Decode(ids, DecodeOptions{}); got != texts[i] {
+			t.Errorf("%q decodes to %q", texts[i], got)
+		}
+	}
+}
+
+func TestPublishedCases(t *testing.T) {
+	for _, name := range publishedNames {
+		t.Run(name, func(t *testing.T) { checkPublishedCases(t, published(t, name), name) })
+	}
+}
+
+func BenchmarkEncode(b *testing.B) {
+	english := string(testdata(b, "alice29.txt"))
+	letters := strings.Join(strings.FieldsFunc(english, func(r rune) bool { return r < 'a' || r > 'z' }), "")
+	for _, name := range publishedNames {
+		for _, input := range []struct{ name, text string }{
+			{"English", english},
+			{"word-100kB", letters[:100_000]},
+			{"word-1MB", strings.Repeat(letters[:100_000], 10)},
+			{"blanks-100kB", strings.Repeat(" ", 100_000)},
+			{"blanks-1MB", strings.Repeat(" ", 1_000_000)},
+		} {
+			b.Run(name+"/"+input.name, func(b *testing.B) {
+				tok := published(b, name)
+				b.SetBytes(int64(len(input.text)))
+				for b.Loop() {
+					encode(tok, input.text)
+				}
+			})
+		}
+	}
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for name, fsys := range map[string]fstest.MapFS{"llama3-json": llama3Folder(b), "qwen-merges": qwenFolder(b)} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(FromFS(fsys))
+			}
+		})
+	}
+	b.Run("gpt2-gguf", func(b *testing.B) {
+		data := testdata(b, "vocab/ggml-vocab-gpt-2.gguf")
+		for b.Loop() {
+			must(FromGGUF(must(gguf.Parse(data))))
+		}
+	})
+}
