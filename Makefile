@@ -7,9 +7,17 @@ CUDABUILD = $(GO) run ./tools/cudabuild
 # imports them are not recompiled each time.
 CUDA_TAGS = -tags cuda,netgo,osusergo
 WITNESS_FLAGS = -backend cuda $(if $(FAMILY),-family $(FAMILY))
+# Some shells export a HOST of their own, so only one from the command line counts.
+NODE = $(if $(filter command line,$(origin HOST)),$(HOST))
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+define newline
+
+
+endef
 
 .DEFAULT_GOAL := help
-.PHONY: help build test fmt lint cuda-setup cuda-emulate cuda-build cuda-test cuda-bench cuda-registers cuda-install
+.PHONY: help build test fmt lint api api-check pure-go scorecard scorecard-check cuda-setup cuda-check cuda-vet \
+	cuda-emulate cuda-build cuda-test cuda-accept cuda-bundle cuda-bench cuda-registers cuda-install
 
 help: ## List the verbs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -26,8 +34,30 @@ fmt: ## Format Go, C, CUDA and Python (PATHS="dir ..." for a part)
 lint: ## Run every linter (PATHS="dir ..." for a part)
 	tools/lint.sh $(PATHS)
 
+api: ## Record additions to the exported Go API and the C header in api/
+	$(GO) run ./tools/apicheck -write $(ARGS)
+
+api-check: ## Fail on an incompatible or unrecorded change to either
+	$(GO) run ./tools/apicheck
+
+pure-go: ## Check that the default build holds no cgo, and cross-build it for every platform
+	$(GO) run ./tools/purego
+	$(foreach p,$(PLATFORMS),CGO_ENABLED=0 GOOS=$(subst /, GOARCH=,$(p)) $(GO) build ./...$(newline))
+
+scorecard: ## Grade the kernel development loop and rewrite its report
+	$(GO) run ./tools/scorecard --write docs/CUDA-DEV-SCORECARD.md
+
+scorecard-check: ## Fail if the loop has debt or its committed report is stale
+	$(GO) run ./tools/scorecard --check docs/CUDA-DEV-SCORECARD.md
+
 cuda-setup: ## Install the pinned CUDA toolkit in the user's cache
 	$(CUDABUILD) setup
+
+cuda-check: ## Compare the header with its definitions and cgo calls: Go only, seconds
+	$(GO) run ./tools/abicheck -c11
+
+cuda-vet: ## Type-check the cgo binding: a C compiler, no toolkit
+	CGO_ENABLED=1 $(GO) vet -tags cuda ./...
 
 cuda-emulate: ## Run the witnesses on the emulator: no toolkit or GPU (FAMILY=name for one)
 	$(CUDABUILD) -emulate exec $(GO) build $(CUDA_TAGS) -o build/emulator/ ./tools/witness
@@ -40,6 +70,12 @@ cuda-build: ## Build bin/weft and bin/witness with the kernels (WEFT_CUDA_ARCH=9
 cuda-test: cuda-build ## Run the witnesses and the binding's tests on this machine's GPU (FAMILY=name for one)
 	bin/witness $(WITNESS_FLAGS) $(ARGS)
 	$(CUDABUILD) exec $(GO) test $(CUDA_TAGS) -count=1 . ./llm
+
+cuda-accept: ## Run every check on a GPU and give one verdict (HOST=user@node for a remote one)
+	$(if $(NODE),tools/cuda_remote.sh $(NODE),tools/cuda_acceptance.sh $(ARGS))
+
+cuda-bundle: ## Pack acceptance, the benchmarks and weft for a node with no Go
+	tools/cuda_bundle.sh
 
 cuda-bench: cuda-build ## Time each op against the card's measured ceiling (FAMILY=name for one)
 	bin/witness bench $(WITNESS_FLAGS) $(ARGS)

@@ -3,18 +3,14 @@
 package cuda
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"embed"
-	"encoding/hex"
-	"fmt"
 	"io/fs"
-	"path"
-	"strings"
 	"sync"
+
+	"github.com/weft/weft/internal/sourcehash"
 )
 
-//go:embed *
+//go:embed *.* */*
 var sources embed.FS
 
 // Sources returns the header, kernels, runtime and emulator, laid out as in this package's folder.
@@ -25,29 +21,7 @@ func Sources() fs.FS { return sources }
 // string from weft_source_hash.
 func SourceHash() string { return sourceHash() }
 
-var sourceHash = sync.OnceValue(func() string { return hashTree(sources) })
-
-func hashTree(tree fs.FS) string {
-	sum := sha256.New()
-	// Neither the walk nor a read can fail on an embedded tree.
-	_ = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !runsOnGPU(name) {
-			return err
-		}
-		text, err := fs.ReadFile(tree, name)
-		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-		sum.Write(fmt.Appendf(nil, "%s %d\n", name, len(text)))
-		sum.Write(text)
-		return err
-	})
-	return hex.EncodeToString(sum.Sum(nil)[:16])
-}
-
-func runsOnGPU(name string) bool {
-	switch path.Ext(name) {
-	case ".h", ".c", ".cu", ".cuh":
-		folder, _, nested := strings.Cut(name, "/")
-		return !nested || folder == "kernels" || folder == "runtime"
-	}
-	return false
-}
+var sourceHash = sync.OnceValue(func() string {
+	hash, _ := sourcehash.Of(sources) // reading an embedded tree cannot fail
+	return hash
+})

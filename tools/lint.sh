@@ -51,7 +51,7 @@ go_packages() {
 tidy_c() {
     local toolkit
     toolkit=$(go run ./tools/cudabuild toolkit) || return
-    clang-tidy --quiet "$@" -- -std=c11 -Icuda -DWEFT_BUILD -DWEFT_SOURCE_HASH='"lint"' \
+    clang-tidy --quiet "$@" -- -std=c11 -Icuda -DWEFT_SOURCE_HASH='"lint"' \
         -isystem "$toolkit/include" -isystem "$toolkit/targets/$(uname -m | sed s/aarch64/sbsa/)-linux/include"
 }
 

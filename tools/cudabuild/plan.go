@@ -32,7 +32,7 @@ func (p *plan) add(sources, command []string) {
 }
 
 var (
-	commonFlags = []string{"-Icuda", "-DWEFT_BUILD"}
+	commonFlags = []string{"-Icuda"}
 	hostFlags   = []string{"-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"}
 )
 
@@ -105,7 +105,8 @@ func (p *plan) addWindowsRuntime(h host, sources []string) ([]string, error) {
 	if cl == "" {
 		return nil, errors.New("no cl.exe found: install Visual Studio's C++ build tools")
 	}
-	nvcc := []string{p.kit.nvcc, "-ccbin", path.Dir(cl)} // the path holds MSVC's version, so it keys the cache
+	// The path holds MSVC's version, so it keys the cache.
+	nvcc := []string{p.kit.nvcc, "-ccbin", path.Dir(cl), "-DWEFT_BUILD_DLL"}
 	p.dll = true
 	p.linker = with(nvcc, "-cudart=static", "-L"+path.Dir(p.kit.cudart))
 	p.add(sources, with(with(nvcc, "-O2", "-I"+p.kit.include, "-Xcompiler=/std:c11,/W3"), commonFlags...))

@@ -1,0 +1,82 @@
+// Command apicheck holds the exported Go API and the C header to what api/ records. Run it from the repository's root.
+//
+// The record has a line for each promise. A line that is no longer true is an incompatible change; a new line is
+// compatible, but must be recorded (with -write) so that it is protected from then on.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+func main() {
+	log.SetFlags(0)
+	log.SetPrefix("apicheck: ")
+	var opts options
+	flag.BoolVar(&opts.write, "write", false, "record compatible additions")
+	flag.BoolVar(&opts.breaking, "break", false, "with -write, also drop promises that are no longer kept")
+	flag.Parse()
+	if err := run(".", opts, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+type options struct{ write, breaking bool }
+
+func run(root string, opts options, out io.Writer) error {
+	goLines, err := goAPI(root)
+	if err != nil {
+		return err
+	}
+	header, err := os.ReadFile(filepath.Join(root, "cuda/cuda_backend.h"))
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		hold(filepath.Join(root, "api/go.txt"), goLines, opts, out),
+		hold(filepath.Join(root, "api/c.txt"), cAPI(string(header)), opts, out))
+}
+
+func hold(record string, current []string, opts options, out io.Writer) error {
+	slices.Sort(current)
+	current = slices.Compact(current)
+	text, err := os.ReadFile(record)
+	if creating := opts.write && errors.Is(err, fs.ErrNotExist); err != nil && !creating {
+		return err
+	}
+	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	broken, added := without(recorded, current), without(current, recorded)
+	for _, line := range broken {
+		fmt.Fprintln(out, "-", line)
+	}
+	if len(recorded) > 0 {
+		for _, line := range added {
+			fmt.Fprintln(out, "+", line)
+		}
+	}
+	switch {
+	case len(broken) > 0 && (!opts.write || !opts.breaking):
+		return fmt.Errorf("%s: incompatible change: %d recorded promises are no longer kept", record, len(broken))
+	case opts.write:
+		if err := os.MkdirAll(filepath.Dir(record), 0o755); err != nil {
+			return err
+		}
+		return os.WriteFile(record, []byte(strings.Join(current, "\n")+"\n"), 0o644)
+	case len(added) > 0:
+		return fmt.Errorf("%s: %d additions are not recorded: run make api", record, len(added))
+	}
+	fmt.Fprintf(out, "%s: %d promises kept\n", record, len(recorded))
+	return nil
+}
+
+func without(lines, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
+}
