@@ -1,0 +1,140 @@
+// Package chat turns a conversation into the prompt that a model was trained
+// on, by the model's own chat template.
+package chat
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/llm/internal/chat/jinja"
+	"github.com/weft/weft/tokenizer"
+)
+
+var (
+	// ErrNoTemplate is the error for a model without a chat template.
+	ErrNoTemplate = errors.New("the model has no chat template")
+	// ErrRejected is wrapped by the error for a conversation that the template
+	// does not take, such as one whose roles do not alternate.
+	ErrRejected = jinja.ErrRaised
+)
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role    string
+	Content string
+}
+
+// Options adjust how a conversation is rendered.
+type Options struct {
+	// Vars are more variables for the template, such as enable_thinking. A value
+	// is anything that encoding/json can write; a json.RawMessage keeps its key
+	// order. add_generation_prompt is true unless it is set here.
+	Vars map[string]any
+	// Now is the time that the template sees. Zero is the present.
+	Now time.Time
+}
+
+// A Template is a model's chat format. It is safe for concurrent use.
+type Template struct {
+	compiled       *jinja.Template
+	tokenizer      *tokenizer.Tokenizer
+	defaults       map[string]any
+	start          []int32 // BOS, if the model starts every input with it
+	knowsDeveloper bool
+}
+
+// New compiles a Jinja chat template for a model's tokenizer.
+func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
+	compiled, err := jinja.Compile(source)
+	if err != nil {
+		return nil, fmt.Errorf("chat template: %w", err)
+	}
+	t := &Template{
+		compiled: compiled, tokenizer: tok,
+		defaults:       map[string]any{"add_generation_prompt": true, "tools": nil, "documents": nil},
+		knowsDeveloper: strings.Contains(source, `'developer'`) || strings.Contains(source, `"developer"`),
+	}
+	bos, _ := tok.BOS()
+	eos, _ := tok.EOS()
+	t.nameToken("bos_token", bos)
+	t.nameToken("eos_token", eos)
+	around, err := tok.Encode("", tokenizer.EncodeOptions{AddSpecial: true})
+	if len(around) > 0 && around[0] == bos {
+		t.start = around[:1]
+	}
+	return t, err
+}
+
+func (t *Template) nameToken(variable string, id int32) {
+	if token, ok := t.tokenizer.Token(id); ok {
+		t.defaults[variable] = jinja.Trusted(token)
+	}
+}
+
+// Render returns the prompt as text, as transformers' apply_chat_template does.
+func (t *Template) Render(messages []Message, opts Options) (string, error) {
+	text, err := t.render(messages, opts)
+	return text.String(), err
+}
+
+// Encode returns the prompt's token ids. Only the template's own text can make
+// a special token: that of messages and Vars stays text. If the model starts
+// its input with BOS, there is one, whether or not the template writes it.
+func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
+	text, err := t.render(messages, opts)
+	if err != nil {
+		return nil, err
+	}
+	var literal []tokenizer.Span
+	for start, end := range text.Data() {
+		literal = append(literal, tokenizer.Span{Start: start, End: end})
+	}
+	ids, err := t.tokenizer.Encode(text.String(), tokenizer.EncodeOptions{ParseSpecial: true, Literal: literal})
+	if err != nil {
+		return nil, err
+	}
+	if len(t.start) > 0 && (len(ids) == 0 || ids[0] != t.start[0]) {
+		ids = slices.Concat(t.start, ids)
+	}
+	return ids, nil
+}
+
+func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) {
+	if len(messages) == 0 {
+		return jinja.Text{}, fmt.Errorf("%w: it has no messages", ErrRejected)
+	}
+	if _, ok := opts.Vars["messages"]; ok {
+		return jinja.Text{}, fmt.Errorf(`%w: "messages" cannot be set as a variable`, ErrRejected)
+	}
+	turns := make([]any, len(messages))
+	for i, m := range messages {
+		turns[i] = []jinja.Field{{Name: "role", Value: t.role(m.Role)}, {Name: "content", Value: m.Content}}
+	}
+	vars := maps.Clone(t.defaults)
+	maps.Copy(vars, opts.Vars)
+	vars["messages"] = turns
+	if opts.Now.IsZero() {
+		opts.Now = time.Now()
+	}
+	text, err := t.compiled.Render(vars, opts.Now)
+	if err != nil && !errors.Is(err, ErrRejected) {
+		err = fmt.Errorf("chat template: %w", err)
+	}
+	return text, err
+}
+
+// role trusts the usual names, because templates build markers from them, as
+// in '<|' + role + '|>'.
+func (t *Template) role(name string) any {
+	if name == "developer" && !t.knowsDeveloper {
+		name = "system"
+	}
+	if slices.Contains([]string{"system", "developer", "user", "assistant", "tool"}, name) {
+		return jinja.Trusted(name)
+	}
+	return name
+}
