@@ -229,7 +229,10 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 	}
 	for at := lo; at < hi; at += op.PageSize {
 		p.out, p.w = scores[at-start:], a.cache.keys(r.pages[at/op.PageSize], head)
-		p.panels = ceilDiv(min(op.PageSize, hi-at), lanes)
+		p.panels, p.next = ceilDiv(min(op.PageSize, hi-at), lanes), a.cache.values(r.pages[lo/op.PageSize], head)
+		if at+op.PageSize < hi {
+			p.next = a.cache.keys(r.pages[at/op.PageSize+1], head)
+		}
 		a.loops.floatProduct(p)
 	}
 
@@ -245,6 +248,11 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 	p.panels, p.outStride, p.xStride, p.step = ceilDiv(dim, lanes), a.width, segment, 2*dim
 	for at := lo; at < hi; at += op.PageSize {
 		values := a.cache.values(r.pages[at/op.PageSize], head)
+		if p.next = nil; at+op.PageSize < hi {
+			p.next = a.cache.values(r.pages[at/op.PageSize+1], head)
+		} else if at/op.PageSize+1 < len(r.pages) {
+			p.next = a.cache.keys(r.pages[at/op.PageSize+1], head)
+		}
 		// Rows that see the same part of the page go together. What a row does not see is left
 		// out, not given a weight of 0, which would let a NaN through.
 		for i, next := 0, 0; i < r.rows; i = next {

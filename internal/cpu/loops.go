@@ -14,6 +14,7 @@ type loops struct {
 	name, title string
 
 	floatProduct func(*floatProduct)
+	integer      *integerLoops // without them, quantised weights are decoded to floats
 
 	add        func(out, a, b []float32)
 	mix        func(out, x []float32, outFactor, xFactor float32)
@@ -29,6 +30,7 @@ type loops struct {
 type floatProduct struct {
 	out, x              []float32
 	w                   []byte
+	next                []byte // optional: the w of a product soon to follow, to be prefetched
 	dtype               op.DType
 	rows, depth, panels int // the ranges of r, k and p
 	outStride, xStride  int // in values, between rows

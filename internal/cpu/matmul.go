@@ -5,8 +5,8 @@ import "github.com/weft/weft/internal/op"
 const (
 	taskPanels = 4 // a task makes at most this many panels of outputs
 	taskCols   = taskPanels * lanes
-	taskRows   = 96  // for at most this many rows of X
-	chunkCols  = 256 // columns of a panel that are expanded at once
+	taskRows   = 128 // for at most this many rows of X
+	decodeCols = 256 // columns of a panel that are decoded to floats at once
 	floatDepth = 512 // columns of X that stay in the first-level cache while the panels go by
 )
 
@@ -16,51 +16,96 @@ type matMul struct {
 	spaces []matMulSpace
 
 	*op.MatMul
-	x      []float32 // X, normalised
-	normed []float32
-	rows   int // in a task
-	strips int // tasks that it takes to cover the rows once
+	wantFloats, wantRounded bool      // the forms of Norm(X) that the weights take
+	x                       []float32 // X itself, or normed
+	normed                  []float32
+	rounded                 roundedInput
+
+	rows, cols int // in a task
+	strips     int // tasks that it takes to cover the rows once
 }
 
 type matMulSpace struct {
 	sums, gates, wide []float32
 	product           floatProduct
-	_                 [cacheLine]byte
+	integerSpace
+	_ [cacheLine]byte
 }
 
 func (k *kernels) MatMul(args *op.MatMul) error {
 	m := &k.matMul
-	m.MatMul, m.x = args, args.X.F32
-	if args.Norm.Weight.Present() {
-		m.x = resize(&m.normed, len(m.x))
-		k.pool.run(args.X.Rows, (*matMulInput)(m))
+	m.MatMul = args
+	m.prepareInput(k.pool)
+	m.rows = min(args.X.Rows, roundUp(ceilDiv(args.X.Rows, ceilDiv(args.X.Rows, taskRows)), tileRows))
+	m.cutStrips(taskCols)
+	if !m.wantFloats && m.strips < 16*k.pool.workers() {
+		m.cutStrips(lanes) // so that the workers finish together
 	}
-	m.strips = 0
-	for i := range args.Parts {
-		m.strips += ceilDiv(args.Parts[i].Out.Cols, taskCols)
-	}
-	m.rows = min(args.X.Rows, taskRows)
 	k.pool.run(m.strips*ceilDiv(args.X.Rows, m.rows), m)
 	return nil
+}
+
+func (m *matMul) cutStrips(cols int) {
+	m.cols, m.strips = cols, 0
+	for i := range m.Parts {
+		m.strips += ceilDiv(m.Parts[i].Out.Cols, cols)
+	}
+}
+
+func (m *matMul) takesRounded(w *weight) bool { return w.format != nil && m.loops.integer != nil }
+
+func (m *matMul) prepareInput(p *pool) {
+	m.x, m.wantFloats, m.wantRounded = m.X.F32, false, false
+	note := func(r op.Resource) {
+		if w, ok := r.(*weight); ok && m.takesRounded(w) {
+			m.wantRounded = true
+		} else if ok {
+			m.wantFloats = true
+		}
+	}
+	note(m.Gate)
+	for i := range m.Parts {
+		note(m.Parts[i].Weight)
+	}
+	if m.wantRounded {
+		m.rounded.resize(len(m.x))
+	}
+	if m.wantFloats && m.Norm.Weight.Present() {
+		m.x = resize(&m.normed, len(m.x))
+	}
+	if m.wantRounded || m.Norm.Weight.Present() {
+		p.run(m.X.Rows, (*matMulInput)(m))
+	}
 }
 
 // matMulInput is the job that prepares the rows of X.
 type matMulInput matMul
 
-func (m *matMulInput) do(r, _ int) {
-	m.loops.normalise(m.x[r*m.X.Cols:][:m.X.Cols], row(&m.X, r), &m.Norm)
+func (m *matMulInput) do(r, worker int) {
+	x, at := row(&m.X, r), r*m.X.Cols
+	if m.Norm.Weight.Present() {
+		normed := m.x[at:][:len(x)]
+		if !m.wantFloats {
+			normed = resize(&m.spaces[worker].wide, len(x))
+		}
+		m.loops.normalise(normed, x, &m.Norm)
+		x = normed
+	}
+	if m.wantRounded {
+		m.rounded.set(m.loops.integer, at, x)
+	}
 }
 
 func (m *matMul) do(task, worker int) {
 	s := &m.spaces[worker]
 	first, strip := task/m.strips*m.rows, task%m.strips
 	parts := m.Parts
-	for strip*taskCols >= parts[0].Out.Cols {
-		strip -= ceilDiv(parts[0].Out.Cols, taskCols)
+	for strip*m.cols >= parts[0].Out.Cols {
+		strip -= ceilDiv(parts[0].Out.Cols, m.cols)
 		parts = parts[1:]
 	}
-	part, col, rows := &parts[0], strip*taskCols, min(m.rows, m.X.Rows-first)
-	cols := min(taskCols, part.Out.Cols-col)
+	part, col, rows := &parts[0], strip*m.cols, min(m.rows, m.X.Rows-first)
+	cols := min(m.cols, part.Out.Cols-col)
 	if m.Gate != nil {
 		m.multiply(s, resize(&s.gates, rows*taskCols), m.Gate.(*weight), first, col, cols)
 	}
@@ -81,29 +126,30 @@ func (m *matMul) do(task, worker int) {
 	}
 }
 
+// multiply sets sums, whose rows are taskCols apart, to a tile of X·wᵀ.
 func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
 	clear(sums)
-	p, panel, panels := &s.product, col/lanes, ceilDiv(cols, lanes)
+	panel, panels := col/lanes, ceilDiv(cols, lanes)
+	if m.takesRounded(w) {
+		m.integerProduct(s, sums, w, first, panel, panels)
+		return
+	}
+	p, x := &s.product, m.x[first*w.cols:]
 	*p = floatProduct{out: sums, outStride: taskCols, xStride: w.cols, rows: len(sums) / taskCols}
 	if w.format == nil {
 		p.dtype, p.panels, p.step, p.panelStride = w.dtype, panels, w.groupBytes, w.panelBytes
 		for k := 0; k < w.cols; k += floatDepth {
-			p.x, p.w, p.depth = m.x[first*w.cols+k:], w.from(panel, k), min(floatDepth, w.cols-k)
+			p.x, p.w, p.depth = x[k:], w.from(panel, k), min(floatDepth, w.cols-k)
 			m.loops.floatProduct(p)
 		}
 		return
 	}
-	wide := resize(&s.wide, chunkCols*lanes)
+	wide := resize(&s.wide, decodeCols*lanes)
 	p.w, p.dtype, p.panels, p.step = view[byte](wide), op.F32, 1, 4*lanes
 	for i := range panels {
-		for k := 0; k < w.cols; k += chunkCols {
-			p.out, p.x, p.depth = sums[i*lanes:], m.x[first*w.cols+k:], min(chunkCols, w.cols-k)
-			for c := 0; c < p.depth; c += blockCols {
-				header, block := w.block(panel+i, k+c)
-				for lane := range lanes {
-					w.format.decode(wide[c*lanes+lane:], lanes, header, block, lane)
-				}
-			}
+		for k := 0; k < w.cols; k += decodeCols {
+			p.out, p.x, p.depth = sums[i*lanes:], x[k:], min(decodeCols, w.cols-k)
+			w.decodePanel(wide[:p.depth*lanes], panel+i, k)
 			m.loops.floatProduct(p)
 		}
 	}

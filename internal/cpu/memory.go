@@ -86,10 +86,10 @@ func view[To, From number](s []From) []To {
 }
 
 // resize sets the length of a scratch slice, whose contents are then undefined. Capacities are
-// whole kilobytes, which the allocator aligns to cache lines.
+// multiples of 64 elements, for which the allocator starts on a cache line.
 func resize[T any](s *[]T, n int) []T {
 	if n > cap(*s) {
-		*s = make([]T, roundUp(max(n, cap(*s)*3/2), 1024))
+		*s = make([]T, roundUp(max(n, cap(*s)*3/2), 64))
 	}
 	if len(*s) != n {
 		*s = (*s)[:n]

@@ -61,6 +61,16 @@ func (w *weight) decodeRow(out []float32, r int) {
 	}
 }
 
+// decodePanel fills out with the columns of a quantised panel from col on, laid out as floats are.
+func (w *weight) decodePanel(out []float32, panel, col int) {
+	for ; len(out) > 0; out, col = out[blockCols*lanes:], col+blockCols {
+		header, block := w.block(panel, col)
+		for lane := range lanes {
+			w.format.decode(out[lane:], lanes, header, block, lane)
+		}
+	}
+}
+
 // widen fills out with the floats that lie stride elements apart in data.
 func widen(out []float32, dtype op.DType, data []byte, stride int) {
 	switch dtype {

@@ -1,0 +1,186 @@
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/weft/weft/internal/op"
+)
+
+// Quantised weights are multiplied in integers, by inputs rounded in blocks of 32.
+//
+// The inputs keep 15 bits. With the usual 8, the outliers of a trained model cost its logits
+// several per cent; with 16, a block's sum could overflow once Q6_K's factors are folded in.
+const (
+	inputLimit = 1<<14 - 1
+	tileRows   = 4
+	// expandCols of a panel are expanded at once, and stay in the first-level cache.
+	expandCols = 512
+	// dotCols bound the time that one call of dot takes.
+	dotCols = 16384
+	// streamAhead is how many bytes ahead a loop prefetches weights that it reads once.
+	streamAhead = 2048
+)
+
+// inputBlock is 32 inputs as scale × code. The order of the codes is the assembly's own.
+type inputBlock struct {
+	codes [blockCols]int16
+	scale float32
+	sums  [3]int32 // of the codes: the first 16, the last 16 and all
+}
+
+// expandedBlock is a block of a panel in a form that is the same for all formats: weight =
+// scale × code − offset. The order of the codes is the assembly's own.
+type expandedBlock struct {
+	codes  [blockCols * lanes]int16
+	scales [lanes]float32
+}
+
+// integerLoops multiply quantised panels. One row goes through dot; several go through expand and
+// then tile, which share the cost of decoding. Both ways do the same arithmetic, for each lane:
+//
+//	for b := range blocks {
+//		var sum int32
+//		for i := range 32 {
+//			sum += int32(w[b].codes[i]) * int32(x[b].codes[i])
+//		}
+//		sums += float32(sum) * w[b].scale * x[b].scale
+//		offsets += w[b].offset * totals[b]
+//	}
+//
+// The product is sums − offsets. Only some schemes have offsets, and splitNibble has one for each
+// half of a block.
+type integerLoops struct {
+	// quantise rounds x, and sets the totals of each block and of each half as rounded.
+	quantise    func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
+	dot, expand [op.AWQ + 1]func(*stretch)
+	tile        func(*tile)
+}
+
+// stretch is consecutive blocks of a panel.
+type stretch struct {
+	header, block          *byte // the first block, and the header of its group
+	blocks, left, perGroup int   // in all, from the first to the end of its group, and in a group
+
+	offsets *float32 // dot adds to 16 sums of offsets; expand stores 16 for each block or half
+
+	x            *inputBlock    // for dot
+	totals, sums *float32       // for dot
+	expanded     *expandedBlock // for expand
+}
+
+// tile is the product of expanded blocks with one to tileRows rows, each taskCols apart in sums.
+type tile struct {
+	sums                  *float32
+	w                     *expandedBlock
+	x                     *inputBlock
+	blocks, rows, xStride int // the stride is in blocks
+
+	// The tile prefetches four addresses a block, step apart, and leaves ahead past the last.
+	ahead, step uintptr
+}
+
+// roundedInput is X as the integer loops take it.
+type roundedInput struct {
+	blocks             []inputBlock
+	totals, halfTotals []float32
+}
+
+func (in *roundedInput) resize(values int) {
+	resize(&in.blocks, values/blockCols)
+	resize(&in.totals, values/blockCols)
+	resize(&in.halfTotals, 2*values/blockCols)
+}
+
+// set rounds x, whose first value is number at of X.
+func (in *roundedInput) set(l *integerLoops, at int, x []float32) {
+	for i := 0; i < len(x); i += dotCols {
+		b := (at + i) / blockCols
+		l.quantise(&in.blocks[b], &in.totals[b], &in.halfTotals[2*b], &x[i], min(dotCols, len(x)-i)/blockCols)
+	}
+}
+
+// totalsFor returns the totals that a format's offsets multiply, and how many a block has.
+func (in *roundedInput) totalsFor(f *format) (totals []float32, perBlock int) {
+	switch f.scheme {
+	case shifted, twoLevel:
+		return in.totals, 1
+	case splitNibble:
+		return in.halfTotals, 2
+	default:
+		return in.totals, 0
+	}
+}
+
+type integerSpace struct {
+	offsetSums, offsets []float32
+	expanded            []expandedBlock
+	stretch             stretch
+	tile                tile
+}
+
+// seek points s at up to limit columns of a panel, from col on.
+func (s *stretch) seek(w *weight, panel, col, limit int) {
+	header, block := w.block(panel, col)
+	s.header, s.block = &header[0], &block[0]
+	s.blocks, s.perGroup = min(limit, w.cols-col)/blockCols, w.groupCols/blockCols
+	s.left = s.perGroup - col%w.groupCols/blockCols
+}
+
+// integerProduct adds the product of some panels with rows of X, from first on, to sums.
+func (m *matMul) integerProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
+	offsetSums := resize(&s.offsetSums, len(sums))
+	_, perBlock := m.rounded.totalsFor(w.format)
+	if perBlock > 0 {
+		clear(offsetSums)
+	}
+	for i := range panels {
+		if len(sums) == taskCols {
+			m.dotPanel(s, sums[i*lanes:], offsetSums[i*lanes:], w, first, panel+i)
+		} else {
+			m.tilePanel(s, sums[i*lanes:], offsetSums[i*lanes:], w, first, panel+i)
+		}
+	}
+	if perBlock > 0 {
+		m.loops.mix(sums, offsetSums, 1, -1)
+	}
+}
+
+func (m *matMul) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight, row, panel int) {
+	totals, perBlock := m.rounded.totalsFor(w.format)
+	run := &s.stretch
+	for col := 0; col < w.cols; col += dotCols {
+		b := (row*w.cols + col) / blockCols
+		run.seek(w, panel, col, dotCols)
+		run.x, run.totals, run.sums, run.offsets = &m.rounded.blocks[b], &totals[b*perBlock], &sums[0], &offsetSums[0]
+		m.loops.integer.dot[w.dtype](run)
+	}
+}
+
+func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight, first, panel int) {
+	totals, perBlock := m.rounded.totalsFor(w.format)
+	rows, rowBlocks := ceilDiv(len(sums), taskCols), w.cols/blockCols
+	run, t := &s.stretch, &s.tile
+	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
+	run.offsets = &resize(&s.offsets, 2*lanes*expandCols/blockCols)[0]
+	t.w, t.xStride = run.expanded, rowBlocks
+	// Between them, the tiles of one stretch prefetch the next.
+	blockBytes := w.panelBytes / rowBlocks
+	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))
+	for col := 0; col < w.cols; col += expandCols {
+		b := first*rowBlocks + col/blockCols
+		run.seek(w, panel, col, expandCols)
+		m.loops.integer.expand[w.dtype](run)
+		t.blocks, t.ahead = run.blocks, uintptr(unsafe.Pointer(run.block))+uintptr(run.blocks*blockBytes)
+		for r := 0; r < rows; r += tileRows {
+			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[b+r*rowBlocks], min(tileRows, rows-r)
+			m.loops.integer.tile(t)
+		}
+		if perBlock > 0 {
+			s.product = floatProduct{
+				out: offsetSums, x: totals[b*perBlock:], w: view[byte](s.offsets), dtype: op.F32,
+				rows: rows, depth: run.blocks * perBlock, panels: 1, outStride: taskCols, xStride: rowBlocks * perBlock, step: 4 * lanes,
+			}
+			m.loops.floatProduct(&s.product)
+		}
+	}
+}
