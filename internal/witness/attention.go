@@ -1,0 +1,277 @@
+package witness
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/cpuref"
+)
+
+// span is the rows of one sequence that a step computes, after start earlier positions.
+type span struct{ start, rows int }
+
+// scene is a call of Attention, and the history that its cache holds.
+type scene struct {
+	heads, kvHeads, dim int
+	spans               []span
+	window              int
+	rope                ropeKind
+	qkNorm              bool
+	scale               float32
+	values              pattern
+	sharedPages         int // the first pages of every sequence are those of the first
+	firstPage           int // no page below it is used
+}
+
+// The patterns of attention.
+const (
+	// largeProducts takes q·k past the range of float16, before a small scale brings it back.
+	largeProducts pattern = "large-products"
+	// largeValues has values that the cache must clamp.
+	largeValues pattern = "large-values"
+	// largeAll has queries and keys past float16 too. Rounding then decides the softmax, so the result need only be finite.
+	largeAll pattern = "large-all"
+	// lowScores makes every score lower than a finite stand-in for "masked" would be.
+	lowScores pattern = "low-scores"
+)
+
+func (s scene) at(tier tier) testCase { return testCase{s.String(), tier, s.check} }
+
+func (s scene) String() string {
+	var spans []string
+	for _, sp := range s.spans[:min(len(s.spans), 4)] {
+		spans = append(spans, fmt.Sprintf("%d@%d", sp.rows, sp.start))
+	}
+	if len(s.spans) > 4 {
+		spans = []string{fmt.Sprintf("%dx(%s..)", len(s.spans), spans[0])}
+	}
+	name := fmt.Sprintf("heads=%d:%d,dim=%d/rows=%s", s.heads, s.kvHeads, s.dim, strings.Join(spans, ":"))
+	for _, option := range []struct {
+		on   bool
+		text string
+	}{
+		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
+		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.firstPage > 0, "high-pages"},
+	} {
+		if option.on {
+			name += "," + option.text
+		}
+	}
+	return name + s.values.suffix()
+}
+
+func (s scene) qCols() int  { return s.heads * s.dim }
+func (s scene) kvCols() int { return s.kvHeads * s.dim }
+
+func (s scene) rows() (rows int) {
+	for _, sp := range s.spans {
+		rows += sp.rows
+	}
+	return rows
+}
+
+func pagesFor(positions int) int { return (positions + weft.PageSize - 1) / weft.PageSize }
+
+// layout deals shuffled pages to the spans, and returns the size of a cache with one to spare.
+func (s scene) layout(t *trial) (spans []weft.Span, pages int) {
+	pages = 1
+	for _, sp := range s.spans {
+		pages += pagesFor(sp.start + sp.rows)
+	}
+	free := t.rand.Perm(pages)
+	for i, sp := range s.spans {
+		table := make([]int32, pagesFor(sp.start+sp.rows))
+		for j := range table {
+			table[j], free = int32(s.firstPage+free[0]), free[1:]
+		}
+		spans = append(spans, weft.Span{Start: sp.start, Rows: sp.rows, Pages: table})
+		copy(spans[i].Pages, spans[0].Pages[:s.sharedPages])
+	}
+	return spans, s.firstPage + pages
+}
+
+func (t *trial) cache(shape weft.CacheShape) *weft.Cache {
+	cache, err := t.dev.NewCache(shape)
+	t.own(cache, err)
+	return cache
+}
+
+func (t *trial) batch(spans ...weft.Span) *weft.Batch {
+	limits := weft.BatchLimits{Spans: len(spans)}
+	for _, sp := range spans {
+		limits.Rows, limits.Pages = limits.Rows+sp.Rows, limits.Pages+len(sp.Pages)
+	}
+	batch, err := t.dev.NewBatch(limits)
+	t.own(batch, err)
+	t.must(batch.Set(spans))
+	return batch
+}
+
+// store writes keys and values to the cache through the cheapest Attention that does so.
+func (t *trial) store(cache *weft.Cache, k, v *weft.Tensor, opt weft.AttentionOptions, spans ...weft.Span) {
+	rows, cols := k.Shape()
+	opt.Window = 1
+	t.must(t.dev.Attention(t.tensor(weft.F32, rows, cols), k, k, v, cache, t.batch(spans...), opt))
+}
+
+// leaveStale fills the last page of the first few sequences with NaN, as an earlier sequence may have.
+// The positions past a sequence's end keep it, and a weight of zero does not cancel it.
+func (s scene) leaveStale(t *trial, cache *weft.Cache, spans []weft.Span) {
+	var stale []weft.Span
+	for _, sp := range spans[:min(len(spans), 64)] {
+		stale = append(stale, weft.Span{Rows: weft.PageSize, Pages: sp.Pages[len(sp.Pages)-1:]})
+	}
+	rows := len(stale) * weft.PageSize
+	nan := t.plain(rows, s.kvCols(), slices.Repeat([]float32{float32(math.NaN())}, rows*s.kvCols()))
+	t.store(cache, nan, nan, weft.AttentionOptions{}, stale...)
+}
+
+// sequence is the keys and values of all the positions of a span, earlier ones included.
+type sequence struct{ k, v []float32 }
+
+func (s scene) draw(t *trial) (q []float32, sequences []sequence) {
+	q = t.normal(s.rows()*s.qCols(), 1)
+	// A flat softmax shows a position too many or too few, and a sharp one shows a wrong key.
+	for head := range len(q) / s.dim {
+		cpuref.Scale(run(q, head, s.dim), [...]float32{1, 2.5, 0.4}[head%3])
+	}
+	qScale, kSigma, vSigma := float32(1), 1.0, 1.0
+	switch s.values {
+	case largeProducts:
+		qScale, kSigma = 300, 300
+	case largeValues:
+		vSigma = 5e4
+	case largeAll:
+		qScale, kSigma, vSigma = 1e5, 1e5, 1e5
+	}
+	cpuref.Scale(q, qScale)
+	for i, sp := range s.spans {
+		n := (sp.start + sp.rows) * s.kvCols()
+		sequences = append(sequences, sequence{t.normal(n, kSigma), t.normal(n, vSigma)})
+		shared := s.sharedPages * weft.PageSize * s.kvCols()
+		copy(sequences[i].k, sequences[0].k[:shared])
+		copy(sequences[i].v, sequences[0].v[:shared])
+		if s.values == lowScores {
+			q, sequences[i].k = slices.Repeat([]float32{-60}, len(q)), slices.Repeat([]float32{60}, n)
+		}
+	}
+	return q, sequences
+}
+
+// oracle is what cpuref needs to follow a scene.
+type oracle struct {
+	scene
+	rope         cpuref.Rope
+	qNorm, kNorm []float32
+}
+
+func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
+	opt, o := weft.AttentionOptions{Scale: s.scale, Window: s.window}, oracle{scene: s}
+	opt.Rope, o.rope = t.rope(s.rope, s.dim)
+	if s.qkNorm {
+		o.qNorm, o.kNorm = t.normWeight(s.dim), t.normWeight(s.dim)
+		opt.QNorm = weft.Norm{Weight: t.input(1, s.dim, o.qNorm), Eps: normEps}
+		opt.KNorm = weft.Norm{Weight: t.input(1, s.dim, o.kNorm), Eps: normEps}
+	}
+	return opt, o
+}
+
+func (s scene) check(t *trial) {
+	spans, pages := s.layout(t)
+	cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
+	s.leaveStale(t, cache, spans)
+	opt, oracle := s.options(t)
+	q, sequences := s.draw(t)
+
+	var k, v []float32
+	rows, width := s.rows(), s.kvCols()
+	for i, sp := range spans {
+		seq, from := sequences[i], min(i, 1)*s.sharedPages*weft.PageSize
+		if n := sp.Start - from; n > 0 {
+			history := func(values []float32) *weft.Tensor { return t.plain(n, width, values[from*width:sp.Start*width]) }
+			t.store(cache, history(seq.k), history(seq.v), opt, weft.Span{Start: from, Rows: n, Pages: sp.Pages})
+		}
+		k, v = append(k, seq.k[sp.Start*width:]...), append(v, seq.v[sp.Start*width:]...)
+	}
+	out, batch := t.output(rows, s.qCols()), t.batch(spans...)
+	queries, keys, values := t.input(rows, s.qCols(), q), t.input(rows, width, k), t.input(rows, width, v)
+	t.run(func(o *weft.Ops) error { return o.Attention(out.Tensor, queries, keys, values, cache, batch, opt) })
+
+	if s.values != largeAll {
+		oracle.judge(t, out.floats(), q, sequences)
+	}
+	if len(t.failures) == 0 {
+		t.requireFinite("out", out.floats(), s.qCols())
+	}
+}
+
+// query is a row of the batch.
+type query struct{ row, span, position int }
+
+// queries returns the rows to judge: all, unless that is too much work for cpuref.
+func (s scene) queries(t *trial) []query {
+	var all []query
+	var work int64
+	for i, sp := range s.spans {
+		for r := range sp.rows {
+			all = append(all, query{len(all), i, sp.start + r})
+			work += int64(s.seen(sp.start+r)) * int64(s.qCols())
+		}
+	}
+	const budget = 200 << 20
+	if work <= budget {
+		return all
+	}
+	share := float64(budget) / float64(work)
+	return slices.DeleteFunc(all, func(q query) bool {
+		return q.row != 0 && q.row != s.rows()-1 && t.rand.Float64() > share
+	})
+}
+
+func (s scene) seen(position int) int { return min(position+1, cmp.Or(s.window, position+1)) }
+
+// prepare normalises and rotates a row of heads in place.
+func (o oracle) prepare(t *trial, row, norm []float32, position int) {
+	if norm != nil {
+		t.must(cpuref.RMSNorm(row, row, norm, normEps))
+	}
+	t.must(cpuref.Rotate(row, o.dim, position, o.rope))
+}
+
+func (o oracle) judge(t *trial, out, q []float32, sequences []sequence) {
+	for _, seq := range sequences {
+		t.parallel(len(seq.k)/o.kvCols(), func(p int) { o.prepare(t, run(seq.k, p, o.kvCols()), o.kNorm, p) })
+		if o.values == largeValues && t.target.Info.Backend != "ref" {
+			for i, v := range seq.v {
+				seq.v[i] = max(-65504, min(v, 65504))
+			}
+		}
+	}
+	queries := o.queries(t)
+	var got []float32
+	for _, at := range queries {
+		o.prepare(t, run(q, at.row, o.qCols()), o.qNorm, at.position)
+		got = append(got, run(out, at.row, o.qCols())...)
+	}
+	want, scale, group := make([]float32, len(got)), cmp.Or(o.scale, float32(1/math.Sqrt(float64(o.dim)))), o.heads/o.kvHeads
+	t.parallel(len(queries)*o.kvHeads, func(task int) {
+		i, kvHead := task/o.kvHeads, task%o.kvHeads
+		at := queries[i]
+		keys, values := make([][]float32, o.seen(at.position)), make([][]float32, o.seen(at.position))
+		for j := range keys {
+			slot := (at.position-j)*o.kvHeads + kvHead
+			keys[j], values[j] = run(sequences[at.span].k, slot, o.dim), run(sequences[at.span].v, slot, o.dim)
+		}
+		for head := kvHead * group; head < (kvHead+1)*group; head++ {
+			t.must(cpuref.Attend(run(want, i*o.heads+head, o.dim), run(q, at.row*o.heads+head, o.dim), keys, values, scale))
+		}
+	})
+	t.compareRows("out", got, want, o.dim, func(i int) string {
+		at := queries[i/o.heads]
+		return fmt.Sprintf("row %d (span %d, position %d) head %d", at.row, at.span, at.position, i%o.heads)
+	})
+}

@@ -1,0 +1,88 @@
+package witness
+
+import "slices"
+
+var (
+	_ = register(Witness{Name: "attention-decode", Family: FamilyAttention, cases: attentionDecodeCases, benches: attentionDecodeBenches})
+	_ = register(Witness{Name: "attention-prefill", Family: FamilyAttention, cases: attentionPrefillCases, benches: attentionPrefillBenches})
+)
+
+// tokens returns a one-row span at each position.
+func tokens(positions ...int) (spans []span) {
+	for _, p := range positions {
+		spans = append(spans, span{p, 1})
+	}
+	return spans
+}
+
+// attentionVariations runs the head sizes, groups, options and hard values on the spans.
+func attentionVariations(spans ...span) []testCase {
+	base := scene{heads: 4, kvHeads: 2, dim: 64, spans: spans}
+	var cases []testCase
+	vary := func(tier tier, change func(*scene)) {
+		s := base
+		change(&s)
+		cases = append(cases, s.at(tier))
+	}
+	for _, dim := range []int{7, 8, 80, 128, 200, 256} {
+		vary(quickIf(dim == 7 || dim == 128 || dim == 256), func(s *scene) { s.heads, s.kvHeads, s.dim, s.rope = 3, 1, dim, halves })
+	}
+	for _, heads := range [][2]int{{3, 3}, {6, 2}, {8, 2}, {7, 1}, {8, 1}, {18, 2}, {16, 1}} {
+		vary(quickIf(heads[0] == 18), func(s *scene) { s.heads, s.kvHeads = heads[0], heads[1] })
+	}
+	for _, window := range []int{1, 17, 64, 100} {
+		vary(quickIf(window == 17), func(s *scene) { s.window = window })
+	}
+	vary(quick, func(s *scene) { s.rope, s.qkNorm = interleaved, true })
+	vary(small, func(s *scene) { s.dim, s.rope, s.qkNorm, s.scale = 80, partial, true, 0.07 })
+	vary(small, func(s *scene) { s.values, s.scale = largeProducts, 1.0/(8*300*300) })
+	vary(small, func(s *scene) { s.values = largeValues })
+	vary(small, func(s *scene) { s.values = largeAll })
+	vary(small, func(s *scene) { s.values, s.window = lowScores, 40 })
+	return cases
+}
+
+func attentionDecodeCases() (cases []testCase) {
+	for _, position := range []int{0, 1, 15, 16, 63, 64, 127, 254, 255, 256, 511, 1100} {
+		cases = append(cases, scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(position)}.at(quickIf(position == 0 || position == 511)))
+	}
+	cases = append(cases, attentionVariations(tokens(290)...)...)
+	ragged := make([]int, 64)
+	for i := range ragged {
+		ragged[i] = i * i * 37 % 700
+	}
+	return append(cases,
+		scene{heads: 8, kvHeads: 2, dim: 128, spans: tokens(0, 600, 64, 37), rope: halves}.at(quick),
+		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
+		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
+
+		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
+		llama8B.attention(tokens(ragged...)...).at(large),
+		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5000, 900), window: 1024, rope: halves, qkNorm: true}.at(large),
+		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(140_000), rope: halves}.at(large),
+		scene{heads: 1, kvHeads: 1, dim: 8, spans: tokens(make([]int, 66_000)...)}.at(huge),
+		scene{heads: 8, kvHeads: 8, dim: 128, spans: tokens(300), firstPage: 33_000}.at(huge))
+}
+
+func attentionPrefillCases() (cases []testCase) {
+	for _, sp := range []span{{0, 2}, {0, 17}, {0, 63}, {0, 64}, {0, 65}, {0, 128}, {0, 129}, {0, 270}, {63, 2}, {64, 64}, {100, 140}, {600, 5}} {
+		cases = append(cases, scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{sp}}.at(quickIf(sp.start == 100)))
+	}
+	cases = append(cases, attentionVariations(span{75, 70})...)
+	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
+	return append(cases,
+		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),
+		scene{heads: 2, kvHeads: 2, dim: 64, spans: mixed, window: 50, qkNorm: true}.at(small),
+		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{200, 260}}, window: 130}.at(small),
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{{70, 9}, {64, 30}, {99, 1}}, rope: halves, sharedPages: 1}.at(small),
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: slices.Repeat([]span{{1, 2}, {0, 3}}, 10)}.at(small),
+
+		llama8B.attention(span{0, 4096}).at(large), llama8B.attention(span{3001, 515}, span{2000, 1}, span{0, 300}).at(large),
+		llama1B.attention(span{0, 2000}).at(large),
+		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{700, 1500}}, window: 1024, rope: halves, qkNorm: true}.at(large),
+		scene{heads: 28, kvHeads: 4, dim: 128, spans: []span{{0, 777}}, rope: halves}.at(large),
+		scene{heads: 2, kvHeads: 1, dim: 16, spans: []span{{0, 70_000}}, window: 20, rope: halves}.at(large),
+		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, firstPage: 33_000}.at(huge))
+}

@@ -1,0 +1,170 @@
+package witness
+
+import "github.com/weft/weft"
+
+var (
+	_ = register(Witness{Name: "decode", Family: FamilyDecode, cases: decodeCases, benches: decodeBenches})
+	_ = register(Witness{Name: "decode-gated", Family: FamilyDecode, cases: decodeGatedCases})
+	_ = register(Witness{Name: "prefill", Family: FamilyPrefill, cases: prefillCases, benches: prefillBenches})
+	_ = register(Witness{Name: "prefill-gated", Family: FamilyPrefill, cases: prefillGatedCases})
+	_ = register(Witness{Name: "awq", Family: FamilyAWQ, cases: awqCases, benches: awqBenches})
+	_ = register(Witness{Name: "awq-gated", Family: FamilyAWQ, cases: awqGatedCases})
+)
+
+var f32, f16, bf16, q80, q4K, q6K = of(weft.F32), of(weft.F16), of(weft.BF16), of(weft.Q8_0), of(weft.Q4_K), of(weft.Q6_K)
+
+// awkward returns a row length near k that the type allows, and that fills no tile if the type allows that.
+func awkward(dtype weft.DType, k int) int {
+	switch blockValues(dtype) {
+	case 1:
+		return k + 1
+	case 32:
+		return k + 32
+	}
+	return k
+}
+
+// everyType runs each weight type once on whole tiles and once on ragged ones.
+func everyType(wholeRows, raggedRows int) (cases []testCase) {
+	for _, dtype := range weightTypes {
+		cases = append(cases,
+			mul(of(dtype), wholeRows, 512, 32).at(small),
+			mul(of(dtype), raggedRows, awkward(dtype, 768), 37).with(withNorm|withBias).at(quick))
+	}
+	return cases
+}
+
+// variations runs the fusions, mixtures and hard values at one number of rows.
+func variations(rows int, first tier) []testCase {
+	cases := []testCase{
+		mul(q4K, rows, 256, 48).with(withNorm).at(small),
+		mul(q4K, rows, 256, 48).with(withBias).at(small),
+		mul(q6K, rows, 512, 48).with(withResidual).at(small),
+		mul(q80, rows, 576, 51).with(withResidual | inPlace).at(first),
+		mul(bf16, rows, 172, 64).with(withNorm | withBias | withResidual | inPlace).at(small),
+		mul(q4K, rows, 512, 64).and(q4K, 16).and(q6K, 16).with(withNorm).at(first),
+		mul(bf16, rows, 256, 33).and(q80, 17).and(f16, 7).with(withBias).at(first),
+		mul(f32, rows, 61, 19).and(f32, 40).with(withNorm | withBias).at(small),
+		mul(f32, rows, 1, 1).at(small), mul(f16, rows, 7, 3).at(first), mul(q80, rows, 32, 1).at(small),
+	}
+	for _, f := range []format{f16, bf16, q80, q4K, q6K} {
+		cases = append(cases, mul(f, rows, 512, 32).on(mixedSizes).at(small), mul(f, rows, 512, 32).on(outliers).at(small))
+	}
+	return append(cases,
+		mul(q4K, rows, 512, 32).on(positive).at(small),
+		mul(of(weft.Q4_1), rows, 512, 32).on(positive).at(small),
+		mul(q4K, rows, 512, 32).with(withNorm).on(mixedSizes).at(small),
+		mul(q80, rows, 512, 32).with(withNorm).on(outliers).at(small))
+}
+
+// realShapes runs the products of a layer, other than the gated one.
+func realShapes(m llama, f format, rowCounts ...int) (cases []testCase) {
+	for _, rows := range rowCounts {
+		cases = append(cases, m.qkv(f, rows).at(large), m.down(f, rows).at(large))
+	}
+	return cases
+}
+
+func decodeCases() []testCase {
+	cases := everyType(1, 3)
+	for rows := 2; rows <= 8; rows++ {
+		cases = append(cases, mul(q4K, rows, 768, 83).at(quickIf(rows == 8)), mul(bf16, rows, 200, 83).at(small))
+	}
+	cases = append(cases, variations(1, quick)...)
+	cases = append(cases, variations(7, small)...)
+	cases = append(cases,
+		// Long rows, to where eight of them no longer fit in shared memory.
+		mul(q4K, 1, 14336, 40).with(withNorm).at(small), mul(q6K, 4, 14336, 24).at(small),
+		mul(q4K, 8, 14336, 24).with(withNorm).at(small), mul(bf16, 8, 28672, 17).at(small), mul(q80, 1, 131104, 16).at(small),
+		// More tiles than a grid has warps.
+		mul(q4K, 2, 256, 4099).with(withResidual|inPlace).at(quick),
+		mul(q80, 1, 32, 32001).at(small), mul(f16, 1, 40, 51865).with(withBias).at(small),
+
+		mul(q6K, 1, 4096, 32001).with(withNorm).at(large), mul(q80, 5, 1280, 51865).at(large),
+		llama1B.logits(q4K, 8).at(large), mul(q80, 1, 32, 1_100_003).at(large),
+		mul(bf16, 1, 8192, 262_200).at(huge))
+	for _, f := range []format{q4K, q80, bf16} {
+		cases = append(cases, realShapes(llama8B, f, 1, 8)...)
+	}
+	return append(cases, realShapes(llama1B, q4K, 1, 4)...)
+}
+
+func prefillCases() []testCase {
+	cases := everyType(16, 19)
+	for _, rows := range []int{9, 15, 17, 32, 33, 63, 64, 65, 127, 128, 129, 200} {
+		cases = append(cases, mul(q4K, rows, 512, 83).at(quickIf(rows == 33 || rows == 129)), mul(bf16, rows, 200, 51).at(small))
+	}
+	for _, dtype := range weightTypes {
+		cases = append(cases, mul(of(dtype), 131, awkward(dtype, 256), 21).at(small))
+	}
+	cases = append(cases, variations(11, small)...)
+	cases = append(cases, variations(130, quick)...)
+	cases = append(cases,
+		// Few tiles and long rows, so that K is split.
+		mul(q4K, 12, 14336, 24).with(withNorm|withResidual|inPlace).at(quick), mul(q6K, 40, 4352, 33).with(withBias).at(small),
+		mul(q80, 24, 256, 1100).at(small), mul(q80, 9, 32, 32001).at(small), mul(f16, 9, 40, 51865).at(small),
+
+		mul(q6K, 150, 4096, 32001).with(withNorm).at(large), mul(bf16, 40, 1280, 51865).at(large), mul(bf16, 150, 1283, 51865).at(large),
+		llama1B.logits(q4K, 64).at(large), llama1B.qkv(q4K, 2100).at(large),
+		mul(q80, 70_000, 64, 24).with(withNorm).at(large), mul(q80, 9, 32, 1_100_003).at(large),
+		mul(bf16, 9, 8192, 262_200).at(huge), mul(q4K, 128, 16384, 131_100).at(huge))
+	cases = append(cases, realShapes(llama8B, q4K, 16, 32, 64, 512)...)
+	cases = append(cases, realShapes(llama8B, q80, 48)...)
+	return append(cases, realShapes(llama8B, bf16, 32, 300)...)
+}
+
+func gatedCases(rows int, first tier) []testCase {
+	return []testCase{
+		mul(q4K, rows, 512, 64).gated(q4K).with(withNorm).at(first),
+		mul(q4K, rows, 256, 83).gated(q6K).with(withGELU).at(first),
+		mul(q80, rows, 576, 40).gated(q80).with(withNorm | withBias | withResidual | inPlace).at(small),
+		mul(bf16, rows, 200, 83).gated(bf16).with(withNorm | withGELU).at(small),
+		mul(q80, rows, 96, 35).gated(bf16).with(withResidual).at(small),
+		mul(f32, rows, 64, 172).gated(f32).with(withNorm).at(small),
+		mul(f16, rows, 256, 96).gated(f16).on(mixedSizes).at(small),
+		mul(q4K, rows, 256, 96).gated(q4K).with(withGELU).on(outliers).at(small),
+	}
+}
+
+func decodeGatedCases() []testCase {
+	cases := append(gatedCases(1, quick), gatedCases(6, small)...)
+	cases = append(cases, mul(q4K, 2, 256, 2500).gated(q4K).at(small), mul(q4K, 8, 14336, 24).gated(q4K).at(small))
+	for _, f := range []format{q4K, q80, bf16} {
+		cases = append(cases, llama8B.gateUp(f, 1).at(large))
+	}
+	return append(cases, llama8B.gateUp(q4K, 8).at(large), llama1B.gateUp(q4K, 1).at(large))
+}
+
+func prefillGatedCases() []testCase {
+	cases := append(gatedCases(13, quick), gatedCases(130, quick)...)
+	return append(cases,
+		mul(q4K, 30, 4096, 40).gated(q4K).with(withNorm).at(small), mul(q80, 64, 288, 50).gated(q80).at(small),
+		llama8B.gateUp(q4K, 32).at(large), llama8B.gateUp(q4K, 64).at(large), llama8B.gateUp(q4K, 512).at(large),
+		llama1B.gateUp(bf16, 300).at(large))
+}
+
+func awqCases() (cases []testCase) {
+	for _, group := range []int{32, 64, 128} {
+		for _, rows := range []int{1, 5, 16, 40, 130} {
+			cases = append(cases, mul(awq(group), rows, 5*group, 40).with(withNorm|withBias).at(quickIf(group == 64)))
+		}
+		cases = append(cases, mul(awq(group), 2, 1024, 160).with(withResidual|inPlace).at(small))
+	}
+	for _, rows := range []int{3, 20} {
+		cases = append(cases,
+			mul(awq(96), rows, 288, 24).at(small), mul(awq(512), rows, 512, 8).at(small),
+			mul(awq(128), rows, 256, 64).and(awq(128), 16).and(q6K, 16).at(small),
+			mul(awq(128), rows, 512, 32).on(mixedSizes).at(small), mul(awq(32), rows, 512, 32).on(outliers).at(small),
+			mul(awq(64), rows, 512, 32).on(positive).at(small))
+	}
+	return append(cases, realShapes(llama8B, awq(128), 1, 16, 256)...)
+}
+
+func awqGatedCases() (cases []testCase) {
+	for _, rows := range []int{1, 24, 130} {
+		cases = append(cases,
+			mul(awq(128), rows, 384, 72).gated(awq(128)).with(withNorm).at(quickIf(rows == 1)),
+			mul(awq(32), rows, 256, 72).gated(q4K).with(withGELU).at(small))
+	}
+	return append(cases, llama8B.gateUp(awq(128), 1).at(large), llama8B.gateUp(awq(64), 16).at(large))
+}

@@ -1,0 +1,105 @@
+// Package witness holds every backend to cpuref. It is one list of cases, run through the public
+// API of package weft on the CPU, the emulator and a GPU, and the benchmarks of the same ops.
+//
+// A case draws random data from a seed made of its name. Its tensors lie between guard rows and
+// its outputs start as NaN. Its ops run twice, directly and as a graph, and must give the same bits.
+package witness
+
+import (
+	"regexp"
+	"slices"
+)
+
+// The families: seven of ops, then three that check how ops run together.
+const (
+	FamilyDecode      = "matmul-decode"
+	FamilyPrefill     = "matmul-prefill"
+	FamilyElementwise = "elementwise"
+	FamilyAttention   = "attention"
+	FamilyArgmax      = "argmax"
+	FamilySparse      = "sparse-attention"
+	FamilyAWQ         = "awq"
+	FamilyGraph       = "graph-replay"
+	FamilyTransfer    = "host-transfer"
+	FamilyModel       = "whole-model"
+)
+
+// Families lists the families in the order that they run.
+var Families = []string{
+	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
+	FamilyGraph, FamilyTransfer, FamilyModel,
+}
+
+// Witness is a group of cases that share an entry in floors.
+type Witness struct {
+	Name, Family string
+
+	cases   func() []testCase
+	benches func() []benchmark // optional
+}
+
+var witnesses []Witness
+
+func register(w Witness) bool {
+	witnesses = append(witnesses, w)
+	return true
+}
+
+// tier says where a case can afford to run. Each includes those before it.
+type tier int
+
+const (
+	quick tier = iota // under compute-sanitizer
+	small             // on the CPU and the emulator
+	large             // on a GPU: the shapes of real models
+	huge              // once on a GPU: gigabytes, to reach 64-bit offsets
+)
+
+// quickIf puts a small case in the quick subset as well.
+func quickIf(chosen bool) tier {
+	if chosen {
+		return quick
+	}
+	return small
+}
+
+type testCase struct {
+	name string
+	tier tier
+	body func(*trial)
+}
+
+// Selection narrows a run. The zero Selection is all that suits the device.
+type Selection struct {
+	Family string
+	Run    *regexp.Regexp // matched against "witness/case"
+	Quick  bool           // only the subset for compute-sanitizer
+	Large  bool           // real model shapes, even without a real GPU
+}
+
+func (s Selection) witnesses() []Witness {
+	var chosen []Witness
+	for _, w := range witnesses {
+		if s.Family == "" || s.Family == w.Family {
+			chosen = append(chosen, w)
+		}
+	}
+	slices.SortStableFunc(chosen, func(a, b Witness) int {
+		return slices.Index(Families, a.Family) - slices.Index(Families, b.Family)
+	})
+	return chosen
+}
+
+func (s Selection) matches(name string) bool { return s.Run == nil || s.Run.MatchString(name) }
+
+func (s Selection) lastTier(target *Target) tier {
+	switch {
+	case s.Quick:
+		return quick
+	case target.RealGPU() && target.Variant == "":
+		return huge
+	case target.RealGPU() || s.Large:
+		return large
+	}
+	return small
+}

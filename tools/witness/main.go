@@ -1,0 +1,120 @@
+// Witness checks a backend against cpuref, or times its ops.
+//
+//	witness [-backend B] [-family F] [-run REGEXP] [-quick] [-large] [-v | -json | -tsv]
+//	witness bench [-backend B] [-family F] [-run REGEXP] [-time D] [-json]
+//
+// It exits 0 if every case passed, 1 on a failure, 2 on wrong usage, and 3 if there was no device
+// or a case was skipped. A pass on the emulator exits 0 too, and says that it is not a GPU pass.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/witness"
+)
+
+const (
+	exitPass  = 0
+	exitFail  = 1
+	exitUsage = 2
+	exitSkip  = 3
+)
+
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+
+func run(args []string, stdout, stderr io.Writer) int {
+	c := &command{stdout: stdout, stderr: stderr}
+	if len(args) > 0 && args[0] == "bench" {
+		return c.bench(args[1:])
+	}
+	return c.check(args)
+}
+
+// command holds what checking and timing share.
+type command struct {
+	stdout, stderr io.Writer
+
+	options    weft.Options
+	selection  witness.Selection
+	list, json bool
+}
+
+func (c *command) flags(name string) *flag.FlagSet {
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	flags.SetOutput(c.stderr)
+	flags.StringVar(&c.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or auto)")
+	flags.IntVar(&c.options.GPU, "gpu", 0, "the index of the CUDA device")
+	flags.IntVar(&c.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
+	flags.BoolVar(&c.json, "json", false, "print one JSON object")
+	flags.Func("family", "only this family: "+strings.Join(witness.Families, ", "), func(family string) error {
+		if c.selection.Family = family; !slices.Contains(witness.Families, family) {
+			return errors.New("no such family")
+		}
+		return nil
+	})
+	flags.Func("run", "only the cases whose names match this regular expression", func(text string) (err error) {
+		c.selection.Run, err = regexp.Compile(text)
+		return err
+	})
+	return flags
+}
+
+func (c *command) parse(flags *flag.FlagSet, args []string) bool {
+	if flags.Parse(args) != nil {
+		return false
+	}
+	if flags.NArg() > 0 {
+		fmt.Fprintf(c.stderr, "witness: unexpected argument %q\n", flags.Arg(0))
+	}
+	return flags.NArg() == 0
+}
+
+// open returns the targets, or else nil and the exit status.
+func (c *command) open() ([]*witness.Target, int) {
+	targets, err := witness.Targets(c.options)
+	switch {
+	case err == nil:
+		return targets, exitPass
+	case errors.Is(err, weft.ErrUnavailable):
+		fmt.Fprintln(c.stderr, "SKIP:", err)
+		return nil, exitSkip
+	case errors.Is(err, weft.ErrInvalid):
+		fmt.Fprintln(c.stderr, err)
+		return nil, exitUsage
+	}
+	fmt.Fprintln(c.stderr, "FAIL:", err)
+	return nil, exitFail
+}
+
+// device describes a target for people and for JSON.
+type device struct {
+	Backend    string `json:"backend"`
+	Name       string `json:"name"`
+	Emulated   bool   `json:"emulated"`
+	Driver     string `json:"driver,omitempty"`
+	Compiler   string `json:"compiler,omitempty"`
+	SourceHash string `json:"source_hash,omitempty"`
+}
+
+func describe(target *witness.Target) device {
+	i := target.Info
+	return device{i.Backend, i.Name, i.Emulated, i.Driver, i.Compiler, i.SourceHash}
+}
+
+func (d device) String() string {
+	kind := "not a GPU"
+	if d.Emulated {
+		kind = "emulated, not a GPU"
+	} else if d.Backend == "cuda" {
+		kind = "a real GPU"
+	}
+	return fmt.Sprintf("%s: %s (%s)", d.Backend, d.Name, kind)
+}
