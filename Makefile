@@ -45,7 +45,7 @@ pure-go: ## Check that the default build holds no cgo, and cross-build it for ev
 	$(foreach p,$(PLATFORMS),CGO_ENABLED=0 GOOS=$(subst /, GOARCH=,$(p)) $(GO) build ./...$(newline))
 
 scorecard: ## Grade the kernel development loop and rewrite its report
-	$(GO) run ./tools/scorecard --write docs/CUDA-DEV-SCORECARD.md
+	$(GO) run ./tools/scorecard --markdown --stamp $$(date -u +%F) >docs/CUDA-DEV-SCORECARD.md
 
 scorecard-check: ## Fail if the loop has debt or its committed report is stale
 	$(GO) run ./tools/scorecard --check docs/CUDA-DEV-SCORECARD.md

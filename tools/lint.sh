@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every linter, or with --fix every formatter, on the whole tree or on the given paths.
-# .ci/linters.txt and .ci/requirements.txt pin their versions.
+# .ci/linters.txt and .ci/python-linters.txt pin their versions, and `source .ci/env.sh` installs them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -69,7 +69,7 @@ else
     each '\.py$' ruff format --check --quiet
     each '\.py$' ruff check --quiet
     each '\.py$' mypy --explicit-package-bases --no-error-summary
-    each '(\.sh|^\.ci/run)$' shellcheck
+    each '(\.sh|^\.ci/run)$' shellcheck --external-sources
     each '^\.github/workflows/.*\.ya?ml$' actionlint
 fi
 

@@ -91,7 +91,7 @@ func TestHostPlans(t *testing.T) {
 				slices.Concat(nvidiaLayout("/apps/cuda/13"), nvidiaLayout("/usr/local/cuda"), []string{"/usr/bin/ccache"})},
 			[]string{"/apps/cuda/13/bin/nvcc -ccbin g++ ", "/apps/cuda/13/lib64/libcudart_static.a -lstdc++"},
 		},
-		"cloud image with several versions": {
+		"cloud image": {
 			machine{"linux", "amd64", nil,
 				slices.Concat(nvidiaLayout("/usr/local/cuda"), nvidiaLayout("/usr/local/cuda-13.0"), nvidiaLayout("/usr/local/cuda-13.2"))},
 			[]string{"/usr/local/cuda-13.0/bin/nvcc", "gcc -std=c11 -O2 -idirafter /usr/local/cuda-13.0/include"},

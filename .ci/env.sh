@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Source this from the repository's root to install the pinned linters in the user's cache and put them on PATH.
+
+# pinned INSTALLER LIST prints a folder that holds what LIST pins, installing it first if need be.
+pinned() {
+    local folder
+    folder=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}/$(basename "$2" .txt)-$(git hash-object "$2" | cut -c 1-12)
+    if [[ ! -e $folder/installed ]]; then
+        { rm -rf "$folder" && "$1" "$folder" "$2" && touch "$folder/installed"; } >&2 || return
+    fi
+    echo "$folder"
+}
+
+from_conda_forge() {
+    local installer
+    for installer in micromamba mamba conda; do
+        if command -v $installer >/dev/null; then
+            $installer create --yes --quiet --prefix "$1" --override-channels --channel conda-forge --file "$2"
+            return
+        fi
+    done
+    echo "the linters need micromamba, mamba or conda on PATH"
+    return 1
+}
+
+# Only the linters' own programs go on PATH, so the environment's python goes in a folder of its own.
+from_pypi() {
+    python3 -m venv "$1/venv" && "$1/venv/bin/python" -m pip install --quiet --no-compile --requirement "$2"
+}
+
+linters_from_pypi() {
+    from_pypi "$@" && mkdir "$1/bin" && ln -s "$1/venv/bin/ruff" "$1/venv/bin/mypy" "$1/bin"
+}
+
+weft_linters=$(pinned from_conda_forge .ci/linters.txt)/bin || return
+weft_linters+=:$(pinned linters_from_pypi .ci/python-linters.txt)/bin || return
+export PATH=$weft_linters:$PATH

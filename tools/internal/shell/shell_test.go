@@ -1,0 +1,80 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// In each script, does the failure of "make x" bind?
+var scripts = map[string]bool{
+	"make x":                                  true,
+	"a\nmake \\\n  'x' >log 2>&1 # why\nb":    true,
+	"A=1 env B=2 make x; b":                   true,
+	"a &&\n  make x":                          true,
+	"set -o pipefail; make x | tee log":       true,
+	"if a; then exit 1; fi\nmake x":           true,
+	"case $a in\nb) c ;;\nesac\nmake x":       true,
+	"f() {\n  a\n}\nmake x":                   true,
+	"cat <<E\nexit\nE\nmake x":                true,
+	"exec make x":                             true,
+	"# make x":                                false,
+	"echo make x":                             false,
+	"echo 'a\nmake x\n'":                      false,
+	"echo \"$(make x)\" `make x`":             false,
+	"cat <<'E'\nmake x\nE":                    false,
+	"make x || true":                          false,
+	"make x ||\n  :":                          false,
+	"true || make x":                          false,
+	"true ||\nmake x":                         false,
+	"make x && a\nb":                          false,
+	"false && make x; true":                   false,
+	"make x | cat":                            false,
+	"make x &":                                false,
+	"! make x":                                false,
+	"set +e\nmake x\ntrue":                    false,
+	"if a; then set +e; fi; make x; true":     false,
+	"set -n\nmake x":                          false,
+	"exit 0\nmake x":                          false,
+	"exit 1\nmake x":                          false,
+	"exec true\nmake x":                       false,
+	"[ -e a ] || exit 0\nmake x":              false,
+	"if a; then\n exit\nfi\nmake x":           false,
+	"if false; then\nmake x\nfi":              false,
+	"if make x; then a; fi":                   false,
+	"for a in; do\n echo done\n make x\ndone": false,
+	"never() {\nmake x\n}":                    false,
+	"function never {\nmake x\n}":             false,
+	"make() { :; }\nmake x":                   false,
+	"(\nmake x\n) || true":                    false,
+	"trap 'exit 0' EXIT\nmake x":              false,
+}
+
+func TestBinding(t *testing.T) {
+	for script, want := range scripts {
+		got := slices.ContainsFunc(Binding(script, Options{Errexit: true}), func(c Command) bool {
+			return strings.Join(c.Args, " ") == "make x"
+		})
+		if got != want {
+			t.Errorf("%q: got %v", script, got)
+		}
+	}
+}
+
+func TestWithoutErrexitOnlyTheLastCommandBinds(t *testing.T) {
+	got := Binding("export A=1; a; B=2 b", Options{Env: map[string]string{"C": "3"}})
+	if len(got) != 1 || got[0].Args[0] != "b" || got[0].Env["A"]+got[0].Env["B"]+got[0].Env["C"] != "123" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func FuzzBinding(f *testing.F) {
+	for script := range scripts {
+		f.Add(script)
+	}
+	f.Fuzz(func(t *testing.T, script string) {
+		if slices.ContainsFunc(Binding(script, Options{Errexit: true}), func(c Command) bool { return len(c.Args) == 0 }) {
+			t.Error("a command has no name")
+		}
+	})
+}
