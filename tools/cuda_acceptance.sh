@@ -52,7 +52,7 @@ query_gpu() { PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu="$1" --format=c
 
 build_runner() {
     query_gpu name >/dev/null || every_check SKIP "no GPU: nvidia-smi finds none" || return
-    nvcc=$(go -C "$checkout" run ./tools/cudabuild version) || every_check SKIP "no CUDA toolkit" || return
+    go -C "$checkout" run ./tools/cudabuild toolkit >/dev/null || every_check SKIP "no CUDA toolkit" || return
     WEFT_CUDA_ARCH=${WEFT_CUDA_ARCH:-native} make -C "$checkout" cuda-build >&2 || every_check FAIL "the build failed"
 }
 
@@ -150,7 +150,7 @@ write_receipt() {
     local status check cases error floor detail comma=
     printf '{\n  "verdict": "%s",\n  "date": "%s",\n' "$verdict" "$(date -u +%Y-%m-%d)"
     printf '  "%s": %s,\n' source_hash "$(quoted "$(info source_hash)")" card "$(quoted "$(info device)")" \
-        driver "$(quoted "$(query_gpu driver_version | head -n 1)")" nvcc "$(quoted "$nvcc")"
+        driver "$(quoted "$(query_gpu driver_version | head -n 1)")" nvcc "$(quoted "$(info compiler)")"
     printf '  "sanitizer_installed": %s,\n  "checks": [' "$([[ -n $sanitizer ]] && echo true || echo false)"
     while IFS=$'\t' read -r status check cases error floor detail; do
         printf '%s\n    {"name": "%s", "status": "%s", "cases": %s, "error": %s, "floor": %s, "detail": %s}' \
@@ -160,7 +160,6 @@ write_receipt() {
     printf '\n  ]\n}\n'
 }
 
-nvcc=$(cat "$here/nvcc-version" 2>/dev/null)
 sanitizer=
 if { [[ -z $checkout ]] || build_runner; } && find_device; then
     run_checks

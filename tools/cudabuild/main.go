@@ -29,7 +29,6 @@ const usage = `usage: cudabuild [-emulate] VERB
   registers         print each kernel's registers, shared memory and spills
   setup             install the pinned CUDA toolkit from conda-forge
   toolkit           print the folder of the toolkit in use
-  version           print the version of its nvcc
   hash              print the hash of the kernel sources
 
   -emulate          build for the CPU emulator with the host compilers; needs no toolkit
@@ -76,13 +75,10 @@ func run(h host, emulate bool, args []string, out io.Writer) error {
 		return printLine(out, cuda.SourceHash())
 	case "setup":
 		return setup(h)
-	case "toolkit", "version":
+	case "toolkit":
 		kit, err := findToolkit(h)
 		if err != nil {
 			return err
-		}
-		if verb == "version" {
-			return printLine(out, kit.version)
 		}
 		return printLine(out, kit.root)
 	}

@@ -35,14 +35,14 @@ func (c *checker) checkGo() error {
 			return err
 		}
 		key := filepath.Dir(name) + " " + file.Name.Name
-		if usesCgo(file) { // first, so that it wins over the stubs that other build tags select
+		if UsesCgo(file) { // first, so that it wins over the stubs that other build tags select
 			packages[key] = slices.Insert(packages[key], 0, file)
 		} else {
 			packages[key] = append(packages[key], file)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(packages)) {
-		if files := packages[key]; usesCgo(files[0]) {
+		if files := packages[key]; UsesCgo(files[0]) {
 			p := cgoPackage{checker: c, fset: fset, withErrno: map[token.Pos]bool{}}
 			if err := p.check(files); err != nil {
 				return err
@@ -52,7 +52,8 @@ func (c *checker) checkGo() error {
 	return nil
 }
 
-func usesCgo(file *ast.File) bool {
+// UsesCgo reports whether the file imports "C".
+func UsesCgo(file *ast.File) bool {
 	return slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` })
 }
 
@@ -79,7 +80,7 @@ func (p *cgoPackage) errorAt(pos token.Pos, format string, args ...any) {
 
 func (p *cgoPackage) check(files []*ast.File) error {
 	for _, file := range files {
-		if usesCgo(file) {
+		if UsesCgo(file) {
 			p.checkNames(file)
 			rename(file)
 		}

@@ -53,7 +53,7 @@ done
 echo "$name" >>"$(dirname "$0")/asked"
 case $name in
 %s`
-	runner = `info) printf 'device=Test "Card"\nemulated=false\nsource_hash=` + SourceHash + `\n' ;;
+	runner = `info) printf 'device=Test "Card"\nemulated=false\ncompiler=13.0.88\nsource_hash=` + SourceHash + `\n' ;;
 list) echo %s ;;
 *) printf 'PASS\t%%s\t%%s\t%%s\t` + Floor + `\t\n' "$name" easy 1e-07 "$name" hard ` + Error + ` ;;
 esac
@@ -72,7 +72,6 @@ func (n Node) Bundle(dir string, script []byte) error {
 	head := fmt.Sprintf(preamble, "all", answers)
 	files := map[string]string{
 		"cuda_acceptance.sh": string(script),
-		"nvcc-version":       "13.0.88\n",
 		"nvidia-smi":         "#!/bin/sh\necho 580.0\n",
 		"witness":            head + fmt.Sprintf(runner, strings.Join(Checks, " ")),
 		"asked":              "",

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/weft/weft/tools/internal/shell"
+)
+
+// workspace is a private copy of a checkout's tracked files, so that no untracked file, time stamp or line-end setting
+// can change a score.
+type workspace struct {
+	scratch string // holds root, and what the inspections build
+	root    string
+	files   []string
+
+	// What several KPIs need is worked out once.
+	jobs       func() []commands
+	ciCommands func() commands
+	witnesses  func() *witnessList
+	builder    func() map[string]bool
+}
+
+func newWorkspace() (*workspace, error) {
+	scratch, err := os.MkdirTemp("", "scorecard")
+	w := &workspace{scratch: scratch, root: filepath.Join(scratch, "tree")}
+	w.jobs, w.witnesses, w.builder = sync.OnceValue(w.gates), sync.OnceValue(w.readWitnesses), sync.OnceValue(w.testBuilder)
+	w.ciCommands = sync.OnceValue(func() commands { return w.script(w.read(ciScript), shell.Options{}, 0) })
+	return w, err
+}
+
+func snapshot(dir string) (*workspace, error) {
+	for _, program := range []string{"git", "make", "bash"} {
+		if _, err := exec.LookPath(program); err != nil {
+			return nil, err
+		}
+	}
+	top, err := exec.Command("git", "-C", dir, "rev-parse", "--show-toplevel").Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s is not in a git checkout", dir)
+	}
+	dir = strings.TrimSpace(string(top))
+	index, err := exec.Command("git", "-C", dir, "ls-files", "--stage", "-z").Output()
+	if err != nil {
+		return nil, fmt.Errorf("git ls-files: %w", err)
+	}
+	w, err := newWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	for entry := range strings.SplitSeq(string(index), "\x00") {
+		details, name, _ := strings.Cut(entry, "\t")
+		if !strings.HasPrefix(details, "100") { // a link or a submodule
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		if err == nil {
+			err = w.add(name, bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), strings.HasPrefix(details, "100755"))
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			w.remove()
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+func (w *workspace) add(name string, text []byte, executable bool) error {
+	mode := fs.FileMode(0o644)
+	if executable {
+		mode = 0o755
+	}
+	if err := os.MkdirAll(filepath.Dir(w.path(name)), 0o755); err != nil {
+		return err
+	}
+	w.files = append(w.files, name)
+	return os.WriteFile(w.path(name), text, mode)
+}
+
+func (w *workspace) remove() { _ = os.RemoveAll(w.scratch) } // the system clears what this cannot
+
+func (w *workspace) path(name string) string { return filepath.Join(w.root, name) }
+
+// read returns "" for a file that is not tracked.
+func (w *workspace) read(name string) string {
+	text, _ := os.ReadFile(w.path(name))
+	return string(text)
+}
+
+// match returns the files that any of the patterns matches, or that lie in a folder that one matches.
+func (w *workspace) match(patterns ...string) []string {
+	return slices.DeleteFunc(slices.Clone(w.files), func(name string) bool {
+		for ; name != "."; name = path.Dir(name) {
+			for _, pattern := range patterns {
+				if matched, _ := path.Match(path.Clean(pattern), name); matched {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+// relative strips the copy's random location from a message.
+func (w *workspace) relative(message string) string {
+	return strings.ReplaceAll(filepath.ToSlash(message), filepath.ToSlash(w.root)+"/", "")
+}
+
+// command runs in the copy, with nothing of the caller's environment that could steer make or the tools.
+func (w *workspace) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = w.root
+	cmd.Env = []string{"LC_ALL=C", "GOWORK=off", "GOFLAGS=-buildvcs=false", "CGO_ENABLED=0"}
+	for _, name := range []string{"PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "GOPATH", "GOROOT",
+		"GOTOOLCHAIN", "SystemRoot", "LocalAppData", "USERPROFILE", "TEMP", "TMP"} {
+		if value, ok := os.LookupEnv(name); ok {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
+	return cmd
+}
