@@ -57,6 +57,9 @@ func (t *Tokenizer) indexAdded() error {
 			if !a.piece {
 				a.Content, _ = normalize(t.normalizers, a.Content, nil)
 			}
+			if a.Content != t.tokens[a.ID] {
+				t.respelt[a.ID] = strings.ReplaceAll(a.Content, space, " ")
+			}
 		}
 		if size += len(a.Content); size > maxAdded*maxGrowth {
 			return overLimit("bytes of added tokens", size, maxAdded*maxGrowth)

@@ -1,8 +1,11 @@
 package tokenizer
 
 import (
+	"slices"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/unicode/rangetable"
 )
 
 // A class is a set of the character classes that the patterns use.
@@ -35,30 +38,31 @@ var commonClasses = func() (table [0x800]class) {
 	return table
 }()
 
+// categoryClasses is indexed by the categories of categoryRuns. That table
+// stands in for package unicode, whose version changes with Go's and would
+// change token ids with it.
+var categoryClasses = [16]class{
+	other, letter | lower, letter | upper, letter | upper | lower, other | mark | upper | lower,
+	number, other | punctuation, other | sign, blank, blank | newline,
+}
+
 func classify(r rune) class {
-	switch {
-	case unicode.IsLetter(r):
-		if unicode.IsLower(r) {
-			return letter | lower
-		}
-		if unicode.IsUpper(r) || unicode.IsTitle(r) {
-			return letter | upper
-		}
-		return letter | upper | lower
-	case r == '\r' || r == '\n':
-		return blank | newline
-	case unicode.IsSpace(r):
-		return blank
-	case unicode.IsMark(r):
-		return other | mark | upper | lower
-	case unicode.IsNumber(r):
-		return number
-	case unicode.IsPunct(r):
-		return other | punctuation
-	case unicode.IsSymbol(r):
-		return other | sign
-	}
-	return other
+	next, _ := slices.BinarySearch(categoryRuns[:], (r+1)<<4)
+	return categoryClasses[categoryRuns[next-1]&15]
+}
+
+// isDigit is the test of the Digits step, which knows Unicode 17 where the
+// patterns know 16.
+func isDigit(r rune) bool {
+	return classOf(r)&number != 0 || 0x11DE0 <= r && r <= 0x11DE9 || 0x16FF4 <= r && r <= 0x16FF6
+}
+
+var unicode8 = rangetable.Assigned("8.0.0")
+
+// isPunctuation is the test of the Punctuation step, which knows Unicode 8 and
+// counts ASCII's signs too.
+func isPunctuation(r rune) bool {
+	return classOf(r)&punctuation != 0 && unicode.Is(unicode8, r) || r <= '~' && classOf(r)&sign != 0
 }
 
 func classOf(r rune) class {

@@ -66,6 +66,9 @@ func (t *Tokenizer) appendBytes(dst []byte, id int32) []byte {
 	if !t.has(id) {
 		return dst
 	}
+	if text, ok := t.respelt[id]; ok {
+		return append(dst, text...)
+	}
 	switch token, k := t.tokens[id], t.kinds[id]; {
 	case k == kindUnused:
 		return dst

@@ -1,7 +1,5 @@
 package tokenizer
 
-import "golang.org/x/text/unicode/norm"
-
 // A family is the pre-tokenizer and settings of a byte-level vocabulary, for
 // the formats that give only a name.
 type family struct {
@@ -56,7 +54,7 @@ const (
 func (t *Tokenizer) useFamily(f family) error {
 	t.byteLevel, t.model.rawBytes, t.model.wholeWords = true, true, f.wholeWords
 	if f.nfc {
-		t.normalizers = append(t.normalizers, unicodeForm(norm.NFC))
+		t.normalizers = append(t.normalizers, normalizer{rewrite: unicodeForms["NFC"].apply})
 	}
 	return t.isolate(f.patterns...)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // maxConfigSize bounds the settings files. Gemma 3's, the largest known, is 1.2 MB.
-const maxConfigSize = 8 << 20
+const maxConfigSize = 4 << 20
 
 // FromFS loads the tokenizer of the Hugging Face model at the root of fsys,
 // from the first of these that is there: tokenizer.json; vocab.json with
@@ -41,10 +41,11 @@ func FromFS(fsys fs.FS) (*Tokenizer, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, stage := range []func() error{func() error { return format.load(data, &c) }, func() error { return t.configure(&c) }, t.finish} {
-			if err := stage(); err != nil {
-				return nil, fmt.Errorf("%s: %w", format.file, err)
-			}
+		if err = format.load(data, &c); err == nil {
+			err = t.configure(&c)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", format.file, err)
 		}
 		return t, nil
 	}
@@ -58,7 +59,7 @@ type config struct {
 	EOS            tokenName            `json:"eos_token"`
 	Unknown        tokenName            `json:"unk_token"`
 	Padding        tokenName            `json:"pad_token"`
-	MoreSpecial    []tokenName          `json:"additional_special_tokens"`
+	MoreSpecial    tokenNames           `json:"additional_special_tokens"`
 	AddBOS         *bool                `json:"add_bos_token"`
 	AddEOS         *bool                `json:"add_eos_token"`
 	AddPrefixSpace *bool                `json:"add_prefix_space"`
@@ -81,6 +82,16 @@ func (n *tokenName) UnmarshalJSON(data []byte) error {
 		return json.Unmarshal(data, (*string)(n))
 	}
 	return json.Unmarshal(data, &struct{ Content *string }{(*string)(n)})
+}
+
+// tokenNames is a list that is counted before it is read.
+type tokenNames []tokenName
+
+func (n *tokenNames) UnmarshalJSON(data []byte) error {
+	if list := (&scanner{data: data}).section(); list.length > maxAdded {
+		return overLimit("added tokens", list.length, maxAdded)
+	}
+	return json.Unmarshal(data, (*[]tokenName)(n))
 }
 
 func (c *config) read(fsys fs.FS) error {
@@ -109,7 +120,7 @@ func (c *config) read(fsys fs.FS) error {
 	return nil
 }
 
-// configure applies the settings that all formats share.
+// configure applies the settings that all formats share, and finishes.
 func (t *Tokenizer) configure(c *config) error {
 	if err := t.addConfigured(c); err != nil {
 		return err
@@ -122,7 +133,7 @@ func (t *Tokenizer) configure(c *config) error {
 		return err
 	}
 	t.wrap(orElse(c.AddBOS, false), orElse(c.AddEOS, false))
-	return nil
+	return t.finish()
 }
 
 // wrap sets what EncodeOptions.AddSpecial adds.
@@ -138,7 +149,7 @@ func (t *Tokenizer) wrap(addBOS, addEOS bool) {
 // addConfigured adds the tokens that only the settings list as added or special.
 func (t *Tokenizer) addConfigured(c *config) error {
 	special := append([]tokenName{c.BOS, c.EOS, c.Unknown, c.Padding}, c.MoreSpecial...)
-	if n := max(len(special), len(c.Added), len(c.oldAdded)); n > maxAdded {
+	if n := max(len(c.Added), len(c.oldAdded)); n > maxAdded {
 		return overLimit("added tokens", n, maxAdded)
 	}
 	listed := map[int32]addedToken{}

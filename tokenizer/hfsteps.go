@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // A step is a normalizer, pre-tokenizer, post-processor or decoder of tokenizer.json.
@@ -107,9 +105,9 @@ func (t *Tokenizer) addNormalizer(s *step) (growth int, err error) {
 	var n normalizer
 	switch s.Type {
 	case "NFC", "NFD":
-		n, growth = unicodeForm(map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD}[s.Type]), 3
+		n, growth = normalizer{rewrite: unicodeForms[s.Type].apply}, 3
 	case "NFKC", "NFKD":
-		n, growth = unicodeForm(map[string]norm.Form{"NFKC": norm.NFKC, "NFKD": norm.NFKD}[s.Type]), 11
+		n, growth = normalizer{rewrite: unicodeForms[s.Type].apply}, 11
 	case "Prepend":
 		n, growth = normalizer{prefix: s.Prepend}, 1+len(s.Prepend)
 	case "Strip":
@@ -139,9 +137,9 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		return err
 	case "Digits":
 		if s.IndividualDigits {
-			return t.isolate(`\p{N}`)
+			return t.addSplit(runMatcher(isDigit, false, 1), s)
 		}
-		return t.isolate(`\p{N}+`)
+		return t.addSplit(runMatcher(isDigit, false, maxWordBytes), s)
 	case "Punctuation":
 		return t.addSplit(runMatcher(isPunctuation, false, 1), s)
 	case "Split":
@@ -155,11 +153,6 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		return t.addSplit(p, s)
 	}
 	return unsupported("pre-tokenizer", s.Type, "ByteLevel, Digits, Metaspace, Punctuation, Split")
-}
-
-// isPunctuation counts all of ASCII's signs too, as Hugging Face does.
-func isPunctuation(r rune) bool {
-	return classOf(r)&punctuation != 0 || r <= '~' && classOf(r)&sign != 0
 }
 
 func (t *Tokenizer) addByteLevel(prefixSpace, useRegex, last bool) (err error) {

@@ -3,8 +3,6 @@ package tokenizer
 import (
 	"strings"
 	"unicode"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // A normalizer rewrites the text between added tokens: it puts prefix first,
@@ -17,8 +15,6 @@ type normalizer struct {
 func replacer(old, with string) normalizer {
 	return normalizer{rewrite: func(s string) string { return strings.ReplaceAll(s, old, with) }}
 }
-
-func unicodeForm(form norm.Form) normalizer { return normalizer{rewrite: form.String} }
 
 func trimmer(left, right bool) normalizer {
 	return normalizer{rewrite: func(s string) string {
@@ -34,7 +30,8 @@ func trimmer(left, right bool) normalizer {
 
 // squeezeSpaces is SentencePiece's remove_extra_whitespaces.
 func squeezeSpaces(s string) string {
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return r == ' ' }), " ")
+	words := strings.FieldsFunc(s, func(r rune) bool { return r == ' ' })
+	return strings.TrimRight(strings.Join(words, " "), " "+space)
 }
 
 // normalize applies the normalizers and moves the literal spans with the text.

@@ -250,6 +250,10 @@ func parseClass(expr string) func(rune) bool {
 // runMatcher matches up to most characters of a class, with afterBlank also
 // one blank before them.
 func runMatcher(in func(rune) bool, afterBlank bool, most int) matcher {
+	var mayStart [utf8.RuneSelf]bool
+	for r := range rune(len(mayStart)) {
+		mayStart[r] = in(r) || afterBlank && unicode.IsSpace(r)
+	}
 	runFrom := func(s string, at int) int {
 		for n := 0; n < most && at < len(s); n++ {
 			r, size := utf8.DecodeRuneInString(s[at:])
@@ -267,8 +271,11 @@ func runMatcher(in func(rune) bool, afterBlank bool, most int) matcher {
 				return end
 			}
 		}
-		if end := runFrom(s, 0); end > 0 {
-			return end
+		if in(r) {
+			return runFrom(s, 0)
+		}
+		for size < len(s) && s[size] < utf8.RuneSelf && !mayStart[s[size]] {
+			size++
 		}
 		return -size
 	}

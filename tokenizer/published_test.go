@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -16,37 +15,15 @@ import (
 	"github.com/weft/weft/gguf"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // testdata returns a public test file, decompressed.
 func testdata(tb testing.TB, name string) []byte {
 	tb.Helper()
-	dir := os.Getenv("WEFT_TESTDATA")
-	if dir == "" {
-		tb.Skip("WEFT_TESTDATA is not set")
-	}
-	data := must(os.ReadFile(filepath.Join(dir, name)))
+	data := must(os.ReadFile(filepath.Join(need(tb, "WEFT_TESTDATA"), name)))
 	if strings.HasSuffix(name, ".gz") {
 		data = must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(data)))))
 	}
 	return data
 }
-
-// folder makes a model folder from pairs of name and content.
-func folder(files ...string) fstest.MapFS {
-	fsys := fstest.MapFS{}
-	for pair := range slices.Chunk(files, 2) {
-		fsys[pair[0]] = &fstest.MapFile{Data: []byte(pair[1])}
-	}
-	return fsys
-}
-
-func jsonOf(v any) string { return string(must(json.Marshal(v))) }
 
 func lines(data []byte) []string { return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n") }
 
@@ -84,10 +61,6 @@ func published(tb testing.TB, name string) *Tokenizer {
 	return loaded[name]
 }
 
-func encode(tok *Tokenizer, text string) []int32 {
-	return must(tok.Encode(text, EncodeOptions{ParseSpecial: true}))
-}
-
 func checkPublishedCases(t *testing.T, tok *Tokenizer, name string) {
 	base := "vocab/ggml-vocab-" + name + ".gguf"
 	texts := strings.Split(string(testdata(t, base+".inp")), "\n__ggml_vocab_test__\n")
@@ -112,6 +85,37 @@ func TestPublishedCases(t *testing.T) {
 	}
 }
 
+func TestPublishedValues(t *testing.T) {
+	for _, c := range []struct {
+		name, text string
+		want       []int32
+	}{
+		{"llama-bpe", " Việt", []int32{101798}},
+		{"llama-bpe", "3333", []int32{8765, 18}},
+		{"qwen2", "3333", []int32{18, 18, 18, 18}},
+		{"qwen2", "<|im_end|>", []int32{151645}},
+	} {
+		if got := encode(published(t, c.name), c.text); !slices.Equal(got, c.want) {
+			t.Errorf("%s, %q: got %v, want %v", c.name, c.text, got, c.want)
+		}
+	}
+	for _, name := range publishedNames {
+		checkLatin1(t, name, published(t, name))
+		checkRoundTrip(t, published(t, name), strings.Repeat("thequickbrownfox", 1<<16))
+	}
+}
+
+// TestPublishedCasesFromGGUF covers the vocabularies that come in another format.
+func TestPublishedCasesFromGGUF(t *testing.T) {
+	for name, merges := range map[string][]string{
+		"llama-bpe": lines(testdata(t, "vocab/llama3/vocab.bpe.gz")),
+		"qwen2":     lines(testdata(t, "vocab/qwen/merges.txt.gz"))[1:],
+	} {
+		metadata := map[string]any{"model": "gpt2", "pre": name, "tokens": published(t, name).tokens, "merges": merges}
+		checkPublishedCases(t, must(fromMetadata(metadata)), name)
+	}
+}
+
 func BenchmarkEncode(b *testing.B) {
 	english := string(testdata(b, "alice29.txt"))
 	letters := strings.Join(strings.FieldsFunc(english, func(r rune) bool { return r < 'a' || r > 'z' }), "")
@@ -131,6 +135,22 @@ func BenchmarkEncode(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// BenchmarkPreTokenizer runs each family over GPT-2's vocabulary.
+func BenchmarkPreTokenizer(b *testing.B) {
+	english := string(testdata(b, "alice29.txt"))
+	for _, name := range []string{"smollm", "tekken", "gpt-4o", "deepseek-llm", "deepseek-v3"} {
+		b.Run(name, func(b *testing.B) {
+			tok := *published(b, "gpt-2")
+			tok.splitters = nil
+			must(0, tok.useFamily(families[name]))
+			b.SetBytes(int64(len(english)))
+			for b.Loop() {
+				encode(&tok, english)
+			}
+		})
 	}
 }
 

@@ -93,8 +93,8 @@ func (s *scanner) quoted() []byte {
 
 func (s *scanner) text() []byte {
 	quoted := s.quoted()
-	if len(quoted) > maxSettingSize {
-		s.fail(overLimit("bytes in a string", len(quoted), maxSettingSize))
+	if len(quoted) > maxStringSize {
+		s.fail(overLimit("bytes in a string", len(quoted), maxStringSize))
 		return nil
 	}
 	if bytes.IndexByte(quoted, '\\') < 0 {

@@ -67,7 +67,7 @@ type spec struct {
 	modelType, bos, eos       int32
 	normalizer                string
 	spaceAsSuffix, hasCharMap bool
-	prefix, squeeze           bool
+	prefix, squeeze, complete bool
 }
 
 func parseSpec(data []byte) (spec, error) {
@@ -79,6 +79,7 @@ func parseSpec(data []byte) (spec, error) {
 		if outer.number != modelTrainer && outer.number != modelNormalizer {
 			return nil
 		}
+		s.complete = outer.number == modelNormalizer || s.complete
 		return eachField(outer.bytes, func(f field) error {
 			s.set(outer.number, f)
 			return nil
@@ -110,6 +111,8 @@ func (s *spec) set(message uint64, f field) {
 
 func (s *spec) check() error {
 	switch {
+	case !s.complete:
+		return errors.New("the model has no settings after its pieces, so it is probably cut off; download or copy it again")
 	case s.modelType != 2:
 		name := map[int32]string{1: "Unigram", 3: "Word", 4: "Char"}[s.modelType]
 		return unsupported("SentencePiece model", name, "BPE")

@@ -24,9 +24,10 @@ const (
 	maxTokenBytes  = 16 << 10
 	maxAddedBytes  = 1 << 10
 	maxSteps       = 16
-	maxGrowth      = 64      // how many times longer a normalizer may make a text
-	maxSettingSize = 1 << 20 // a section of tokenizer.json other than the token lists
-	maxWordBytes   = 1 << 30 // positions within a word are int32
+	maxGrowth      = 64       // how many times longer a normalizer may make a text
+	maxSettingSize = 64 << 10 // a section of tokenizer.json other than the token lists
+	maxStringSize  = 1 << 20  // a token or merge as JSON writes it
+	maxWordBytes   = 1 << 30  // positions within a word are int32
 )
 
 // none stands for a token that the vocabulary lacks.
@@ -40,8 +41,9 @@ var ErrNotFound = errors.New("the model has no tokenizer")
 type Tokenizer struct {
 	vocab
 	added      []addedToken
-	raw        addedSet // added tokens matched in the text as given
-	normalized addedSet // added tokens matched after the normalizers
+	raw        addedSet         // added tokens matched in the text as given
+	normalized addedSet         // added tokens matched after the normalizers
+	respelt    map[int32]string // the text of those that the normalizers change
 
 	normalizers []normalizer
 	splitters   []splitter
@@ -56,7 +58,7 @@ type Tokenizer struct {
 }
 
 func newTokenizer() *Tokenizer {
-	return &Tokenizer{bos: none, eos: none, model: bpe{unknown: none}}
+	return &Tokenizer{bos: none, eos: none, model: bpe{unknown: none}, respelt: map[int32]string{}}
 }
 
 // Size returns one more than the highest token id. A model's embedding table
