@@ -17,6 +17,7 @@ func (m *machine) attribute(v value, name string) value {
 func (m *machine) item(v, key value) value {
 	name, isName := key.(Text)
 	index, isIndex := asInt(key)
+	m.spend(len(name.s))
 	var found value
 	ok := false
 	switch v := v.(type) {

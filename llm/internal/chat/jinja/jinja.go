@@ -125,6 +125,13 @@ func (s *scope) set(name string, v value) {
 	s.vars[name] = v
 }
 
+func (s *scope) reset() {
+	if len(s.vars) > 8 {
+		s.vars = nil // clearing costs by the table's size, on every later pass
+	}
+	clear(s.vars)
+}
+
 func (s *scope) get(name string) value {
 	for in := s; in != nil; in = in.parent {
 		s.spend(stepCost / 2)

@@ -3,6 +3,7 @@ package jinja
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -113,6 +114,10 @@ func hostile() map[string]string {
 		return "{% set ns = namespace(x='a', l=[1]) %}{% set r = range(99999) %}" + setup +
 			"{% for i in r %}{% for j in r %}" + body + "{% endfor %}{% endfor %}"
 	}
+	var names strings.Builder
+	for i := range 12_000 {
+		fmt.Fprintf(&names, "{%%set v%d=1%%}", i)
+	}
 	const big = "{% set s = 'a ' * 500000 %}"
 	const tree = "{% for i in range(90) %}{% set ns.l = [ns.l, ns.l] %}{% endfor %}"
 	return map[string]string{
@@ -150,6 +155,9 @@ func hostile() map[string]string {
 		"case":           forever(big, "{% if s | title %}{% endif %}"),
 		"sort":           forever("", "{% if r | reverse | sort %}{% endif %}"),
 		"format":         forever(big, "{% if s.format() %}{% endif %}"),
+		"long key":       forever(big, "{% if s[s] or loop[s] %}{% endif %}"),
+		"undefined key":  forever(big+"{% set u = {}[s] %}{% set d = {u: 1} %}", "{% if d[u] %}{% endif %}"),
+		"many names":     forever("", "{% if not j %}"+names.String()+"{% endif %}"),
 		"attribute path": forever(big, "{% if [{}] | map(attribute=s) %}{% endif %}"),
 	}
 }

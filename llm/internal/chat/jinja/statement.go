@@ -212,7 +212,7 @@ func (p *parser) forStatement() statement {
 		}
 		inner := s.child()
 		for i, item := range l.items {
-			clear(inner.vars) // what one pass sets, the next does not see
+			inner.reset() // what one pass sets, the next does not see
 			l.at = i
 			inner.set("loop", l)
 			if bind(inner, item); body(inner, out) == breaking {

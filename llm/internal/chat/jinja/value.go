@@ -55,8 +55,10 @@ func (m *machine) hashable(key value) any {
 	case Text:
 		m.spend(len(k.s))
 		return k.s
-	case nil, undefined:
-		return k
+	case undefined:
+		return undefined("")
+	case nil:
+		return nil
 	}
 	if f, ok := asFloat(key); ok {
 		return f
