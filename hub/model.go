@@ -29,7 +29,7 @@ const (
 var (
 	companionFiles = []string{
 		generationFile, tokenizerFile, tokenizerConfigFile, templateFile,
-		"special_tokens_map.json", "quantize_config.json", "quant_config.json",
+		"chat_template.json", "special_tokens_map.json", "quantize_config.json", "quant_config.json",
 	}
 	olderTokenizerFiles = []string{"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json"}
 )

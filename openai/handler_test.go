@@ -1,0 +1,189 @@
+package openai
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/llm"
+)
+
+func TestModelErrors(t *testing.T) {
+	for _, tc := range []struct {
+		err    error
+		status int
+		code   string
+	}{
+		{llm.ErrContextLength, 400, "context_length_exceeded"},
+		{llm.ErrInvalid, 400, "invalid_value"},
+		{llm.ErrBusy, 429, "rate_limit_exceeded"},
+		{llm.ErrClosed, 503, "shutting_down"},
+		{llm.ErrUnhealthy, 503, "model_unhealthy"},
+		{context.DeadlineExceeded, 504, "timeout"},
+		{errors.New("a logit is NaN"), 500, "internal_error"},
+	} {
+		h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+			yield(llm.Chunk{}, fmt.Errorf("cause: %w", tc.err))
+		}}, Options{})
+		for _, stream := range []bool{false, true} {
+			w := call(h, chatPath, fmt.Sprintf(`{%s, "stream": %v}`, hello, stream))
+			wantRefusal(t, w, tc.status, tc.code, "")
+			if (w.Header().Get("Retry-After") != "") != (tc.status == 429) || !strings.Contains(w.Body.String(), "cause") {
+				t.Errorf("%v: %v %s", tc.err, w.Header(), w.Body)
+			}
+		}
+	}
+}
+
+func TestAFaultInMidAnswer(t *testing.T) {
+	var log strings.Builder
+	h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+		if yield(llm.Chunk{Text: "private"}, nil) {
+			yield(llm.Chunk{}, llm.ErrUnhealthy)
+		}
+	}}, Options{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))})
+	wantRefusal(t, call(h, textPath, `{"prompt": "private"}`), 503, "model_unhealthy", "")
+	list, done := events(t, call(h, textPath, `{"prompt": "private", "stream": true}`))
+	if len(list) != 2 || done || at(t, list[1], "error.type") != "server_error" {
+		t.Errorf("%v, [DONE]: %v", list, done)
+	}
+	if strings.Count(log.String(), "status=503") != 2 || strings.Contains(log.String(), "private") {
+		t.Errorf("the log: %s", &log)
+	}
+}
+
+func TestOneRefusedChoiceCancelsTheOthers(t *testing.T) {
+	var started, ended atomic.Int32
+	h := newHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
+		defer ended.Add(1)
+		if started.Add(1) < 3 {
+			<-ctx.Done()
+		}
+		yield(llm.Chunk{}, llm.ErrBusy)
+	}}, Options{})
+	if wantRefusal(t, call(h, chatPath, "{"+hello+`, "n": 3}`), 429, "rate_limit_exceeded", ""); ended.Load() != 3 {
+		t.Errorf("%d of 3 choices had ended", ended.Load())
+	}
+}
+
+func TestAPIKey(t *testing.T) {
+	h := newHandler(new(scripted), Options{APIKey: "secret"})
+	for _, header := range []string{"", "secret", "Bearer", "Bearer secre", "Bearer secret2", "Basic secret"} {
+		for _, path := range []string{chatPath, textPath, "/v1/models", "/v1/models/org/tiny", "/metrics", "/other"} {
+			wantRefusal(t, call(h, path, "", "Authorization", header), 401, "invalid_api_key", "")
+		}
+	}
+	answer(t, call(h, chatPath, "{"+hello+"}", "Authorization", "bearer secret"))
+	answer(t, call(h, "/healthz", ""))
+}
+
+func TestRoutesAndNames(t *testing.T) {
+	h := newHandler(new(scripted), Options{})
+	card := at(t, answer(t, call(h, "/v1/models", "")), "data.0")
+	if at(t, card, "id") != "org/tiny" || at(t, answer(t, call(h, "/v1/models/org%2Ftiny", "")), "object") != "model" {
+		t.Errorf("the model is listed as %v", card)
+	}
+	wantRefusal(t, call(h, "/v1/models/other", ""), 404, "model_not_found", "model")
+	wantRefusal(t, call(h, "/v1/embeddings", "{}"), 404, "unknown_url", "")
+	wantRefusal(t, call(h, chatPath, ""), 405, "method_not_allowed", "")
+
+	h = newHandler(new(scripted), Options{ModelName: "mine"})
+	wantRefusal(t, call(h, chatPath, "{"+hello+`, "model": "org/tiny"}`), 404, "model_not_found", "model")
+	wantJSON(t, at(t, answer(t, call(h, chatPath, "{"+hello+`, "model": "mine"}`)), "model"), `"mine"`)
+}
+
+func TestHealth(t *testing.T) {
+	model := new(scripted)
+	h := newHandler(model, Options{})
+	want := func(code int, status string) {
+		t.Helper()
+		if w := call(h, "/healthz", ""); w.Code != code || at(t, decode(t, w.Body.String()), "status") != status {
+			t.Errorf("%d %s, want %d %s", w.Code, w.Body, code, status)
+		}
+	}
+	want(200, "ok")
+	h.Drain()
+	want(503, "draining")
+	answer(t, call(h, chatPath, "{"+hello+"}"))
+	model.health = llm.ErrUnhealthy
+	want(503, "unhealthy")
+}
+
+func TestBodyLimit(t *testing.T) {
+	body := "{" + hello + "}"
+	h := newHandler(new(scripted), Options{MaxBodyBytes: int64(len(body))})
+	answer(t, call(h, chatPath, body))
+	wantRefusal(t, call(h, chatPath, body+" "), 413, "request_too_large", "")
+	w, unsized := httptest.NewRecorder(), io.MultiReader(strings.NewReader(body+" "))
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, unsized))
+	wantRefusal(t, w, 413, "request_too_large", "")
+}
+
+func TestMetrics(t *testing.T) {
+	h := newHandler(new(scripted), Options{})
+	call(h, chatPath, "{"+hello+`, "n": 2}`)
+	call(h, chatPath, "{}")
+	call(h, "/a", "")
+	call(h, "/b", "")
+	page := call(h, "/metrics", "").Body.String()
+	for _, line := range []string{
+		`weft_http_requests_total{route="/v1/chat/completions",code="200"} 1`,
+		`weft_http_requests_total{route="/v1/chat/completions",code="400"} 1`,
+		`weft_http_requests_total{route="other",code="404"} 2`,
+		"# TYPE weft_generated_tokens_total counter", "weft_generated_tokens_total 1099511627776",
+		"weft_healthy 1", "weft_requests_running 3", "weft_requests_queued 4",
+		`weft_time_to_first_token_seconds_bucket{le="300"} 2`, `weft_queue_seconds_bucket{le="+Inf"} 2`, "weft_request_duration_seconds_count 2",
+	} {
+		if !strings.Contains(page, "\n"+line+"\n") {
+			t.Errorf("no line %q in\n%s", line, page)
+		}
+	}
+}
+
+// openStream starts a stream over a real connection and reads its first event.
+func openStream(t *testing.T, h http.Handler, body string) io.Closer {
+	server := httptest.NewServer(h)
+	t.Cleanup(server.Close)
+	resp, err := server.Client().Post(server.URL+textPath, "application/json", strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = resp.Body.Close() })
+	if line, err := bufio.NewReader(resp.Body).ReadString('\n'); !strings.HasPrefix(line, `data: {"choices"`) {
+		t.Fatalf("%q, %v", line, err)
+	}
+	return resp.Body
+}
+
+func TestAClientThatLeavesCancels(t *testing.T) {
+	cancelled := make(chan struct{})
+	h := newHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
+		yield(llm.Chunk{Text: "sent at once"}, nil)
+		<-ctx.Done()
+		close(cancelled)
+		yield(llm.Chunk{}, ctx.Err())
+	}}, Options{})
+	_ = openStream(t, h, `{"prompt": "a", "stream": true}`).Close()
+	<-cancelled
+}
+
+func TestAClientThatStopsReadingIsDropped(t *testing.T) {
+	dropped, text := make(chan struct{}), strings.Repeat("a", 1<<16)
+	h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+		for more := true; more; {
+			more = yield(llm.Chunk{Text: text}, nil)
+		}
+		close(dropped)
+	}}, Options{WriteTimeout: time.Second})
+	openStream(t, h, `{"prompt": "a", "stream": true}`)
+	<-dropped
+}
