@@ -73,7 +73,8 @@ type tile struct {
 	sums                  *float32
 	w                     *expandedBlock
 	x                     *inputBlock
-	blocks, rows, xStride int // the stride is in blocks
+	blocks, rows, xStride int  // the stride is in blocks
+	split                 bool // whether the scheme has a factor for each half of a block
 
 	// The tile prefetches four addresses a block, step apart, and leaves ahead past the last.
 	ahead, step uintptr
@@ -163,6 +164,7 @@ func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight
 	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
 	run.offsets = &resize(&s.offsets, 2*lanes*expandCols/blockCols)[0]
 	t.w, t.xStride = run.expanded, rowBlocks
+	t.split = w.format.scheme == splitSigned || w.format.scheme == splitNibble
 	// Between them, the tiles of one stretch prefetch the next.
 	blockBytes := w.panelBytes / rowBlocks
 	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))

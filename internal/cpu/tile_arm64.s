@@ -1,0 +1,199 @@
+//go:build !purego
+
+// The register tiles for NEON. Row r of a tile has its 16 sums in V4r to V4r+3, and general
+// register 8+r points at its input.
+
+#include "go_asm.h"
+#include "textflag.h"
+#include "neon_arm64.h"
+
+#define ROWS1(EACH, a) EACH(a, 0)
+#define ROWS2(EACH, a) ROWS1(EACH, a); EACH(a, 1)
+#define ROWS3(EACH, a) ROWS2(EACH, a); EACH(a, 2)
+#define ROWS4(EACH, a) ROWS3(EACH, a); EACH(a, 3)
+#define ROWS5(EACH, a) ROWS4(EACH, a); EACH(a, 4)
+#define ROWS6(EACH, a) ROWS5(EACH, a); EACH(a, 5)
+#define EACH_VECTOR(EACH, r) FOUR(EACH, r)
+
+#define ROW_POINTERS(stride) \
+	ADD stride, R8, R9; \
+	ADD stride, R9, R10; \
+	ADD stride, R10, R11; \
+	ADD stride, R11, R12; \
+	ADD stride, R12, R13
+
+// The integer tile: see integer_arm64.s for its operands. R2 is the expanded block, V24 to V27
+// are a quad of it, and V16+r has 16 digits of row r.
+
+#define CLEAR_SUM(r, v) CLEAR(4*(r), v)
+#define RAISE_SUM(r, v) SHL_V(4*(r)+v, 4*(r)+v, 7)
+#define LOAD_DIGITS(at, r) LDR_Q(16+r, 8+r, at)
+#define LOAD_CODES(at, v) LDR_Q(24+v, 2, (at)+16*v)
+#define DOT_ROW(i, r) SDOT_LANE(4*r, 24, 16+r, i); SDOT_LANE(4*r+1, 25, 16+r, i); SDOT_LANE(4*r+2, 26, 16+r, i); SDOT_LANE(4*r+3, 27, 16+r, i)
+#define QUAD(ROWS, half, i) FOUR(LOAD_CODES, 256*half+64*i); ROWS(DOT_ROW, i)
+#define DIGITS(ROWS, half, place) \
+	PRFM (R6), PLDL2KEEP; \
+	ADD  R7, R6; \
+	ROWS(LOAD_DIGITS, 32*place+16*half); \
+	QUAD(ROWS, half, 0); \
+	QUAD(ROWS, half, 1); \
+	QUAD(ROWS, half, 2); \
+	QUAD(ROWS, half, 3)
+
+#define SCALE_SUM(r, v) \
+	SCVTF_V(4*(r)+v, 4*(r)+v); \
+	FMUL_V(4*(r)+v, 4*(r)+v, 24+v); \
+	LDR_Q(28, 1, 4*const_taskCols*(r)+16*v); \
+	FMLA_LANE0(28, 4*(r)+v, 16+(r)); \
+	STR_Q(28, 1, 4*const_taskCols*(r)+16*v)
+#define LOAD_SCALE(unused, r) LDR_S(16+r, 8+r, inputBlock_scale)
+#define FINISH(ROWS, scales) FOUR(LOAD_CODES, scales); ROWS(LOAD_SCALE, 0); ROWS(EACH_VECTOR, SCALE_SUM)
+
+#define WHOLE_BLOCK(ROWS) \
+	ROWS(EACH_VECTOR, CLEAR_SUM); \
+	DIGITS(ROWS, 0, 0); \
+	DIGITS(ROWS, 1, 0); \
+	ROWS(EACH_VECTOR, RAISE_SUM); \
+	DIGITS(ROWS, 0, 1); \
+	DIGITS(ROWS, 1, 1); \
+	FINISH(ROWS, expandedBlock_scales)
+
+#define HALF_BLOCK(ROWS, half, scales) \
+	ROWS(EACH_VECTOR, CLEAR_SUM); \
+	DIGITS(ROWS, half, 0); \
+	ROWS(EACH_VECTOR, RAISE_SUM); \
+	DIGITS(ROWS, half, 1); \
+	FINISH(ROWS, scales)
+
+#define NEXT_BLOCK(label) \
+	ADD  $expandedBlock__size, R2; \
+	ADD  $inputBlock__size, R8; \
+	ADD  $inputBlock__size, R9; \
+	ADD  $inputBlock__size, R10; \
+	ADD  $inputBlock__size, R11; \
+	SUB  $1, R3; \
+	CBNZ R3, label; \
+	MOVD R6, tile_ahead(R0); \
+	RET
+
+#define INTEGER_TILE(n, ROWS, whole, split, other) \
+	CMP  $n, R4; \
+	BNE  other; \
+	CBNZ R5, split; \
+whole: \
+	WHOLE_BLOCK(ROWS); \
+	NEXT_BLOCK(whole); \
+split: \
+	HALF_BLOCK(ROWS, 0, FIRST_HALF_SCALES); \
+	HALF_BLOCK(ROWS, 1, expandedBlock_scales); \
+	NEXT_BLOCK(split); \
+other:
+
+// func integerTile(t *tile)
+TEXT ·integerTile(SB), NOSPLIT, $0-8
+	MOVD  t+0(FP), R0
+	MOVD  tile_sums(R0), R1
+	MOVD  tile_w(R0), R2
+	MOVD  tile_blocks(R0), R3
+	MOVD  tile_x(R0), R8
+	MOVD  tile_xStride(R0), R4
+	MOVD  $inputBlock__size, R5
+	MUL   R5, R4
+	ROW_POINTERS(R4)
+	MOVD  tile_rows(R0), R4
+	MOVBU tile_split(R0), R5
+	MOVD  tile_ahead(R0), R6
+	MOVD  tile_step(R0), R7
+	INTEGER_TILE(4, ROWS4, whole4, split4, under4)
+	INTEGER_TILE(3, ROWS3, whole3, split3, under3)
+	INTEGER_TILE(2, ROWS2, whole2, split2, under2)
+	INTEGER_TILE(1, ROWS1, whole1, split1, under1)
+	RET
+
+// The float tiles. R2 is a column of the panel, R7 the step between columns and R6 the distance
+// to prefetch at. A column is widened into V24 to V27, and V28 has its input.
+
+#define COLUMN_F32(w, v) LDR_Q(24+v, w, 16*v)
+#define COLUMN_F16(w, v) LDR_D(24+v, w, 8*v); FCVTL_4H(24+v, 24+v)
+#define COLUMN_BF16(w, v) LDR_D(24+v, w, 8*v); SHLL_4H(24+v, 24+v)
+
+#define LOAD_SUM(r, v) LDR_Q(4*(r)+v, 15, 16*v)
+#define STORE_SUM(r, v) STR_Q(4*(r)+v, 15, 16*v)
+#define MOVE_ROW(EACH, r) FOUR(EACH, r); ADD R14, R15
+#define MOVE_SUMS(ROWS, EACH) MOVD R1, R15; ROWS(MOVE_ROW, EACH)
+#define FMA(r, v) FMLA_LANE0(4*(r)+v, 24+v, 28)
+#define FMA_ROW(unused, r) LDR_S_NEXT(28, 8+r); FOUR(FMA, r)
+#define NEXT_COLUMN(label) ADD R7, R2; SUB $1, R3; CBNZ R3, label
+
+#define FLOAT_LOOP(ROWS, COLUMN, label) \
+label: \
+	ADD  R6, R2, R15; \
+	PRFM (R15), PLDL1KEEP; \
+	FOUR(COLUMN, 2); \
+	ROWS(FMA_ROW, 0); \
+	NEXT_COLUMN(label)
+
+// BY_TYPE runs the one of three loops that suits the type in R5.
+#define BY_TYPE(LOOP, ROWS, f32, f16, bf16, end) \
+	MOVE_SUMS(ROWS, LOAD_SUM); \
+	CMP $const_typeF16, R5; \
+	BEQ f16; \
+	CMP $const_typeBF16, R5; \
+	BEQ bf16; \
+	LOOP(ROWS, COLUMN_F32, f32); \
+	B   end; \
+	LOOP(ROWS, COLUMN_F16, f16); \
+	B   end; \
+	LOOP(ROWS, COLUMN_BF16, bf16); \
+end: \
+	MOVE_SUMS(ROWS, STORE_SUM); \
+	RET
+
+#define FLOAT_TILE(n, ROWS, f32, f16, bf16, end, other) CMP $n, R4; BNE other; BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, end); other:
+
+#define LOAD_PRODUCT \
+	MOVD floatProduct_depth(R0), R3; \
+	MOVD floatProduct_step(R0), R7; \
+	MOVW floatProduct_dtype(R0), R5
+
+// func floatTile(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·floatTile(SB), NOSPLIT, $0-48
+	MOVD p+0(FP), R0
+	MOVD out+8(FP), R1
+	MOVD x+16(FP), R8
+	MOVD w+24(FP), R2
+	MOVD rows+32(FP), R4
+	MOVD ahead+40(FP), R6
+	LOAD_PRODUCT
+	MOVD floatProduct_xStride(R0), R14
+	ROW_POINTERS(R14<<2)
+	MOVD floatProduct_outStride(R0), R14
+	LSL  $2, R14
+	FLOAT_TILE(6, ROWS6, f32x6, f16x6, bf16x6, end6, under6)
+	FLOAT_TILE(5, ROWS5, f32x5, f16x5, bf16x5, end5, under5)
+	FLOAT_TILE(4, ROWS4, f32x4, f16x4, bf16x4, end4, under4)
+	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, end3, under3)
+	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, end2, under2)
+	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, end1, under1)
+	RET
+
+// One row has too few sums in a panel to hide the latency of FMLA, so it takes four, R4 apart.
+#define PANEL(COLUMN, i) ADD R6, R9, R15; PRFM (R15), PLDL1KEEP; FOUR(COLUMN, 9); FOUR(FMA, i); ADD R4, R9
+#define ROW_LOOP(ROWS, COLUMN, label) \
+label: \
+	LDR_S_NEXT(28, 8); \
+	MOVD R2, R9; \
+	ROWS(PANEL, COLUMN); \
+	NEXT_COLUMN(label)
+
+// func floatRow(p *floatProduct, out *float32, w *byte, ahead uintptr)
+TEXT ·floatRow(SB), NOSPLIT, $0-32
+	MOVD p+0(FP), R0
+	MOVD out+8(FP), R1
+	MOVD w+16(FP), R2
+	MOVD ahead+24(FP), R6
+	LOAD_PRODUCT
+	MOVD floatProduct_x(R0), R8
+	MOVD floatProduct_panelStride(R0), R4
+	MOVD $64, R14
+	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, end)
