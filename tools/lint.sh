@@ -2,7 +2,7 @@
 # Runs every linter, or with --fix every formatter, on the whole tree or on the given paths.
 # .ci/linters.txt and .ci/python-linters.txt pin their versions, and `source .ci/env.sh` installs them.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd -P "$(dirname "$0")/.."
 
 fix=false
 if [[ ${1-} == --fix ]]; then
@@ -34,12 +34,12 @@ gofmt_clean() {
 # go_packages FILE... lints the packages of these files from their own modules, with and without the cuda tag.
 go_packages() {
     local module folder status=0 folders packages
-    folders=$(dirname "$@" | sort -u)
+    folders=$(printf '%s\n' "${@/#/$PWD/}" | sed 's|/[^/]*$||' | sort -u)
     for module in $(git ls-files --cached --others --exclude-standard go.mod '*/go.mod' | grep -v testdata/); do
         module=$(cd "$(dirname "$module")" && pwd -P)
         packages=()
         while IFS= read -r folder; do
-            if grep -qxF "$(realpath --relative-to=. "$folder")" <<<"$folders"; then packages+=("$folder"); fi
+            if grep -qxF "$folder" <<<"$folders"; then packages+=("$folder"); fi
         done < <(go -C "$module" list -e -f '{{.Dir}}' ./...)
         ((${#packages[@]})) || continue
         (cd "$module" && go vet "${packages[@]}" && golangci-lint run "${packages[@]}" &&

@@ -11,7 +11,7 @@ const guideFile = "docs/cuda-dev.md"
 
 var (
 	htmlComment = regexp.MustCompile(`(?s)<!--.*?(-->|\z)`)
-	codeText    = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`")
+	codeText    = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`|\n(\n {4}[^\n]*)+")
 	link        = regexp.MustCompile(`\[[^\]\n]+\]\(([^)\s]+)\)`)
 	makeCall    = regexp.MustCompile(`\bmake((?: [a-z][a-z-]*)+)`)
 	pathWord    = regexp.MustCompile(`^[\w.*-]+(/[\w.*-]*)+$`)

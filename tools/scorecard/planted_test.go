@@ -106,7 +106,7 @@ var planted = map[string]map[string]edit{
 	},
 	"entrypoint_surfaced": {
 		"only in a comment": {"CONTRIBUTING.md", "[the kernel development guide](docs/cuda-dev.md)", "<!-- [guide](docs/cuda-dev.md) -->"},
-		"a dead link":       {"README.md", "", "[guide](docs/cuda-dev.md) [more](docs/none.md)"},
+		"a dead link":       {"CONTRIBUTING.md", "# Contributing\n", "[more](docs/none.md)\n"},
 	},
 }
 
