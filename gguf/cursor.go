@@ -9,7 +9,7 @@ import (
 
 // The limits that the package's documentation states.
 const (
-	maxHeader   = 64 << 20
+	maxHeader   = 48 << 20
 	maxKeys     = 1 << 16
 	maxTensors  = 1 << 16
 	maxArray    = 1 << 22
@@ -27,9 +27,10 @@ func overLimit(what string, n, limit uint64) error {
 // A cursor walks a header. After its first error it stays put and yields zeros,
 // so that callers check once for a group of reads.
 type cursor struct {
-	data []byte
-	pos  int
-	err  error
+	data  []byte
+	pos   int
+	spent int // bytes of header in earlier parts
+	err   error
 }
 
 func (c *cursor) fail(err error) {
@@ -41,8 +42,8 @@ func (c *cursor) fail(err error) {
 func (c *cursor) take(n uint64) []byte {
 	switch {
 	case c.err != nil:
-	case n > uint64(maxHeader-c.pos):
-		c.fail(overLimit("bytes of header", max(n, n+uint64(c.pos)), maxHeader))
+	case n > uint64(maxHeader-c.spent-c.pos):
+		c.fail(overLimit("bytes of header", max(n, n+uint64(c.spent+c.pos)), maxHeader))
 	case n > uint64(len(c.data)-c.pos):
 		c.fail(sniff.CutOff("its header alone", len(c.data), n+uint64(c.pos)))
 	default:

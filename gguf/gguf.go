@@ -8,7 +8,7 @@
 //
 // A file is refused, before memory is allocated for it, if it has more than
 //
-//   - 64 MiB of header (metadata and tensor descriptions), over all its parts;
+//   - 48 MiB of header (metadata and tensor descriptions), over all its parts;
 //   - 65,536 metadata keys, or 65,536 tensors;
 //   - 4,194,304 elements in a metadata array, or arrays nested more than 4 deep;
 //   - 1,024 bytes in a key or a tensor's name;
@@ -68,7 +68,7 @@ func OpenFS(fsys fs.FS, name string) (*File, error) {
 // Parse reads a file that is already in memory. Tensors are views of data.
 // A part of a split model is read alone.
 func Parse(data []byte) (*File, error) {
-	f, err := parse(mmap.FromBytes(data))
+	f, err := parse(mmap.FromBytes(data), 0)
 	if err != nil {
 		return nil, fmt.Errorf("gguf: %w", err)
 	}

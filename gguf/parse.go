@@ -24,8 +24,9 @@ type placed struct {
 	offset, size uint64
 }
 
-func parse(source *mmap.File) (*File, error) {
-	c := &cursor{data: source.Bytes()}
+// parse reads one file, after parts whose headers took spent bytes.
+func parse(source *mmap.File, spent int) (*File, error) {
+	c := &cursor{data: source.Bytes(), spent: spent}
 	if err := c.preamble(); err != nil {
 		return nil, err
 	}

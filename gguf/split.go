@@ -14,7 +14,7 @@ type opener func(name string) (*mmap.File, error)
 // open takes the other parts' names from the given name and never from a file's
 // contents, so they cannot lead to another folder.
 func open(load opener, name string) (*File, error) {
-	f, err := openPart(load, name)
+	f, err := openPart(load, name, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -39,12 +39,12 @@ func open(load opener, name string) (*File, error) {
 	return openSplit(load, sniff.SplitParts(name))
 }
 
-func openPart(load opener, name string) (*File, error) {
+func openPart(load opener, name string, spent int) (*File, error) {
 	source, err := load(name)
 	if err != nil {
 		return nil, err
 	}
-	f, err := parse(source)
+	f, err := parse(source, spent)
 	if err != nil {
 		_ = source.Close()
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -61,7 +61,7 @@ func openSplit(load opener, names []string) (_ *File, err error) {
 		}
 	}()
 	for i, name := range names {
-		part, err := openPart(load, name)
+		part, err := openPart(load, name, whole.headerSize)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("part %d of %d is missing; put it beside the others: %w", i+1, len(names), err)
 		}
@@ -88,9 +88,7 @@ func (f *File) join(part *File, index int) error {
 	if no, err := part.Int("split.no"); err == nil && no != index {
 		return fmt.Errorf("the file is named as part %d but holds part %d", index+1, no+1)
 	}
-	if f.headerSize += part.headerSize; f.headerSize > maxHeader {
-		return overLimit("bytes of header", uint64(f.headerSize), maxHeader)
-	}
+	f.headerSize += part.headerSize
 	if n := len(f.tensors) + len(part.tensors); n > maxTensors {
 		return overLimit("tensors", uint64(n), maxTensors)
 	}

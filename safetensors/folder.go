@@ -74,7 +74,7 @@ func ParseIndex(data []byte) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := checkCounts(text); err != nil {
+	if _, err := survey(text, countShards()); err != nil {
 		return nil, err
 	}
 	var index struct {
@@ -92,10 +92,7 @@ func ParseIndex(data []byte) (map[string]string, error) {
 		if !shards[shard] && !sniff.IsLocalName(shard) {
 			return nil, fmt.Errorf("the shard name %.200q is not a path inside the model's folder", shard)
 		}
-		if shards[shard] = true; len(shards) > maxShards {
-			return nil, overLimit("shards", maxShards)
-		}
-		index.WeightMap[tensor] = shard
+		shards[shard], index.WeightMap[tensor] = true, shard
 	}
 	return index.WeightMap, nil
 }

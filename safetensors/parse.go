@@ -78,7 +78,7 @@ func headerOf(data []byte) ([]byte, error) {
 
 // decodeHeader sets f's metadata and returns the tensors.
 func (f *File) decodeHeader(header []byte) ([]entry, error) {
-	count, err := checkCounts(header)
+	count, err := survey(header, checkShape)
 	if err != nil {
 		return nil, err
 	}

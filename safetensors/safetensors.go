@@ -68,10 +68,10 @@ func Open(path string) (*File, error) {
 		dir, name = path, "."
 	}
 	f, err := OpenFS(os.DirFS(dir), name)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, err)
+	if err != nil && dir != "." {
+		err = fmt.Errorf("%s: %w", dir, err)
 	}
-	return f, nil
+	return f, err
 }
 
 // OpenFS is like [Open] for a file or folder of fsys, such as an [embed.FS].
