@@ -6,7 +6,6 @@ const (
 	taskPanels = 4 // a task makes at most this many panels of outputs
 	taskCols   = taskPanels * lanes
 	taskRows   = 128 // for at most this many rows of X
-	decodeCols = 256 // columns of a panel that are decoded to floats at once
 	floatDepth = 512 // columns of X that stay in the first-level cache while the panels go by
 )
 
@@ -26,8 +25,8 @@ type matMul struct {
 }
 
 type matMulSpace struct {
-	sums, gates, wide []float32
-	product           floatProduct
+	sums, gates, part, wide []float32
+	product                 floatProduct
 	integerSpace
 	_ [cacheLine]byte
 }
@@ -134,23 +133,23 @@ func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col,
 		m.integerProduct(s, sums, w, first, panel, panels)
 		return
 	}
-	p, x := &s.product, m.x[first*w.cols:]
-	*p = floatProduct{out: sums, outStride: taskCols, xStride: w.cols, rows: len(sums) / taskCols}
-	if w.format == nil {
-		p.dtype, p.panels, p.step, p.panelStride = w.dtype, panels, w.groupBytes, w.panelBytes
-		for k := 0; k < w.cols; k += floatDepth {
-			p.x, p.w, p.depth = x[k:], w.from(panel, k), min(floatDepth, w.cols-k)
+	// Summing each stretch of columns from zero keeps the rounding error of a long row small.
+	part, p := resize(&s.part, len(sums)), &s.product
+	for k := 0; k < w.cols; k += floatDepth {
+		clear(part)
+		*p = floatProduct{
+			out: part, x: m.x[first*w.cols+k:], rows: len(sums) / taskCols, depth: min(floatDepth, w.cols-k),
+			outStride: taskCols, xStride: w.cols,
+		}
+		if w.format == nil {
+			p.w, p.dtype, p.panels, p.step, p.panelStride = w.from(panel, k), w.dtype, panels, w.groupBytes, w.panelBytes
 			m.loops.floatProduct(p)
 		}
-		return
-	}
-	wide := resize(&s.wide, decodeCols*lanes)
-	p.w, p.dtype, p.panels, p.step = view[byte](wide), op.F32, 1, 4*lanes
-	for i := range panels {
-		for k := 0; k < w.cols; k += decodeCols {
-			p.out, p.x, p.depth = sums[i*lanes:], x[k:], min(decodeCols, w.cols-k)
-			w.decodePanel(wide[:p.depth*lanes], panel+i, k)
+		for i := 0; w.format != nil && i < panels; i++ {
+			w.decodePanel(resize(&s.wide, p.depth*lanes), panel+i, k)
+			p.out, p.w, p.dtype, p.panels, p.step = part[i*lanes:], view[byte](s.wide), op.F32, 1, 4*lanes
 			m.loops.floatProduct(p)
 		}
+		m.loops.add(sums, sums, part)
 	}
 }

@@ -55,7 +55,7 @@ func TestEmbedDecodesExactly(t *testing.T) {
 }
 
 func TestMatMulAtEveryTail(t *testing.T) {
-	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {2, 70, 2300}, {taskRows + 3, 17, 33}}
+	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {2, 70, 2300}, {taskRows + 3, 17, 33}, {1, 16, dotCols + 160}}
 	for rows := 1; rows <= 13; rows++ {
 		shapes = append(shapes, [3]int{rows, 11 * rows, 640 - 41*rows})
 	}
@@ -98,6 +98,29 @@ func TestMatMulExtremeInputs(t *testing.T) {
 		for r := 5; r < 7; r++ {
 			if slices.ContainsFunc(row(&got, r), func(v float32) bool { return v > -inf && v < inf }) {
 				t.Errorf("row %d has a finite value: %v", r, row(&got, r))
+			}
+		}
+	})
+}
+
+// With every byte of the weights alike and every input at its limit, the integer sums peak.
+func TestMatMulSumsDoNotOverflow(t *testing.T) {
+	eachType(t, func(t *testing.T, name string, dtype op.DType) {
+		k, s := openBackend(t, name, 1), seeded(4)
+		for _, fill := range [][2]byte{{0, 0x80}, {0xff, 0x7f}, {0x80, 0x80}, {0x7f, 0x7f}} {
+			w, f := s.weight(dtype, 8, 256), formats[dtype]
+			_, size := dtype.Block()
+			for i := 0; f != nil && i < len(w.Data); i++ {
+				switch at := i % max(size, 1); {
+				case dtype == op.Q6_K && at >= 192 && at < f.scaleAt:
+					w.Data[i] = fill[1]
+				case dtype == op.AWQ || at < f.scaleAt || at >= f.scaleAt+headerSize[f.scheme]:
+					w.Data[i] = fill[0]
+				}
+			}
+			for rows, value := range map[int]float32{1: 1, 2: -1} {
+				x := op.Tensor{Type: op.F32, Rows: rows, Cols: 256, F32: slices.Repeat([]float32{value}, rows*256)}
+				near(t, fmt.Sprint(fill, rows), product(t, k, x, w).F32, product(t, ref.New(), x, w).F32, 1e-5)
 			}
 		}
 	})
