@@ -72,7 +72,10 @@ func (o *Ops) Attention(out, q, k, v *Tensor, cache *Cache, batch *Batch, opt At
 		c.apart("out", out, "q", q)
 		c.apart("out", out, "k", k)
 		c.apart("out", out, "v", v)
-		c.guard = attentionGuard(batch, cache.shape.Pages)
+		c.apart("out", out, "QNorm.Weight", opt.QNorm.Weight)
+		c.apart("out", out, "KNorm.Weight", opt.KNorm.Weight)
+		c.apart("out", out, "Rope.Freqs", opt.Rope.Freqs)
+		c.guard, c.guardsBatch = attentionGuard(batch, cache.shape.Pages), true
 		c.run = func(k op.Kernels) error { return k.Attention(a) }
 	})
 }

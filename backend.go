@@ -42,7 +42,9 @@ type call struct {
 	uses []use
 	// guard, if set, checks what can change between replays: a batch's pages, a tensor's indices.
 	guard func() error
-	run   func(op.Kernels) error
+	// guardsBatch says that no op can change what guard looks at, so a replay can ask before it runs any.
+	guardsBatch bool
+	run         func(op.Kernels) error
 }
 
 // use is an argument of a call, which must stay open for as long as the call may run.

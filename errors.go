@@ -9,7 +9,8 @@ import (
 
 // The kinds of error, for errors.Is.
 var (
-	// ErrInvalid is a wrong shape, type, index or device. Nothing was run.
+	// ErrInvalid is a wrong shape, type, index or device. Nothing was run, except that a replay
+	// on the CPU finds a wrong index only once the ops before it have run.
 	ErrInvalid = errors.New("invalid argument")
 	// ErrClosed is the use of something after its Close. Nothing was run.
 	ErrClosed = errors.New("used after Close")

@@ -118,6 +118,9 @@ type hostRecording struct {
 func (h *host) record(calls []*call) (recording, error) { return &hostRecording{h, calls}, nil }
 
 func (r *hostRecording) replay() error {
+	if err := checkBatches(r.calls); err != nil {
+		return err
+	}
 	r.host.counts.Replays++
 	for _, c := range r.calls {
 		if err := c.execute(r.host); err != nil {
@@ -127,9 +130,24 @@ func (r *hostRecording) replay() error {
 	return nil
 }
 
+func checkBatches(calls []*call) error {
+	for _, c := range calls {
+		if !c.guardsBatch {
+			continue
+		}
+		if err := c.guard(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (r *hostRecording) free() error { return nil }
 
 func (h *host) profile(calls []*call) ([]Timing, error) {
+	if err := checkBatches(calls); err != nil {
+		return nil, err
+	}
 	timings := make([]Timing, len(calls))
 	for i, c := range calls {
 		start := time.Now()
