@@ -35,9 +35,6 @@ type Measurement struct {
 // before it is read again: several times the 50 MB of an H100's L2.
 func (t *trial) copies(bytes int64) int {
 	const rotation, most = 200 << 20, 256
-	if t.target.Info.Emulated {
-		return 1
-	}
 	return int(min(most, (rotation+bytes-1)/bytes))
 }
 

@@ -23,7 +23,9 @@ func (p product) workload(t *trial) workload {
 		matrices = append(matrices, m)
 		work.bytes, work.flops = work.bytes+m.bytes(), work.flops+2*int64(p.rows)*int64(p.k)*int64(part.n)
 	}
-	work.copies = t.copies(work.bytes)
+	if work.copies = t.copies(work.bytes); p.rows > 64 && !t.target.RealGPU() {
+		work.copies = 1 // so many rows keep a CPU busy far longer than reading the weight does
+	}
 	weights := make([][]*weft.Weight, work.copies)
 	for i := range weights {
 		for _, m := range matrices {

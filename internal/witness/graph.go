@@ -83,7 +83,7 @@ func (t *trial) logitsOn(dev *weft.Device, generate func(*trial) []float32) (log
 func dependentLaunchCases() (cases []testCase) {
 	add := func(m llama, layers, sequences, rows, steps int) {
 		name := fmt.Sprintf("%s/layers=%d,sequences=%d,rows=%d,steps=%d", m.name, layers, sequences, rows, steps)
-		cases = append(cases, testCase{name, large, func(t *trial) {
+		cases = append(cases, testCase{name, huge, func(t *trial) {
 			generate := func(t *trial) []float32 {
 				return t.newStack(m, layers, sequences, 250+steps*rows).step(rows).generate(250, steps)
 			}

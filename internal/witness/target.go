@@ -73,22 +73,23 @@ func (t *Target) mayUseCuBLAS(rows int) bool {
 }
 
 func (t *Target) open() (dev *weft.Device, err error) {
-	if t.Info.Backend == "cpu" && t.Variant != "" {
-		restore, err := cpu.Use(t.Variant)
-		if err != nil {
-			return nil, err
-		}
-		defer restore()
-	}
-	if envErr := withEnv(t.env, func() { dev, err = weft.Open(t.options) }); envErr != nil {
-		return nil, envErr
-	}
+	err = t.switched(func() error {
+		dev, err = weft.Open(t.options)
+		return err
+	})
 	return dev, err
 }
 
-// withEnv calls do with the variables set, and then puts back what they were.
-func withEnv(env map[string]string, do func()) error {
-	for name, value := range env {
+// switched calls open with the target's switches set, and then puts back what they were.
+func (t *Target) switched(open func() error) error {
+	if t.Info.Backend == "cpu" && t.Variant != "" {
+		restore, err := cpu.Use(t.Variant)
+		if err != nil {
+			return err
+		}
+		defer restore()
+	}
+	for name, value := range t.env {
 		// Restoring cannot fail where setting did not.
 		if old, was := os.LookupEnv(name); was {
 			defer func() { _ = os.Setenv(name, old) }()
@@ -99,6 +100,5 @@ func withEnv(env map[string]string, do func()) error {
 			return err
 		}
 	}
-	do()
-	return nil
+	return open()
 }

@@ -52,7 +52,7 @@ const (
 	quick tier = iota // under compute-sanitizer
 	small             // on the CPU and the emulator
 	large             // on a GPU: the shapes of real models
-	huge              // once on a GPU: gigabytes, to reach 64-bit offsets
+	huge              // on a GPU with its default kernels alone: gigabytes, or long runs
 )
 
 // quickIf puts a small case in the quick subset as well.

@@ -1,13 +1,14 @@
 // Witness checks a backend against cpuref, or times its ops.
 //
-//	witness [-backend B] [-family F] [-run REGEXP] [-quick] [-large] [-v | -json | -tsv]
-//	witness bench [-backend B] [-family F] [-run REGEXP] [-time D] [-json]
+//	witness [-backend B] [-family F] [-variant V] [-run REGEXP] [-quick] [-large] [-v | -json | -tsv]
+//	witness bench [-backend B] [-family F] [-variant V] [-run REGEXP] [-time D] [-json]
 //
 // It exits 0 if every case passed, 1 on a failure, 2 on wrong usage, and 3 if there was no device
 // or a case was skipped. A pass on the emulator exits 0 too, and says that it is not a GPU pass.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -44,6 +45,7 @@ type command struct {
 
 	options    weft.Options
 	selection  witness.Selection
+	variant    string
 	list, json bool
 }
 
@@ -53,6 +55,7 @@ func (c *command) flags(name string) *flag.FlagSet {
 	flags.StringVar(&c.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or auto)")
 	flags.IntVar(&c.options.GPU, "gpu", 0, "the index of the CUDA device")
 	flags.IntVar(&c.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
+	flags.StringVar(&c.variant, "variant", "", "only one set of kernels: default, or such as sm_80 or portable")
 	flags.BoolVar(&c.json, "json", false, "print one JSON object")
 	flags.Func("family", "only this family: "+strings.Join(witness.Families, ", "), func(family string) error {
 		if c.selection.Family = family; !slices.Contains(witness.Families, family) {
@@ -82,7 +85,7 @@ func (c *command) open() ([]*witness.Target, int) {
 	targets, err := witness.Targets(c.options)
 	switch {
 	case err == nil:
-		return targets, exitPass
+		return c.chooseVariant(targets)
 	case errors.Is(err, weft.ErrUnavailable):
 		fmt.Fprintln(c.stderr, "SKIP:", err)
 		return nil, exitSkip
@@ -92,6 +95,20 @@ func (c *command) open() ([]*witness.Target, int) {
 	}
 	fmt.Fprintln(c.stderr, "FAIL:", err)
 	return nil, exitFail
+}
+
+func (c *command) chooseVariant(targets []*witness.Target) ([]*witness.Target, int) {
+	if c.variant == "" {
+		return targets, exitPass
+	}
+	var names []string
+	for _, target := range targets {
+		if names = append(names, cmp.Or(target.Variant, "default")); slices.Contains(names, c.variant) {
+			return []*witness.Target{target}, exitPass
+		}
+	}
+	fmt.Fprintf(c.stderr, "witness: -variant is %q; this device has %s\n", c.variant, strings.Join(names, ", "))
+	return nil, exitUsage
 }
 
 // device describes a target for people and for JSON.

@@ -1,0 +1,5 @@
+//go:build cuda && cgo
+
+package weft_test
+
+func init() { backends = append(backends, "cuda") }
