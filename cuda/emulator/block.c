@@ -1,0 +1,181 @@
+/* Runs a kernel: its blocks one after another in a shuffled order, and a block's threads in a random one. */
+#define _POSIX_C_SOURCE 200809L
+#include "machine.h"
+
+#include <string.h>
+#include <time.h>
+
+emu_block_state emu_block;
+emu_index emu_thread_index, emu_block_index, emu_block_size, emu_grid_size;
+_Thread_local emu_thread *emu_self;
+
+/* The odd cache line keeps the tops of the stacks out of one another's cache sets. */
+enum { STACK_STRIDE = EMU_STACK_BYTES + 5 * 64, SPARE_STACKS = 8 };
+static uint8_t *stacks;
+
+static uint32_t next_random(void) {
+    emu_block.random = emu_block.random * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(emu_block.random >> 32);
+}
+
+static unsigned pick_from(uint32_t set) {
+    unsigned turn = next_random() >> 27;
+    uint32_t turned = set >> turn | set << (-turn & 31);
+    return ((unsigned)__builtin_ctz(turned) + turn) % 32;
+}
+
+static emu_thread *pick_thread(unsigned warp) {
+    return &emu_block.threads[warp * EMU_LANES + pick_from(emu_block.warps[warp].runnable)];
+}
+
+static void switch_to(emu_fiber *from, emu_thread *next) {
+    emu_self = next;
+    emu_thread_index.x = next->index;
+    if (from != &next->fiber) emu_fiber_switch(from, &next->fiber);
+}
+
+void emu_leave_block(void) {
+    emu_fiber *from = &emu_self->fiber;
+    emu_self = NULL;
+    emu_fiber_switch(from, &emu_block.host);
+    __builtin_unreachable();
+}
+
+static _Noreturn void fault_deadlock(void) {
+    const emu_thread *ended = NULL;
+    for (int i = 0; i < emu_block.launch->threads; i++) {
+        const emu_thread *t = &emu_block.threads[i];
+        if (t->warp->waiting & emu_lane_bit(t)) emu_fault_divergent_warp(t);
+        if (!(t->warp->live & emu_lane_bit(t))) ended = t;
+    }
+    emu_fault("divergent barrier: thread %u waits at the __syncthreads() at %s, but thread %u ended without it",
+              emu_block.first_at_barrier, emu_block.barrier, ended ? ended->index : 0);
+}
+
+/* A warp runs for as long as it can, which puts the greatest distance between warps that a GPU might. */
+void emu_suspend(emu_thread *self) {
+    unsigned warp = self->index / EMU_LANES;
+    self->warp->runnable &= ~emu_lane_bit(self);
+    if (!self->warp->runnable) {
+        emu_block.runnable &= ~(1u << warp);
+        if (!emu_block.runnable) {
+            if (emu_block.live) fault_deadlock();
+            emu_leave_block();
+        }
+        warp = pick_from(emu_block.runnable);
+    }
+    switch_to(&self->fiber, pick_thread(warp));
+}
+
+static void release_all_threads(void) {
+    for (int w = 0; w * EMU_LANES < emu_block.launch->threads; w++) {
+        emu_block.warps[w].runnable = emu_block.warps[w].present;
+        emu_block.runnable |= 1u << w;
+    }
+    emu_block.at_barrier = 0;
+    emu_block.synced = ++emu_block.time;
+}
+
+static void spread_dependency_wait(void) {
+    bool waited = false;
+    for (int i = 0; i < emu_block.launch->threads; i++) waited |= emu_block.threads[i].waited;
+    for (int i = 0; i < emu_block.launch->threads; i++) emu_block.threads[i].waited = waited;
+}
+
+void emu_sync_block(const char *where) {
+    emu_thread *self = emu_self;
+    self->repeats = 0;
+    if (emu_block.at_barrier++ == 0) {
+        emu_block.barrier = where;
+        emu_block.first_at_barrier = self->index;
+    } else if (where != emu_block.barrier && strcmp(where, emu_block.barrier) != 0) {
+        emu_fault("divergent barrier: this __syncthreads() is not the one at %s, where thread %u waits",
+                  emu_block.barrier, emu_block.first_at_barrier);
+    }
+    if (emu_block.at_barrier < emu_block.launch->threads) {
+        emu_suspend(self);
+        return;
+    }
+    if (emu_block.launch->overlap) spread_dependency_wait();
+    release_all_threads();
+    switch_to(&self->fiber, pick_thread(pick_from(emu_block.runnable)));
+}
+
+static void run_thread(void) {
+    emu_block.launch->invoke(emu_block.launch->kernel, emu_block.launch->params);
+    emu_thread *self = emu_self;
+    emu_block.live--;
+    self->warp->live &= ~emu_lane_bit(self);
+    if (self->warp->waiting) emu_lane_ended(self->warp);
+    emu_suspend(self);
+}
+
+static void reset_warp(emu_warp *warp, int lanes) {
+    warp->present = warp->live = lanes >= EMU_LANES ? ~0u : (1u << lanes) - 1;
+    warp->waiting = warp->synced = 0;
+    memset(warp->seen, 0, sizeof warp->seen);
+}
+
+static void reset_thread(emu_thread *t, unsigned index) {
+    uint8_t *stack = stacks + (size_t)(index + SPARE_STACKS) * STACK_STRIDE;
+    t->stack = (uintptr_t)stack;
+    t->warp = &emu_block.warps[index / EMU_LANES];
+    t->index = index;
+    t->waited = !emu_block.launch->overlap;
+    t->copy_count = t->groups = t->repeats = 0;
+    emu_fiber_start(&t->fiber, stack, EMU_STACK_BYTES, run_thread);
+}
+
+static void run_block(size_t number) {
+    const emu_launch *launch = emu_block.launch;
+    emu_index grid = launch->grid;
+    emu_block_index = (emu_index){(unsigned)(number % grid.x), (unsigned)(number / grid.x % grid.y),
+                                  (unsigned)(number / grid.x / grid.y)};
+    emu_block.time = emu_block.runnable = 0;
+    emu_block.live = launch->threads;
+    for (int i = 0; i < launch->threads; i++) {
+        if (i % EMU_LANES == 0) reset_warp(&emu_block.warps[i / EMU_LANES], launch->threads - i);
+        reset_thread(&emu_block.threads[i], (unsigned)i);
+    }
+    emu_shared_reset(launch->shared_bytes);
+    emu_global_begin_block();
+    release_all_threads();
+    switch_to(&emu_block.host, pick_thread(pick_from(emu_block.runnable)));
+}
+
+/* Stepping by a number that shares no factor with `count` visits every block once. */
+static size_t pick_step(size_t count) {
+    for (size_t step = next_random() % count + 1;; step++) {
+        size_t a = step, b = count;
+        while (b) {
+            size_t rest = a % b;
+            a = b, b = rest;
+        }
+        if (a == 1) return step;
+    }
+}
+
+cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history) {
+    size_t blocks = (size_t)launch->grid.x * launch->grid.y * launch->grid.z;
+    /* The spare stacks take the damage of an overflow until it is reported. */
+    if (!stacks) stacks = emu_map((size_t)(EMU_MAX_THREADS + SPARE_STACKS) * STACK_STRIDE);
+    if (!stacks || !emu_shared_init() || !emu_global_begin_kernel(launch, history, blocks))
+        return emu_error("kernel %s: the host has no memory to emulate its %zu blocks", launch->name, blocks);
+    emu_halves_init();
+    emu_block.launch = launch;
+    emu_block_size = (emu_index){(unsigned)launch->threads, 1, 1};
+    emu_grid_size = launch->grid;
+    emu_block.error = cudaSuccess;
+    emu_block.seed = history->settings.seed;
+    emu_block.random = history->random;
+    size_t step = pick_step(blocks), number = next_random() % blocks;
+    for (size_t i = 0; i < blocks && !emu_block.error; i++, number = (number + step) % blocks) run_block(number);
+    history->random = emu_block.random;
+    return emu_block.error ? emu_block.error : emu_global_end_kernel(launch, history);
+}
+
+uint64_t emu_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,75 @@
+/* What compiled kernels call. These functions live in C files so that the compiler does not instrument them. */
+#ifndef WEFT_EMULATOR_CALLS_H
+#define WEFT_EMULATOR_CALLS_H
+
+#include <cuda_runtime_api.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define EMU_CONST __attribute__((const))
+
+typedef struct {
+    unsigned x, y, z;
+} emu_index;
+
+typedef struct {
+    const char *name;
+    void (*invoke)(void (*kernel)(void), const void *params);
+    void (*kernel)(void);
+    const void *params;
+    size_t params_bytes, shared_bytes;
+    emu_index grid;
+    int threads;
+    bool overlap;
+} emu_launch;
+
+cudaError_t emu_enqueue_launch(const emu_launch *launch, cudaStream_t stream);
+
+/* A thread only ever sees its own values, so to a kernel these are constants, whose loads are not instrumented. */
+#ifdef __cplusplus
+#define EMU_REGISTER extern const __attribute__((visibility("hidden")))
+#else
+#define EMU_REGISTER extern
+#endif
+EMU_REGISTER emu_index emu_thread_index, emu_block_index, emu_block_size, emu_grid_size;
+
+EMU_CONST uint8_t *emu_shared_memory(void);
+uint64_t emu_clock(void);
+
+/* `where` is the source position, which tells one barrier from another. */
+void emu_sync_block(const char *where);
+void emu_sync_warp(uint32_t mask);
+uint64_t emu_shuffle(uint32_t mask, uint64_t value, unsigned source_lane);
+uint32_t emu_ballot(uint32_t mask, bool vote);
+void emu_mma(float c[4], uint64_t a01, uint64_t a23, uint64_t b01, bool bfloat, int line);
+void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int line);
+
+void emu_copy_async(void *shared, const void *global, bool valid);
+void emu_copy_commit(void);
+void emu_copy_wait(unsigned pending);
+
+void emu_dependency_wait(void);
+void emu_dependency_release(void);
+void emu_fence(void);
+void emu_load_streaming(void *out, const void *p);
+void emu_load_coherent(void *out, const void *p);
+void emu_prefetch(const void *p, uint32_t bytes);
+
+/* An atomic is a load and a store with no other thread between them. */
+uint64_t emu_atomic_load(const void *p, size_t bytes);
+void emu_atomic_store(void *p, size_t bytes, uint64_t value);
+
+EMU_CONST float emu_half_to_float(uint16_t h);
+EMU_CONST uint32_t emu_pack_half2(float first, float second);
+EMU_CONST uint32_t emu_pack_bfloat2(float first, float second);
+EMU_CONST uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

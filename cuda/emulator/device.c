@@ -1,0 +1,58 @@
+/* The card that the emulator claims to be: by default, the least that the kernels support. */
+#include "machine.h"
+
+#include <stdlib.h>
+
+static cudaError_t read_setting(const char *name, long least, long most, long *value) {
+    const char *text = getenv(name);
+    if (!text || !*text) return cudaSuccess;
+    char *end;
+    *value = strtol(text, &end, 10);
+    if (*end || *value < least || *value > most)
+        return emu_error("%s is \"%s\": want a whole number from %ld to %ld", name, text, least, most);
+    return cudaSuccess;
+}
+
+cudaError_t emu_read_settings(emu_settings *s) {
+    *s = (emu_settings){.seed = 1, .sms = 4, .shared_kib = 99, .memory_mib = 4096};
+    cudaError_t error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
+    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1024, &s->sms);
+    if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
+    if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 32768, &s->memory_mib);
+    return error;
+}
+
+cudaError_t cudaDriverGetVersion(int *version) {
+    *version = CUDART_VERSION;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+    *count = 1;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *gpu) {
+    *gpu = 0;
+    return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int gpu) {
+    if (gpu == 0) return cudaSuccess;
+    emu_lock();
+    return emu_unlock(cudaErrorInvalidDevice);
+}
+
+cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) {
+    emu_lock();
+    emu_settings s;
+    cudaError_t error = gpu == 0 ? emu_read_settings(&s) : cudaErrorInvalidDevice;
+    if (error) return emu_unlock(error);
+    *properties = (struct cudaDeviceProp){.name = "CPU emulator (not a GPU)",
+                                          .totalGlobalMem = (size_t)s.memory_mib << 20,
+                                          .sharedMemPerBlockOptin = (size_t)s.shared_kib << 10,
+                                          .sharedMemPerMultiprocessor = (size_t)(s.shared_kib + 1) << 10,
+                                          .major = 8,
+                                          .multiProcessorCount = (int)s.sms};
+    return emu_unlock(cudaSuccess);
+}

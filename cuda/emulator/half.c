@@ -1,0 +1,58 @@
+/* float16 and bfloat16, rounded to nearest even as the GPU rounds them. */
+#include "machine.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { CANONICAL_NAN = 0x7fff };
+
+float emu_halves[1 << 16];
+
+void emu_halves_init(void) {
+    if (emu_halves[1] != 0) return;
+    for (int h = 0; h < 0x8000; h++) {
+        int exponent = h >> 10, fraction = h & 0x3ff;
+        float value = exponent ? ldexpf((float)(0x400 + fraction), exponent - 25) : ldexpf((float)fraction, -24);
+        if (exponent == 31) value = fraction ? NAN : INFINITY;
+        emu_halves[h] = value;
+        emu_halves[h + 0x8000] = -value;
+    }
+}
+
+static inline uint64_t bits_of(double x) {
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+/* Adding a power of two whose last place is that of the half makes the host's adder do the rounding. */
+static inline uint32_t round_to_half(double x) {
+    uint32_t sign = (uint32_t)(bits_of(x) >> 48) & 0x8000;
+    double size = fabs(x), shifter;
+    if (!(size < 65520)) return isnan(x) ? CANONICAL_NAN : sign | 0x7c00;
+    const uint64_t least = 1023 - 14;
+    uint64_t exponent = bits_of(size) >> 52;
+    exponent = exponent < least ? least : exponent;
+    uint64_t shifter_bits = (exponent + 42) << 52;
+    memcpy(&shifter, &shifter_bits, sizeof shifter);
+    return sign | (uint32_t)(((exponent - least) << 10) + (bits_of(size + shifter) & 0xfff));
+}
+
+static uint32_t round_to_bfloat(float x) {
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return isnan(x) ? CANONICAL_NAN : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/* The sum in double is exact whenever it lies near a tie between two halves, so rounding twice does no harm. */
+static inline uint32_t half_fma(uint16_t a, uint16_t b, uint16_t c) {
+    return round_to_half((double)(emu_halves[a] * emu_halves[b]) + emu_halves[c]);
+}
+
+float emu_half_to_float(uint16_t h) { return emu_halves[h]; }
+uint32_t emu_pack_half2(float first, float second) { return round_to_half(first) | round_to_half(second) << 16; }
+uint32_t emu_pack_bfloat2(float first, float second) { return round_to_bfloat(first) | round_to_bfloat(second) << 16; }
+
+uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c) {
+    return half_fma((uint16_t)a, (uint16_t)b, (uint16_t)c) | half_fma(a >> 16, b >> 16, c >> 16) << 16;
+}

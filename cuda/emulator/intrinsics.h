@@ -1,0 +1,116 @@
+// The emulator's version of everything in kernels/intrinsics.cuh, which says what each function means.
+#pragma once
+
+#include "language.h"
+
+#define WEFT_DEVICE static inline
+#define WEFT_HOST_DEVICE static inline
+#define WEFT_UNROLL
+#define WEFT_NO_UNROLL
+
+// ---- Launching ----
+
+template <class Params>
+__attribute__((no_sanitize("thread"))) static void emu_invoke(void (*kernel)(), const void *params) {
+    reinterpret_cast<void (*)(Params)>(kernel)(*static_cast<const Params *>(params));
+}
+
+template <class Params>
+static cudaError_t launch_on_emulator(const char *name, void (*kernel)(Params), dim3 grid, int threads,
+                                      size_t shared_bytes, cudaStream_t stream, bool overlap, const Params &params) {
+    static_assert(std::is_trivially_copyable_v<Params> && sizeof(Params) <= 4096, "a GPU could not take these params");
+    emu_launch launch = {name,
+                         emu_invoke<Params>,
+                         reinterpret_cast<void (*)()>(kernel),
+                         &params,
+                         sizeof(Params),
+                         shared_bytes,
+                         {grid.x, grid.y, grid.z},
+                         threads,
+                         overlap};
+    return emu_enqueue_launch(&launch, stream);
+}
+
+#define WEFT_LAUNCH(name, kernel, grid, threads, shared_bytes, stream, overlap, params)                                \
+    launch_on_emulator(name, kernel, grid, threads, shared_bytes, stream, overlap, params)
+
+WEFT_DEVICE uint8_t *shared_memory() { return emu_shared_memory(); }
+WEFT_DEVICE uint32_t shared_address(const void *p) { return (uint32_t)((const uint8_t *)p - shared_memory()); }
+
+WEFT_DEVICE void dependency_wait() { emu_dependency_wait(); }
+WEFT_DEVICE void dependency_release() { emu_dependency_release(); }
+WEFT_DEVICE uint64_t clock_nanoseconds() { return emu_clock(); }
+
+// ---- Global memory ----
+
+WEFT_DEVICE uint4 load_streaming(const void *p) {
+    uint4 v;
+    emu_load_streaming(&v, p);
+    return v;
+}
+
+WEFT_DEVICE uint4 load_coherent(const void *p) {
+    uint4 v;
+    emu_load_coherent(&v, p);
+    return v;
+}
+
+WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) { emu_prefetch(p, bytes); }
+WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true) {
+    emu_copy_async(shared, global, valid);
+}
+WEFT_DEVICE void copy_commit() { emu_copy_commit(); }
+template <int PENDING>
+WEFT_DEVICE void copy_wait() {
+    emu_copy_wait(PENDING);
+}
+
+// ---- Scalar and packed arithmetic ----
+
+WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) { return (a & mask) | bits; }
+
+WEFT_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t c) {
+    uint32_t sum = c;
+    for (int shift = 0; shift < 32; shift += 8) sum += (int8_t)(a >> shift) * (int8_t)(b >> shift);
+    return (int32_t)sum;
+}
+
+WEFT_DEVICE float fast_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }
+WEFT_DEVICE float half_to_float(uint16_t h) { return emu_half_to_float(h); }
+WEFT_DEVICE uint32_t pack_half2(float first, float second) { return emu_pack_half2(first, second); }
+WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) { return emu_pack_bfloat2(first, second); }
+
+// Multiplying by -1 and adding -0 change no bit of a result, so one rounding serves all three.
+WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_fma(b, 0xbc00bc00u, a); }
+WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_fma(a, b, 0x80008000u); }
+WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) { return emu_half2_fma(a, b, c); }
+WEFT_DEVICE uint32_t half2_first(uint32_t a) { return (a & 0xffff) * 0x10001u; }
+WEFT_DEVICE uint32_t half2_second(uint32_t a) { return (a >> 16) * 0x10001u; }
+
+// ---- Tensor cores ----
+//
+// All lanes must reach the same instruction, and `line` tells two apart.
+
+WEFT_DEVICE uint64_t emu_pair(uint32_t low, uint32_t high) { return (uint64_t)high << 32 | low; }
+
+WEFT_DEVICE void mma_half(float c[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1,
+                          int line = __builtin_LINE()) {
+    emu_mma(c, emu_pair(a0, a1), emu_pair(a2, a3), emu_pair(b0, b1), false, line);
+}
+
+WEFT_DEVICE void mma_bfloat(float c[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1,
+                            int line = __builtin_LINE()) {
+    emu_mma(c, emu_pair(a0, a1), emu_pair(a2, a3), emu_pair(b0, b1), true, line);
+}
+
+WEFT_DEVICE uint4 load_matrices(const void *row, int line = __builtin_LINE()) {
+    uint4 v;
+    emu_load_matrices(&v.x, row, false, line);
+    return v;
+}
+
+WEFT_DEVICE uint4 load_matrices_transposed(const void *row, int line = __builtin_LINE()) {
+    uint4 v;
+    emu_load_matrices(&v.x, row, true, line);
+    return v;
+}

@@ -1,0 +1,177 @@
+/* The emulated GPU's state, shared by the C files of this folder. One lock guards it all, and one block runs at a
+ * time: each of its threads is a fiber, which runs until it meets a barrier or a warp-wide instruction. */
+#ifndef WEFT_EMULATOR_MACHINE_H
+#define WEFT_EMULATOR_MACHINE_H
+
+#include "calls.h"
+
+#if (defined(__x86_64__) || defined(__aarch64__)) && !defined(EMU_PORTABLE_FIBERS)
+typedef void *emu_fiber; /* its stack pointer */
+#else
+#define EMU_UCONTEXT
+#include <ucontext.h>
+typedef ucontext_t emu_fiber;
+#endif
+
+#define EMU_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define EMU_CALLER __builtin_return_address(0)
+
+enum {
+    EMU_LANES = 32,
+    EMU_MAX_THREADS = 1024,
+    EMU_MAX_SHARED = 227 * 1024,
+    EMU_STACK_BYTES = 256 * 1024,
+    EMU_POISON = 0xff /* a NaN in every float type, and an index that is out of range */
+};
+
+typedef enum { EMU_READ, EMU_WRITE, EMU_ATOMIC, EMU_COPY, EMU_STREAM } emu_access_kind;
+
+/* ---- Settings and errors (device.c, report.c) ---- */
+
+typedef struct {
+    long seed, sms, shared_kib, memory_mib;
+} emu_settings;
+
+/* Reads the environment. Fails if a variable is set to something out of its range. */
+cudaError_t emu_read_settings(emu_settings *settings);
+void emu_lock(void);
+/* Unlocks, notes a failure for cudaGetLastError, and returns it. */
+cudaError_t emu_unlock(cudaError_t error);
+/* Makes an error for which cudaGetErrorString gives this text. */
+EMU_PRINTF(1) cudaError_t emu_error(const char *format, ...);
+/* Ends the running kernel with a report that names it, the thread and the source line. */
+EMU_PRINTF(1) _Noreturn void emu_fault(const char *format, ...);
+/* The source position of a return address. The text lasts until the next call. */
+const char *emu_position(const void *site);
+const char *emu_verb(emu_access_kind kind);
+
+/* ---- Threads, warps and the block (fiber.c, block.c, warp.c) ---- */
+
+typedef enum { EMU_SYNC, EMU_SHUFFLE, EMU_BALLOT, EMU_MMA, EMU_LOAD_MATRICES } emu_warp_op;
+
+typedef struct {
+    uint8_t *to;
+    const void *from; /* NULL for zeros */
+    const void *site;
+    uint32_t group;
+} emu_copy;
+
+typedef struct {
+    uint32_t present, live, runnable, waiting; /* sets of lanes; `waiting` is at a warp-wide instruction */
+    uint32_t synced;                           /* the time of the last __syncwarp of all lanes */
+    uint32_t seen[EMU_LANES][EMU_LANES];       /* lane i is ordered after what lane j did before seen[i][j] */
+    float a[16][16], b[16][8];                 /* the operands of an mma, as its lanes arrive */
+} emu_warp;
+
+typedef struct {
+    emu_fiber fiber;
+    uintptr_t stack;
+    emu_warp *warp;
+    unsigned index;
+    bool waited; /* ordered after a dependency_wait() */
+
+    emu_warp_op op; /* the warp-wide instruction that it waits at */
+    uint32_t mask;
+    uint64_t key; /* the same in all lanes that execute it together */
+    uint64_t operand, result;
+    unsigned source_lane;
+    void *out;
+    const void *site;
+
+    emu_copy *copies; /* in flight, oldest first */
+    size_t copy_count, copy_capacity;
+    uint32_t groups; /* committed so far */
+
+    const void *last_address;
+    unsigned repeats;
+} emu_thread;
+
+typedef struct {
+    const emu_launch *launch;
+    uint64_t random;
+    long seed;
+    cudaError_t error;
+    uint32_t time, synced; /* a clock that each barrier advances, and its value at the last __syncthreads */
+    uint32_t runnable;     /* a set of warps */
+    int live, at_barrier;
+    const char *barrier;
+    unsigned first_at_barrier;
+    emu_fiber host;
+    emu_warp warps[EMU_MAX_THREADS / EMU_LANES];
+    emu_thread threads[EMU_MAX_THREADS];
+} emu_block_state;
+
+/* What a stream remembers from one kernel to the next. */
+typedef struct {
+    emu_settings settings;
+    uint64_t random;
+    uint32_t unfinished; /* the serial of the oldest block that an overlapping launch could meet; 0 if none */
+} emu_history;
+
+extern emu_block_state emu_block;
+/* NULL in host code, which is instrumented too. */
+extern _Thread_local emu_thread *emu_self __attribute__((tls_model("initial-exec")));
+
+void emu_fiber_start(emu_fiber *fiber, void *stack, size_t bytes, void (*entry)(void));
+void emu_fiber_switch(emu_fiber *from, emu_fiber *to);
+
+cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history);
+/* Returns to the host, abandoning any thread that has not ended. */
+_Noreturn void emu_leave_block(void);
+/* Runs other threads until one of them makes this one runnable. */
+void emu_suspend(emu_thread *self);
+/* Completes the warp-wide instructions that waited only for a lane that has now ended. */
+void emu_lane_ended(emu_warp *warp);
+_Noreturn void emu_fault_divergent_warp(const emu_thread *stuck);
+
+static inline unsigned emu_lane(const emu_thread *t) { return t->index % EMU_LANES; }
+static inline uint32_t emu_lane_bit(const emu_thread *t) { return 1u << emu_lane(t); }
+
+/* ---- Memory (memory.c, access.c, shared.c, global.c) ---- */
+
+typedef struct {
+    uint8_t *begin;
+    size_t bytes;
+    bool pinned;
+    uint32_t last_writer; /* the serial of a block */
+    uint32_t *writers;    /* the same for each 4 bytes; see global.c */
+} emu_allocation;
+
+/* The allocation whose bytes or guard zone hold p, or NULL. */
+emu_allocation *emu_find_allocation(const void *p);
+/* Whether p is in the address range that allocations come from. */
+bool emu_in_arena(const void *p);
+/* Maps zeroed pages that take no memory until they are written. Returns NULL on failure. */
+void *emu_map(size_t bytes);
+
+static inline bool emu_holds(const emu_allocation *a, const void *p, size_t bytes) {
+    size_t offset = (uintptr_t)p - (uintptr_t)a->begin;
+    return offset <= a->bytes && bytes <= a->bytes - offset;
+}
+
+void emu_check_aligned(const void *p, size_t bytes, const char *what);
+
+extern uint8_t *emu_shared;
+bool emu_shared_init(void);
+void emu_shared_reset(size_t bytes);
+bool emu_near_shared(const void *p);
+void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site);
+
+bool emu_global_begin_kernel(const emu_launch *launch, const emu_history *history, size_t blocks);
+void emu_global_begin_block(void);
+cudaError_t emu_global_end_kernel(const emu_launch *launch, emu_history *history);
+void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind);
+
+/* ---- Streams (stream.c) ---- */
+
+/* Runs all queued work, as freeing memory does on a GPU. */
+void emu_finish_all_streams(void);
+/* Fails, and spoils the capture, if this thread is capturing in a mode that forbids allocating. */
+cudaError_t emu_check_not_capturing(void);
+
+/* ---- 16-bit floats (half.c) ---- */
+
+extern float emu_halves[1 << 16];
+void emu_halves_init(void);
+
+#endif

@@ -1,0 +1,164 @@
+/* Streams and events. Tasks wait in the queue until the host waits for them, so a host that reads a result too early,
+ * or reuses a pinned buffer too early, gets wrong data here every time and not just now and then. */
+#include "stream.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A GPU's queue is finite too. */
+enum { MAX_QUEUED = 4096 };
+
+struct emu_event {
+    uint64_t stream_id, position;
+};
+
+struct emu_stream *emu_streams;
+
+bool emu_list_add(struct emu_graph *list, emu_task *task) {
+    if (list->count == list->capacity) {
+        size_t capacity = 2 * list->capacity + 16;
+        emu_task **tasks = realloc(list->tasks, capacity * sizeof(emu_task *));
+        if (!tasks) return false;
+        list->tasks = tasks;
+        list->capacity = capacity;
+    }
+    list->tasks[list->count++] = task;
+    task->references++;
+    return true;
+}
+
+void emu_list_drop(struct emu_graph *list, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (--list->tasks[i]->references == 0) free(list->tasks[i]);
+    list->count -= count;
+    if (list->count) memmove(list->tasks, list->tasks + count, list->count * sizeof(emu_task *));
+}
+
+static cudaError_t run_tasks(cudaStream_t stream, size_t count) {
+    for (size_t i = 0; i < count && !stream->error; i++) {
+        const emu_task *task = stream->queue.tasks[i];
+        if (task->launch.kernel) {
+            stream->error = emu_run_kernel(&task->launch, &stream->history);
+        } else {
+            stream->error = emu_run_transfer(&task->transfer);
+            stream->history.unfinished = 0;
+        }
+    }
+    emu_list_drop(&stream->queue, count);
+    stream->finished += count;
+    /* The host has now seen every kernel end. */
+    if (stream->queue.count == 0) stream->history.unfinished = 0;
+    return stream->error;
+}
+
+cudaError_t emu_finish(cudaStream_t stream) {
+    if (!stream) return cudaErrorInvalidValue;
+    if (!stream->capture) return run_tasks(stream, stream->queue.count);
+    stream->capture_spoiled = true;
+    return cudaErrorStreamCaptureUnsupported;
+}
+
+void emu_finish_all_streams(void) {
+    for (cudaStream_t stream = emu_streams; stream; stream = stream->next) run_tasks(stream, stream->queue.count);
+}
+
+cudaError_t emu_submit(cudaStream_t stream, emu_task *task) {
+    cudaError_t error = stream->capture_spoiled ? cudaErrorStreamCaptureInvalidated : stream->error;
+    if (!error && !emu_list_add(stream->capture ? stream->capture : &stream->queue, task))
+        error = cudaErrorMemoryAllocation;
+    if (task->references == 0) free(task);
+    return !error && stream->queue.count >= MAX_QUEUED ? run_tasks(stream, MAX_QUEUED / 2) : error;
+}
+
+static cudaError_t check_launch(const emu_launch *l, cudaStream_t stream) {
+    if (!stream) return emu_error("kernel %s: launched on the default stream", l->name);
+    emu_index grid = l->grid;
+    if (grid.x - 1 >= INT32_MAX || grid.y - 1 >= 65535 || grid.z - 1 >= 65535)
+        return emu_error("kernel %s: a GPU takes no grid of (%u, %u, %u) blocks", l->name, grid.x, grid.y, grid.z);
+    if (l->threads < 1 || l->threads > EMU_MAX_THREADS)
+        return emu_error("kernel %s: a GPU takes no block of %d threads", l->name, l->threads);
+    size_t most = (size_t)stream->history.settings.shared_kib << 10;
+    if (l->shared_bytes > most)
+        return emu_error("kernel %s: asks for %zu bytes of shared memory, of %zu", l->name, l->shared_bytes, most);
+    return cudaSuccess;
+}
+
+cudaError_t emu_enqueue_launch(const emu_launch *launch, cudaStream_t stream) {
+    emu_lock();
+    cudaError_t error = check_launch(launch, stream);
+    if (error) return emu_unlock(error);
+    emu_task *task = calloc(1, sizeof *task + launch->params_bytes);
+    if (!task) return emu_unlock(cudaErrorMemoryAllocation);
+    (void)snprintf(task->name, sizeof task->name, "%s", launch->name);
+    task->launch = *launch;
+    task->launch.name = task->name;
+    task->launch.params = memcpy(task->params, launch->params, launch->params_bytes);
+    return emu_unlock(emu_submit(stream, task));
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
+    static uint64_t last_id;
+    (void)flags;
+    emu_lock();
+    emu_settings settings;
+    cudaError_t error = emu_read_settings(&settings);
+    if (error) return emu_unlock(error);
+    *stream = malloc(sizeof **stream);
+    if (!*stream) return emu_unlock(cudaErrorMemoryAllocation);
+    emu_history history = {.settings = settings, .random = (uint64_t)settings.seed * 0x9e3779b97f4a7c15u};
+    **stream = (struct emu_stream){.next = emu_streams, .id = ++last_id, .history = history};
+    emu_streams = *stream;
+    return emu_unlock(cudaSuccess);
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    emu_lock();
+    return emu_unlock(emu_finish(stream));
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+    emu_lock();
+    cudaStream_t *link = &emu_streams;
+    while (*link && *link != stream) link = &(*link)->next;
+    if (!*link) return emu_unlock(cudaErrorInvalidValue);
+    *link = stream->next;
+    run_tasks(stream, stream->queue.count);
+    emu_unlock(cudaSuccess);
+    if (stream->capture) cudaGraphDestroy(stream->capture);
+    free(stream->queue.tasks);
+    free(stream);
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
+    (void)flags;
+    emu_lock();
+    *event = calloc(1, sizeof **event);
+    return emu_unlock(*event ? cudaSuccess : cudaErrorMemoryAllocation);
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    emu_lock();
+    if (!event || !stream) return emu_unlock(cudaErrorInvalidValue);
+    if (stream->capture)
+        return emu_unlock(emu_error("cudaEventRecord during a capture: the host could not wait on it"));
+    *event = (struct emu_event){stream->id, stream->finished + stream->queue.count};
+    return emu_unlock(stream->error);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    emu_lock();
+    if (!event) return emu_unlock(cudaErrorInvalidValue);
+    cudaStream_t stream = emu_streams;
+    while (stream && stream->id != event->stream_id) stream = stream->next;
+    if (!stream) return emu_unlock(cudaSuccess);
+    return emu_unlock(run_tasks(stream, event->position > stream->finished ? event->position - stream->finished : 0));
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+    emu_lock();
+    cudaError_t error = event ? cudaSuccess : cudaErrorInvalidValue;
+    free(event);
+    return emu_unlock(error);
+}

@@ -1,0 +1,69 @@
+/* Copies and fills. */
+#include "stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static cudaError_t check_side(const char *side, const void *p, size_t bytes, bool on_device) {
+    const emu_allocation *a = emu_find_allocation(p);
+    if (!a && (on_device || !p || emu_in_arena(p)))
+        return emu_error("out of bounds: the %s of a copy, %p, is in no allocation", side, p);
+    if (a && !emu_holds(a, p, bytes))
+        return emu_error("out of bounds: the %s of a copy is %zu bytes at byte %td of an allocation of %zu", side,
+                         bytes, (const uint8_t *)p - a->begin, a->bytes);
+    return cudaSuccess;
+}
+
+static cudaError_t check_transfer(const emu_transfer *t) {
+    bool within = t->kind == cudaMemcpyDeviceToDevice;
+    cudaError_t error = check_side("destination", t->to, (t->rows - 1) * t->to_pitch + t->width,
+                                   within || t->kind == cudaMemcpyHostToDevice);
+    if (error || t->value >= 0) return error;
+    return check_side("source", t->from, (t->rows - 1) * t->from_pitch + t->width,
+                      within || t->kind == cudaMemcpyDeviceToHost);
+}
+
+cudaError_t emu_run_transfer(const emu_transfer *t) {
+    if (t->rows == 0) return cudaSuccess;
+    cudaError_t error = check_transfer(t); /* again, since a graph may outlive its memory */
+    for (size_t row = 0; !error && row < t->rows; row++) {
+        if (t->value >= 0)
+            memset(t->to + row * t->to_pitch, t->value, t->width);
+        else
+            memmove(t->to + row * t->to_pitch, t->from + row * t->from_pitch, t->width);
+    }
+    return error;
+}
+
+static cudaError_t submit_transfer(const emu_transfer *t, cudaStream_t stream) {
+    if (!stream || t->width > t->to_pitch || t->width > t->from_pitch) return cudaErrorInvalidValue;
+    if (t->width == 0 || t->rows == 0) return stream->error;
+    cudaError_t error = check_transfer(t);
+    if (error) return error;
+    /* A copy from or to ordinary host memory is done with that memory when the call returns. */
+    if (!emu_in_arena(t->to) || (t->value < 0 && !emu_in_arena(t->from))) {
+        error = emu_finish(stream);
+        return error ? error : emu_run_transfer(t);
+    }
+    emu_task *task = calloc(1, sizeof *task);
+    if (!task) return cudaErrorMemoryAllocation;
+    task->transfer = *t;
+    return emu_submit(stream, task);
+}
+
+cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t rows,
+                              enum cudaMemcpyKind kind, cudaStream_t stream) {
+    emu_transfer transfer = {to, from, to_pitch, from_pitch, width, rows, kind, -1};
+    emu_lock();
+    return emu_unlock(submit_transfer(&transfer, stream));
+}
+
+cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream) {
+    return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
+}
+
+cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
+    emu_transfer transfer = {to, NULL, bytes, bytes, bytes, 1, cudaMemcpyHostToDevice, value & 0xff};
+    emu_lock();
+    return emu_unlock(submit_transfer(&transfer, stream));
+}
