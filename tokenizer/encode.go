@@ -70,7 +70,7 @@ func newEncoder(t *Tokenizer, size int, parseSpecial bool) *encoder {
 	e := &encoder{
 		t:            t,
 		parseSpecial: parseSpecial,
-		merger:       merger{bpe: &t.model},
+		merger:       newMerger(&t.model, size),
 		patience:     patternTime + time.Duration(size)*patternTimePerByte,
 		ids:          make([]int32, 0, size/4+4),
 	}

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"container/heap"
+	"hash/maphash"
 	"slices"
 	"unicode/utf8"
 )
@@ -20,13 +21,28 @@ type symbol struct {
 	merged     int32 // the id that this would give
 }
 
-// A merger applies a bpe to words. It holds the scratch space of one goroutine.
+// A merger applies a bpe to words. It serves one text, and is always given
+// all of the ids so far.
 type merger struct {
 	*bpe
 	word     string
 	symbols  []symbol // closed by a sentinel, whose start is len(word)
 	spelling []byte
 	queue    mergeQueue
+	seen     []seenWord // by hash
+}
+
+// A seenWord says where in the output a word's ids already are. Most words of
+// a text are repeats, and copying them is cheaper than merging.
+type seenWord struct {
+	word       string
+	start, end int
+}
+
+var wordSeed = maphash.MakeSeed()
+
+func newMerger(model *bpe, textSize int) merger {
+	return merger{bpe: model, seen: make([]seenWord, min(textSize/16+1, 8192))}
 }
 
 func (m *merger) appendWord(ids []int32, word string) []int32 {
@@ -37,14 +53,24 @@ func (m *merger) appendWord(ids []int32, word string) []int32 {
 	}
 	for word != "" {
 		n := m.independentPrefix(word)
-		m.load(word[:n])
-		if len(m.symbols) <= shortWord {
-			m.mergeByScan()
-		} else {
-			m.mergeByQueue()
-		}
-		ids, word = m.appendSymbols(ids), word[n:]
+		ids, word = m.appendMerged(ids, word[:n]), word[n:]
 	}
+	return ids
+}
+
+func (m *merger) appendMerged(ids []int32, word string) []int32 {
+	seen := &m.seen[maphash.String(wordSeed, word)%uint64(len(m.seen))]
+	if seen.word == word {
+		return append(ids, ids[seen.start:seen.end]...)
+	}
+	if m.load(word); len(m.symbols) <= shortWord {
+		m.mergeByScan()
+	} else {
+		m.mergeByQueue()
+	}
+	start := len(ids)
+	ids = m.appendSymbols(ids)
+	*seen = seenWord{word, start, len(ids)}
 	return ids
 }
 
