@@ -10,6 +10,15 @@ import (
 	"github.com/weft/weft/cpuref"
 )
 
+func targets(t *testing.T, backend string) []*Target {
+	t.Helper()
+	all, err := Targets(weft.Options{Backend: backend})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return all
+}
+
 // expect runs body as a case, which must pass if detail is empty, and otherwise fail and say it.
 func expect(t *testing.T, detail string, body func(*trial)) {
 	t.Helper()

@@ -52,7 +52,7 @@ func (p product) and(f format, n int) product {
 func (p product) String() string {
 	var formats, widths []string
 	for _, part := range p.parts {
-		formats, widths = append(formats, part.format.String()), append(widths, fmt.Sprint(part.n))
+		formats, widths = append(formats, part.String()), append(widths, fmt.Sprint(part.n))
 	}
 	name := fmt.Sprintf("%s/rows=%d,k=%d,n=%s", strings.Join(formats, ":"), p.rows, p.k, strings.Join(widths, ":"))
 	if p.hasGate() {

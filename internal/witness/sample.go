@@ -64,7 +64,7 @@ var filters = []cpuref.Filter{
 	{Temperature: 0.8, TopP: 0.9}, {Temperature: 1}, {Temperature: 1.5, TopK: 40}, {Temperature: 1.2, MinP: 0.05},
 	{Temperature: 2, TopK: 100, TopP: 0.7, MinP: 0.2}, {TopK: 5}, {Temperature: 3, TopK: 2}, {Temperature: 5, TopK: 1},
 	{Temperature: 4, TopK: 1 << 30, TopP: 0.5}, {Temperature: 1, TopP: 1e-6}, {Temperature: 1, MinP: 1},
-	{Temperature: 1e-30}, {Temperature: 1e30, TopK: 3},
+	{Temperature: 20, TopK: 100}, {Temperature: 1e-30}, {Temperature: 1e30, TopK: 3},
 }
 
 // The patterns of logits.
@@ -80,7 +80,7 @@ func sampleCases() (cases []testCase) {
 	add := func(s shape, p pattern) {
 		cases = append(cases, testCase{s.String() + p.suffix(), s.tier, func(t *trial) { checkSample(t, s, p) }})
 	}
-	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
+	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {10 * n, 300, small}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
 		add(s, "")
 	}
 	for _, p := range []pattern{ties, masked, shifted, hardOnes} {
