@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,7 +19,7 @@ func adviseHuge(data []byte, huge bool) {
 // discard gives back the pages that lie wholly inside data.
 func discard(data []byte) {
 	page := os.Getpagesize()
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(data))) % uintptr(page))
+	skip := int(-address(data) % uintptr(page))
 	if size := (len(data) - skip) / page * page; size > 0 {
 		_ = unix.Madvise(data[skip:][:size], unix.MADV_DONTNEED)
 	}

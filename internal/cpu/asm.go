@@ -3,8 +3,6 @@
 package cpu
 
 import (
-	"unsafe"
-
 	"github.com/weft/weft/internal/op"
 )
 
@@ -37,13 +35,14 @@ func floatProductAsm(p *floatProduct) {
 	_ = p.out[(p.rows-1)*p.outStride+p.panels*lanes-1]
 	_ = p.x[(p.rows-1)*p.xStride+p.depth-1]
 	_ = p.w[(p.panels-1)*p.panelStride+(p.depth-1)*p.step+lanes*size-1]
-	ahead := uintptr(streamAhead)
+	// Without a next, each panel prefetches itself. With one, the panels read through it in turn.
+	ahead, aheadStride := address(p.w)+streamAhead, p.panelStride
 	if len(p.next) > 0 {
-		ahead = uintptr(unsafe.Pointer(&p.next[0])) - uintptr(unsafe.Pointer(&p.w[0]))
+		ahead, aheadStride = address(p.next), p.depth*lanes*size
 	}
 	panel := 0
 	for ; p.rows == 1 && panel+floatRowWidth <= p.panels; panel += floatRowWidth {
-		floatRow(p, &p.out[panel*lanes], &p.w[panel*p.panelStride], ahead)
+		floatRow(p, &p.out[panel*lanes], &p.w[panel*p.panelStride], ahead-address(p.w))
 	}
 	for r := 0; r < p.rows; {
 		rows := min(p.rows-r, floatTileRows)
@@ -51,19 +50,19 @@ func floatProductAsm(p *floatProduct) {
 			rows = 4 // a tile of under four rows waits for its own sums
 		}
 		for i := panel; i < p.panels; i++ {
-			floatTile(p, &p.out[r*p.outStride+i*lanes], &p.x[r*p.xStride], &p.w[i*p.panelStride], rows, ahead)
+			floatTile(p, &p.out[r*p.outStride+i*lanes], &p.x[r*p.xStride], &p.w[i*p.panelStride], rows, ahead+uintptr(i*aheadStride))
 		}
 		r += rows
 	}
 }
 
-// floatTile is floatProductGo for one panel and up to six rows. It prefetches ahead bytes past
-// each read of w.
+// floatTile is floatProductGo for one panel and up to six rows. It prefetches as many bytes as it
+// reads of w, from the address ahead on.
 //
 //go:noescape
 func floatTile(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
 
-// floatRow is floatTile for four panels and one row.
+// floatRow is floatTile for four panels and one row. Its ahead is a distance from each read.
 //
 //go:noescape
 func floatRow(p *floatProduct, out *float32, w *byte, ahead uintptr)

@@ -18,7 +18,7 @@ func report(b *testing.B, bytes int64, multiplies int) {
 // BenchmarkMatMul takes turns among weights that fill the second-level cache, or overflow the last.
 func BenchmarkMatMul(b *testing.B) {
 	for _, dtype := range weightTypes {
-		for _, c := range []struct{ rows, outputs, bytes int }{{1, 128, 1}, {1, 4096, 256 << 20}, {2, 4096, 256 << 20}, {8, 4096, 256 << 20}, {128, 4096, 64 << 20}} {
+		for _, c := range []struct{ rows, outputs, bytes int }{{1, 128, 1}, {96, 64, 1}, {1, 4096, 256 << 20}, {2, 4096, 256 << 20}, {8, 4096, 256 << 20}, {128, 4096, 64 << 20}} {
 			b.Run(fmt.Sprintf("%v/%dx%d", dtype, c.rows, c.outputs), func(b *testing.B) {
 				const inputs = 2048
 				k, s := openFastest(b), seeded(1)

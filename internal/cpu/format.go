@@ -9,7 +9,6 @@ import (
 const (
 	lanes     = 16 // rows in a panel
 	blockCols = 32 // columns in a block of a quantised panel
-	quads     = blockCols / 4
 )
 
 // A format is the layout of a quantised panel. Every field is stored for all 16 rows side by side.
@@ -20,11 +19,11 @@ const (
 // q%b, from bit b×(q/b) up. So one shift and one mask of a vector yield four columns of every row.
 type format struct {
 	scheme    scheme
-	low, high int // bits in the planes
-	zero      int // the code for 0, where the scheme does not store it
+	low, high int  // bits in the planes
+	zero      byte // the code for 0, where the scheme does not store it
 
 	// codes extracts block b from one row's group as the file stores it.
-	codes func(q *[quads]uint32, group []byte, b int)
+	codes func(q *codes, group []byte, b int)
 	// scaleAt is where the file's group has its float16 fields, which make up the header.
 	scaleAt int
 	// factors extracts the two factor bytes of block b, where the scheme has them.
@@ -55,6 +54,9 @@ func (f *format) factorBytes() int {
 	return lanes * 2
 }
 
+// split reports whether each half of a block has a factor of its own.
+func (f *format) split() bool { return f.scheme == splitSigned || f.scheme == splitNibble }
+
 func (f *format) blockBytes() int { return f.factorBytes() + lanes*4*(f.low+f.high) }
 
 var formats = [op.AWQ + 1]*format{
@@ -71,71 +73,74 @@ var formats = [op.AWQ + 1]*format{
 	op.AWQ:  {scheme: zeroed, low: 4},
 }
 
-const eachByte = 0x01010101
+// codes holds a byte for each of the 32 codes of a row's block, so that eight move at once.
+type codes [blockCols / 8]uint64
+
+const eachByte = 0x0101010101010101
 
 func word(b []byte, i int) uint32 { return binary.LittleEndian.Uint32(b[4*i:]) }
 
 // field sets q to the bits from shift up of 32 consecutive bytes.
-func field(q *[quads]uint32, from []byte, shift, bits int) {
-	*q = [quads]uint32{}
+func field(q *codes, from []byte, shift, bits int) {
+	*q = codes{}
 	addField(q, from, shift, bits, 0)
 }
 
 // addField is field for the bits of a code from bit at up.
-func addField(q *[quads]uint32, from []byte, shift, bits, at int) {
-	from, mask := from[:blockCols], uint32(1<<bits-1)*eachByte
-	for i := range q {
-		q[i] |= word(from, i) >> (shift & 7) & mask << (at & 7)
-	}
+func addField(q *codes, from []byte, shift, bits, at int) {
+	f, mask, le := (*[blockCols]byte)(from), uint64(1<<bits-1)*eachByte, binary.LittleEndian
+	shift, at = shift&7, at&7
+	q[0] |= le.Uint64(f[0:]) >> shift & mask << at
+	q[1] |= le.Uint64(f[8:]) >> shift & mask << at
+	q[2] |= le.Uint64(f[16:]) >> shift & mask << at
+	q[3] |= le.Uint64(f[24:]) >> shift & mask << at
 }
 
 // nibbles reads 16 bytes that hold the first 16 codes in their low halves.
-func nibbles(q *[quads]uint32, from []byte) {
-	for i := range quads / 2 {
-		w := word(from, i)
-		q[i], q[i+quads/2] = w&(15*eachByte), w>>4&(15*eachByte)
+func nibbles(q *codes, from []byte) {
+	const mask = 15 * eachByte
+	a, b := binary.LittleEndian.Uint64(from), binary.LittleEndian.Uint64(from[8:])
+	*q = codes{a & mask, b & mask, a >> 4 & mask, b >> 4 & mask}
+}
+
+// addFifthBits takes bit 4 of code i from bit i of four bytes.
+func addFifthBits(q *codes, from []byte) {
+	for i, bits := range from[:len(q)] {
+		own := uint64(bits) * eachByte & 0x8040201008040201  // byte j keeps bit j
+		q[i] |= (own + 0x7f*eachByte) >> 3 & (16 * eachByte) // which carries into its top bit
 	}
 }
 
-// addFifthBits takes bit 4 of code i from bit i of bits.
-func addFifthBits(q *[quads]uint32, bits uint32) {
-	const spread = 1 | 1<<7 | 1<<14 | 1<<21 // moves bit i of a nibble to the bottom of byte i
+func codesQ80(q *codes, g []byte, _ int) {
 	for i := range q {
-		q[i] |= bits >> (4 * i) & 15 * spread & eachByte << 4
+		q[i] = binary.LittleEndian.Uint64(g[2+8*i:]) ^ 128*eachByte
 	}
 }
 
-func codesQ80(q *[quads]uint32, g []byte, _ int) {
-	g = g[2:][:blockCols]
-	for i := range q {
-		q[i] = word(g, i) ^ 128*eachByte
-	}
-}
+func codesQ40(q *codes, g []byte, _ int) { nibbles(q, g[2:]) }
+func codesQ41(q *codes, g []byte, _ int) { nibbles(q, g[4:]) }
+func codesQ51(q *codes, g []byte, _ int) { codesQ50(q, g[2:], 0) }
 
-func codesQ40(q *[quads]uint32, g []byte, _ int) { nibbles(q, g[2:]) }
-func codesQ41(q *[quads]uint32, g []byte, _ int) { nibbles(q, g[4:]) }
-func codesQ51(q *[quads]uint32, g []byte, _ int) { codesQ50(q, g[2:], 0) }
-
-func codesQ50(q *[quads]uint32, g []byte, _ int) {
+func codesQ50(q *codes, g []byte, _ int) {
 	nibbles(q, g[6:])
-	addFifthBits(q, word(g[2:], 0))
+	addFifthBits(q, g[2:])
 }
 
-func codesQ2K(q *[quads]uint32, g []byte, b int) { field(q, g[16+b/4*32:], b%4*2, 2) }
+func codesQ2K(q *codes, g []byte, b int) { field(q, g[16+b/4*32:], b%4*2, 2) }
 
-func codesQ3K(q *[quads]uint32, g []byte, b int) {
+func codesQ3K(q *codes, g []byte, b int) {
 	field(q, g[32+b/4*32:], b%4*2, 2)
 	addField(q, g, b, 1, 2)
 }
 
-func codesQ4K(q *[quads]uint32, g []byte, b int) { field(q, g[16+b/2*32:], b%2*4, 4) }
+func codesQ4K(q *codes, g []byte, b int) { field(q, g[16+b/2*32:], b%2*4, 4) }
 
-func codesQ5K(q *[quads]uint32, g []byte, b int) {
+func codesQ5K(q *codes, g []byte, b int) {
 	field(q, g[48+b/2*32:], b%2*4, 4)
 	addField(q, g[16:], b, 1, 4)
 }
 
-func codesQ6K(q *[quads]uint32, g []byte, b int) {
+func codesQ6K(q *codes, g []byte, b int) {
 	field(q, g[b/4*64+b%2*32:], b%4/2*4, 4)
 	addField(q, g[128+b/4*32:], b%4*2, 2, 4)
 }
@@ -157,47 +162,68 @@ func factorsQ4K(g []byte, b int) (first, second byte) {
 }
 
 // putCodes stores one row's codes in the planes of a block.
-func (f *format) putCodes(planes []uint32, lane int, q *[quads]uint32) {
+func (f *format) putCodes(planes []uint32, lane int, q *codes) {
 	putPlane(planes[lane:], f.low, q, 0)
 	if f.high > 0 {
 		putPlane(planes[f.low*lanes+lane:], f.high, q, f.low)
 	}
 }
 
-func putPlane(plane []uint32, bits int, q *[quads]uint32, from int) {
-	mask := uint32(1<<bits-1) * eachByte
-	for w := range bits {
-		var packed uint32
-		for i := w; i < quads; i += bits {
-			packed |= q[i&7] >> (from & 7) & mask << ((i - w) & 7)
-		}
-		plane[w*lanes] = packed
+// putPlane stores the bits of each code from bit from up.
+func putPlane(plane []uint32, bits int, q *codes, from int) {
+	put := func(w int, two uint64) { plane[w*lanes], plane[(w+1)*lanes] = uint32(two), uint32(two>>32) }
+	mask := uint64(1<<(bits&15)-1) * eachByte
+	from &= 7
+	a, b, c, d := q[0]>>from&mask, q[1]>>from&mask, q[2]>>from&mask, q[3]>>from&mask
+	switch bits {
+	case 8:
+		put(0, a)
+		put(2, b)
+		put(4, c)
+		put(6, d)
+	case 4:
+		put(0, a|c<<4)
+		put(2, b|d<<4)
+	case 2:
+		put(0, a|b<<2|c<<4|d<<6)
+	default:
+		two := a | b<<2 | c<<4 | d<<6
+		plane[0] = uint32(two | two>>32<<1)
 	}
 }
 
-// quad returns quad q of one row of a block.
-func (f *format) quad(planes []uint32, lane, q int) uint32 {
-	codes := planeQuad(planes[lane:], f.low, q)
+// getCodes undoes putCodes.
+func (f *format) getCodes(q *codes, planes []uint32, lane int) {
+	*q = codes{}
+	addPlane(q, planes[lane:], f.low, 0)
 	if f.high > 0 {
-		codes |= planeQuad(planes[f.low*lanes+lane:], f.high, q) << f.low
+		addPlane(q, planes[f.low*lanes+lane:], f.high, f.low)
 	}
-	return codes
 }
 
-func planeQuad(plane []uint32, bits, q int) uint32 {
-	w := q & (bits - 1)
-	return plane[w*lanes] >> ((q - w) & 7) & (uint32(1<<(bits&15)-1) * eachByte)
+func addPlane(q *codes, plane []uint32, bits, at int) {
+	mask := uint64(1<<(bits&15)-1) * eachByte
+	for i := range q {
+		w := 2 * i & (bits - 1)
+		two := uint64(plane[w*lanes])
+		if bits == 1 {
+			two |= two >> 1 << 32
+		} else {
+			two |= uint64(plane[(w+1)*lanes]) << 32
+		}
+		q[i] |= two >> ((2*i - w) & 7) & mask << (at & 7)
+	}
 }
 
 // affine returns the terms of weight = scale × (code − zero) − offset for 16 columns of a row.
-func (f *format) affine(header, block []byte, lane, half int) (scale float32, zero int, offset float32) {
+func (f *format) affine(header, block []byte, lane, half int) (scale float32, zero byte, offset float32) {
 	d := fromHalf(view[uint16](header)[lane])
 	m := func() float32 { return fromHalf(view[uint16](header)[lanes+lane]) }
 	switch f.scheme {
 	case shifted:
 		return d, 0, -m()
 	case zeroed:
-		return d, int(header[2*lanes+lane]), 0
+		return d, header[2*lanes+lane], 0
 	case twoLevel:
 		return d * float32(block[lane]), 0, m() * float32(block[lanes+lane])
 	case splitSigned:
@@ -210,17 +236,24 @@ func (f *format) affine(header, block []byte, lane, half int) (scale float32, ze
 	}
 }
 
-// decode writes the 32 weights that one row has in a block to out, stride apart.
-func (f *format) decode(out []float32, stride int, header, block []byte, lane int) {
-	planes := view[uint32](block[f.factorBytes():f.blockBytes()])
-	for half := range 2 {
-		scale, zero, offset := f.affine(header, block, lane, half)
-		for q := half * quads / 2; q < (half+1)*quads/2; q++ {
-			codes := f.quad(planes, lane, q)
-			for i := range 4 {
-				out[(4*q+i)*stride] = scale*float32(int(byte(codes))-zero) - offset
-				codes >>= 8
-			}
+// decode sets out to the weights that one row has in a block.
+func (f *format) decode(out *[blockCols]float32, header, block []byte, lane int) {
+	var q codes
+	f.getCodes(&q, view[uint32](block[f.factorBytes():]), lane)
+	scale, zero, offset := f.affine(header, block, lane, 0)
+	for i, eight := range q {
+		if i == len(q)/2 && f.split() {
+			scale, zero, offset = f.affine(header, block, lane, 1)
 		}
+		value := func(shift int) float32 { return scale*codeValues[int(byte(eight>>shift))+255-int(zero)] - offset }
+		*(*[8]float32)(out[8*i:]) = [8]float32{value(0), value(8), value(16), value(24), value(32), value(40), value(48), value(56)}
 	}
 }
+
+// codeValues has each difference of two bytes, from −255 up: a load is cheaper than a conversion.
+var codeValues = func() (values [511]float32) {
+	for i := range values {
+		values[i] = float32(i - 255)
+	}
+	return values
+}()

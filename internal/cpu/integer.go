@@ -1,10 +1,6 @@
 package cpu
 
-import (
-	"unsafe"
-
-	"github.com/weft/weft/internal/op"
-)
+import "github.com/weft/weft/internal/op"
 
 // Quantised weights are multiplied in integers, by inputs rounded in blocks of 32.
 //
@@ -163,8 +159,7 @@ func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight
 	run, t := &s.stretch, &s.tile
 	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
 	run.offsets = &resize(&s.offsets, 2*lanes*expandCols/blockCols)[0]
-	t.w, t.xStride = run.expanded, rowBlocks
-	t.split = w.format.scheme == splitSigned || w.format.scheme == splitNibble
+	t.w, t.xStride, t.split = run.expanded, rowBlocks, w.format.split()
 	// Between them, the tiles of one stretch prefetch the next.
 	blockBytes := w.panelBytes / rowBlocks
 	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))
@@ -172,7 +167,7 @@ func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight
 		b := first*rowBlocks + col/blockCols
 		run.seek(w, panel, col, expandCols)
 		m.loops.integer.expand[w.dtype](run)
-		t.blocks, t.ahead = run.blocks, uintptr(unsafe.Pointer(run.block))+uintptr(run.blocks*blockBytes)
+		t.blocks, t.ahead = run.blocks, address(w.from(panel, col))+uintptr(run.blocks*blockBytes)
 		for r := 0; r < rows; r += tileRows {
 			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[b+r*rowBlocks], min(tileRows, rows-r)
 			m.loops.integer.tile(t)

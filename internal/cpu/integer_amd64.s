@@ -167,8 +167,8 @@ block:
 	VPADDD   Y0, sum, sum
 
 #define DOT_QUAD(CODES, at, q) \
-	VPBROADCASTD (q*8)(DI), Y2; \
-	VPBROADCASTD (q*8+4)(DI), Y3; \
+	VBROADCASTSS (q*8)(DI), Y2; \
+	VBROADCASTSS (q*8+4)(DI), Y3; \
 	DOT_ROWS(CODES, at, q, 0, Y4); \
 	DOT_ROWS(CODES, at, q, 1, Y5)
 
@@ -177,13 +177,13 @@ block:
 // Codes are multiplied as they are stored. These correct the sums after a half or a whole block.
 #define AS_IS(zeroBit)
 #define LESS_ZERO_OF(i, zeroBit) \
-	VPBROADCASTD (inputBlock_sums+4*i)(DI), Y0; \
+	VBROADCASTSS (inputBlock_sums+4*i)(DI), Y0; \
 	VPSLLD $(zeroBit), Y0, Y0; \
 	VPSUBD Y0, Y4, Y4; \
 	VPSUBD Y0, Y5, Y5
 #define LESS_ZERO(zeroBit) LESS_ZERO_OF(2, zeroBit)
 #define LESS_STORED_ZERO(zeroBit) \
-	VPBROADCASTD (inputBlock_sums+8)(DI), Y2; \
+	VBROADCASTSS (inputBlock_sums+8)(DI), Y2; \
 	VPMOVZXBD 32(BX), Y0; \
 	VPMOVZXBD 40(BX), Y1; \
 	VPMULLD Y2, Y0, Y0; \

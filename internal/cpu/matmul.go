@@ -25,8 +25,9 @@ type matMul struct {
 }
 
 type matMulSpace struct {
-	sums, gates, part, wide []float32
-	product                 floatProduct
+	sums, gates, part, normed []float32
+	product                   floatProduct
+	decoded                   [4][floatDepth]float32
 	integerSpace
 	_ [cacheLine]byte
 }
@@ -85,7 +86,7 @@ func (m *matMulInput) do(r, worker int) {
 	if m.Norm.Weight.Present() {
 		normed := m.x[at:][:len(x)]
 		if !m.wantFloats {
-			normed = resize(&m.spaces[worker].wide, len(x))
+			normed = resize(&m.spaces[worker].normed, len(x))
 		}
 		m.loops.normalise(normed, x, &m.Norm)
 		x = normed
@@ -128,28 +129,43 @@ func (m *matMul) do(task, worker int) {
 // multiply sets sums, whose rows are taskCols apart, to a tile of X·wᵀ.
 func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
 	clear(sums)
-	panel, panels := col/lanes, ceilDiv(cols, lanes)
-	if m.takesRounded(w) {
-		m.integerProduct(s, sums, w, first, panel, panels)
-		return
+	switch {
+	case w.format == nil:
+		m.floatProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
+	case m.takesRounded(w):
+		m.integerProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
+	default:
+		m.decodedProduct(s, sums, w, first, col, cols)
 	}
-	// Summing each stretch of columns from zero keeps the rounding error of a long row small.
-	part, p := resize(&s.part, len(sums)), &s.product
+}
+
+// floatProduct sums each stretch of columns from zero, which keeps the error of a long row small.
+func (m *matMul) floatProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
+	part := resize(&s.part, len(sums))
 	for k := 0; k < w.cols; k += floatDepth {
 		clear(part)
-		*p = floatProduct{
-			out: part, x: m.x[first*w.cols+k:], rows: len(sums) / taskCols, depth: min(floatDepth, w.cols-k),
-			outStride: taskCols, xStride: w.cols,
+		s.product = floatProduct{
+			out: part, x: m.x[first*w.cols+k:], w: w.from(panel, k), dtype: w.dtype,
+			rows: len(sums) / taskCols, depth: min(floatDepth, w.cols-k), panels: panels,
+			outStride: taskCols, xStride: w.cols, step: w.groupBytes, panelStride: w.panelBytes,
 		}
-		if w.format == nil {
-			p.w, p.dtype, p.panels, p.step, p.panelStride = w.from(panel, k), w.dtype, panels, w.groupBytes, w.panelBytes
-			m.loops.floatProduct(p)
-		}
-		for i := 0; w.format != nil && i < panels; i++ {
-			w.decodePanel(resize(&s.wide, p.depth*lanes), panel+i, k)
-			p.out, p.w, p.dtype, p.panels, p.step = part[i*lanes:], view[byte](s.wide), op.F32, 1, 4*lanes
-			m.loops.floatProduct(p)
-		}
+		m.loops.floatProduct(&s.product)
 		m.loops.add(sums, sums, part)
+	}
+}
+
+// decodedProduct serves quantised weights where there are no integer loops.
+func (m *matMul) decodedProduct(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
+	wide := &s.decoded
+	for c := 0; c < cols; c += len(wide) {
+		for k := 0; k < w.cols; k += floatDepth {
+			depth := min(floatDepth, w.cols-k)
+			for i := range wide {
+				w.decode(wide[i][:depth], col+c+i, k)
+			}
+			for r := range len(sums) / taskCols {
+				addFourDots((*[4]float32)(sums[r*taskCols+c:]), m.x[(first+r)*w.cols+k:][:depth], wide)
+			}
+		}
 	}
 }

@@ -85,6 +85,9 @@ func view[To, From number](s []From) []To {
 	return unsafe.Slice((*To)(unsafe.Pointer(&s[0])), n)
 }
 
+// address is for prefetching alone, which may go past the end of data.
+func address(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
+
 // resize sets the length of a scratch slice, whose contents are then undefined. Capacities are
 // multiples of 64 elements, for which the allocator starts on a cache line.
 func resize[T any](s *[]T, n int) []T {

@@ -50,6 +50,15 @@ func addEight(out *[8]float32, x, w []float32) {
 	*out = [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
 }
 
+func addFourDots(out *[4]float32, x []float32, w *[4][floatDepth]float32) {
+	var s0, s1, s2, s3 float32
+	for k := range min(len(x), floatDepth) {
+		v := x[k]
+		s0, s1, s2, s3 = s0+v*w[0][k], s1+v*w[1][k], s2+v*w[2][k], s3+v*w[3][k]
+	}
+	*out = [4]float32{out[0] + s0, out[1] + s1, out[2] + s2, out[3] + s3}
+}
+
 func addGo(out, a, b []float32) {
 	for i := range out {
 		out[i] = a[i] + b[i]

@@ -18,9 +18,9 @@
 
 // The integer tile. BX is the expanded block, and Y12 and Y13 are a pair of its columns.
 
-#define FIRST_PAIR(x, a, b) VPBROADCASTD x, Y14; VPMADDWD Y14, Y12, a; VPMADDWD Y14, Y13, b
+#define FIRST_PAIR(x, a, b) VBROADCASTSS x, Y14; VPMADDWD Y14, Y12, a; VPMADDWD Y14, Y13, b
 #define NEXT_PAIR(x, a, b) \
-	VPBROADCASTD x, Y14; \
+	VBROADCASTSS x, Y14; \
 	VPMADDWD Y14, Y12, Y15; \
 	VPMADDWD Y14, Y13, Y14; \
 	VPADDD   Y15, a, a; \
@@ -87,8 +87,8 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 	INTEGER_TILE(ROWS2, two)
 	INTEGER_TILE(ROWS1, one)
 
-// The float tiles. BX is a column of the panel, R8 the step between columns and R12 the distance
-// to prefetch at. A column is widened into Y12 and Y13.
+// The float tiles. BX is a column of the panel, R8 the step between columns and R12 says where
+// to prefetch. A column is widened into Y12 and Y13.
 
 #define COLUMN_F32(w) VMOVUPS (w), Y12; VMOVUPS 32(w), Y13
 #define COLUMN_F16(w) VCVTPH2PS (w), Y12; VCVTPH2PS 16(w), Y13
@@ -99,10 +99,11 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 #define FMA(a, b) VFMADD231PS Y14, Y12, a; VFMADD231PS Y14, Y13, b
 #define FMA_ROW(x, a, b) VBROADCASTSS x, Y14; FMA(a, b)
 
-#define FLOAT_LOOP(ROWS, COLUMN, label) \
+#define FLOAT_LOOP(ROWS, COLUMN, bytes, label) \
 	PCALIGN $32; \
 label: \
-	PREFETCHT0 (BX)(R12*1); \
+	PREFETCHT0 (R12); \
+	ADDQ $bytes, R12; \
 	COLUMN(BX); \
 	ROWS(FMA_ROW, 0); \
 	ADDQ R8, BX; \
@@ -117,11 +118,11 @@ label: \
 	JEQ  f16; \
 	CMPL R13, $const_typeBF16; \
 	JEQ  bf16; \
-	LOOP(ROWS, COLUMN_F32, f32); \
+	LOOP(ROWS, COLUMN_F32, 64, f32); \
 	JMP  end; \
-	LOOP(ROWS, COLUMN_F16, f16); \
+	LOOP(ROWS, COLUMN_F16, 32, f16); \
 	JMP  end; \
-	LOOP(ROWS, COLUMN_BF16, bf16); \
+	LOOP(ROWS, COLUMN_BF16, 32, bf16); \
 end:
 
 #define FLOAT_TILE(n, ROWS, f32, f16, bf16, end, other) \
@@ -162,7 +163,7 @@ TEXT ·floatTile(SB), NOSPLIT, $0-48
 
 // One row has too few sums in a panel to hide the latency of FMA, so it takes four, R10 apart.
 #define PANEL(COLUMN, a, b) PREFETCHT0 (AX)(R12*1); COLUMN(AX); FMA(a, b); ADDQ R10, AX
-#define ROW_LOOP(ROWS, COLUMN, label) \
+#define ROW_LOOP(ROWS, COLUMN, bytes, label) \
 	PCALIGN $32; \
 label: \
 	VBROADCASTSS (SI), Y14; \

@@ -110,8 +110,8 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 	INTEGER_TILE(1, ROWS1, whole1, split1, under1)
 	RET
 
-// The float tiles. R2 is a column of the panel, R7 the step between columns and R6 the distance
-// to prefetch at. A column is widened into V24 to V27, and V28 has its input.
+// The float tiles. R2 is a column of the panel, R7 the step between columns and R6 says where
+// to prefetch. A column is widened into V24 to V27, and V28 has its input.
 
 #define COLUMN_F32(w, v) LDR_Q(24+v, w, 16*v)
 #define COLUMN_F16(w, v) LDR_D(24+v, w, 8*v); FCVTL_4H(24+v, 24+v)
@@ -125,10 +125,10 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 #define FMA_ROW(unused, r) LDR_S_NEXT(28, 8+r); FOUR(FMA, r)
 #define NEXT_COLUMN(label) ADD R7, R2; SUB $1, R3; CBNZ R3, label
 
-#define FLOAT_LOOP(ROWS, COLUMN, label) \
+#define FLOAT_LOOP(ROWS, COLUMN, bytes, label) \
 label: \
-	ADD  R6, R2, R15; \
-	PRFM (R15), PLDL1KEEP; \
+	PRFM (R6), PLDL1KEEP; \
+	ADD  $bytes, R6; \
 	FOUR(COLUMN, 2); \
 	ROWS(FMA_ROW, 0); \
 	NEXT_COLUMN(label)
@@ -140,11 +140,11 @@ label: \
 	BEQ f16; \
 	CMP $const_typeBF16, R5; \
 	BEQ bf16; \
-	LOOP(ROWS, COLUMN_F32, f32); \
+	LOOP(ROWS, COLUMN_F32, 64, f32); \
 	B   end; \
-	LOOP(ROWS, COLUMN_F16, f16); \
+	LOOP(ROWS, COLUMN_F16, 32, f16); \
 	B   end; \
-	LOOP(ROWS, COLUMN_BF16, bf16); \
+	LOOP(ROWS, COLUMN_BF16, 32, bf16); \
 end: \
 	MOVE_SUMS(ROWS, STORE_SUM); \
 	RET
@@ -179,7 +179,7 @@ TEXT ·floatTile(SB), NOSPLIT, $0-48
 
 // One row has too few sums in a panel to hide the latency of FMLA, so it takes four, R4 apart.
 #define PANEL(COLUMN, i) ADD R6, R9, R15; PRFM (R15), PLDL1KEEP; FOUR(COLUMN, 9); FOUR(FMA, i); ADD R4, R9
-#define ROW_LOOP(ROWS, COLUMN, label) \
+#define ROW_LOOP(ROWS, COLUMN, bytes, label) \
 label: \
 	LDR_S_NEXT(28, 8); \
 	MOVD R2, R9; \

@@ -55,19 +55,18 @@ func (w *weight) decodeRow(out []float32, r int) {
 		widen(out, w.dtype, w.from(panel, 0)[lane*w.groupBytes/lanes:], lanes)
 		return
 	}
-	for col := 0; col < w.cols; col += blockCols {
-		header, block := w.block(panel, col)
-		w.format.decode(out[col:], 1, header, block, lane)
-	}
+	w.decode(out, r, 0)
 }
 
-// decodePanel fills out with the columns of a quantised panel from col on, laid out as floats are.
-func (w *weight) decodePanel(out []float32, panel, col int) {
-	for ; len(out) > 0; out, col = out[blockCols*lanes:], col+blockCols {
-		header, block := w.block(panel, col)
-		for lane := range lanes {
-			w.format.decode(out[lane:], lanes, header, block, lane)
+// decode fills out with the weights of quantised row r from col on.
+func (w *weight) decode(out []float32, r, col int) {
+	perGroup, first, size := w.groupCols/blockCols, w.format.headerBytes(), w.format.blockBytes()
+	group, b := w.from(r/lanes, col), col%w.groupCols/blockCols
+	for ; len(out) > 0; out, b = out[blockCols:], b+1 {
+		if b == perGroup {
+			group, b = group[w.groupBytes:], 0
 		}
+		w.format.decode((*[blockCols]float32)(out), group, group[first+b*size:], r%lanes)
 	}
 }
 
@@ -161,7 +160,7 @@ func transpose4(to, from []byte, stride int) {
 
 // blocks fills a panel from rows of GGUF blocks, each of which becomes a row of a group.
 func (r *repack) blocks(to, from []byte, rowBytes int) {
-	f, q := r.format, new([quads]uint32)
+	f, q := r.format, new(codes)
 	_, size := r.dtype.Block()
 	headerBytes, factorBytes, blockBytes := f.headerBytes(), f.factorBytes(), f.blockBytes()
 	for at := 0; at < rowBytes; at, to = at+size, to[r.groupBytes:] {
@@ -202,10 +201,13 @@ func (r *repack) awq(panel, rows int) {
 				lane := first + i
 				view[uint16](header)[lane] = binary.LittleEndian.Uint16(r.file.Scales[2*(group*r.rows+8*at+i):])
 				header[2*lanes+lane] = byte(zeros >> shift & 15)
-				var q [quads]uint32
+				var q codes
 				for j := range q {
-					in := inputs[4*j:][:4]
-					q[j] = in[0]>>shift&15 | in[1]>>shift&15<<8 | in[2]>>shift&15<<16 | in[3]>>shift&15<<24
+					in := inputs[8*j:][:8]
+					four := func(in []uint32) uint32 {
+						return in[0]>>shift&15 | in[1]>>shift&15<<8 | in[2]>>shift&15<<16 | in[3]>>shift&15<<24
+					}
+					q[j] = uint64(four(in)) | uint64(four(in[4:]))<<32
 				}
 				r.format.putCodes(view[uint32](block), lane, &q)
 			}
