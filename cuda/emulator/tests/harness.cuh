@@ -35,5 +35,6 @@ template <class T>
 static T *pinned(size_t count) {
     void *p;
     REQUIRE_CUDA(cudaMallocHost(&p, count * sizeof(T)));
-    return (T *)memset(p, 0, count * sizeof(T));
+    memset(p, 0, count * sizeof(T));
+    return (T *)p;
 }

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/cuda"
+	"github.com/weft/weft/tools/internal/testtree"
+)
+
+// mistakes gives, for each kernel of cuda/emulator/tests/mistakes.cu, a pattern that its report must match.
+var mistakes = map[string]string{
+	"read_past_end":      `block \(2, 0, 0\), thread 63.*out of bounds: read of 4 bytes at byte 768 of an allocation of 768`,
+	"write_before_start": `block \(0, 0, 0\), thread 0.*out of bounds: write of 4 bytes at byte -4 `,
+	"write_past_shared":  `thread 63.*out of bounds: write of 4 bytes at byte 1024 of 1024 bytes of shared memory`,
+	"read_host_memory":   `out of bounds: .* not device memory`,
+	"read_freed_memory":  `out of bounds: .* freed`,
+	"read_null":          `out of bounds: .* not device memory`,
+	"prefetch_past_end":  `out of bounds: prefetch of 784 bytes`,
+	"stream_past_end":    `out of bounds: read of 16 bytes at byte 768`,
+	"copy_past_end":      `out of bounds: read of 16 bytes`,
+	"vector_past_end":    `out of bounds: read of \d+ bytes at byte 7[678]\d`,
+	"index_past_local":   `out of bounds: index 4 into`,
+
+	"misaligned_vector_load":  `misaligned access: the address is 8 past a multiple of 16`,
+	"misaligned_vector_store": `misaligned access: the address is 4 past a multiple of 8`,
+	"misaligned_copy":         `misaligned copy_async source`,
+	"misaligned_matrix_row":   `misaligned ldmatrix row`,
+
+	"read_unwritten":               `thread 41.*read of unwritten shared memory at byte 36`,
+	"read_half_written":            `thread 5\b.*read of unwritten shared memory at byte 128`,
+	"missing_barrier":              `race on shared memory: no __syncthreads\(\)`,
+	"missing_barrier_before_reuse": `race on shared memory`,
+	"missing_warp_barrier":         `no __syncwarp\(\)|read of unwritten shared memory`,
+	"narrow_warp_barrier":          `race on shared memory: no __syncwarp\(\)`,
+	"two_writers":                  `race on shared memory: .* this write .* write at`,
+	"read_beside_atomics":          `race on shared memory: .*atomic`,
+
+	"missing_copy_wait":        `missing copy wait`,
+	"missing_copy_commit":      `missing copy wait`,
+	"short_copy_wait":          `missing copy wait`,
+	"barrier_before_copy_wait": `missing copy wait`,
+
+	"skipped_barrier":   `divergent barrier: .* ended without it`,
+	"two_barriers":      `divergent barrier: this __syncthreads\(\) is not the one`,
+	"skipped_shuffle":   `divergent warp: .* shuffle .* thread 3 waits at a __syncthreads`,
+	"skipped_mma":       `divergent warp: .* mma .* thread 3 has ended`,
+	"mask_without_self": `mask 0x0000ffff of a vote leaves out its own lane`,
+
+	"blocks_share_output":  `race between blocks: with no atomic`,
+	"missing_fence":        `race between blocks: with no __threadfence`,
+	"stream_own_output":    `load_streaming may give stale data`,
+	"wait_for_other_block": `endless wait`,
+	"overlap_early_read":   `missing dependency_wait\(\): a kernel that may still be running`,
+	"overlap_early_write":  `missing dependency_wait\(\): write`,
+	"overlap_without_wait": `never calls dependency_wait`,
+
+	"divide_by_zero": `division by zero`,
+	"shift_too_far":  `shift by a count`,
+}
+
+func needEmulator(t *testing.T) tree {
+	if runtime.GOOS == "windows" {
+		t.Skip("the emulator needs WSL on Windows")
+	}
+	testtree.Need(t, "cc", "c++", "ar")
+	return must(readTree(cuda.Sources()))(t)
+}
+
+// buildEmulatorTest links cuda/emulator/tests/NAME.cu in place of the kernels and the runtime.
+func buildEmulatorTest(t *testing.T, src tree, name string) string {
+	for _, file := range slices.Concat(src.match("cuda/*.cu"), src.match("cuda/runtime/*")) {
+		delete(src, file)
+	}
+	src["cuda/"+name+".cu"] = fmt.Appendf(nil, "#include \"emulator/tests/%s.cu\"\n", name)
+	h := localHost()
+	lib := must(build(h, must(emulatorPlan(h, src))(t), src, ""))(t)
+	dir := t.TempDir()
+	must(runIn(dir, slices.Concat(lib.plan.linker, []string{"-o", name}, lib.objects, lib.plan.libs)))(t)
+	return filepath.Join(dir, name)
+}
+
+func outputOf(t *testing.T, command ...string) string {
+	t.Helper()
+	return strings.TrimSpace(must(runIn("", command))(t))
+}
+
+func TestEmulator(t *testing.T) {
+	src := needEmulator(t)
+	t.Setenv("WEFT_CACHE", t.TempDir())
+	for _, setting := range []string{"SEED", "SMS", "SHARED_KIB", "MEMORY_MIB"} {
+		t.Setenv("WEFT_EMULATOR_"+setting, "")
+	}
+	for _, name := range []string{"intrinsics", "streams"} {
+		t.Run(name, func(t *testing.T) {
+			if output := outputOf(t, buildEmulatorTest(t, src, name)); !strings.HasPrefix(output, "PASS") {
+				t.Error(output)
+			}
+		})
+	}
+	t.Run("mistakes", func(t *testing.T) {
+		program := buildEmulatorTest(t, src, "mistakes")
+		names := strings.Fields(outputOf(t, program))
+		if len(names) != len(mistakes) {
+			t.Errorf("the program has %d mistakes and this test expects %d", len(names), len(mistakes))
+		}
+		lines := strings.Split(string(src["cuda/emulator/tests/mistakes.cu"]), "\n")
+		for _, name := range names {
+			t.Run(name, func(t *testing.T) { checkMistake(t, program, name, lines) })
+		}
+	})
+}
+
+func checkMistake(t *testing.T, program, name string, lines []string) {
+	for seed := range 3 {
+		t.Setenv("WEFT_EMULATOR_SEED", strconv.Itoa(seed))
+		report, fixed, _ := strings.Cut(outputOf(t, program, name), "\n")
+		want, known := mistakes[name]
+		if !known || !regexp.MustCompile(`^kernel `+name+`\b.*(`+want+`)`).MatchString(report) {
+			t.Errorf("seed %d: the report is %q, want it to name the kernel and match %q", seed, report, want)
+		}
+		if fixed != "no error" {
+			t.Errorf("seed %d: without the mistake: %s", seed, fixed)
+		}
+		if _, err := exec.LookPath("addr2line"); err == nil && runtime.GOOS == "linux" && !citesLine(report, name, lines) {
+			t.Errorf("seed %d: the report does not cite the faulty line: %s", seed, report)
+		}
+	}
+}
+
+// citesLine reports whether the report cites a line marked with the name, or no line is marked.
+func citesLine(report, name string, lines []string) bool {
+	marked := false
+	for i, line := range lines {
+		if strings.HasSuffix(line, "// "+name) {
+			marked = true
+			if regexp.MustCompile(fmt.Sprintf(`mistakes\.cu:%d\b`, i+1)).MatchString(report) {
+				return true
+			}
+		}
+	}
+	return !marked
+}
