@@ -9,6 +9,8 @@ import "github.com/weft/weft/internal/op"
 const (
 	inputLimit = 1<<14 - 1
 	tileRows   = 4
+	// dotRows are too few to repay expanding a panel.
+	dotRows = 2
 	// expandCols of a panel are expanded at once, and stay in the first-level cache.
 	expandCols = 512
 	// dotCols bound the time that one call of dot takes.
@@ -21,7 +23,7 @@ const (
 type inputBlock struct {
 	codes [blockCols]int16
 	scale float32
-	sums  [3]int32 // of the codes: the first 16, the last 16 and all
+	sums  [3]int32 // of the codes, where the assembly needs them: the first 16, the last 16 and all
 }
 
 // expandedBlock is a block of a panel in a form that is the same for all formats: weight =
@@ -31,7 +33,7 @@ type expandedBlock struct {
 	scales [lanes]float32
 }
 
-// integerLoops multiply quantised panels. One row goes through dot; several go through expand and
+// integerLoops multiply quantised panels. A row or two go through dot; more go through expand and
 // then tile, which share the cost of decoding. Both ways do the same arithmetic, for each lane:
 //
 //	for b := range blocks {
@@ -44,7 +46,7 @@ type expandedBlock struct {
 //	}
 //
 // The product is sums − offsets. Only some schemes have offsets, and splitNibble has one for each
-// half of a block.
+// half of a block. NEON also scales each half of a split block apart.
 type integerLoops struct {
 	// quantise rounds x, and sets the totals of each block and of each half as rounded.
 	quantise    func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
@@ -125,16 +127,19 @@ func (s *stretch) seek(w *weight, panel, col, limit int) {
 
 // integerProduct adds the product of some panels with rows of X, from first on, to sums.
 func (m *matMul) integerProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
-	offsetSums := resize(&s.offsetSums, len(sums))
+	rows, offsetSums := len(sums)/taskCols, resize(&s.offsetSums, len(sums))
 	_, perBlock := m.rounded.totalsFor(w.format)
 	if perBlock > 0 {
 		clear(offsetSums)
 	}
 	for i := range panels {
-		if len(sums) == taskCols {
-			m.dotPanel(s, sums[i*lanes:], offsetSums[i*lanes:], w, first, panel+i)
-		} else {
+		if rows > dotRows {
 			m.tilePanel(s, sums[i*lanes:], offsetSums[i*lanes:], w, first, panel+i)
+			continue
+		}
+		for r := range rows {
+			at := r*taskCols + i*lanes
+			m.dotPanel(s, sums[at:], offsetSums[at:], w, first+r, panel+i)
 		}
 	}
 	if perBlock > 0 {

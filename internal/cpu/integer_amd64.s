@@ -149,7 +149,7 @@ block:
 #define SIGNED_FACTOR(i, h, y) VPMOVSXBD (i*16+h*8)(SI), y
 #define NIBBLE_FACTOR(i, h, y) FACTOR(i, h, y); VPSLLD $28, y, y; VPSRLD $28, y, y
 
-// These apply USE to each offset of a block, and then move on.
+// These apply USE to each offset of a block, and then give next their count.
 #define NO_OFFSETS(USE, next)
 #define SHIFTED_OFFSETS(USE, next) USE(OFFSET_SHIFTED, 0); next(1)
 #define TWO_LEVEL_OFFSETS(USE, next) USE(OFFSET_TWO_LEVEL, 0); next(1)
@@ -207,7 +207,7 @@ block:
 	VFMADD231PS Y2, Y1, Y9
 #define NEXT_TOTALS(n) ADDQ $(4*n), R10
 
-// FETCH prefetches five lines, spread over the block. Those of Q8_0 take two.
+// FETCH prefetches four addresses, spread over some bytes of the block.
 #define FETCH(from, bytes) \
 	PREFETCHT0 (const_streamAhead+from)(SI); \
 	PREFETCHT0 (const_streamAhead+from+(bytes)/4)(SI); \
@@ -292,6 +292,9 @@ block: \
 done: \
 	VZEROUPPER; \
 	RET
+
+// The formats. The numbers are the bytes of factors, of a block and of a header, and then the zero:
+// for dot, as the number of its one bit.
 
 TEXT ·dotQ80(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), DX

@@ -55,7 +55,7 @@ func TestEmbedDecodesExactly(t *testing.T) {
 }
 
 func TestMatMulAtEveryTail(t *testing.T) {
-	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {2, 70, 2300}, {taskRows + 3, 17, 33}, {1, 16, dotCols + 160}}
+	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {3, 70, 2300}, {taskRows + 3, 17, 33}, {1, 16, dotCols + 160}}
 	for rows := 1; rows <= 13; rows++ {
 		shapes = append(shapes, [3]int{rows, 11 * rows, 640 - 41*rows})
 	}
@@ -118,7 +118,7 @@ func TestMatMulSumsDoNotOverflow(t *testing.T) {
 					w.Data[i] = fill[0]
 				}
 			}
-			for rows, value := range map[int]float32{1: 1, 2: -1} {
+			for rows, value := range map[int]float32{1: 1, dotRows + 1: -1} {
 				x := op.Tensor{Type: op.F32, Rows: rows, Cols: 256, F32: slices.Repeat([]float32{value}, rows*256)}
 				near(t, fmt.Sprint(fill, rows), product(t, k, x, w).F32, product(t, ref.New(), x, w).F32, 1e-5)
 			}
