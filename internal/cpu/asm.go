@@ -191,6 +191,8 @@ func toHalvesAsm(out []uint16, x []float32) {
 }
 
 // The float types, under names that go_asm.h passes on.
+//
+//nolint:unused // the assembly reads them
 const (
 	typeF16  = op.F16
 	typeBF16 = op.BF16
@@ -198,6 +200,8 @@ const (
 
 // expTerms holds the constants of the vector exp, which finds n and r with x = n·ln 2 + r and
 // multiplies 2ⁿ by the Taylor series of eʳ.
+//
+//nolint:unused // the assembly reads it
 var expTerms = [12]float32{
 	expFloor, 89, // the range of x; at the top, 2ⁿ is infinite
 	1.4426950408889634,          // 1 / ln 2

@@ -20,6 +20,8 @@ const (
 )
 
 // inputBlock is 32 inputs as scale × code. The order of the codes is the assembly's own.
+//
+//nolint:unused // the assembly reads and writes the fields
 type inputBlock struct {
 	codes [blockCols]int16
 	scale float32
@@ -28,6 +30,8 @@ type inputBlock struct {
 
 // expandedBlock is a block of a panel in a form that is the same for all formats: weight =
 // scale × code − offset. The order of the codes is the assembly's own.
+//
+//nolint:unused // the assembly reads and writes the fields
 type expandedBlock struct {
 	codes  [blockCols * lanes]int16
 	scales [lanes]float32
