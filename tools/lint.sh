@@ -68,7 +68,7 @@ else
     each '^cuda/(runtime|examples)/.*\.c$' tidy_c
     each '\.py$' ruff format --check --quiet
     each '\.py$' ruff check --quiet
-    each '\.py$' mypy --explicit-package-bases --no-error-summary
+    each '\.py$' mypy --no-error-summary
     each '(\.sh|^\.ci/run)$' shellcheck --external-sources
     each '^\.github/workflows/.*\.ya?ml$' actionlint
 fi
