@@ -119,13 +119,11 @@ const char *emu_position(const void *site) {
 
 static int list_callers(const emu_thread *self, const void **sites) {
     int count = 0;
-#ifndef EMU_UCONTEXT
-    /* On both architectures a frame starts with its caller's frame pointer and the return address. */
+    /* On x86-64 and arm64 a frame starts with its caller's frame pointer and the return address. Elsewhere this finds
+     * no lines, but it never leaves the stack. */
     const void *const *frame = __builtin_frame_address(0);
     for (; count < MAX_FRAMES && (uintptr_t)frame - self->stack < EMU_STACK_BYTES - 16; frame = frame[0])
         sites[count++] = frame[1];
-#endif
-    (void)self, (void)sites;
     return count;
 }
 

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -122,6 +124,9 @@ func checkMistake(t *testing.T, program, name string, lines []string) {
 	for seed := range 3 {
 		t.Setenv("WEFT_EMULATOR_SEED", strconv.Itoa(seed))
 		report, fixed, _ := strings.Cut(outputOf(t, program, name), "\n")
+		if report == "no error" && strings.HasPrefix(name, "misaligned_vector") && !checksStructAlignment(t) {
+			t.Skip("this compiler does not check the alignment of a struct that is copied whole")
+		}
 		want, known := mistakes[name]
 		if !known || !regexp.MustCompile(`^kernel `+name+`\b.*(`+want+`)`).MatchString(report) {
 			t.Errorf("seed %d: the report is %q, want it to name the kernel and match %q", seed, report, want)
@@ -133,6 +138,17 @@ func checkMistake(t *testing.T, program, name string, lines []string) {
 			t.Errorf("seed %d: the report does not cite the faulty line: %s", seed, report)
 		}
 	}
+}
+
+// checksStructAlignment asks the compiler itself, since releases of clang differ in this.
+func checksStructAlignment(t *testing.T) bool {
+	_, cxx, _, err := localHost().compilers()
+	probe := filepath.Join(t.TempDir(), "probe.cpp")
+	source := "struct alignas(16) V { int x, y, z, w; }; void use(V); void load(V *from) { V v = *from; use(v); }"
+	if err := errors.Join(err, os.WriteFile(probe, []byte(source), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	return strings.Contains(outputOf(t, with(cxx, "-fsanitize=alignment", "-S", "-o", "-", probe)...), "type_mismatch")
 }
 
 // citesLine reports whether the report cites a line marked with the name, or no line is marked.

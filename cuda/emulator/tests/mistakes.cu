@@ -31,7 +31,7 @@ KERNEL(copy_past_end) { copy_async(SHARED_ROWS + TID, p.in + TID * 4, p.wrong ||
 
 KERNEL(vector_past_end) {
     uint4 v = ((const uint4 *)p.in)[WORDS / 4 - !p.wrong]; // vector_past_end
-    if (GID == 0) *(uint4 *)p.out = v;
+    if (GID == 0) *(uint4 *)p.out = v;                     // vector_past_end
 }
 
 KERNEL(index_past_local) {
