@@ -1,54 +1,83 @@
 package llm
 
 import (
-	"context"
 	"errors"
-	"io/fs"
-	"iter"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/tokenizer"
 )
 
-var errPending = errors.New("llm: the engine is not in yet")
+// Model is a model loaded on a device of its own. It is safe for concurrent use.
+type Model struct {
+	files  *checkpoint.Checkpoint
+	device *weft.Device
+	engine *engine.Engine
+	text   text
+	log    *slog.Logger
 
-// Model is an open model.
-type Model struct{}
+	info         Info
+	deviceInfo   weft.Info
+	limits       engine.Limits
+	cacheLimited bool // the context is shorter than was wanted, for lack of pages
+	stopIDs      []int32
 
-// Open loads a GGUF file, a Hugging Face folder or a hub name. An empty name means DefaultModel.
-func Open(ctx context.Context, name string, opt Options) (*Model, error) { return nil, errPending }
-
-// OpenFS is Open for a file or folder of fsys.
-func OpenFS(ctx context.Context, fsys fs.FS, name string, opt Options) (*Model, error) {
-	return nil, errPending
-}
-
-// Generate continues a text.
-func (m *Model) Generate(ctx context.Context, prompt string, opt GenerateOptions) Stream { return nil }
-
-// GenerateTokens continues a list of ids.
-func (m *Model) GenerateTokens(ctx context.Context, prompt []int32, opt GenerateOptions) Stream {
-	return nil
-}
-
-// Chat answers a conversation.
-func (m *Model) Chat(ctx context.Context, messages []Message, opt GenerateOptions) Stream { return nil }
-
-// Logits yields the logits of positions from to len(tokens)-1.
-func (m *Model) Logits(ctx context.Context, tokens []int32, from int) iter.Seq2[[]float32, error] {
-	return nil
+	scopes  atomic.Uint32 // numbers the calls of Logits
+	closing sync.Once
 }
 
 // Info describes the model.
-func (m *Model) Info() Info { return Info{} }
+func (m *Model) Info() Info {
+	info := m.info
+	info.WeightTypes = slices.Clone(info.WeightTypes)
+	return info
+}
 
-// Device describes the device.
-func (m *Model) Device() weft.Info { return weft.Info{} }
+// Device describes the model's device, as it was before the model was loaded.
+func (m *Model) Device() weft.Info { return m.deviceInfo }
 
-// Stats returns a snapshot.
-func (m *Model) Stats() Stats { return Stats{} }
+// Tokenizer returns the model's tokenizer, or nil if it has none.
+func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.text.tokenizer }
 
-// Health returns nil, or an error that matches ErrUnhealthy or ErrClosed.
-func (m *Model) Health() error { return errPending }
+// Stats returns a snapshot. It does not wait for the step in progress.
+func (m *Model) Stats() Stats { return Stats(m.engine.Stats()) }
 
-// Close frees the model.
-func (m *Model) Close() error { return nil }
+// Health returns nil while the model takes requests, and then an error that matches
+// [ErrUnhealthy] or [ErrClosed].
+func (m *Model) Health() error { return m.engine.Err() }
+
+// StepProfile is where the time of one step of the batch went.
+type StepProfile struct {
+	Sequences int // requests that took part
+	Rows      int // tokens computed: as many as Sequences, unless the step held a piece of a prompt
+	Timings   []weft.Timing
+}
+
+// SetProfiler has every step timed, by kernel on a GPU and by op on a CPU, which slows it somewhat.
+// The batch waits while f runs, so f must not wait for the model. Nil turns profiling off.
+func (m *Model) SetProfiler(f func(StepProfile)) {
+	if f == nil {
+		m.engine.SetProfiler(nil)
+		return
+	}
+	m.engine.SetProfiler(func(p engine.Profile) { f(StepProfile(p)) })
+}
+
+// Close fails the requests in flight with [ErrClosed], waits for the step in progress and frees
+// the model. Closing twice does nothing.
+func (m *Model) Close() (err error) {
+	m.closing.Do(func() {
+		if m.engine != nil {
+			m.engine.Close()
+		}
+		if err = m.device.Close(); m.files != nil {
+			err = errors.Join(err, m.files.Close())
+		}
+	})
+	return err
+}

@@ -1,0 +1,203 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/llm"
+)
+
+// intList is a flag such as "512,4096".
+type intList []int
+
+func (l *intList) String() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(*l), "[]"), " ", ",")
+}
+
+func (l *intList) Set(text string) (err error) {
+	*l, err = parseInts[int](text)
+	return err
+}
+
+// nonzero returns the list without the zeros, which skip a test.
+func (l *intList) nonzero() []int {
+	return slices.DeleteFunc(slices.Clone(*l), func(n int) bool { return n == 0 })
+}
+
+// benchmark is one use of "weft bench". Every test goes through the public API, on random tokens.
+type benchmark struct {
+	*console
+	model  *llm.Model
+	random *rand.Rand
+
+	prompts, lengths, depths, batches, callers intList
+	repeats, callerPrompt, prefix              int
+	sampling                                   llm.GenerateOptions
+	profile, asJSON                            bool
+
+	results []benchResult
+}
+
+// benchResult is one test.
+type benchResult struct {
+	Test            string    `json:"test"`
+	TokensPerSecond float64   `json:"tokens_per_second"` // the mean of Samples
+	StdDev          float64   `json:"stddev"`
+	Samples         []float64 `json:"samples"`
+	GBPerSecond     float64   `json:"gb_per_second"` // of weights and cache, counted once a step
+	Depth           int       `json:"depth"`
+	Batch           int       `json:"batch"`
+	// Milliseconds holds the latencies of the serving tests.
+	Milliseconds map[string]float64 `json:"milliseconds,omitempty"`
+	Profile      *profile           `json:"profile,omitempty"`
+}
+
+func (b *benchmark) addFlags(fs *flag.FlagSet) {
+	b.prompts, b.lengths, b.depths, b.batches = intList{512}, intList{128}, intList{0}, intList{1}
+	fs.Var(&b.prompts, "p", "prompt `lengths` to test; 0 skips the test")
+	fs.Var(&b.lengths, "n", "answer `lengths` to test; 0 skips the test")
+	fs.Var(&b.depths, "depth", "`numbers` of tokens already in the context")
+	fs.Var(&b.batches, "batch", "`numbers` of sequences that decode together; 0 skips the test")
+	fs.Var(&b.callers, "callers", "test serving with these `numbers` of concurrent callers")
+	fs.IntVar(&b.callerPrompt, "caller-prompt", 16, "the `tokens` in each caller's prompt")
+	fs.IntVar(&b.prefix, "prefix", 0, "test the time to the first token with and without a repeated prefix of this many `tokens`")
+	fs.IntVar(&b.repeats, "r", 3, "timed `repetitions` of each test")
+	fs.Float64Var(&b.sampling.Temperature, "temp", 0, "above 0, run each decode test again with sampling at this temperature")
+	fs.Float64Var(&b.sampling.TopP, "top-p", 1, "with -temp")
+	fs.IntVar(&b.sampling.TopK, "top-k", 0, "with -temp")
+	fs.BoolVar(&b.profile, "profile", false, "split a step of each test by kernel")
+	fs.BoolVar(&b.asJSON, "json", false, "print a JSON array")
+}
+
+func bench(ctx context.Context, c *console, args []string) error {
+	b := &benchmark{console: c, random: rand.New(rand.NewPCG(1, 2)), results: []benchResult{}}
+	fs := c.flags("bench", "[flags]")
+	model := addModelFlags(fs)
+	b.addFlags(fs)
+	if err := c.parseFlagsOnly(fs, args); err != nil {
+		return err
+	}
+	if b.repeats < 1 || b.callerPrompt < 1 || b.prefix < 0 {
+		return usagef("-r and -caller-prompt must be at least 1, and -prefix at least 0")
+	}
+	model.options.NoTokenizer = true
+	if most := slices.Max(slices.Concat(b.batches, b.callers)); most > 1024 {
+		return usagef("-batch and -callers go up to 1024")
+	} else if most > 32 { // the least default of any device
+		model.options.MaxBatch = max(most, 128)
+	}
+	started := time.Now()
+	return model.use(ctx, c, func(m *llm.Model) error {
+		b.model = m
+		info := m.Info()
+		c.note("%s (%s, %s) on %s, loaded in %.2f s", info.Name, strings.Join(info.WeightTypes, ", "),
+			formatBytes(info.WeightBytes), deviceText(m), time.Since(started).Seconds())
+		if err := b.runAll(ctx); err != nil {
+			return err
+		}
+		stats := m.Stats()
+		c.note("device memory: %s, of which %s are weights and %s the cache's budget", formatBytes(stats.DeviceBytes),
+			formatBytes(info.WeightBytes), formatBytes(int64(b.cacheTokens())*info.CacheBytesPerToken))
+		if b.asJSON {
+			return c.printJSON(b.results)
+		}
+		return nil
+	})
+}
+
+// test measures one thing.
+type test struct {
+	name    string
+	measure func(context.Context, *benchResult) error
+}
+
+func (b *benchmark) tests() (tests []test) {
+	for _, depth := range b.depths {
+		at := ""
+		if depth > 0 {
+			at = fmt.Sprintf(" @ d%d", depth)
+		}
+		for _, n := range b.prompts.nonzero() {
+			tests = append(tests, test{fmt.Sprintf("pp%d%s", n, at), promptTest{b, n, depth}.measure})
+		}
+		for _, n := range b.lengths.nonzero() {
+			for _, batch := range b.batches.nonzero() {
+				name := fmt.Sprintf("tg%d%s", n, at)
+				if batch > 1 {
+					name = fmt.Sprintf("tg%d x%d%s", n, batch, at)
+				}
+				tests = append(tests, test{name, decodeTest{b, n, depth, batch, llm.GenerateOptions{}}.measure})
+				if b.sampling.Temperature != 0 {
+					tests = append(tests, test{name + " sampled", decodeTest{b, n, depth, batch, b.sampling}.measure})
+				}
+			}
+		}
+	}
+	for _, n := range b.lengths.nonzero() {
+		for _, callers := range b.callers.nonzero() {
+			tests = append(tests, test{fmt.Sprintf("serve%d x%d", n, callers), servingTest{b, n, callers}.measure})
+		}
+	}
+	if b.prefix > 0 {
+		tests = append(tests, test{fmt.Sprintf("prefix%d", b.prefix), b.measurePrefix})
+	}
+	return tests
+}
+
+// runAll reports each test as it ends, so that a failure loses none before it.
+func (b *benchmark) runAll(ctx context.Context) error {
+	for _, t := range b.tests() {
+		r := benchResult{Test: t.name, Batch: 1}
+		if err := t.measure(ctx, &r); err != nil {
+			return fmt.Errorf("%s: %w", t.name, err)
+		}
+		b.results = append(b.results, r)
+		if b.asJSON {
+			b.status("%s", r.text())
+		} else if err := b.print(r.text()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// summarize fills in the mean and the spread of the samples. bytesPerToken is what each token costs in reads.
+func (r *benchResult) summarize(bytesPerToken float64) {
+	n := float64(len(r.Samples))
+	for _, sample := range r.Samples {
+		r.TokensPerSecond += sample / n
+	}
+	for _, sample := range r.Samples {
+		r.StdDev = math.Hypot(r.StdDev, (sample-r.TokensPerSecond)/math.Sqrt(max(n-1, 1)))
+	}
+	r.GBPerSecond = r.TokensPerSecond * bytesPerToken / 1e9
+}
+
+func (r *benchResult) text() string {
+	text := fmt.Sprintf("%-24s %10.2f ± %-8.2f tokens/s %8.1f GB/s\n", r.Test, r.TokensPerSecond, r.StdDev, r.GBPerSecond)
+	for _, name := range latencyNames {
+		if ms, ok := r.Milliseconds[name]; ok {
+			text += fmt.Sprintf("    %-24s %10.2f ms\n", strings.ReplaceAll(name, "_", " "), ms)
+		}
+	}
+	return text + r.Profile.text()
+}
+
+// rate divides tokens by time, which a coarse clock can give as zero.
+func rate(tokens int, d time.Duration) float64 {
+	return float64(tokens) / max(d, time.Microsecond).Seconds()
+}
+
+func (b *benchmark) tokens(n int) []int32 {
+	ids, vocabulary := make([]int32, n), b.model.Info().Vocabulary
+	for i := range ids {
+		ids[i] = int32(b.random.IntN(vocabulary))
+	}
+	return ids
+}

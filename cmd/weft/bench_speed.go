@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/llm"
+)
+
+func (b *benchmark) cacheTokens() int { return b.model.Stats().Pages * weft.PageSize }
+
+// checkRoom refuses a test that the context or the cache would cut short or slow down.
+func (b *benchmark) checkRoom(sequences, tokens int) error {
+	info := b.model.Info()
+	if tokens > info.Context {
+		return fmt.Errorf("it needs a context of %d tokens, and there is one of %d: set -context", tokens, info.Context)
+	}
+	if need := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize * sequences; sequences > 1 && need > b.cacheTokens() {
+		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more",
+			need, b.cacheTokens(), int64(need)*info.CacheBytesPerToken>>20+64)
+	}
+	return nil
+}
+
+// generate runs a request for exactly n tokens.
+func (b *benchmark) generate(ctx context.Context, prompt []int32, n int, opt llm.GenerateOptions) (llm.Result, error) {
+	opt.MaxTokens, opt.IgnoreEOS = n, true
+	return b.model.GenerateTokens(ctx, prompt, opt).Collect()
+}
+
+// promptTest times n new tokens of a prompt, up to the first token of the answer.
+type promptTest struct {
+	*benchmark
+	n, depth int
+}
+
+func (t promptTest) measure(ctx context.Context, r *benchResult) error {
+	if err := t.checkRoom(1, t.depth+t.n+1); err != nil {
+		return err
+	}
+	past := t.tokens(t.depth)
+	once := func(n int) (llm.Result, error) {
+		return t.generate(ctx, slices.Concat(past, t.tokens(n)), 1, llm.GenerateOptions{NoPrefixCache: t.depth == 0})
+	}
+	// The warm-up computes the depth, which the timed runs find in the prefix cache. A GPU also
+	// chooses its kernels by the number of rows.
+	warmUp := min(t.n, 32)
+	if t.model.Device().Backend == "cuda" {
+		warmUp = t.n
+	}
+	if _, err := once(warmUp); err != nil {
+		return err
+	}
+	for range t.repeats {
+		result, err := once(t.n)
+		if err != nil {
+			return err
+		}
+		computed := result.Usage.PromptTokens - result.Usage.CachedTokens
+		r.Samples = append(r.Samples, rate(computed, result.Timings.Queue+result.Timings.Prompt))
+	}
+	r.Depth = t.depth
+	r.summarize(float64(t.model.Info().StepBytes) / float64(t.n))
+	return t.addProfile(r, func(llm.StepProfile) bool { return true }, func() error {
+		_, err := once(t.n)
+		return err
+	})
+}
+
+// decodeTest times n steps, in each of which batch sequences gain a token.
+type decodeTest struct {
+	*benchmark
+	n, depth, batch int
+	options         llm.GenerateOptions
+}
+
+func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
+	if err := t.checkRoom(t.batch, max(t.depth, 1)+t.n+1); err != nil {
+		return err
+	}
+	prompts := make([][]int32, t.batch)
+	for i := range prompts {
+		prompts[i] = t.tokens(max(t.depth, 1))
+	}
+	t.options.NoPrefixCache = t.depth == 0
+	for _, prompt := range prompts[:min(t.depth, 1)*t.batch] {
+		if _, err := t.generate(ctx, prompt, 1, t.options); err != nil { // leaves the depth in the prefix cache
+			return err
+		}
+	}
+	if _, err := t.once(ctx, prompts, min(t.n, 4)); err != nil { // records the step
+		return err
+	}
+	for range t.repeats {
+		result, err := t.once(ctx, prompts, t.n)
+		if err != nil {
+			return err
+		}
+		r.Samples = append(r.Samples, rate(t.batch*t.n, result.Timings.Decode))
+	}
+	info := t.model.Info()
+	r.Depth, r.Batch = t.depth, t.batch
+	r.summarize(float64(info.StepBytes)/float64(t.batch) + float64(int64(t.depth+t.n/2)*info.CacheBytesPerToken))
+	return t.addProfile(r, func(p llm.StepProfile) bool { return p.Sequences == t.batch && p.Rows == t.batch }, func() error {
+		_, err := t.once(ctx, prompts, min(t.n, 8))
+		return err
+	})
+}
+
+// once gets all the sequences but the first going, and then runs that one for n steps, so that
+// the batch is full throughout the time that it reports.
+func (t decodeTest) once(ctx context.Context, prompts [][]int32, n int) (llm.Result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	var started, ended sync.WaitGroup
+	defer t.settle()
+	defer ended.Wait()
+	defer stop(nil)
+	endless := t.options
+	endless.IgnoreEOS = true
+	for _, prompt := range prompts[1:] {
+		started.Add(1)
+		ended.Go(func() {
+			hasStarted := sync.OnceFunc(started.Done)
+			defer hasStarted()
+			for _, err := range t.model.GenerateTokens(ctx, prompt, endless) {
+				if err != nil {
+					stop(err)
+				}
+				hasStarted()
+			}
+			stop(errors.New("a sequence of the batch reached the end of the context: set a longer -context"))
+		})
+	}
+	started.Wait()
+	preemptions := t.model.Stats().Preemptions
+	result, err := t.generate(ctx, prompts[0], n+1, t.options)
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case t.model.Stats().Preemptions != preemptions:
+		err = errors.New("the cache cannot hold the whole batch: set a larger -cache-mb")
+	}
+	return result, err
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+)
+
+// console is the standard streams.
+type console struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+func (c *console) print(text string) error {
+	_, err := io.WriteString(c.out, text)
+	return err
+}
+
+func (c *console) printJSON(v any) error { return json.NewEncoder(c.out).Encode(v) }
+
+// status writes to standard error, where a failure has nowhere to be reported.
+func (c *console) status(format string, args ...any) { _, _ = fmt.Fprintf(c.err, format, args...) }
+
+// note is status for a whole line.
+func (c *console) note(format string, args ...any) { c.status(format+"\n", args...) }
+
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// interruptible returns what read does, unless ctx ends first: nothing else ends a read of a terminal.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var value, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// read returns the contents of a file, or of standard input for "-".
+func (c *console) read(ctx context.Context, name string) ([]byte, error) {
+	if name != "-" {
+		return os.ReadFile(name)
+	}
+	return interruptible(ctx, func() ([]byte, error) { return io.ReadAll(c.in) })
+}
+
+// flags starts the flags of a command whose arguments are as usage says.
+func (c *console) flags(name, usage string) *flag.FlagSet {
+	fs := flag.NewFlagSet(name+" "+usage, flag.ContinueOnError)
+	fs.SetOutput(io.Discard)
+	return fs
+}
+
+// parse reads flags, before or after the other arguments, which it leaves in fs.Args.
+// After "--" nothing is a flag.
+func (c *console) parse(fs *flag.FlagSet, args []string) error {
+	operands := []string{"--"}
+	for len(args) > 0 {
+		if first, _, _ := strings.Cut(args[0], "="); strings.ContainsAny(first, " \n") { // a prompt that starts with a dash
+			operands, args = append(operands, args[0]), args[1:]
+			continue
+		}
+		if err := fs.Parse(args); err != nil {
+			return c.parseError(fs, err)
+		}
+		rest := fs.Args()
+		if used := len(args) - len(rest); len(rest) == 0 || used > 0 && args[used-1] == "--" {
+			operands = append(operands, rest...)
+			break
+		}
+		operands, args = append(operands, rest[0]), rest[1:]
+	}
+	return fs.Parse(operands)
+}
+
+func (c *console) parseError(fs *flag.FlagSet, err error) error {
+	if !errors.Is(err, flag.ErrHelp) {
+		name, _, _ := strings.Cut(fs.Name(), " ")
+		return usagef("%v (see weft help %s)", err, name)
+	}
+	var text strings.Builder
+	fs.SetOutput(&text)
+	fs.PrintDefaults()
+	if err := c.print("Usage: weft " + fs.Name() + "\n\n" + text.String()); err != nil {
+		return err
+	}
+	return flag.ErrHelp
+}
+
+// parseFlagsOnly is parse for a command that takes no other arguments.
+func (c *console) parseFlagsOnly(fs *flag.FlagSet, args []string) error {
+	if err := c.parse(fs, args); err != nil {
+		return err
+	}
+	if fs.NArg() > 0 {
+		return usagef("unexpected argument %q (usage: weft %s)", fs.Arg(0), fs.Name())
+	}
+	return nil
+}
+
+func formatBytes(n int64) string {
+	switch {
+	case n >= 1e9:
+		return fmt.Sprintf("%.2f GB", float64(n)/1e9)
+	case n >= 1e6:
+		return fmt.Sprintf("%.1f MB", float64(n)/1e6)
+	}
+	return fmt.Sprintf("%.1f kB", float64(n)/1e3)
+}

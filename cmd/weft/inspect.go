@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/hub"
+	"github.com/weft/weft/llm"
+)
+
+// parseName reads a command line that names a model, with -m or as its one argument.
+func (c *console) parseName(command string, args []string) (name string, err error) {
+	fs := c.flags(command, "[MODEL]")
+	addNameFlag(fs, &name)
+	if err := c.parse(fs, args); err != nil {
+		return "", err
+	}
+	if fs.NArg()+fs.NFlag() > 1 {
+		return "", usagef("%s takes one model", command)
+	}
+	if fs.NArg() == 1 {
+		name = fs.Arg(0)
+	}
+	return name, nil
+}
+
+func pull(ctx context.Context, c *console, args []string) error {
+	name, err := c.parseName("pull", args)
+	if err != nil {
+		return err
+	}
+	if !hub.IsName(name) {
+		return usagef("%q is not a hub name such as org/repo, org/repo@revision or org/repo:Q4_K_M", name)
+	}
+	client := c.hub()
+	client.Refresh = true
+	path, err := client.Pull(ctx, name)
+	if err != nil {
+		return err
+	}
+	return c.print(path + "\n")
+}
+
+func info(ctx context.Context, c *console, args []string) error {
+	name, err := c.parseName("info", args)
+	if err != nil {
+		return err
+	}
+	m, err := llm.Inspect(ctx, name, llm.Options{Hub: c.hub()})
+	if err != nil {
+		return err
+	}
+	memory := func(tokens int) string {
+		return fmt.Sprintf("%s with %d tokens", formatBytes(m.WeightBytes+int64(tokens)*m.CacheBytesPerToken), tokens)
+	}
+	need := memory(m.Context)
+	if m.Context > 4096 {
+		need = memory(4096) + ", " + need
+	}
+	yes := map[bool]string{true: "yes", false: "no"}
+	return c.printTable([]string{
+		"name\t" + m.Name,
+		"format\t" + m.Format,
+		"architecture\t" + m.Architecture,
+		fmt.Sprintf("parameters\t%d", m.Parameters),
+		fmt.Sprintf("layers\t%d, of width %d and feed-forward width %d", m.Layers, m.Hidden, m.FeedForward),
+		fmt.Sprintf("heads\t%d of size %d, sharing %d for keys and values", m.Heads, m.HeadDim, m.KVHeads),
+		fmt.Sprintf("vocabulary\t%d", m.Vocabulary),
+		fmt.Sprintf("context\t%d", m.Context),
+		"tokenizer\t" + yes[m.HasTokenizer],
+		"chat template\t" + yes[m.HasChatTemplate],
+		fmt.Sprintf("weights\t%s (%s)", formatBytes(m.WeightBytes), strings.Join(m.WeightTypes, ", ")),
+		fmt.Sprintf("key/value cache\t%s a token", formatBytes(m.CacheBytesPerToken)),
+		"memory\t" + need + ", plus working space",
+	})
+}
+
+// printTable prints lines of tab-separated cells in columns.
+func (c *console) printTable(lines []string) error {
+	w := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprintln(w, strings.Join(lines, "\n")); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+func doctor(_ context.Context, c *console, args []string) error {
+	if err := c.parseFlagsOnly(c.flags("doctor", ""), args); err != nil {
+		return err
+	}
+	cpu, err := probe(weft.Options{Backend: "cpu"})
+	if err != nil {
+		return err
+	}
+	lines := []string{
+		fmt.Sprintf("program\t%s, %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH),
+		"cpu\t" + cpu.Name + memoryText(cpu),
+	}
+	auto := "cpu"
+	for index := 0; ; index++ {
+		gpu, err := probe(weft.Options{Backend: "cuda", GPU: index})
+		if err != nil {
+			if index == 0 {
+				lines = append(lines, "cuda\tnot available: "+oneLine(err))
+			}
+			break
+		}
+		auto = "cuda"
+		lines = append(lines, fmt.Sprintf("cuda %d\t%s, compute capability %d.%d%s; driver for CUDA %s, kernels built by nvcc %s",
+			index, gpu.Name, gpu.ComputeCapability/10, gpu.ComputeCapability%10, memoryText(gpu), gpu.Driver, gpu.Compiler))
+		if gpu.Emulated {
+			lines = append(lines, "\tthis is the emulator, not a GPU")
+			break
+		}
+	}
+	return c.printTable(append(lines, "auto\tuses "+auto, "default model\t"+defaultModelText()))
+}
+
+// probe opens a device and runs an op on it, which shows that the kernels suit the card.
+func probe(opt weft.Options) (weft.Info, error) {
+	device, err := weft.Open(opt)
+	if err != nil {
+		return weft.Info{}, err
+	}
+	defer func() { _ = device.Close() }() // Sync has reported any fault
+	x, err := device.NewTensor(weft.F32, 1, 1)
+	if err == nil {
+		err = device.Add(x, x, x)
+	}
+	if err == nil {
+		err = device.Sync()
+	}
+	if err != nil {
+		return weft.Info{}, err
+	}
+	return device.Info()
+}
+
+func memoryText(d weft.Info) string {
+	if d.TotalMemory == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", %s free of %s", formatBytes(d.FreeMemory), formatBytes(d.TotalMemory))
+}
+
+func defaultModelText() string {
+	path, err := (&hub.Client{Offline: true}).Pull(context.Background(), llm.DefaultModel)
+	if err != nil {
+		return llm.DefaultModel + " is not downloaded: weft pull fetches it"
+	}
+	return llm.DefaultModel + " is in " + path
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/weft/weft/hub"
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/llm"
+)
+
+// modelFlags is what the commands that load a model have in common.
+type modelFlags struct {
+	name     string
+	options  llm.Options
+	cacheMB  int
+	template string
+}
+
+func addNameFlag(fs *flag.FlagSet, name *string) {
+	fs.StringVar(name, "m", llm.DefaultModel, "the `model`: a GGUF file, a Hugging Face folder or a hub name")
+}
+
+func addModelFlags(fs *flag.FlagSet) *modelFlags {
+	f := &modelFlags{}
+	addNameFlag(fs, &f.name)
+	fs.StringVar(&f.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or else auto)")
+	fs.IntVar(&f.options.GPU, "gpu", 0, "the index of the CUDA device")
+	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
+	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a prompt and its answer (default the model's limit)")
+	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache in `MiB` (default by free memory)")
+	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
+	return f
+}
+
+func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
+	opt := f.options
+	if !slices.Contains([]string{"", "auto", "cpu", "cuda", "ref"}, opt.Backend) {
+		return nil, usagef("unknown backend %q: use auto, cpu, cuda or ref", opt.Backend)
+	}
+	if min(opt.GPU, opt.Threads, opt.Context, f.cacheMB) < 0 || f.cacheMB > 1<<30 {
+		return nil, usagef("-gpu, -threads, -context and -cache-mb cannot be negative, nor -cache-mb above 2^30")
+	}
+	opt.CacheBytes, opt.Hub = int64(f.cacheMB)<<20, c.hub()
+	if f.template != "" {
+		var err error
+		if opt.ChatTemplate, err = c.readText(ctx, f.template); err != nil {
+			return nil, err
+		}
+	}
+	m, err := llm.Open(ctx, f.name, opt)
+	if err == nil && m.Device().Backend == "cpu" {
+		debug.FreeOSMemory() // reading a tokenizer leaves garbage that would otherwise stay resident
+	}
+	return m, err
+}
+
+// use opens the model, passes it to work and closes it.
+func (f *modelFlags) use(ctx context.Context, c *console, work func(*llm.Model) error) error {
+	m, err := f.open(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err = work(m); err != nil {
+		_ = m.Close() // the first error is the cause
+		return err
+	}
+	return m.Close()
+}
+
+// readText reads a prompt or a template, however an editor or a shell saved it.
+func (c *console) readText(ctx context.Context, name string) (string, error) {
+	data, err := c.read(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	text, err := jsonfile.Text(data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", inputName(name), err)
+	}
+	return text, nil
+}
+
+// readExact is readText for a text whose line ends count.
+func (c *console) readExact(ctx context.Context, name string) (string, error) {
+	data, err := c.read(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if data, err = jsonfile.UTF8(data); err != nil {
+		return "", fmt.Errorf("%s: %w", inputName(name), err)
+	}
+	return string(data), nil
+}
+
+func inputName(name string) string {
+	if name == "-" {
+		return "standard input"
+	}
+	return name
+}
+
+func deviceText(m *llm.Model) string {
+	d := m.Device()
+	if d.Fallback != "" {
+		return fmt.Sprintf("%s (%s; no GPU: %s)", d.Backend, d.Name, d.Fallback)
+	}
+	return fmt.Sprintf("%s (%s)", d.Backend, d.Name)
+}
+
+// hub returns a client that shows its downloads: in place on a terminal, and as a line now and then elsewhere.
+func (c *console) hub() *hub.Client {
+	inPlace := isTerminal(c.err)
+	var shown time.Time
+	return &hub.Client{Progress: func(p hub.Progress) {
+		finished := p.Done == p.Total
+		if !inPlace && !finished && time.Since(shown) < 5*time.Second {
+			return
+		}
+		shown = time.Now()
+		line := fmt.Sprintf("downloading %s: %s of %s", p.File, formatBytes(p.Done), formatBytes(p.Total))
+		if inPlace {
+			c.status("\r%-78s", line)
+		} else {
+			c.status("%s", line)
+		}
+		if finished || !inPlace {
+			c.note("")
+		}
+	}}
+}

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/llm"
+)
+
+// session is one use of "weft run".
+type session struct {
+	*console
+	model   *llm.Model
+	options llm.GenerateOptions
+	history []llm.Message
+	raw     bool
+}
+
+func addGenerateFlags(fs *flag.FlagSet, opt *llm.GenerateOptions) {
+	fs.IntVar(&opt.MaxTokens, "n", 0, "the most `tokens` to generate (default until the model stops)")
+	fs.Float64Var(&opt.Temperature, "temp", 0, "the sampling temperature; 0 is greedy")
+	fs.IntVar(&opt.TopK, "top-k", 0, "sample from this many of the likeliest tokens")
+	fs.Float64Var(&opt.TopP, "top-p", 1, "sample from the tokens that hold this share of the probability")
+	fs.Float64Var(&opt.MinP, "min-p", 0, "sample from the tokens at least this fraction as likely as the best")
+	fs.Float64Var(&opt.RepeatPenalty, "repeat-penalty", 1, "divides the logits of the tokens seen so far")
+	fs.Float64Var(&opt.PresencePenalty, "presence-penalty", 0, "taken from the logit of each token in the answer")
+	fs.Float64Var(&opt.FrequencyPenalty, "frequency-penalty", 0, "taken from it for each time that it appears")
+	fs.Func("seed", "an `integer` that makes sampling repeatable", func(s string) error {
+		seed, err := strconv.ParseInt(s, 10, 64)
+		opt.Seed = &seed
+		return err
+	})
+	fs.Func("stop", "end the answer before this `text`; may be repeated", func(s string) error {
+		opt.Stop = append(opt.Stop, s)
+		return nil
+	})
+}
+
+func runPrompt(ctx context.Context, c *console, args []string) error {
+	s := &session{console: c}
+	fs := c.flags("run", "[flags] [PROMPT]")
+	model := addModelFlags(fs)
+	addGenerateFlags(fs, &s.options)
+	fs.BoolVar(&s.raw, "raw", false, "continue the prompt as it is, with no chat template")
+	system := fs.String("system", "", "a system `message`")
+	file := fs.String("f", "", "read the prompt from this `file`; - is standard input")
+	if err := c.parse(fs, args); err != nil {
+		return err
+	}
+	prompt := strings.Join(fs.Args(), " ")
+	switch {
+	case *file != "" && fs.NArg() > 0:
+		return usagef("give a prompt or -f, not both")
+	case s.raw && *system != "":
+		return usagef("-raw has no system message")
+	case prompt == "-", s.raw && *file == "" && fs.NArg() == 0 && !isTerminal(c.in):
+		*file = "-"
+	}
+	if *system != "" {
+		s.history = []llm.Message{{Role: "system", Content: *system}}
+	}
+	if *file != "" {
+		var err error
+		if prompt, err = c.readText(ctx, *file); err != nil {
+			return err
+		}
+	}
+	started := time.Now()
+	return model.use(ctx, c, func(m *llm.Model) error {
+		s.model = m
+		loaded := fmt.Sprintf("%s on %s, loaded in %.2f s", m.Info().Name, deviceText(m), time.Since(started).Seconds())
+		if !s.raw && m.Info().HasTokenizer && !m.Info().HasChatTemplate {
+			_, why := m.Chat(ctx, nil, s.options).Collect()
+			return fmt.Errorf("%w; use -raw, or give a chat template with -template", why)
+		}
+		if *file == "" && fs.NArg() == 0 {
+			c.note("%s", loaded)
+			return s.chat(ctx)
+		}
+		result, err := s.answer(ctx, prompt)
+		if err == nil {
+			c.note("%s\n%s", loaded, summary(result))
+		}
+		return err
+	})
+}
+
+// answer streams the answer to one prompt, and adds both to the history.
+func (s *session) answer(ctx context.Context, prompt string) (result *llm.Result, err error) {
+	messages := append(s.history[:len(s.history):len(s.history)], llm.Message{Role: "user", Content: prompt})
+	stream := s.model.Chat(ctx, messages, s.options)
+	if s.raw {
+		stream = s.model.Generate(ctx, prompt, s.options)
+	}
+	started := false
+	for chunk, err := range stream {
+		if err != nil && started {
+			_ = s.print("\n") // the error gets a line of its own
+		}
+		if err == nil {
+			started, result, err = true, chunk.Result, s.print(chunk.Text)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.history = append(messages, llm.Message{Role: "assistant", Content: result.Text})
+	return result, s.print("\n")
+}
+
+// chat answers each line of standard input in turn.
+func (s *session) chat(ctx context.Context) error {
+	interactive, opening := isTerminal(s.in), s.history
+	if interactive {
+		s.note("/clear forgets the conversation; /exit or Ctrl-D leaves.")
+	}
+	lines, err := interruptible(ctx, func() (*bufio.Reader, error) { return lineReader(s.in, interactive) })
+	for err == nil {
+		if interactive {
+			s.status("> ")
+		}
+		var line string
+		line, err = interruptible(ctx, func() (string, error) { return lines.ReadString('\n') })
+		switch line = strings.TrimSpace(line); line {
+		case "":
+		case "/exit":
+			return nil
+		case "/clear":
+			s.history = opening
+		default:
+			result, err := s.answer(ctx, line)
+			switch {
+			case interactive && errors.Is(err, llm.ErrContextLength):
+				s.note("%s; /clear starts again", oneLine(err))
+			case err != nil:
+				return err
+			default:
+				s.note("%s", summary(result))
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// lineReader reads lines as they come. Only input with a byte order mark, as PowerShell saves it, is read whole first.
+func lineReader(in io.Reader, interactive bool) (*bufio.Reader, error) {
+	lines := bufio.NewReader(in)
+	if interactive {
+		return lines, nil
+	}
+	if start, _ := lines.Peek(2); !slices.Contains([]string{"\xff\xfe", "\xfe\xff", "\xef\xbb"}, string(start)) {
+		return lines, nil // an error comes again with the first line
+	}
+	data, err := io.ReadAll(lines)
+	if err != nil {
+		return nil, err
+	}
+	text, err := jsonfile.Text(data)
+	return bufio.NewReader(strings.NewReader(text)), err
+}
+
+func summary(r *llm.Result) string {
+	u, t := r.Usage, r.Timings
+	text := fmt.Sprintf("prompt: %d tokens (%d cached) in %.3f s; answer: %d tokens", u.PromptTokens, u.CachedTokens, t.Prompt.Seconds(), u.CompletionTokens)
+	if t.Decode > 0 {
+		text += fmt.Sprintf(" at %.1f tokens/s", float64(u.CompletionTokens-1)/t.Decode.Seconds())
+	}
+	if r.FinishReason == llm.FinishLength {
+		text += ", ended by -n or the context"
+	}
+	return text
+}

@@ -1,0 +1,126 @@
+// Package tinymodel builds small Llama models with random weights, for tests and examples.
+package tinymodel
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing/fstest"
+
+	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/safetensors"
+)
+
+// The sizes of the model. Token i is byte i; then come the special tokens, and ids with no token.
+const (
+	Hidden, FeedForward, Layers = 32, 48, 2
+	Heads, KVHeads              = 4, 2
+	Vocabulary, Context         = 260, 512
+
+	StartOfTurn, EndOfTurn = 256, 257
+)
+
+const template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}" +
+	"{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+
+// Chat returns a Hugging Face folder with a byte tokenizer and a ChatML template. The model is the
+// same every time, and writes printable ASCII without end unless a logit bias makes it do otherwise.
+func Chat() fstest.MapFS {
+	return fstest.MapFS{
+		"config.json":           JSON(Config()),
+		"model.safetensors":     {Data: modeltest.Safetensors(Tensors()...)},
+		"tokenizer.json":        JSON(byteTokenizer()),
+		"tokenizer_config.json": JSON(map[string]any{"eos_token": "<|im_end|>", "chat_template": template}),
+	}
+}
+
+// JSON returns a file that holds v.
+func JSON(v any) *fstest.MapFile {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err)
+	}
+	return &fstest.MapFile{Data: data}
+}
+
+// Config returns the contents of Chat's config.json.
+func Config() map[string]any {
+	return map[string]any{
+		"model_type": "llama", "hidden_size": Hidden, "intermediate_size": FeedForward, "num_hidden_layers": Layers,
+		"num_attention_heads": Heads, "num_key_value_heads": KVHeads, "vocab_size": Vocabulary,
+		"max_position_embeddings": Context, "rms_norm_eps": 1e-5, "eos_token_id": EndOfTurn,
+	}
+}
+
+// Tensors returns Chat's weights.
+func Tensors() (tensors []safetensors.Tensor) {
+	random := rand.New(rand.NewPCG(1, 1))
+	add := func(name string, value func(i int) float64, shape ...int) {
+		count := 1
+		for _, n := range shape {
+			count *= n
+		}
+		values := make([]float32, count)
+		for i := range values {
+			values[i] = float32(value(i))
+		}
+		tensors = append(tensors, safetensors.Tensor{Name: name + ".weight", Type: safetensors.F32, Shape: shape, Data: modeltest.Float32s(values...)})
+	}
+	norm := func(name string) { add(name, func(int) float64 { return 1 + 0.1*random.NormFloat64() }, Hidden) }
+	matrix := func(name string, rows, cols int) {
+		add(name, func(int) float64 { return random.NormFloat64() / math.Sqrt(float64(cols)) }, rows, cols)
+	}
+	// Channel 0 is large in every embedding, and the output uses it to rule out all but printable ASCII.
+	add("model.embed_tokens", func(i int) float64 {
+		if i%Hidden == 0 {
+			return 6
+		}
+		return random.NormFloat64()
+	}, Vocabulary, Hidden)
+	add("lm_head", func(i int) float64 {
+		if id := i / Hidden; i%Hidden != 0 {
+			return 0.4 * random.NormFloat64()
+		} else if id < ' ' || id > '~' {
+			return -10
+		}
+		return 0
+	}, Vocabulary, Hidden)
+	norm("model.norm")
+	for i := range Layers {
+		layer := fmt.Sprintf("model.layers.%d.", i)
+		norm(layer + "input_layernorm")
+		norm(layer + "post_attention_layernorm")
+		matrix(layer+"self_attn.q_proj", Hidden, Hidden)
+		matrix(layer+"self_attn.k_proj", Hidden/Heads*KVHeads, Hidden)
+		matrix(layer+"self_attn.v_proj", Hidden/Heads*KVHeads, Hidden)
+		matrix(layer+"self_attn.o_proj", Hidden, Hidden)
+		matrix(layer+"mlp.gate_proj", FeedForward, Hidden)
+		matrix(layer+"mlp.up_proj", FeedForward, Hidden)
+		matrix(layer+"mlp.down_proj", Hidden, FeedForward)
+	}
+	return tensors
+}
+
+// byteTokenizer returns a tokenizer.json with no merges. A byte-level vocabulary spells the bytes
+// that are not visible in Latin-1 as the characters from U+0100 on.
+func byteTokenizer() map[string]any {
+	vocab, next := map[string]int{}, rune(0x100)
+	for b := range 256 {
+		spelling := rune(b)
+		if b <= ' ' || b >= 0x7f && b <= 0xa0 || b == 0xad {
+			spelling, next = next, next+1
+		}
+		vocab[string(spelling)] = b
+	}
+	byteLevel := map[string]any{"type": "ByteLevel", "add_prefix_space": false, "use_regex": true}
+	return map[string]any{
+		"model":         map[string]any{"type": "BPE", "vocab": vocab, "merges": []string{}},
+		"pre_tokenizer": byteLevel,
+		"decoder":       byteLevel,
+		"added_tokens": []map[string]any{
+			{"id": StartOfTurn, "content": "<|im_start|>", "special": true},
+			{"id": EndOfTurn, "content": "<|im_end|>", "special": true},
+		},
+	}
+}

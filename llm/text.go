@@ -1,0 +1,118 @@
+package llm
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/weft/weft/gguf"
+	"github.com/weft/weft/llm/internal/chat"
+	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/tokenizer"
+)
+
+// text is what turns strings into ids.
+type text struct {
+	tokenizer   *tokenizer.Tokenizer // nil if there is none
+	template    *chat.Template
+	templateErr error // why template is nil: that matters to Chat alone
+}
+
+func readText(files *checkpoint.Checkpoint, opt Options) (t text, err error) {
+	if opt.NoTokenizer {
+		return t, nil
+	}
+	t.tokenizer, err = readTokenizer(files.GGUF, files.Folder)
+	switch {
+	case errors.Is(err, tokenizer.ErrNotFound):
+		return t, nil
+	case err != nil:
+		return t, err
+	case opt.ChatTemplate != "":
+		if t.template, err = chat.New(opt.ChatTemplate, t.tokenizer); err != nil {
+			return t, invalid("ChatTemplate: %w", err)
+		}
+	case files.GGUF != nil:
+		t.template, t.templateErr = chat.FromGGUF(files.GGUF, t.tokenizer)
+	default:
+		t.template, t.templateErr = chat.FromFS(files.Folder, t.tokenizer)
+	}
+	return t, nil
+}
+
+func readTokenizer(file *gguf.File, folder fs.FS) (*tokenizer.Tokenizer, error) {
+	if file != nil {
+		return tokenizer.FromGGUF(file)
+	}
+	return tokenizer.FromFS(folder)
+}
+
+// OpenTokenizer finds a model as [Open] does and reads only its tokenizer, so it takes a
+// vocabulary with no weights too, and any architecture. Of opt it uses Hub.
+func OpenTokenizer(ctx context.Context, name string, opt Options) (*tokenizer.Tokenizer, error) {
+	s, err := find(ctx, name, opt.Hub)
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.tokenizer()
+	if err != nil {
+		return nil, s.fail(err)
+	}
+	return t, nil
+}
+
+func (s source) tokenizer() (*tokenizer.Tokenizer, error) {
+	name, isGGUF, err := checkpoint.Locate(s.fsys, s.path)
+	if err != nil {
+		return nil, err
+	}
+	if !isGGUF {
+		folder, err := checkpoint.Folder(s.fsys, name)
+		if err != nil {
+			return nil, err
+		}
+		return tokenizer.FromFS(folder)
+	}
+	file, err := gguf.OpenFS(s.fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	return tokenizer.FromGGUF(file)
+}
+
+func (t text) encode(prompt string) ([]int32, error) {
+	if t.tokenizer == nil {
+		return nil, invalid("%w, so it takes only token ids", tokenizer.ErrNotFound)
+	}
+	ids, err := t.tokenizer.Encode(prompt, tokenizer.EncodeOptions{AddSpecial: true, ParseSpecial: true})
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	return ids, nil
+}
+
+func (t text) encodeChat(messages []Message, vars map[string]any) ([]int32, error) {
+	switch {
+	case t.tokenizer == nil:
+		return t.encode("")
+	case t.templateErr != nil:
+		return nil, invalid("%w", t.templateErr)
+	case len(messages) == 0:
+		return nil, invalid("the conversation has no messages")
+	}
+	turns := make([]chat.Message, len(messages))
+	for i, message := range messages {
+		switch message.Role {
+		case "system", "developer", "user", "assistant":
+			turns[i] = chat.Message(message)
+		default:
+			return nil, invalid("message %d has role %q; want system, developer, user or assistant", i, message.Role)
+		}
+	}
+	ids, err := t.template.Encode(turns, chat.Options{Vars: vars})
+	if err != nil {
+		return nil, invalid("%w", err)
+	}
+	return ids, nil
+}
