@@ -1,0 +1,223 @@
+/* The ops. Each starts from a call that succeeds, and spoils one argument at a time in every way that it can be. */
+#include "check.h"
+
+#include <math.h>
+
+typedef weft_status (*op)(void);
+
+enum { OPTIONAL = 1, ANY_ROWS = 2, ANY_COLS = 4 };
+
+/* Makes the call with one argument changed, then puts the argument back. */
+#define WITH(where, type, argument, value, status, name, call)                                                         \
+    do {                                                                                                               \
+        type saved = (argument);                                                                                       \
+        (argument) = (value);                                                                                          \
+        REFUSED_AT(where, status, name, (call)());                                                                     \
+        (argument) = saved;                                                                                            \
+    } while (0)
+#define WRONG(type, argument, value, name, call) WITH(HERE, type, argument, value, WEFT_ERROR_INVALID, name, call)
+
+/* Tries a closed handle, another device's, and none. */
+#define SPOIL_HANDLE(where, kind, argument, make, flags, name, call)                                                   \
+    do {                                                                                                               \
+        weft_device device = gpu;                                                                                      \
+        weft_##kind closed = make;                                                                                     \
+        OK(weft_##kind##_close(gpu, closed));                                                                          \
+        WITH(where, weft_##kind, argument, closed, WEFT_ERROR_CLOSED, name, call);                                     \
+        OK(weft_device_open(0, &device));                                                                              \
+        WITH(where, weft_##kind, argument, make, WEFT_ERROR_INVALID, name, call);                                      \
+        OK(weft_device_close(device));                                                                                 \
+        if (!((flags) & OPTIONAL))                                                                                     \
+            WITH(where, weft_##kind, argument, (weft_##kind){0}, WEFT_ERROR_INVALID, name, call);                      \
+    } while (0)
+
+static void spoil_tensor(const char *where, op call, const char *name, weft_tensor *t, weft_dtype dtype, int64_t cols,
+                         int flags) {
+    int64_t rows = t->rows;
+    check_ok(where, call());
+    SPOIL_HANDLE(where, tensor, *t, new_tensor(device, dtype, rows, cols), flags, name, call);
+    const weft_tensor wrong[] = {
+        new_tensor(gpu, dtype == WEFT_F32 ? WEFT_I32 : WEFT_F32, rows, cols),
+        new_tensor(gpu, WEFT_BF16, rows, cols),
+        {t->id, -1, rows},
+        {t->id, 1, rows},
+        {t->id, 0, 0},
+        {t->id, INT64_MAX, rows},
+        {new_weight(gpu, rows, 32).id, 0, rows},
+    };
+    for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
+        WITH(where, weft_tensor, *t, wrong[i], WEFT_ERROR_INVALID, name, call);
+    if (!(flags & ANY_ROWS))
+        WITH(where, weft_tensor, *t, new_tensor(gpu, dtype, rows + 1, cols), WEFT_ERROR_INVALID, name, call);
+    if (!(flags & ANY_COLS))
+        WITH(where, weft_tensor, *t, new_tensor(gpu, dtype, rows, cols + 1), WEFT_ERROR_INVALID, name, call);
+}
+
+#define FLOATS(call, name, t, cols, flags) spoil_tensor(HERE, call, name, &(t), WEFT_F32, cols, flags)
+#define INTS(call, name, t, flags) spoil_tensor(HERE, call, name, &(t), WEFT_I32, 1, flags)
+
+enum { ROWS = 3, K = 64, N = 32, ANY_SHAPE = ANY_ROWS | ANY_COLS };
+
+static weft_matmul_args m;
+static weft_status matmul(void) { return weft_op_matmul(gpu, &m); }
+
+void check_matmul(void) {
+    m = (weft_matmul_args){.size = sizeof m, .x = new_floats(ROWS, K), .norm = {new_floats(1, K), 1e-5f}};
+    for (m.part_count = 0; m.part_count < 3; m.part_count++)
+        m.parts[m.part_count] = (weft_projection){new_floats(ROWS, N), new_weight(gpu, N, K), new_floats(1, N)};
+    INVALID("args", weft_op_matmul(gpu, NULL));
+    WRONG(size_t, m.size, 0, "size", matmul);
+    WRONG(int32_t, m.part_count, 0, "part_count", matmul);
+    WRONG(int32_t, m.part_count, 4, "part_count", matmul);
+    WRONG(float, m.norm.eps, -1, "eps", matmul);
+    WRONG(float, m.norm.eps, NAN, "eps", matmul);
+    FLOATS(matmul, "x", m.x, K, ANY_SHAPE);
+    FLOATS(matmul, "norm", m.norm.weight, K, OPTIONAL);
+    FLOATS(matmul, "out", m.parts[2].out, N, 0);
+    FLOATS(matmul, "bias", m.parts[1].bias, N, OPTIONAL);
+    SPOIL_HANDLE(HERE, weight, m.parts[2].weight, new_weight(device, N, K), 0, "weight", matmul);
+    WRONG(weft_weight, m.parts[2].weight, new_weight(gpu, N, K + 32), "weight", matmul);
+    WRONG(weft_tensor, m.parts[2].out, m.parts[0].out, "out", matmul);
+    WRONG(weft_weight, m.gate, new_weight(gpu, N, K), "gate", matmul);
+    WRONG(weft_tensor, m.residual, new_floats(ROWS, N), "residual", matmul);
+
+    m.part_count = 1;
+    m.gate = new_weight(gpu, N, K);
+    m.residual = new_floats(ROWS, N);
+    FLOATS(matmul, "residual", m.residual, N, OPTIONAL);
+    SPOIL_HANDLE(HERE, weight, m.gate, new_weight(device, N, K), OPTIONAL, "gate", matmul);
+    WRONG(weft_weight, m.gate, new_weight(gpu, N + 1, K), "gate", matmul);
+    WRONG(weft_activation, m.activation, (weft_activation)2, "activation", matmul);
+
+    m = (weft_matmul_args){.size = sizeof m, .x = m.x, .part_count = 1, .parts = {{m.x, new_weight(gpu, K, K), {0}}}};
+    INVALID("out", matmul());
+}
+
+/* The arguments of the ops that take no struct. */
+static weft_tensor out, x, y, indices;
+static weft_weight table;
+static weft_norm norm;
+static weft_rope rope;
+static weft_activation activation;
+static int32_t head_dim;
+
+static weft_status embed(void) { return weft_op_embed(gpu, out, indices, table, 1); }
+static weft_status gather(void) { return weft_op_gather(gpu, out, x, indices); }
+static weft_status rmsnorm(void) { return weft_op_rmsnorm(gpu, out, x, norm, y); }
+static weft_status add(void) { return weft_op_add(gpu, out, x, y); }
+static weft_status gate(void) { return weft_op_gate(gpu, out, x, y, activation); }
+static weft_status rotate(void) { return weft_op_rotate(gpu, x, indices, head_dim, rope); }
+static weft_status sample(void) { return weft_op_sample(gpu, indices, x, y); }
+
+static void new_arguments(void) {
+    out = new_floats(ROWS, K), x = new_floats(ROWS, K), y = new_floats(ROWS, K);
+    indices = new_tensor(gpu, WEFT_I32, ROWS, 1);
+}
+
+void check_lookups(void) {
+    new_arguments();
+    table = new_weight(gpu, ROWS, K);
+    FLOATS(embed, "out", out, K, 0);
+    INTS(embed, "ids", indices, ANY_ROWS);
+    SPOIL_HANDLE(HERE, weight, table, new_weight(device, ROWS, K), 0, "table", embed);
+    FLOATS(gather, "out", out, K, 0);
+    FLOATS(gather, "x", x, K, ANY_SHAPE);
+    INTS(gather, "rows", indices, ANY_ROWS);
+    WRONG(weft_tensor, out, x, "out", gather);
+    const int32_t wrong[][ROWS] = {{0, 1, ROWS}, {-1, 0, 0}};
+    for (int i = 0; i < 2; i++) {
+        OK(weft_tensor_write(gpu, indices, wrong[i], sizeof wrong[i]));
+        INVALID("ids", embed());
+        INVALID("rows", gather());
+    }
+}
+
+void check_elementwise(void) {
+    new_arguments();
+    FLOATS(add, "out", out, K, ANY_SHAPE);
+    FLOATS(add, "a", x, K, ANY_SHAPE);
+    FLOATS(add, "b", y, K, 0);
+    FLOATS(gate, "out", out, K, ANY_SHAPE);
+    FLOATS(gate, "gate", x, K, ANY_SHAPE);
+    FLOATS(gate, "up", y, K, 0);
+    WRONG(weft_activation, activation, (weft_activation)-1, "activation", gate);
+    WRONG(weft_tensor, out, new_floats(1, K), "out", add);
+    weft_tensor upper = {x.id, 0, 2}, lower = {x.id, 1, 2};
+    INVALID("out", weft_op_add(gpu, upper, lower, lower));
+
+    norm = (weft_norm){new_floats(1, K / 2), 1e-5f};
+    FLOATS(rmsnorm, "out", out, K, 0);
+    FLOATS(rmsnorm, "x", x, K, ANY_SHAPE);
+    FLOATS(rmsnorm, "norm", norm.weight, K / 2, 0);
+    FLOATS(rmsnorm, "residual", y, K, OPTIONAL);
+
+    head_dim = 32;
+    rope = (weft_rope){.freqs = new_floats(1, 16)};
+    FLOATS(rotate, "x", x, K, ANY_ROWS);
+    INTS(rotate, "positions", indices, 0);
+    FLOATS(rotate, "freqs", rope.freqs, 16, OPTIONAL);
+    WRONG(int32_t, head_dim, 0, "head_dim", rotate);
+    WRONG(int32_t, head_dim, 48, "head_dim", rotate);
+}
+
+void check_sample(void) {
+    new_arguments();
+    y = new_floats(ROWS, 5);
+    INTS(sample, "ids", indices, 0);
+    FLOATS(sample, "logits", x, K, ANY_SHAPE);
+    FLOATS(sample, "settings", y, 5, OPTIONAL);
+}
+
+static weft_attention_args a;
+static weft_status attention(void) { return weft_op_attention(gpu, &a); }
+
+static weft_cache new_cache(weft_device device) {
+    weft_cache cache = {0};
+    OK(weft_cache_new(device, 2, 1, K, &cache));
+    return cache;
+}
+
+static weft_batch new_batch(weft_device device, int32_t rows, int32_t page) {
+    weft_batch batch = {0};
+    OK(weft_batch_new(device, 1, 8, 1, &batch));
+    if (rows) OK(weft_batch_set(device, batch, &(weft_span){0, rows, 0}, 1, &page, 1));
+    return batch;
+}
+
+static void check_replay_follows_batch(void) {
+    weft_graph graph;
+    OK(weft_graph_begin(gpu, 0));
+    OK(attention());
+    OK(weft_graph_end(gpu, &graph));
+    OK(weft_batch_set(gpu, a.batch, &(weft_span){1, ROWS, 0}, 1, &(int32_t){1}, 1));
+    OK(weft_graph_replay(gpu, graph));
+    OK(weft_batch_set(gpu, a.batch, &(weft_span){0, ROWS + 1, 0}, 1, &(int32_t){1}, 1));
+    INVALID("batch", weft_graph_replay(gpu, graph));
+    OK(weft_batch_set(gpu, a.batch, &(weft_span){0, ROWS, 0}, 1, &(int32_t){2}, 1));
+    INVALID("batch", weft_graph_replay(gpu, graph)); /* the cache has no page 2 */
+}
+
+void check_attention(void) {
+    a = (weft_attention_args){.size = sizeof a, .cache = new_cache(gpu), .batch = new_batch(gpu, ROWS, 1)};
+    a.out = new_floats(ROWS, 2 * K), a.q = new_floats(ROWS, 2 * K);
+    a.k = new_floats(ROWS, K), a.v = new_floats(ROWS, K);
+    a.q_norm = a.k_norm = (weft_norm){new_floats(1, K), 1e-5f};
+    a.rope.freqs = new_floats(1, K / 2);
+    INVALID("args", weft_op_attention(gpu, NULL));
+    WRONG(size_t, a.size, 8, "size", attention);
+    FLOATS(attention, "out", a.out, 2 * K, 0);
+    FLOATS(attention, "q", a.q, 2 * K, 0);
+    FLOATS(attention, "k", a.k, K, 0);
+    FLOATS(attention, "v", a.v, K, 0);
+    FLOATS(attention, "q_norm", a.q_norm.weight, K, OPTIONAL);
+    FLOATS(attention, "k_norm", a.k_norm.weight, K, OPTIONAL);
+    FLOATS(attention, "freqs", a.rope.freqs, K / 2, OPTIONAL);
+    SPOIL_HANDLE(HERE, cache, a.cache, new_cache(device), 0, "cache", attention);
+    SPOIL_HANDLE(HERE, batch, a.batch, new_batch(device, ROWS, 0), 0, "batch", attention);
+    WRONG(weft_batch, a.batch, new_batch(gpu, 0, 0), "batch", attention);
+    WRONG(weft_batch, a.batch, new_batch(gpu, ROWS, 2), "batch", attention);
+    WRONG(weft_tensor, a.out, a.q, "out", attention);
+    WRONG(int32_t, a.window, -1, "window", attention);
+    WRONG(float, a.scale, NAN, "scale", attention);
+    check_replay_follows_batch();
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/cuda"
+	"github.com/weft/weft/tools/internal/testtree"
+)
+
+// needEmulatedLibrary guards the tests that compile every kernel. They use the user's cache, which `make cuda-emulate`
+// has usually filled.
+func needEmulatedLibrary(t *testing.T) (tree, *plan) {
+	if os.Getenv("WEFT_TEST_EMULATOR") == "" {
+		t.Skip("compiles all the kernels: set WEFT_TEST_EMULATOR=1")
+	}
+	t.Setenv("WEFT_TEST_TOOLS", "1")
+	src := needEmulator(t)
+	return src, must(emulatorPlan(localHost(), src))(t)
+}
+
+// runCProgram builds a C11 program from the sources that match, and returns what it prints.
+func runCProgram(t *testing.T, src tree, pattern string, flags ...string) string {
+	dir := t.TempDir()
+	if err := src.write(dir); err != nil {
+		t.Fatal(err)
+	}
+	cc := must(localHost().compiler("CC", "gcc", "clang"))(t)
+	strict := []string{"-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-g", "-o", "program"}
+	must(runIn(dir, slices.Concat(cc, strict, src.match(pattern), flags)))(t)
+	return outputOf(t, filepath.Join(dir, "program"))
+}
+
+func TestCExampleOnTheInstalledLibrary(t *testing.T) {
+	src, p := needEmulatedLibrary(t)
+	testtree.Need(t, "pkg-config")
+	prefix := t.TempDir()
+	t.Setenv("DESTDIR", "")
+	if err := install(must(build(localHost(), p, src, cuda.SourceHash()))(t), prefix); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PKG_CONFIG_PATH", filepath.Join(prefix, "lib/pkgconfig"))
+	shared := outputOf(t, "pkg-config", "--cflags", "--libs", "weft") + " -lm -Wl,-rpath," + filepath.Join(prefix, "lib")
+	static := strings.Replace(outputOf(t, "pkg-config", "--cflags", "--libs", "--static", "weft"),
+		"-lweft", filepath.Join(prefix, "lib", archiveName), 1)
+	for _, flags := range []string{shared, static} {
+		output := runCProgram(t, src, "cuda/examples/attention.c", strings.Fields(flags)...)
+		if !strings.HasPrefix(output, "Emulated") || strings.Count(output, "PASS") != 2 {
+			t.Errorf("linked with %s:\n%s", flags, output)
+		}
+	}
+}
+
+func TestCLibraryRefusesBadCalls(t *testing.T) {
+	sanitize := []string{"-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
+	src, p := needEmulatedLibrary(t)
+	for i, u := range p.units {
+		if strings.HasPrefix(u.source, "cuda/runtime/") {
+			p.units[i].command = with(u.command, sanitize...)
+		}
+	}
+	lib := must(build(localHost(), p, src, cuda.SourceHash()))(t)
+	output := runCProgram(t, src, "cuda/emulator/tests/abi/*.c", slices.Concat(sanitize, []string{"-Icuda"}, lib.linkFlags())...)
+	if !strings.HasPrefix(output, "PASS") {
+		t.Error(output)
+	}
+	t.Log(output)
+}
