@@ -1,0 +1,160 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/weft/weft/llm"
+	"github.com/weft/weft/openai"
+)
+
+func init() { commands["serve"] = command{summary: "serve the OpenAI API", run: serve} }
+
+const (
+	headerTimeout  = 10 * time.Second
+	maxHeaderBytes = 64 << 10
+	// Longer than load balancers keep an idle connection, which can be 10 minutes, so
+	// that none sends a request on one that is being closed.
+	idleTimeout = 620 * time.Second
+	// Time for requests that were cut off to say so to their clients.
+	farewell = 2 * time.Second
+)
+
+type serveFlags struct {
+	addr                                  string
+	handler                               openai.Options
+	readTimeout, drainDelay, drainTimeout time.Duration
+	verbose                               bool
+}
+
+func addServeFlags(fs *flag.FlagSet, model *llm.Options) *serveFlags {
+	s := new(serveFlags)
+	fs.StringVar(&s.addr, "addr", "127.0.0.1:8080", "`address` to listen on; :8080 is every interface")
+	fs.StringVar(&s.handler.APIKey, "api-key", "", "`key` that clients must send (default $WEFT_API_KEY, which ps does not show)")
+	fs.StringVar(&s.handler.ModelName, "name", "", "serve the model under this `name` alone (default: its own, and any that a client asks for)")
+	fs.IntVar(&model.MaxBatch, "max-batch", 0, "most `requests` that run at once (default 128 on a GPU, 32 on a CPU)")
+	fs.IntVar(&model.MaxQueue, "max-queue", 1024, "most `requests` that wait; any more get 429")
+	fs.Int64Var(&s.handler.MaxBodyBytes, "max-body", 8<<20, "largest request, in `bytes`")
+	fs.DurationVar(&s.readTimeout, "read-timeout", time.Minute, "time for a client to send its request")
+	fs.DurationVar(&s.handler.WriteTimeout, "write-timeout", 30*time.Second, "time that a client may leave a write blocked")
+	fs.DurationVar(&s.drainDelay, "drain-delay", 0, "after SIGTERM, time to keep serving while /healthz fails")
+	fs.DurationVar(&s.drainTimeout, "drain-timeout", 25*time.Second, "after that, time for running requests to finish")
+	fs.BoolVar(&s.verbose, "v", false, "log each request")
+	return s
+}
+
+func (s *serveFlags) check(model *llm.Options) error {
+	if _, _, err := net.SplitHostPort(s.addr); err != nil {
+		return usagef("-addr must be HOST:PORT or :PORT, not %q", s.addr)
+	}
+	if s.handler.MaxBodyBytes <= 0 || s.readTimeout <= 0 || s.handler.WriteTimeout <= 0 {
+		return usagef("-max-body, -read-timeout and -write-timeout must be above 0")
+	}
+	if model.MaxBatch < 0 || model.MaxQueue < 0 || s.drainDelay < 0 || s.drainTimeout < 0 {
+		return usagef("-max-batch, -max-queue, -drain-delay and -drain-timeout cannot be negative")
+	}
+	model.MaxQueue = cmp.Or(model.MaxQueue, -1) // llm's way to say none
+	// A secret that is read from a file often ends with a line end.
+	s.handler.APIKey = strings.TrimSpace(cmp.Or(s.handler.APIKey, os.Getenv("WEFT_API_KEY")))
+	return nil
+}
+
+func serve(ctx context.Context, c *console, args []string) error {
+	fs := c.flags("serve", "[flags]")
+	mf := addModelFlags(fs)
+	s := addServeFlags(fs, &mf.options)
+	if err := c.parseFlagsOnly(fs, args); err != nil {
+		return err
+	}
+	if err := s.check(&mf.options); err != nil {
+		return err
+	}
+	// A port that is taken should show before a long download, not after it.
+	if err := probeAddress(s.addr); err != nil {
+		return err
+	}
+	level := slog.LevelInfo
+	if s.verbose {
+		level = slog.LevelDebug
+	}
+	log := slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level}))
+	mf.options.Logger, s.handler.Logger = log, log
+	return mf.use(ctx, c, func(model *llm.Model) error {
+		if !model.Info().HasTokenizer {
+			return errors.New("the model has no tokenizer, so it cannot serve text")
+		}
+		return s.listen(ctx, model)
+	})
+}
+
+func probeAddress(addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
+}
+
+// listen opens the port only now, so that a TCP health check passes only once the model can answer.
+func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
+	listener, err := net.Listen("tcp", s.addr)
+	if err != nil {
+		return err
+	}
+	log := s.handler.Logger
+	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && s.handler.APIKey == "" {
+		log.Warn("anyone who can reach this address can use the model: set WEFT_API_KEY to require a key")
+	}
+	handler := openai.NewHandler(model, s.handler)
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: min(headerTimeout, s.readTimeout),
+		ReadTimeout:       s.readTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	defer func() { _ = server.Close() }()
+	log.Info("serving", "url", "http://"+listener.Addr().String()+"/v1")
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(listener) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-ctx.Done():
+	}
+	log.Info("draining", "running", model.Stats().Running)
+	handler.Drain()
+	server.SetKeepAlivesEnabled(false)
+	time.Sleep(s.drainDelay)
+	return s.drain(server, model)
+}
+
+func (s *serveFlags) drain(server *http.Server, model *llm.Model) error {
+	if shutdown(server, s.drainTimeout) == nil {
+		return nil
+	}
+	stats := model.Stats()
+	// Closing the model ends each request with an error that its client can read.
+	err := model.Close()
+	_ = shutdown(server, farewell)
+	if cut := stats.Running + stats.Queued; cut > 0 {
+		return fmt.Errorf("%d requests were cut off after -drain-timeout %v", cut, s.drainTimeout)
+	}
+	return err
+}
+
+func shutdown(server *http.Server, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return server.Shutdown(ctx)
+}
