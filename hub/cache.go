@@ -45,7 +45,11 @@ func (c cache) setRef(revision, commit string) error {
 		return nil
 	}
 	// The temporary file stays out of refs/, where it would be read as a revision.
-	return c.replace(c.ref(revision), func(tmp string) error { return os.WriteFile(tmp, []byte(commit), 0o666) })
+	err := c.replace(c.ref(revision), func(tmp string) error { return os.WriteFile(tmp, []byte(commit), 0o666) })
+	if c.lookup(revision).commit == commit {
+		return nil // Windows refuses the rename while another process reads the ref that it has just set
+	}
+	return err
 }
 
 // link puts a blob into a snapshot. Windows may refuse symbolic links, and FAT hard ones too.

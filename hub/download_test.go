@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -204,8 +205,7 @@ func TestTheTokenStaysWithTheEndpoint(t *testing.T) {
 	}
 }
 
-func TestConcurrentPullsDownloadOnce(t *testing.T) {
-	h, c := newHub(t, model())
+func pullTogether(t *testing.T, c *Client) {
 	var wg sync.WaitGroup
 	for range 8 {
 		wg.Go(func() {
@@ -217,7 +217,25 @@ func TestConcurrentPullsDownloadOnce(t *testing.T) {
 			wantFolder(t, dir, model())
 		})
 	}
-	if wg.Wait(); h.count("cdn GET") != 1 {
+	wg.Wait()
+}
+
+func TestConcurrentPullsDownloadOnce(t *testing.T) {
+	h, c := newHub(t, model())
+	if pullTogether(t, c); h.count("cdn GET") != 1 {
 		t.Errorf("%d downloads", h.count("cdn GET"))
+	}
+}
+
+func TestConcurrentPullsWithoutLocks(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("its file systems have locks")
+	}
+	tryLock = func(*os.File) (bool, error) { return false, errors.ErrUnsupported }
+	defer func() { tryLock = systemLock }()
+	_, c := newHub(t, model())
+	pullTogether(t, c)
+	if blobs, err := os.ReadDir(newCache(c.CacheDir, repo).blob("")); len(blobs) != len(model()) {
+		t.Errorf("the blobs are %v (%v)", blobs, err)
 	}
 }

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// tryLock is a variable so that a test can play a file system without locks.
+var tryLock = systemLock
+
 // lock takes the kind of lock that Python's filelock takes, which the system
 // drops if the process dies. It calls waiting while another holds it. On a file
 // system without locks, the error is errors.ErrUnsupported.
