@@ -184,6 +184,6 @@ func describe(s source, files *checkpoint.Checkpoint, usage *checkpoint.Usage, t
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		CacheBytesPerToken: 2 * 2 * int64(c.Layers) * int64(c.KVHeads) * int64(c.HeadDim),
-		HasTokenizer:       t.tokenizer != nil, HasChatTemplate: t.template != nil,
+		HasTokenizer:       t.tokenizer != nil, HasChatTemplate: t.hasTemplate(),
 	}
 }

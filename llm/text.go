@@ -18,6 +18,11 @@ type text struct {
 	templateErr error // why template is nil: that matters to Chat alone
 }
 
+// hasTemplate counts one that does not compile, whose error Chat then gives.
+func (t text) hasTemplate() bool {
+	return t.tokenizer != nil && !errors.Is(t.templateErr, chat.ErrNoTemplate)
+}
+
 func readText(files *checkpoint.Checkpoint, opt Options) (t text, err error) {
 	if opt.NoTokenizer {
 		return t, nil

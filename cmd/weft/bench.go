@@ -86,16 +86,19 @@ func bench(ctx context.Context, c *console, args []string) error {
 	if b.repeats < 1 || b.callerPrompt < 1 || b.prefix < 0 {
 		return usagef("-r and -caller-prompt must be at least 1, and -prefix at least 0")
 	}
-	model.options.NoTokenizer = true
-	if most := slices.Max(slices.Concat(b.batches, b.callers)); most > 1024 {
-		return usagef("-batch and -callers go up to 1024")
-	} else if most > 32 { // the least default of any device
-		model.options.MaxBatch = max(most, 128)
+	if err := checkSampling(&b.sampling); err != nil {
+		return err
+	}
+	if err := b.size(ctx, model); err != nil {
+		return err
 	}
 	started := time.Now()
 	return model.use(ctx, c, func(m *llm.Model) error {
 		b.model = m
 		info := m.Info()
+		if longest := b.longest(); longest > info.Context {
+			return fmt.Errorf("the tests need a context of %d tokens, and there is one of %d: set -context or -cache-mb", longest, info.Context)
+		}
 		c.note("%s (%s, %s) on %s, loaded in %.2f s", info.Name, strings.Join(info.WeightTypes, ", "),
 			formatBytes(info.WeightBytes), deviceText(m), time.Since(started).Seconds())
 		if err := b.runAll(ctx); err != nil {
@@ -109,6 +112,38 @@ func bench(ctx context.Context, c *console, args []string) error {
 		}
 		return nil
 	})
+}
+
+// size makes the model's limits fit the tests. Random tokens do not care what context it was trained for.
+func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
+	opt := &model.options
+	opt.NoTokenizer = true
+	most := slices.Max(slices.Concat(b.batches, b.callers))
+	if most > 1024 {
+		return usagef("-batch and -callers go up to 1024")
+	}
+	if most > 32 { // the least default of any device
+		opt.MaxBatch = max(most, 128)
+	}
+	const headStart = 4096 // the sequences of a batch run on while the last one joins
+	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Hub: b.hub()})
+	if wanted := b.longest() + headStart*min(most/2, 1); opt.Context == 0 && wanted > info.Context {
+		opt.Context = wanted
+	}
+	return err
+}
+
+// longest returns the most tokens in a sequence of any test.
+func (b *benchmark) longest() int {
+	answer := slices.Max(b.lengths)
+	longest := slices.Max(b.depths) + max(slices.Max(b.prompts), answer+1) + 1
+	if len(b.callers.nonzero()) > 0 {
+		longest = max(longest, b.callerPrompt+answer)
+	}
+	if b.prefix > 0 {
+		longest = max(longest, b.prefix+b.callerPrompt+1)
+	}
+	return longest
 }
 
 // test measures one thing.

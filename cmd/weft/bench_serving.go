@@ -39,9 +39,6 @@ type servingTest struct {
 }
 
 func (t servingTest) measure(ctx context.Context, r *benchResult) error {
-	if err := t.checkRoom(1, t.callerPrompt+t.n); err != nil {
-		return err
-	}
 	if _, err := t.round(ctx, min(t.n, 4)); err != nil {
 		return err
 	}
@@ -92,9 +89,6 @@ func (t servingTest) round(ctx context.Context, n int) ([][]time.Duration, error
 // measurePrefix times the first token of two prompts that differ only after a long prefix.
 // Its rate is that of the second, reused tokens included.
 func (b *benchmark) measurePrefix(ctx context.Context, r *benchResult) error {
-	if err := b.checkRoom(1, b.prefix+b.callerPrompt+1); err != nil {
-		return err
-	}
 	var waits [2][]time.Duration
 	for range b.repeats {
 		prefix := b.tokens(b.prefix)

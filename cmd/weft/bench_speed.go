@@ -13,15 +13,12 @@ import (
 
 func (b *benchmark) cacheTokens() int { return b.model.Stats().Pages * weft.PageSize }
 
-// checkRoom refuses a test that the context or the cache would cut short or slow down.
-func (b *benchmark) checkRoom(sequences, tokens int) error {
-	info := b.model.Info()
-	if tokens > info.Context {
-		return fmt.Errorf("it needs a context of %d tokens, and there is one of %d: set -context", tokens, info.Context)
-	}
-	if need := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize * sequences; sequences > 1 && need > b.cacheTokens() {
+// checkCache refuses a batch that the cache cannot hold, which would measure recomputation instead.
+func (b *benchmark) checkCache(sequences, tokens int) error {
+	need := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize * sequences
+	if need > b.cacheTokens() {
 		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more",
-			need, b.cacheTokens(), int64(need)*info.CacheBytesPerToken>>20+64)
+			need, b.cacheTokens(), int64(need)*b.model.Info().CacheBytesPerToken>>20+64)
 	}
 	return nil
 }
@@ -39,9 +36,6 @@ type promptTest struct {
 }
 
 func (t promptTest) measure(ctx context.Context, r *benchResult) error {
-	if err := t.checkRoom(1, t.depth+t.n+1); err != nil {
-		return err
-	}
 	past := t.tokens(t.depth)
 	once := func(n int) (llm.Result, error) {
 		return t.generate(ctx, slices.Concat(past, t.tokens(n)), 1, llm.GenerateOptions{NoPrefixCache: t.depth == 0})
@@ -79,7 +73,7 @@ type decodeTest struct {
 }
 
 func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
-	if err := t.checkRoom(t.batch, max(t.depth, 1)+t.n+1); err != nil {
+	if err := t.checkCache(t.batch, max(t.depth, 1)+t.n+1); err != nil {
 		return err
 	}
 	prompts := make([][]int32, t.batch)
@@ -87,8 +81,8 @@ func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
 		prompts[i] = t.tokens(max(t.depth, 1))
 	}
 	t.options.NoPrefixCache = t.depth == 0
-	for _, prompt := range prompts[:min(t.depth, 1)*t.batch] {
-		if _, err := t.generate(ctx, prompt, 1, t.options); err != nil { // leaves the depth in the prefix cache
+	for i := 0; t.depth > 0 && i < t.batch; i++ {
+		if _, err := t.generate(ctx, prompts[i], 1, t.options); err != nil { // leaves the depth in the prefix cache
 			return err
 		}
 	}

@@ -73,22 +73,34 @@ func (c *console) flags(name, usage string) *flag.FlagSet {
 // After "--" nothing is a flag.
 func (c *console) parse(fs *flag.FlagSet, args []string) error {
 	operands := []string{"--"}
-	for len(args) > 0 {
-		if first, _, _ := strings.Cut(args[0], "="); strings.ContainsAny(first, " \n") { // a prompt that starts with a dash
+	for len(args) > 0 && args[0] != "--" {
+		n := flagWords(fs, args)
+		if n == 0 {
 			operands, args = append(operands, args[0]), args[1:]
 			continue
 		}
-		if err := fs.Parse(args); err != nil {
+		if err := fs.Parse(args[:n]); err != nil {
 			return c.parseError(fs, err)
 		}
-		rest := fs.Args()
-		if used := len(args) - len(rest); len(rest) == 0 || used > 0 && args[used-1] == "--" {
-			operands = append(operands, rest...)
-			break
-		}
-		operands, args = append(operands, rest[0]), rest[1:]
+		args = args[n:]
 	}
-	return fs.Parse(operands)
+	return fs.Parse(append(operands, args[min(1, len(args)):]...))
+}
+
+// flagWords returns how many of args make up a flag: none for a prompt, even one that starts with a dash.
+func flagWords(fs *flag.FlagSet, args []string) int {
+	name, _, hasValue := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
+	if !strings.HasPrefix(args[0], "-") || name == "" || strings.ContainsAny(name, " \n") {
+		return 0
+	}
+	f := fs.Lookup(name)
+	if f == nil || hasValue {
+		return 1
+	}
+	if _, isBool := f.Value.(interface{ IsBoolFlag() bool }); isBool {
+		return 1
+	}
+	return min(2, len(args))
 }
 
 func (c *console) parseError(fs *flag.FlagSet, err error) error {

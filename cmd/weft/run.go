@@ -45,6 +45,17 @@ func addGenerateFlags(fs *flag.FlagSet, opt *llm.GenerateOptions) {
 	})
 }
 
+// checkSampling reports the commonest slips as wrong usage, by the flag's name and before a model is loaded.
+func checkSampling(opt *llm.GenerateOptions) error {
+	if opt.MaxTokens < 0 || opt.TopK < 0 || !(opt.Temperature >= 0 && opt.RepeatPenalty >= 0) {
+		return usagef("-n, -temp, -top-k and -repeat-penalty cannot be negative")
+	}
+	if !(min(opt.TopP, opt.MinP) >= 0 && max(opt.TopP, opt.MinP) <= 1) {
+		return usagef("-top-p and -min-p go from 0 to 1")
+	}
+	return nil
+}
+
 func runPrompt(ctx context.Context, c *console, args []string) error {
 	s := &session{console: c}
 	fs := c.flags("run", "[flags] [PROMPT]")
@@ -56,17 +67,20 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	if err := c.parse(fs, args); err != nil {
 		return err
 	}
-	prompt := strings.Join(fs.Args(), " ")
+	if err := checkSampling(&s.options); err != nil {
+		return err
+	}
+	prompt, given := strings.Join(fs.Args(), " "), fs.NArg() > 0
 	switch {
-	case *file != "" && fs.NArg() > 0:
+	case *file != "" && given:
 		return usagef("give a prompt or -f, not both")
 	case s.raw && *system != "":
 		return usagef("-raw has no system message")
-	case prompt == "-", s.raw && *file == "" && fs.NArg() == 0 && !isTerminal(c.in):
-		*file = "-"
-	}
-	if *system != "" {
+	case *system != "":
 		s.history = []llm.Message{{Role: "system", Content: *system}}
+	}
+	if prompt == "-" || s.raw && *file == "" && !given && !isTerminal(c.in) {
+		*file = "-"
 	}
 	if *file != "" {
 		var err error
@@ -78,14 +92,15 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	return model.use(ctx, c, func(m *llm.Model) error {
 		s.model = m
 		loaded := fmt.Sprintf("%s on %s, loaded in %.2f s", m.Info().Name, deviceText(m), time.Since(started).Seconds())
-		if !s.raw && m.Info().HasTokenizer && !m.Info().HasChatTemplate {
-			_, why := m.Chat(ctx, nil, s.options).Collect()
-			return fmt.Errorf("%w; use -raw, or give a chat template with -template", why)
+		if !s.raw && !m.Info().HasChatTemplate && *system == "" {
+			s.raw = true
+			loaded += "\nthe model has no chat template, so it continues the prompt as with -raw"
 		}
-		if *file == "" && fs.NArg() == 0 {
+		if *file == "" && !given {
 			c.note("%s", loaded)
 			return s.chat(ctx)
 		}
+		// The notes come last, so that a failure is the only line.
 		result, err := s.answer(ctx, prompt)
 		if err == nil {
 			c.note("%s\n%s", loaded, summary(result))

@@ -1,0 +1,167 @@
+package llm_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/hub"
+	"github.com/weft/weft/llm"
+)
+
+const toyCases = "testdata/architectures"
+
+// expectation is what transformers computed for a model: see tools/fixtures/architectures.py.
+type expectation struct {
+	Tokens []int32
+	From   int
+	rows   [][]float32
+}
+
+func readExpectation(t *testing.T, folder string) (e expectation) {
+	t.Helper()
+	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(folder, "expected.json"))), &e); err != nil {
+		t.Fatal(err)
+	}
+	data := must(os.ReadFile(filepath.Join(folder, "expected.f32")))
+	values := make([]float32, len(data)/4)
+	must(binary.Decode(data, binary.LittleEndian, values))
+	e.rows = slices.Collect(slices.Chunk(values, len(values)/(len(e.Tokens)-e.From)))
+	return e
+}
+
+func (e expectation) errorOf(t *testing.T, m *llm.Model) float64 {
+	t.Helper()
+	return worstError(logits(t, m, e.Tokens, e.From), e.rows)
+}
+
+func (e expectation) check(t *testing.T, m *llm.Model) {
+	t.Helper()
+	got, limit := e.errorOf(t, m), tolerance(m.Device().Backend)
+	if t.Logf("relative L2 error %.2g", got); !(got < limit) {
+		t.Errorf("the logits differ from transformers' by %g; the limit is %g", got, limit)
+	}
+}
+
+// checkDecode holds the recorded one-token step to the same model's pass over a whole prompt.
+func checkDecode(t *testing.T, m *llm.Model, prompt []int32) {
+	t.Helper()
+	result := collect(t, m.GenerateTokens(t.Context(), prompt, llm.GenerateOptions{MaxTokens: 8, IgnoreEOS: true, TopLogprobs: 20}))
+	rows := logits(t, m, slices.Concat(prompt, ids(result.Tokens[:7])), len(prompt)-1)
+	for i, token := range result.Tokens {
+		for _, other := range token.Top {
+			got, want := other.Logprob-token.Logprob, float64(rows[i][other.ID]-rows[i][token.ID])
+			if !(math.Abs(got-want) < 3*tolerance(m.Device().Backend)) {
+				t.Fatalf("step %d puts token %d at %g from the best, but the whole prompt gives %g", i, other.ID, got, want)
+			}
+		}
+	}
+}
+
+func checkCases(t *testing.T, root string, models int) {
+	paths := slices.Concat(must(filepath.Glob(filepath.Join(root, "*"))), must(filepath.Glob(filepath.Join(root, "*", "*.gguf"))))
+	if len(paths) != models {
+		t.Fatalf("found %d models in %s, want %d", len(paths), root, models)
+	}
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, path := range paths {
+			t.Run(filepath.ToSlash(must(filepath.Rel(root, path))), func(t *testing.T) {
+				folder := path
+				if filepath.Ext(path) == ".gguf" {
+					folder = filepath.Dir(path)
+				}
+				e, m := readExpectation(t, folder), openPath(t, path, llm.Options{Backend: backend})
+				if backend == "ref" && len(e.Tokens) > 150 { // it is slow, and this is well past every window
+					e.Tokens, e.rows = e.Tokens[:100], e.rows[:100]
+				}
+				e.check(t, m)
+				checkDecode(t, m, e.Tokens[:30])
+			})
+		}
+	})
+}
+
+func TestArchitecturesAtToySizes(t *testing.T) { checkCases(t, toyCases, 13) }
+
+func runFixture(t *testing.T, script string, args ...string) {
+	t.Helper()
+	args = append([]string{"-B", filepath.Join("..", "tools", "fixtures", script)}, args...)
+	if out, err := exec.CommandContext(t.Context(), need(t, "WEFT_TEST_PYTHON"), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+func TestArchitecturesAtRealHeadSizes(t *testing.T) {
+	root := t.TempDir()
+	runFixture(t, "architectures.py", "small", root)
+	checkCases(t, root, 20)
+}
+
+// The comparison is worth something only if leaving a feature out fails it.
+func TestToyCasesDependOnTheirFeatures(t *testing.T) {
+	plainRope := map[string]any{"rope_type": "default"}
+	for _, c := range []struct {
+		name string
+		edit func(config map[string]any)
+	}{
+		{"llama2-linear", func(c map[string]any) { c["rope_scaling"] = plainRope }},
+		{"llama3", func(c map[string]any) { c["rope_scaling"] = plainRope }},
+		{"qwen2-yarn", func(c map[string]any) { c["rope_parameters"].(map[string]any)["attention_factor"] = 1 }},
+		{"mistral", func(c map[string]any) { c["sliding_window"] = 25 }},
+		{"gemma3", func(c map[string]any) { c["query_pre_attn_scalar"] = 20 }},
+		{"gemma3", func(c map[string]any) {
+			ropes := c["rope_parameters"].(map[string]any)
+			ropes["sliding_attention"] = map[string]any{"rope_type": "linear", "factor": 8, "rope_theta": 1e4}
+		}},
+	} {
+		e, m := readExpectation(t, filepath.Join(toyCases, c.name)), openFS(t, editedCase(t, c.name, c.edit), ".", llm.Options{})
+		if got := e.errorOf(t, m); got < tolerance("cpu") {
+			t.Errorf("%s with a wrong configuration is within %g of transformers", c.name, got)
+		}
+	}
+}
+
+func TestStoriesGivesLlamaCppsText(t *testing.T) {
+	const want = ", there was a little girl named Lily. She loved to play outside in the park. One day, she saw a big, red ball."
+	path := publicFile(t, "stories260K.gguf")
+	onEachBackend(t, func(t *testing.T, backend string) {
+		m := openPath(t, path, llm.Options{Backend: backend})
+		result := collect(t, m.Generate(t.Context(), "Once upon a time", llm.GenerateOptions{MaxTokens: 40}))
+		if result.Text != want {
+			t.Errorf("got %q, want %q", result.Text, want)
+		}
+		// A SentencePiece answer keeps the space that joins it to its prompt.
+		if got := collect(t, m.Generate(t.Context(), "Once upon a time, there", llm.GenerateOptions{MaxTokens: 2})).Text; got != " was a" {
+			t.Errorf("got %q, want %q", got, " was a")
+		}
+	})
+}
+
+func TestDefaultModelMatchesTransformers(t *testing.T) {
+	need(t, "WEFT_TEST_HUB")
+	const prompt, length = "The capital of France is", 32
+	out := t.TempDir()
+	runFixture(t, "trained_model.py", must((&hub.Client{}).Pull(t.Context(), llm.DefaultModel)), prompt, "32", out)
+	e := readExpectation(t, out)
+	onEachBackend(t, func(t *testing.T, backend string) {
+		m := openPath(t, "", llm.Options{Backend: backend})
+		e.check(t, m)
+		if backend != "ref" {
+			answer := collect(t, m.Chat(t.Context(), []llm.Message{{Role: "user", Content: "What is the capital of France?"}},
+				llm.GenerateOptions{MaxTokens: 100}))
+			if answer.Text != "The capital of France is Paris." || answer.FinishReason != llm.FinishStop {
+				t.Errorf("got %q, ended by %s", answer.Text, answer.FinishReason)
+			}
+			return
+		}
+		result := collect(t, m.Generate(t.Context(), prompt, llm.GenerateOptions{MaxTokens: length, IgnoreEOS: true}))
+		if got, want := ids(result.Tokens), e.Tokens[len(e.Tokens)-length:]; !slices.Equal(got, want) {
+			t.Errorf("got the greedy tokens %v, want %v", got, want)
+		}
+	})
+}
