@@ -27,6 +27,7 @@ type kernels struct {
 	attention attention
 	rowwise   rowwise
 	sampler   sampler
+	sparse    sparse
 }
 
 // New returns the backend. With threads 0, it has as many workers as GOMAXPROCS.
