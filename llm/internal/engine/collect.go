@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/weft/weft/llm/internal/sample"
 )
 
 var errNaN = errors.New("the model's logits are NaN: its weights are damaged, or a value overflowed")
@@ -17,21 +15,29 @@ func (s *scheduler) collect(t *step) error {
 		return err
 	}
 	s.stats.Steps++
-	now, row := time.Now(), 0
+	for i := range t.parts {
+		if p := &t.parts[i]; p.wanted > 0 {
+			p.event.ID = slices.Min(ids[p.row : p.row+p.wanted]) // -1 if any row is NaN
+		}
+	}
+	if err := s.host.finish(s.runner, t); err != nil {
+		return err
+	}
+	now := time.Now()
 	for _, p := range t.parts {
 		switch q := p.sequence; {
 		case q.ended: // the step was queued before that was known
-		case p.wanted > 0 && slices.Min(ids[row:row+p.wanted]) < 0:
+		case p.event.ID < 0:
 			s.finish(q, errNaN)
-		case p.wanted > 0 && !q.request.Score:
-			err = s.takeToken(t, p, row, Event{ID: ids[row], At: now})
+		case p.yieldsToken():
+			p.event.At = now
+			err = s.takeToken(t, p)
 		default:
-			err = s.takeLogits(p, row)
+			err = s.takeLogits(p)
 		}
 		if err != nil {
 			return err
 		}
-		row += p.wanted
 	}
 	s.report()
 	return nil
@@ -44,16 +50,16 @@ func (s *scheduler) markComputed(p part) {
 }
 
 // takeLogits deals with a piece of a prompt, and passes on any logits that it has.
-func (s *scheduler) takeLogits(p part, row int) error {
+func (s *scheduler) takeLogits(p part) error {
 	q := p.sequence
 	s.markComputed(p)
 	for i := range p.wanted {
-		logits, err := s.runner.readLogits(row + i)
+		logits, err := s.runner.readLogits(nil, p.row+i)
 		if err != nil {
 			return err
 		}
 		q.wantFrom++
-		q.send(Event{Logits: slices.Clone(logits)})
+		q.send(Event{Logits: logits})
 	}
 	if q.wantFrom == len(q.tokens) {
 		s.finish(q, nil)
@@ -61,27 +67,17 @@ func (s *scheduler) takeLogits(p part, row int) error {
 	return nil
 }
 
-// takeToken extends a sequence by the event's id, or by the host's pick if that overrules the device's.
-func (s *scheduler) takeToken(t *step, p part, row int, event Event) error {
-	q := p.sequence
+// takeToken extends a sequence by the token that was picked for it.
+func (s *scheduler) takeToken(t *step, p part) error {
+	q, event := p.sequence, p.event
 	if q.remembers() && q.computed < p.end {
-		state, err := s.runner.readState(t, row)
+		state, err := s.runner.readState(t, p.row)
 		if err != nil {
 			return err
 		}
 		s.pool.Remember(&q.table, q.tokens, state)
 	}
 	s.markComputed(p)
-	if q.needsLogits() {
-		logits, err := s.runner.readLogits(row)
-		if err != nil {
-			return err
-		}
-		if s.finishOnHost(q, logits, &event); event.ID < 0 {
-			s.finish(q, errNaN)
-			return nil
-		}
-	}
 	event.Stop = slices.Contains(q.request.StopIDs, event.ID)
 	q.tokens = append(q.tokens, event.ID)
 	q.wantFrom++
@@ -91,17 +87,4 @@ func (s *scheduler) takeToken(t *step, p part, row int, event Event) error {
 		s.finish(q, nil)
 	}
 	return nil
-}
-
-func (s *scheduler) finishOnHost(q *Sequence, logits []float32, event *Event) {
-	r := &q.request
-	if r.Penalties.Active() {
-		s.adjusted = append(s.adjusted[:0], logits...)
-		r.Penalties.Apply(s.adjusted, q.tokens, len(r.Prompt))
-		event.ID = s.picker.Pick(s.adjusted, q.draw(q.wantFrom))
-	}
-	if r.Logprobs && event.ID >= 0 {
-		logSumExp := sample.LogSumExp(logits)
-		event.Logprob, event.Top = float64(logits[event.ID])-logSumExp, sample.Top(logits, r.Top, logSumExp)
-	}
 }

@@ -115,11 +115,11 @@ func prompt(seed, n int) []int32 {
 func TestSchedulingChangesNoAnswer(t *testing.T) {
 	var requests []Request
 	for i := range 30 {
-		r := Request{Prompt: prompt(i%4, []int{1, 60, 64, 65, 128, 140}[i%6]), MaxTokens: 1 + i*7%80, Seed: uint64(i), Logprobs: i%11 == 0}
+		r := Request{Prompt: prompt(i%4, []int{1, 60, 64, 65, 128, 140}[i%6]), MaxTokens: 1 + i*7%80, Seed: uint64(i), Logprobs: i%7 == 0}
 		if i%2 == 1 {
 			r.Draw, r.StopIDs = weft.Draw{Temperature: 1, TopP: 0.9}, []int32{'a', 'e', 'i'}
 		}
-		if i%13 == 0 {
+		if i%8 < 2 {
 			r.Penalties = sample.Penalties{Repeat: 1.3}
 		}
 		requests = append(requests, r)

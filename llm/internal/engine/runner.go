@@ -24,7 +24,6 @@ type runner struct {
 
 	recorded []*pass        // the most recently used last
 	rows     []*weft.Tensor // views of each row of logits, made on first use
-	hostRow  []float32
 	state    []float32
 }
 
@@ -77,7 +76,7 @@ func newRunner(device *weft.Device, network arch.Network, c *config.Config, limi
 	queries, keys := c.Heads*c.HeadDim, c.KVHeads*c.HeadDim
 	r := &runner{
 		device: device, network: network, logits: m.tensor(weft.F32, wanted, c.Vocab),
-		rows: make([]*weft.Tensor, wanted), hostRow: make([]float32, c.Vocab), state: make([]float32, c.Hidden),
+		rows: make([]*weft.Tensor, wanted), state: make([]float32, c.Hidden),
 	}
 	s := &r.space
 	s.Tokens, s.Pick = m.tensor(weft.I32, rows, 1), m.tensor(weft.I32, wanted, 1)
@@ -258,17 +257,22 @@ func (r *runner) wait(t *step) ([]int32, error) {
 	return t.readback.Wait()
 }
 
-// readLogits returns a row of the last step's logits, valid until the next call.
-func (r *runner) readLogits(row int) (logits []float32, err error) {
+// readLogits returns a row of the last step's logits, in buffer unless that is nil. Different rows
+// may be read concurrently.
+func (r *runner) readLogits(buffer []float32, row int) (logits []float32, err error) {
+	if buffer == nil {
+		_, vocabulary := r.logits.Shape()
+		buffer = make([]float32, vocabulary)
+	}
 	if r.rows[row] == nil {
 		if r.rows[row], err = r.logits.Slice(row, row+1); err != nil {
 			return nil, err
 		}
 	}
-	return r.hostRow, r.rows[row].ReadFloats(r.hostRow)
+	return buffer, r.rows[row].ReadFloats(buffer)
 }
 
-// readState is readLogits for the state that the logits were made from.
+// readState returns the state that a row of logits was made from, valid until the next call.
 func (r *runner) readState(t *step, row int) ([]float32, error) {
 	view, err := t.states.Slice(row, row+1)
 	if err != nil {

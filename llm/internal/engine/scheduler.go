@@ -10,7 +10,6 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/kv"
-	"github.com/weft/weft/llm/internal/sample"
 )
 
 // scheduler decides what each step computes. Sequences are served in the order that they came: when
@@ -24,8 +23,7 @@ type scheduler struct {
 
 	running, waiting []*Sequence // each oldest first
 	steps            [2]step
-	picker           sample.Picker
-	adjusted         []float32 // a row of logits after its penalties
+	host             hostSampler
 	stats            Stats
 }
 
@@ -214,7 +212,7 @@ func (s *scheduler) admit() (q *Sequence, state []float32) {
 	if q.remembers() {
 		reusable = len(q.tokens)
 	}
-	// A page is left for every other running sequence, so that the newcomer is not thrown out at once.
+	// A page is left for each pair of running sequences, so that the newcomer is not thrown out at once.
 	computed, state, ok := s.pool.Claim(&q.table, q.tokens, reusable, len(s.running)/2)
 	if !ok {
 		return nil, nil

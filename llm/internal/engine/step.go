@@ -19,7 +19,11 @@ type part struct {
 	sequence *Sequence
 	end      int // the position after its last row
 	wanted   int // how many of its last rows have logits
+	row      int // where those start among the step's logits
+	event    Event
 }
+
+func (p *part) yieldsToken() bool { return p.wanted > 0 && !p.sequence.request.Score }
 
 func (t *step) reset() {
 	clear(t.parts)
@@ -30,10 +34,10 @@ func (t *step) reset() {
 func (t *step) add(q *Sequence, rows int) {
 	start, end := q.computed, q.computed+rows
 	first := min(max(q.wantFrom, start), end)
+	t.parts = append(t.parts, part{sequence: q, end: end, wanted: end - first, row: len(t.picks)})
 	for position := first; position < end; position++ {
 		t.picks, t.draws = append(t.picks, int32(len(t.tokens)+position-start)), append(t.draws, q.draw(position))
 	}
-	t.parts = append(t.parts, part{sequence: q, end: end, wanted: end - first})
 	t.spans = append(t.spans, weft.Span{Start: start, Rows: rows, Pages: q.table.Pages})
 	t.tokens = append(t.tokens, q.tokens[start:end]...)
 }
@@ -41,7 +45,7 @@ func (t *step) add(q *Sequence, rows int) {
 // addAhead appends a row for a token that the host has yet to see.
 func (t *step) addAhead(q *Sequence, position int) {
 	t.picks, t.draws = append(t.picks, int32(len(t.parts))), append(t.draws, q.draw(position))
-	t.parts = append(t.parts, part{sequence: q, end: position + 1, wanted: 1})
+	t.parts = append(t.parts, part{sequence: q, end: position + 1, wanted: 1, row: len(t.parts)})
 	t.spans = append(t.spans, weft.Span{Start: position, Rows: 1, Pages: q.table.Pages})
 }
 
