@@ -17,7 +17,7 @@ type MatMulOptions struct {
 
 // MatMul sets out (rows×N) to x (rows×K) times the transpose of w (N×K).
 //
-// Sums are float32. The "cpu" backend may round x to 8 bits in small blocks, and "cuda" rounds
+// Sums are float32. The "cpu" backend may round x to 16-bit integers in small blocks, and "cuda" rounds
 // both factors to 16-bit floats; neither overflows on an x beyond the range of float16.
 func (o *Ops) MatMul(out, x *Tensor, w *Weight, opt MatMulOptions) error {
 	return o.do("MatMul", func(c *checker) {

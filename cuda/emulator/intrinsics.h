@@ -114,3 +114,20 @@ WEFT_DEVICE uint4 load_matrices_transposed(const void *row, int line = __builtin
     emu_load_matrices(&v.x, row, true, line);
     return v;
 }
+
+#define WEFT_UNROLL_BY(n)
+#define WEFT_COMPILER_VERSION "none (emulated)"
+#define WEFT_HAS_DEPENDENT_LAUNCH 1
+#define WEFT_HAS_WGMMA 0
+
+WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) {
+    for (int step = 16; step > 0; step /= 2)
+        v = max(v, __shfl_xor_sync(0xffffffffu, v, step));
+    return v;
+}
+
+// Not emulated: as on a card without wgmma, kernels that use it are compiled and never launched.
+WEFT_DEVICE void wgmma_publish_shared() {}
+template <int COUNT> WEFT_DEVICE void wgmma_begin(float *) {}
+template <int COUNT> WEFT_DEVICE void wgmma_end(float *) {}
+template <bool BY_ROWS> WEFT_DEVICE void wgmma_half(float *, const uint32_t *, const void *) {}

@@ -2,9 +2,9 @@
 //
 // Kernels use this file and a small part of plain CUDA, so that the emulator can build the same source: it supplies
 // its own version of everything here. The plain part is threadIdx, blockIdx, blockDim, gridDim, __syncthreads,
-// __syncwarp, __threadfence, the __shfl_*_sync family, __ballot_sync, integer atomics, __byte_perm, __popc, __clz, __ffs,
-// the bit casts, the vector types and <math.h>. Shared memory is dynamic only. 16-bit floats are never a C type: they
-// travel as uint16_t, or in pairs as uint32_t with the first value in the low half.
+// __syncwarp, __threadfence, the __shfl_*_sync family, __ballot_sync, integer atomics, __byte_perm, __popc, __clz,
+// __ffs, the bit casts, the vector types and <math.h>. Shared memory is dynamic only. 16-bit floats are never a C type:
+// they travel as uint16_t, or in pairs as uint32_t with the first value in the low half.
 #pragma once
 
 #include <math.h>
@@ -20,6 +20,23 @@
 #define WEFT_HOST_DEVICE static __host__ __device__ __forceinline__
 #define WEFT_UNROLL _Pragma("unroll")
 #define WEFT_NO_UNROLL _Pragma("unroll 1")
+#define WEFT_TEXT(x) #x
+#define WEFT_UNROLL_BY(n) _Pragma(WEFT_TEXT(unroll n))
+
+#define WEFT_VERSION_TEXT(major, minor, build) WEFT_TEXT(major) "." WEFT_TEXT(minor) "." WEFT_TEXT(build)
+#define WEFT_COMPILER_VERSION WEFT_VERSION_TEXT(__CUDACC_VER_MAJOR__, __CUDACC_VER_MINOR__, __CUDACC_VER_BUILD__)
+
+// What the architecture being compiled for has. They mean something in device code only.
+#if __CUDA_ARCH__ >= 900
+#define WEFT_HAS_DEPENDENT_LAUNCH 1
+#else
+#define WEFT_HAS_DEPENDENT_LAUNCH 0
+#endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define WEFT_HAS_WGMMA 1
+#else
+#define WEFT_HAS_WGMMA 0
+#endif
 
 // ---- Launching ----
 
@@ -32,8 +49,7 @@ static cudaError_t launch_on_gpu(void (*kernel)(Params), dim3 grid, int threads,
         cudaGetDevice(&gpu);
         cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu);
         cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
-        if (error != cudaSuccess)
-            return error;
+        if (error != cudaSuccess) return error;
     }
     cudaLaunchAttribute attribute = {};
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -119,7 +135,8 @@ WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true)
 WEFT_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most PENDING of this thread's groups are in flight. Other threads see the data after a barrier.
-template <int PENDING> WEFT_DEVICE void copy_wait() {
+template <int PENDING>
+WEFT_DEVICE void copy_wait() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
@@ -131,6 +148,9 @@ WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) {
     asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(d) : "r"(a), "r"(mask), "r"(bits));
     return d;
 }
+
+// The largest of a warp's values, in one instruction.
+WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) { return __reduce_max_sync(0xffffffffu, v); }
 
 // c plus the dot product of four signed bytes.
 WEFT_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t c) { return __dp4a((int)a, (int)b, c); }
@@ -178,7 +198,8 @@ WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) {
     return d;
 }
 
-// Both halves set to the first, or to the second, of a. Written as moves, these fold into the instruction that uses them.
+// Both halves set to the first, or to the second, of a. Written as moves, these fold into the instruction that uses
+// them.
 WEFT_DEVICE uint32_t half2_first(uint32_t a) {
     uint32_t d;
     asm("{.reg .f16 lo, hi; mov.b32 {lo, hi}, %1; mov.b32 %0, {lo, lo};}" : "=r"(d) : "r"(a));
@@ -231,6 +252,60 @@ WEFT_DEVICE uint4 load_matrices_transposed(const void *row) {
                  : "r"(shared_address(row))
                  : "memory");
     return v;
+}
+
+// ---- Warpgroup tensor cores (sm_90a alone; elsewhere these are empty, and their kernels are never launched) ----
+
+// Makes this thread's finished writes and copies to shared memory visible to wgmma. A barrier follows.
+WEFT_DEVICE void wgmma_publish_shared() {
+#if WEFT_HAS_WGMMA
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
+}
+
+// wgmma works on its registers in the background, so the compiler must not move their other uses across this point.
+template <int COUNT>
+WEFT_DEVICE void pin_registers(float *c) {
+    WEFT_UNROLL
+    for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(c[i])::"memory");
+}
+
+// These two bracket a run of wgmma_half on COUNT sums.
+template <int COUNT>
+WEFT_DEVICE void wgmma_begin(float *c) {
+    pin_registers<COUNT>(c);
+#if WEFT_HAS_WGMMA
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#endif
+}
+
+template <int COUNT>
+WEFT_DEVICE void wgmma_end(float *c) {
+#if WEFT_HAS_WGMMA
+    asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+#endif
+    pin_registers<COUNT>(c);
+}
+
+// c (64x64) += a (64x16) * b (16x64), across four warps that hold 16 rows each, laid out as for eight mma_half side by
+// side. b is in shared memory, in lines of 128 bytes with the 128-byte swizzle: a line is one of its columns, or with
+// BY_ROWS one of its rows.
+template <bool BY_ROWS>
+WEFT_DEVICE void wgmma_half(float *c, const uint32_t a[4], const void *b) {
+#if WEFT_HAS_WGMMA
+    // In units of 16 bytes: the address, two strides of 8 lines, and then the kind of swizzle.
+    uint64_t descriptor = (shared_address(b) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+#define WEFT_EIGHT(i)                                                                                                  \
+    "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), "+f"(c[i + 6]),        \
+        "+f"(c[i + 7])
+    asm volatile("{.reg .pred add; setp.eq.u32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+                 "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, "
+                 "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+                 "{%32, %33, %34, %35}, %36, add, 1, 1, %37;}"
+                 : WEFT_EIGHT(0), WEFT_EIGHT(8), WEFT_EIGHT(16), WEFT_EIGHT(24)
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(BY_ROWS ? 1 : 0));
+#undef WEFT_EIGHT
+#endif
 }
 
 #endif

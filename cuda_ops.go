@@ -1,0 +1,83 @@
+//go:build cuda && cgo
+
+package weft
+
+// #include "cuda/cuda_backend.h"
+import "C"
+
+import "github.com/weft/weft/internal/op"
+
+func cWeight(r op.Resource) C.weft_weight {
+	if r == nil {
+		return C.weft_weight{}
+	}
+	return r.(*gpuWeight).handle
+}
+
+func cNorm(n op.Norm) C.weft_norm { return C.weft_norm{weight: cTensor(n.Weight), eps: C.float(n.Eps)} }
+
+func cRope(r op.Rope) C.weft_rope {
+	rope := C.weft_rope{freqs: cTensor(r.Freqs), scale: C.float(r.Scale)}
+	if r.Interleaved {
+		rope.interleaved = 1
+	}
+	return rope
+}
+
+func (g *gpu) MatMul(m *op.MatMul) error {
+	args := C.weft_matmul_args{
+		size: C.sizeof_weft_matmul_args, x: cTensor(m.X), norm: cNorm(m.Norm), part_count: C.int32_t(len(m.Parts)),
+		gate: cWeight(m.Gate), activation: C.weft_activation(m.Activation), residual: cTensor(m.Residual),
+	}
+	for i, p := range m.Parts {
+		args.parts[i] = C.weft_projection{out: cTensor(p.Out), weight: cWeight(p.Weight), bias: cTensor(p.Bias)}
+	}
+	return check(func() C.weft_status { return C.weft_op_matmul(g.handle, &args) })
+}
+
+func (g *gpu) Embed(e *op.Embed) error {
+	return check(func() C.weft_status {
+		return C.weft_op_embed(g.handle, cTensor(e.Out), cTensor(e.IDs), cWeight(e.Table), C.float(e.Scale))
+	})
+}
+
+func (g *gpu) Gather(a *op.Gather) error {
+	return check(func() C.weft_status { return C.weft_op_gather(g.handle, cTensor(a.Out), cTensor(a.X), cTensor(a.Rows)) })
+}
+
+func (g *gpu) RMSNorm(n *op.RMSNorm) error {
+	return check(func() C.weft_status {
+		return C.weft_op_rmsnorm(g.handle, cTensor(n.Out), cTensor(n.X), cNorm(n.Norm), cTensor(n.Residual))
+	})
+}
+
+func (g *gpu) Add(a *op.Add) error {
+	return check(func() C.weft_status { return C.weft_op_add(g.handle, cTensor(a.Out), cTensor(a.A), cTensor(a.B)) })
+}
+
+func (g *gpu) Gate(a *op.Gate) error {
+	return check(func() C.weft_status {
+		return C.weft_op_gate(g.handle, cTensor(a.Out), cTensor(a.Gate), cTensor(a.Up), C.weft_activation(a.Activation))
+	})
+}
+
+func (g *gpu) Rotate(r *op.Rotate) error {
+	return check(func() C.weft_status {
+		return C.weft_op_rotate(g.handle, cTensor(r.X), cTensor(r.Positions), C.int32_t(r.HeadDim), cRope(r.Rope))
+	})
+}
+
+func (g *gpu) Attention(a *op.Attention) error {
+	args := C.weft_attention_args{
+		size: C.sizeof_weft_attention_args, out: cTensor(a.Out), q: cTensor(a.Q), k: cTensor(a.K), v: cTensor(a.V),
+		cache: a.Cache.(*gpuCache).handle, batch: cBatch(a.Batch), q_norm: cNorm(a.QNorm), k_norm: cNorm(a.KNorm),
+		rope: cRope(a.Rope), scale: C.float(a.Scale), window: C.int32_t(a.Window),
+	}
+	return check(func() C.weft_status { return C.weft_op_attention(g.handle, &args) })
+}
+
+func (g *gpu) Sample(s *op.Sample) error {
+	return check(func() C.weft_status {
+		return C.weft_op_sample(g.handle, cTensor(s.IDs), cTensor(s.Logits), cTensor(s.Settings))
+	})
+}
