@@ -10,7 +10,7 @@ import (
 	"github.com/weft/weft/internal/sourcehash"
 )
 
-//go:embed *.* */*
+//go:embed *.h *.cu kernels runtime emulator
 var sources embed.FS
 
 // Sources returns the header, kernels, runtime and emulator, laid out as in this package's folder.
