@@ -7,6 +7,10 @@
 #define WEFT_HOST_DEVICE static inline
 #define WEFT_UNROLL
 #define WEFT_NO_UNROLL
+#define WEFT_UNROLL_BY(n)
+#define WEFT_COMPILER_VERSION "none (emulated)"
+#define WEFT_HAS_DEPENDENT_LAUNCH 1
+#define WEFT_HAS_WGMMA 0
 
 // ---- Launching ----
 
@@ -69,6 +73,11 @@ WEFT_DEVICE void copy_wait() {
 
 WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) { return (a & mask) | bits; }
 
+WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) {
+    for (int step = 16; step > 0; step /= 2) v = max(v, __shfl_xor_sync(0xffffffffu, v, step));
+    return v;
+}
+
 WEFT_DEVICE int32_t dot4(uint32_t a, uint32_t b, int32_t c) {
     uint32_t sum = c;
     for (int shift = 0; shift < 32; shift += 8) sum += (int8_t)(a >> shift) * (int8_t)(b >> shift);
@@ -115,19 +124,11 @@ WEFT_DEVICE uint4 load_matrices_transposed(const void *row, int line = __builtin
     return v;
 }
 
-#define WEFT_UNROLL_BY(n)
-#define WEFT_COMPILER_VERSION "none (emulated)"
-#define WEFT_HAS_DEPENDENT_LAUNCH 1
-#define WEFT_HAS_WGMMA 0
-
-WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) {
-    for (int step = 16; step > 0; step /= 2)
-        v = max(v, __shfl_xor_sync(0xffffffffu, v, step));
-    return v;
-}
-
 // Not emulated: as on a card without wgmma, kernels that use it are compiled and never launched.
 WEFT_DEVICE void wgmma_publish_shared() {}
-template <int COUNT> WEFT_DEVICE void wgmma_begin(float *) {}
-template <int COUNT> WEFT_DEVICE void wgmma_end(float *) {}
-template <bool BY_ROWS> WEFT_DEVICE void wgmma_half(float *, const uint32_t *, const void *) {}
+template <int COUNT>
+WEFT_DEVICE void wgmma_begin(float *) {}
+template <int COUNT>
+WEFT_DEVICE void wgmma_end(float *) {}
+template <bool BY_ROWS>
+WEFT_DEVICE void wgmma_half(float *, const uint32_t *, const void *) {}

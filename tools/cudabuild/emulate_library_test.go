@@ -23,15 +23,13 @@ func needEmulatedLibrary(t *testing.T) (tree, *plan) {
 }
 
 // runCProgram builds a C11 program from the sources that match, and returns what it prints.
-func runCProgram(t *testing.T, src tree, pattern string, flags ...string) string {
-	dir := t.TempDir()
-	if err := src.write(dir); err != nil {
-		t.Fatal(err)
-	}
+func runCProgram(t *testing.T, pattern string, flags ...string) string {
+	program := filepath.Join(t.TempDir(), "program")
+	sources := must(filepath.Glob("../../" + pattern))(t)
 	cc := must(localHost().compiler("CC", "gcc", "clang"))(t)
-	strict := []string{"-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-g", "-o", "program"}
-	must(runIn(dir, slices.Concat(cc, strict, src.match(pattern), flags)))(t)
-	return outputOf(t, filepath.Join(dir, "program"))
+	strict := []string{"-std=c11", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-g", "-o", program}
+	outputOf(t, slices.Concat(cc, strict, sources, flags)...)
+	return outputOf(t, program)
 }
 
 func TestCExampleOnTheInstalledLibrary(t *testing.T) {
@@ -47,7 +45,7 @@ func TestCExampleOnTheInstalledLibrary(t *testing.T) {
 	static := strings.Replace(outputOf(t, "pkg-config", "--cflags", "--libs", "--static", "weft"),
 		"-lweft", filepath.Join(prefix, "lib", archiveName), 1)
 	for _, flags := range []string{shared, static} {
-		output := runCProgram(t, src, "cuda/examples/attention.c", strings.Fields(flags)...)
+		output := runCProgram(t, "cuda/examples/attention.c", strings.Fields(flags)...)
 		if !strings.HasPrefix(output, "Emulated") || strings.Count(output, "PASS") != 2 {
 			t.Errorf("linked with %s:\n%s", flags, output)
 		}
@@ -63,7 +61,7 @@ func TestCLibraryRefusesBadCalls(t *testing.T) {
 		}
 	}
 	lib := must(build(localHost(), p, src, cuda.SourceHash()))(t)
-	output := runCProgram(t, src, "cuda/emulator/tests/abi/*.c", slices.Concat(sanitize, []string{"-Icuda"}, lib.linkFlags())...)
+	output := runCProgram(t, "cuda/emulator/tests/abi/*.c", slices.Concat(sanitize, []string{"-I../../cuda"}, lib.linkFlags())...)
 	if !strings.HasPrefix(output, "PASS") {
 		t.Error(output)
 	}

@@ -138,7 +138,7 @@ static void check_scalars() {
 struct shuffle_case {
     int width, operand;
     int indexed[64], flipped[64], up[64], down[64], within_half[64];
-    unsigned votes[64];
+    unsigned votes[64], most[64];
     double wide[64];
 };
 
@@ -151,6 +151,7 @@ static __global__ void shuffle_kernel(shuffle_case *cases) {
     s.down[t] = __shfl_down_sync(~0u, t, s.operand, s.width);
     s.wide[t] = __shfl_sync(~0u, t + 0.1, s.operand);
     s.votes[t] = __ballot_sync(~0u, t % (s.operand + 1) == 0);
+    s.most[t] = warp_max_bits(t == s.operand ? 0x80000000u : t);
     if (t % 32 < 16)
         s.within_half[t] = __shfl_sync(0xffffu, t, 3);
     else
@@ -164,6 +165,7 @@ static void check_shuffle(const shuffle_case &s, int t) {
     REQUIRE(s.up[t] == (t - s.operand >= first ? t - s.operand : t));
     REQUIRE(s.down[t] == (t + s.operand < end ? t + s.operand : t));
     REQUIRE(s.wide[t] == warp + s.operand + 0.1);
+    REQUIRE(s.most[t] == (warp ? 63 : 0x80000000u));
     REQUIRE(s.within_half[t] == warp + (t - warp < 16 ? 3 : 20));
     for (int lane = 0; lane < 32; lane++) REQUIRE((s.votes[t] >> lane & 1) == ((warp + lane) % (s.operand + 1) == 0));
 }
