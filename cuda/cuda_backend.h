@@ -293,6 +293,37 @@ WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_
  * the random number times its total. */
 WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings);
 
+/* ---- Sparse attention, as in DeepSeek-V3.2 ----
+ *
+ * keys is BF16, N x dim. positions is I32, rows x 1, from 0 to N - 1. An index out of range is INVALID if the host
+ * wrote it. If an op did, its row is not stored, has NaN for scores or output, and selects nothing. */
+
+/* keys[positions[r]] = x[r], rounded to BF16. x is rows x dim. Where rows name one position, the last is kept. */
+WEFT_API weft_status weft_op_store_keys(weft_device device, weft_tensor keys, weft_tensor x, weft_tensor positions);
+
+/* scores[r][s] = sum over heads j of weights[r][j] * ReLU(q[r][j] . keys[s]) for s up to positions[r], and -infinity
+ * after it. scores is rows x N, weights rows x heads, and q, which is rounded to BF16, rows x heads * dim. */
+WEFT_API weft_status weft_op_index_scores(weft_device device, weft_tensor scores, weft_tensor q, weft_tensor weights,
+                                          weft_tensor keys, weft_tensor positions);
+
+/* Selects, exactly, the min(k, positions[r] + 1) best of columns 0 to positions[r] in each row of scores (rows x N).
+ * selected is I32, rows x k, and gets them in ascending order, followed by -1s. A tie goes to the lower column, the
+ * two zeros tie, and a NaN ranks above every number. */
+WEFT_API weft_status weft_op_top_k(weft_device device, weft_tensor selected, weft_tensor scores, weft_tensor positions);
+
+typedef struct {
+    size_t size;
+    weft_tensor out; /* rows x heads * value_dim, where value_dim is at most dim */
+    weft_tensor q;   /* rows x heads * dim */
+    weft_tensor keys;
+    weft_tensor selected; /* I32, rows x k: rows of keys in any order, or -1 for none */
+    float scale;          /* multiplies q.key; 0 means 1 / sqrt(dim) */
+} weft_sparse_attention_args;
+
+/* Each head of row r of q attends to the keys that row r of selected names, whose first value_dim values are also V.
+ * A row that names no key gives zeros. q and the softmax may be rounded to BF16. */
+WEFT_API weft_status weft_op_sparse_attention(weft_device device, const weft_sparse_attention_args *args);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,4 +21,9 @@ type SparseAttention struct {
 }
 
 // SparseKernels holds the ops of sparse attention.
-type SparseKernels interface{}
+type SparseKernels interface {
+	StoreKeys(*StoreKeys) error
+	IndexScores(*IndexScores) error
+	TopK(*TopK) error
+	SparseAttention(*SparseAttention) error
+}

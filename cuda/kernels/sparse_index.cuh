@@ -1,0 +1,195 @@
+// Index scores: scores[r][s] = sum over heads j of weights[r][j] * ReLU(q[r][j] . keys[s]).
+#pragma once
+
+#include "sparse_keys.cuh"
+
+// The tensor-core kernel takes up to INDEX_HEADS heads of up to INDEX_DIM values.
+constexpr int INDEX_HEADS = 64, INDEX_DIM = 128;
+constexpr int INDEX_TILE = 16 * SPARSE_WARPS; // keys
+
+struct IndexTile {
+    TileRow<INDEX_DIM> rows[INDEX_TILE];
+};
+
+struct IndexParams {
+    uint64_t *stamp;
+    float *scores;
+    const float *q, *weights;
+    const uint16_t *keys;
+    const int32_t *positions;
+    int rows, heads, dim, key_count;
+    int block_rows; // 1, 2, 4 or 8 rows share a block's keys, and the warps of a row share out each tile
+    int slices;     // blocks that take turns over the tiles of the same rows
+    int stages;
+};
+
+// ReLU in one instruction. Unlike fmaxf it keeps a NaN, since those that a GPU computes are positive.
+WEFT_DEVICE float rectified(float x) { return __int_as_float(max(__float_as_int(x), 0)); }
+
+WEFT_DEVICE float unseen_score(int seen) { return seen ? -INFINITY : NAN; }
+
+// One row's heads as mma B operands, eight heads to a group, with the weights of the columns that this lane gets.
+template <int GROUPS>
+struct IndexQuery {
+    uint4 q[GROUPS][INDEX_DIM / 32];
+    float2 weights[GROUPS];
+};
+
+// How many tiles the heads of a block's rows fill, on their way to the registers.
+WEFT_HOST_DEVICE int query_tiles(int block_rows, int groups) { return (block_rows * 8 * groups - 1) / INDEX_TILE + 1; }
+
+// The block stages all its rows, and each warp takes its own.
+template <int GROUPS>
+WEFT_DEVICE void load_index_query(IndexQuery<GROUPS> &query, const IndexParams &p, int first_row, int own,
+                                  IndexTile *staging) {
+    constexpr int HEADS = 8 * GROUPS;
+    int lane = lane_index(), end_row = min(p.rows, first_row + p.block_rows);
+    const float *weights = p.weights + (int64_t)min(first_row + own, p.rows - 1) * p.heads;
+    WEFT_UNROLL
+    for (int g = 0; g < GROUPS; g++) {
+        int head = 8 * g + lane % 4 * 2;
+        query.weights[g] = make_float2(head < p.heads ? weights[head] : 0, head + 1 < p.heads ? weights[head + 1] : 0);
+    }
+    WEFT_NO_UNROLL
+    for (int tile = 0; tile < query_tiles(p.block_rows, GROUPS); tile++) {
+        stage_heads<INDEX_TILE>(staging[tile].rows, p.dim, [&](int i) {
+            int row = first_row + tile * (INDEX_TILE / HEADS) + i / HEADS, head = i % HEADS;
+            return row < end_row && head < p.heads ? p.q + ((int64_t)row * p.heads + head) * p.dim : nullptr;
+        });
+    }
+    __syncthreads();
+    const TileRow<INDEX_DIM> *heads = staging[own * HEADS / INDEX_TILE].rows + own * HEADS % INDEX_TILE + lane % 8;
+    WEFT_UNROLL
+    for (int g = 0; g < GROUPS; g++) {
+        WEFT_UNROLL
+        for (int k = 0; k < INDEX_DIM / 32; k++)
+            query.q[g][k] = load_matrices(&heads[8 * g].values[32 * k + lane / 8 * 8]);
+    }
+    __syncthreads();
+}
+
+// Starts the copy of the tile at key `first`, with zeros from key `end` on.
+WEFT_DEVICE void fetch_index_tile(IndexTile *tile, const IndexParams &p, int first, int end) {
+    constexpr int PIECES = INDEX_DIM / 8, ROWS_AT_ONCE = SPARSE_THREADS / PIECES;
+    int column = threadIdx.x % PIECES * 8, row = threadIdx.x / PIECES;
+    if (first < end) {
+        WEFT_UNROLL
+        for (int i = 0; i < INDEX_TILE; i += ROWS_AT_ONCE) {
+            int key = first + row + i;
+            bool valid = key < end && column < p.dim;
+            copy_async(&tile->rows[row + i].values[column], p.keys + (valid ? (int64_t)key * p.dim + column : 0),
+                       valid);
+        }
+    }
+    copy_commit();
+}
+
+// Scores 16 keys. Lanes 4g and 4g + 1 return the scores of keys g and g + 8.
+template <int GROUPS>
+WEFT_DEVICE float score_keys(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
+    int lane = lane_index();
+    const uint16_t *from = &keys[lane % 16].values[lane / 16 * 8];
+    float dots[GROUPS][4] = {};
+    WEFT_UNROLL
+    for (int k = 0; k < INDEX_DIM / 32; k++) {
+        uint4 a = load_matrices(from + 32 * k), b = load_matrices(from + 32 * k + 16);
+        WEFT_UNROLL
+        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots[g], a.x, a.y, a.z, a.w, query.q[g][k].x, query.q[g][k].y);
+        WEFT_UNROLL
+        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots[g], b.x, b.y, b.z, b.w, query.q[g][k].z, query.q[g][k].w);
+    }
+    float sums[4] = {};
+    WEFT_UNROLL
+    for (int g = 0; g < GROUPS; g++) {
+        WEFT_UNROLL
+        for (int i = 0; i < 4; i++)
+            sums[i] += (i % 2 ? query.weights[g].y : query.weights[g].x) * rectified(dots[g][i]);
+    }
+    float upper = sums[0] + sums[1], lower = sums[2] + sums[3];
+    float sum = (lane % 2 ? lower : upper) + __shfl_xor_sync(ALL_LANES, lane % 2 ? upper : lower, 1);
+    return sum + __shfl_xor_sync(ALL_LANES, sum, 2);
+}
+
+// A warp keeps a whole row of q in registers while the keys stream through shared memory.
+template <int GROUPS>
+static __global__ void __launch_bounds__(SPARSE_THREADS) score_index(const IndexParams p) {
+    IndexTile *ring = (IndexTile *)shared_memory();
+    int lane = lane_index(), warp = warp_index();
+    int first_row = blockIdx.x / p.slices * p.block_rows, own = warp % p.block_rows, row = first_row + own;
+    int first = blockIdx.x % p.slices * INDEX_TILE, stride = p.slices * INDEX_TILE;
+    // L2 stays coherent, so it may fill while the kernel ahead still writes keys.
+    if (threadIdx.x == 0)
+        prefetch_l2(p.keys + (int64_t)first * p.dim, min(INDEX_TILE, p.key_count - first) * p.dim * 2);
+    release_then_await(p.stamp);
+
+    int end = 0;
+    if (lane < p.block_rows && first_row + lane < p.rows)
+        end = positions_seen(p.positions[first_row + lane], p.key_count);
+    int seen = __shfl_sync(ALL_LANES, end, own);
+    end = warp_max(end);
+
+    // The query borrows the end of the ring, and keys start to fill the rest at once.
+    int early = p.stages - query_tiles(p.block_rows, GROUPS);
+    for (int i = 0; i < early; i++) fetch_index_tile(ring + i, p, first + i * stride, end);
+    IndexQuery<GROUPS> query;
+    load_index_query(query, p, first_row, own, ring + early);
+    for (int i = early; i < p.stages - 1; i++) fetch_index_tile(ring + i, p, first + i * stride, end);
+
+    float *scores = p.scores + (int64_t)row * p.key_count;
+    int share = 16 * p.block_rows, offset = warp / p.block_rows * share;
+    for (int stage = 0, spare = p.stages - 1; first < p.key_count; first += stride) {
+        if (first < end) {
+            ring_wait(p.stages);
+            fetch_index_tile(ring + spare, p, first + (p.stages - 1) * stride, end);
+        }
+        WEFT_NO_UNROLL
+        for (int at = offset; at < offset + share; at += 16) {
+            float score = first + at < seen ? score_keys(query, ring[stage].rows + at) : 0;
+            int key = first + at + lane / 4 + lane % 2 * 8;
+            if (lane % 4 < 2 && key < p.key_count && row < p.rows)
+                scores[key] = key < seen ? score : unseen_score(seen);
+        }
+        spare = stage;
+        stage = stage + 1 == p.stages ? 0 : stage + 1;
+    }
+}
+
+// For every other shape: a thread for each score.
+static __global__ void __launch_bounds__(SPARSE_THREADS) score_index_plain(const IndexParams p) {
+    release_then_await(p.stamp);
+    int64_t count = (int64_t)p.rows * p.key_count, stride = (int64_t)gridDim.x * SPARSE_THREADS;
+    for (int64_t at = (int64_t)blockIdx.x * SPARSE_THREADS + threadIdx.x; at < count; at += stride) {
+        int64_t row = at / p.key_count, position = at % p.key_count;
+        int seen = positions_seen(p.positions[row], p.key_count);
+        const uint16_t *key = p.keys + position * p.dim;
+        float sum = 0;
+        for (int head = 0; head < p.heads && position < seen; head++) {
+            const float *q = p.q + (row * p.heads + head) * p.dim;
+            float dot = 0;
+            for (int i = 0; i < p.dim; i++) dot += bfloat_first(pack_bfloat2(q[i], 0)) * bfloat_first(key[i]);
+            sum += p.weights[row * p.heads + head] * rectified(dot);
+        }
+        p.scores[at] = position < seen ? sum : unseen_score(seen);
+    }
+}
+
+static inline void launch_index_scores(wrt_call *call, IndexParams p) {
+    if (p.heads > INDEX_HEADS || p.dim > INDEX_DIM || p.dim % 8 != 0) {
+        dim3 grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.key_count, SPARSE_THREADS));
+        launch(call, "score_index_plain", score_index_plain, grid, SPARSE_THREADS, 0, p);
+        return;
+    }
+    int groups = p.heads <= 32 ? 4 : 8, sms = call->context->sms;
+    p.stages = ring_stages(call->context, sizeof(IndexTile), 0);
+    p.block_rows = 1;
+    while (p.block_rows < wrt_min(p.rows, SPARSE_WARPS) && query_tiles(2 * p.block_rows, groups) <= p.stages)
+        p.block_rows *= 2;
+    // An SM holds one block. Either one wave all but fills the card, or there are enough that the last hardly counts.
+    int64_t teams = wrt_ceil_div(p.rows, p.block_rows);
+    int64_t slices =
+        8 * (sms / teams * teams) >= 7 * (int64_t)sms ? sms / teams : wrt_ceil_div(8 * (int64_t)sms, teams);
+    p.slices = (int)wrt_min(slices, wrt_ceil_div(p.key_count, INDEX_TILE));
+    auto kernel = groups == 4 ? score_index<4> : score_index<8>;
+    launch(call, "score_index", kernel, dim3((unsigned)(teams * p.slices)), SPARSE_THREADS,
+           p.stages * sizeof(IndexTile), p);
+}
