@@ -36,7 +36,7 @@ work=$(mktemp -d) || exit 1
 trap 'rm -rf "$work"' EXIT
 touch "$work/info"
 info() { sed -n "s/^$1=//p" "$work/info"; }
-last_line() { grep . "$1" | tail -n 1 | tr '\t' ' '; }
+last_line() { grep . "$1" | tail -n 1 | tr '\t' ' ' | sed 's/^SKIP: //'; }
 
 # row STATUS CHECK DETAIL records an outcome that has no measurement, in the runner's own format.
 row() { printf '%s\t%s\t\t\t\t%s\n' "$1" "$2" "$3" >>"$work/$2.tsv"; }

@@ -42,7 +42,7 @@ var planted = map[string]map[string]edit{
 		"a family is lost":  {witnessFolder, "Family: FamilyAWQ", "Family: FamilyDecode"},
 		"commented out":     {witnessFolder, `_ = register(Witness{Name: "rotate"`, `// _ = register(Witness{Name: "rotate"`},
 		"never registered":  {witnessFolder, `register(Witness{Name: "rotate"`, `(Witness{Name: "rotate"`},
-		"no oracle":         {witnessFolder, "cpuref.Argmax(", "len("},
+		"no oracle":         {witnessFolder, "cpuref.Rotate(", "error("},
 	},
 	"build_portable": {
 		"conda is not searched": {"tools/cudabuild/toolkit.go", `, h.folder("CONDA_PREFIX")`, ""},

@@ -100,6 +100,9 @@ func (s *state) builtin(args []string, certain bool) bool {
 		return !certain && len(args) > 1 && failingExit.MatchString(args[1])
 	case "exec":
 		return len(args) == 1
+	case "cd", "pushd":
+		// Later commands would mean other files, unless the script is finding its own root.
+		return strings.Contains(strings.Join(args, " "), "$0")
 	case "export":
 		for _, arg := range args[1:] {
 			if name, value, ok := strings.Cut(arg, "="); ok {

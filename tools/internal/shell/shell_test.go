@@ -18,6 +18,8 @@ var scripts = map[string]bool{
 	"f() {\n  a\n}\nmake x":                   true,
 	"cat <<E\nexit\nE\nmake x":                true,
 	"exec make x":                             true,
+	"cd \"$(dirname \"$0\")/..\"\nmake x":     true,
+	"cd empty && make x":                      false,
 	"# make x":                                false,
 	"echo make x":                             false,
 	"echo 'a\nmake x\n'":                      false,
