@@ -31,7 +31,7 @@ func attendSelectedCases() (cases []testCase) {
 		latent{1, 30, 64, 56, 600, 700}, latent{2, 7, 40, 40, 131, 90},
 		latent{6, 2, 8, 8, 5, 9}, latent{2, 2, 640, 600, 70, 80}, latent{2, 3, 576, 576, 20, 30})
 	add(large, latent{1, 128, 576, 512, 2048, 131_072}, latent{1, 64, 576, 512, 2048, 4096}, latent{5, 64, 576, 512, 2047, 4096},
-		latent{32, 128, 576, 512, 2048, 8192}, latent{70_000, 1, 8, 8, 3, 9})
+		latent{32, 128, 576, 512, 2048, 8192}, latent{70_000, 1, 32, 32, 3, 9})
 	return append(cases, testCase{"far-keys", huge, checkFarKeys})
 }
 
