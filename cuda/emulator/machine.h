@@ -26,7 +26,7 @@ enum {
 
 typedef enum { EMU_READ, EMU_WRITE, EMU_ATOMIC, EMU_COPY, EMU_STREAM } emu_access_kind;
 
-/* ---- Settings and errors (device.c, report.c) ---- */
+/* ---- Settings and errors (device.c, report.c, lines.c) ---- */
 
 typedef struct {
     long seed, sms, shared_kib, memory_mib;
@@ -43,6 +43,9 @@ EMU_PRINTF(1) cudaError_t emu_error(const char *format, ...);
 EMU_PRINTF(1) _Noreturn void emu_fault(const char *format, ...);
 /* The source position of a return address. The text lasts until the next call. */
 const char *emu_position(const void *site);
+/* The source positions of a chain of return addresses, or "" if they cannot be found. */
+void emu_describe(char *text, size_t size, const void *const *sites, int count);
+EMU_PRINTF(3) void emu_append(char *text, size_t size, const char *format, ...);
 const char *emu_verb(emu_access_kind kind);
 
 /* ---- Threads, warps and the block (fiber.c, block.c, warp.c) ---- */

@@ -1,7 +1,6 @@
 /* Device and pinned memory. Allocations lie far apart in one reserved range, and a freed address is used again only
  * after all others, so that a stray or stale pointer meets no valid memory. */
 #define _DEFAULT_SOURCE
-#define _DARWIN_C_SOURCE
 #include "machine.h"
 
 #include <stdlib.h>

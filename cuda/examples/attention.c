@@ -82,7 +82,10 @@ static void run_layer(weft_device device) {
 
 static double exact_product(int part, int token, int column) {
     double sum = 0;
-    for (int i = 0; i < WIDTH; i++) sum += input[token][i] * SCALE * weights[part][column][i / 32].values[i % 32];
+    for (int i = 0; i < WIDTH; i++) {
+        const q8_0_block *block = &weights[part][column][i / 32];
+        sum += input[token][i] * SCALE * block->values[i % 32];
+    }
     return sum;
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -66,4 +67,31 @@ func TestCLibraryRefusesBadCalls(t *testing.T) {
 		t.Error(output)
 	}
 	t.Log(output)
+}
+
+// A Go program brings its own debug information, and under -race a real sanitizer runtime. Neither may get in the way.
+func TestCLibraryReportsLinesInsideGo(t *testing.T) {
+	src, _ := needEmulatedLibrary(t)
+	if runtime.GOOS != "linux" {
+		t.Skip("reports have source lines on Linux only")
+	}
+	lib := emulateSource(t, src, `#define main run_named
+#include "emulator/tests/mistakes.cu"
+extern "C" void plant() {
+    char name[] = "read_past_end", *args[] = {name, name};
+    run_named(2, args);
+    fflush(stdout);
+}`)
+	dir := t.TempDir()
+	program := tree{"main.go": []byte("package main\n// void plant(void);\nimport \"C\"\nfunc main() { C.plant() }")}
+	if err := program.write(dir); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("CGO_ENABLED", "1")
+	t.Setenv("CGO_LDFLAGS", strings.Join(lib.linkFlags(), " "))
+	must(runIn(dir, []string{"go", "build", "-race", "-o", "program", "main.go"}))(t)
+	report := outputOf(t, filepath.Join(dir, "program"))
+	if !citesLine(report, "read_past_end", strings.Split(string(src["cuda/emulator/tests/mistakes.cu"]), "\n")) {
+		t.Errorf("the report does not cite the faulty line: %s", report)
+	}
 }

@@ -76,14 +76,18 @@ func needEmulator(t *testing.T) tree {
 	return must(readTree(cuda.Sources()))(t)
 }
 
-// buildEmulatorTest links cuda/emulator/tests/NAME.cu in place of the kernels and the runtime.
-func buildEmulatorTest(t *testing.T, src tree, name string) string {
+// emulateSource builds the emulator with this source in place of the kernels and the runtime.
+func emulateSource(t *testing.T, src tree, source string) *library {
 	for _, file := range slices.Concat(src.match("cuda/*.cu"), src.match("cuda/runtime/*")) {
 		delete(src, file)
 	}
-	src["cuda/"+name+".cu"] = fmt.Appendf(nil, "#include \"emulator/tests/%s.cu\"\n", name)
+	src["cuda/test.cu"] = []byte(source)
 	h := localHost()
-	lib := must(build(h, must(emulatorPlan(h, src))(t), src, ""))(t)
+	return must(build(h, must(emulatorPlan(h, src))(t), src, ""))(t)
+}
+
+func buildEmulatorTest(t *testing.T, src tree, name string) string {
+	lib := emulateSource(t, src, `#include "emulator/tests/`+name+`.cu"`)
 	dir := t.TempDir()
 	must(runIn(dir, slices.Concat(lib.plan.linker, []string{"-o", name}, lib.objects, lib.plan.libs)))(t)
 	return filepath.Join(dir, name)

@@ -298,4 +298,5 @@ int main(int argc, char **argv) {
         puts(cudaGetErrorString(run(c.name, c.kernel, true)));
         puts(cudaGetErrorString(run(c.name, c.kernel, false)));
     }
+    return 0;
 }

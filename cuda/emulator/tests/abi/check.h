@@ -44,5 +44,7 @@ void check_lookups(void);
 void check_elementwise(void);
 void check_attention(void);
 void check_sample(void);
+void check_selection(void);
+void check_selected_attention(void);
 
 #endif

@@ -38,7 +38,7 @@ static void spoil_tensor(const char *where, op call, const char *name, weft_tens
     SPOIL_HANDLE(where, tensor, *t, new_tensor(device, dtype, rows, cols), flags, name, call);
     const weft_tensor wrong[] = {
         new_tensor(gpu, dtype == WEFT_F32 ? WEFT_I32 : WEFT_F32, rows, cols),
-        new_tensor(gpu, WEFT_BF16, rows, cols),
+        new_tensor(gpu, dtype == WEFT_BF16 ? WEFT_I32 : WEFT_BF16, rows, cols),
         {t->id, -1, rows},
         {t->id, 1, rows},
         {t->id, 0, 0},
@@ -220,4 +220,52 @@ void check_attention(void) {
     WRONG(int32_t, a.window, -1, "window", attention);
     WRONG(float, a.scale, NAN, "scale", attention);
     check_replay_follows_batch();
+}
+
+enum { KEY_COUNT = 8, BEST = 4 };
+
+static weft_tensor keys, selected;
+static weft_sparse_attention_args s;
+
+static weft_status store_keys(void) { return weft_op_store_keys(gpu, keys, x, indices); }
+static weft_status index_scores(void) { return weft_op_index_scores(gpu, out, x, y, keys, indices); }
+static weft_status top_k(void) { return weft_op_top_k(gpu, selected, out, indices); }
+static weft_status sparse_attention(void) { return weft_op_sparse_attention(gpu, &s); }
+
+void check_selection(void) {
+    new_arguments();
+    keys = new_tensor(gpu, WEFT_BF16, KEY_COUNT, K);
+    selected = new_tensor(gpu, WEFT_I32, ROWS, BEST);
+    out = new_floats(ROWS, KEY_COUNT), y = new_floats(ROWS, 1);
+    spoil_tensor(HERE, store_keys, "keys", &keys, WEFT_BF16, K, ANY_SHAPE);
+    FLOATS(store_keys, "x", x, K, ANY_ROWS);
+    INTS(store_keys, "positions", indices, 0);
+    spoil_tensor(HERE, index_scores, "keys", &keys, WEFT_BF16, K, ANY_ROWS);
+    FLOATS(index_scores, "scores", out, KEY_COUNT, 0);
+    FLOATS(index_scores, "q", x, K, ANY_ROWS);
+    FLOATS(index_scores, "weights", y, 1, 0);
+    INTS(index_scores, "positions", indices, 0);
+    spoil_tensor(HERE, top_k, "selected", &selected, WEFT_I32, BEST, ANY_COLS);
+    FLOATS(top_k, "scores", out, KEY_COUNT, ANY_SHAPE);
+    INTS(top_k, "positions", indices, 0);
+    OK(weft_tensor_write(gpu, indices, (const int32_t[ROWS]){0, KEY_COUNT}, ROWS * sizeof(int32_t)));
+    INVALID("positions", store_keys());
+    INVALID("positions", index_scores());
+    INVALID("positions", top_k());
+}
+
+void check_selected_attention(void) {
+    s = (weft_sparse_attention_args){.size = sizeof s, .out = new_floats(ROWS, 2 * K), .q = new_floats(ROWS, 2 * K)};
+    s.keys = new_tensor(gpu, WEFT_BF16, KEY_COUNT, K);
+    s.selected = new_tensor(gpu, WEFT_I32, ROWS, BEST);
+    INVALID("args", weft_op_sparse_attention(gpu, NULL));
+    WRONG(size_t, s.size, 0, "size", sparse_attention);
+    FLOATS(sparse_attention, "out", s.out, 2 * K, 0);
+    FLOATS(sparse_attention, "q", s.q, 2 * K, ANY_ROWS);
+    spoil_tensor(HERE, sparse_attention, "keys", &s.keys, WEFT_BF16, K, ANY_ROWS);
+    spoil_tensor(HERE, sparse_attention, "selected", &s.selected, WEFT_I32, BEST, ANY_COLS);
+    WRONG(weft_tensor, s.out, s.q, "out", sparse_attention);
+    WRONG(float, s.scale, INFINITY, "scale", sparse_attention);
+    OK(weft_tensor_write(gpu, s.selected, (const int32_t[ROWS * BEST]){-1, -2}, ROWS * BEST * sizeof(int32_t)));
+    INVALID("selected", sparse_attention());
 }
