@@ -100,7 +100,7 @@ func cpurefParityCoverage(w *workspace, r *result) {
 	list := w.witnesses()
 	families, covered := map[string]bool{}, map[string]bool{}
 	for _, wit := range list.witnesses {
-		if slices.Contains(rig.Families, wit.family) && wit.usesCpuref && len(wit.entryPoints) > 0 {
+		if slices.Contains(rig.Families, wit.family) && list.hasOracle(wit) && len(wit.entryPoints) > 0 {
 			families[wit.family] = true
 			maps.Copy(covered, wit.entryPoints)
 		}

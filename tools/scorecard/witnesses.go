@@ -4,9 +4,11 @@ import (
 	"go/ast"
 	"go/constant"
 	"go/types"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/tools/internal/abi"
+	"github.com/weft/weft/tools/internal/rig"
 )
 
 const (
@@ -22,7 +24,7 @@ type witnessList struct {
 
 type witness struct {
 	name, family string
-	usesCpuref   bool
+	oracles      map[string]bool // the functions of cpuref that its cases can call
 	entryPoints  map[string]bool // the compute entry points that its cases can call
 }
 
@@ -53,6 +55,19 @@ func (w *workspace) readWitnesses() *witnessList {
 	return list
 }
 
+// hasOracle reports whether the witness calls cpuref. A function that every family calls does not count: it belongs to
+// the harness, as the one that scales random data does.
+func (list *witnessList) hasOracle(wit witness) bool {
+	for oracle := range wit.oracles {
+		for _, family := range rig.Families {
+			if !slices.ContainsFunc(list.witnesses, func(other witness) bool { return other.family == family && other.oracles[oracle] }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func keyed(expr ast.Expr) []*ast.KeyValueExpr {
 	var entries []*ast.KeyValueExpr
 	if literal, ok := expr.(*ast.CompositeLit); ok {
@@ -79,7 +94,7 @@ func (g *goCode) largestNumber(root ast.Expr) (largest float64) {
 }
 
 func (g *goCode) witness(literal ast.Expr) witness {
-	wit := witness{entryPoints: map[string]bool{}}
+	wit := witness{oracles: map[string]bool{}, entryPoints: map[string]bool{}}
 	for _, field := range keyed(literal) {
 		switch types.ExprString(field.Key) {
 		case "Name":
@@ -95,7 +110,7 @@ func (g *goCode) witness(literal ast.Expr) witness {
 					}
 				case *ast.Ident:
 					if f, ok := g.info.Uses[node].(*types.Func); ok && f.Pkg() != nil && f.Pkg().Path() == "cpuref" {
-						wit.usesCpuref = true
+						wit.oracles[f.FullName()] = true
 					}
 				}
 			})
