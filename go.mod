@@ -3,7 +3,6 @@ module github.com/weft/weft
 go 1.26.0
 
 require (
-	github.com/ardanlabs/jinja v1.8.0
 	github.com/dlclark/regexp2/v2 v2.15.0
 	golang.org/x/sys v0.51.0
 	golang.org/x/term v0.49.0
