@@ -77,7 +77,8 @@ typedef struct {
 
 /* Opens GPU number `gpu` with a stream of its own. Fails with UNAVAILABLE where there is none of sm_80 or later. */
 WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device);
-/* Waits for the device's work, then frees it and all that it owns, even after a fault. */
+/* Waits for the device's work, then frees it and all that it owns, even after a fault. A recording that
+ * this thread began is thrown away. */
 WEFT_API weft_status weft_device_close(weft_device device);
 /* Fills in *info, whose size the caller has set. */
 WEFT_API weft_status weft_device_info(weft_device device, weft_info *info);
@@ -128,7 +129,7 @@ typedef struct {
     uint64_t id;
 } weft_readback;
 
-/* Makes a readback for tensors of up to `bytes`. */
+/* Makes a readback for tensors of up to `bytes`, at most 2^30. */
 WEFT_API weft_status weft_readback_new(weft_device device, size_t bytes, weft_readback *readback);
 /* Frees the readback. */
 WEFT_API weft_status weft_readback_close(weft_device device, weft_readback readback);
@@ -162,7 +163,8 @@ typedef struct {
     uint64_t id;
 } weft_cache;
 
-/* Allocates one layer's keys and values as float16, with head_dim (at most 256) padded to 64, 128 or 256. */
+/* Allocates one layer's keys and values as float16, with head_dim (at most 256) padded to 64, 128 or 256.
+ * It starts as zeros. The limits are 2^24 pages and 4,096 heads. */
 WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
                                     weft_cache *cache);
 /* Frees the cache. */
@@ -251,14 +253,14 @@ typedef struct {
  * rounded to 16-bit floats, scaled so that x cannot overflow, and summed in float32. */
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args);
 
-/* out[r] = scale * table[ids[r]]. ids is I32, rows x 1. An id out of range is INVALID if the host wrote it; if an op
- * did, its row becomes NaN. */
+/* out[r] = scale * table[ids[r]], where a scale of 0 means 1. ids is I32, rows x 1. An id out of range is INVALID if
+ * the host wrote it; if an op did, its row becomes NaN. */
 WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
                                    float scale);
 /* out[r] = x[rows[r]]. rows is I32, one column, and is checked as weft_op_embed checks ids. */
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
-/* out = norm(x) + residual, over each run of values as wide as the norm's weight. residual is optional. out may be x
- * or residual. */
+/* out = norm(x) + residual, over each run of values as wide as norm.weight, which is required. residual is optional.
+ * out may be x or residual. */
 WEFT_API weft_status weft_op_rmsnorm(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
                                      weft_tensor residual);
 /* out = a + b, all of one shape. out may be either. */
@@ -266,7 +268,7 @@ WEFT_API weft_status weft_op_add(weft_device device, weft_tensor out, weft_tenso
 /* out = activation(gate) * up, all of one shape. out may be either. */
 WEFT_API weft_status weft_op_gate(weft_device device, weft_tensor out, weft_tensor gate, weft_tensor up,
                                   weft_activation activation);
-/* Rotates each head of x in place, row r at positions[r]. positions is I32, rows x 1. */
+/* Rotates each head of x in place, row r at positions[r]. positions is I32, rows x 1. rope.freqs is required. */
 WEFT_API weft_status weft_op_rotate(weft_device device, weft_tensor x, weft_tensor positions, int32_t head_dim,
                                     weft_rope rope);
 

@@ -6,7 +6,7 @@
 // order does not matter as long as a lane holds the same 8 columns of x, which is one 16-byte load.
 //
 // A format has COLS, BYTES (of a slab), BFLOAT (whether it decodes to bfloat16 rather than float16), and
-//   load(matrix, tile, slab)            a lane's share of a slab
+//   load(matrix, address)               a lane's share of the slab at slab_address(); the next is STRIDE bytes on
 //   decode(share, step, half, pairs)    that step's 8 weights of row g + 8 * half
 #pragma once
 
@@ -77,7 +77,7 @@ struct ByteCodes {
 template <class Codes, class Scales>
 struct Quantised {
     static constexpr int COLS = Codes::COLS, SCALES_AT = 128 * Codes::WORDS;
-    static constexpr int BYTES = SCALES_AT + 4 * Scales::WORDS * Scales::OWNERS;
+    static constexpr int BYTES = SCALES_AT + 4 * Scales::WORDS * Scales::OWNERS, STRIDE = BYTES;
     static constexpr bool BFLOAT = false, QUANTISED = true;
     struct Share {
         uint32_t codes[Codes::WORDS], scales[Scales::WORDS];
@@ -99,8 +99,7 @@ struct Quantised {
             words[i] = *(const uint32_t *)(from + word_offset(i, WORDS, owner, OWNERS));
     }
 
-    WEFT_DEVICE Share load(const wrt_matrix &m, int tile, int slab) {
-        const uint8_t *from = m.data + ((int64_t)tile * m.slabs + slab) * BYTES;
+    WEFT_DEVICE Share load(const wrt_matrix &, const uint8_t *from) {
         Share share;
         load_words<Scales::WORDS, Scales::OWNERS>(share.scales, from + SCALES_AT);
         load_words<Codes::WORDS, 32>(share.codes, from);
@@ -132,16 +131,15 @@ struct Quantised {
 // Float weights stay row-major, so that cuBLASLt can read them in place. A slab is 256 bytes of each row.
 template <int DTYPE>
 struct Floats {
-    static constexpr int SIZE = DTYPE == WEFT_F32 ? 4 : 2, COLS = 256 / SIZE, BYTES = 16 * 256;
+    static constexpr int SIZE = DTYPE == WEFT_F32 ? 4 : 2, COLS = 256 / SIZE, STRIDE = 256, BYTES = 16 * STRIDE;
     static constexpr bool BFLOAT = DTYPE == WEFT_BF16, QUANTISED = false;
     struct Share {
         uint32_t pairs[COLS / 32][2][4];
     };
 
-    WEFT_DEVICE Share load(const wrt_matrix &m, int tile, int slab) {
-        int64_t pitch = (int64_t)m.slabs * 256;
-        const uint8_t *from =
-            m.data + (tile * 16 + lane_index() / 4) * pitch + slab * 256ll + lane_index() % 4 * 8 * SIZE;
+    WEFT_DEVICE Share load(const wrt_matrix &m, const uint8_t *from) {
+        int64_t pitch = (int64_t)m.slabs * STRIDE;
+        from += lane_index() / 4 * pitch + lane_index() % 4 * 8 * SIZE;
         Share share;
         WEFT_UNROLL
         for (int i = 0; i < COLS / 16; i++) {
@@ -189,6 +187,10 @@ enum { LAYOUT_AWQ_32 = WEFT_AWQ, LAYOUT_AWQ_64, LAYOUT_AWQ_128 };
 WEFT_HOST_DEVICE bool is_quantised(const wrt_matrix &m) { return m.layout > WEFT_BF16; }
 WEFT_HOST_DEVICE int tile_count(const wrt_matrix &m) { return (m.rows + 15) / 16; }
 
+WEFT_DEVICE const uint8_t *slab_address(const wrt_matrix &m, int tile, int slab) {
+    return m.data + (int64_t)tile * m.slabs * m.slab_bytes + (int64_t)slab * (is_quantised(m) ? m.slab_bytes : 256);
+}
+
 // Decodes one step into the weights' side of two mma.
 struct StepWeights {
     uint32_t low[4], high[4]; // rows g and g + 8
@@ -218,9 +220,8 @@ WEFT_DEVICE void multiply_step(float sums[4], const StepWeights &w, uint4 x) {
 WEFT_DEVICE void prefetch_slabs(const wrt_matrix &m, int tile, int slab, int count) {
     if (count <= 0) return;
     if (is_quantised(m)) {
-        if (lane_index() == 0)
-            prefetch_l2(m.data + ((int64_t)tile * m.slabs + slab) * m.slab_bytes, count * m.slab_bytes);
+        if (lane_index() == 0) prefetch_l2(slab_address(m, tile, slab), count * m.slab_bytes);
     } else if (lane_index() < 16) {
-        prefetch_l2(m.data + ((tile * 16ll + lane_index()) * m.slabs + slab) * 256, min(count, m.slabs - slab) * 256);
+        prefetch_l2(slab_address(m, tile, slab) + lane_index() * 256ll * m.slabs, min(count, m.slabs - slab) * 256);
     }
 }

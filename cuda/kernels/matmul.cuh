@@ -47,6 +47,6 @@ WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
 // fall in different banks.
 enum { ROW_PADDING = 64 };
 
-// Three ways to the same result, each in a translation unit of its own.
+// Two ways to the same result, each in a translation unit of its own.
 bool try_fused_matmul(wrt_call *call, const Product &m); // false if it is not the one for this shape
 void staged_matmul(wrt_call *call, const Product &m);

@@ -72,7 +72,8 @@ WEFT_DEVICE void stage_rows(const Product &m, FusedLayout layout, int warp) {
 
 // A warp's run of slabs.
 struct Run {
-    int tile, slab, count;
+    const uint8_t *first;
+    int slab, count;
     int partial; // the number of its first set of partial sums
     int lead, late;
 };
@@ -85,11 +86,14 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
     const uint8_t *x = shared + min(g, last) * layout.x_pitch + 16 * t;
     const float *even = (const float *)(shared + layout.inverses_at) + min(2 * t, last) * chunk_count(m);
     const float *odd = (const float *)(shared + layout.inverses_at) + min(2 * t + 1, last) * chunk_count(m);
+    const uint8_t *at = run.first;
     float totals[4] = {};
     WEFT_NO_UNROLL
     for (int left = run.count; left > 0; left--) {
-        typename Format::Share share = Format::load(weight, run.tile, run.slab);
-        if (Format::QUANTISED && left > run.lead) prefetch_slabs(weight, run.tile, run.slab + run.lead, 1);
+        typename Format::Share share = Format::load(weight, at);
+        if (Format::QUANTISED && left > run.lead && lane_index() == 0)
+            prefetch_l2(at + run.lead * Format::BYTES, Format::BYTES);
+        at += Format::STRIDE;
         if (left == run.late) dependency_release();
         float sums[4] = {};
         WEFT_UNROLL
@@ -106,7 +110,8 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
             if (2 * t + i % 2 <= last) partial[i % 2 * 16 + i / 2 * 8] = totals[i];
             totals[i] = 0;
         }
-        run.tile++, run.partial++, run.slab = 0;
+        at += (int64_t)weight.slabs * (Format::BYTES - Format::STRIDE);
+        run.partial++, run.slab = 0;
     }
 }
 
@@ -131,10 +136,14 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 2) matmul_fused(const
     int team = m.gated ? FUSED_WARPS / 2 : FUSED_WARPS, side = warp / team;
     const wrt_matrix &weight = m.parts[output + side].weight;
     int per_warp = (tiles * weight.slabs + team - 1) / team, from = warp % team * per_warp;
-    Run run = {
-        first_tile + from / weight.slabs,          from % weight.slabs,   min(per_warp, tiles * weight.slabs - from),
-        side * tiles + from / weight.slabs + warp, p.lead[output + side], p.late};
-    prefetch_slabs(weight, run.tile, run.slab, min(run.count, p.ahead[output + side]));
+    int tile = first_tile + from / weight.slabs;
+    Run run = {slab_address(weight, tile, from % weight.slabs),
+               from % weight.slabs,
+               min(per_warp, tiles * weight.slabs - from),
+               side * tiles + from / weight.slabs + warp,
+               p.lead[output + side],
+               p.late};
+    prefetch_slabs(weight, tile, run.slab, min(run.count, p.ahead[output + side]));
     if (blockIdx.x == 0 && threadIdx.x == 0 && m.norm.weight && aligned16(m.norm.weight) && m.cols >= 4)
         prefetch_l2(m.norm.weight, m.cols / 4 * 16);
     FusedLayout layout = fused_layout(m);
@@ -207,7 +216,7 @@ bool try_fused_matmul(wrt_call *call, const Product &m) {
         if ((w.layout == WEFT_BF16) != (m.parts[0].weight.layout == WEFT_BF16))
             return false; // x is staged in one type only
         p.ahead[i] = (tune[0] + w.slab_bytes / 2) / w.slab_bytes;
-        p.lead[i] = tune[1] ? (int)wrt_max(1, (tune[1] + w.slab_bytes / 2) / w.slab_bytes) : 1 << 30;
+        p.lead[i] = tune[1] ? (int)wrt_max(1, (tune[1] + w.slab_bytes / 2) / w.slab_bytes) : 1 << 18;
         if (i < output_count(m)) tiles = wrt_max(tiles, wrt_ceil_div(tile_count(w), p.blocks[i]) * (m.gated ? 2 : 1));
     }
     size_t shared = fused_layout(m).partials_at + (tiles + FUSED_WARPS) * m.rows * 16 * sizeof(float);

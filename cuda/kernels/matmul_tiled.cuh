@@ -7,7 +7,7 @@
 
 #include "matmul_stages.cuh"
 
-enum { TILED_WARPS = 8 };
+enum { TILED_WARPS = 8, TILED_PITCH = 2 * CHUNK + ROW_PADDING };
 
 struct TiledParams {
     uint64_t *stamp;
@@ -20,53 +20,54 @@ struct TiledParams {
     int ahead;
 };
 
-template <int ROWS>
-static constexpr int tiled_buffer_bytes = ROWS * (2 * CHUNK + ROW_PADDING);
-
 // One block's share.
 struct TiledWork {
     int tile, first_row, first_slab, end_slab, ahead;
 };
 
-template <int ROWS, class Format>
-WEFT_DEVICE void stage_slab_of_x(const TiledParams &p, TiledWork work, int slab) {
-    constexpr int PIECES = Format::COLS / 8; // of 16 bytes, in a row
-    const uint16_t *x = (Format::BFLOAT ? p.bfloats : p.halves) + slab * Format::COLS;
-    uint8_t *buffer = shared_memory() + slab % 2 * tiled_buffer_bytes<ROWS>;
-    WEFT_UNROLL
-    for (int first = 0; first < ROWS * PIECES; first += 32 * TILED_WARPS) {
-        int i = first + threadIdx.x, row = work.first_row + i / PIECES;
-        if (i < ROWS * PIECES)
-            copy_async(buffer + i / PIECES * (2 * CHUNK + ROW_PADDING) + i % PIECES * 16,
-                       x + (int64_t)min(row, p.rows - 1) * p.x_pitch + i % PIECES * 8, row < p.rows);
+// A thread copies the same 16 bytes of every few rows, and `from` is its first. `left` counts the rows from there on.
+template <int ROWS, int COLS>
+WEFT_DEVICE void stage_x(uint8_t *to, const uint16_t *from, int pitch, int left) {
+    constexpr int AT_ONCE = 32 * TILED_WARPS / (COLS / 8); // rows
+    if (AT_ONCE <= ROWS || threadIdx.x < ROWS * COLS / 8) {
+        WEFT_UNROLL
+        for (int row = 0; row < ROWS; row += AT_ONCE, from += AT_ONCE * (int64_t)pitch)
+            copy_async(to + row * TILED_PITCH, from, row < left);
     }
     copy_commit();
 }
 
 template <int ROWS, class Format>
 WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, TiledWork work, float sums[][4]) {
-    constexpr int PITCH = 2 * CHUNK + ROW_PADDING;
-    stage_slab_of_x<ROWS, Format>(p, work, work.first_slab);
-    typename Format::Share next = Format::load(weight, work.tile, work.first_slab);
+    constexpr int BUFFER = ROWS * TILED_PITCH;
+    int row = threadIdx.x / (Format::COLS / 8), piece = threadIdx.x % (Format::COLS / 8),
+        rows_left = p.rows - work.first_row - row;
+    const uint16_t *from = Format::BFLOAT ? p.bfloats : p.halves;
+    from += (int64_t)(work.first_row + row) * p.x_pitch + work.first_slab * Format::COLS + piece * 8;
+    uint8_t *to = shared_memory() + row * TILED_PITCH + piece * 16;
+    const uint8_t *x = shared_memory() + lane_index() / 4 * TILED_PITCH + lane_index() % 4 * 16;
+    const uint8_t *at = slab_address(weight, work.tile, work.first_slab);
+
+    stage_x<ROWS, Format::COLS>(to, from, p.x_pitch, rows_left);
+    typename Format::Share next = Format::load(weight, at);
     WEFT_NO_UNROLL
-    for (int slab = work.first_slab; slab < work.end_slab; slab++) {
+    for (int left = work.end_slab - work.first_slab, buffer = 0; left > 0; left--, buffer ^= BUFFER) {
         typename Format::Share share = next;
         copy_wait<0>();
         __syncthreads();
-        if (slab + 1 < work.end_slab) {
-            stage_slab_of_x<ROWS, Format>(p, work, slab + 1);
-            next = Format::load(weight, work.tile, slab + 1);
+        if (Format::QUANTISED && work.ahead > 1 && left > work.ahead && lane_index() == 0)
+            prefetch_l2(at + work.ahead * Format::BYTES, Format::BYTES);
+        if (left > 1) {
+            stage_x<ROWS, Format::COLS>(to + (buffer ^ BUFFER), from += Format::COLS, p.x_pitch, rows_left);
+            next = Format::load(weight, at += Format::STRIDE);
         }
-        if (Format::QUANTISED && work.ahead > 1 && slab + work.ahead < work.end_slab)
-            prefetch_slabs(weight, work.tile, slab + work.ahead, 1);
-        const uint8_t *x =
-            shared_memory() + slab % 2 * tiled_buffer_bytes<ROWS> + lane_index() / 4 * PITCH + lane_index() % 4 * 16;
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / 32; step++) {
             StepWeights w = decode_step<Format>(share, step);
             WEFT_UNROLL
             for (int i = 0; i < ROWS / 8; i++)
-                multiply_step<Format::BFLOAT>(sums[i], w, *(const uint4 *)(x + 8 * i * PITCH + step * 64));
+                multiply_step<Format::BFLOAT>(sums[i], w,
+                                              *(const uint4 *)(x + buffer + 8 * i * TILED_PITCH + step * 64));
         }
     }
 }

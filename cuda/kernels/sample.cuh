@@ -49,17 +49,20 @@ struct Depths {
     const float *row;
     int cols;
     float largest, per_logit;
-    uint32_t limit; // the deepest that the filters so far have kept
+    float per_depth; // powers of two; less than usual above HOTTEST
+    uint32_t limit;  // the deepest that the filters so far have kept
 };
 
 #define DEPTH_UNIT 0x1p27f
+// Above this temperature depths would run together and top-k would see ties, so the rest of it goes into per_depth.
+#define HOTTEST 1024.0f
 
 WEFT_DEVICE uint32_t depth_at(const Depths &d, int col) {
     return (uint32_t)fminf((d.largest - d.row[col]) * d.per_logit, 0x1.fffffep31f);
 }
 
-WEFT_DEVICE uint32_t mass_of(uint32_t depth) {
-    return (uint32_t)(fast_exp2((float)depth * (-1 / DEPTH_UNIT)) * 0x1p31f);
+WEFT_DEVICE uint32_t mass_of(const Depths &d, uint32_t depth) {
+    return (uint32_t)(fast_exp2((float)depth * -d.per_depth) * 0x1p31f);
 }
 
 WEFT_DEVICE Sum warp_prefix(Sum v) {
@@ -88,7 +91,7 @@ WEFT_DEVICE uint32_t find_cut(const Depths &d, PickShared *s, Sum count, float s
             WEFT_UNROLL
             for (int i = 0; i < 8; i++) {
                 if (first + i * PICK_THREADS >= d.cols || depths[i] > d.limit || (depths[i] & settled) != cut) continue;
-                uint32_t bin = depths[i] >> shift & (BINS - 1), weight = count ? 1 : mass_of(depths[i]);
+                uint32_t bin = depths[i] >> shift & (BINS - 1), weight = count ? 1 : mass_of(d, depths[i]);
                 if (atomicAdd(&s->low[bin], weight) + weight < weight) atomicAdd(&s->high[bin], 1u);
             }
         }
@@ -122,7 +125,7 @@ WEFT_DEVICE int draw_column(const Depths &d, PickShared *s, float uniform) {
         WEFT_UNROLL_BY(8)
         for (int col = from + lane_index(); col < to; col += 32) {
             uint32_t depth = depth_at(d, col);
-            mass += depth <= d.limit ? mass_of(depth) : 0;
+            mass += depth <= d.limit ? mass_of(d, depth) : 0;
         }
         __syncthreads();
         mass = from_each_warp(warp_sum(mass), s->slots);
@@ -144,12 +147,13 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SamplePara
     const float *settings = p.settings ? p.settings + (int64_t)blockIdx.x * SETTINGS : nullptr;
     if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY) {
         PickShared *s = (PickShared *)shared_memory();
-        float per_logit = fminf(LOG2_E * DEPTH_UNIT / settings[TEMPERATURE], 0x1p120f);
-        Depths d = {row, p.cols, row[id], per_logit, 31u << 27}; // any deeper has no mass
+        float warmth = fminf(settings[TEMPERATURE], HOTTEST), per_logit = fminf(LOG2_E * DEPTH_UNIT / warmth, 0x1p120f);
+        float per_depth = fmaxf(warmth / settings[TEMPERATURE], 0x1p-60f) / DEPTH_UNIT;
+        Depths d = {row, p.cols, row[id], per_logit, per_depth, 31u << 27}; // any deeper has no mass
         if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)p.cols) d.limit = find_cut(d, s, (Sum)settings[TOP_K], 0);
         if (settings[TOP_P] > 0 && settings[TOP_P] < 1) d.limit = find_cut(d, s, 0, settings[TOP_P]);
         if (settings[MIN_P] > 0)
-            d.limit = min(d.limit, (uint32_t)(fminf(fmaxf(-log2f(settings[MIN_P]), 0), 31) * DEPTH_UNIT));
+            d.limit = min(d.limit, (uint32_t)fminf(fmaxf(-log2f(settings[MIN_P]), 0) / per_depth, 31 * DEPTH_UNIT));
         id = draw_column(d, s, fminf(fmaxf(settings[UNIFORM], 0), 0x1.fffffep-1f));
     }
     if (threadIdx.x == 0) p.ids[blockIdx.x] = id;

@@ -45,7 +45,7 @@ struct EmbedParams {
 // The warp decodes a whole slab, and the four lanes that hold the row keep theirs.
 template <class Format>
 WEFT_DEVICE void embed_slab(const EmbedParams &p, float *out, int id, int slab) {
-    typename Format::Share share = Format::load(p.table, id / 16, slab);
+    typename Format::Share share = Format::load(p.table, slab_address(p.table, id / 16, slab));
     WEFT_UNROLL
     for (int step = 0; step < Format::COLS / 32; step++) {
         StepWeights w = decode_step<Format>(share, step);

@@ -82,10 +82,7 @@ bool wrt_blas_ready(wrt_call *call) {
         return false;
     }
     context->blas = blas;
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; /* the first use may be inside a recording */
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
     context->cublas = load(blas);
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
     return context->cublas;
 }
 

@@ -15,9 +15,6 @@ void *wrt_host_allocate(wrt_call *call, size_t bytes) {
 /* bytes is a double so that a caller's product of sizes cannot wrap. It is exact up to 2^53. */
 bool wrt_allocate(wrt_call *call, wrt_memory *memory, double bytes) {
     if (!wrt_ok(call)) return false;
-    /* Working space may have to grow while this thread records, which the thread-local mode would forbid. */
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
     cudaError_t error = bytes < 0x1p50 ? cudaMalloc(&memory->data, (size_t)bytes) : cudaErrorMemoryAllocation;
     if (error == cudaErrorMemoryAllocation) {
         size_t free_bytes = 0, total_bytes = 0;
@@ -25,7 +22,6 @@ bool wrt_allocate(wrt_call *call, wrt_memory *memory, double bytes) {
         wrt_fail(call, WEFT_ERROR_OUT_OF_MEMORY, "out of memory: it needs %.0f MB, and %s has %zu of %zu MB free",
                  bytes / 0x1p20, call->context->name, free_bytes >> 20, total_bytes >> 20);
     }
-    (void)cudaThreadExchangeStreamCaptureMode(&mode);
     if (!wrt_cuda_result(call, error)) {
         memory->data = NULL;
         return false;

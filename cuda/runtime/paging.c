@@ -25,6 +25,7 @@ WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t k
         c->head_dim = head_dim;
         c->padded_dim = head_dim <= 64 ? 64 : head_dim <= 128 ? 128 : 256;
         wrt_allocate(&call, &c->object.memory, (double)pages * kv_heads * 2 * WEFT_PAGE_SIZE * c->padded_dim * 2);
+        wrt_zero(&call, c->object.memory);
     }
     return wrt_publish(&call, c, cache ? &cache->id : NULL);
 }
