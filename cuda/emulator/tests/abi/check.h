@@ -46,5 +46,6 @@ void check_attention(void);
 void check_sample(void);
 void check_selection(void);
 void check_selected_attention(void);
+void check_sparse(void);
 
 #endif

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-void check_sparse(void);
-
 enum { KEYS = 4, DIM = 8, HEADS = 2, BEST = 2 };
 
 static weft_tensor new_index(int32_t value) {
