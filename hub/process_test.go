@@ -116,7 +116,7 @@ func TestPythonsCacheIsUsedAsItIs(t *testing.T) {
 func TestPythonUsesOurCache(t *testing.T) {
 	h, c := newHub(t, model())
 	dir := pull(t, c, repo)
-	downloads := h.count("GET /"+repo)
+	downloads := h.count("GET /" + repo)
 	out, err := python(t, c, "inspect").Output()
 	if err != nil || filepath.Clean(strings.TrimSpace(string(out))) != dir || h.count("GET /"+repo) != downloads {
 		t.Errorf("Python found %q (%v) with %d downloads, want %s with none", out, err, h.count("GET /"+repo)-downloads, dir)

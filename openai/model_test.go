@@ -125,7 +125,9 @@ func TestManyClientsGetWhatTheyGetAlone(t *testing.T) {
 	model, h := tiny(t, llm.Options{MaxBatch: 4})
 	server := httptest.NewServer(h)
 	defer server.Close()
-	body := func(i int) string { return fmt.Sprintf(`{"prompt": "client %d", "temperature": 0, "max_tokens": 12}`, i) }
+	body := func(i int) string {
+		return fmt.Sprintf(`{"prompt": "client %d", "temperature": 0, "max_tokens": 12}`, i)
+	}
 	replies := make([][]byte, 24)
 	var clients sync.WaitGroup
 	for i := range replies {
