@@ -166,27 +166,27 @@ func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight
 	totals, perBlock := m.rounded.totalsFor(w.format)
 	rows, rowBlocks := ceilDiv(len(sums), taskCols), w.cols/blockCols
 	run, t := &s.stretch, &s.tile
+	offsets := resize(&s.offsets, (rowBlocks*perBlock+1)*lanes)
 	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
-	run.offsets = &resize(&s.offsets, 2*lanes*expandCols/blockCols)[0]
 	t.w, t.xStride, t.split = run.expanded, rowBlocks, w.format.split()
 	// Between them, the tiles of one stretch prefetch the next.
-	blockBytes := w.panelBytes / rowBlocks
+	blockBytes, data := w.panelBytes/rowBlocks, address(w.from(panel, 0))
 	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))
-	for col := 0; col < w.cols; col += expandCols {
-		b := first*rowBlocks + col/blockCols
-		run.seek(w, panel, col, expandCols)
+	for b := 0; b < rowBlocks; b += run.blocks {
+		run.seek(w, panel, b*blockCols, expandCols)
+		run.offsets = &offsets[b*perBlock*lanes]
 		m.loops.integer.expand[w.dtype](run)
-		t.blocks, t.ahead = run.blocks, address(w.from(panel, col))+uintptr(run.blocks*blockBytes)
+		t.blocks, t.ahead = run.blocks, data+uintptr((b+run.blocks)*blockBytes)
 		for r := 0; r < rows; r += tileRows {
-			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[b+r*rowBlocks], min(tileRows, rows-r)
+			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[(first+r)*rowBlocks+b], min(tileRows, rows-r)
 			m.loops.integer.tile(t)
 		}
-		if perBlock > 0 {
-			s.product = floatProduct{
-				out: offsetSums, x: totals[b*perBlock:], w: view[byte](s.offsets), dtype: op.F32,
-				rows: rows, depth: run.blocks * perBlock, panels: 1, outStride: taskCols, xStride: rowBlocks * perBlock, step: 4 * lanes,
-			}
-			m.loops.floatProduct(&s.product)
+	}
+	if depth := rowBlocks * perBlock; depth > 0 {
+		s.product = floatProduct{
+			out: offsetSums, x: totals[first*depth:], w: view[byte](offsets), dtype: op.F32,
+			rows: rows, depth: depth, panels: 1, outStride: taskCols, xStride: depth, step: 4 * lanes,
 		}
+		m.loops.floatProduct(&s.product)
 	}
 }

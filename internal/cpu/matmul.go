@@ -37,11 +37,13 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 	m.MatMul = args
 	m.prepareInput(k.pool)
 	m.rows = min(args.X.Rows, roundUp(ceilDiv(args.X.Rows, ceilDiv(args.X.Rows, taskRows)), tileRows))
+	bands := ceilDiv(args.X.Rows, m.rows)
 	m.cutStrips(taskCols)
-	if !m.wantFloats && m.strips < 16*k.pool.workers() {
-		m.cutStrips(lanes) // so that the workers finish together
+	// With several tasks each, the workers finish together. One row of floats needs all its panels.
+	for m.cols > lanes && m.strips*bands < 8*k.pool.workers() && (m.rows > 1 || !m.wantFloats || m.strips < k.pool.workers()) {
+		m.cutStrips(m.cols / 2)
 	}
-	k.pool.run(m.strips*ceilDiv(args.X.Rows, m.rows), m)
+	k.pool.run(m.strips*bands, m)
 	return nil
 }
 
@@ -110,14 +112,23 @@ func (m *matMul) do(task, worker int) {
 		m.multiply(s, resize(&s.gates, rows*taskCols), m.Gate.(*weight), first, col, cols)
 	}
 	m.multiply(s, resize(&s.sums, rows*taskCols), part.Weight.(*weight), first, col, cols)
-	for r := range rows {
-		sums, out := s.sums[r*taskCols:][:cols], row(&part.Out, first+r)[col:][:cols]
-		if part.Bias.Present() {
-			m.loops.add(sums, sums, part.Bias.F32[col:])
-		}
-		if m.Gate != nil {
-			m.loops.activate(sums, s.gates[r*taskCols:], sums, m.Activation)
-		}
+	m.finish(s, part, first, col, cols)
+}
+
+// finish applies what is fused behind the product to a task's sums, and stores them.
+func (m *matMul) finish(s *matMulSpace, part *op.Projection, first, col, cols int) {
+	for at := 0; part.Bias.Present() && at < len(s.sums); at += taskCols {
+		m.loops.add(s.sums[at:][:cols], s.sums[at:], part.Bias.F32[col:])
+	}
+	run, stride := cols, taskCols
+	if cols == taskCols {
+		run, stride = len(s.sums), len(s.sums) // one long loop hides the latency of exp
+	}
+	for at := 0; m.Gate != nil && at < len(s.sums); at += stride {
+		m.loops.activate(s.sums[at:][:run], s.gates[at:], s.sums[at:], m.Activation)
+	}
+	for r := range len(s.sums) / taskCols {
+		sums, out := s.sums[r*taskCols:], row(&part.Out, first+r)[col:][:cols]
 		if m.Residual.Present() {
 			m.loops.add(out, sums, row(&m.Residual, first+r)[col:])
 		} else {

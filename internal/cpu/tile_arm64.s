@@ -32,7 +32,7 @@
 #define DOT_ROW(i, r) SDOT_LANE(4*r, 24, 16+r, i); SDOT_LANE(4*r+1, 25, 16+r, i); SDOT_LANE(4*r+2, 26, 16+r, i); SDOT_LANE(4*r+3, 27, 16+r, i)
 #define QUAD(ROWS, half, i) FOUR(LOAD_CODES, 256*half+64*i); ROWS(DOT_ROW, i)
 #define DIGITS(ROWS, half, place) \
-	PRFM (R6), PLDL2KEEP; \
+	PRFM (R6), PLDL1KEEP; \
 	ADD  R7, R6; \
 	ROWS(LOAD_DIGITS, 32*place+16*half); \
 	QUAD(ROWS, half, 0); \
