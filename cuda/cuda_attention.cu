@@ -11,8 +11,7 @@ static void launch_attention(wrt_call *call, const Attention &a, wrt_batch_shape
     uint8_t *scratch = wrt_scratch(call, (size_t)wrt_max(plan.scratch_bytes, query_bytes));
     if (shape.singles)
         launch(call, "attend_decode", attend_decode<DIM>, plan.grid, 32 * DECODE_WARPS, sizeof(DecodeShared<DIM>),
-               DecodeParams{nullptr, a, plan.teams, (float *)scratch, (uint32_t *)context->counters.data,
-                            context->tune[7], context->tune[9] + 1});
+               DecodeParams{nullptr, a, plan.teams, (float *)scratch, (uint32_t *)context->counters.data});
     if (!tiles) return;
     PrefillParams p = {nullptr, a, shape.singles, (uint16_t *)scratch};
     launch(call, "append_rows", append_rows<DIM>, dim3(tiles * WRT_TILE_ROWS), 32 * APPEND_WARPS,

@@ -45,7 +45,7 @@ WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (WRT_SIZED(&call, args)) {
         Product m = check_product(&call, args);
-        if (wrt_ok(&call) && !try_fused_matmul(&call, m)) staged_matmul(&call, m);
+        if (wrt_ok(&call) && !try_fused_matmul(&call, m)) wrt_staged_matmul(&call, m);
     }
     return wrt_end(&call);
 }

@@ -15,7 +15,6 @@ struct DecodeParams {
     int teams;         // blocks that share a key head and a range
     float *partials;   // [piece][head][split][DIM values, then the largest score, the sum, and padding]
     uint32_t *arrived; // [piece][key head and team]
-    int least, ahead;
 };
 
 template <int DIM>
@@ -43,7 +42,8 @@ WEFT_DEVICE DecodeWork decode_work(const DecodeParams &p) {
     w.visible = first_visible(p.a, w.piece.start);
     // A merge costs about as much as two rounds of the warps, so no range is shorter than that.
     int base = w.visible & ~15, count = w.piece.start + 1 - base;
-    int each = max(p.least, ((count + (int)gridDim.z - 1) / (int)gridDim.z + DECODE_STRIDE - 1) & ~(DECODE_STRIDE - 1));
+    int each = max(2 * DECODE_STRIDE,
+                   ((count + (int)gridDim.z - 1) / (int)gridDim.z + DECODE_STRIDE - 1) & ~(DECODE_STRIDE - 1));
     w.splits = (count + each - 1) / each;
     w.from = base + min((int)blockIdx.z, w.splits) * each, w.to = min(w.from + each, w.piece.start + 1);
     return w;
@@ -228,7 +228,8 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, DIM <= 128 ? 2 : 1)
     DecodeShared<DIM> *s = (DecodeShared<DIM> *)shared_memory();
     const DecodeWork w = decode_work(p);
     int warp = warp_index(), position = w.from + 16 * warp;
-    for (int i = 0; i < p.ahead; i++) prefetch_positions<DIM>(a, w, position + i * DECODE_STRIDE);
+    prefetch_positions<DIM>(a, w, position);
+    prefetch_positions<DIM>(a, w, position + DECODE_STRIDE);
     if (threadIdx.x == 0 && a.rope.pairs >= 4 && aligned16(a.rope.freqs))
         prefetch_l2(a.rope.freqs, a.rope.pairs / 4 * 16);
     const uint16_t *keys = key_at<DIM>(a, w.piece, w.kv_head, min(position, w.piece.start));
@@ -246,10 +247,6 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, DIM <= 128 ? 2 : 1)
     WEFT_NO_UNROLL
     for (; position < w.to; position += DECODE_STRIDE) {
         const uint16_t *next = key_at<DIM>(a, w.piece, w.kv_head, min(position + DECODE_STRIDE, w.piece.start));
-        if (p.ahead == 2 && position + DECODE_STRIDE < w.to && lane_index() == 0 && position != w.from + 16 * warp) {
-            prefetch_l2(next, 16 * DIM * 2);
-            prefetch_l2(next + VALUE_OFFSET<DIM>, 16 * DIM * 2);
-        }
         attend_16<DIM>(state, w, s, keys, position);
         keys = next;
     }
@@ -269,8 +266,7 @@ template <int DIM>
 static DecodePlan plan_decode(const wrt_context *context, const Attention &a, int pieces) {
     int teams = (int)wrt_ceil_div(a.heads / a.kv_heads, DECODE_HEADS);
     int64_t blocks = wrt_max((int64_t)pieces * a.kv_heads * teams, 1);
-    int splits =
-        (int)wrt_min(wrt_max(wrt_min(context->tune[4] * context->sms, WRT_COUNTERS) / blocks, 1), DECODE_MAX_SPLITS);
+    int splits = (int)wrt_min(wrt_max(wrt_min(context->sms, WRT_COUNTERS) / blocks, 1), DECODE_MAX_SPLITS);
     return {dim3(pieces, a.kv_heads * teams, splits), teams,
             splits > 1 ? sizeof(float) * pieces * a.heads * splits * (DIM + 4) : 0};
 }

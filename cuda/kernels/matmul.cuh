@@ -47,6 +47,13 @@ WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
 // fall in different banks.
 enum { ROW_PADDING = 64 };
 
-// Two ways to the same result, each in a translation unit of its own.
-bool try_fused_matmul(wrt_call *call, const Product &m); // false if it is not the one for this shape
-void staged_matmul(wrt_call *call, const Product &m);
+// A kernel's name with what it fuses, so that a profile tells a layer's matmuls apart.
+#define MATMUL_NAME(kernel, m)                                                                                         \
+    ((m).gated                             ? kernel " (gated)"                                                         \
+     : (m).part_count > 1                  ? kernel " (parts)"                                                         \
+     : !(m).residual                       ? kernel                                                                    \
+     : (m).cols > (m).parts[0].weight.rows ? kernel " (narrowing, residual)"                                           \
+                                           : kernel " (residual)")
+
+// The way for whatever try_fused_matmul does not take. It has a translation unit of its own.
+void wrt_staged_matmul(wrt_call *call, const Product &m);

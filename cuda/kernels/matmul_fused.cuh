@@ -9,13 +9,14 @@
 
 enum { FUSED_WARPS = 16, FUSED_MAX_ROWS = 8, FUSED_MAX_TILES = 64 };
 
+// For each warp. On an H100 that is 13 MB in all: what memory delivers in the gap between two kernels.
+enum { FUSED_PREFETCH_BYTES = 6144 };
+
 struct FusedParams {
     uint64_t *stamp;
     Product m;
     int blocks[3]; // of each output, in turn
-    int ahead[3];  // slabs that a warp prefetches before its inputs are ready
-    int lead[3];
-    int late;
+    int ahead[3];  // slabs that a warp has asked L2 for, beyond the one that it works on
 };
 
 // Shared memory. A warp keeps one set of partial sums for each tile that it touches, and since warps take slabs in
@@ -75,7 +76,7 @@ struct Run {
     const uint8_t *first;
     int slab, count;
     int partial; // the number of its first set of partial sums
-    int lead, late;
+    int ahead;
 };
 
 template <class Format>
@@ -91,10 +92,9 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
     WEFT_NO_UNROLL
     for (int left = run.count; left > 0; left--) {
         typename Format::Share share = Format::load(weight, at);
-        if (Format::QUANTISED && left > run.lead && lane_index() == 0)
-            prefetch_l2(at + run.lead * Format::BYTES, Format::BYTES);
+        if (Format::QUANTISED && left > run.ahead && lane_index() == 0)
+            prefetch_l2(at + run.ahead * Format::BYTES, Format::BYTES);
         at += Format::STRIDE;
-        if (left == run.late) dependency_release();
         float sums[4] = {};
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / 32; step++)
@@ -137,19 +137,16 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 2) matmul_fused(const
     const wrt_matrix &weight = m.parts[output + side].weight;
     int per_warp = (tiles * weight.slabs + team - 1) / team, from = warp % team * per_warp;
     int tile = first_tile + from / weight.slabs;
-    Run run = {slab_address(weight, tile, from % weight.slabs),
-               from % weight.slabs,
-               min(per_warp, tiles * weight.slabs - from),
-               side * tiles + from / weight.slabs + warp,
-               p.lead[output + side],
-               p.late};
-    prefetch_slabs(weight, tile, run.slab, min(run.count, p.ahead[output + side]));
+    Run run = {slab_address(weight, tile, from % weight.slabs), from % weight.slabs,
+               min(per_warp, tiles * weight.slabs - from), side * tiles + from / weight.slabs + warp,
+               p.ahead[output + side]};
+    prefetch_slabs(weight, tile, run.slab, min(run.count, run.ahead));
     if (blockIdx.x == 0 && threadIdx.x == 0 && m.norm.weight && aligned16(m.norm.weight) && m.cols >= 4)
         prefetch_l2(m.norm.weight, m.cols / 4 * 16);
     FusedLayout layout = fused_layout(m);
 
     await_inputs(p.stamp);
-    if (p.late == 0 || run.count < p.late) dependency_release();
+    dependency_release();
     stage_rows(m, layout, warp);
     __syncthreads();
     switch (weight.layout) {
@@ -205,27 +202,22 @@ static void share_blocks(const Product &m, int sms, int blocks[3]) {
     }
 }
 
-bool try_fused_matmul(wrt_call *call, const Product &m) {
-    const int *tune = call->context->tune;
-    if (m.rows > tune[3] || m.cols > 1 << 16) return false;
-    FusedParams p = {nullptr, m, {}, {}, {}, tune[2]};
+// Returns false, and does nothing, if the product does not suit this kernel.
+static bool try_fused_matmul(wrt_call *call, const Product &m) {
+    if (m.rows > FUSED_MAX_ROWS || m.cols > 1 << 16) return false;
+    FusedParams p = {nullptr, m, {}, {}};
     share_blocks(m, call->context->sms, p.blocks);
     int64_t tiles = 0;
     for (int i = 0; i < m.part_count; i++) {
         const wrt_matrix &w = m.parts[i].weight;
         if ((w.layout == WEFT_BF16) != (m.parts[0].weight.layout == WEFT_BF16))
             return false; // x is staged in one type only
-        p.ahead[i] = (tune[0] + w.slab_bytes / 2) / w.slab_bytes;
-        p.lead[i] = tune[1] ? (int)wrt_max(1, (tune[1] + w.slab_bytes / 2) / w.slab_bytes) : 1 << 18;
+        p.ahead[i] = (FUSED_PREFETCH_BYTES + w.slab_bytes / 2) / w.slab_bytes;
         if (i < output_count(m)) tiles = wrt_max(tiles, wrt_ceil_div(tile_count(w), p.blocks[i]) * (m.gated ? 2 : 1));
     }
     size_t shared = fused_layout(m).partials_at + (tiles + FUSED_WARPS) * m.rows * 16 * sizeof(float);
     if (shared > (size_t)wrt_min(call->context->shared_limit, 112 << 10)) return false;
-    const char *name = m.gated                           ? "matmul_fused gated"
-                       : m.part_count > 1                ? "matmul_fused parts"
-                       : !m.residual                     ? "matmul_fused"
-                       : m.cols > m.parts[0].weight.rows ? "matmul_fused narrowing"
-                                                         : "matmul_fused residual";
-    launch(call, name, matmul_fused, dim3(p.blocks[0] + p.blocks[1] + p.blocks[2]), 32 * FUSED_WARPS, shared, p);
+    launch(call, MATMUL_NAME("matmul_fused", m), matmul_fused, dim3(p.blocks[0] + p.blocks[1] + p.blocks[2]),
+           32 * FUSED_WARPS, shared, p);
     return true;
 }

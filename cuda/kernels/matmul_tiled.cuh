@@ -7,7 +7,7 @@
 
 #include "matmul_stages.cuh"
 
-enum { TILED_WARPS = 8, TILED_PITCH = 2 * CHUNK + ROW_PADDING };
+enum { TILED_WARPS = 8, TILED_PREFETCH_BYTES = 8192, TILED_PITCH = 2 * CHUNK + ROW_PADDING };
 
 struct TiledParams {
     uint64_t *stamp;
@@ -17,7 +17,6 @@ struct TiledParams {
     int rows, x_pitch, row_tiles;
     int chunks_per_split;
     RawSums raw;
-    int ahead;
 };
 
 // One block's share.
@@ -81,7 +80,7 @@ static __global__ void __launch_bounds__(32 * TILED_WARPS, 2) matmul_tiled(const
     int tile = group * TILED_WARPS + warp_index(), slabs = p.chunks_per_split * (CHUNK / weight.slab_cols);
     TiledWork work = {min(tile, tile_count(weight) - 1), (int)(blockIdx.x % p.row_tiles) * ROWS,
                       (int)blockIdx.y * slabs, min((int)(blockIdx.y + 1) * slabs, weight.slabs),
-                      p.ahead / weight.slab_bytes};
+                      TILED_PREFETCH_BYTES / weight.slab_bytes};
     prefetch_slabs(weight, work.tile, work.first_slab, min(work.ahead, work.end_slab - work.first_slab));
     await_inputs(p.stamp);
     dependency_release();

@@ -131,15 +131,6 @@ WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device) {
     context->overlap &= !switched_off("WEFT_CUDA_PDL");
     context->hopper &= !switched_off("WEFT_CUDA_HOPPER");
     context->cublas = !switched_off("WEFT_CUDA_CUBLAS");
-    { /* TUNE */
-        static const int defaults[16] = {6144, 6144, 0, 8, 1, 2, 256, 256, 8192};
-        memcpy(context->tune, defaults, sizeof defaults);
-        for (const char *s = getenv("WEFT_TUNE"); s && s[0] && s[1];) {
-            char *end;
-            context->tune[(s[0] - 'a') & 15] = (int)strtol(s + 2, &end, 10);
-            s = *end ? end + 1 : end;
-        }
-    }
     context->stats.launches = 0;
     device->id = context->id;
     return wrt_end(&call);

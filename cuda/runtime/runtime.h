@@ -124,7 +124,6 @@ typedef struct {
     int capability, sms;
     size_t shared_limit;          /* for one block */
     bool overlap, hopper, cublas; /* dependent launch, wgmma and cuBLASLt may be used */
-    int tune[16];
     weft_stats stats;
 
     wrt_slot *slots;
