@@ -16,8 +16,10 @@ static void launch_attention(wrt_call *call, const Attention &a, wrt_batch_shape
     PrefillParams p = {nullptr, a, shape.singles, (uint16_t *)scratch};
     launch(call, "append_rows", append_rows<DIM>, dim3(tiles * WRT_TILE_ROWS), 32 * APPEND_WARPS,
            DIM / 2 * sizeof(float2), p);
-    auto kernel = context->hopper ? attend_prefill<DIM, DIM <= 128> : attend_prefill<DIM, false>;
-    launch(call, "attend_prefill", kernel, dim3((unsigned)tiles * a.heads), PREFILL_THREADS, 4 * Tile<DIM>::BYTES, p);
+    constexpr bool WGMMA = DIM <= 128;
+    auto kernel = context->hopper ? attend_prefill<DIM, WGMMA> : attend_prefill<DIM, false>;
+    size_t shared = 4 * Tile<DIM>::BYTES + (context->hopper ? Queries<DIM, WGMMA>::SHARED_BYTES : 0);
+    launch(call, "attend_prefill", kernel, dim3((unsigned)tiles * a.heads), PREFILL_THREADS, shared, p);
 }
 
 static Attention check_attention(wrt_call *call, const weft_attention_args *args, const wrt_cache *cache,

@@ -124,11 +124,14 @@ WEFT_DEVICE uint4 load_matrices_transposed(const void *row, int line = __builtin
     return v;
 }
 
+WEFT_DEVICE void prefetch_line(const void *p) { prefetch_l2(p, 16); }
+
 // Not emulated: as on a card without wgmma, kernels that use it are compiled and never launched.
 WEFT_DEVICE void wgmma_publish_shared() {}
 template <int COUNT>
 WEFT_DEVICE void wgmma_begin(float *) {}
 template <int COUNT>
 WEFT_DEVICE void wgmma_end(float *) {}
-template <bool BY_ROWS>
-WEFT_DEVICE void wgmma_half(float *, const uint32_t *, const void *) {}
+WEFT_DEVICE uint64_t wgmma_operand(const void *) { return 0; }
+WEFT_DEVICE void wgmma_half(float *, uint64_t, uint64_t) {}
+WEFT_DEVICE void wgmma_half_by_rows(float *, const uint32_t *, uint64_t) {}

@@ -9,6 +9,8 @@
 
 enum { DECODE_WARPS = 8, DECODE_HEADS = 8, DECODE_STRIDE = 16 * DECODE_WARPS, DECODE_MAX_SPLITS = 32 };
 
+static const int DECODE_BLOCKS_PER_SM = 2;
+
 struct DecodeParams {
     uint64_t *stamp;
     Attention a;
@@ -226,7 +228,10 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, DIM <= 128 ? 2 : 1)
     attend_decode(const __grid_constant__ DecodeParams p) {
     const Attention &a = p.a;
     DecodeShared<DIM> *s = (DecodeShared<DIM> *)shared_memory();
+    dependency_release();
     const DecodeWork w = decode_work(p);
+    if (w.from >= w.to) // leaves at once, which makes room for the next kernel; the first range's block always waits
+        return;
     int warp = warp_index(), position = w.from + 16 * warp;
     prefetch_positions<DIM>(a, w, position);
     prefetch_positions<DIM>(a, w, position + DECODE_STRIDE);
@@ -234,8 +239,6 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, DIM <= 128 ? 2 : 1)
         prefetch_l2(a.rope.freqs, a.rope.pairs / 4 * 16);
     const uint16_t *keys = key_at<DIM>(a, w.piece, w.kv_head, min(position, w.piece.start));
     await_inputs(p.stamp);
-    dependency_release();
-    if (w.from >= w.to) return;
 
     stage_heads<DIM>(a, w, s, warp);
     if (w.to > w.piece.start && blockIdx.y % p.teams == 0 && threadIdx.x < DIM / 4) {
@@ -266,7 +269,8 @@ template <int DIM>
 static DecodePlan plan_decode(const wrt_context *context, const Attention &a, int pieces) {
     int teams = (int)wrt_ceil_div(a.heads / a.kv_heads, DECODE_HEADS);
     int64_t blocks = wrt_max((int64_t)pieces * a.kv_heads * teams, 1);
-    int splits = (int)wrt_min(wrt_max(wrt_min(context->sms, WRT_COUNTERS) / blocks, 1), DECODE_MAX_SPLITS);
+    int splits = (int)wrt_min(wrt_max(wrt_min(DECODE_BLOCKS_PER_SM * context->sms, WRT_COUNTERS) / blocks, 1),
+                              DECODE_MAX_SPLITS);
     return {dim3(pieces, a.kv_heads * teams, splits), teams,
             splits > 1 ? sizeof(float) * pieces * a.heads * splits * (DIM + 4) : 0};
 }

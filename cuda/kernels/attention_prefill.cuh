@@ -1,7 +1,7 @@
 // Attention for longer spans: one kernel converts the heads and fills the cache, and flash attention follows.
 //
 // A block takes 128 rows of one head, 16 a warp, and walks the positions a tile at a time through two buffers of shared
-// memory. The two products run on wgmma where there is one and on mma elsewhere; registers and shared memory are laid
+// memory. The two products run on wgmma where there is one and on mma elsewhere; sums and tiles are laid
 // out alike for both, so all the rest is shared.
 #pragma once
 
@@ -64,27 +64,60 @@ struct Tile {
     }
 };
 
-// scores[4j...] is the mma result for positions 8j to 8j + 7.
+// The block's queries, and their product with a tile of keys: scores[4j...] is the mma result for positions 8j to
+// 8j + 7. Rows past the piece's end repeat its last, and are dropped. mma takes them from registers.
 template <int DIM, bool WGMMA>
-WEFT_DEVICE void multiply_keys(float *scores, const uint32_t (*q)[4], const uint8_t *keys) {
-    typedef Tile<DIM> T;
-    if constexpr (WGMMA) {
-        wgmma_begin<32>(scores);
+struct Queries {
+    static constexpr int SHARED_BYTES = 0;
+    uint32_t q[DIM / 16][4];
+
+    __device__ __forceinline__ void load(const uint16_t *first, int64_t pitch, int rows) {
         WEFT_UNROLL
-        for (int k = 0; k < DIM / 16; k++) wgmma_half<false>(scores, q[k], keys + T::offset(0, 2 * k));
-        wgmma_end<32>(scores);
-    } else {
+        for (int i = 0; i < DIM / 4; i++) {
+            int row = min((int)threadIdx.x / 32 * 16 + lane_index() / 4 + i % 2 * 8, rows - 1);
+            q[i / 4][i % 4] = *(const uint32_t *)(first + row * pitch + i / 2 * 8 + lane_index() % 4 * 2);
+        }
+    }
+
+    __device__ __forceinline__ void multiply(float *scores, const uint8_t *keys) const {
         WEFT_UNROLL
         for (int k = 0; k < DIM / 16; k += 2) {
             WEFT_UNROLL
-            for (int j = 0; j < T::POSITIONS / 8; j++) {
-                uint4 b = load_matrices(keys + T::offset(8 * j + lane_index() % 8, 2 * k + lane_index() / 8));
+            for (int j = 0; j < Tile<DIM>::POSITIONS / 8; j++) {
+                uint4 b = load_matrices(keys + Tile<DIM>::offset(8 * j + lane_index() % 8, 2 * k + lane_index() / 8));
                 mma_half(scores + 4 * j, q[k][0], q[k][1], q[k][2], q[k][3], b.x, b.y);
                 mma_half(scores + 4 * j, q[k + 1][0], q[k + 1][1], q[k + 1][2], q[k + 1][3], b.z, b.w);
             }
         }
     }
-}
+};
+
+// wgmma reads them from shared memory, as a tile for each four warps after the two buffers. That leaves registers for
+// two blocks an SM, so that one's softmax overlaps the other's products.
+template <int DIM>
+struct Queries<DIM, true> {
+    typedef Tile<DIM> T;
+    static constexpr int SHARED_BYTES = 2 * T::BYTES;
+    uint64_t operand;
+
+    __device__ __forceinline__ void load(const uint16_t *first, int64_t pitch, int rows) {
+        uint8_t *tiles = shared_memory() + 4 * T::BYTES;
+        for (int row = threadIdx.x / (DIM / 8), piece = threadIdx.x % (DIM / 8); row < WRT_TILE_ROWS;
+             row += PREFILL_THREADS / (DIM / 8))
+            copy_async(tiles + row / 64 * T::BYTES + T::offset(row % 64, piece),
+                       first + min(row, rows - 1) * pitch + piece * 8);
+        copy_commit();
+        operand = wgmma_operand(tiles + warp_index() / 4 * T::BYTES);
+    }
+
+    __device__ __forceinline__ void multiply(float *scores, const uint8_t *keys) const {
+        wgmma_begin<32>(scores);
+        WEFT_UNROLL
+        for (int k = 0; k < DIM / 16; k++)
+            wgmma_half(scores, operand + T::offset(0, 2 * k) / 16, wgmma_operand(keys) + T::offset(0, 2 * k) / 16);
+        wgmma_end<32>(scores);
+    }
+};
 
 // out[4j...] is the mma result for dimensions 8j to 8j + 7.
 template <int DIM, bool WGMMA>
@@ -96,7 +129,7 @@ WEFT_DEVICE void multiply_values(float *out, const uint32_t (*p)[4], const uint8
         WEFT_UNROLL
         for (int j = 0; j < DIM / 8; j += WGMMA ? 8 : 2) {
             if constexpr (WGMMA) {
-                wgmma_half<true>(out + 4 * j, p[k], values + T::offset(16 * k, j));
+                wgmma_half_by_rows(out + 4 * j, p[k], wgmma_operand(values) + T::offset(16 * k, j) / 16);
             } else {
                 uint4 b =
                     load_matrices_transposed(values + T::offset(16 * k + lane_index() % 16, j + lane_index() / 16));
@@ -162,7 +195,7 @@ WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, 
 }
 
 template <int DIM, bool WGMMA>
-static __global__ void __launch_bounds__(PREFILL_THREADS, DIM == 64 ? 2 : 1)
+static __global__ void __launch_bounds__(PREFILL_THREADS, DIM == 64 || WGMMA ? 2 : 1)
     attend_prefill(const __grid_constant__ PrefillParams p) {
     typedef Tile<DIM> T;
     const Attention &a = p.a;
@@ -174,15 +207,9 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, DIM == 64 ? 2 : 1)
     T::stage(shared_memory(), key_at<DIM>(a, piece, kv_head, first), from - first, to - first);
     const uint16_t *next_keys = key_at<DIM>(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
 
-    // Rows past the piece's end repeat its last, and are dropped.
+    Queries<DIM, WGMMA> queries;
+    queries.load(p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM, (int64_t)a.heads * DIM, piece.rows);
     int row = threadIdx.x / 32 * 16 + lane_index() / 4;
-    const int rows[2] = {min(row, piece.rows - 1), min(row + 8, piece.rows - 1)};
-    uint32_t q[DIM / 16][4];
-    WEFT_UNROLL
-    for (int i = 0; i < DIM / 4; i++)
-        q[i / 4][i % 4] =
-            *(const uint32_t *)(p.queries + ((int64_t)(piece.first_row + rows[i % 2]) * a.heads + head) * DIM +
-                                i / 2 * 8 + 2 * t);
 
     PrefillState<DIM> state = {{NO_SCORE, NO_SCORE}, {}, {}};
     WEFT_NO_UNROLL
@@ -196,11 +223,12 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, DIM == 64 ? 2 : 1)
 
         const uint8_t *keys = shared_memory() + buffer * 2 * T::BYTES;
         float scores[T::POSITIONS / 2] = {};
-        multiply_keys<DIM, WGMMA>(scores, q, keys);
+        queries.multiply(scores, keys);
         if (next - 1 > piece.start || first < first_visible(a, to - 1)) {
             WEFT_UNROLL
             for (int i = 0; i < T::POSITIONS / 2; i++) {
-                int behind = piece.start + rows[i / 2 % 2] - (first + i / 4 * 8 + 2 * t + i % 2);
+                int behind =
+                    piece.start + min(row + i / 2 % 2 * 8, piece.rows - 1) - (first + i / 4 * 8 + 2 * t + i % 2);
                 scores[i] = (unsigned)behind < (unsigned)a.window ? scores[i] : -INFINITY;
             }
         }

@@ -221,7 +221,8 @@ WEFT_DEVICE void prefetch_slabs(const wrt_matrix &m, int tile, int slab, int cou
     if (count <= 0) return;
     if (is_quantised(m)) {
         if (lane_index() == 0) prefetch_l2(slab_address(m, tile, slab), count * m.slab_bytes);
-    } else if (lane_index() < 16) {
-        prefetch_l2(slab_address(m, tile, slab) + lane_index() * 256ll * m.slabs, min(count, m.slabs - slab) * 256);
+    } else {
+        const uint8_t *line = slab_address(m, tile, slab) + lane_index() / 2 * 256ll * m.slabs + lane_index() % 2 * 128;
+        for (int i = 0; i < min(count, m.slabs - slab); i++) prefetch_line(line + 256 * i);
     }
 }

@@ -114,13 +114,15 @@ WEFT_DEVICE uint4 load_coherent(const void *p) {
     return v;
 }
 
+// Asks for the 128-byte line at p to be brought into L2.
+WEFT_DEVICE void prefetch_line(const void *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
+
 // One thread asks for a run of bytes to be brought into L2. p and bytes are multiples of 16, inside one allocation.
 WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p), "r"(bytes));
 #else
-    for (uint32_t at = 0; at < bytes; at += 128)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"((const uint8_t *)p + at));
+    for (uint32_t at = 0; at < bytes; at += 128) prefetch_line((const uint8_t *)p + at);
 #endif
 }
 
@@ -287,24 +289,36 @@ WEFT_DEVICE void wgmma_end(float *c) {
     pin_registers<COUNT>(c);
 }
 
-// c (64x64) += a (64x16) * b (16x64), across four warps that hold 16 rows each, laid out as for eight mma_half side by
-// side. b is in shared memory, in lines of 128 bytes with the 128-byte swizzle: a line is one of its columns, or with
-// BY_ROWS one of its rows.
-template <bool BY_ROWS>
-WEFT_DEVICE void wgmma_half(float *c, const uint32_t a[4], const void *b) {
-#if WEFT_HAS_WGMMA
-    // In units of 16 bytes: the address, two strides of 8 lines, and then the kind of swizzle.
-    uint64_t descriptor = (shared_address(b) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+// Describes an operand in shared memory, in lines of 128 bytes with the 128-byte swizzle. Addresses and the two strides
+// of 8 lines are in units of 16 bytes, so adding n moves it on by 16n bytes.
+WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
+    return (shared_address(p) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+}
+
 #define WEFT_EIGHT(i)                                                                                                  \
     "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), "+f"(c[i + 6]),        \
         "+f"(c[i + 7])
-    asm volatile("{.reg .pred add; setp.eq.u32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
-                 "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, "
-                 "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-                 "{%32, %33, %34, %35}, %36, add, 1, 1, %37;}"
-                 : WEFT_EIGHT(0), WEFT_EIGHT(8), WEFT_EIGHT(16), WEFT_EIGHT(24)
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(BY_ROWS ? 1 : 0));
-#undef WEFT_EIGHT
+#define WEFT_WGMMA_SUMS WEFT_EIGHT(0), WEFT_EIGHT(8), WEFT_EIGHT(16), WEFT_EIGHT(24)
+#define WEFT_WGMMA_TEXT                                                                                                \
+    "{.reg .pred add; setp.eq.u32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {"                     \
+    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, "   \
+    "%24, %25, %26, %27, %28, %29, %30, %31}, "
+
+// c (64x64) += a (64x16) * b (16x64), across four warps that hold 16 rows each, laid out as for eight mma_half side by
+// side. A line is a row of a, and a column of b.
+WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
+#if WEFT_HAS_WGMMA
+    asm volatile(WEFT_WGMMA_TEXT "%32, %33, add, 1, 1, 0, 0;}" : WEFT_WGMMA_SUMS : "l"(a), "l"(b));
+#endif
+}
+
+// The same with a in registers, as for mma_half, and a line a row of b. Never use an `a` again in a later turn of a
+// loop: nvcc 13.0 may give its registers to something else.
+WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
+#if WEFT_HAS_WGMMA
+    asm volatile(WEFT_WGMMA_TEXT "{%32, %33, %34, %35}, %36, add, 1, 1, 1;}"
+                 : WEFT_WGMMA_SUMS
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 #endif
 }
 

@@ -1,73 +1,98 @@
-// The decode matmul: up to 8 rows of x, with the norm before and everything after, in one launch.
+// The decode matmul: a few rows of x, with the norm before and everything after, in one launch.
 //
-// It is bound by reading the weight once, so there is a block for each SM, and its 16 warps share the slabs of its
-// tiles evenly. A block uses at most half an SM, so that the next kernel can start beside it and have its first slabs
-// brought into L2 while this one drains; memory then stays busy across the gap between the two.
+// It is bound by reading the weight once, so there is a block for each SM, and its 32 warps share the slabs of its
+// tiles evenly. A block takes all of an SM's registers on purpose: under dependent launch, blocks that fit twice are
+// placed two to an SM while other SMs stay empty. What is left is latency, so all that does not depend on x is worked
+// out before the wait, and the first slabs are on their way to L2 by then.
 #pragma once
 
 #include "matmul.cuh"
 
-enum { FUSED_WARPS = 16, FUSED_MAX_ROWS = 8, FUSED_MAX_TILES = 64 };
+enum { FUSED_WARPS = 32, FUSED_SLOTS = 2 * FUSED_WARPS, FUSED_MAX_TILES = FUSED_SLOTS };
 
-// For each warp. On an H100 that is 13 MB in all: what memory delivers in the gap between two kernels.
-enum { FUSED_PREFETCH_BYTES = 6144 };
+static const int FUSED_MAX_ROWS = 8;
+static const int FUSED_PREFETCH_BYTES = 2304; // for each warp: 10 MB in all on an H100
+static const int FUSED_LEAD_BYTES = 2304;
 
 struct FusedParams {
     uint64_t *stamp;
     Product m;
     int blocks[3]; // of each output, in turn
-    int ahead[3];  // slabs that a warp has asked L2 for, beyond the one that it works on
+    int ahead[3];  // slabs that a warp asks L2 for before its inputs are ready
+    int lead[3];
 };
 
-// Shared memory. A warp keeps one set of partial sums for each tile that it touches, and since warps take slabs in
-// order, tile + warp numbers those sets without a clash.
+// The work of 16 threads at the end: the outputs of one tile, for every `stride`th row of x.
+struct Slot {
+    int first_output, first_row, stride;
+    int first_set[2], sets[2]; // of partial sums, for the weight and for the gate
+    int output;                // which of the product's
+};
+
+// Shared memory: the slots, x, a range and a sum of squares for each chunk of x, and partial sums. A warp keeps one set
+// of those for each tile that it touches, and since warps take slabs in order, tile + warp numbers them without a
+// clash.
 struct FusedLayout {
     int x_pitch, inverses_at, squares_at, partials_at;
 };
 
+enum { FUSED_X_AT = FUSED_SLOTS * sizeof(Slot) };
+
 WEFT_HOST_DEVICE FusedLayout fused_layout(const Product &m) {
-    int chunks = chunk_count(m), x_pitch = 2 * CHUNK * chunks + ROW_PADDING, inverses_at = m.rows * x_pitch;
+    int chunks = chunk_count(m), x_pitch = 2 * CHUNK * chunks + ROW_PADDING,
+        inverses_at = FUSED_X_AT + m.rows * x_pitch;
     return {x_pitch, inverses_at, inverses_at + 4 * m.rows * chunks, inverses_at + 8 * m.rows * chunks};
 }
 
-// Converts x times the norm's weight into shared memory, a warp a chunk. Each chunk has a range of its own, so that no
-// barrier is needed on the way; the norm's divisor is applied at the very end.
-WEFT_DEVICE void stage_rows(const Product &m, FusedLayout layout, int warp) {
-    constexpr int AT_ONCE = 4; // chunks whose loads are in flight together
-    uint8_t *shared = shared_memory();
-    int chunks = chunk_count(m), count = m.rows * chunks, lane = lane_index();
+// A lane's 8 values of a chunk: 4 from each half. With WHOLE, the row is known to be aligned and whole chunks long.
+struct ChunkShare {
+    float4 a, b;
+};
+
+template <bool WHOLE>
+WEFT_DEVICE ChunkShare load_chunk(const float *row, int chunk, int cols) {
+    int k = chunk * CHUNK + 4 * lane_index();
+    if constexpr (WHOLE)
+        return {*(const float4 *)(row + k), *(const float4 *)(row + k + CHUNK / 2)};
+    else
+        return {load4(row, k, cols), load4(row, k + CHUNK / 2, cols)};
+}
+
+// Each chunk has a range of its own, so that no barrier is needed on the way. The norm's divisor is applied at the end.
+WEFT_DEVICE void stage_chunk(const Product &m, FusedLayout layout, int row, int chunk, ChunkShare x,
+                             ChunkShare weight) {
+    float squares = 0;
+    if (m.norm.weight) {
+        squares = warp_sum(squares4(x.a) + squares4(x.b));
+        x = {mul4(x.a, weight.a), mul4(x.b, weight.b)};
+    }
+    Range range = fit_range(__uint_as_float(warp_max_bits(__float_as_uint(fmaxf(largest4(x.a), largest4(x.b))))));
     bool bfloat = m.parts[0].weight.layout == WEFT_BF16;
-    for (int first = warp; first < count; first += AT_ONCE * FUSED_WARPS) {
-        float4 x[AT_ONCE][2];
+    uint2 *to = (uint2 *)(shared_memory() + FUSED_X_AT + row * layout.x_pitch + 2 * CHUNK * chunk) + lane_index();
+    to[0] = narrow4(scale4(x.a, range.scale), bfloat);
+    to[32] = narrow4(scale4(x.b, range.scale), bfloat);
+    if (lane_index() == 0) {
+        ((float *)(shared_memory() + layout.inverses_at))[row * chunk_count(m) + chunk] = range.inverse;
+        ((float *)(shared_memory() + layout.squares_at))[row * chunk_count(m) + chunk] = squares;
+    }
+}
+
+// Converts x times the norm's weight into shared memory, a warp a chunk, with two chunks' loads in flight.
+template <bool WHOLE>
+WEFT_DEVICE void stage_rows(const Product &m, FusedLayout layout, int warp) {
+    int chunks = chunk_count(m), count = m.rows * chunks;
+    for (int first = warp; first < count; first += 2 * FUSED_WARPS) {
+        ChunkShare x[2], weight[2] = {};
+        int rows[2], at[2];
         WEFT_UNROLL
-        for (int i = 0; i < AT_ONCE; i++) {
-            int item = first + i * FUSED_WARPS;
-            if (item >= count) break;
-            int row = m.rows == 1 ? 0 : item / chunks, k = (item - row * chunks) * CHUNK + 4 * lane;
-            x[i][0] = load4(m.x + (int64_t)row * m.cols, k, m.cols);
-            x[i][1] = load4(m.x + (int64_t)row * m.cols, k + 128, m.cols);
+        for (int i = 0; i < 2; i++) {
+            int item = first + i * FUSED_WARPS < count ? first + i * FUSED_WARPS : first;
+            rows[i] = m.rows == 1 ? 0 : item / chunks, at[i] = item - rows[i] * chunks;
+            x[i] = load_chunk<WHOLE>(m.x + (int64_t)rows[i] * m.cols, at[i], m.cols);
+            if (m.norm.weight) weight[i] = load_chunk<WHOLE>(m.norm.weight, at[i], m.cols);
         }
-        WEFT_UNROLL
-        for (int i = 0; i < AT_ONCE; i++) {
-            int item = first + i * FUSED_WARPS;
-            if (item >= count) break;
-            int row = m.rows == 1 ? 0 : item / chunks, k = (item - row * chunks) * CHUNK + 4 * lane;
-            float4 a = x[i][0], b = x[i][1];
-            float squares = 0;
-            if (m.norm.weight) {
-                float4 wa = load4(m.norm.weight, k, m.cols), wb = load4(m.norm.weight, k + 128, m.cols);
-                squares = warp_sum(squares4(a) + squares4(b));
-                a = mul4(a, wa), b = mul4(b, wb);
-            }
-            Range range = fit_range(__uint_as_float(warp_max_bits(__float_as_uint(fmaxf(largest4(a), largest4(b))))));
-            uint2 *to = (uint2 *)(shared + row * layout.x_pitch + 2 * k);
-            to[0] = narrow4(scale4(a, range.scale), bfloat);
-            to[32] = narrow4(scale4(b, range.scale), bfloat);
-            if (lane == 0) {
-                ((float *)(shared + layout.inverses_at))[item] = range.inverse;
-                ((float *)(shared + layout.squares_at))[item] = squares;
-            }
-        }
+        stage_chunk(m, layout, rows[0], at[0], x[0], weight[0]);
+        if (first + FUSED_WARPS < count) stage_chunk(m, layout, rows[1], at[1], x[1], weight[1]);
     }
 }
 
@@ -84,7 +109,7 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
     uint8_t *shared = shared_memory();
     int g = lane_index() / 4, t = lane_index() % 4, last = m.rows - 1;
     // Columns of the mma past the last row of x repeat it, and are dropped.
-    const uint8_t *x = shared + min(g, last) * layout.x_pitch + 16 * t;
+    const uint8_t *x = shared + FUSED_X_AT + min(g, last) * layout.x_pitch + 16 * t;
     const float *even = (const float *)(shared + layout.inverses_at) + min(2 * t, last) * chunk_count(m);
     const float *odd = (const float *)(shared + layout.inverses_at) + min(2 * t + 1, last) * chunk_count(m);
     const uint8_t *at = run.first;
@@ -115,73 +140,115 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
     }
 }
 
-// Adds up, in warp order, the partial sums of one value. `first` numbers the set of the weight's first tile and warp.
-WEFT_DEVICE float collect(const float *partials, int rows, const wrt_matrix &weight, int per_warp, int first,
-                          int tile) {
-    float sum = 0;
-    for (int warp = tile * weight.slabs / per_warp; warp * per_warp < (tile + 1) * weight.slabs; warp++)
-        sum += partials[(first + tile + warp) * rows * 16];
-    return sum * __frcp_rn(weight.prescale);
+// A block's tiles of one output. With a gate, the second half of the warps take the gate's.
+struct BlockShare {
+    int output, first_tile, tiles, team;
+};
+
+WEFT_DEVICE BlockShare block_share(const FusedParams &p) {
+    int output = 0, block = blockIdx.x;
+    while (block >= p.blocks[output]) block -= p.blocks[output++];
+    int all = tile_count(p.m.parts[output].weight), base = all / p.blocks[output],
+        extra = all - base * p.blocks[output];
+    return {output, block * base + min(block, extra), base + (block < extra),
+            p.m.gated ? FUSED_WARPS / 2 : FUSED_WARPS};
 }
 
-static __global__ void __launch_bounds__(32 * FUSED_WARPS, 2) matmul_fused(const __grid_constant__ FusedParams p) {
-    const Product &m = p.m;
-    int output = 0, block = blockIdx.x, warp = warp_index();
-    while (block >= p.blocks[output]) block -= p.blocks[output++];
-    const Part &part = m.parts[output];
-    int base = tile_count(part.weight) / p.blocks[output], extra = tile_count(part.weight) % p.blocks[output];
-    int first_tile = block * base + min(block, extra), tiles = base + (block < extra);
+WEFT_DEVICE int slabs_per_warp(const Product &m, BlockShare share, const wrt_matrix &weight) {
+    return (share.tiles * weight.slabs + share.team - 1) >> (m.gated ? 4 : 5);
+}
 
-    // With a gate, the second half of the warps take it.
-    int team = m.gated ? FUSED_WARPS / 2 : FUSED_WARPS, side = warp / team;
-    const wrt_matrix &weight = m.parts[output + side].weight;
-    int per_warp = (tiles * weight.slabs + team - 1) / team, from = warp % team * per_warp;
-    int tile = first_tile + from / weight.slabs;
-    Run run = {slab_address(weight, tile, from % weight.slabs), from % weight.slabs,
-               min(per_warp, tiles * weight.slabs - from), side * tiles + from / weight.slabs + warp,
-               p.ahead[output + side]};
-    prefetch_slabs(weight, tile, run.slab, min(run.count, run.ahead));
-    if (blockIdx.x == 0 && threadIdx.x == 0 && m.norm.weight && aligned16(m.norm.weight) && m.cols >= 4)
-        prefetch_l2(m.norm.weight, m.cols / 4 * 16);
-    FusedLayout layout = fused_layout(m);
+WEFT_DEVICE Slot make_slot(const Product &m, BlockShare share, int index) {
+    int row = index / share.tiles, tile = index - row * share.tiles, stride = FUSED_SLOTS / share.tiles;
+    Slot slot = {(share.first_tile + tile) * 16, row < stride ? row : m.rows, stride, {}, {}, share.output};
+    WEFT_UNROLL
+    for (int side = 0; side < 2; side++) {
+        const wrt_matrix &weight = m.parts[m.gated ? side : share.output].weight;
+        int each = slabs_per_warp(m, share, weight), first_warp = tile * weight.slabs / each;
+        slot.first_set[side] = side * (share.tiles + share.team) + tile + first_warp;
+        slot.sets[side] = ((tile + 1) * weight.slabs - 1) / each - first_warp + 1;
+    }
+    return slot;
+}
+
+// Adds up the partial sums of one value, in warp order.
+WEFT_DEVICE float collect(const Product &m, FusedLayout layout, const Slot &slot, int side, int row) {
+    const float *partial = (const float *)(shared_memory() + layout.partials_at) +
+                           (slot.first_set[side] * m.rows + row) * 16 + threadIdx.x % 16;
+    float sum = 0;
+    for (int first = 0; first < slot.sets[side]; first += 8) {
+        WEFT_UNROLL
+        for (int i = first; i < first + 8; i++) sum += i < slot.sets[side] ? partial[i * m.rows * 16] : 0;
+    }
+    return __fdividef(sum, m.parts[slot.output + side].weight.prescale);
+}
+
+// What this thread adds to its value in a row. It comes from L2, so the first row's is fetched before the products.
+WEFT_DEVICE float2 bias_and_residual(const Product &m, const Slot &slot, int row) {
+    const Part &part = m.parts[slot.output];
+    int n = slot.first_output + threadIdx.x % 16;
+    bool live = row < m.rows && n < part.weight.rows;
+    return make_float2(live && part.bias ? part.bias[n] : 0,
+                       live && m.residual ? m.residual[(int64_t)row * part.weight.rows + n] : 0);
+}
+
+WEFT_DEVICE void finish_slot(const Product &m, FusedLayout layout, const Slot &slot, float2 added) {
+    const Part &part = m.parts[slot.output];
+    int n = slot.first_output + threadIdx.x % 16;
+    for (int row = slot.first_row; row < m.rows && n < part.weight.rows; row += slot.stride) {
+        float2 next = bias_and_residual(m, slot, row + slot.stride);
+        float norm = m.norm.weight ? ((const float *)(shared_memory() + layout.squares_at))[row * chunk_count(m)] : 1;
+        float value = norm * collect(m, layout, slot, 0, row) + added.x;
+        if (m.gated) value *= activate(norm * collect(m, layout, slot, 1, row), m.activation);
+        part.out[(int64_t)row * part.weight.rows + n] = value + added.y;
+        added = next;
+    }
+}
+
+// A warp replaces the first of a row's sums of squares with the norm's factor.
+WEFT_DEVICE void settle_norm(const Product &m, FusedLayout layout, int row) {
+    float *squares = (float *)(shared_memory() + layout.squares_at) + row * chunk_count(m), sum = 0;
+    for (int chunk = lane_index(); chunk < chunk_count(m); chunk += 32) sum += squares[chunk];
+    sum = warp_sum(sum);
+    if (lane_index() == 0) squares[0] = inverse_rms(sum, m.cols, m.norm.eps);
+}
+
+static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_fused(const __grid_constant__ FusedParams p) {
+    const Product &m = p.m;
+    const BlockShare share = block_share(p);
+    int warp = warp_index(), side = warp >= share.team;
+    const wrt_matrix &weight = m.parts[share.output + side].weight;
+    int each = slabs_per_warp(m, share, weight), from = (warp - side * share.team) * each;
+    int tile = from / weight.slabs, slab = from - tile * weight.slabs;
+    Run run = {slab_address(weight, share.first_tile + tile, slab), slab, min(each, share.tiles * weight.slabs - from),
+               side * share.tiles + tile + warp, p.lead[share.output + side]};
+    prefetch_slabs(weight, share.first_tile + tile, slab, min(run.count, p.ahead[share.output + side]));
+    dependency_release();
+    const FusedLayout layout = fused_layout(m);
+    Slot *slots = (Slot *)shared_memory();
+    if (threadIdx.x < FUSED_SLOTS) slots[threadIdx.x] = make_slot(m, share, threadIdx.x);
+    bool whole = m.cols % CHUNK == 0 && aligned16(m.x) && aligned16(m.norm.weight);
+    if (threadIdx.x == 32 * FUSED_WARPS - 1 && blockIdx.x % 32 == 0 && m.norm.weight && whole)
+        prefetch_l2(m.norm.weight, 4 * m.cols);
 
     await_inputs(p.stamp);
-    dependency_release();
-    stage_rows(m, layout, warp);
+    if (whole)
+        stage_rows<true>(m, layout, warp);
+    else
+        stage_rows<false>(m, layout, warp);
     __syncthreads();
+    const Slot &slot = slots[threadIdx.x / 16];
+    float2 added = bias_and_residual(m, slot, slot.first_row);
+    if (m.norm.weight && FUSED_WARPS - 1 - warp < m.rows) // the last warps have the shortest runs
+        settle_norm(m, layout, FUSED_WARPS - 1 - warp);
     switch (weight.layout) {
 #define X(id, ...)                                                                                                     \
     case id: multiply_run<__VA_ARGS__>(m, weight, layout, run); break;
         FOR_EACH_FORMAT(X)
 #undef X
     }
-
-    // A thread a value, 16 to a row of a tile. What it adds comes from L2, so the first is fetched before the barrier.
-    int col = threadIdx.x % 16, pairs = tiles * m.rows;
-    const float *squares = (const float *)(shared_memory() + layout.squares_at);
-    for (int first = 0; first < pairs; first += 2 * FUSED_WARPS) {
-        int pair = min(first + (int)threadIdx.x / 16, pairs - 1), tile = pair / m.rows, row = pair % m.rows;
-        int n = (first_tile + tile) * 16 + col;
-        int64_t at = (int64_t)row * part.weight.rows + n;
-        bool live = first + (int)threadIdx.x / 16 < pairs && n < part.weight.rows;
-        float bias = live && part.bias ? part.bias[n] : 0, residual = live && m.residual ? m.residual[at] : 0, norm = 1;
-        if (m.norm.weight) {
-            float sum = 0;
-            for (int chunk = col; chunk < chunk_count(m); chunk += 16) sum += squares[row * chunk_count(m) + chunk];
-            norm = inverse_rms(warp_sum<16>(sum), m.cols, m.norm.eps);
-        }
-        if (first == 0) __syncthreads();
-        if (!live) continue;
-        const float *partials = (const float *)(shared_memory() + layout.partials_at) + row * 16 + col;
-        int share = (tiles * part.weight.slabs + team - 1) / team;
-        float value = norm * collect(partials, m.rows, part.weight, share, 0, tile) + bias;
-        if (m.gated) {
-            const wrt_matrix &gate = m.parts[1].weight;
-            share = (tiles * gate.slabs + team - 1) / team;
-            value *= activate(norm * collect(partials, m.rows, gate, share, tiles + team, tile), m.activation);
-        }
-        part.out[at] = value + residual;
-    }
+    __syncthreads();
+    finish_slot(m, layout, slot, added);
 }
 
 // Shares the SMs among the outputs, each time to the one whose blocks have the most bytes to read.
@@ -197,15 +264,20 @@ static void share_blocks(const Product &m, int sms, int blocks[3]) {
             int64_t bytes = wrt_ceil_div(tile_count(w), blocks[i]) * w.slabs * w.slab_bytes;
             if (blocks[i] < tile_count(w) && bytes > most) busiest = i, most = bytes;
         }
-        if (busiest < 0) return;
+        if (busiest < 0) break;
         blocks[busiest]++;
     }
+    // A block that does not shorten the longest share is better left to the kernels on either side.
+    for (int i = 0; i < output_count(m); i++)
+        blocks[i] =
+            (int)wrt_ceil_div(tile_count(m.parts[i].weight), wrt_ceil_div(tile_count(m.parts[i].weight), blocks[i]));
 }
 
 // Returns false, and does nothing, if the product does not suit this kernel.
 static bool try_fused_matmul(wrt_call *call, const Product &m) {
-    if (m.rows > FUSED_MAX_ROWS || m.cols > 1 << 16) return false;
-    FusedParams p = {nullptr, m, {}, {}};
+    // Every block converts all of x, which past this size costs more than the staged way's two further launches.
+    if (m.rows > FUSED_MAX_ROWS || (int64_t)m.rows * m.cols > (m.rows == 1 ? 1 << 16 : 1 << 15)) return false;
+    FusedParams p = {nullptr, m, {}, {}, {}};
     share_blocks(m, call->context->sms, p.blocks);
     int64_t tiles = 0;
     for (int i = 0; i < m.part_count; i++) {
@@ -213,10 +285,11 @@ static bool try_fused_matmul(wrt_call *call, const Product &m) {
         if ((w.layout == WEFT_BF16) != (m.parts[0].weight.layout == WEFT_BF16))
             return false; // x is staged in one type only
         p.ahead[i] = (FUSED_PREFETCH_BYTES + w.slab_bytes / 2) / w.slab_bytes;
+        p.lead[i] = FUSED_LEAD_BYTES ? (int)wrt_max((FUSED_LEAD_BYTES + w.slab_bytes / 2) / w.slab_bytes, 1) : 1 << 18;
         if (i < output_count(m)) tiles = wrt_max(tiles, wrt_ceil_div(tile_count(w), p.blocks[i]) * (m.gated ? 2 : 1));
     }
     size_t shared = fused_layout(m).partials_at + (tiles + FUSED_WARPS) * m.rows * 16 * sizeof(float);
-    if (shared > (size_t)wrt_min(call->context->shared_limit, 112 << 10)) return false;
+    if (shared > call->context->shared_limit) return false;
     launch(call, MATMUL_NAME("matmul_fused", m), matmul_fused, dim3(p.blocks[0] + p.blocks[1] + p.blocks[2]),
            32 * FUSED_WARPS, shared, p);
     return true;

@@ -7,7 +7,9 @@
 
 #include "matmul_stages.cuh"
 
-enum { TILED_WARPS = 8, TILED_PREFETCH_BYTES = 8192, TILED_PITCH = 2 * CHUNK + ROW_PADDING };
+static const int TILED_PREFETCH_BYTES = 4608; // for each warp, before its inputs are ready
+
+enum { TILED_WARPS = 8, TILED_PITCH = 2 * CHUNK + ROW_PADDING };
 
 struct TiledParams {
     uint64_t *stamp;
@@ -17,6 +19,7 @@ struct TiledParams {
     int rows, x_pitch, row_tiles;
     int chunks_per_split;
     RawSums raw;
+    int prefetch_bytes;
 };
 
 // One block's share.
@@ -54,8 +57,6 @@ WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, 
         typename Format::Share share = next;
         copy_wait<0>();
         __syncthreads();
-        if (Format::QUANTISED && work.ahead > 1 && left > work.ahead && lane_index() == 0)
-            prefetch_l2(at + work.ahead * Format::BYTES, Format::BYTES);
         if (left > 1) {
             stage_x<ROWS, Format::COLS>(to + (buffer ^ BUFFER), from += Format::COLS, p.x_pitch, rows_left);
             next = Format::load(weight, at += Format::STRIDE);
@@ -80,7 +81,7 @@ static __global__ void __launch_bounds__(32 * TILED_WARPS, 2) matmul_tiled(const
     int tile = group * TILED_WARPS + warp_index(), slabs = p.chunks_per_split * (CHUNK / weight.slab_cols);
     TiledWork work = {min(tile, tile_count(weight) - 1), (int)(blockIdx.x % p.row_tiles) * ROWS,
                       (int)blockIdx.y * slabs, min((int)(blockIdx.y + 1) * slabs, weight.slabs),
-                      TILED_PREFETCH_BYTES / weight.slab_bytes};
+                      p.prefetch_bytes / weight.slab_bytes};
     prefetch_slabs(weight, work.tile, work.first_slab, min(work.ahead, work.end_slab - work.first_slab));
     await_inputs(p.stamp);
     dependency_release();
