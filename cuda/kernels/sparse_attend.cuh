@@ -5,9 +5,10 @@
 
 // The tensor-core kernel takes keys of up to SELECTED_DIM values, of which up to SELECTED_VALUES are V.
 constexpr int SELECTED_DIM = 576, SELECTED_VALUES = 512;
-constexpr int SELECTED_TILE = 32;   // keys
-constexpr int SELECTED_SPLITS = 32; // the most blocks that share the keys of one head
-// For the scores, the warps split a tile into two halves of its keys and four quarters of their values.
+constexpr int SELECTED_TILE = 32;     // keys
+constexpr int SELECTED_SPLITS = 32;   // the most blocks that share the keys of one head
+constexpr int SELECTED_WINDOW = 1024; // entries of `selected` in shared memory at once
+// For the scores, the warps split a tile into two halves of its keys and four quarters of each line of a key.
 constexpr int QUARTERS = 4, QUARTER_DIM = SELECTED_DIM / QUARTERS;
 // For the weighted sum, each takes some columns.
 constexpr int WARP_VALUES = SELECTED_VALUES / SPARSE_WARPS;
@@ -26,17 +27,22 @@ struct SelectedParams {
     float scale; // includes log2(e)
 };
 
-struct SelectedTile {
-    TileRow<SELECTED_DIM> rows[SELECTED_TILE];
+// Copies are fastest when a line of 128 bytes stays one line, so a key has no padding. Instead the eight pieces of each
+// line are permuted, which puts the rows of an ldmatrix in different banks.
+struct alignas(128) SelectedTile {
+    uint16_t values[SELECTED_TILE][SELECTED_DIM];
     float forced[SELECTED_TILE]; // a score that replaces the key's own, unless 0
 };
 
+WEFT_DEVICE int swizzled(int row, int column) { return column ^ row % 8 * 8; }
+
 // M is the number of mma tiles of 16 heads in a block. The ring of key tiles follows this.
 template <int M>
-struct alignas(16) SelectedShared {
+struct alignas(128) SelectedShared {
     float scores[QUARTERS][16 * M][SELECTED_TILE + 8];
     TileRow<SELECTED_TILE> weights[16 * M];
     float factors[16 * M];
+    int32_t window[SELECTED_WINDOW];
 };
 
 // An entry of -1 gets no weight, and one that an op left out of range makes the row NaN.
@@ -47,24 +53,41 @@ WEFT_DEVICE float forced_score(int32_t position, int key_count) {
 // With no key at all, a head's output is zero.
 WEFT_DEVICE float inverse_total(float total) { return total == 0 ? 0 : 1 / total; }
 
-// Eight threads fetch each key of the tile at entry `first`. This is the position of this thread's.
-WEFT_DEVICE int32_t own_position(const int32_t *selected, int first, int end) {
-    int entry = first + threadIdx.x / 8;
-    return entry < end ? selected[entry] : -1;
+// Loads return in order, so one in the main loop would wait for all the copies ahead of it and empty the ring. The
+// entries come through shared memory instead, a window at a time.
+struct WindowShare {
+    int32_t at[SELECTED_WINDOW / SPARSE_THREADS];
+};
+
+WEFT_DEVICE WindowShare load_window(const int32_t *selected, int first, int end) {
+    WindowShare share;
+    WEFT_UNROLL
+    for (int i = 0; i < SELECTED_WINDOW / SPARSE_THREADS; i++) {
+        int entry = first + i * SPARSE_THREADS + threadIdx.x;
+        share.at[i] = entry < end ? selected[entry] : -1;
+    }
+    return share;
 }
 
-WEFT_DEVICE void fetch_selected_tile(SelectedTile *tile, const SelectedParams &p, int32_t position, bool wanted) {
-    if (wanted) {
-        int slot = threadIdx.x / 8;
+WEFT_DEVICE void publish_window(int32_t *window, const WindowShare &share) {
+    WEFT_UNROLL
+    for (int i = 0; i < SELECTED_WINDOW / SPARSE_THREADS; i++) window[i * SPARSE_THREADS + threadIdx.x] = share.at[i];
+    __syncthreads();
+}
+
+// Starts the copy of the tile at entry `first`, eight threads to a key.
+WEFT_DEVICE void fetch_selected_tile(SelectedTile *tile, const SelectedParams &p, const int32_t *window, int first,
+                                     int end) {
+    if (first < end) {
+        int slot = threadIdx.x / 8, column = threadIdx.x % 8 * 8;
+        int32_t position = window[first % SELECTED_WINDOW + slot];
         float forced = forced_score(position, p.key_count);
-        if (threadIdx.x % 8 == 0) tile->forced[slot] = forced;
-        const uint16_t *key = p.keys + (forced == 0 ? (int64_t)position * p.dim : 0);
+        if (column == 0) tile->forced[slot] = forced;
+        const uint16_t *from = p.keys + (forced == 0 ? (int64_t)position * p.dim : 0) + column;
+        uint16_t *to = &tile->values[slot][swizzled(slot, column)];
+        int left = forced == 0 ? p.dim - column : 0;
         WEFT_UNROLL
-        for (int i = 0; i < SELECTED_DIM; i += 64) {
-            int column = i + threadIdx.x % 8 * 8;
-            bool valid = forced == 0 && column < p.dim;
-            copy_async(&tile->rows[slot].values[column], key + (valid ? column : 0), valid);
-        }
+        for (int i = 0; i < SELECTED_DIM; i += 64) copy_async(to + i, from + i, i < left);
     }
     copy_commit();
 }
@@ -75,17 +98,45 @@ struct SelectedQuery {
     uint4 q[M][QUARTER_DIM / 16];
 };
 
+// A thread's share of the block's heads on their way from global memory: 16 threads to a head.
 template <int M>
-WEFT_DEVICE void load_selected_query(SelectedQuery<M> &query, const float *q, int heads, int dim,
-                                     SelectedTile *staging) {
-    int lane = lane_index(), quarter = threadIdx.x / 32 % QUARTERS;
-    stage_heads<16 * M>(staging->rows, dim, [&](int head) { return head < heads ? q + head * dim : nullptr; });
-    __syncthreads();
+struct QueryShare {
+    float4 at[M][SELECTED_DIM / 64];
+};
+
+template <int M>
+WEFT_DEVICE void load_query_share(QueryShare<M> &share, const float *q, int heads, int dim) {
     WEFT_UNROLL
     for (int m = 0; m < M; m++) {
-        const uint16_t *from = &staging->rows[16 * m + lane % 16].values[quarter * QUARTER_DIM + lane / 16 * 8];
+        int head = 16 * m + threadIdx.x / 16, column = threadIdx.x % 16 * 4, left = head < heads ? dim - column : 0;
+        const float *from = q + head * dim + column;
         WEFT_UNROLL
-        for (int k = 0; k < QUARTER_DIM / 16; k++) query.q[m][k] = load_matrices(from + 16 * k);
+        for (int i = 0; i < SELECTED_DIM; i += 64) {
+            share.at[m][i / 64] = make_float4(0, 0, 0, 0);
+            if (i < left) share.at[m][i / 64] = *(const float4 *)(from + i);
+        }
+    }
+}
+
+template <int M>
+WEFT_DEVICE void exchange_query(SelectedQuery<M> &query, const QueryShare<M> &share, SelectedTile *staging) {
+    WEFT_UNROLL
+    for (int m = 0; m < M; m++) {
+        int head = 16 * m + threadIdx.x / 16;
+        uint16_t *to = &staging->values[head][swizzled(head, threadIdx.x % 16 * 4)];
+        WEFT_UNROLL
+        for (int i = 0; i < SELECTED_DIM / 64; i++) {
+            float4 v = share.at[m][i];
+            *(uint2 *)(to + 64 * i) = make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w));
+        }
+    }
+    __syncthreads();
+    int lane = lane_index(), column = swizzled(lane, threadIdx.x / 32 % QUARTERS * 16 + lane / 16 * 8);
+    WEFT_UNROLL
+    for (int m = 0; m < M; m++) {
+        const uint16_t *from = &staging->values[16 * m + lane % 16][column];
+        WEFT_UNROLL
+        for (int k = 0; k < QUARTER_DIM / 16; k++) query.q[m][k] = load_matrices(from + 64 * k);
     }
 }
 
@@ -93,10 +144,10 @@ template <int M>
 WEFT_DEVICE void score_quarter(const SelectedQuery<M> &query, const SelectedTile *tile, SelectedShared<M> *shared) {
     int lane = lane_index(), warp = threadIdx.x / 32, quarter = warp % QUARTERS, first = warp / QUARTERS * 16;
     const uint16_t *from =
-        &tile->rows[first + lane / 16 * 8 + lane % 8].values[quarter * QUARTER_DIM + lane / 8 % 2 * 8];
+        &tile->values[first + lane / 16 * 8 + lane % 8][swizzled(lane, quarter * 16 + lane / 8 % 2 * 8)];
     uint4 keys[QUARTER_DIM / 16];
     WEFT_UNROLL
-    for (int k = 0; k < QUARTER_DIM / 16; k++) keys[k] = load_matrices(from + 16 * k);
+    for (int k = 0; k < QUARTER_DIM / 16; k++) keys[k] = load_matrices(from + 64 * k);
     float dots[M][2][4] = {};
     WEFT_UNROLL
     for (int k = 0; k < QUARTER_DIM / 16; k++) {
@@ -171,7 +222,7 @@ WEFT_DEVICE void scale_sums(WeightedSums<M> &sums, const float *factors) {
 
 template <int M>
 WEFT_DEVICE void add_values(WeightedSums<M> &sums, const SelectedTile *tile, const SelectedShared<M> *shared) {
-    int lane = lane_index(), column = threadIdx.x / 32 * WARP_VALUES + lane / 16 * 8;
+    int lane = lane_index(), line = threadIdx.x / 32 * WARP_VALUES;
     scale_sums(sums, shared->factors);
     WEFT_UNROLL
     for (int first = 0; first < SELECTED_TILE; first += 16) {
@@ -181,7 +232,8 @@ WEFT_DEVICE void add_values(WeightedSums<M> &sums, const SelectedTile *tile, con
             a[m] = load_matrices(&shared->weights[16 * m + lane % 16].values[first + lane / 16 * 8]);
         WEFT_UNROLL
         for (int n = 0; n < WARP_VALUES / 16; n++)
-            b[n] = load_matrices_transposed(&tile->rows[first + lane % 16].values[column + 16 * n]);
+            b[n] = load_matrices_transposed(
+                &tile->values[first + lane % 16][line + swizzled(lane, 16 * n + lane / 16 * 8)]);
         WEFT_UNROLL
         for (int i = 0; i < M * WARP_VALUES / 16; i++) {
             int m = i % M, n = i / M;
@@ -222,31 +274,33 @@ WEFT_DEVICE void write_heads(const SelectedParams &p, WeightedSums<M> &sums, con
 
 // A block takes 16 M heads of one row through one split of its keys. Each key is fetched once, as K and as V.
 template <int M>
-static __global__ void __launch_bounds__(SPARSE_THREADS) attend_selected(const SelectedParams p) {
+static __global__ void __launch_bounds__(SPARSE_THREADS, 1) attend_selected(const SelectedParams p) {
     SelectedShared<M> *shared = (SelectedShared<M> *)shared_memory();
     SelectedTile *ring = (SelectedTile *)(shared + 1);
     int head = blockIdx.x % p.head_groups * 16 * M, count = min(16 * M, p.heads - head);
     int split = blockIdx.x / p.head_groups % p.splits;
     int64_t row = blockIdx.x / p.head_groups / p.splits, first_head = row * p.heads + head;
-    int first = split * p.split_keys, end = min(p.k, first + p.split_keys), lead = (p.stages - 1) * SELECTED_TILE;
-    const int32_t *selected = p.selected + row * p.k;
+    int end = min(p.split_keys, p.k - split * p.split_keys), lead = (p.stages - 1) * SELECTED_TILE;
+    const int32_t *selected = p.selected + row * p.k + split * p.split_keys;
     release_then_await(p.stamp);
 
-    int32_t opening[DEEP_RING - 1], upcoming = own_position(selected, first + lead, end);
-    WEFT_UNROLL
-    for (int i = 0; i < DEEP_RING - 1; i++) opening[i] = own_position(selected, first + i * SELECTED_TILE, end);
-    WEFT_UNROLL
-    for (int i = 0; i < DEEP_RING - 1; i++)
-        if (i < p.stages - 1) fetch_selected_tile(ring + i, p, opening[i], first + i * SELECTED_TILE < end);
+    WindowShare entries = load_window(selected, 0, end);
+    QueryShare<M> share;
+    load_query_share(share, p.q + first_head * p.dim, count, p.dim);
+    publish_window(shared->window, entries);
+    WEFT_NO_UNROLL
+    for (int i = 0; i < p.stages - 1; i++) fetch_selected_tile(ring + i, p, shared->window, i * SELECTED_TILE, end);
     SelectedQuery<M> query;
-    load_selected_query(query, p.q + first_head * p.dim, count, p.dim, ring + p.stages - 1);
+    exchange_query(query, share, ring + p.stages - 1);
 
     RunningSoftmax heads[M];
     WeightedSums<M> sums = {};
-    for (int stage = 0, spare = p.stages - 1; first < end; first += SELECTED_TILE) {
+    for (int first = 0, stage = 0, spare = p.stages - 1; first < end; first += SELECTED_TILE) {
+        int ahead = first + lead;
+        if (ahead % SELECTED_WINDOW == 0 && ahead < end)
+            publish_window(shared->window, load_window(selected, ahead, end));
         ring_wait(p.stages);
-        fetch_selected_tile(ring + spare, p, upcoming, first + lead < end);
-        upcoming = own_position(selected, first + lead + SELECTED_TILE, end);
+        fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
         score_quarter(query, ring + stage, shared);
         __syncthreads();
         weigh_tile(heads, p.scale, ring + stage, shared);
@@ -329,7 +383,9 @@ static void launch_attend_tiles(wrt_call *call, SelectedParams p) {
     launch(call, "attend_selected", attend_selected<M>, dim3((unsigned)(teams * p.splits)), SPARSE_THREADS,
            sizeof(SelectedShared<M>) + p.stages * sizeof(SelectedTile), p);
     if (p.splits == 1) return;
-    auto merge = p.splits <= 4 ? merge_selected<4> : merge_selected<SELECTED_SPLITS>;
+    auto merge = p.splits <= 4    ? merge_selected<4>
+                 : p.splits <= 16 ? merge_selected<16>
+                                  : merge_selected<SELECTED_SPLITS>;
     launch(call, "merge_selected", merge, dim3((unsigned)heads), MERGE_SELECTED_THREADS, 0, p);
 }
 

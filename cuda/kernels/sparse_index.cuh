@@ -73,20 +73,18 @@ WEFT_DEVICE void fetch_index_tile(IndexTile *tile, const IndexParams &p, int fir
     constexpr int PIECES = INDEX_DIM / 8, ROWS_AT_ONCE = SPARSE_THREADS / PIECES;
     int column = threadIdx.x % PIECES * 8, row = threadIdx.x / PIECES;
     if (first < end) {
+        const uint16_t *from = p.keys + (int64_t)(first + row) * p.dim + column;
+        int left = column < p.dim ? end - first - row : 0;
         WEFT_UNROLL
-        for (int i = 0; i < INDEX_TILE; i += ROWS_AT_ONCE) {
-            int key = first + row + i;
-            bool valid = key < end && column < p.dim;
-            copy_async(&tile->rows[row + i].values[column], p.keys + (valid ? (int64_t)key * p.dim + column : 0),
-                       valid);
-        }
+        for (int i = 0; i < INDEX_TILE; i += ROWS_AT_ONCE)
+            copy_async(&tile->rows[row + i].values[column], from + i * p.dim, i < left);
     }
     copy_commit();
 }
 
-// Scores 16 keys. Lanes 4g and 4g + 1 return the scores of keys g and g + 8.
+// This lane's part of the scores of keys g and g + 8 of 16, where g is lane / 4.
 template <int GROUPS>
-WEFT_DEVICE float score_keys(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
+WEFT_DEVICE float2 partial_scores(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
     int lane = lane_index();
     const uint16_t *from = &keys[lane % 16].values[lane / 16 * 8];
     float dots[GROUPS][4] = {};
@@ -105,14 +103,39 @@ WEFT_DEVICE float score_keys(const IndexQuery<GROUPS> &query, const TileRow<INDE
         for (int i = 0; i < 4; i++)
             sums[i] += (i % 2 ? query.weights[g].y : query.weights[g].x) * rectified(dots[g][i]);
     }
-    float upper = sums[0] + sums[1], lower = sums[2] + sums[3];
-    float sum = (lane % 2 ? lower : upper) + __shfl_xor_sync(ALL_LANES, lane % 2 ? upper : lower, 1);
+    return make_float2(sums[0] + sums[1], sums[2] + sums[3]);
+}
+
+// Two lanes `step` apart each hold a part of two sums. The lower lane gets the first sum, and the upper the second.
+WEFT_DEVICE float fold_lanes(float first, float second, int step) {
+    bool upper = lane_index() & step;
+    return (upper ? second : first) + __shfl_xor_sync(ALL_LANES, upper ? first : second, step);
+}
+
+// Scores 16 keys. Lanes 4g and 4g + 1 return the scores of keys g and g + 8.
+template <int GROUPS>
+WEFT_DEVICE float score_keys(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
+    float2 parts = partial_scores(query, keys);
+    float sum = fold_lanes(parts.x, parts.y, 1);
     return sum + __shfl_xor_sync(ALL_LANES, sum, 2);
+}
+
+// Scores and stores a tile with no branch, so that the loads and sums of some keys hide behind the mma of others.
+template <int GROUPS>
+WEFT_DEVICE void score_whole_tile(float *scores, const IndexQuery<GROUPS> &query, const IndexTile *tile) {
+    float2 parts[INDEX_TILE / 16];
+    WEFT_UNROLL
+    for (int i = 0; i < INDEX_TILE / 16; i++) parts[i] = partial_scores(query, tile->rows + 16 * i);
+    WEFT_UNROLL
+    for (int i = 0; i < INDEX_TILE / 16; i += 2) {
+        float first = fold_lanes(parts[i].x, parts[i].y, 1), second = fold_lanes(parts[i + 1].x, parts[i + 1].y, 1);
+        scores[16 * i + lane_index() % 4 * 8 + lane_index() / 4] = fold_lanes(first, second, 2);
+    }
 }
 
 // A warp keeps a whole row of q in registers while the keys stream through shared memory.
 template <int GROUPS>
-static __global__ void __launch_bounds__(SPARSE_THREADS) score_index(const IndexParams p) {
+static __global__ void __launch_bounds__(SPARSE_THREADS, 1) score_index(const IndexParams p) {
     IndexTile *ring = (IndexTile *)shared_memory();
     int lane = lane_index(), warp = warp_index();
     int first_row = blockIdx.x / p.slices * p.block_rows, own = warp % p.block_rows, row = first_row + own;
@@ -142,8 +165,10 @@ static __global__ void __launch_bounds__(SPARSE_THREADS) score_index(const Index
             ring_wait(p.stages);
             fetch_index_tile(ring + spare, p, first + (p.stages - 1) * stride, end);
         }
+        bool whole = share == INDEX_TILE && first + INDEX_TILE <= seen;
+        if (whole) score_whole_tile(scores + first, query, ring + stage);
         WEFT_NO_UNROLL
-        for (int at = offset; at < offset + share; at += 16) {
+        for (int at = offset; !whole && at < offset + share; at += 16) {
             float score = first + at < seen ? score_keys(query, ring[stage].rows + at) : 0;
             int key = first + at + lane / 4 + lane % 2 * 8;
             if (lane % 4 < 2 && key < p.key_count && row < p.rows)

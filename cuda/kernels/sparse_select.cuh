@@ -1,16 +1,24 @@
 // Exact top-k by radix selection.
 //
-// A score becomes a 32-bit rank, in which lower is better. Three histograms of 11 bits each narrow down the rank of
-// the k-th best, and a last pass writes out the better ones, and the first few that equal it, in order. Counts are
-// integers and every output slot comes from a prefix sum, so the order of the threads changes nothing.
+// A score becomes a 32-bit rank, in which lower is better. One block for each row narrows down the rank of the k-th
+// best with three histograms, and then writes out the better ones, and the first few that equal it, in order.
+//
+// A long row is filtered first, by many blocks: a sample suggests a bar that a little over 2k scores pass, and the
+// selection reads only those. If too few pass, or too many to store, it reads the whole row, so the sample decides the
+// speed and never the result. Every slot comes from a prefix sum, so the order of the threads changes nothing.
 #pragma once
 
 #include "sparse_keys.cuh"
 
-constexpr int SELECT_EACH = 8; // consecutive scores, or bins, of one thread
-constexpr int SELECT_TILE = SELECT_EACH * SPARSE_THREADS;
-constexpr int SELECT_BINS = SELECT_TILE, SELECT_PASSES = 3;
-constexpr int SELECT_CHUNKS = 64; // the most blocks that share a row
+constexpr int SELECT_WARPS = 32, SELECT_THREADS = 32 * SELECT_WARPS;
+constexpr int SELECT_EACH = 8; // consecutive scores of one thread
+constexpr int SELECT_TILE = SELECT_EACH * SELECT_THREADS;
+constexpr int SELECT_BINS = 2 * SELECT_THREADS, SELECT_PASSES = 3;
+constexpr int SELECT_CHUNKS = 32; // the most blocks that filter a row
+// The sample holds 16 of the best k on average, and the bar is its 36th best: too high for about one row in 100,000.
+constexpr int SAMPLED_OF_BEST = 16, BAR_PLACE = 36;
+constexpr int WARP_SAMPLES = 4;           // the best of each warp, among which the bar is found
+constexpr uint32_t NO_RANK = 0xffffffffu; // worse than any score's
 
 // What is known of the worst rank that is selected, and how many are wanted of the ranks that begin that way.
 struct Cut {
@@ -18,20 +26,11 @@ struct Cut {
     int wanted;
 };
 
-// The global scratch of a row that several blocks share.
-struct alignas(16) SelectRow {
-    int later_counts[SELECT_PASSES - 1][SELECT_BINS];
-    Cut cuts[SELECT_PASSES]; // as each pass found it
-};
-
-// running[3 + d] and running[4 + d] count a chunk's ranks that are below, and at most, the cut whose last digit is d.
-struct alignas(16) SelectChunk {
-    int running[4 + SELECT_BINS];
-};
-
 struct alignas(16) SelectShared {
-    int counts[SELECT_BINS];
-    int warp_sums[SPARSE_WARPS];
+    int counts[SELECT_PASSES][SELECT_BINS];
+    uint32_t samples[SELECT_WARPS * WARP_SAMPLES], bars[SELECT_WARPS];
+    int warp_sums[2][SELECT_WARPS];
+    int chunk_starts[SELECT_CHUNKS];
     Cut cut;
 };
 
@@ -40,11 +39,12 @@ struct SelectParams {
     int32_t *selected;
     const float *scores;
     const int32_t *positions;
-    int *first_counts; // [row][bin], zero before the first pass and again after the last
-    SelectRow *row_scratch;
-    SelectChunk *chunk_scratch;
+    // What passed the filter, in order of column. NO_RANK pads each chunk's ranks to a multiple of SELECT_EACH.
+    uint32_t *passed_ranks, *passed_columns; // [row][chunk][capacity]
+    int *passed_counts;                      // [row][chunk]
     int cols, k;
-    int chunks, chunk_cols; // a row is cut into chunks of whole tiles
+    int chunks, chunk_cols; // a row is filtered in chunks of whole tiles, or not at all if there are none
+    int capacity, sample_stride;
 };
 
 // The last two digits share a bit, so that all three have one width.
@@ -60,264 +60,250 @@ struct Eight {
     uint32_t at[SELECT_EACH];
 };
 
-// Loads values first to first + 7, with zeros from `end` on.
-WEFT_DEVICE Eight load_eight(const void *values, int first, int end) {
-    const uint32_t *from = (const uint32_t *)values + first;
-    if (first + SELECT_EACH <= end && (uintptr_t)from % 16 == 0) {
-        uint4 a = *(const uint4 *)from, b = *(const uint4 *)(from + 4);
-        return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
-    }
+WEFT_DEVICE Eight load_aligned_eight(const uint32_t *from) {
+    uint4 a = *(const uint4 *)from, b = *(const uint4 *)(from + 4);
+    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+}
+
+// Loads scores first to first + 7, with zeros from `end` on.
+WEFT_DEVICE Eight load_scores(const float *scores, int first, int end) {
+    const uint32_t *from = (const uint32_t *)scores + first;
+    if (first + SELECT_EACH <= end && aligned16(from)) return load_aligned_eight(from);
     Eight eight;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++) eight.at[i] = first + i < end ? from[i] : 0;
     return eight;
 }
 
-WEFT_DEVICE Eight own_bins(const int *counts) { return load_eight(counts, threadIdx.x * SELECT_EACH, SELECT_BINS); }
-
-WEFT_DEVICE void clear_bins(int *counts) {
-    for (int bin = 4 * threadIdx.x; bin < SELECT_BINS; bin += 4 * SPARSE_THREADS)
-        *(int4 *)&counts[bin] = make_int4(0, 0, 0, 0);
-}
-
-WEFT_DEVICE int sum_of(const Eight &bins) {
-    int sum = 0;
+// The ranks of the first `count` scores, and NO_RANK for the rest.
+WEFT_DEVICE Eight ranks_of(Eight scores, int count) {
     WEFT_UNROLL
-    for (int i = 0; i < SELECT_EACH; i++) sum += (int)bins.at[i];
-    return sum;
+    for (int i = 0; i < SELECT_EACH; i++) scores.at[i] = i < count ? score_rank(scores.at[i]) : NO_RANK;
+    return scores;
 }
 
 struct Scan {
     int before, total;
 };
 
-// Sums `value` over the threads before this one, and over the whole block.
-WEFT_DEVICE Scan block_scan(int value, SelectShared *shared) {
-    int lane = lane_index(), warp = threadIdx.x / 32, running = value;
+WEFT_DEVICE Scan warp_scan(int value) {
+    int running = value;
     WEFT_UNROLL
     for (int step = 1; step < 32; step *= 2) {
         int other = __shfl_up_sync(ALL_LANES, running, step);
-        if (lane >= step) running += other;
+        if (lane_index() >= step) running += other;
     }
-    if (lane == 31) shared->warp_sums[warp] = running;
-    __syncthreads();
-    Scan scan = {running - value, 0};
-    WEFT_UNROLL
-    for (int w = 0; w < SPARSE_WARPS; w++) {
-        int sum = shared->warp_sums[w];
-        scan.total += sum;
-        if (w < warp) scan.before += sum;
-    }
-    __syncthreads();
-    return scan;
+    return {running - value, __shfl_sync(ALL_LANES, running, 31)};
 }
 
-// The columns of one row that a block goes through.
-struct Chunk {
-    const float *scores;
-    int32_t *selected;
-    int row, index;
-    int first, end; // end stops at the row's position
-    int taken;      // by the whole row
-    Eight opening;  // this thread's scores of the first tile
+// Sums `value` over the threads before this one, and over the whole block. Scans with no other barrier between them
+// take consecutive turns.
+WEFT_DEVICE Scan block_scan(int value, int turn, SelectShared *shared) {
+    Scan lanes = warp_scan(value), warps = warp_scan(from_each_warp(lanes.total, shared->warp_sums[turn & 1]));
+    return {lanes.before + __shfl_sync(ALL_LANES, warps.before, threadIdx.x / 32), warps.total};
+}
+
+// ---- The filter ----
+
+// The best of this thread's samples. Neighbouring samples go to different warps, since good scores come in runs, and
+// each lies anywhere in its stride, since they may also come at intervals.
+WEFT_DEVICE uint32_t best_sample(const SelectParams &p, const float *scores, int seen) {
+    uint32_t best = NO_RANK, stride = p.sample_stride;
+    for (uint32_t i = lane_index() * SELECT_WARPS + threadIdx.x / 32; i * (uint64_t)stride < (uint64_t)p.cols;
+         i += SELECT_THREADS) {
+        uint32_t column = i * stride + (uint32_t)((uint64_t)(i * 0x9e3779b9u) * stride >> 32);
+        // The load does not depend on the position, so that the two wait together.
+        uint32_t rank = score_rank(__float_as_uint(scores[column < (uint32_t)p.cols ? column : 0]));
+        if (column < (uint32_t)seen && rank < best) best = rank;
+    }
+    return best;
+}
+
+WEFT_DEVICE uint32_t warp_best(uint32_t rank) { return ~warp_max_bits(~rank); }
+
+// The worst rank that passes. All the blocks of a row find the same.
+WEFT_DEVICE uint32_t find_bar(uint32_t sample, SelectShared *shared) {
+    uint32_t own[WARP_SAMPLES], all[WARP_SAMPLES], bar = NO_RANK - 1;
+    WEFT_UNROLL
+    for (int i = 0; i < WARP_SAMPLES; i++) {
+        own[i] = warp_best(sample);
+        if (sample == own[i]) sample = NO_RANK;
+    }
+    if (lane_index() == 0) ((uint4 *)shared->samples)[threadIdx.x / 32] = make_uint4(own[0], own[1], own[2], own[3]);
+    __syncthreads();
+    unpack4(all, ((const uint4 *)shared->samples)[lane_index()]);
+    WEFT_UNROLL
+    for (int i = 0; i < WARP_SAMPLES; i++) {
+        int place = 0;
+        WEFT_UNROLL
+        for (int j = 0; j < WARP_SAMPLES; j++) place += __popc(__ballot_sync(ALL_LANES, all[j] <= own[i]));
+        if (place >= BAR_PLACE && own[i] < bar) bar = own[i];
+    }
+    return warp_best(from_each_warp(bar, shared->bars));
+}
+
+static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_filter(const SelectParams p) {
+    SelectShared *shared = (SelectShared *)shared_memory();
+    int row = blockIdx.x / p.chunks, first = blockIdx.x % p.chunks * p.chunk_cols, own = threadIdx.x * SELECT_EACH;
+    const float *scores = p.scores + (int64_t)row * p.cols;
+    uint32_t *to_ranks = p.passed_ranks + (int64_t)blockIdx.x * p.capacity;
+    uint32_t *to_columns = p.passed_columns + (int64_t)blockIdx.x * p.capacity;
+    release_then_await(p.stamp);
+
+    int32_t position = p.positions[row];
+    Eight next = load_scores(scores, first + own, p.cols);
+    int seen = positions_seen(position, p.cols), count = 0;
+    uint32_t bar = find_bar(best_sample(p, scores, seen), shared);
+    for (int end = min(seen, first + p.chunk_cols); first < end; first += SELECT_TILE) {
+        Eight ranks = ranks_of(next, end - first - own);
+        if (first + SELECT_TILE < end) next = load_scores(scores, first + own + SELECT_TILE, end);
+        int passed = 0;
+        WEFT_UNROLL
+        for (int i = 0; i < SELECT_EACH; i++) passed += ranks.at[i] <= bar;
+        Scan scan = block_scan(passed, first / SELECT_TILE, shared);
+        int slot = count + scan.before;
+        count += scan.total;
+        if (count > p.capacity) break;
+        WEFT_UNROLL
+        for (int i = 0; i < SELECT_EACH; i++)
+            if (ranks.at[i] <= bar) to_ranks[slot] = ranks.at[i], to_columns[slot++] = first + own + i;
+    }
+    if (threadIdx.x == 0) p.passed_counts[blockIdx.x] = count;
+    if (count < p.capacity && (int)threadIdx.x < (-count & (SELECT_EACH - 1))) to_ranks[count + threadIdx.x] = NO_RANK;
+}
+
+// ---- The selection ----
+
+// The entries that a row's block chooses from: what passed the filter, or else every score that the row sees.
+struct Field {
+    bool filtered;
+    int size;
 };
 
-// The first tile is loaded whatever the position, so that the two loads wait together.
-WEFT_DEVICE Chunk open_chunk(const SelectParams &p) {
-    Chunk c;
-    c.row = blockIdx.x / p.chunks, c.index = blockIdx.x % p.chunks, c.first = c.index * p.chunk_cols;
-    c.scores = p.scores + (int64_t)c.row * p.cols, c.selected = p.selected + (int64_t)c.row * p.k;
-    int32_t position = p.positions[c.row];
-    c.opening = load_eight(c.scores, c.first + threadIdx.x * SELECT_EACH, p.cols);
-    int seen = positions_seen(position, p.cols);
-    c.end = min(seen, c.first + p.chunk_cols), c.taken = min(seen, p.k);
-    return c;
+// A thread's entries of one tile.
+struct Entries {
+    Eight ranks, columns;
+};
+
+// Lane c of each warp gives the count of chunk c.
+WEFT_DEVICE Field open_field(const SelectParams &p, int count, int seen, SelectShared *shared) {
+    Scan padded = warp_scan((count + SELECT_EACH - 1) & -SELECT_EACH);
+    if (threadIdx.x < SELECT_CHUNKS) shared->chunk_starts[threadIdx.x] = padded.before;
+    bool overflowed = __ballot_sync(ALL_LANES, count > p.capacity), enough = warp_sum(count) >= min(seen, p.k);
+    __syncthreads();
+    return enough && !overflowed ? Field{true, padded.total} : Field{false, seen};
 }
 
-// Every thread calls visit(column, scores) once for each tile, while the next one loads.
-template <class Visit>
-WEFT_DEVICE void for_each_tile(const Chunk &c, Visit visit) {
-    Eight scores = c.opening;
-    for (int first = c.first; first < c.end; first += SELECT_TILE) {
-        int column = first + threadIdx.x * SELECT_EACH;
-        Eight next = load_eight(c.scores, column + SELECT_TILE, c.end);
-        visit(column, scores);
-        scores = next;
+WEFT_DEVICE Entries load_entries(const SelectParams &p, Field field, int first, const SelectShared *shared) {
+    int at = first + threadIdx.x * SELECT_EACH;
+    Entries entries;
+    WEFT_UNROLL
+    for (int i = 0; i < SELECT_EACH; i++) entries.ranks.at[i] = NO_RANK, entries.columns.at[i] = at + i;
+    if (at >= field.size) return entries;
+    if (!field.filtered) {
+        entries.ranks = ranks_of(load_scores(p.scores + (int64_t)blockIdx.x * p.cols, at, field.size), field.size - at);
+        return entries;
     }
+    int chunk = 0;
+    WEFT_UNROLL
+    for (int step = SELECT_CHUNKS / 2; step > 0; step /= 2)
+        if (shared->chunk_starts[chunk + step] <= at) chunk += step;
+    int64_t from = ((int64_t)blockIdx.x * p.chunks + chunk) * p.capacity + at - shared->chunk_starts[chunk];
+    return {load_aligned_eight(p.passed_ranks + from), load_aligned_eight(p.passed_columns + from)};
 }
 
-// Counts, by their next digit, the ranks that begin as the cut does. Returns how many better ones this thread saw.
-WEFT_DEVICE int count_digits(const Chunk &c, Cut cut, int pass, SelectShared *shared) {
-    clear_bins(shared->counts);
-    __syncthreads();
+// Counts, by their next digit, the ranks that begin as the cut does. NO_RANK comes last, so it does no harm.
+WEFT_DEVICE void count_digits(const Eight &ranks, Cut cut, int pass, SelectShared *shared) {
+    if (ranks.at[0] == NO_RANK) return;
     uint32_t known = pass == 0 ? 0 : ~0u << digit_shift(pass - 1);
-    int better = 0, shift = digit_shift(pass);
-    for_each_tile(c, [&](int column, const Eight &scores) {
-        WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++) {
-            uint32_t rank = score_rank(scores.at[i]);
-            bool seen = column + i < c.end;
-            better += seen && rank < cut.rank;
-            if (seen && (rank & known) == cut.rank) atomicAdd(&shared->counts[(rank >> shift) % SELECT_BINS], 1);
-        }
-    });
-    __syncthreads();
-    return better;
+    WEFT_UNROLL
+    for (int i = 0; i < SELECT_EACH; i++)
+        if ((ranks.at[i] & known) == cut.rank)
+            atomicAdd(&shared->counts[pass][(ranks.at[i] >> digit_shift(pass)) % SELECT_BINS], 1);
 }
 
 // Adds to the cut the digit in whose bin the wanted ranks run out.
-WEFT_DEVICE Cut narrow(Cut cut, const Eight &bins, int pass, SelectShared *shared) {
-    int sum = sum_of(bins), left = cut.wanted - block_scan(sum, shared).before;
-    if ((left > 0 || threadIdx.x == 0) && left <= sum) {
-        uint32_t digit = threadIdx.x * SELECT_EACH;
-        bool found = false;
-        WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++) {
-            found |= left <= (int)bins.at[i];
-            if (!found) left -= (int)bins.at[i], digit++;
-        }
+WEFT_DEVICE Cut narrow(Cut cut, int pass, SelectShared *shared) {
+    __syncthreads();
+    uint32_t digit = 2 * threadIdx.x;
+    int even = shared->counts[pass][digit], both = even + shared->counts[pass][digit + 1];
+    int left = cut.wanted - block_scan(both, 0, shared).before;
+    if ((left > 0 || threadIdx.x == 0) && left <= both) {
+        if (left > even) left -= even, digit++;
         shared->cut = {cut.rank | digit << digit_shift(pass), left};
     }
     __syncthreads();
     return shared->cut;
 }
 
-// Writes the chunk's part of the selection, given how many ranks before it are better than the cut and equal to it.
-WEFT_DEVICE void write_selected(const SelectParams &p, const Chunk &c, Cut cut, int better, int equal,
+// How many entries of the tiles so far are better than the cut, and equal to it.
+struct Tally {
+    int better, equal;
+};
+
+WEFT_DEVICE void write_selected(int32_t *selected, const Entries &entries, Cut cut, Tally &tally, int tile,
                                 SelectShared *shared) {
     constexpr int EQUAL = 1 << 16; // a tile's two counts share one scan
-    for_each_tile(c, [&](int column, const Eight &scores) {
-        int marks[SELECT_EACH], sum = 0;
-        WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++) {
-            uint32_t rank = score_rank(scores.at[i]);
-            marks[i] = column + i >= c.end || rank > cut.rank ? 0 : rank == cut.rank ? EQUAL : 1;
-            sum += marks[i];
-        }
-        Scan scan = block_scan(sum, shared);
-        int ties_left = cut.wanted - equal - scan.before / EQUAL;
-        int slot = better + scan.before % EQUAL + cut.wanted - max(0, ties_left);
-        WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++)
-            if (marks[i] == 1 || (marks[i] == EQUAL && ties_left-- > 0)) c.selected[slot++] = column + i;
-        better += scan.total % EQUAL, equal += scan.total / EQUAL;
-    });
-    for (int slot = c.taken + c.index * SPARSE_THREADS + threadIdx.x; slot < p.k; slot += p.chunks * SPARSE_THREADS)
-        c.selected[slot] = -1;
-}
-
-// ---- A block for each row ----
-
-static __global__ void __launch_bounds__(SPARSE_THREADS) select_row(const SelectParams p) {
-    SelectShared *shared = (SelectShared *)shared_memory();
-    release_then_await(p.stamp);
-    Chunk c = open_chunk(p);
-    Cut cut = {0, c.taken};
-    for (int pass = 0; pass < SELECT_PASSES; pass++) {
-        count_digits(c, cut, pass, shared);
-        cut = narrow(cut, own_bins(shared->counts), pass, shared);
-    }
-    write_selected(p, c, cut, 0, 0, shared);
-}
-
-// ---- Several blocks for each row, and a kernel for each pass ----
-
-WEFT_DEVICE int *row_counts(const SelectParams &p, int row, int pass) {
-    return pass == 0 ? p.first_counts + row * SELECT_BINS : p.row_scratch[row].later_counts[pass - 1];
-}
-
-static __global__ void __launch_bounds__(SPARSE_THREADS) select_clear(const SelectParams p) {
-    release_then_await(p.stamp);
-    clear_bins(row_counts(p, blockIdx.x, 0));
-}
-
-// Opens the block's chunk, and works out the cut from the passes before this one.
-template <int PASS>
-WEFT_DEVICE Cut resume_select(const SelectParams &p, Chunk &c, SelectShared *shared) {
-    if constexpr (PASS == 0) {
-        c = open_chunk(p);
-        return {0, c.taken};
-    } else {
-        int row = blockIdx.x / p.chunks;
-        Cut cut = p.row_scratch[row].cuts[PASS - 1];
-        Eight bins = own_bins(row_counts(p, row, PASS - 1));
-        c = open_chunk(p);
-        return narrow(cut, bins, PASS - 1, shared);
-    }
-}
-
-WEFT_DEVICE void save_running_counts(SelectChunk *chunk, int better, SelectShared *shared) {
-    Eight bins = own_bins(shared->counts);
-    better = block_scan(better, shared).total;
-    bins.at[0] += better + block_scan(sum_of(bins), shared).before;
+    int sum = 0;
     WEFT_UNROLL
-    for (int i = 1; i < SELECT_EACH; i++) bins.at[i] += bins.at[i - 1];
-    uint4 *to = (uint4 *)&chunk->running[4 + threadIdx.x * SELECT_EACH];
-    to[0] = make_uint4(bins.at[0], bins.at[1], bins.at[2], bins.at[3]);
-    to[1] = make_uint4(bins.at[4], bins.at[5], bins.at[6], bins.at[7]);
-    if (threadIdx.x == 0) chunk->running[3] = better;
-}
-
-template <int PASS>
-static __global__ void __launch_bounds__(SPARSE_THREADS) select_count(const SelectParams p) {
-    SelectShared *shared = (SelectShared *)shared_memory();
-    release_then_await(p.stamp);
-    Chunk c;
-    Cut cut = resume_select<PASS>(p, c, shared);
-    if (c.index == 0) {
-        if (threadIdx.x == 0) p.row_scratch[c.row].cuts[PASS] = cut;
-        clear_bins(row_counts(p, c.row, (PASS + 1) % SELECT_PASSES));
-    }
-    int better = count_digits(c, cut, PASS, shared);
-    // Neighbouring lanes take neighbouring bins, because L2 does the atomics of one sector at once.
+    for (int i = 0; i < SELECT_EACH; i++)
+        sum += entries.ranks.at[i] == cut.rank ? EQUAL : entries.ranks.at[i] < cut.rank;
+    Scan scan = block_scan(sum, tile, shared);
+    int ties_left = cut.wanted - tally.equal - scan.before / EQUAL;
+    int slot = tally.better + scan.before % EQUAL + cut.wanted - max(0, ties_left);
+    tally.better += scan.total % EQUAL, tally.equal += scan.total / EQUAL;
+    if (sum == 0) return;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++) {
-        int bin = i * SPARSE_THREADS + threadIdx.x, count = shared->counts[bin];
-        if (count) atomicAdd(row_counts(p, c.row, PASS) + bin, count);
+        uint32_t rank = entries.ranks.at[i];
+        if (rank < cut.rank || (rank == cut.rank && ties_left-- > 0)) selected[slot++] = (int32_t)entries.columns.at[i];
     }
-    if (PASS == SELECT_PASSES - 1) save_running_counts(p.chunk_scratch + blockIdx.x, better, shared);
 }
 
-static __global__ void __launch_bounds__(SPARSE_THREADS) select_write(const SelectParams p) {
+// A block for each row. The first tile, which is usually all, stays in registers.
+static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_row(const SelectParams p) {
     SelectShared *shared = (SelectShared *)shared_memory();
+    int32_t *selected = p.selected + (int64_t)blockIdx.x * p.k;
+    WEFT_UNROLL
+    for (int i = 0; i < 2 * SELECT_PASSES; i++) shared->counts[i / 2][i % 2 * SELECT_THREADS + threadIdx.x] = 0;
     release_then_await(p.stamp);
-    Chunk c;
-    Cut cut = resume_select<SELECT_PASSES>(p, c, shared);
-    int better = 0, equal = 0;
-    if ((int)threadIdx.x < c.index) {
-        const int *running = p.chunk_scratch[blockIdx.x - 1 - threadIdx.x].running + cut.rank % SELECT_BINS;
-        better = running[3], equal = running[4] - better;
+
+    int count = lane_index() < p.chunks ? p.passed_counts[(int64_t)blockIdx.x * p.chunks + lane_index()] : 0;
+    int seen = positions_seen(p.positions[blockIdx.x], p.cols), taken = min(seen, p.k);
+    Field field = open_field(p, count, seen, shared);
+    Entries entries = load_entries(p, field, 0, shared);
+    Cut cut = {0, taken};
+    WEFT_NO_UNROLL
+    for (int pass = 0; pass < SELECT_PASSES; pass++) {
+        count_digits(entries.ranks, cut, pass, shared);
+        WEFT_NO_UNROLL
+        for (int first = SELECT_TILE; first < field.size; first += SELECT_TILE)
+            count_digits(load_entries(p, field, first, shared).ranks, cut, pass, shared);
+        cut = narrow(cut, pass, shared);
     }
-    better = block_scan(better, shared).total, equal = block_scan(equal, shared).total;
-    write_selected(p, c, cut, better, equal, shared);
+    Tally tally = {0, 0};
+    for (int first = 0; first < field.size; first += SELECT_TILE) {
+        if (first > 0) entries = load_entries(p, field, first, shared);
+        write_selected(selected, entries, cut, tally, first / SELECT_TILE, shared);
+    }
+    for (int slot = taken + threadIdx.x; slot < p.k; slot += SELECT_THREADS) selected[slot] = -1;
 }
 
 static inline void launch_select(wrt_call *call, SelectParams p, int64_t rows) {
-    constexpr int FEW_TILES = 4; // one block goes through these sooner than four kernels can start
-    int64_t tiles = wrt_ceil_div(p.cols, SELECT_TILE);
-    int64_t chunks =
-        tiles <= FEW_TILES ? 1 : wrt_max(1, wrt_min(SELECT_CHUNKS, 4 * (int64_t)call->context->sms / rows));
-    p.chunk_cols = (int)wrt_ceil_div(tiles, chunks) * SELECT_TILE;
-    p.chunks = (int)wrt_ceil_div(p.cols, p.chunk_cols);
-    auto run = [&](const char *name, void (*kernel)(SelectParams), int64_t blocks) {
-        launch(call, name, kernel, dim3((unsigned)blocks), SPARSE_THREADS, sizeof(SelectShared), p);
-    };
-    if (p.chunks == 1) {
-        run("select_row", select_row, rows);
-        return;
+    // A denser sample would cost more than it saves, since a tile is selected from at one price however full it is.
+    constexpr int LEAST_STRIDE = 128;
+    p.sample_stride = (int)wrt_max(LEAST_STRIDE, wrt_ceil_div(p.k, SAMPLED_OF_BEST));
+    int64_t tiles = wrt_ceil_div(p.cols, SELECT_TILE), expected = (int64_t)BAR_PLACE * p.sample_stride;
+    if (tiles > 1 && p.cols > expected) {
+        int64_t chunks = wrt_max(1, wrt_min(SELECT_CHUNKS, call->context->sms / rows));
+        p.chunk_cols = (int)wrt_ceil_div(tiles, chunks) * SELECT_TILE;
+        p.chunks = (int)wrt_ceil_div(p.cols, p.chunk_cols);
+        p.capacity = (int)wrt_min(p.chunk_cols, wrt_round_up(2 * expected, SELECT_EACH));
+        int64_t blocks = rows * p.chunks, slots = blocks * p.capacity;
+        p.passed_ranks = (uint32_t *)wrt_scratch(call, (2 * slots + blocks) * sizeof(uint32_t));
+        if (!p.passed_ranks) return;
+        p.passed_columns = p.passed_ranks + slots, p.passed_counts = (int *)(p.passed_columns + slots);
+        launch(call, "select_filter", select_filter, dim3((unsigned)blocks), SELECT_THREADS, sizeof(SelectShared), p);
     }
-    size_t row_bytes = rows * sizeof(SelectRow), chunk_bytes = rows * p.chunks * sizeof(SelectChunk);
-    uint8_t *scratch = wrt_scratch(call, row_bytes + chunk_bytes + rows * SELECT_BINS * sizeof(int));
-    if (!scratch) return;
-    p.row_scratch = (SelectRow *)scratch, p.chunk_scratch = (SelectChunk *)(scratch + row_bytes);
-    // The device's counters are zero already, which saves a decode step one kernel.
-    p.first_counts = (int *)call->context->counters.data;
-    if (rows * SELECT_BINS > WRT_COUNTERS) {
-        p.first_counts = (int *)(scratch + row_bytes + chunk_bytes);
-        run("select_clear", select_clear, rows);
-    }
-    run("select_count", select_count<0>, rows * p.chunks);
-    run("select_count", select_count<1>, rows * p.chunks);
-    run("select_count", select_count<2>, rows * p.chunks);
-    run("select_write", select_write, rows * p.chunks);
+    launch(call, "select_row", select_row, dim3((unsigned)rows), SELECT_THREADS, sizeof(SelectShared), p);
 }

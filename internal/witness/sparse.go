@@ -170,12 +170,23 @@ func selectCases() (cases []testCase) {
 	add(small, selection{1, 1, 1}, selection{n, 5, 9}, selection{2 * n, 2049, 2048}, selection{n, 2048, 2048},
 		selection{n, 5000, 1}, selection{2 * n, 6500, 3000}, selection{1, 40_000, 2048}, selection{2, 9000, 9500})
 	add(large, selection{32, 131_072, 2048}, selection{n, 300_001, 2048}, selection{600, 10_000, 2048}, selection{70_000, 9, 4})
+	cases = append(cases, testCase{"misleading-sample", small, checkMisleadingSample})
 	// A row alone is shared out among blocks even on the smallest GPU.
 	for i := range scorePatterns {
 		s := selection{1, 12_289, 4500}
 		cases = append(cases, testCase{fmt.Sprintf("%v,pattern=%d", s, i), small, func(t *trial) { s.check(t, scorePatterns[i:][:1]) }})
 	}
 	return cases
+}
+
+// checkMisleadingSample puts the best scores exactly where the CUDA filter samples, so that too few pass its bar.
+func checkMisleadingSample(t *trial) {
+	selection{1, 20_000, 2048}.check(t, []func(int, float32) float32{func(i int, v float32) float32 {
+		if uint32(i%128) == uint32(i/128)*0x9e3779b9>>25 {
+			return v + 100
+		}
+		return v
+	}})
 }
 
 func (s selection) check(t *trial, patterns []func(int, float32) float32) {
