@@ -295,13 +295,16 @@ static __global__ void __launch_bounds__(SPARSE_THREADS, 1) attend_selected(cons
 
     RunningSoftmax heads[M];
     WeightedSums<M> sums = {};
+    bool copies_first = warp_index() < SPARSE_WARPS / 2;
     for (int first = 0, stage = 0, spare = p.stages - 1; first < end; first += SELECTED_TILE) {
         int ahead = first + lead;
         if (ahead % SELECTED_WINDOW == 0 && ahead < end)
             publish_window(shared->window, load_window(selected, ahead, end));
         ring_wait(p.stages);
-        fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
+        // Of the two warps that share a tensor core, one starts its copies while the other multiplies.
+        if (copies_first) fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
         score_quarter(query, ring + stage, shared);
+        if (!copies_first) fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
         __syncthreads();
         weigh_tile(heads, p.scale, ring + stage, shared);
         __syncthreads();

@@ -38,24 +38,56 @@ struct IndexQuery {
 // How many tiles the heads of a block's rows fill, on their way to the registers.
 WEFT_HOST_DEVICE int query_tiles(int block_rows, int groups) { return (block_rows * 8 * groups - 1) / INDEX_TILE + 1; }
 
-// The block stages all its rows, and each warp takes its own.
+// A thread's share of one tile of heads on their way from global memory: a warp to a head.
+struct HeadsShare {
+    float4 at[INDEX_TILE / SPARSE_WARPS];
+};
+
+// Loads the tile of heads that begins with `first_row`. What is missing becomes zeros.
 template <int GROUPS>
-WEFT_DEVICE void load_index_query(IndexQuery<GROUPS> &query, const IndexParams &p, int first_row, int own,
-                                  IndexTile *staging) {
-    constexpr int HEADS = 8 * GROUPS;
-    int lane = lane_index(), end_row = min(p.rows, first_row + p.block_rows);
-    const float *weights = p.weights + (int64_t)min(first_row + own, p.rows - 1) * p.heads;
+WEFT_DEVICE void load_heads(HeadsShare &share, const IndexParams &p, int first_row, int end_row) {
+    int warp = threadIdx.x / 32, column = 4 * lane_index(), heads_left = column < p.dim ? p.heads - warp : 0;
+    const float *from = p.q + ((int64_t)first_row * p.heads + warp) * p.dim + column;
+    WEFT_UNROLL
+    for (int i = 0; i < INDEX_TILE / SPARSE_WARPS; i++) {
+        int row = i / GROUPS, head = i % GROUPS * 8;
+        share.at[i] = make_float4(0, 0, 0, 0);
+        if (row < end_row - first_row && head < heads_left)
+            share.at[i] = *(const float4 *)(from + (row * p.heads + head) * p.dim);
+    }
+}
+
+WEFT_DEVICE void stage_heads(IndexTile *tile, const HeadsShare &share) {
+    WEFT_UNROLL
+    for (int i = 0; i < INDEX_TILE / SPARSE_WARPS; i++) {
+        float4 v = share.at[i];
+        *(uint2 *)&tile->rows[8 * i + threadIdx.x / 32].values[4 * lane_index()] =
+            make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w));
+    }
+}
+
+template <int GROUPS>
+WEFT_DEVICE void load_index_weights(IndexQuery<GROUPS> &query, const IndexParams &p, int row) {
+    int lane = lane_index();
+    const float *weights = p.weights + (int64_t)min(row, p.rows - 1) * p.heads;
     WEFT_UNROLL
     for (int g = 0; g < GROUPS; g++) {
         int head = 8 * g + lane % 4 * 2;
         query.weights[g] = make_float2(head < p.heads ? weights[head] : 0, head + 1 < p.heads ? weights[head + 1] : 0);
     }
+}
+
+// The block stages all its rows, of which `share` holds the first tile, and each warp takes its own.
+template <int GROUPS>
+WEFT_DEVICE void exchange_heads(IndexQuery<GROUPS> &query, HeadsShare &share, const IndexParams &p, int first_row,
+                                int end_row, int own, IndexTile *staging) {
+    constexpr int HEADS = 8 * GROUPS;
+    int lane = lane_index();
+    stage_heads(staging, share);
     WEFT_NO_UNROLL
-    for (int tile = 0; tile < query_tiles(p.block_rows, GROUPS); tile++) {
-        stage_heads<INDEX_TILE>(staging[tile].rows, p.dim, [&](int i) {
-            int row = first_row + tile * (INDEX_TILE / HEADS) + i / HEADS, head = i % HEADS;
-            return row < end_row && head < p.heads ? p.q + ((int64_t)row * p.heads + head) * p.dim : nullptr;
-        });
+    for (int tile = 1; tile < query_tiles(p.block_rows, GROUPS); tile++) {
+        load_heads<GROUPS>(share, p, first_row + tile * (INDEX_TILE / HEADS), end_row);
+        stage_heads(staging + tile, share);
     }
     __syncthreads();
     const TileRow<INDEX_DIM> *heads = staging[own * HEADS / INDEX_TILE].rows + own * HEADS % INDEX_TILE + lane % 8;
@@ -141,21 +173,27 @@ static __global__ void __launch_bounds__(SPARSE_THREADS, 1) score_index(const In
     int first_row = blockIdx.x / p.slices * p.block_rows, own = warp % p.block_rows, row = first_row + own;
     int first = blockIdx.x % p.slices * INDEX_TILE, stride = p.slices * INDEX_TILE;
     // L2 stays coherent, so it may fill while the kernel ahead still writes keys.
-    if (threadIdx.x == 0)
-        prefetch_l2(p.keys + (int64_t)first * p.dim, min(INDEX_TILE, p.key_count - first) * p.dim * 2);
+    int64_t ahead = first + (int64_t)warp * stride;
+    if (lane == 0 && warp < 2 && ahead < p.key_count)
+        prefetch_l2(p.keys + ahead * p.dim, min(INDEX_TILE, p.key_count - (int)ahead) * p.dim * 2);
     release_then_await(p.stamp);
 
-    int end = 0;
-    if (lane < p.block_rows && first_row + lane < p.rows)
-        end = positions_seen(p.positions[first_row + lane], p.key_count);
-    int seen = __shfl_sync(ALL_LANES, end, own);
-    end = warp_max(end);
+    // Loads return in order, so the query's go ahead of the copies of keys.
+    int end_row = min(p.rows, first_row + p.block_rows);
+    int32_t position = first_row + lane < end_row ? p.positions[first_row + lane] : -1;
+    IndexQuery<GROUPS> query;
+    HeadsShare heads;
+    load_heads<GROUPS>(heads, p, first_row, end_row);
+    load_index_weights(query, p, row);
+    int end = positions_seen(position, p.key_count), seen = __shfl_sync(ALL_LANES, end, own);
+    end = (int)warp_max_bits(end);
 
     // The query borrows the end of the ring, and keys start to fill the rest at once.
     int early = p.stages - query_tiles(p.block_rows, GROUPS);
+    WEFT_NO_UNROLL
     for (int i = 0; i < early; i++) fetch_index_tile(ring + i, p, first + i * stride, end);
-    IndexQuery<GROUPS> query;
-    load_index_query(query, p, first_row, own, ring + early);
+    exchange_heads(query, heads, p, first_row, end_row, own, ring + early);
+    WEFT_NO_UNROLL
     for (int i = early; i < p.stages - 1; i++) fetch_index_tile(ring + i, p, first + i * stride, end);
 
     float *scores = p.scores + (int64_t)row * p.key_count;

@@ -34,27 +34,6 @@ struct TileRow {
     uint16_t values[WIDTH + 8];
 };
 
-// The block rounds ROWS heads to BF16 in `tile`. head(i) gives the i-th, or null; what is missing becomes zeros.
-template <int ROWS, int WIDTH, class Head>
-WEFT_DEVICE void stage_heads(TileRow<WIDTH> *tile, int dim, Head head) {
-    constexpr int QUADS = WIDTH / 4, EACH = ROWS * QUADS / SPARSE_THREADS;
-    static_assert(ROWS * QUADS % SPARSE_THREADS == 0, "every thread takes the same share");
-    float4 loaded[EACH]; // all the loads are in flight before the first is needed
-    WEFT_UNROLL
-    for (int i = 0; i < EACH; i++) {
-        int at = i * SPARSE_THREADS + threadIdx.x, column = at % QUADS * 4;
-        const float *from = head(at / QUADS);
-        loaded[i] = make_float4(0, 0, 0, 0);
-        if (from && column < dim) loaded[i] = *(const float4 *)(from + column);
-    }
-    WEFT_UNROLL
-    for (int i = 0; i < EACH; i++) {
-        int at = i * SPARSE_THREADS + threadIdx.x;
-        *(uint2 *)&tile[at / QUADS].values[at % QUADS * 4] =
-            make_uint2(pack_bfloat2(loaded[i].x, loaded[i].y), pack_bfloat2(loaded[i].z, loaded[i].w));
-    }
-}
-
 struct StoreKeysParams {
     uint64_t *stamp;
     uint16_t *keys;

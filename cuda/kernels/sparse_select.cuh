@@ -13,12 +13,22 @@
 constexpr int SELECT_WARPS = 32, SELECT_THREADS = 32 * SELECT_WARPS;
 constexpr int SELECT_EACH = 8; // consecutive scores of one thread
 constexpr int SELECT_TILE = SELECT_EACH * SELECT_THREADS;
-constexpr int SELECT_BINS = 2 * SELECT_THREADS, SELECT_PASSES = 3;
+constexpr int SELECT_BINS = 2 * SELECT_THREADS, BIN_WARPS = SELECT_BINS / SELECT_EACH / 32, SELECT_PASSES = 3;
 constexpr int SELECT_CHUNKS = 32; // the most blocks that filter a row
-// The sample holds 16 of the best k on average, and the bar is its 36th best: too high for about one row in 100,000.
-constexpr int SAMPLED_OF_BEST = 16, BAR_PLACE = 36;
-constexpr int WARP_SAMPLES = 4;           // the best of each warp, among which the bar is found
+// The sample holds 16 of the best k on average. The bar is the 32nd among the two best of each warp, which is about the
+// 36th of the sample: too high for about one row of random scores in 10,000 at most.
+constexpr int SAMPLED_OF_BEST = 16, BAR_PLACE = 32, SAMPLED_THAT_PASS = 36;
 constexpr uint32_t NO_RANK = 0xffffffffu; // worse than any score's
+
+struct Scan {
+    int before, total;
+};
+
+// The entries that a row's block chooses from: what passed the filter, or else every score that the row sees.
+struct Field {
+    bool filtered;
+    int size, taken;
+};
 
 // What is known of the worst rank that is selected, and how many are wanted of the ranks that begin that way.
 struct Cut {
@@ -28,9 +38,12 @@ struct Cut {
 
 struct alignas(16) SelectShared {
     int counts[SELECT_PASSES][SELECT_BINS];
-    uint32_t samples[SELECT_WARPS * WARP_SAMPLES], bars[SELECT_WARPS];
-    int warp_sums[2][SELECT_WARPS];
+    int warp_sums[SELECT_WARPS];
+    Scan warp_scans[SELECT_WARPS];
+    uint2 samples[SELECT_WARPS];
+    uint32_t bars[SELECT_WARPS];
     int chunk_starts[SELECT_CHUNKS];
+    Field field;
     Cut cut;
 };
 
@@ -39,9 +52,9 @@ struct SelectParams {
     int32_t *selected;
     const float *scores;
     const int32_t *positions;
-    // What passed the filter, in order of column. NO_RANK pads each chunk's ranks to a multiple of SELECT_EACH.
-    uint32_t *passed_ranks, *passed_columns; // [row][chunk][capacity]
-    int *passed_counts;                      // [row][chunk]
+    // The rank and column of what passed the filter, in order. NO_RANK pads each chunk to a multiple of SELECT_EACH.
+    uint2 *passed;      // [row][chunk][capacity]
+    int *passed_counts; // [row][chunk]
     int cols, k;
     int chunks, chunk_cols; // a row is filtered in chunks of whole tiles, or not at all if there are none
     int capacity, sample_stride;
@@ -82,10 +95,6 @@ WEFT_DEVICE Eight ranks_of(Eight scores, int count) {
     return scores;
 }
 
-struct Scan {
-    int before, total;
-};
-
 WEFT_DEVICE Scan warp_scan(int value) {
     int running = value;
     WEFT_UNROLL
@@ -96,11 +105,17 @@ WEFT_DEVICE Scan warp_scan(int value) {
     return {running - value, __shfl_sync(ALL_LANES, running, 31)};
 }
 
-// Sums `value` over the threads before this one, and over the whole block. Scans with no other barrier between them
-// take consecutive turns.
-WEFT_DEVICE Scan block_scan(int value, int turn, SelectShared *shared) {
-    Scan lanes = warp_scan(value), warps = warp_scan(from_each_warp(lanes.total, shared->warp_sums[turn & 1]));
-    return {lanes.before + __shfl_sync(ALL_LANES, warps.before, threadIdx.x / 32), warps.total};
+// Sums `value` over the threads before this one, and over the whole block. With 32 warps on an SM an instruction that
+// all of them run costs more than a barrier, so here and below few warps do what the rest can wait for.
+WEFT_DEVICE Scan block_scan(int value, SelectShared *shared) {
+    int warp = warp_index();
+    Scan lanes = warp_scan(value);
+    if (lane_index() == 0) shared->warp_sums[warp] = lanes.total;
+    __syncthreads();
+    if (warp == 0) shared->warp_scans[threadIdx.x] = warp_scan(shared->warp_sums[threadIdx.x]);
+    __syncthreads();
+    Scan warps = shared->warp_scans[warp];
+    return {lanes.before + warps.before, warps.total};
 }
 
 // ---- The filter ----
@@ -123,22 +138,13 @@ WEFT_DEVICE uint32_t warp_best(uint32_t rank) { return ~warp_max_bits(~rank); }
 
 // The worst rank that passes. All the blocks of a row find the same.
 WEFT_DEVICE uint32_t find_bar(uint32_t sample, SelectShared *shared) {
-    uint32_t own[WARP_SAMPLES], all[WARP_SAMPLES], bar = NO_RANK - 1;
-    WEFT_UNROLL
-    for (int i = 0; i < WARP_SAMPLES; i++) {
-        own[i] = warp_best(sample);
-        if (sample == own[i]) sample = NO_RANK;
-    }
-    if (lane_index() == 0) ((uint4 *)shared->samples)[threadIdx.x / 32] = make_uint4(own[0], own[1], own[2], own[3]);
-    __syncthreads();
-    unpack4(all, ((const uint4 *)shared->samples)[lane_index()]);
-    WEFT_UNROLL
-    for (int i = 0; i < WARP_SAMPLES; i++) {
-        int place = 0;
-        WEFT_UNROLL
-        for (int j = 0; j < WARP_SAMPLES; j++) place += __popc(__ballot_sync(ALL_LANES, all[j] <= own[i]));
-        if (place >= BAR_PLACE && own[i] < bar) bar = own[i];
-    }
+    uint32_t best = warp_best(sample), second = warp_best(sample == best ? NO_RANK : sample), bar = NO_RANK - 1;
+    uint2 others = from_each_warp(make_uint2(best, second), shared->samples);
+    auto place = [&](uint32_t rank) {
+        return __popc(__ballot_sync(ALL_LANES, others.x <= rank)) + __popc(__ballot_sync(ALL_LANES, others.y <= rank));
+    };
+    if (place(second) >= BAR_PLACE && second < bar) bar = second;
+    if (place(best) >= BAR_PLACE && best < bar) bar = best;
     return warp_best(from_each_warp(bar, shared->bars));
 }
 
@@ -146,8 +152,7 @@ static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_filter(const 
     SelectShared *shared = (SelectShared *)shared_memory();
     int row = blockIdx.x / p.chunks, first = blockIdx.x % p.chunks * p.chunk_cols, own = threadIdx.x * SELECT_EACH;
     const float *scores = p.scores + (int64_t)row * p.cols;
-    uint32_t *to_ranks = p.passed_ranks + (int64_t)blockIdx.x * p.capacity;
-    uint32_t *to_columns = p.passed_columns + (int64_t)blockIdx.x * p.capacity;
+    uint2 *passed = p.passed + (int64_t)blockIdx.x * p.capacity;
     release_then_await(p.stamp);
 
     int32_t position = p.positions[row];
@@ -157,41 +162,42 @@ static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_filter(const 
     for (int end = min(seen, first + p.chunk_cols); first < end; first += SELECT_TILE) {
         Eight ranks = ranks_of(next, end - first - own);
         if (first + SELECT_TILE < end) next = load_scores(scores, first + own + SELECT_TILE, end);
-        int passed = 0;
+        int own_count = 0;
         WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++) passed += ranks.at[i] <= bar;
-        Scan scan = block_scan(passed, first / SELECT_TILE, shared);
-        int slot = count + scan.before;
+        for (int i = 0; i < SELECT_EACH; i++) own_count += ranks.at[i] <= bar;
+        Scan scan = block_scan(own_count, shared);
+        uint2 *to = passed + (count + scan.before);
         count += scan.total;
         if (count > p.capacity) break;
         WEFT_UNROLL
         for (int i = 0; i < SELECT_EACH; i++)
-            if (ranks.at[i] <= bar) to_ranks[slot] = ranks.at[i], to_columns[slot++] = first + own + i;
+            if (ranks.at[i] <= bar) *to++ = make_uint2(ranks.at[i], first + own + i);
     }
     if (threadIdx.x == 0) p.passed_counts[blockIdx.x] = count;
-    if (count < p.capacity && (int)threadIdx.x < (-count & (SELECT_EACH - 1))) to_ranks[count + threadIdx.x] = NO_RANK;
+    if (count < p.capacity && (int)threadIdx.x < (-count & (SELECT_EACH - 1)))
+        passed[count + threadIdx.x] = make_uint2(NO_RANK, 0);
 }
 
 // ---- The selection ----
-
-// The entries that a row's block chooses from: what passed the filter, or else every score that the row sees.
-struct Field {
-    bool filtered;
-    int size;
-};
 
 // A thread's entries of one tile.
 struct Entries {
     Eight ranks, columns;
 };
 
-// Lane c of each warp gives the count of chunk c.
-WEFT_DEVICE Field open_field(const SelectParams &p, int count, int seen, SelectShared *shared) {
-    Scan padded = warp_scan((count + SELECT_EACH - 1) & -SELECT_EACH);
-    if (threadIdx.x < SELECT_CHUNKS) shared->chunk_starts[threadIdx.x] = padded.before;
-    bool overflowed = __ballot_sync(ALL_LANES, count > p.capacity), enough = warp_sum(count) >= min(seen, p.k);
+WEFT_DEVICE Field open_field(const SelectParams &p, SelectShared *shared) {
+    if (warp_index() == 0) {
+        int chunk = lane_index(),
+            count = chunk < p.chunks ? p.passed_counts[(int64_t)blockIdx.x * p.chunks + chunk] : 0;
+        int seen = positions_seen(p.positions[blockIdx.x], p.cols), taken = min(seen, p.k);
+        Scan padded = warp_scan((count + SELECT_EACH - 1) & -SELECT_EACH);
+        bool overflowed = __ballot_sync(ALL_LANES, count > p.capacity), enough = warp_sum(count) >= taken;
+        shared->chunk_starts[chunk] = padded.before;
+        bool filtered = enough && !overflowed;
+        if (chunk == 0) shared->field = {filtered, filtered ? padded.total : seen, taken};
+    }
     __syncthreads();
-    return enough && !overflowed ? Field{true, padded.total} : Field{false, seen};
+    return shared->field;
 }
 
 WEFT_DEVICE Entries load_entries(const SelectParams &p, Field field, int first, const SelectShared *shared) {
@@ -209,7 +215,13 @@ WEFT_DEVICE Entries load_entries(const SelectParams &p, Field field, int first, 
     for (int step = SELECT_CHUNKS / 2; step > 0; step /= 2)
         if (shared->chunk_starts[chunk + step] <= at) chunk += step;
     int64_t from = ((int64_t)blockIdx.x * p.chunks + chunk) * p.capacity + at - shared->chunk_starts[chunk];
-    return {load_aligned_eight(p.passed_ranks + from), load_aligned_eight(p.passed_columns + from)};
+    WEFT_UNROLL
+    for (int i = 0; i < SELECT_EACH; i += 2) {
+        uint4 two = *(const uint4 *)(p.passed + from + i);
+        entries.ranks.at[i] = two.x, entries.columns.at[i] = two.y;
+        entries.ranks.at[i + 1] = two.z, entries.columns.at[i + 1] = two.w;
+    }
+    return entries;
 }
 
 // Counts, by their next digit, the ranks that begin as the cut does. NO_RANK comes last, so it does no harm.
@@ -222,15 +234,36 @@ WEFT_DEVICE void count_digits(const Eight &ranks, Cut cut, int pass, SelectShare
             atomicAdd(&shared->counts[pass][(ranks.at[i] >> digit_shift(pass)) % SELECT_BINS], 1);
 }
 
-// Adds to the cut the digit in whose bin the wanted ranks run out.
+// Adds to the cut the digit in whose bin the wanted ranks run out. If all that bin is wanted, the cut moves just past
+// it and wants none, which ends the search.
 WEFT_DEVICE Cut narrow(Cut cut, int pass, SelectShared *shared) {
+    int warp = warp_index(), sum = 0, left = 0;
+    const int *bins = shared->counts[pass] + (warp < BIN_WARPS ? threadIdx.x * SELECT_EACH : 0);
+    Eight counts = {};
     __syncthreads();
-    uint32_t digit = 2 * threadIdx.x;
-    int even = shared->counts[pass][digit], both = even + shared->counts[pass][digit + 1];
-    int left = cut.wanted - block_scan(both, 0, shared).before;
-    if ((left > 0 || threadIdx.x == 0) && left <= both) {
-        if (left > even) left -= even, digit++;
-        shared->cut = {cut.rank | digit << digit_shift(pass), left};
+    if (warp < BIN_WARPS) {
+        counts = load_aligned_eight((const uint32_t *)bins);
+        WEFT_UNROLL
+        for (int i = 0; i < SELECT_EACH; i++) sum += (int)counts.at[i];
+        Scan lanes = warp_scan(sum);
+        left = cut.wanted - lanes.before;
+        if (lane_index() == 0) shared->warp_sums[warp] = lanes.total;
+    }
+    __syncthreads();
+    if (warp < BIN_WARPS) {
+        WEFT_UNROLL
+        for (int w = 0; w < BIN_WARPS; w++) {
+            int warp_total = shared->warp_sums[w];
+            left -= w < warp ? warp_total : 0;
+        }
+    }
+    if (left > 0 && left <= sum) {
+        int digit = 0;
+        WEFT_UNROLL
+        for (int i = 0; i < SELECT_EACH - 1; i++)
+            if (digit == i && left > (int)counts.at[i]) left -= (int)counts.at[i], digit++;
+        uint32_t step = 1u << digit_shift(pass), rank = cut.rank | (threadIdx.x * SELECT_EACH + digit) * step;
+        shared->cut = left == bins[digit] ? Cut{rank + step, 0} : Cut{rank, left};
     }
     __syncthreads();
     return shared->cut;
@@ -241,22 +274,24 @@ struct Tally {
     int better, equal;
 };
 
-WEFT_DEVICE void write_selected(int32_t *selected, const Entries &entries, Cut cut, Tally &tally, int tile,
+WEFT_DEVICE void write_selected(int32_t *selected, const Entries &entries, Cut cut, Tally &tally,
                                 SelectShared *shared) {
     constexpr int EQUAL = 1 << 16; // a tile's two counts share one scan
     int sum = 0;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++)
         sum += entries.ranks.at[i] == cut.rank ? EQUAL : entries.ranks.at[i] < cut.rank;
-    Scan scan = block_scan(sum, tile, shared);
+    Scan scan = block_scan(sum, shared);
     int ties_left = cut.wanted - tally.equal - scan.before / EQUAL;
-    int slot = tally.better + scan.before % EQUAL + cut.wanted - max(0, ties_left);
+    int32_t *to = selected + (tally.better + scan.before % EQUAL + cut.wanted - max(0, ties_left));
     tally.better += scan.total % EQUAL, tally.equal += scan.total / EQUAL;
     if (sum == 0) return;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++) {
         uint32_t rank = entries.ranks.at[i];
-        if (rank < cut.rank || (rank == cut.rank && ties_left-- > 0)) selected[slot++] = (int32_t)entries.columns.at[i];
+        bool chosen = rank < cut.rank + (ties_left > 0);
+        ties_left -= rank == cut.rank;
+        if (chosen) *to++ = (int32_t)entries.columns.at[i];
     }
 }
 
@@ -268,13 +303,11 @@ static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_row(const Sel
     for (int i = 0; i < 2 * SELECT_PASSES; i++) shared->counts[i / 2][i % 2 * SELECT_THREADS + threadIdx.x] = 0;
     release_then_await(p.stamp);
 
-    int count = lane_index() < p.chunks ? p.passed_counts[(int64_t)blockIdx.x * p.chunks + lane_index()] : 0;
-    int seen = positions_seen(p.positions[blockIdx.x], p.cols), taken = min(seen, p.k);
-    Field field = open_field(p, count, seen, shared);
+    Field field = open_field(p, shared);
     Entries entries = load_entries(p, field, 0, shared);
-    Cut cut = {0, taken};
+    Cut cut = {0, field.taken};
     WEFT_NO_UNROLL
-    for (int pass = 0; pass < SELECT_PASSES; pass++) {
+    for (int pass = 0; pass < SELECT_PASSES && cut.wanted > 0; pass++) {
         count_digits(entries.ranks, cut, pass, shared);
         WEFT_NO_UNROLL
         for (int first = SELECT_TILE; first < field.size; first += SELECT_TILE)
@@ -284,25 +317,26 @@ static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_row(const Sel
     Tally tally = {0, 0};
     for (int first = 0; first < field.size; first += SELECT_TILE) {
         if (first > 0) entries = load_entries(p, field, first, shared);
-        write_selected(selected, entries, cut, tally, first / SELECT_TILE, shared);
+        write_selected(selected, entries, cut, tally, shared);
     }
-    for (int slot = taken + threadIdx.x; slot < p.k; slot += SELECT_THREADS) selected[slot] = -1;
+    WEFT_NO_UNROLL
+    for (int slot = field.taken + threadIdx.x; slot < p.k; slot += SELECT_THREADS) selected[slot] = -1;
 }
 
 static inline void launch_select(wrt_call *call, SelectParams p, int64_t rows) {
     // A denser sample would cost more than it saves, since a tile is selected from at one price however full it is.
     constexpr int LEAST_STRIDE = 128;
     p.sample_stride = (int)wrt_max(LEAST_STRIDE, wrt_ceil_div(p.k, SAMPLED_OF_BEST));
-    int64_t tiles = wrt_ceil_div(p.cols, SELECT_TILE), expected = (int64_t)BAR_PLACE * p.sample_stride;
+    int64_t tiles = wrt_ceil_div(p.cols, SELECT_TILE), expected = (int64_t)SAMPLED_THAT_PASS * p.sample_stride;
     if (tiles > 1 && p.cols > expected) {
         int64_t chunks = wrt_max(1, wrt_min(SELECT_CHUNKS, call->context->sms / rows));
         p.chunk_cols = (int)wrt_ceil_div(tiles, chunks) * SELECT_TILE;
         p.chunks = (int)wrt_ceil_div(p.cols, p.chunk_cols);
         p.capacity = (int)wrt_min(p.chunk_cols, wrt_round_up(2 * expected, SELECT_EACH));
         int64_t blocks = rows * p.chunks, slots = blocks * p.capacity;
-        p.passed_ranks = (uint32_t *)wrt_scratch(call, (2 * slots + blocks) * sizeof(uint32_t));
-        if (!p.passed_ranks) return;
-        p.passed_columns = p.passed_ranks + slots, p.passed_counts = (int *)(p.passed_columns + slots);
+        p.passed = (uint2 *)wrt_scratch(call, slots * sizeof(uint2) + blocks * sizeof(int));
+        if (!p.passed) return;
+        p.passed_counts = (int *)(p.passed + slots);
         launch(call, "select_filter", select_filter, dim3((unsigned)blocks), SELECT_THREADS, sizeof(SelectShared), p);
     }
     launch(call, "select_row", select_row, dim3((unsigned)rows), SELECT_THREADS, sizeof(SelectShared), p);
