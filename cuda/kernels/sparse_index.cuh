@@ -114,26 +114,37 @@ WEFT_DEVICE void fetch_index_tile(IndexTile *tile, const IndexParams &p, int fir
     copy_commit();
 }
 
-// This lane's part of the scores of keys g and g + 8 of 16, where g is lane / 4.
+// The products of 16 keys with every head, as mma accumulators.
 template <int GROUPS>
-WEFT_DEVICE float2 partial_scores(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
+struct Dots {
+    float at[GROUPS][4];
+};
+
+template <int GROUPS>
+WEFT_DEVICE Dots<GROUPS> multiply_keys(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
     int lane = lane_index();
     const uint16_t *from = &keys[lane % 16].values[lane / 16 * 8];
-    float dots[GROUPS][4] = {};
+    Dots<GROUPS> dots = {};
     WEFT_UNROLL
     for (int k = 0; k < INDEX_DIM / 32; k++) {
         uint4 a = load_matrices(from + 32 * k), b = load_matrices(from + 32 * k + 16);
         WEFT_UNROLL
-        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots[g], a.x, a.y, a.z, a.w, query.q[g][k].x, query.q[g][k].y);
+        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots.at[g], a.x, a.y, a.z, a.w, query.q[g][k].x, query.q[g][k].y);
         WEFT_UNROLL
-        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots[g], b.x, b.y, b.z, b.w, query.q[g][k].z, query.q[g][k].w);
+        for (int g = 0; g < GROUPS; g++) mma_bfloat(dots.at[g], b.x, b.y, b.z, b.w, query.q[g][k].z, query.q[g][k].w);
     }
+    return dots;
+}
+
+// This lane's part of the scores of keys g and g + 8, where g is lane / 4.
+template <int GROUPS>
+WEFT_DEVICE float2 partial_scores(const IndexQuery<GROUPS> &query, const Dots<GROUPS> &dots) {
     float sums[4] = {};
     WEFT_UNROLL
     for (int g = 0; g < GROUPS; g++) {
         WEFT_UNROLL
         for (int i = 0; i < 4; i++)
-            sums[i] += (i % 2 ? query.weights[g].y : query.weights[g].x) * rectified(dots[g][i]);
+            sums[i] += (i % 2 ? query.weights[g].y : query.weights[g].x) * rectified(dots.at[g][i]);
     }
     return make_float2(sums[0] + sums[1], sums[2] + sums[3]);
 }
@@ -147,22 +158,30 @@ WEFT_DEVICE float fold_lanes(float first, float second, int step) {
 // Scores 16 keys. Lanes 4g and 4g + 1 return the scores of keys g and g + 8.
 template <int GROUPS>
 WEFT_DEVICE float score_keys(const IndexQuery<GROUPS> &query, const TileRow<INDEX_DIM> *keys) {
-    float2 parts = partial_scores(query, keys);
+    float2 parts = partial_scores(query, multiply_keys(query, keys));
     float sum = fold_lanes(parts.x, parts.y, 1);
     return sum + __shfl_xor_sync(ALL_LANES, sum, 2);
 }
 
-// Scores and stores a tile with no branch, so that the loads and sums of some keys hide behind the mma of others.
+WEFT_DEVICE void store_32_scores(float *scores, float2 first, float2 second) {
+    scores[lane_index() % 4 * 8 + lane_index() / 4] =
+        fold_lanes(fold_lanes(first.x, first.y, 1), fold_lanes(second.x, second.y, 1), 2);
+}
+
+// The sums of each 16 keys hide behind the mma of the next. Unrolled, the compiler would leave all the sums to the end.
 template <int GROUPS>
 WEFT_DEVICE void score_whole_tile(float *scores, const IndexQuery<GROUPS> &query, const IndexTile *tile) {
-    float2 parts[INDEX_TILE / 16];
-    WEFT_UNROLL
-    for (int i = 0; i < INDEX_TILE / 16; i++) parts[i] = partial_scores(query, tile->rows + 16 * i);
-    WEFT_UNROLL
-    for (int i = 0; i < INDEX_TILE / 16; i += 2) {
-        float first = fold_lanes(parts[i].x, parts[i].y, 1), second = fold_lanes(parts[i + 1].x, parts[i + 1].y, 1);
-        scores[16 * i + lane_index() % 4 * 8 + lane_index() / 4] = fold_lanes(first, second, 2);
+    constexpr int LAST = INDEX_TILE - 32;
+    Dots<GROUPS> even = multiply_keys(query, tile->rows);
+    WEFT_NO_UNROLL
+    for (int at = 0; at < LAST; at += 32) {
+        Dots<GROUPS> odd = multiply_keys(query, tile->rows + at + 16);
+        float2 first = partial_scores(query, even);
+        even = multiply_keys(query, tile->rows + at + 32);
+        store_32_scores(scores + at, first, partial_scores(query, odd));
     }
+    Dots<GROUPS> odd = multiply_keys(query, tile->rows + LAST + 16);
+    store_32_scores(scores + LAST, partial_scores(query, even), partial_scores(query, odd));
 }
 
 // A warp keeps a whole row of q in registers while the keys stream through shared memory.
