@@ -5,7 +5,31 @@
 
 static int32_t *written(wrt_view view) { return view.tensor->written + view.first_row * view.cols; }
 
+static size_t written_bytes(wrt_view view) { return (size_t)(view.rows * view.cols) * sizeof(int32_t); }
+
+/* When all of a tensor is replaced, its bounds start afresh. They always take in 0. */
+static void restart_bounds(wrt_view view) {
+    if (view.rows == view.tensor->rows) view.tensor->least = view.tensor->most = 0;
+}
+
+void wrt_note_written(wrt_view view, const void *values) {
+    wrt_tensor *t = view.tensor;
+    const int32_t *copy = memcpy(written(view), values, written_bytes(view));
+    restart_bounds(view);
+    for (int64_t i = 0; i < view.rows * view.cols; i++) {
+        t->least = (int32_t)wrt_min(t->least, copy[i]);
+        t->most = (int32_t)wrt_max(t->most, copy[i]);
+    }
+}
+
+static void forget_written(wrt_view view) {
+    if (view.tensor->least == 0 && view.tensor->most == 0) return;
+    memset(written(view), 0, written_bytes(view));
+    restart_bounds(view);
+}
+
 static bool check_indices(wrt_call *call, const wrt_guard *guard) {
+    if (guard->view.tensor->least >= guard->lowest && guard->view.tensor->most < guard->limit) return true;
     const int32_t *values = written(guard->view);
     for (int64_t i = 0; i < guard->view.rows * guard->view.cols; i++)
         if (!WRT_REQUIRE(call, values[i] >= guard->lowest && values[i] < guard->limit,
@@ -27,7 +51,7 @@ static bool check_batch(wrt_call *call, const wrt_guard *guard) {
 bool wrt_guard_run(wrt_call *call, const wrt_guard *guard) {
     if (guard->kind == WRT_GUARD_INDICES) return check_indices(call, guard);
     if (guard->kind == WRT_GUARD_BATCH) return check_batch(call, guard);
-    memset(written(guard->view), 0, (size_t)(guard->view.rows * guard->view.cols) * sizeof(int32_t));
+    forget_written(guard->view);
     return true;
 }
 

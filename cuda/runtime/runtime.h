@@ -50,6 +50,7 @@ typedef struct {
     weft_dtype dtype;
     int64_t rows, cols;
     int32_t *written; /* I32 only: what the host wrote, and 0 where an op has written since */
+    int32_t least, most; /* no value of `written` is outside these, so that a replay seldom has to look */
 } wrt_tensor;
 
 /* A weight as kernels see it. formats.cuh defines the layouts. */
@@ -245,6 +246,8 @@ typedef struct {
     wrt_batch_shape shape;
 } wrt_guard;
 
+/* Notes the values that the host has written to an I32 tensor. */
+void wrt_note_written(wrt_view view, const void *values);
 /* Requires that what the host wrote to an I32 tensor is from lowest (0 or less) to limit - 1. */
 bool wrt_guard_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit);
 /* Notes that the op writes an I32 tensor. Call it once all the op's checks have passed. */

@@ -61,7 +61,7 @@ WEFT_API weft_status weft_tensor_write(weft_device device, weft_tensor tensor, c
     wrt_view view = wrt_any_tensor(&call, "tensor", tensor);
     if (view.tensor && check_data(&call, data, bytes, view_bytes(view)) && wrt_upload(&call, view.data, data, bytes) &&
         view.tensor->written)
-        memcpy(view.tensor->written + view.first_row * view.cols, data, bytes);
+        wrt_note_written(view, data);
     return wrt_end(&call);
 }
 
