@@ -51,7 +51,7 @@ func attendSelectedBenches() []benchmark {
 	})
 }
 
-// sparseStepBenches gives each copy of the index keys another query, and so another selection.
+// sparseStepBenches gives each call another query, so that the keys that it selects have left the cache too.
 func sparseStepBenches() []benchmark {
 	return sparseBenches(func(l sparseLayer, t *trial) workload {
 		scores, selected, positions := t.tensor(weft.F32, l.rows, sparseContext), t.tensor(weft.I32, l.rows, sparseK), l.positions(t)
@@ -92,13 +92,17 @@ func (t *trial) distinctKeys(rows, dim int) *weft.Tensor {
 
 func (l sparseLayer) index(t *trial, scores *weft.Tensor) workload {
 	const bytes = sparseContext * sparseIndexDim * 2
-	keys, q := make([]*weft.Tensor, t.copies(bytes)), make([]*weft.Tensor, t.copies(bytes))
+	keys := make([]*weft.Tensor, t.copies(bytes))
 	for i := range keys {
-		keys[i], q[i] = t.distinctKeys(sparseContext, sparseIndexDim), t.noise(weft.F32, l.rows, l.indexHeads*sparseIndexDim)
+		keys[i] = t.distinctKeys(sparseContext, sparseIndexDim)
+	}
+	q := make([]*weft.Tensor, max(len(keys), t.copies(int64(l.rows)*sparseK*sparseDim*2)))
+	for i := range q {
+		q[i] = t.noise(weft.F32, l.rows, l.indexHeads*sparseIndexDim)
 	}
 	weights, positions := t.noise(weft.F32, l.rows, l.indexHeads), l.positions(t)
-	return workload{bytes, int64(l.rows*l.indexHeads) * bytes, len(keys), func(o *weft.Ops, copy int) error {
-		return o.IndexScores(scores, q[copy], weights, keys[copy], positions)
+	return workload{bytes, int64(l.rows*l.indexHeads) * bytes, len(q), func(o *weft.Ops, copy int) error {
+		return o.IndexScores(scores, q[copy], weights, keys[copy%len(keys)], positions)
 	}}
 }
 

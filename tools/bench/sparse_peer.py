@@ -4,11 +4,12 @@ Usage: python tools/bench/sparse_peer.py [--run REGEXP]
 
 Everything is BF16 through cuBLAS, which is faster and less exact than the float32 scores of
 transformers, and only the selected keys are attended to. Each case is a CUDA graph, so Python's
-overhead is not counted, and the index keys take turns so that none is read from L2.
+overhead is not counted, and index keys and queries take turns so that no key is read from L2.
 """
 
 import argparse
 import functools
+import itertools
 import re
 import sys
 from collections.abc import Callable
@@ -45,11 +46,12 @@ def cases(index_heads: int, heads: int, rows: int, device: str) -> dict[str, Cal
     columns = torch.arange(CONTEXT, device=device)
     unseen, weights = columns > columns[-rows:, None], noise(rows, 1, index_heads)
     q, keys = noise(rows, heads, DIM) * DIM**-0.5, noise(CONTEXT, DIM)
-    scorers = [
-        functools.partial(index_scores, noise(rows, index_heads, INDEX_DIM), weights, noise(CONTEXT, INDEX_DIM), unseen)
-        for _ in copies(2 * CONTEXT * INDEX_DIM)
-    ]
+    index_keys = [noise(CONTEXT, INDEX_DIM) for _ in copies(2 * CONTEXT * INDEX_DIM)]
     selections = [torch.randint(CONTEXT, (rows, K), device=device) for _ in copies(2 * rows * K * DIM)]
+    scorers = [
+        functools.partial(index_scores, noise(rows, index_heads, INDEX_DIM), weights, some_keys, unseen)
+        for some_keys in itertools.islice(itertools.cycle(index_keys), max(len(index_keys), len(selections)))
+    ]
 
     def step(scorer: Callable[[], torch.Tensor]) -> torch.Tensor:
         return attend(q, keys, select(scorer()))
