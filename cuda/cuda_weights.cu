@@ -74,6 +74,12 @@ static void upload_blocks(wrt_call *call, wrt_matrix m, const uint8_t *data, siz
     }
 }
 
+// Kernels read a weight before they wait for their inputs, so it must be complete before it has a handle.
+static weft_status publish_weight(wrt_call *call, wrt_weight *w, weft_weight *weight) {
+    (void)WRT_CUDA(call, cudaStreamSynchronize(call->context->stream));
+    return wrt_publish(call, w, weight ? &weight->id : nullptr);
+}
+
 WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols, const void *data,
                                      size_t bytes, weft_weight *weight) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
@@ -93,7 +99,7 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
         upload_blocks(&call, w->matrix, (const uint8_t *)data, row_bytes, block);
     else if (wrt_ok(&call))
         upload_floats(&call, w, (const uint8_t *)data, row_bytes);
-    return wrt_publish(&call, w, weight ? &weight->id : nullptr);
+    return publish_weight(&call, w, weight);
 }
 
 WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64_t cols, int64_t group,
@@ -117,7 +123,7 @@ WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64
                 &call, w->matrix,
                 Source{stage, stage + codes, stage + codes + zeros, WEFT_AWQ, (int)rows, (int)cols, (int)group, 0});
     }
-    return wrt_publish(&call, w, weight ? &weight->id : nullptr);
+    return publish_weight(&call, w, weight);
 }
 
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight) {

@@ -63,6 +63,8 @@ WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) { emu_prefetch(p, by
 WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true) {
     emu_copy_async(shared, global, valid);
 }
+WEFT_DEVICE void prefetch_streaming(const void *p, uint32_t bytes) { prefetch_l2(p, bytes); }
+WEFT_DEVICE void copy_streaming(void *shared, const void *global, bool valid) { copy_async(shared, global, valid); }
 WEFT_DEVICE void copy_commit() { emu_copy_commit(); }
 template <int PENDING>
 WEFT_DEVICE void copy_wait() {

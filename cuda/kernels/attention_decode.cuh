@@ -8,8 +8,7 @@
 #include "attention.cuh"
 
 enum { DECODE_WARPS = 8, DECODE_HEADS = 8, DECODE_STRIDE = 16 * DECODE_WARPS, DECODE_MAX_SPLITS = 32 };
-
-static const int DECODE_BLOCKS_PER_SM = 2;
+enum { DECODE_BLOCKS_PER_SM = 2 };
 
 struct DecodeParams {
     uint64_t *stamp;

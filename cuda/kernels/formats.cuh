@@ -6,8 +6,9 @@
 // order does not matter as long as a lane holds the same 8 columns of x, which is one 16-byte load.
 //
 // A format has COLS, BYTES (of a slab), BFLOAT (whether it decodes to bfloat16 rather than float16), and
-//   load(matrix, address)               a lane's share of the slab at slab_address(); the next is STRIDE bytes on
-//   decode(share, step, half, pairs)    that step's 8 weights of row g + 8 * half
+//   fetch(matrix, address)              starts a lane's loads of the slab at slab_address(); the next is STRIDE bytes
+//   on arrange(fetched)                    the lane's share of that slab decode(share, step, half, pairs)    that
+//   step's 8 weights of row g + 8 * half
 #pragma once
 
 #include "scales.cuh"
@@ -99,12 +100,14 @@ struct Quantised {
             words[i] = *(const uint32_t *)(from + word_offset(i, WORDS, owner, OWNERS));
     }
 
-    WEFT_DEVICE Share load(const wrt_matrix &, const uint8_t *from) {
+    WEFT_DEVICE Share fetch(const wrt_matrix &, const uint8_t *from) {
         Share share;
         load_words<Scales::WORDS, Scales::OWNERS>(share.scales, from + SCALES_AT);
         load_words<Codes::WORDS, 32>(share.codes, from);
         return share;
     }
+
+    WEFT_DEVICE Share arrange(Share share) { return share; }
 
     WEFT_DEVICE void decode(const Share &share, int step, int half, uint32_t pairs[4]) {
         uint32_t factor = Scales::factor(share.scales, step, half);
@@ -137,19 +140,38 @@ struct Floats {
         uint32_t pairs[COLS / 32][2][4];
     };
 
-    WEFT_DEVICE Share load(const wrt_matrix &m, const uint8_t *from) {
+    WEFT_DEVICE Share fetch(const wrt_matrix &m, const uint8_t *from) {
         int64_t pitch = (int64_t)m.slabs * STRIDE;
-        from += lane_index() / 4 * pitch + lane_index() % 4 * 8 * SIZE;
         Share share;
-        WEFT_UNROLL
-        for (int i = 0; i < COLS / 16; i++) {
-            const uint8_t *p = from + i % 2 * 8 * pitch + i / 2 * 32 * SIZE;
-            uint4 v = load_streaming(p);
-            if constexpr (DTYPE == WEFT_F32) {
-                float4 a = scale4(as_floats(v), m.prescale), b = scale4(as_floats(load_streaming(p + 16)), m.prescale);
-                v = make_uint4(pack_half2(a.x, a.y), pack_half2(a.z, a.w), pack_half2(b.x, b.y), pack_half2(b.z, b.w));
+        if constexpr (DTYPE == WEFT_F32) {
+            from += lane_index() / 4 * pitch + lane_index() % 4 * 32;
+            WEFT_UNROLL
+            for (int i = 0; i < 4; i++) {
+                const uint8_t *p = from + i % 2 * 8 * pitch + i / 2 * 128;
+                float4 a = scale4(as_floats(load_streaming(p)), m.prescale);
+                float4 b = scale4(as_floats(load_streaming(p + 16)), m.prescale);
+                unpack4(share.pairs[i / 2][i % 2], make_uint4(pack_half2(a.x, a.y), pack_half2(a.z, a.w),
+                                                              pack_half2(b.x, b.y), pack_half2(b.z, b.w)));
             }
-            unpack4(share.pairs[i / 2][i % 2], v);
+        } else {
+            from += lane_index() / 8 * 2 * pitch + lane_index() % 8 * 16;
+            WEFT_UNROLL
+            for (int i = 0; i < 8; i++)
+                unpack4(share.pairs[i / 4 * 2 + i % 2][i / 2 % 2],
+                        load_streaming(from + (i / 2 % 2 * 8 + i % 2) * pitch + i / 4 * 128));
+        }
+        return share;
+    }
+
+    // Whole lines of 128 bytes load faster than halves, so the lanes of an even row have fetched the even steps of it
+    // and of the next row, and that row's lanes the odd steps. They swap here.
+    WEFT_DEVICE Share arrange(Share share) {
+        bool odd = lane_index() & 4;
+        WEFT_UNROLL
+        for (int i = 0; i < (SIZE == 2 ? 16 : 0); i++) {
+            uint32_t &a = share.pairs[i / 8 * 2][i / 4 % 2][i % 4], &b = share.pairs[i / 8 * 2 + 1][i / 4 % 2][i % 4];
+            uint32_t swapped = __shfl_xor_sync(ALL_LANES, odd ? a : b, 4);
+            a = odd ? swapped : a, b = odd ? b : swapped;
         }
         return share;
     }
@@ -191,6 +213,11 @@ WEFT_DEVICE const uint8_t *slab_address(const wrt_matrix &m, int tile, int slab)
     return m.data + (int64_t)tile * m.slabs * m.slab_bytes + (int64_t)slab * (is_quantised(m) ? m.slab_bytes : 256);
 }
 
+template <class Format>
+WEFT_DEVICE typename Format::Share load_slab(const wrt_matrix &m, const uint8_t *from) {
+    return Format::arrange(Format::fetch(m, from));
+}
+
 // Decodes one step into the weights' side of two mma.
 struct StepWeights {
     uint32_t low[4], high[4]; // rows g and g + 8
@@ -213,16 +240,5 @@ WEFT_DEVICE void multiply_step(float sums[4], const StepWeights &w, uint4 x) {
     } else {
         mma_half(sums, w.low[0], w.high[0], w.low[1], w.high[1], x.x, x.y);
         mma_half(sums, w.low[2], w.high[2], w.low[3], w.high[3], x.z, x.w);
-    }
-}
-
-// A warp asks for `count` slabs to be brought into L2. Float weights stop at the end of the tile.
-WEFT_DEVICE void prefetch_slabs(const wrt_matrix &m, int tile, int slab, int count) {
-    if (count <= 0) return;
-    if (is_quantised(m)) {
-        if (lane_index() == 0) prefetch_l2(slab_address(m, tile, slab), count * m.slab_bytes);
-    } else {
-        const uint8_t *line = slab_address(m, tile, slab) + lane_index() / 2 * 256ll * m.slabs + lane_index() % 2 * 128;
-        for (int i = 0; i < min(count, m.slabs - slab); i++) prefetch_line(line + 256 * i);
     }
 }

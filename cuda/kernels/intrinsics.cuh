@@ -133,6 +133,29 @@ WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true)
                  : "memory");
 }
 
+// A cache policy for what is read once: L2 drops it first, and so keeps code, activations and the like.
+WEFT_DEVICE uint64_t evict_first() {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    return policy;
+}
+
+// prefetch_l2 and copy_async for what is read once.
+WEFT_DEVICE void prefetch_streaming(const void *p, uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(p), "r"(bytes),
+                 "l"(evict_first()));
+#else
+    prefetch_l2(p, bytes);
+#endif
+}
+
+WEFT_DEVICE void copy_streaming(void *shared, const void *global, bool valid) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(valid ? 16 : 0), "l"(evict_first())
+                 : "memory");
+}
+
 // Closes this thread's group of copies.
 WEFT_DEVICE void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

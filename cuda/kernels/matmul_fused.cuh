@@ -9,17 +9,13 @@
 #include "matmul.cuh"
 
 enum { FUSED_WARPS = 32, FUSED_SLOTS = 2 * FUSED_WARPS, FUSED_MAX_TILES = FUSED_SLOTS };
-
-static const int FUSED_MAX_ROWS = 8;
-static const int FUSED_PREFETCH_BYTES = 2304; // for each warp: 10 MB in all on an H100
-static const int FUSED_LEAD_BYTES = 2304;
+enum { FUSED_MAX_ROWS = 8, FUSED_PARTIAL_BYTES = 64 << 10 };
 
 struct FusedParams {
     uint64_t *stamp;
     Product m;
     int blocks[3]; // of each output, in turn
-    int ahead[3];  // slabs that a warp asks L2 for before its inputs are ready
-    int lead[3];
+    int spread;    // a crew is 2^spread warps
 };
 
 // The work of 16 threads at the end: the outputs of one tile, for every `stride`th row of x.
@@ -30,7 +26,7 @@ struct Slot {
 };
 
 // Shared memory: the slots, x, a range and a sum of squares for each chunk of x, and partial sums. A warp keeps one set
-// of those for each tile that it touches, and since warps take slabs in order, tile + warp numbers them without a
+// of those for each tile that it touches, and since crews take slabs in order, tile + crew numbers them without a
 // clash.
 struct FusedLayout {
     int x_pitch, inverses_at, squares_at, partials_at;
@@ -96,13 +92,31 @@ WEFT_DEVICE void stage_rows(const Product &m, FusedLayout layout, int warp) {
     }
 }
 
-// A warp's run of slabs.
+// A warp's run of slabs. The warps of a crew take neighbouring slabs, since memory is faster read in long pieces.
 struct Run {
     const uint8_t *first;
-    int slab, count;
+    int slab, count, step;
     int partial; // the number of its first set of partial sums
-    int ahead;
 };
+
+// Together the warps ask L2 for 4 to 10 MB on an H100. Any more, and the loads of x wait behind it.
+WEFT_DEVICE void prefetch_run(const wrt_matrix &m, const uint8_t *first) {
+    if (is_quantised(m) && lane_index() == 0) prefetch_l2(first, min(m.slab_bytes, 2304));
+    if (!is_quantised(m) && lane_index() < 16)
+        prefetch_line(first + lane_index() / 2 * 256ll * m.slabs + lane_index() % 2 * 128);
+}
+
+// Stores and clears a warp's totals for one tile.
+WEFT_DEVICE void store_partial(const Product &m, FusedLayout layout, Run &run, float totals[4]) {
+    int g = lane_index() / 4, t = lane_index() % 4;
+    float *partial = (float *)(shared_memory() + layout.partials_at) + (run.partial * m.rows + 2 * t) * 16 + g;
+    WEFT_UNROLL
+    for (int i = 0; i < 4; i++) {
+        if (2 * t + i % 2 < m.rows) partial[i % 2 * 16 + i / 2 * 8] = totals[i];
+        totals[i] = 0;
+    }
+    run.partial += run.step;
+}
 
 template <class Format>
 WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedLayout layout, Run run) {
@@ -114,12 +128,12 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
     const float *odd = (const float *)(shared + layout.inverses_at) + min(2 * t + 1, last) * chunk_count(m);
     const uint8_t *at = run.first;
     float totals[4] = {};
+    bool tile_ended = false;
     WEFT_NO_UNROLL
     for (int left = run.count; left > 0; left--) {
-        typename Format::Share share = Format::load(weight, at);
-        if (Format::QUANTISED && left > run.ahead && lane_index() == 0)
-            prefetch_l2(at + run.ahead * Format::BYTES, Format::BYTES);
-        at += Format::STRIDE;
+        typename Format::Share share = load_slab<Format>(weight, at);
+        // With no branch here, ptxas leaves some of those loads until they are needed.
+        if (tile_ended) store_partial(m, layout, run, totals);
         float sums[4] = {};
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / 32; step++)
@@ -128,16 +142,11 @@ WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedL
         int chunk = (unsigned)run.slab / (CHUNK / Format::COLS);
         totals[0] += sums[0] * even[chunk], totals[2] += sums[2] * even[chunk];
         totals[1] += sums[1] * odd[chunk], totals[3] += sums[3] * odd[chunk];
-        if (++run.slab < weight.slabs && left > 1) continue;
-        float *partial = (float *)(shared + layout.partials_at) + (run.partial * m.rows + 2 * t) * 16 + g;
-        WEFT_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (2 * t + i % 2 <= last) partial[i % 2 * 16 + i / 2 * 8] = totals[i];
-            totals[i] = 0;
-        }
-        at += (int64_t)weight.slabs * (Format::BYTES - Format::STRIDE);
-        run.partial++, run.slab = 0;
+        at += run.step * Format::STRIDE, run.slab += run.step;
+        tile_ended = run.slab >= weight.slabs;
+        if (tile_ended) at += (int64_t)weight.slabs * (Format::BYTES - Format::STRIDE), run.slab -= weight.slabs;
     }
+    if (run.count > 0) store_partial(m, layout, run, totals);
 }
 
 // A block's tiles of one output. With a gate, the second half of the warps take the gate's.
@@ -158,15 +167,16 @@ WEFT_DEVICE int slabs_per_warp(const Product &m, BlockShare share, const wrt_mat
     return (share.tiles * weight.slabs + share.team - 1) >> (m.gated ? 4 : 5);
 }
 
-WEFT_DEVICE Slot make_slot(const Product &m, BlockShare share, int index) {
+WEFT_DEVICE Slot make_slot(const FusedParams &p, BlockShare share, int index) {
+    const Product &m = p.m;
     int row = index / share.tiles, tile = index - row * share.tiles, stride = FUSED_SLOTS / share.tiles;
     Slot slot = {(share.first_tile + tile) * 16, row < stride ? row : m.rows, stride, {}, {}, share.output};
     WEFT_UNROLL
     for (int side = 0; side < 2; side++) {
         const wrt_matrix &weight = m.parts[m.gated ? side : share.output].weight;
-        int each = slabs_per_warp(m, share, weight), first_warp = tile * weight.slabs / each;
-        slot.first_set[side] = side * (share.tiles + share.team) + tile + first_warp;
-        slot.sets[side] = ((tile + 1) * weight.slabs - 1) / each - first_warp + 1;
+        int each = slabs_per_warp(m, share, weight) << p.spread, first_crew = tile * weight.slabs / each;
+        slot.first_set[side] = side * share.team + ((side * share.tiles + tile + first_crew) << p.spread);
+        slot.sets[side] = (((tile + 1) * weight.slabs - 1) / each - first_crew + 1) << p.spread;
     }
     return slot;
 }
@@ -218,15 +228,17 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_fused(const
     const BlockShare share = block_share(p);
     int warp = warp_index(), side = warp >= share.team;
     const wrt_matrix &weight = m.parts[share.output + side].weight;
-    int each = slabs_per_warp(m, share, weight), from = (warp - side * share.team) * each;
-    int tile = from / weight.slabs, slab = from - tile * weight.slabs;
-    Run run = {slab_address(weight, share.first_tile + tile, slab), slab, min(each, share.tiles * weight.slabs - from),
-               side * share.tiles + tile + warp, p.lead[share.output + side]};
-    prefetch_slabs(weight, share.first_tile + tile, slab, min(run.count, p.ahead[share.output + side]));
+    int step = 1 << p.spread, member = warp & (step - 1);
+    int each = slabs_per_warp(m, share, weight), from = (warp - member - side * share.team) * each;
+    int tile = from / weight.slabs, slab = from - tile * weight.slabs + member;
+    Run run = {slab_address(weight, share.first_tile + tile, slab), slab,
+               min(each, (share.tiles * weight.slabs - from) >> p.spread), step,
+               ((side * share.tiles + tile) << p.spread) + warp};
+    if (run.count > 0) prefetch_run(weight, run.first);
     dependency_release();
     const FusedLayout layout = fused_layout(m);
     Slot *slots = (Slot *)shared_memory();
-    if (threadIdx.x < FUSED_SLOTS) slots[threadIdx.x] = make_slot(m, share, threadIdx.x);
+    if (threadIdx.x < FUSED_SLOTS) slots[threadIdx.x] = make_slot(p, share, threadIdx.x);
     bool whole = m.cols % CHUNK == 0 && aligned16(m.x) && aligned16(m.norm.weight);
     if (threadIdx.x == 32 * FUSED_WARPS - 1 && blockIdx.x % 32 == 0 && m.norm.weight && whole)
         prefetch_l2(m.norm.weight, 4 * m.cols);
@@ -273,22 +285,35 @@ static void share_blocks(const Product &m, int sms, int blocks[3]) {
             (int)wrt_ceil_div(tile_count(m.parts[i].weight), wrt_ceil_div(tile_count(m.parts[i].weight), blocks[i]));
 }
 
+// The largest crew that divides every tile's slabs and whose partial sums fit. Formats of under 8 bits gain less from
+// crews than the further sums cost them.
+static int choose_spread(const Product &m, int64_t member_bytes) {
+    int spread = m.gated ? 4 : 5;
+    for (int i = 0; i < m.part_count; i++) {
+        const wrt_matrix &w = m.parts[i].weight;
+        if (w.slab_cols == CHUNK) return 0;
+        while (w.slabs % (1 << spread)) spread--;
+    }
+    while (spread > 0 && member_bytes << spread > FUSED_PARTIAL_BYTES) spread--;
+    return spread;
+}
+
 // Returns false, and does nothing, if the product does not suit this kernel.
 static bool try_fused_matmul(wrt_call *call, const Product &m) {
     // Every block converts all of x, which past this size costs more than the staged way's two further launches.
     if (m.rows > FUSED_MAX_ROWS || (int64_t)m.rows * m.cols > (m.rows == 1 ? 1 << 16 : 1 << 15)) return false;
-    FusedParams p = {nullptr, m, {}, {}, {}};
+    FusedParams p = {nullptr, m, {}, 0};
     share_blocks(m, call->context->sms, p.blocks);
     int64_t tiles = 0;
     for (int i = 0; i < m.part_count; i++) {
         const wrt_matrix &w = m.parts[i].weight;
         if ((w.layout == WEFT_BF16) != (m.parts[0].weight.layout == WEFT_BF16))
             return false; // x is staged in one type only
-        p.ahead[i] = (FUSED_PREFETCH_BYTES + w.slab_bytes / 2) / w.slab_bytes;
-        p.lead[i] = FUSED_LEAD_BYTES ? (int)wrt_max((FUSED_LEAD_BYTES + w.slab_bytes / 2) / w.slab_bytes, 1) : 1 << 18;
         if (i < output_count(m)) tiles = wrt_max(tiles, wrt_ceil_div(tile_count(w), p.blocks[i]) * (m.gated ? 2 : 1));
     }
-    size_t shared = fused_layout(m).partials_at + (tiles + FUSED_WARPS) * m.rows * 16 * sizeof(float);
+    int64_t set_bytes = 16 * sizeof(float) * m.rows;
+    p.spread = choose_spread(m, tiles * set_bytes);
+    size_t shared = fused_layout(m).partials_at + ((tiles << p.spread) + FUSED_WARPS) * set_bytes;
     if (shared > call->context->shared_limit) return false;
     launch(call, MATMUL_NAME("matmul_fused", m), matmul_fused, dim3(p.blocks[0] + p.blocks[1] + p.blocks[2]),
            32 * FUSED_WARPS, shared, p);

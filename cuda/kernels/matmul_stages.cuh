@@ -100,7 +100,7 @@ WEFT_DEVICE uint4 widen_to_bfloat(const uint32_t halves[4], float factor) {
 
 template <class Format>
 WEFT_DEVICE void expand_slab(const ExpandParams &p, int tile, int slab) {
-    typename Format::Share share = Format::load(p.weight, slab_address(p.weight, tile, slab));
+    typename Format::Share share = load_slab<Format>(p.weight, slab_address(p.weight, tile, slab));
     int64_t pitch = (int64_t)p.weight.slabs * Format::COLS;
     uint16_t *to = p.to + (tile * 16 + lane_index() / 4) * pitch + slab * Format::COLS + lane_index() % 4 * 8;
     float factor = Format::QUANTISED ? 1 : __frcp_rn(p.weight.prescale);

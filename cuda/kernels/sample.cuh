@@ -8,7 +8,7 @@
 
 typedef unsigned long long Sum;
 
-enum { MAXIMA_THREADS = 256, MAX_SLICES = 32, PICK_THREADS = 1024, BINS = 2 * PICK_THREADS };
+enum { MAXIMA_THREADS = 512, MAXIMA_EACH = 8, MAX_SLICES = 32, PICK_THREADS = 1024, BINS = 2 * PICK_THREADS };
 enum { TEMPERATURE, TOP_K, TOP_P, MIN_P, UNIFORM, SETTINGS };
 
 struct SampleParams {
@@ -30,10 +30,16 @@ static __global__ void __launch_bounds__(MAXIMA_THREADS) slice_maxima(const Samp
     release_then_await(p.stamp);
     const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
     Sum best = 0;
-    WEFT_UNROLL_BY(8)
-    for (int col = blockIdx.y * MAXIMA_THREADS + threadIdx.x; col < p.cols; col += p.slices * MAXIMA_THREADS) {
-        Sum rank = rank_of(row[col], col);
-        best = rank > best ? rank : best;
+    int stride = p.slices * MAXIMA_THREADS;
+    for (int first = blockIdx.y * MAXIMA_THREADS + threadIdx.x; first < p.cols; first += MAXIMA_EACH * stride) {
+        float values[MAXIMA_EACH];
+        WEFT_UNROLL
+        for (int i = 0; i < MAXIMA_EACH; i++) values[i] = row[min(first + i * stride, p.cols - 1)];
+        WEFT_UNROLL
+        for (int i = 0; i < MAXIMA_EACH; i++) {
+            Sum rank = rank_of(values[i], min(first + i * stride, p.cols - 1));
+            best = rank > best ? rank : best;
+        }
     }
     best = warp_max(from_each_warp(warp_max(best), (Sum *)shared_memory()));
     if (threadIdx.x == 0) p.maxima[(int64_t)blockIdx.x * p.slices + blockIdx.y] = best;
@@ -161,7 +167,7 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SamplePara
 
 static void launch_sample(wrt_call *call, int32_t *ids, const float *logits, const float *settings, int rows,
                           int cols) {
-    int slices = (int)wrt_min(wrt_ceil_div(cols, 8 * MAXIMA_THREADS), MAX_SLICES);
+    int slices = (int)wrt_min(wrt_ceil_div(cols, MAXIMA_EACH * MAXIMA_THREADS), MAX_SLICES);
     SampleParams p = {nullptr, ids,   logits, settings, (Sum *)wrt_scratch(call, sizeof(Sum) * rows * slices),
                       cols,    slices};
     launch(call, "slice_maxima", slice_maxima, dim3(rows, slices), MAXIMA_THREADS, 32 * sizeof(Sum), p);

@@ -259,16 +259,25 @@ WEFT_DEVICE void write_heads(const SelectedParams &p, WeightedSums<M> &sums, con
     }
     __syncthreads();
     if (p.splits == 1) scale_sums(sums, shared->factors);
-    float *out = p.splits == 1 ? p.out : p.split_sums;
-    int lane = lane_index(), column = threadIdx.x / 32 * WARP_VALUES + lane % 4 * 2;
+    // Each warp turns its columns round in the ring, so that it stores whole lines.
+    int lane = lane_index(), column = threadIdx.x / 32 * WARP_VALUES;
+    auto staged = (float (*)[SELECTED_VALUES + 8])(shared + 1);
     WEFT_UNROLL
     for (int i = 0; i < 2 * M; i++) {
-        int head = 8 * i + lane / 4;
-        float *to = out + ((first_head + head) * p.splits + split) * p.value_dim + column;
         WEFT_UNROLL
         for (int n = 0; n < WARP_VALUES / 8; n++)
-            if (head < count && column + 8 * n < p.value_dim)
-                *(float2 *)(to + 8 * n) = make_float2(sums.at[i / 2][n][i % 2 * 2], sums.at[i / 2][n][i % 2 * 2 + 1]);
+            *(float2 *)&staged[8 * i + lane / 4][column + 8 * n + lane % 4 * 2] =
+                make_float2(sums.at[i / 2][n][i % 2 * 2], sums.at[i / 2][n][i % 2 * 2 + 1]);
+    }
+    __syncwarp();
+    float *out = p.splits == 1 ? p.out : p.split_sums;
+    column += lane % 16 * 4;
+    WEFT_UNROLL
+    for (int i = 0; i < 8 * M; i++) {
+        int head = 2 * i + lane / 16;
+        if (head < count && column < p.value_dim)
+            *(float4 *)&out[((first_head + head) * p.splits + split) * p.value_dim + column] =
+                *(const float4 *)&staged[head][column];
     }
 }
 
@@ -282,6 +291,7 @@ static __global__ void __launch_bounds__(SPARSE_THREADS, 1) attend_selected(cons
     int64_t row = blockIdx.x / p.head_groups / p.splits, first_head = row * p.heads + head;
     int end = min(p.split_keys, p.k - split * p.split_keys), lead = (p.stages - 1) * SELECTED_TILE;
     const int32_t *selected = p.selected + row * p.k + split * p.split_keys;
+    if (threadIdx.x == 0 && split == 0) prefetch_l2(p.q + first_head * p.dim, count * p.dim * 4);
     release_then_await(p.stamp);
 
     WindowShare entries = load_window(selected, 0, end);
@@ -373,9 +383,9 @@ static void launch_attend_tiles(wrt_call *call, SelectedParams p) {
     p.head_groups = (int)wrt_ceil_div(p.heads, 16 * M);
     p.stages = ring_stages(call->context, sizeof(SelectedTile), sizeof(SelectedShared<M>));
     int64_t teams = (int64_t)p.rows * p.head_groups, heads = (int64_t)p.rows * p.heads;
-    // Under two tiles, a split would write more than it reads.
+    // Under four tiles, a split costs more to write and merge than it saves.
     int64_t splits = wrt_max(1, wrt_min(SELECTED_SPLITS, call->context->sms / teams));
-    p.split_keys = (int)wrt_max(2 * (int64_t)SELECTED_TILE, wrt_round_up(wrt_ceil_div(p.k, splits), SELECTED_TILE));
+    p.split_keys = (int)wrt_max(4 * (int64_t)SELECTED_TILE, wrt_round_up(wrt_ceil_div(p.k, splits), SELECTED_TILE));
     p.splits = (int)wrt_ceil_div(p.k, p.split_keys);
     if (p.splits > 1) {
         size_t sum_bytes = heads * p.splits * p.value_dim * sizeof(float);

@@ -109,7 +109,7 @@ WEFT_DEVICE void fetch_index_tile(IndexTile *tile, const IndexParams &p, int fir
         int left = column < p.dim ? end - first - row : 0;
         WEFT_UNROLL
         for (int i = 0; i < INDEX_TILE; i += ROWS_AT_ONCE)
-            copy_async(&tile->rows[row + i].values[column], from + i * p.dim, i < left);
+            copy_streaming(&tile->rows[row + i].values[column], from + i * p.dim, i < left);
     }
     copy_commit();
 }
@@ -194,7 +194,10 @@ static __global__ void __launch_bounds__(SPARSE_THREADS, 1) score_index(const In
     // L2 stays coherent, so it may fill while the kernel ahead still writes keys.
     int64_t ahead = first + (int64_t)warp * stride;
     if (lane == 0 && warp < 2 && ahead < p.key_count)
-        prefetch_l2(p.keys + ahead * p.dim, min(INDEX_TILE, p.key_count - (int)ahead) * p.dim * 2);
+        prefetch_streaming(p.keys + ahead * p.dim, min(INDEX_TILE, p.key_count - (int)ahead) * p.dim * 2);
+    if (threadIdx.x == SPARSE_THREADS - 1 && first == 0)
+        prefetch_l2(p.q + (int64_t)first_row * p.heads * p.dim,
+                    min(p.block_rows, p.rows - first_row) * p.heads * p.dim * 4);
     release_then_await(p.stamp);
 
     // Loads return in order, so the query's go ahead of the copies of keys.

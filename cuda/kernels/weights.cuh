@@ -45,7 +45,7 @@ struct EmbedParams {
 // The warp decodes a whole slab, and the four lanes that hold the row keep theirs.
 template <class Format>
 WEFT_DEVICE void embed_slab(const EmbedParams &p, float *out, int id, int slab) {
-    typename Format::Share share = Format::load(p.table, slab_address(p.table, id / 16, slab));
+    typename Format::Share share = load_slab<Format>(p.table, slab_address(p.table, id / 16, slab));
     WEFT_UNROLL
     for (int step = 0; step < Format::COLS / 32; step++) {
         StepWeights w = decode_step<Format>(share, step);
@@ -74,9 +74,15 @@ static __global__ void __launch_bounds__(32 * EMBED_WARPS) embed_rows(const Embe
     float *out = p.out + (int64_t)blockIdx.x * p.table.cols;
     int id = p.ids[blockIdx.x];
     bool valid = id >= 0 && id < p.table.rows;
-    if (!valid || !is_quantised(p.table)) {
-        for (int k = threadIdx.x; k < p.table.cols; k += blockDim.x)
-            out[k] = valid ? p.scale * float_weight(p.table, id, k) : NAN;
+    if (!valid) {
+        for (int k = threadIdx.x; k < p.table.cols; k += blockDim.x) out[k] = NAN;
+        return;
+    }
+    if (!is_quantised(p.table)) {
+        // One request for the row spares the loop a trip to memory in each turn.
+        int64_t bytes = p.table.slabs * 256ll;
+        if (threadIdx.x == 0) prefetch_l2(p.table.data + id * bytes, (uint32_t)bytes);
+        for (int k = threadIdx.x; k < p.table.cols; k += blockDim.x) out[k] = p.scale * float_weight(p.table, id, k);
         return;
     }
     for (int slab = warp_index(); slab < p.table.slabs; slab += EMBED_WARPS) switch (p.table.layout) {

@@ -49,7 +49,7 @@ typedef struct {
     wrt_object object;
     weft_dtype dtype;
     int64_t rows, cols;
-    int32_t *written; /* I32 only: what the host wrote, and 0 where an op has written since */
+    int32_t *written;    /* I32 only: what the host wrote, and 0 where an op has written since */
     int32_t least, most; /* no value of `written` is outside these, so that a replay seldom has to look */
 } wrt_tensor;
 

@@ -40,6 +40,7 @@ func variations(rows int, first tier) []testCase {
 		mul(q4K, rows, 256, 48).with(withNorm).at(small),
 		mul(q4K, rows, 256, 48).with(withBias).at(small),
 		mul(q6K, rows, 512, 48).with(withResidual).at(small),
+		mul(q80, rows, 512, 147).with(withNorm | withBias | withResidual | inPlace).at(first),
 		mul(q80, rows, 576, 51).with(withResidual | inPlace).at(first),
 		mul(bf16, rows, 172, 64).with(withNorm | withBias | withResidual | inPlace).at(small),
 		mul(q4K, rows, 512, 64).and(q4K, 16).and(q6K, 16).with(withNorm).at(first),

@@ -80,7 +80,9 @@ func (l sparseLayer) randomSelection(t *trial) *weft.Tensor {
 	for row := range slices.Chunk(entries, sparseK) {
 		slices.Sort(row)
 	}
-	return t.ints(l.rows, sparseK, entries)
+	selected := t.tensor(weft.I32, l.rows, sparseK)
+	t.must(selected.WriteInts(entries))
+	return selected
 }
 
 // distinctKeys is noise whose rows do not repeat, since equal keys would tie.
