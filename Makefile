@@ -69,7 +69,7 @@ cuda-build: ## Build bin/weft and bin/witness with the kernels (WEFT_CUDA_ARCH=9
 
 cuda-test: cuda-build ## Run the witnesses and the binding's tests on this machine's GPU (FAMILY=name for one)
 	bin/witness $(WITNESS_FLAGS) $(ARGS)
-	$(CUDABUILD) exec $(GO) test $(CUDA_TAGS) -count=1 . ./llm
+	WEFT_TEST_BACKEND=cuda $(CUDABUILD) exec $(GO) test $(CUDA_TAGS) -count=1 . ./llm ./llm/internal/engine
 
 cuda-accept: ## Run every check on a GPU and give one verdict (HOST=user@node for a remote one)
 	$(if $(NODE),tools/cuda_remote.sh $(NODE),tools/cuda_acceptance.sh $(ARGS))
