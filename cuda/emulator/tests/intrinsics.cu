@@ -191,7 +191,8 @@ static __global__ void product_kernel(product_case *cases) {
     product_case &s = cases[blockIdx.x];
     int lane = threadIdx.x, g = lane / 4, t = lane % 4;
     uint4 *tiles = (uint4 *)shared_memory();
-    copy_async(tiles + lane, (const uint4 *)s.a + lane);
+    prefetch_streaming((const uint4 *)s.a + lane, 16);
+    copy_streaming(tiles + lane, (const uint4 *)s.a + lane, true);
     copy_commit();
     copy_async(tiles + 32 + lane, (const uint4 *)s.b + lane, lane / 2 != 5); // row 5 of b becomes zeros
     copy_commit();
