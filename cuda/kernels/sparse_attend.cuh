@@ -87,7 +87,7 @@ WEFT_DEVICE void fetch_selected_tile(SelectedTile *tile, const SelectedParams &p
         uint16_t *to = &tile->values[slot][swizzled(slot, column)];
         int left = forced == 0 ? p.dim - column : 0;
         WEFT_UNROLL
-        for (int i = 0; i < SELECTED_DIM; i += 64) copy_async(to + i, from + i, i < left);
+        for (int i = 0; i < SELECTED_DIM; i += 64) copy_streaming(to + i, from + i, i < left);
     }
     copy_commit();
 }
