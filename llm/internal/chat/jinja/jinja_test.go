@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -163,6 +165,9 @@ func hostile() map[string]string {
 }
 
 func TestHostileTemplatesAreRefused(t *testing.T) {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties regexp's pools, which multiplies what is allocated")
+	}
 	for name, source := range hostile() {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
