@@ -24,8 +24,10 @@ from_conda_forge() {
 }
 
 # Only the linters' own programs go on PATH, so the environment's python goes in a folder of its own.
+# uv fetches and unpacks in parallel; pip alone needs many minutes for PyTorch's 3 GB of wheels.
 from_pypi() {
-    python3 -m venv "$1/venv" && "$1/venv/bin/python" -m pip install --quiet --no-compile --requirement "$2"
+    python3 -m venv "$1/venv" && "$1/venv/bin/python" -m pip install --quiet uv==0.13.15 &&
+        "$1/venv/bin/uv" pip install --quiet --no-cache --python "$1/venv/bin/python" --requirement "$2"
 }
 
 linters_from_pypi() {
