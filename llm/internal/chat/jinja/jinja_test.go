@@ -165,9 +165,9 @@ func hostile() map[string]string {
 }
 
 func TestHostileTemplatesAreRefused(t *testing.T) {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector empties regexp's pools, which multiplies what is allocated")
-	}
+	// The race detector empties regexp's pools, which multiplies what is allocated.
+	build, ok := debug.ReadBuildInfo()
+	race := ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	for name, source := range hostile() {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -177,7 +177,7 @@ func TestHostileTemplatesAreRefused(t *testing.T) {
 			t.Errorf("%s: got %v, want a limit", name, err)
 		}
 		// All that was ever allocated, which bounds the peak.
-		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 180 {
+		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 180 && !race {
 			t.Errorf("%s: allocated %d MiB", name, used)
 		}
 	}
