@@ -80,6 +80,7 @@ func (l sparseLayer) randomSelection(t *trial) *weft.Tensor {
 	for row := range slices.Chunk(entries, sparseK) {
 		slices.Sort(row)
 	}
+	// Not t.ints: its poisoned guards are out of range, so the host would scan the indices before every replay.
 	selected := t.tensor(weft.I32, l.rows, sparseK)
 	t.must(selected.WriteInts(entries))
 	return selected
