@@ -17,7 +17,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 checkout=
 witness=$here/witness
 receipt=$here/receipt.json
-if [[ ! -e $witness ]]; then
+if [[ ! -f $witness ]]; then # in a checkout, tools/witness is the folder of the runner's source
     checkout=$(dirname "$here")
     witness=$checkout/bin/witness
     receipt=$checkout/build/receipt.json
@@ -38,8 +38,8 @@ touch "$work/info"
 info() { sed -n "s/^$1=//p" "$work/info"; }
 last_line() { grep . "$1" | tail -n 1 | tr '\t' ' ' | sed 's/^SKIP: //'; }
 
-# row STATUS CHECK DETAIL records an outcome that has no measurement, in the runner's own format.
-row() { printf '%s\t%s\t\t\t\t%s\n' "$1" "$2" "$3" >>"$work/$2.tsv"; }
+# row STATUS CHECK DETAIL [CASES] records an outcome that has no measurement, in the runner's own format.
+row() { printf '%s\t%s\t\t\t\t%s\t%s\n' "$1" "$2" "$3" "${4-0}" >>"$work/$2.tsv"; }
 
 every_check() {
     local check
@@ -52,6 +52,7 @@ query_gpu() { PATH=$PATH:/usr/lib/wsl/lib nvidia-smi --query-gpu="$1" --format=c
 
 build_runner() {
     query_gpu name >/dev/null || every_check SKIP "no GPU: nvidia-smi finds none" || return
+    command -v go >/dev/null || every_check SKIP "no Go: make cuda-bundle packs acceptance for such a node" || return
     go -C "$checkout" run ./tools/cudabuild toolkit >/dev/null || every_check SKIP "no CUDA toolkit" || return
     WEFT_CUDA_ARCH=${WEFT_CUDA_ARCH:-native} make -C "$checkout" cuda-build >&2 || every_check FAIL "the build failed"
 }
@@ -86,14 +87,15 @@ run_family() {
 
 # Some witnesses make CUDA calls fail on purpose, hence --report-api-errors no.
 run_sanitizer() {
-    local log=$work/$1.log status
+    local log=$work/$1.log status passed
     limited "$sanitizer" --tool "$1" --error-exitcode 9 --report-api-errors no \
         "$witness" -backend cuda -quick -tsv >"$log" 2>&1
     status=$?
+    passed=$(grep -c ^PASS "$log")
     if grep -q 'Device not supported' "$log"; then
         row SKIP "$1" "compute-sanitizer does not support this device"
-    elif ((status == 0)) && grep -Eq 'SUMMARY: 0 (errors|hazards)' "$log" && grep -q ^PASS "$log"; then
-        row PASS "$1" "compute-sanitizer is clean on $(grep -c ^PASS "$log") cases"
+    elif ((status == 0)) && grep -Eq 'SUMMARY: 0 (errors|hazards)' "$log" && ((passed > 0)); then
+        row PASS "$1" "compute-sanitizer is clean on $passed cases" "$passed"
     else
         row FAIL "$1" "compute-sanitizer exited $status: $(last_line "$log")"
     fi
@@ -122,16 +124,18 @@ run_checks() {
     checks+=(${slow[@]+"${slow[@]}"})
 }
 
+# An awk function that tells a JSON number from NaN, Inf and an empty field.
+is_number='function number(text) { return text ~ /^[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$/ }'
+
 # summarise CHECK prints its status, name, case count, the error and floor of the case nearest its floor, and a detail.
 # It compares each error with its floor again: a PASS beside a NaN or a larger error is a failure.
 summarise() {
     touch "$work/$1.tsv"
-    awk -F '\t' -v OFS='\t' -v check="$1" '
-        function number(text) { return text ~ /^[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?$/ }
+    awk -F '\t' -v OFS='\t' -v check="$1" "$is_number"'
         $1 !~ /^(PASS|FAIL|SKIP)$/ || $2 != check { next }
         $1 == "PASS" && $3 != "" && !(number($4) && number($5) && $4 + 0 <= $5 + 0) { $1 = "FAIL" }
         {
-            cases += $3 != ""
+            cases += $3 == "" ? $7 : 1
             rank = $1 == "FAIL" ? 4 : $1 == "SKIP" ? 3 : $5 > 0 ? 1 + $4 / $5 : 1
             if (rank > worst) {
                 worst = rank; status = $1; error = $4; floor = $5
@@ -144,10 +148,27 @@ summarise() {
         }' "$work/$1.tsv"
 }
 
+# by_witness CHECK prints a line for each witness of a family and each floor that its cases used: the family, the
+# witness, the count of those cases, their worst error and the floor.
+by_witness() {
+    awk -F '\t' -v OFS='\t' -v check="$1" "$is_number"'
+        $1 !~ /^(PASS|FAIL)$/ || $2 != check || $3 == "" || !number($5) { next }
+        {
+            split($3, name, "/")
+            key = name[1] " " $5
+            if (!cases[key]++) { order[++keys] = key; witness[key] = name[1]; floor[key] = $5; error[key] = 0 }
+            if (!number($4)) error[key] = "null"
+            else if (error[key] != "null" && $4 + 0 > error[key] + 0) error[key] = $4
+        }
+        END {
+            for (i = 1; i <= keys; i++) { key = order[i]; print check, witness[key], cases[key], error[key], floor[key] }
+        }' "$work/$1.tsv"
+}
+
 quoted() { printf '"%s"' "$(printf %s "$1" | tr -cd ' -~' | sed 's/[\\"]/\\&/g')"; }
 
 write_receipt() {
-    local status check cases error floor detail comma=
+    local status check name cases error floor detail comma=
     printf '{\n  "verdict": "%s",\n  "date": "%s",\n' "$verdict" "$(date -u +%Y-%m-%d)"
     printf '  "%s": %s,\n' source_hash "$(quoted "$(info source_hash)")" card "$(quoted "$(info device)")" \
         driver "$(quoted "$(query_gpu driver_version | head -n 1)")" nvcc "$(quoted "$(info compiler)")"
@@ -157,6 +178,13 @@ write_receipt() {
             "$comma" "$check" "$status" "$cases" "$error" "$floor" "$(quoted "$detail")"
         comma=,
     done <"$work/summary"
+    printf '\n  ],\n  "witnesses": ['
+    comma=
+    while IFS=$'\t' read -r check name cases error floor; do
+        printf '%s\n    {"family": "%s", "name": %s, "cases": %s, "error": %s, "floor": %s}' \
+            "$comma" "$check" "$(quoted "$name")" "$cases" "$error" "$floor"
+        comma=,
+    done <"$work/witnesses"
     printf '\n  ]\n}\n'
 }
 
@@ -167,6 +195,7 @@ if { [[ -z $checkout ]] || build_runner; } && find_device; then
 fi
 
 for check in "${checks[@]}"; do summarise "$check"; done >"$work/summary"
+for check in "${checks[@]}"; do by_witness "$check"; done >"$work/witnesses"
 awk -F '\t' '$1 == "FAIL" { print $2 }' "$work/summary" | while read -r check; do
     grep ^FAIL "$work/$check.tsv" | head -n 20
     head -n 60 "$work/$check.log" 2>/dev/null

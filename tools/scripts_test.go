@@ -4,12 +4,15 @@ package tools_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,7 +36,7 @@ func TestAcceptanceVerdicts(t *testing.T) {
 		exit int
 		row  string
 	}{
-		"all pass":           {rig.Node{}, 0, `PASS +awq +2 +0.00012 +0.005 +hard`},
+		"all pass":           {rig.Node{}, 0, `PASS +awq +2 +0.00012 +0.005 +awq/hard`},
 		"no sanitizer":       {rig.Node{NoSanitizer: true}, 0, `compute-sanitizer is not installed`},
 		"wrong result":       {answering("awq", rig.Fails), 1, `FAIL +awq +1 +0.5 +0.005 +broken: too far`},
 		"crash after a pass": {answering("awq", line("PASS awq a 0 1 ")+"; kill -9 $$"), 1, `FAIL +awq .*exited`},
@@ -100,16 +103,74 @@ func scratchCheckout(t *testing.T) string {
 	return testtree.Write(t, t.TempDir(), files)
 }
 
-func TestAcceptanceWithNoGPUKeepsTheReceipt(t *testing.T) {
-	testtree.Need(t, "bash")
-	root := scratchCheckout(t)
-	testtree.Write(t, root, map[string]string{"path/nvidia-smi": "#!/bin/sh\nexit 9\n"})
-	env := []string{"PATH=" + root + "/path:" + os.Getenv("PATH")}
-	if exit, output := runCommand(t, env, root+"/tools/cuda_acceptance.sh"); exit != 3 || !strings.Contains(output, "no GPU") {
-		t.Errorf("exit %d:\n%s", exit, output)
+// The folders beside the script matter: tools/witness has the name that a bundle gives its runner.
+func TestAcceptanceInACheckout(t *testing.T) {
+	testtree.Need(t, "bash", "awk", "make")
+	files := []string{"Makefile", "cuda/receipt.json"}
+	err := fs.WalkDir(os.DirFS(".."), "tools", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			files = append(files, name)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if got := testtree.Read(t, root+"/cuda/receipt.json"); got != "earlier" {
-		t.Errorf("a skip replaced the receipt with %s", got)
+	earlier := testtree.Read(t, "../cuda/receipt.json")
+	for name, c := range map[string]struct {
+		node rig.Node
+		exit int
+		says string
+	}{
+		"all pass":        {rig.Node{}, 0, "VERDICT: PASS"},
+		"wrong result":    {answering("awq", rig.Fails), 1, "VERDICT: FAIL"},
+		"no GPU":          {answering("nvidia-smi", "exit 9"), 3, "no GPU(?s).*VERDICT: SKIP"},
+		"no toolkit":      {answering("toolkit", "exit 1"), 3, "no CUDA toolkit(?s).*VERDICT: SKIP"},
+		"compile error":   {answering("exec", "exit 1"), 1, "the build failed(?s).*VERDICT: FAIL"},
+		"verify declines": {answering("verify", "exit 1"), 1, "the build failed(?s).*VERDICT: FAIL"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			got, err := c.node.RunInCheckout("..", files)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got.Exit != c.exit || !regexp.MustCompile(c.says).MatchString(got.Output) || !json.Valid(got.Receipt) {
+				t.Errorf("exit %d, want %d, %q and a receipt:\n%s%s", got.Exit, c.exit, c.says, got.Output, got.Receipt)
+			}
+			want := earlier
+			if c.exit == 0 {
+				want = string(got.Receipt)
+			}
+			if string(got.Committed) != want {
+				t.Errorf("cuda/receipt.json is\n%s\nwant\n%s", got.Committed, want)
+			}
+		})
+	}
+}
+
+func TestTheReceiptHasEachWitnessAndFloor(t *testing.T) {
+	testtree.Need(t, "bash", "awk")
+	lines := []string{
+		"PASS awq plain/a 9e-05 0.001", "PASS awq plain/b/c@sm_80 0.0002 0.001", "PASS awq plain/d 0.003 0.006",
+		"PASS awq gated/a 0 0", "SKIP awq gated/b 0 0", "PASS awq plain/e 1e-07 0.001",
+		"FAIL awq odd/a NaN 0.001", "PASS awq odd/b 0.0001 0.001",
+	}
+	answer := "printf '" + strings.ReplaceAll(strings.Join(lines, `\n`), " ", `\t`) + `\n'`
+	got, err := answering("awq", answer).Run([]byte(testtree.Read(t, "cuda_acceptance.sh")))
+	var receipt rig.Receipt
+	if err := errors.Join(err, json.Unmarshal(got.Receipt, &receipt)); err != nil {
+		t.Fatalf("%v in\n%s", err, got.Receipt)
+	}
+	want := []rig.Measurement{
+		{Family: "awq", Name: "plain", Cases: 3, Error: new(0.0002), Floor: 0.001},
+		{Family: "awq", Name: "plain", Cases: 1, Error: new(0.003), Floor: 0.006},
+		{Family: "awq", Name: "gated", Cases: 1, Error: new(0.0), Floor: 0},
+		{Family: "awq", Name: "odd", Cases: 2, Error: nil, Floor: 0.001},
+	}
+	awq := slices.DeleteFunc(receipt.Witnesses, func(m rig.Measurement) bool { return m.Family != "awq" })
+	if last := receipt.Checks[len(receipt.Checks)-1]; !reflect.DeepEqual(awq, want) || last.Name != "memcheck" || last.Cases != 1 {
+		t.Errorf("the receipt is\n%s", got.Receipt)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package sourcehash names a state of the kernel sources. The builder, the binding and the scorecard share it.
+// Package sourcehash names a state of the kernel sources, and of the witnesses that check them. The builder, the
+// binding, the witness runner and the scorecard share it.
 package sourcehash
 
 import (
@@ -12,10 +13,21 @@ import (
 )
 
 // Of hashes the header, the translation units, the kernels and the runtime in a tree laid out as cuda/ is.
-func Of(tree fs.FS) (string, error) {
+func Of(tree fs.FS) (string, error) { return ofFiles(tree, runsOnGPU) }
+
+// OfWitnesses hashes the cases, floors and fixtures in a tree laid out as internal/witness is.
+func OfWitnesses(tree fs.FS) (string, error) { return ofFiles(tree, makesWitnesses) }
+
+// ForReceipt joins the results of Of and OfWitnesses. A receipt speaks for those kernels under those checks only.
+func ForReceipt(kernels, witnesses string) string {
+	sum := sha256.Sum256([]byte(kernels + " " + witnesses))
+	return hex.EncodeToString(sum[:16])
+}
+
+func ofFiles(tree fs.FS, counts func(name string) bool) (string, error) {
 	sum := sha256.New()
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !runsOnGPU(name) {
+		if err != nil || entry.IsDir() || !counts(name) {
 			return err
 		}
 		text, err := fs.ReadFile(tree, name)
@@ -34,4 +46,12 @@ func runsOnGPU(name string) bool {
 		return !nested || folder == "kernels" || folder == "runtime"
 	}
 	return false
+}
+
+// makesWitnesses leaves out the package's own tests, and the hidden files that go:embed leaves out too.
+func makesWitnesses(name string) bool {
+	if strings.Contains("/"+name, "/.") || strings.Contains("/"+name, "/_") {
+		return false
+	}
+	return strings.HasPrefix(name, "testdata/") || path.Ext(name) == ".go" && !strings.HasSuffix(name, "_test.go")
 }

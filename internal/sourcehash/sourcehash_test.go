@@ -25,3 +25,29 @@ func TestWhatTheHashCovers(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAReceiptsHashCovers(t *testing.T) {
+	hashWith := func(kernels, name string) string {
+		tree := fstest.MapFS{"floors.go": {Data: []byte("a")}}
+		if name != "" {
+			tree[name] = &fstest.MapFile{Data: []byte("b")}
+		}
+		witnesses, err := OfWitnesses(tree)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ForReceipt(kernels, witnesses)
+	}
+	base := hashWith("kernels", "")
+	if hashWith("other kernels", "") == base {
+		t.Error("the kernels do not change the hash")
+	}
+	for name, covered := range map[string]bool{
+		"floors.go": true, "new.go": true, "testdata/model/config.json": true,
+		"judge_test.go": false, "floors.go.orig": false, ".#floors.go": false, "testdata/.DS_Store": false,
+	} {
+		if changed := hashWith("kernels", name) != base; changed != covered {
+			t.Errorf("%s changes the hash: %v", name, changed)
+		}
+	}
+}

@@ -19,6 +19,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/sourcehash"
 	"github.com/weft/weft/internal/witness"
 )
 
@@ -118,12 +119,16 @@ type device struct {
 	Emulated   bool   `json:"emulated"`
 	Driver     string `json:"driver,omitempty"`
 	Compiler   string `json:"compiler,omitempty"`
-	SourceHash string `json:"source_hash,omitempty"`
+	SourceHash string `json:"source_hash,omitempty"` // of the kernels, witnesses and floors
 }
 
 func describe(target *witness.Target) device {
 	i := target.Info
-	return device{i.Backend, i.Name, i.Emulated, i.Driver, i.Compiler, i.SourceHash}
+	d := device{Backend: i.Backend, Name: i.Name, Emulated: i.Emulated, Driver: i.Driver, Compiler: i.Compiler}
+	if i.SourceHash != "" { // only the CUDA backend has kernels to name
+		d.SourceHash = sourcehash.ForReceipt(i.SourceHash, witness.Hash())
+	}
+	return d
 }
 
 func (d device) String() string {
