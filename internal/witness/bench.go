@@ -26,6 +26,7 @@ type Measurement struct {
 	Family string  `json:"family"`
 	Name   string  `json:"name"`
 	Micros float64 `json:"microseconds"` // the median, for one call
+	Spread float64 `json:"spread"`       // between the quartiles of the samples, as a share of the median
 	GBps   float64 `json:"gb_per_second"`
 	TFLOPs float64 `json:"tflop_per_second"`
 	Error  string  `json:"error,omitempty"`
@@ -89,17 +90,19 @@ func (s *session) bench(w Witness, b benchmark, budget time.Duration) Measuremen
 	m := Measurement{Family: w.Family, Name: w.Name + "/" + b.name}
 	m.Error = s.try(w, b.name, func(t *trial) {
 		work := b.setup(t)
-		seconds := t.time(work, budget)
+		seconds, spread := t.time(work, budget)
 		t.require(seconds > 0, "the clock did not advance")
 		if seconds > 0 {
 			m.Micros, m.GBps, m.TFLOPs = seconds*1e6, float64(work.bytes)/seconds/1e9, float64(work.flops)/seconds/1e12
+			m.Spread = spread / seconds
 		}
 	}).Detail
 	return m
 }
 
-// time returns the seconds that one call takes, inside a graph long enough to hide its own launch.
-func (t *trial) time(work workload, budget time.Duration) float64 {
+// time returns the seconds that one call takes, inside a graph long enough to hide its own launch: the median of a few
+// samples, and the distance between their quartiles.
+func (t *trial) time(work workload, budget time.Duration) (median, spread float64) {
 	const samples, mostCalls = 5, 512
 	copies := max(1, work.copies)
 	graph := func(rounds int) *weft.Graph {
@@ -131,29 +134,5 @@ func (t *trial) time(work workload, budget time.Duration) float64 {
 		seconds[i] = replay(long, times).Seconds() / float64(times*rounds*copies)
 	}
 	slices.Sort(seconds)
-	return seconds[samples/2]
-}
-
-// Ceiling is the most that a device has been measured to do.
-type Ceiling struct {
-	GBps   float64 `json:"gb_per_second"`
-	TFLOPs float64 `json:"tflop_per_second"`
-	Source string  `json:"source"`
-}
-
-// Ceiling returns figures measured with other people's kernels where there are some for this
-// card. Otherwise it measures a large Add and a large BF16 product now.
-func (t *Target) Ceiling(budget time.Duration) Ceiling {
-	if t.RealGPU() && t.Info.Name == "NVIDIA H100 80GB HBM3" {
-		return Ceiling{3039, 788, "PyTorch 2.11's copy and BF16 matmul on this model of card"}
-	}
-	session := &session{target: t}
-	defer session.close()
-	side := 512
-	if t.RealGPU() {
-		side = 4096
-	}
-	add := session.bench(Witness{}, addBench(4*side, 4096), budget)
-	product := session.bench(Witness{}, mul(bf16, side, side, 2*side).bench(""), budget)
-	return Ceiling{add.GBps, product.TFLOPs, "Weft's own Add and BF16 MatMul, measured now"}
+	return seconds[samples/2], seconds[samples*3/4] - seconds[samples/4]
 }

@@ -168,13 +168,14 @@ func addBench(rows, cols int) benchmark {
 
 func addBenches() []benchmark { return []benchmark{addBench(1, 4096), addBench(4096, 4096)} }
 
-func normBenches() []benchmark {
-	prepare := func(t *trial) func(*weft.Ops, *weft.Tensor, *weft.Tensor) error {
-		norm := weft.Norm{Weight: t.plain(1, 4096, t.normWeight(4096)), Eps: normEps}
+func normBench(rows, cols int) benchmark {
+	return streamBench(rows, cols, 2, func(t *trial) func(*weft.Ops, *weft.Tensor, *weft.Tensor) error {
+		norm := weft.Norm{Weight: t.plain(1, cols, t.normWeight(cols)), Eps: normEps}
 		return func(o *weft.Ops, out, x *weft.Tensor) error { return o.RMSNorm(out, x, norm, weft.NormOptions{}) }
-	}
-	return []benchmark{streamBench(1, 4096, 2, prepare), streamBench(4096, 4096, 2, prepare)}
+	})
 }
+
+func normBenches() []benchmark { return []benchmark{normBench(1, 4096), normBench(4096, 4096)} }
 
 func embedBenches() (benches []benchmark) {
 	for _, rows := range []int{1, 4096} {

@@ -2,6 +2,7 @@
 //
 //	witness [-backend B] [-family F] [-variant V] [-run REGEXP] [-quick] [-large] [-v | -json | -tsv]
 //	witness bench [-backend B] [-family F] [-variant V] [-run REGEXP] [-time D] [-json]
+//	              [-baseline FILE] [-save [-passes N] | -tolerance SHARE | -compare=false]
 //
 // It exits 0 if every case passed, 1 on a failure, 2 on wrong usage, and 3 if there was no device
 // or a case was skipped. A pass on the emulator exits 0 too, and says that it is not a GPU pass.
