@@ -2,4 +2,4 @@
 
 package weft_test
 
-func init() { backends = append(backends, "cuda") }
+func init() { builtBackends = append(builtBackends, "cuda") }

@@ -9,10 +9,14 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/modeltest"
 )
 
-// backends gains "cuda" in a build with that tag.
-var backends = []string{"cpu", "ref"}
+// builtBackends gains "cuda" in a build with that tag.
+var builtBackends = []string{"cpu", "ref"}
+
+// requiredBackends must open. Any other is skipped on a machine that lacks it.
+var requiredBackends = append([]string{"cpu", "ref"}, modeltest.Backends()...)
 
 // bench is a device, with constructors that end the test on an error.
 type bench struct {
@@ -22,7 +26,7 @@ type bench struct {
 }
 
 func eachBackend(t *testing.T, test func(*testing.T, *bench)) {
-	for _, backend := range backends {
+	for _, backend := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(builtBackends, requiredBackends)))) {
 		t.Run(backend, func(t *testing.T) { test(t, open(t, backend)) })
 	}
 }
@@ -30,7 +34,7 @@ func eachBackend(t *testing.T, test func(*testing.T, *bench)) {
 func open(t *testing.T, backend string) *bench {
 	t.Helper()
 	dev, err := weft.Open(weft.Options{Backend: backend})
-	if errors.Is(err, weft.ErrUnavailable) {
+	if errors.Is(err, weft.ErrUnavailable) && !slices.Contains(requiredBackends, backend) {
 		t.Skip(err)
 	}
 	must(t, err)

@@ -35,19 +35,34 @@ func readExpectation(t *testing.T, folder string) (e expectation) {
 	return e
 }
 
-func (e expectation) errorOf(t *testing.T, m *llm.Model) float64 {
+// rowTolerance is the relative L2 error allowed in the logits of any one position.
+//
+// A GPU multiplies BF16 weights in bfloat16, which rounds each activation by 0.17%. Over the 30 or more roundings on a
+// token's way that makes about 1%. A model of real width averages it out, so that every position is near that figure. One
+// that is 32 wide does not, and its worst position has been seen at 4%, as in transformers' own bfloat16. There the usual
+// tolerance holds for all the positions together, and one alone may have three times as much.
+func rowTolerance(m *llm.Model) float64 {
+	info, backend := m.Info(), m.Device().Backend
+	if backend == "cuda" && info.Hidden <= 32 && slices.Contains(info.WeightTypes, "BF16") {
+		return 3 * tolerance(backend)
+	}
+	return tolerance(backend)
+}
+
+// errorsOf returns the relative L2 error of the logits of all positions together, and of the worst.
+func (e expectation) errorsOf(t *testing.T, m *llm.Model) (overall, worst float64) {
 	t.Helper()
-	return worstError(logits(t, m, e.Tokens, e.From), e.rows)
+	rows := logits(t, m, e.Tokens, e.From)
+	return worstError([][]float32{slices.Concat(rows...)}, [][]float32{slices.Concat(e.rows...)}), worstError(rows, e.rows)
 }
 
 func (e expectation) check(t *testing.T, m *llm.Model) {
 	t.Helper()
-	if info := m.Info(); m.Device().Backend == "cuda" && info.Hidden <= 32 && slices.Contains(info.WeightTypes, "BF16") {
-		t.Skip("bfloat16 activations alone move a toy model's logits by up to 4%; TestArchitecturesAtRealHeadSizes holds a GPU to the limit")
-	}
-	got, limit := e.errorOf(t, m), tolerance(m.Device().Backend)
-	if t.Logf("relative L2 error %.2g", got); !(got < limit) {
-		t.Errorf("the logits differ from transformers' by %g; the limit is %g", got, limit)
+	overall, worst := e.errorsOf(t, m)
+	t.Logf("relative L2 error %.2g, and %.2g at the worst position", overall, worst)
+	if limit := tolerance(m.Device().Backend); !(overall < limit && worst < rowTolerance(m)) {
+		t.Errorf("the logits differ from transformers' by %g, and by %g at the worst position; the limits are %g and %g",
+			overall, worst, limit, rowTolerance(m))
 	}
 }
 
@@ -59,7 +74,7 @@ func checkDecode(t *testing.T, m *llm.Model, prompt []int32) {
 	for i, token := range result.Tokens {
 		for _, other := range token.Top {
 			got, want := other.Logprob-token.Logprob, float64(rows[i][other.ID]-rows[i][token.ID])
-			if !(math.Abs(got-want) < 3*tolerance(m.Device().Backend)) {
+			if !(math.Abs(got-want) < 3*rowTolerance(m)) {
 				t.Fatalf("step %d puts token %d at %g from the best, but the whole prompt gives %g", i, other.ID, got, want)
 			}
 		}
@@ -123,8 +138,8 @@ func TestToyCasesDependOnTheirFeatures(t *testing.T) {
 		}},
 	} {
 		e, m := readExpectation(t, filepath.Join(toyCases, c.name)), openFS(t, editedCase(t, c.name, c.edit), ".", llm.Options{})
-		if got := e.errorOf(t, m); got < tolerance("cpu") {
-			t.Errorf("%s with a wrong configuration is within %g of transformers", c.name, got)
+		if overall, worst := e.errorsOf(t, m); overall < tolerance("cpu") && worst < max(rowTolerance(m), tolerance("cpu")) {
+			t.Errorf("%s with a wrong configuration is within %g of transformers", c.name, worst)
 		}
 	}
 }

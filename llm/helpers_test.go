@@ -11,14 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
 )
 
 // backends returns $WEFT_TEST_BACKEND, such as cuda, or else the two that run everywhere.
-func backends() []string {
-	return strings.Split(cmp.Or(os.Getenv("WEFT_TEST_BACKEND"), "ref,cpu"), ",")
-}
+func backends() []string { return modeltest.Backends("ref", "cpu") }
 
 // fastBackend is for the tests that one backend serves.
 func fastBackend() string { return backends()[len(backends())-1] }

@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -14,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm/internal/arch"
 	"github.com/weft/weft/llm/internal/checkpoint"
@@ -64,7 +63,11 @@ func newRig(t *testing.T, backend string, limits Limits) *rig {
 	return r
 }
 
-func fastBackend() string { return cmp.Or(os.Getenv("WEFT_TEST_BACKEND"), "cpu") }
+// fastBackend is the last that $WEFT_TEST_BACKEND lists, or else the CPU.
+func fastBackend() string {
+	backends := modeltest.Backends("cpu")
+	return backends[len(backends)-1]
+}
 
 func (r *rig) submit(t *testing.T, request Request) *Sequence {
 	t.Helper()

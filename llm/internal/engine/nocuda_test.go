@@ -1,0 +1,13 @@
+//go:build !cuda || !cgo
+
+package engine
+
+import (
+	"testing"
+
+	"github.com/weft/weft/internal/modeltest"
+)
+
+func TestAMissingBackendFailsTheTestsThatAskForIt(t *testing.T) {
+	modeltest.WantFailureWithoutCUDA(t, "TestOutOfMemoryFailsOneStepAlone")
+}
