@@ -40,6 +40,9 @@ func (o *Ops) do(name string, build func(*checker)) error {
 	if build(c); c.err != nil {
 		return c.err
 	}
+	if d.idle {
+		c.run = func(op.Kernels) error { return nil }
+	}
 	if o.recording {
 		o.calls = append(o.calls, &c.call)
 		return nil

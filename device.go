@@ -54,6 +54,7 @@ type Device struct {
 	mu        sync.Mutex
 	backend   backend // nil once closed
 	fallback  string
+	idle      bool                  // see ref.Idle
 	headBytes func(headDim int) int // the size of one head's key in a cache
 	open      map[*resource]struct{}
 	closes    uint64 // how many resources have been closed, so that a replay can skip looking
@@ -71,7 +72,7 @@ func Open(opt Options) (*Device, error) {
 	case "cpu":
 		d.backend = openCPU(opt)
 	case "ref":
-		d.backend = &host{Kernels: ref.New(), backend: name}
+		d.backend, d.idle = &host{Kernels: ref.New(), backend: name}, ref.Idle.Load()
 	case "cuda":
 		d.backend, err = openCUDA(opt.GPU)
 	case "auto":

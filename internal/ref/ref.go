@@ -14,6 +14,10 @@ import (
 
 type kernels struct{}
 
+// Idle makes the "ref" devices that are opened while it is set check each op and then skip it.
+// The witnesses use it to show that none of them passes without its op.
+var Idle atomic.Bool
+
 // New returns the backend.
 func New() op.Kernels { return kernels{} }
 

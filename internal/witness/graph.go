@@ -55,7 +55,7 @@ func checkReplay(t *trial, s *step, positions []int) {
 		t.must(s.forward(&t.dev.Ops))
 
 		name := fmt.Sprint("logits at position ", position)
-		t.requireFinite(name, replayed, s.vocab)
+		t.requireComputed(name, replayed, s.vocab)
 		t.sameBits(name+", launched directly after a replay", as[uint32](t.read(s.logits)), as[uint32](replayed), s.vocab)
 		t.compareInts("ids", replayedIDs, s.readIDs())
 	}
@@ -91,7 +91,7 @@ func dependentLaunchCases() (cases []testCase) {
 			t.must(err)
 			off, err := t.logitsOn(t.another(map[string]string{envPDL: "0"}), generate)
 			t.must(err)
-			t.requireFinite("logits", off, m.vocab)
+			t.requireComputed("logits", off, m.vocab)
 			t.sameBits("logits with dependent launch, after those without", as[uint32](on), as[uint32](off), m.vocab)
 		}})
 	}
@@ -116,7 +116,7 @@ func checkTwoDevices(t *trial, goroutines, steps int) {
 	generate := func(t *trial) []float32 { return t.newStack(tiny, 1, 1, 20+steps).step(1).generate(20, steps) }
 	alone, err := t.logitsOn(t.dev, generate)
 	t.must(err)
-	t.requireFinite("logits", alone, tiny.vocab)
+	t.requireComputed("logits", alone, tiny.vocab)
 
 	devices := []*weft.Device{t.dev, t.another(nil)}
 	results, errs := make([][]float32, goroutines), make([]error, goroutines)
@@ -173,7 +173,7 @@ func checkTransfer(t *trial, m llama, sequences int) {
 
 	// The counters must be able to move, or the zeros above show nothing.
 	t.must(s.forward(&t.dev.Ops))
-	t.read(s.logits)
+	t.requireComputed("logits", t.read(s.logits), m.vocab)
 	direct := t.stats(t.dev)
 	t.require(direct.BytesRead-after.BytesRead >= int64(4*sequences*m.vocab), "reading the logits was not counted")
 	t.require(direct.Launches > after.Launches || t.target.Info.Backend != "cuda", "direct launches were not counted")

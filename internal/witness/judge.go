@@ -3,6 +3,7 @@ package witness
 import (
 	"fmt"
 	"math"
+	"slices"
 )
 
 // One bad row or value must not hide in a large result, so each is judged alone as well. Fewer
@@ -159,6 +160,12 @@ func (t *trial) requireFinite(name string, values []float32, cols int) {
 			return
 		}
 	}
+}
+
+// requireComputed is for results that are compared only with another run's, which zeros would match.
+func (t *trial) requireComputed(name string, values []float32, cols int) {
+	t.requireFinite(name, values, cols)
+	t.require(slices.Min(values) < slices.Max(values), "%s: every value is %v", name, values[0])
 }
 
 // firstDifference returns the first index at which a and b differ, or -1.

@@ -3,6 +3,7 @@ package witness
 import (
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,22 +32,62 @@ type Result struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// Run runs the selected cases one after another. They share a device, so that each meets the
-// working space that the last one left.
+// Case is one case of a witness, for one target.
+type Case struct {
+	Family, Name string // as in its Result
+
+	target  *Target
+	witness Witness
+	test    testCase
+}
+
+// Quick reports whether the case is in the quick subset.
+func (c Case) Quick() bool { return c.test.tier == quick }
+
+// Cases lists the selected cases that suit the target, in the order of their families.
+func (t *Target) Cases(s Selection) (cases []Case) {
+	for _, w := range s.witnesses() {
+		all := w.cases()
+		// On an idle target every witness must be seen to fail, so one with no quick case sends its first.
+		sendsFirst := t.idle && !slices.ContainsFunc(all, func(c testCase) bool { return c.tier == quick })
+		for i, c := range all {
+			if name := t.label(w, c.name); (s.admits(t, c.tier) || sendsFirst && i == 0) && s.matches(name) {
+				cases = append(cases, Case{Family: w.Family, Name: name, target: t, witness: w, test: c})
+			}
+		}
+	}
+	return cases
+}
+
+// Runner runs cases one after another. Those of one target share a device, so that each meets the
+// working space that the last one left. The zero Runner is ready.
+type Runner struct{ session session }
+
+// Run runs one case.
+func (r *Runner) Run(c Case) Result {
+	if r.session.target != c.target {
+		r.Close()
+	}
+	r.session.target = c.target
+	result := r.session.try(c.witness, c.test.name, func(t *trial) {
+		t.once = c.target.Info.Emulated && !c.Quick()
+		c.test.body(t)
+	})
+	result.Name = c.Name
+	return result
+}
+
+// Close closes the device.
+func (r *Runner) Close() { r.session.close() }
+
+// Run runs the selected cases on one Runner.
 func (t *Target) Run(s Selection) iter.Seq[Result] {
 	return func(yield func(Result) bool) {
-		session := &session{target: t}
-		defer session.close()
-		for _, w := range s.witnesses() {
-			for _, c := range w.cases() {
-				name := t.label(w, c.name)
-				if c.tier > s.lastTier(t) || !s.matches(name) {
-					continue
-				}
-				result := session.try(w, c.name, c.body)
-				if result.Name = name; !yield(result) {
-					return
-				}
+		var runner Runner
+		defer runner.Close()
+		for _, c := range t.Cases(s) {
+			if !yield(runner.Run(c)) {
+				return
 			}
 		}
 	}

@@ -5,13 +5,18 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/cpu"
+	"github.com/weft/weft/internal/ref"
 )
 
 // The switches that the CUDA library reads when a device is opened.
 const (
-	envPDL    = "WEFT_CUDA_PDL"
-	envHopper = "WEFT_CUDA_HOPPER"
-	envCuBLAS = "WEFT_CUDA_CUBLAS"
+	envPDL         = "WEFT_CUDA_PDL"
+	envHopper      = "WEFT_CUDA_HOPPER"
+	envCuBLAS      = "WEFT_CUDA_CUBLAS"
+	envSmallLimits = "WEFT_CUDA_SMALL_LIMITS"
+	envProfile     = "WEFT_EMULATOR_PROFILE"
+	envSMs         = "WEFT_EMULATOR_SMS"
+	envLastBlocks  = "WEFT_EMULATOR_LAST_BLOCKS"
 )
 
 // Target is one way to open a device: a backend, and the switches that choose among its kernels.
@@ -21,10 +26,12 @@ type Target struct {
 
 	options weft.Options
 	env     map[string]string
+	idle    bool
 }
 
 // Targets returns the device as it opens by default, then each other set of kernels that it can
-// run: every instruction set of a CPU, and on a real GPU the sm_80 paths without cuBLASLt.
+// run: every instruction set of a CPU, on a real GPU the sm_80 paths without cuBLASLt, and on the
+// emulator an H100's paths.
 func Targets(options weft.Options) ([]*Target, error) {
 	first := &Target{options: options}
 	if err := first.describe(); err != nil {
@@ -33,7 +40,10 @@ func Targets(options weft.Options) ([]*Target, error) {
 	first.options.Backend = first.Info.Backend
 	targets := []*Target{first}
 	if first.RealGPU() {
-		targets = append(targets, first.variant("sm_80", map[string]string{envHopper: "0", envCuBLAS: "0"}))
+		targets = append(targets, first.sm80())
+	}
+	if first.Info.Emulated {
+		targets = append(targets, first.variant("hopper", map[string]string{envProfile: "hopper"}))
 	}
 	if names := cpu.Implementations(); first.Info.Backend == "cpu" {
 		for _, name := range names[:len(names)-1] {
@@ -48,8 +58,24 @@ func Targets(options weft.Options) ([]*Target, error) {
 	return targets, nil
 }
 
+// GPUTargets is what Targets gives on a real GPU. It opens nothing, and serves to list their cases.
+func GPUTargets() []*Target {
+	first := &Target{Info: weft.Info{Backend: "cuda"}}
+	return []*Target{first, first.sm80()}
+}
+
+// IdleTarget returns a "ref" device whose ops do nothing. Every case must fail on it.
+func IdleTarget() (*Target, error) {
+	t := &Target{options: weft.Options{Backend: "ref"}, idle: true}
+	return t, t.describe()
+}
+
+func (t *Target) sm80() *Target {
+	return t.variant("sm_80", map[string]string{envHopper: "0", envCuBLAS: "0"})
+}
+
 func (t *Target) variant(name string, env map[string]string) *Target {
-	return &Target{Info: t.Info, Variant: name, options: t.options, env: env}
+	return &Target{Info: t.Info, Variant: name, options: t.options, env: env, idle: t.idle}
 }
 
 func (t *Target) describe() error {
@@ -67,9 +93,11 @@ func (t *Target) describe() error {
 // RealGPU reports whether the kernels run on a GPU, and not on the emulator or the CPU.
 func (t *Target) RealGPU() bool { return t.Info.Backend == "cuda" && !t.Info.Emulated }
 
-// mayUseCuBLAS reports whether a product of so many rows may go to cuBLASLt.
+func (t *Target) emulatesHopper() bool { return t.Info.Emulated && t.Info.ComputeCapability == 90 }
+
+// mayUseCuBLAS reports whether a product of so many rows may go to cuBLASLt, or to its stand-in.
 func (t *Target) mayUseCuBLAS(rows int) bool {
-	return t.RealGPU() && rows > 64 && t.env[envCuBLAS] != "0" && os.Getenv(envCuBLAS) != "0"
+	return (t.RealGPU() || t.emulatesHopper()) && rows > 64 && t.env[envCuBLAS] != "0" && os.Getenv(envCuBLAS) != "0"
 }
 
 func (t *Target) open() (dev *weft.Device, err error) {
@@ -88,6 +116,10 @@ func (t *Target) switched(open func() error) error {
 			return err
 		}
 		defer restore()
+	}
+	if t.idle {
+		ref.Idle.Store(true)
+		defer ref.Idle.Store(false)
 	}
 	for name, value := range t.env {
 		// Restoring cannot fail where setting did not.

@@ -18,6 +18,7 @@ type trial struct {
 	target *Target
 	dev    *weft.Device
 	rand   *rand.Rand
+	once   bool // run does not repeat the ops as a graph
 
 	floors floor
 	floor  float64
@@ -120,6 +121,19 @@ func (t *trial) run(ops func(*weft.Ops) error) {
 	results := make([][]uint32, len(t.buffers))
 	for i, b := range t.buffers {
 		results[i] = t.readChecked(b)
+	}
+	if !t.once {
+		t.replay(ops, results)
+	}
+	for i, b := range t.buffers {
+		if b.writable {
+			b.words = results[i]
+		}
+	}
+}
+
+func (t *trial) replay(ops func(*weft.Ops) error, results [][]uint32) {
+	for _, b := range t.buffers {
 		if b.writable {
 			t.must(b.write())
 		}
@@ -128,7 +142,6 @@ func (t *trial) run(ops func(*weft.Ops) error) {
 	for i, b := range t.buffers {
 		if b.writable {
 			t.sameBits(b.name+", replayed as a graph", b.inside(t.readChecked(b)), b.inside(results[i]), b.cols)
-			b.words = results[i]
 		}
 	}
 }

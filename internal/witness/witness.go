@@ -2,7 +2,8 @@
 // API of package weft on the CPU, the emulator and a GPU, and the benchmarks of the same ops.
 //
 // A case draws random data from a seed made of its name. Its tensors lie between guard rows and
-// its outputs start as NaN. Its ops run twice, directly and as a graph, and must give the same bits.
+// its outputs start as NaN. Its ops run twice, directly and as a graph, and must give the same bits;
+// the emulator, which finds a race in one run, repeats only the quick cases.
 package witness
 
 import (
@@ -45,7 +46,7 @@ func register(w Witness) bool {
 	return true
 }
 
-// tier says where a case can afford to run. Each includes those before it.
+// tier says where a case can afford to run. Up to huge, each includes those before it.
 type tier int
 
 const (
@@ -53,6 +54,7 @@ const (
 	small             // on the CPU and the emulator
 	large             // on a GPU: the shapes of real models
 	huge              // on a GPU with its default kernels alone: gigabytes, or long runs
+	far               // on the emulated H100 alone: tensors of many gigabytes, of which only the end is touched
 )
 
 // quickIf puts a small case in the quick subset as well.
@@ -92,14 +94,16 @@ func (s Selection) witnesses() []Witness {
 
 func (s Selection) matches(name string) bool { return s.Run == nil || s.Run.MatchString(name) }
 
-func (s Selection) lastTier(target *Target) tier {
+func (s Selection) admits(target *Target, tier tier) bool {
 	switch {
 	case s.Quick:
-		return quick
-	case target.RealGPU() && target.Variant == "":
-		return huge
-	case target.RealGPU() || s.Large:
-		return large
+		return tier == quick
+	case tier == far:
+		return target.emulatesHopper()
+	case tier == huge:
+		return target.RealGPU() && target.Variant == ""
+	case tier == large:
+		return target.RealGPU() || s.Large
 	}
-	return small
+	return true
 }

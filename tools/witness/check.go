@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
+	"time"
 
 	"github.com/weft/weft/internal/witness"
 )
@@ -12,76 +14,155 @@ import (
 // failuresShown bounds the failures printed for a family without -v: one fault often fails them all.
 const failuresShown = 12
 
+// checking is the settings of a run of the cases.
+type checking struct {
+	*command
+	verbose, tsv, failFast, idle bool
+	jobs                         int
+}
+
 func (c *command) check(args []string) int {
+	k := &checking{command: c}
 	flags := c.flags("witness")
 	flags.BoolVar(&c.list, "list", false, "print the families")
+	listGPU := flags.Bool("list-gpu", false, "print the family and name of each case that a real GPU runs")
 	flags.BoolVar(&c.selection.Quick, "quick", false, "only the subset for compute-sanitizer")
 	flags.BoolVar(&c.selection.Large, "large", false, "real model shapes too, even without a real GPU")
 	info := flags.Bool("info", false, "describe the device, as key=value lines")
-	verbose := flags.Bool("v", false, "print every case")
-	tsv := flags.Bool("tsv", false, "print a line a case: status, family, name, error, floor and detail, between tabs")
+	flags.BoolVar(&k.verbose, "v", false, "print every case")
+	flags.BoolVar(&k.tsv, "tsv", false, "print a line a case: status, family, name, error, floor and detail, between tabs")
+	flags.BoolVar(&k.failFast, "failfast", false, "run the quick cases first, and stop at the first failure")
+	flags.BoolVar(&k.idle, "idle", false, "test the witnesses: run the quick cases with ops that do nothing, which must fail them all")
+	flags.IntVar(&k.jobs, "jobs", runtime.GOMAXPROCS(0), "how many processes share the cases on the emulator")
+	worker := flags.Bool(workerFlag, false, "be one of those processes")
 	if !c.parse(flags, args) {
 		return exitUsage
 	}
-	if c.list {
+	switch {
+	case c.list:
 		fmt.Fprintln(c.stdout, strings.Join(witness.Families, "\n"))
 		return exitPass
+	case *listGPU:
+		for _, each := range casesOf(witness.GPUTargets(), c.selection) {
+			fmt.Fprintf(c.stdout, "%s\t%s\n", each.Family, each.Name)
+		}
+		return exitPass
+	case k.idle:
+		return k.checkIdle()
 	}
 	targets, status := c.open()
 	if targets == nil {
 		return status
 	}
-	r := &report{Device: describe(targets[0])}
-	if d := r.Device; *info {
+	d, cases := describe(targets[0]), casesOf(targets, c.selection)
+	switch {
+	case *info:
 		fmt.Fprintf(c.stdout, "backend=%s\ndevice=%s\nemulated=%t\ndriver=%s\ncompiler=%s\nsource_hash=%s\n",
 			d.Backend, d.Name, d.Emulated, d.Driver, d.Compiler, d.SourceHash)
 		return exitPass
+	case *worker:
+		return c.serve(cases)
 	}
+	var runner caseRunner = &inProcess{cases: cases}
+	if d.Emulated && k.jobs > 1 {
+		runner = newWorkers(cases, k.jobs, args, c.stderr)
+	}
+	defer runner.Close()
+	return k.report(d, cases, runner)
+}
 
-	text := c.stdout
-	if c.json || *tsv {
-		text = io.Discard
+func casesOf(targets []*witness.Target, s witness.Selection) (cases []witness.Case) {
+	for _, target := range targets {
+		cases = append(cases, target.Cases(s)...)
 	}
-	fmt.Fprintln(text, r.Device)
+	return cases
+}
+
+// text is where the report for people goes.
+func (k *checking) text() io.Writer {
+	if k.json || k.tsv {
+		return io.Discard
+	}
+	return k.stdout
+}
+
+func (k *checking) report(d device, cases []witness.Case, runner caseRunner) int {
+	r := &report{Device: d}
+	fmt.Fprintln(k.text(), d)
 	for _, name := range witness.Families {
-		if c.selection.Family != "" && c.selection.Family != name {
+		if k.selection.Family != "" && k.selection.Family != name {
 			continue
 		}
-		f := c.runFamily(name, targets, func(result witness.Result, notPassed int) {
-			if *tsv {
-				printTSV(c.stdout, result)
-			} else if *verbose || result.Status != witness.Pass && notPassed <= failuresShown {
-				printCase(text, result)
-			}
-		})
+		f := k.runFamily(name, cases, runner)
 		if len(f.Cases) > 0 {
 			r.Families = append(r.Families, f)
-			fmt.Fprintln(text, f)
+			fmt.Fprintln(k.text(), f)
+		}
+		if k.failFast && f.Status == witness.Fail {
+			break
 		}
 	}
 	if len(r.Families) == 0 {
-		fmt.Fprintln(c.stderr, "SKIP: no case that suits this device matches -run")
+		fmt.Fprintln(k.stderr, "SKIP: no case that suits this device matches -run")
 		return exitSkip
 	}
-	return c.conclude(r, text)
+	return k.conclude(r, k.text())
 }
 
-func (c *command) runFamily(name string, targets []*witness.Target, each func(result witness.Result, notPassed int)) *family {
-	f, selection := &family{Name: name, Status: witness.Pass}, c.selection
-	selection.Family = name
+func (k *checking) runFamily(name string, cases []witness.Case, runner caseRunner) *family {
+	f, start := &family{Name: name, Status: witness.Pass}, time.Now()
 	add := func(result witness.Result) {
 		f.add(result)
-		each(result, f.notPassed)
-	}
-	for _, target := range targets {
-		for result := range target.Run(selection) {
-			add(result)
+		if k.tsv {
+			printTSV(k.stdout, result)
+		} else if k.verbose || result.Status != witness.Pass && f.notPassed <= failuresShown {
+			printCase(k.text(), result)
 		}
 	}
-	if len(f.Cases) == 0 && selection.Run == nil {
+	var first, rest []int
+	for i, c := range cases {
+		if c.Family == name && k.failFast && c.Quick() {
+			first = append(first, i)
+		} else if c.Family == name {
+			rest = append(rest, i)
+		}
+	}
+	for result := range runner.Run(append(first, rest...)) {
+		if add(result); k.failFast && result.Status == witness.Fail {
+			break
+		}
+	}
+	if len(f.Cases) == 0 && k.selection.Run == nil {
 		add(witness.Result{Status: witness.Skip, Family: name, Name: name, Detail: "the family has no case for this device"})
 	}
+	f.seconds = time.Since(start).Seconds()
 	return f
+}
+
+// checkIdle passes if every case fails.
+func (k *checking) checkIdle() int {
+	target, err := witness.IdleTarget()
+	if err != nil {
+		fmt.Fprintln(k.stderr, "FAIL:", err)
+		return exitFail
+	}
+	k.selection.Quick = true
+	ran, failed := 0, 0
+	for result := range target.Run(k.selection) {
+		if ran++; result.Status == witness.Fail {
+			failed++
+		} else {
+			fmt.Fprintln(k.text(), result.Name, "does not notice that its ops did nothing")
+		}
+		if k.tsv {
+			printTSV(k.stdout, result)
+		}
+	}
+	fmt.Fprintf(k.text(), "%d of %d cases fail when their ops do nothing\n", failed, ran)
+	if ran == 0 || failed < ran {
+		return exitFail
+	}
+	return exitPass
 }
 
 func (c *command) conclude(r *report, text io.Writer) int {
@@ -142,7 +223,7 @@ func (f *family) add(r witness.Result) {
 	if r.Status != witness.Pass {
 		f.notPassed++
 	}
-	f.Cases, f.Status, f.seconds = append(f.Cases, r), worse(f.Status, r.Status), f.seconds+r.Seconds
+	f.Cases, f.Status = append(f.Cases, r), worse(f.Status, r.Status)
 }
 
 func (f *family) String() string {
