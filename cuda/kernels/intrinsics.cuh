@@ -150,10 +150,16 @@ WEFT_DEVICE void prefetch_streaming(const void *p, uint32_t bytes) {
 #endif
 }
 
+// ptxas 13.0 miscompiles a cp.async with a policy when it takes PTX for sm_90 or earlier to sm_100 or later, as a
+// driver does for a newer card. So only sm_90a, whose PTX goes no further, and later targets get the policy.
 WEFT_DEVICE void copy_streaming(void *shared, const void *global, bool valid) {
+#if WEFT_HAS_WGMMA || __CUDA_ARCH__ >= 1000
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(shared)),
                  "l"(global), "r"(valid ? 16 : 0), "l"(evict_first())
                  : "memory");
+#else
+    copy_async(shared, global, valid);
+#endif
 }
 
 // Closes this thread's group of copies.

@@ -34,6 +34,9 @@ func (p *plan) add(sources, command []string) {
 var (
 	commonFlags = []string{"-Icuda"}
 	hostFlags   = []string{"-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"}
+	// g++ defines _GNU_SOURCE, under which glibc 2.43 declares an rsqrt that clashes with nvcc 13.0's. The price is that
+	// a .cu file cannot include libstdc++'s headers for threads, which need the GNU names.
+	withoutGNUNames = []string{"-U_GNU_SOURCE", "-D_DEFAULT_SOURCE"}
 )
 
 func gpuPlan(h host, src tree) (*plan, error) {
@@ -83,7 +86,8 @@ func (p *plan) addUnixRuntime(h host, sources []string) ([]string, error) {
 	p.libs = []string{p.kit.cudart, "-lstdc++", "-lm", "-ldl", "-lrt", "-lpthread"}
 	cc = with(with(cc, "-std=c11", "-O2", "-idirafter", p.kit.include), hostFlags...)
 	p.add(sources, with(cc, commonFlags...))
-	return []string{p.kit.nvcc, "-ccbin", programOf(cxx), "-Xcompiler=" + strings.Join(hostFlags, ",")}, nil
+	nvcc := []string{p.kit.nvcc, "-ccbin", programOf(cxx), "-Xcompiler=" + strings.Join(hostFlags, ",")}
+	return with(nvcc, withoutGNUNames...), nil
 }
 
 // programOf picks the compiler out of a command such as "ccache g++ -m64", since nvcc takes one program.
