@@ -106,7 +106,7 @@ func scratchCheckout(t *testing.T) string {
 // The folders beside the script matter: tools/witness has the name that a bundle gives its runner.
 func TestAcceptanceInACheckout(t *testing.T) {
 	testtree.Need(t, "bash", "awk", "make")
-	files := []string{"Makefile", "cuda/receipt.json"}
+	files := []string{"LICENSE", "Makefile", "cuda/receipt.json"}
 	err := fs.WalkDir(os.DirFS(".."), "tools", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			files = append(files, name)
@@ -127,22 +127,24 @@ func TestAcceptanceInACheckout(t *testing.T) {
 		"no GPU":          {answering("nvidia-smi", "exit 9"), 3, "no GPU(?s).*VERDICT: SKIP"},
 		"no toolkit":      {answering("toolkit", "exit 1"), 3, "no CUDA toolkit(?s).*VERDICT: SKIP"},
 		"compile error":   {answering("exec", "exit 1"), 1, "the build failed(?s).*VERDICT: FAIL"},
+		"remote pass":     {rig.Node{}, 0, "VERDICT: PASS"},
+		"remote, no GPU":  {answering("nvidia-smi", "exit 9"), 3, "VERDICT: SKIP .no GPU on"},
 		"verify declines": {answering("verify", "exit 1"), 1, "the build failed(?s).*VERDICT: FAIL"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			got, err := c.node.RunInCheckout("..", files)
+			got, err := c.node.RunInCheckout("..", files, strings.HasPrefix(name, "remote"))
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got.Exit != c.exit || !regexp.MustCompile(c.says).MatchString(got.Output) || !json.Valid(got.Receipt) {
-				t.Errorf("exit %d, want %d, %q and a receipt:\n%s%s", got.Exit, c.exit, c.says, got.Output, got.Receipt)
+			if got.Exit != c.exit || !regexp.MustCompile(c.says).MatchString(got.Output) {
+				t.Errorf("exit %d, want %d and %q:\n%s", got.Exit, c.exit, c.says, got.Output)
 			}
 			want := earlier
 			if c.exit == 0 {
 				want = string(got.Receipt)
 			}
-			if string(got.Committed) != want {
+			if string(got.Committed) != want || !json.Valid(got.Committed) {
 				t.Errorf("cuda/receipt.json is\n%s\nwant\n%s", got.Committed, want)
 			}
 		})

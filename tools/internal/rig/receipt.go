@@ -22,6 +22,7 @@ type Check struct {
 	Cases  int      `json:"cases"`
 	Error  *float64 `json:"error"`
 	Floor  *float64 `json:"floor"`
+	Detail string   `json:"detail"`
 }
 
 // Measurement sums up the cases of one witness that share a floor. Error is their worst, and nil if one was not a number.

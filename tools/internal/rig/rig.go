@@ -43,9 +43,10 @@ const Fails = `printf 'FAIL\t%s\tbroken\t0.5\t0.005\ttoo far\n' "$name"; exit 1`
 type Outcome struct {
 	Exit      int
 	Output    string
-	Receipt   []byte   // of this run
-	Committed []byte   // in a checkout, cuda/receipt.json after the run
-	Asked     []string // the keys of Answers that it called for
+	Receipt   []byte // of this run
+	Committed []byte // in a checkout, cuda/receipt.json after the run
+	// Asked holds, for each key of Answers that the script called for, the arguments of that call.
+	Asked map[string]string
 }
 
 // Every stand-in works out what it is asked, notes that, and gives the node's answer if there is one.
@@ -56,7 +57,7 @@ for word; do
     case $previous in -family | --tool | ./tools/cudabuild) name=$word ;; -o) out=$word ;; esac
     previous=$word
 done
-echo "$name" >>%s
+echo "$name" "$@" >>%s
 case $name in
 %s`
 
@@ -71,6 +72,10 @@ esac
 esac
 `
 	driver = `*) echo 580.0 ;;
+esac
+`
+	// The other machine is this one.
+	ssh = `*) shift && exec sh -c "$*" ;;
 esac
 `
 	// The runner comes to be only where the Makefile's recipe asks for it.
@@ -98,7 +103,9 @@ func (n Node) standIns(dir, runnerName string) error {
 	}
 	asked := filepath.Join(dir, "asked")
 	head := fmt.Sprintf(preamble, "'"+strings.ReplaceAll(asked, "'", `'\''`)+"'", answers)
-	programs := map[string]string{"nvidia-smi": driver, "go": goCommand, runnerName: fmt.Sprintf(runner, strings.Join(Checks, " "))}
+	programs := map[string]string{
+		"nvidia-smi": driver, "go": goCommand, "ssh": ssh, runnerName: fmt.Sprintf(runner, strings.Join(Checks, " ")),
+	}
 	if !n.NoSanitizer {
 		programs["compute-sanitizer"] = sanitizer
 	}
@@ -130,8 +137,9 @@ func (n Node) Run(script []byte) (Outcome, error) {
 
 var recipeStatus = regexp.MustCompile(`cuda-accept\] Error (\d+)`)
 
-// RunInCheckout runs `make cuda-accept` on the node, in a copy of the named files of root.
-func (n Node) RunInCheckout(root string, files []string) (Outcome, error) {
+// RunInCheckout runs `make cuda-accept` on the node, in a copy of the named files of root. A remote run goes through
+// a bundle and a stand-in for ssh.
+func (n Node) RunInCheckout(root string, files []string, remote bool) (Outcome, error) {
 	dir, err := os.MkdirTemp("", "weft rig ")
 	if err != nil {
 		return Outcome{}, err
@@ -150,7 +158,11 @@ func (n Node) RunInCheckout(root string, files []string) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	outcome, err := observe(programs, checkout, "build/receipt.json", "make", "cuda-accept")
+	command := []string{"make", "cuda-accept"}
+	if remote {
+		command = append(command, "HOST=stand-in.invalid")
+	}
+	outcome, err := observe(programs, checkout, "build/receipt.json", command...)
 	// make exits 2 whatever the script's status was, but names that status.
 	if status := recipeStatus.FindStringSubmatch(outcome.Output); status != nil && outcome.Exit != 0 {
 		outcome.Exit, _ = strconv.Atoi(status[1]) // it is digits
@@ -172,6 +184,11 @@ func observe(programs, dir, receiptFile string, command ...string) (Outcome, err
 		return Outcome{}, err
 	}
 	receipt, _ := os.ReadFile(filepath.Join(dir, receiptFile)) // a script that writes none is the caller's finding
-	asked, err := os.ReadFile(filepath.Join(programs, "asked"))
-	return Outcome{Exit: cmd.ProcessState.ExitCode(), Output: string(output), Receipt: receipt, Asked: strings.Fields(string(asked))}, err
+	outcome := Outcome{Exit: cmd.ProcessState.ExitCode(), Output: string(output), Receipt: receipt, Asked: map[string]string{}}
+	calls, err := os.ReadFile(filepath.Join(programs, "asked"))
+	for line := range strings.Lines(string(calls)) {
+		name, args, _ := strings.Cut(strings.TrimSpace(line), " ")
+		outcome.Asked[name] = args
+	}
+	return outcome, err
 }

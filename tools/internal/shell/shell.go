@@ -3,7 +3,6 @@
 package shell
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,14 +18,13 @@ type Command struct {
 type Options struct {
 	Errexit, Pipefail bool
 	Env               map[string]string
+	Read              func(file string) string // if set, gives the text of a file that the script sources
 }
 
 // Binding returns the commands of the script that bind: those outside any branch, loop, function or substitution
 // that come before any early exit, and whose status nothing swallows.
 func Binding(script string, opts Options) []Command {
-	s := state{Options: opts, shadowed: map[string]bool{}}
-	s.Env = map[string]string{}
-	maps.Copy(s.Env, opts.Env)
+	s := state{Options: opts, vars: newVariables(opts.Env), shadowed: map[string]bool{}}
 	lists := topLevel(scan(script))
 	for i, list := range lists {
 		if !s.list(list, i == len(lists)-1) {
@@ -38,8 +36,25 @@ func Binding(script string, opts Options) []Command {
 
 type state struct {
 	Options
+	vars     *variables
 	shadowed map[string]bool // functions and aliases
 	found    []Command
+	depth    int // of source and eval
+}
+
+// maxDepth ends a file that sources itself.
+const maxDepth = 4
+
+// include takes in the variables and functions that sourced or evaluated text sets. Its commands do not bind.
+func (s *state) include(text string) {
+	if s.depth == maxDepth {
+		return
+	}
+	inner := state{Options: s.Options, vars: s.vars, shadowed: s.shadowed, depth: s.depth + 1}
+	for _, list := range topLevel(scan(text)) {
+		inner.list(list, false)
+	}
+	s.Errexit, s.Pipefail = inner.Errexit, inner.Pipefail
 }
 
 // list takes in one top-level list, and reports whether the script is sure to go on past it, or else to fail.
@@ -51,7 +66,9 @@ func (s *state) list(tokens []token, last bool) bool {
 	if tokens[0].text == "trap" && slices.ContainsFunc(tokens, func(t token) bool { return strings.Contains(t.text, "exit") }) {
 		return false
 	}
+	s.vars.noteArrays(tokens)
 	commands, joints := cut(tokens)
+	certain := len(joints) == 0 && s.depth == 0
 	has := func(joint string) bool { return slices.Contains(joints, joint) }
 	// errexit ignores a failure before &&, and the commands after it are then not run.
 	binds := (last || s.Errexit && !has("&&")) && (s.Pipefail || !has("|")) && !opensCompound(tokens[0]) &&
@@ -59,12 +76,15 @@ func (s *state) list(tokens []token, last bool) bool {
 	for _, words := range commands {
 		c := s.command(words)
 		if len(c.Args) == 0 {
+			for _, word := range words {
+				s.vars.assign(word, certain)
+			}
 			continue
 		}
 		if c.Args[0] == "exec" && len(c.Args) > 1 && len(commands) == 1 {
 			s.found = append(s.found, Command{c.Args[1:], c.Env})
 		}
-		if !s.builtin(c.Args, len(joints) == 0) {
+		if !s.builtin(c.Args, certain) {
 			return false
 		}
 		if binds && !s.shadowed[c.Args[0]] && commands[0][0] != "!" {
@@ -74,16 +94,13 @@ func (s *state) list(tokens []token, last bool) bool {
 	return true
 }
 
-var (
-	assignment  = regexp.MustCompile(`^[A-Za-z_]\w*=`)
-	failingExit = regexp.MustCompile(`^[1-9]\d?$`)
-)
+var failingExit = regexp.MustCompile(`^[1-9]\d?$`)
 
 func (s *state) command(words []string) Command {
-	c := Command{Env: maps.Clone(s.Env)}
-	for ; len(words) > 0; words = words[1:] {
-		if name, value, _ := strings.Cut(words[0], "="); assignment.MatchString(words[0]) {
-			c.Env[name] = value
+	c := Command{Env: s.vars.environment()}
+	for words = s.vars.expand(words); len(words) > 0; words = words[1:] {
+		if match := assignment.FindStringSubmatch(words[0]); match != nil {
+			c.Env[match[1]] = match[3]
 		} else if !slices.Contains([]string{"env", "time", "if", "then", "elif", "else", "while", "until", "do", "{"}, words[0]) {
 			break
 		}
@@ -103,11 +120,15 @@ func (s *state) builtin(args []string, certain bool) bool {
 	case "cd", "pushd":
 		// Later commands would mean other files, unless the script is finding its own root.
 		return strings.Contains(strings.Join(args, " "), "$0")
-	case "export":
-		for _, arg := range args[1:] {
-			if name, value, ok := strings.Cut(arg, "="); ok {
-				s.Env[name] = value
-			}
+	case "export", "declare", "typeset", "readonly", "local":
+		s.vars.declare(args, certain)
+	case "unset":
+		s.vars.unset(args[1:], certain)
+	case "eval":
+		s.include(strings.Join(args[1:], " "))
+	case "source", ".":
+		if len(args) > 1 && s.Read != nil {
+			s.include(s.Read(args[1]))
 		}
 	case "set":
 		on := false
@@ -115,6 +136,9 @@ func (s *state) builtin(args []string, certain bool) bool {
 			letters := ""
 			if strings.HasPrefix(arg, "-") || strings.HasPrefix(arg, "+") {
 				on, letters = arg[0] == '-', arg[1:]
+			}
+			if on && (strings.Contains(letters, "a") || arg == "allexport") {
+				s.vars.exportAll = true
 			}
 			switch {
 			case on && (strings.Contains(letters, "n") || arg == "noexec"):

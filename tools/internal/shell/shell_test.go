@@ -70,6 +70,40 @@ func TestWithoutErrexitOnlyTheLastCommandBinds(t *testing.T) {
 	}
 }
 
+func TestTheEnvironmentOfACommand(t *testing.T) {
+	files := map[string]string{"env.sh": "a || return\nexport V=1\n", "self.sh": "source self.sh; export V=1"}
+	for script, want := range map[string]string{
+		"V=1; make x":                              "",
+		"V=1; export V; make x":                    "1",
+		"export V; V=1; make x":                    "1",
+		"export V=1; V+=2; make x":                 "12",
+		"declare -rx V=1; make x":                  "1",
+		"declare V=1; make x":                      "",
+		"set -a; V=1; make x":                      "1",
+		"export V=1; unset V; make x":              "",
+		"export V=1; a && unset V; make x":         "1",
+		"export V=1; if a; then V=; fi; make x":    "1",
+		"f() { export V=1; }; f; make x":           "1",
+		"eval 'export V=1'; make x":                "1",
+		"source env.sh; make x":                    "1",
+		". self.sh; make x":                        "1",
+		`a=(V=1 "W=2"); env "${a[@]}" make x`:      "1",
+		`a=(W=1); a+=(V=1); env "${a[@]}" make x`:  "make is not found",
+		`b && a=(V=); env "${a[@]}" make x`:        "make is not found",
+		`a=(W=1); b; env "${other[@]}" V=1 make x`: "make is not found",
+	} {
+		got := "make is not found"
+		for _, c := range Binding(script, Options{Errexit: true, Read: func(file string) string { return files[file] }}) {
+			if c.Args[0] == "make" {
+				got = c.Env["V"]
+			}
+		}
+		if got != want {
+			t.Errorf("%q: V is %q, want %q", script, got, want)
+		}
+	}
+}
+
 func FuzzBinding(f *testing.F) {
 	for script := range scripts {
 		f.Add(script)
