@@ -1,11 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path"
-	"path/filepath"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,21 +20,16 @@ const header = "cuda/cuda_backend.h"
 
 func localStaticCheck(w *workspace, r *result) {
 	r.Detail = "make cuda-check and tools/ci.ps1 run abicheck with Go alone, and it catches a planted mismatch"
-	checks := func(all commands) bool {
-		return slices.ContainsFunc(all.find("go", "run", "./tools/abicheck"), func(c shell.Command) bool {
-			return slices.Equal(c.Args[3:], []string{"-c11"})
-		})
-	}
 	recipe := w.make("cuda-check")
-	r.require(checks(recipe), "`make cuda-check` does not run `go run ./tools/abicheck -c11`", "make that its recipe")
+	r.require(checksABI(recipe), "`make cuda-check` does not run `go run ./tools/abicheck -c11`", "make that its recipe")
 	r.require(len(recipe.find("go")) == len(recipe) && !recipe.runs(builder...),
 		"`make cuda-check` needs more than Go", "move the other commands to another target")
-	r.require(checks(powerShellCommands(w.read("tools/ci.ps1"))), "tools/ci.ps1 does not pass on the status of abicheck",
+	r.require(checksABI(powerShellCommands(w.read("tools/ci.ps1"))), "tools/ci.ps1 does not pass on the status of abicheck",
 		"have it run `go run ./tools/abicheck -c11`, then `exit $LASTEXITCODE`")
-	r.require(w.toolTellsApart("tools/abicheck", []string{"-header", "f.h", "-src", "f.c", "-go", "f.go", "-prefix", "f_"},
-		map[string]string{"f.h": "int f_x(int);", "f.c": "int f_x(int a) { return a; }", "f.go": "package f"},
-		map[string]string{"f.c": "int f_x(long a) { return a; }"}),
-		"tools/abicheck does not tell a wrong parameter type from a right one", "make it exit 1 on a mismatch, and 0 otherwise")
+	r.require(w.toolCatches("tools/abicheck", map[string]string{
+		header:            "\nint weft_planted(int a);\n",
+		"cuda/planted.cu": "extern \"C\" int weft_planted(long a) { return 0; }\n",
+	}), "tools/abicheck does not pass this tree and fail it with a wrong parameter type", "make it exit 1 on a mismatch, and 0 otherwise")
 }
 
 var (
@@ -56,31 +51,32 @@ func powerShellCommands(script string) commands {
 	return shell.Binding(before[strings.LastIndex(before, "\n")+1:], shell.Options{})
 }
 
-// toolTellsApart builds one of the workspace's tools, and reports whether it exits 0 in a folder of good files and 1
-// once the bad ones are written over them.
-func (w *workspace) toolTellsApart(tool string, args []string, good, bad map[string]string) bool {
-	dir := filepath.Join(w.scratch, path.Base(tool))
-	program := dir + ".exe" // Windows needs the ending, and nothing else minds it
-	if os.MkdirAll(dir, 0o755) != nil || w.command("go", "build", "-ldflags=-s -w", "-o", program, "./"+tool).Run() != nil {
+// toolCatches reports whether one of the copy's tools exits 0 on the copy, and 1 once the fault's texts are appended to
+// their files. It puts the files back.
+func (w *workspace) toolCatches(folder string, fault map[string]string) (caught bool) {
+	tool := w.program(folder, nil)
+	if _, err := tool(); err != nil {
 		return false
 	}
-	for want, files := range []map[string]string{good, bad} {
-		for name, text := range files {
-			if os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644) != nil {
-				return false
+	for name, addition := range fault {
+		text := w.read(name)
+		defer func() {
+			err := os.WriteFile(w.path(name), []byte(text), 0o644)
+			if !slices.Contains(w.files, name) {
+				err = os.Remove(w.path(name))
 			}
-		}
-		cmd := w.command(append([]string{program}, args...)...)
-		cmd.Dir = dir
-		if _ = cmd.Run(); cmd.ProcessState.ExitCode() != want {
+			caught = caught && err == nil
+		}()
+		if os.WriteFile(w.path(name), []byte(text+addition), 0o644) != nil {
 			return false
 		}
 	}
-	return true
+	_, err := tool()
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return exited && exit.ExitCode() == 1
 }
 
 func abiParity(w *workspace, r *result) {
-	r.Detail = "the header, its definitions and the cgo calls agree"
 	report, err := abi.Check(abi.Weft(w.root))
 	if !r.require(err == nil, w.relative(fmt.Sprint("the ABI cannot be checked: ", err)), "restore the header, sources and binding") ||
 		!r.require(report.Calls > 0, "no Go file calls the library", "restore the cgo binding") {
@@ -93,6 +89,8 @@ func abiParity(w *workspace, r *result) {
 			r.require(false, w.relative(fmt.Sprintf("%s:%d: %s", f.File, f.Line, f.Message)), "make the three agree; `make cuda-check` tells")
 		}
 	}
+	r.subject = fmt.Sprintf("%d prototypes", len(report.Prototypes))
+	r.Detail = r.subject + " agree with their definitions and the cgo calls"
 	r.met = max(0, len(report.Prototypes)-len(r.Defects))
 }
 
@@ -116,5 +114,26 @@ func cpurefParityCoverage(w *workspace, r *result) {
 			r.require(covered[f.Name], "no witness reaches "+f.Name, "register one in "+witnessFolder+" that calls its Go method")
 		}
 	}
-	r.Detail = fmt.Sprintf("%d families and %d compute entry points have a witness against cpuref", len(rig.Families), entryPoints)
+	w.requireWitnessesCanFail(r)
+	r.Detail = fmt.Sprintf("%d families and %d compute entry points have a witness against cpuref; each fails with its op skipped",
+		len(rig.Families), entryPoints)
+}
+
+// requireWitnessesCanFail runs the witnesses with ops that do nothing. One that passes then has checked nothing.
+func (w *workspace) requireWitnessesCanFail(r *result) {
+	const fix = "compare what the op wrote with cpuref's result"
+	for _, wit := range w.witnesses().witnesses {
+		r.require(wit.selfComparison == "", "the witness "+wit.name+" compares a value with itself, at "+wit.selfComparison, fix)
+	}
+	cases, err := w.runCases("-backend", "ref", "-idle")
+	if !r.require(len(cases) > 0, fmt.Sprint("`witness -backend ref -idle` runs no case: ", err), "mend tools/witness") {
+		return
+	}
+	for _, wit := range w.witnesses().witnesses {
+		own := casesOf(cases, wit.name)
+		if r.require(len(own) > 0, "the witness "+wit.name+" is never tried with its op skipped", "give it a case") {
+			own = slices.DeleteFunc(own, func(c caseResult) bool { return c.status == "FAIL" })
+			r.require(len(own) == 0, fmt.Sprintf("the witness %s does not fail with its op skipped, in %s", wit.name, someOf(own)), fix)
+		}
+	}
 }

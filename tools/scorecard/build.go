@@ -16,7 +16,7 @@ const pinFile = "tools/cudabuild/cuda-version.txt"
 // testBuilder runs the builder's planning tests, which ask nothing of this machine, and returns those that passed.
 func (w *workspace) testBuilder() map[string]bool {
 	output, _ := w.command("go", "test", "-json", "-vet=off", "./tools/cudabuild", // the events tell of a failure
-		"-run", "^Test(HostPlans|Targets|SpillReport|Verify.*|SetupFollowsThePin)$").Output()
+		"-run", "^Test(HostPlans|Targets|SpillReport|VerifyTellsPTXFromMachineCode|VerifyHoldsKernelsToTheirBudgets|SetupFollowsThePin)$").Output()
 	passed := map[string]bool{}
 	for events := json.NewDecoder(bytes.NewReader(output)); ; {
 		var event struct{ Action, Test string }
@@ -28,9 +28,9 @@ func (w *workspace) testBuilder() map[string]bool {
 }
 
 func buildPortable(w *workspace, r *result) {
-	r.Detail = "the plans for five kinds of host pass their tests; the release set is whole and read back; spills are reported"
+	r.Detail = "the plans for five kinds of host pass their tests; the release set is whole and read back; spills have a budget"
 	passes := func(test, subject string) {
-		r.require(w.builder()[test], fmt.Sprintf("no passing test covers %s", subject),
+		r.require(w.builderTests()[test], fmt.Sprintf("no passing test covers %s", subject),
 			fmt.Sprintf("make `go test ./tools/cudabuild -run %s` pass", test))
 	}
 	for _, host := range []string{"WSL", "GPU server", "cloud image", "conda prefix", "Windows"} {
@@ -39,13 +39,15 @@ func buildPortable(w *workspace, r *result) {
 	passes("TestTargets", "WEFT_CUDA_ARCH")
 	passes("TestSpillReport", "the spill report")
 	passes("TestVerifyTellsPTXFromMachineCode", "reading the targets back")
+	passes("TestVerifyHoldsKernelsToTheirBudgets", "the spill budget")
 
 	targets := strings.Split(loadGo(w).stringConstant("tools/cudabuild", "releaseTargets"), ",")
 	for _, t := range []string{"sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120", "compute_80"} {
 		r.require(slices.Contains(targets, t), "the release set lacks "+t, "add it to releaseTargets in tools/cudabuild")
 	}
-	r.require(w.make("cuda-build").runs(builderWith("verify")...), "`make cuda-build` does not read the targets back",
-		"end its recipe with `cudabuild verify`")
+	r.require(w.make("cuda-build").unsteered().runsTool("cudabuild", "verify"), "`make cuda-build` does not verify the release set",
+		"end its recipe with `cudabuild verify`, and set no variable that steers it")
+	w.requireSpillsInBudget(r)
 }
 
 var (
@@ -59,9 +61,15 @@ func toolchainPinned(w *workspace, r *result) {
 	if !r.require(release != nil, pinFile+" holds no exact version", "write nvcc's version there, in three parts") {
 		return
 	}
-	r.Detail = fmt.Sprintf("%s pins nvcc %s; set-up, workflows and docs agree", pinFile, pin)
-	r.require(w.make("cuda-setup").runs(builderWith("setup")...) && w.builder()["TestSetupFollowsThePin"],
+	r.Detail = fmt.Sprintf("%s pins nvcc %s; set-up, workflows, docs and the receipt agree", pinFile, pin)
+	r.require(w.make("cuda-setup").runs(builderWith("setup")...) && w.builderTests()["TestSetupFollowsThePin"],
 		"`make cuda-setup` does not install the pinned version", "have it run `cudabuild setup`, and make TestSetupFollowsThePin pass")
+	if receipt, err := w.receipt(); err == nil { // floor_honesty tells of a missing one
+		if r.require(strings.HasPrefix(receipt.NVCC, release[1]+"."), fmt.Sprintf("the receipt is for nvcc %q", receipt.NVCC), renewReceipt) &&
+			receipt.NVCC != pin {
+			r.advise("the receipt is for nvcc %s, another update of the pinned release", receipt.NVCC)
+		}
+	}
 	guide := withoutComments(w.read(guideFile))
 	for _, fact := range []string{pin, pinFile, "WEFT_CUDA_VERSION"} {
 		r.require(strings.Contains(guide, fact), guideFile+" does not mention "+fact, "document the pin and its override there")
@@ -89,19 +97,19 @@ func (w *workspace) verbs() []string {
 	for _, match := range phonyTargets.FindAllStringSubmatch(string(database), -1) {
 		verbs = append(verbs, strings.Fields(match[1])...)
 	}
-	slices.Sort(verbs)
-	return slices.Compact(verbs)
+	return distinct(verbs)
 }
 
 func taskRunner(w *workspace, r *result) {
 	r.Detail = "cuda-build, cuda-test and cuda-accept reach the real tools, and make help lists every verb"
 	r.require(w.make("cuda-build").linksWithNVCC("cmd/weft"), "`make cuda-build` does not link cmd/weft with the kernels",
 		"run `cudabuild exec go build -tags cuda` on it")
-	test := w.make("cuda-test")
+	test := w.make("cuda-test").unsteered()
 	r.require(test.linksWithNVCC("tools/witness") && slices.ContainsFunc(test.find("bin/witness"), func(c shell.Command) bool {
 		return slices.Equal(c.Args[1:], []string{"-backend", "cuda"})
 	}), "`make cuda-test` does not build and run all the witnesses on the GPU", "depend on cuda-build, and run `bin/witness -backend cuda`")
-	r.require(w.make("cuda-accept").runs(acceptanceScript), "`make cuda-accept` does not run "+acceptanceScript, "make that its recipe")
+	r.require(w.make("cuda-accept").unsteered().runs(acceptanceScript), "`make cuda-accept` does not run "+acceptanceScript,
+		"make that its recipe, and set no variable that steers it")
 
 	help, _ := w.command("make", "--silent", "help").Output() // a failed help lists nothing
 	for _, verb := range w.verbs() {

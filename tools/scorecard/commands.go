@@ -1,7 +1,6 @@
 package main
 
 import (
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -31,6 +30,7 @@ const maxDepth = 4
 
 // script returns a script's binding commands, and those of the make targets and scripts that they run.
 func (w *workspace) script(text string, opts shell.Options, depth int) commands {
+	opts.Read = w.read
 	var all commands
 	for _, c := range shell.Binding(text, opts) {
 		name := path.Clean(c.Args[0])
@@ -51,6 +51,22 @@ func (w *workspace) script(text string, opts shell.Options, depth int) commands 
 	return all
 }
 
+var (
+	outlastsTheShell = regexp.MustCompile(`GITHUB_ENV|go env -w`)
+	setting          = regexp.MustCompile(`([A-Za-z_]\w*)=["']?([^\s"']+)`)
+)
+
+// lastingSettings returns what a script may set for every later command, through GitHub's file of variables or Go's.
+func lastingSettings(script string) map[string]string {
+	settings := map[string]string{}
+	if outlastsTheShell.MatchString(script) {
+		for _, match := range setting.FindAllStringSubmatch(script, -1) {
+			settings[match[1]] = match[2]
+		}
+	}
+	return settings
+}
+
 func (w *workspace) make(args ...string) commands {
 	return w.dryRun(shell.Command{Args: append([]string{"make"}, args...)}, 0)
 }
@@ -61,99 +77,67 @@ var (
 	realShell        = regexp.MustCompile(`^(\S*/)?(env )?(ba)?sh(\.exe)?$|^(-[euco]+ ?|pipefail ?)+$`)
 )
 
+// A dry run hides a "-" prefix, .IGNORE, MAKEFLAGS=-i and what the Makefile exports. So make is also run for real, with
+// this for its shell. It runs nothing, and at one line it saves its environment and fails. That line binds only if make
+// then fails too.
+const probeShell = `for line; do :; done; [ "$(echo $line)" != "$(echo $FAIL_ON)" ] || { env >"$0.env"; exit 1; }`
+
+// The variables that make and the probe add for their own use.
+var probeVariables = []string{"FAIL_ON", "MAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MFLAGS", "SHELL", "PWD", "OLDPWD", "SHLVL", "_"}
+
+// opaque keeps make from reading the shell's $NAME as a variable of its own, which would be empty.
+var opaque = strings.NewReplacer("$", "unknown-", "`", "unknown-", "(", "", ")", "").Replace
+
 // dryRun asks make what a call would run.
 func (w *workspace) dryRun(call shell.Command, depth int) commands {
 	if slices.ContainsFunc(call.Args, func(arg string) bool { return strings.HasPrefix(arg, "-") && !harmlessMakeFlag.MatchString(arg) }) {
 		return nil
 	}
-	env := map[string]string{}
-	maps.Copy(env, call.Env)
-	for _, arg := range call.Args {
-		if name, value, ok := strings.Cut(arg, "="); ok {
-			env[name] = value
-		}
-	}
 	runMake := func(failOn string, args ...string) (string, error) {
-		cmd := w.command(slices.Concat(call.Args, []string{"--no-print-directory"}, args)...)
+		cmd := w.command("make", "--no-print-directory")
+		cmd.Env = inherited("PATH", "HOME", "TMPDIR", "SystemRoot") // so that the rest of a recipe's is the tree's doing
+		for _, arg := range call.Args[1:] {
+			cmd.Args = append(cmd.Args, opaque(arg))
+		}
 		for name, value := range call.Env {
 			if name != "PATH" {
-				cmd.Env = append(cmd.Env, name+"="+value)
+				cmd.Env = append(cmd.Env, name+"="+opaque(value))
 			}
 		}
-		cmd.Env = append(cmd.Env, "FAIL_ON="+failOn)
+		cmd.Args, cmd.Env = append(cmd.Args, args...), append(cmd.Env, "FAIL_ON="+failOn)
 		output, err := cmd.Output()
 		return string(output), err
 	}
 	recipes, err := runMake("", "--dry-run")
-	database, _ := runMake("", "--dry-run", "--print-data-base") // fails as the line above does
+	database, _ := runMake("", "--dry-run", "--print-data-base", "--no-builtin-rules") // fails as the line above does
 	for _, setting := range shellSetting.FindAllStringSubmatch(database, -1) {
 		if !realShell.MatchString(setting[1]) {
 			return nil
 		}
 	}
-	if err != nil || strings.Contains(w.read("Makefile"), "override SHELL") {
+	probe := filepath.Join(w.scratch, "probe.sh")
+	if err != nil || strings.Contains(w.read("Makefile"), "override SHELL") || os.WriteFile(probe, []byte(probeShell), 0o644) != nil {
 		return nil
 	}
 
-	// A dry run hides a "-" prefix, .IGNORE and MAKEFLAGS=-i. So make is also run for real, with a shell that runs nothing
-	// and fails at one line: the line binds only if make then fails.
-	probe := filepath.Join(w.scratch, "probe.sh")
-	if os.WriteFile(probe, []byte(`for line; do :; done; [ "$(echo $line)" != "$(echo $FAIL_ON)" ]`), 0o644) != nil {
-		return nil
-	}
 	var all commands
 	for _, line := range recipeLine.FindAllString(recipes, -1) {
-		if _, err := runMake(line, "SHELL=sh -f "+filepath.ToSlash(probe)); err != nil {
-			all = append(all, w.script(line, shell.Options{Env: env}, depth)...)
+		if _, err := runMake(line, "SHELL=sh -f "+filepath.ToSlash(probe)); err == nil {
+			continue
 		}
+		saved, err := os.ReadFile(probe + ".env")
+		if err != nil || os.Remove(probe+".env") != nil { // make failed, but not at this line
+			continue
+		}
+		env := map[string]string{}
+		for entry := range strings.Lines(string(saved)) {
+			if name, value, ok := strings.Cut(strings.TrimSpace(entry), "="); ok && !slices.Contains(probeVariables, name) {
+				env[name] = value
+			}
+		}
+		all = append(all, w.script(line, shell.Options{Env: env}, depth)...)
 	}
 	return all
 }
 
 var recipeLine = regexp.MustCompile(`(?:\\\n|[^\n])+`)
-
-// goCommand is the arguments of "go VERB", sorted out.
-type goCommand struct {
-	tags, packages []string
-	env            map[string]string
-}
-
-// goCommands picks out "go VERB", behind the words of a wrapper if there are any. It leaves out a call that only prints
-// what it would do or that swaps the tool.
-func (all commands) goCommands(verb string, wrapper ...string) []goCommand {
-	var found []goCommand
-	for _, c := range all.find(slices.Concat(wrapper, []string{"go", verb})...) {
-		g, real := goCommand{env: c.Env}, true
-		args := append(strings.Fields(c.Env["GOFLAGS"]), c.Args[len(wrapper)+2:]...)
-		for i := 0; i < len(args); i++ {
-			name, value, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
-			if !hasValue && i+1 < len(args) && slices.Contains([]string{"tags", "o", "ldflags", "gcflags"}, name) {
-				i++
-				value = args[i]
-			} else if !strings.HasPrefix(args[i], "-") {
-				g.packages, name = append(g.packages, path.Clean(args[i])), ""
-			}
-			switch name {
-			case "tags":
-				g.tags = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
-			case "n", "toolexec", "vettool":
-				real = false
-			}
-		}
-		if real {
-			found = append(found, g)
-		}
-	}
-	return found
-}
-
-var builder = []string{"go", "run", "./tools/cudabuild"}
-
-func builderWith(args ...string) []string { return slices.Concat(builder, args) }
-
-// linksWithNVCC reports whether the commands build a program with the tag, through the builder.
-func (all commands) linksWithNVCC(program string) bool {
-	return slices.ContainsFunc(all.goCommands("build", builderWith("exec")...), func(g goCommand) bool {
-		return slices.Contains(g.tags, "cuda") && slices.Contains(g.packages, program)
-	})
-}

@@ -1,4 +1,5 @@
-// Command scorecard grades Weft's kernel development loop from the files that git tracks. It needs git, make and bash.
+// Command scorecard grades Weft's kernel development loop from the files that git tracks. It needs git, make and bash,
+// and measures spills if there is a CUDA toolkit too. docs/scorecard.md has the rules.
 //
 // It exits 0 with no debt, 1 with debt or a stale report, and 2 if it could not grade.
 package main
@@ -9,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"strings"
 )
@@ -18,7 +20,11 @@ type options struct {
 	stamp, compare, check, workspace string
 }
 
-func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	log.SetFlags(0)
+	log.SetPrefix("scorecard: ")
+	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
+}
 
 func run(args []string, stdout, stderr io.Writer) int {
 	var opts options
@@ -78,13 +84,15 @@ func grade(opts options) (*report, error) {
 	return r, nil
 }
 
+// matches allows for the date, and for a page that was written where there was a toolkit or none, unlike here.
 func (r *report) matches(file string) error {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return err
 	}
 	committed := stampLine.ReplaceAllString(strings.ReplaceAll(string(text), "\r\n", "\n"), "")
-	if committed != stampLine.ReplaceAllString(r.markdown(), "") {
+	expected := r.withSpillsMeasured(!strings.Contains(committed, spillsUnmeasured))
+	if committed != stampLine.ReplaceAllString(expected.markdown(), "") {
 		return fmt.Errorf("%s is stale", file)
 	}
 	return nil

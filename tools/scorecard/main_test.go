@@ -4,7 +4,9 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -62,8 +64,61 @@ func TestCommandLine(t *testing.T) {
 
 func TestGrades(t *testing.T) {
 	for score, want := range map[float64]string{100: "A", 90: "A", 89.9: "B", 80: "B", 70: "C", 60: "D", 59.9: "F", 0: "F"} {
-		if got := letter(score); got != want {
+		if got := letter(score, 0); got != want {
 			t.Errorf("%v is %s, want %s", score, got, want)
+		}
+		if got := letter(score, 1); got != max(want, "B") {
+			t.Errorf("%v with debt is %s", score, got)
+		}
+	}
+}
+
+func TestTheReportsForm(t *testing.T) {
+	r := &report{Stamp: "2001-02-03", Score: 100, Grade: "A", KPIs: []result{{Stage: "author", KPI: "abi_parity", Score: 100, Detail: "a|b"}}}
+	for _, stage := range stages {
+		r.Stages = append(r.Stages, stageScore{Stage: stage.name, Score: 100})
+	}
+	title, rest, _ := strings.Cut(r.markdown(), "\n\n")
+	_, rest, _ = strings.Cut(rest, "\n\n") // what is graded
+	want := strings.ReplaceAll(`Regenerate: 'python tools/cuda_dev_scorecard.py --markdown --stamp DATE > docs/CUDA-DEV-SCORECARD.md'
+
+## Headline
+
+| Metric | Value |
+|---|---|
+| Process-debt (total HARD defects) | 0 |
+| Composite score | 100.0/100 (grade A) |
+| Dev loop | author 100 · build 100 · validate 100 · gate 100 · onboard 100 |
+| Advisory (soft) signals | 0 |
+| Debt by stage | author:0 · build:0 · validate:0 · gate:0 · onboard:0 |
+
+## The five stages of the kernel loop
+
+| Stage | KPI | Score | Debt | Detail |
+|---|---|---|---|---|
+| author | 'abi_parity' | 100 | 0 | a\|b |
+
+## Process-debt work-list
+
+None.
+`, "'", "`")
+	if title != "# CUDA-dev-process scorecard" || rest != want {
+		t.Errorf("the report is\n%s", r.markdown())
+	}
+}
+
+func TestAPageHoldsWithAToolkitAndWithout(t *testing.T) {
+	with := func(advisories ...string) *report {
+		return &report{KPIs: []result{{KPI: "build_portable", Advisories: advisories}}}
+	}
+	page := t.TempDir() + "/page.md"
+	for _, written := range []*report{with(), with(spillsUnmeasured)} {
+		testtree.Write(t, filepath.Dir(page), map[string]string{"page.md": written.markdown()})
+		if err := errors.Join(with().matches(page), with(spillsUnmeasured).matches(page)); err != nil {
+			t.Error(err)
+		}
+		if with("something else").matches(page) == nil {
+			t.Error("another advisory leaves the page fresh")
 		}
 	}
 }

@@ -32,7 +32,8 @@ func (w *workspace) links(page string) []string {
 }
 
 func devGuide(w *workspace, r *result) {
-	r.Detail = guideFile + " covers five topics, and every path and make target that it names exists"
+	r.Detail = guideFile + " covers five topics; the paths and make targets that it names exist, and CI runs its commands"
+	w.requireGates(r, docsGate)
 	guide := withoutComments(w.read(guideFile))
 	sections := strings.Split(guide, "\n## ")[1:]
 	for _, topic := range []string{"Set-up", "Authoring", "Building", "Validating", "Adding a kernel"} {
@@ -45,8 +46,7 @@ func devGuide(w *workspace, r *result) {
 		r.require(slices.Contains(verbs, target), guideFile+" names `make "+target+"`, which does not exist", "correct the guide or the Makefile")
 	}
 	paths := append(namedPaths(guide), w.links(guideFile)...)
-	slices.Sort(paths)
-	for _, name := range slices.Compact(paths) {
+	for _, name := range distinct(paths) {
 		r.require(len(w.match(name)) > 0, guideFile+" names "+name+", which is not tracked", "correct the guide, or commit the file")
 	}
 }
@@ -58,8 +58,7 @@ func makeTargets(markdown string) []string {
 			targets = append(targets, strings.Fields(call[1])...)
 		}
 	}
-	slices.Sort(targets)
-	return slices.Compact(targets)
+	return distinct(targets)
 }
 
 // namedPaths returns the relative paths shown as code, but for build outputs and import paths.

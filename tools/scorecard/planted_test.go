@@ -3,15 +3,8 @@
 package main
 
 import (
-	"os"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
-
-	"github.com/weft/weft/internal/sourcehash"
-	"github.com/weft/weft/tools/internal/rig"
-	"github.com/weft/weft/tools/internal/testtree"
 )
 
 const (
@@ -20,9 +13,6 @@ const (
 	vetRecipe   = "\tCGO_ENABLED=1 $(GO) vet -tags cuda ./...\n"
 	checkRecipe = "\t$(GO) run ./tools/abicheck -c11\n"
 )
-
-// edit replaces old in each file that the pattern matches and that holds it. With no old, it writes the whole file.
-type edit struct{ pattern, old, replacement string }
 
 // planted holds real defects, and the dodges that would hide one from a search for words.
 var planted = map[string]map[string]edit{
@@ -46,18 +36,22 @@ var planted = map[string]map[string]edit{
 	},
 	"build_portable": {
 		"conda is not searched": {"tools/cudabuild/toolkit.go", `, h.folder("CONDA_PREFIX")`, ""},
+		"no verify":             {"Makefile", "\t$(CUDABUILD) verify\n", ""},
+		"verify for one target": {"Makefile", "\t$(CUDABUILD) verify\n", "\tWEFT_CUDA_ARCH=80 $(CUDABUILD) verify\n"},
 		"a target is dropped":   {"tools/cudabuild", "sm_86,", ""},
 	},
 	"toolchain_pinned": {
 		"the pin moves alone":      {pinFile, "", "12.4.131\n"},
 		"a loose pin":              {pinFile, "", "13\n"},
 		"a workflow's own version": {workflow, "\njobs:", "\nenv:\n  WEFT_CUDA_VERSION: \"12.4\"\njobs:"},
+		"the receipt's own nvcc":   {receiptFile, `"nvcc":"`, `"nvcc":"9.0.1`},
 		"no word of the override":  {guideFile, "WEFT_CUDA_VERSION", "<!-- WEFT_CUDA_VERSION -->"},
 	},
 	"task_runner": {
 		"no tag":           {"Makefile", "-tags cuda,", "-tags "},
 		"ignored status":   {"Makefile", "\tbin/witness $(WITNESS_FLAGS)", "\t-bin/witness $(WITNESS_FLAGS)"},
 		"tests on the CPU": {"Makefile", "-backend cuda", "-backend cpu"},
+		"no sanitizer":     {"Makefile", "\ncuda-accept:", "\ncuda-accept: export WEFT_SANITIZER = none\ncuda-accept:"},
 		"a hidden verb":    {"Makefile", "cuda-bundle: ##", "cuda-bundle: #"},
 	},
 	"witness_coverage": {
@@ -65,8 +59,11 @@ var planted = map[string]map[string]edit{
 		"a witness with no floor": {floorsFile, `"rmsnorm":`, `// "rmsnorm":`},
 	},
 	"witness_aggregator": {
-		"only exits 0":     {acceptanceScript, "", "#!/bin/sh\n# PASS FAIL SKIP compute-sanitizer\necho VERDICT: PASS\nexit 0\n"},
-		"a skip is a pass": {acceptanceScript, "verdict=SKIP status=3", "verdict=SKIP status=0"},
+		"only exits 0":            {acceptanceScript, "", "#!/bin/sh\n# PASS FAIL SKIP compute-sanitizer\necho VERDICT: PASS\nexit 0\n"},
+		"a folder for a runner":   {acceptanceScript, "! -f $witness", "! -e $witness"},
+		"only the quick cases":    {acceptanceScript, `-family "$1"`, `-family "$1" -quick`},
+		"a bundle with no runner": {"tools/cuda_bundle.sh", " ./tools/witness", ""},
+		"a skip is a pass":        {acceptanceScript, "verdict=SKIP status=3", "verdict=SKIP status=0"},
 	},
 	"floor_honesty": {
 		"no disclaimer":    {floorsFile, "recorded threshold", "measured result"},
@@ -110,86 +107,33 @@ var planted = map[string]map[string]edit{
 	},
 }
 
-// checkout is this repository as git tracks it.
-func checkout(t *testing.T) *workspace {
-	t.Helper()
-	testtree.Need(t, "git", "make", "bash")
-	if _, err := os.Stat("../../.git"); err != nil {
-		t.Skip("not a git checkout")
-	}
-	w, err := snapshot(".")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(w.remove)
-	return w
-}
-
-func (e edit) apply(t *testing.T, w *workspace) {
-	t.Helper()
-	texts := map[string]string{e.pattern: e.replacement}
-	if e.old != "" {
-		clear(texts)
-		for _, name := range w.match(e.pattern) {
-			if text := w.read(name); strings.Contains(text, e.old) {
-				texts[name] = strings.ReplaceAll(text, e.old, e.replacement)
-			}
-		}
-	}
-	if len(texts) == 0 {
-		t.Fatalf("%s has no %q to replace", e.pattern, e.old)
-	}
-	for name, text := range texts {
-		w.files = slices.DeleteFunc(w.files, func(file string) bool { return file == name })
-		if err := w.add(name, []byte(text), false); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
 func TestEveryKPISeesPlantedDefects(t *testing.T) {
-	base := checkout(t)
-	var oneAtATime sync.Mutex
 	for _, stage := range stages {
 		for _, k := range stage.kpis {
 			if len(planted[k.name]) == 0 {
 				t.Errorf("no defect is planted for %s", k.name)
 			}
-			before := sync.OnceValue(func() result {
-				oneAtATime.Lock()
-				defer oneAtATime.Unlock()
-				return k.evaluate(base)
+			t.Run(k.name, func(t *testing.T) {
+				if slices.Contains(dearKPIs, k.name) {
+					needTools(t)
+				}
+				t.Parallel()
+				before := k.evaluate(checkout(t))
+				for name, defect := range planted[k.name] {
+					t.Run(name, func(t *testing.T) {
+						t.Parallel()
+						w := checkout(t)
+						defect.apply(t, w)
+						forgeHash(t, w)
+						if after := k.evaluate(w); after.Debt <= before.Debt || after.Score == 100 {
+							t.Errorf("the defects were %q, and are %q", before.Defects, after.Defects)
+						}
+					})
+				}
 			})
-			for name, defect := range planted[k.name] {
-				t.Run(k.name+"/"+name, func(t *testing.T) {
-					t.Parallel()
-					w := checkout(t)
-					defect.apply(t, w)
-					if after := k.evaluate(w); after.Debt <= before().Debt || after.Score == 100 {
-						t.Errorf("the defects were %q, and are %q", before().Defects, after.Defects)
-					}
-				})
-			}
 		}
 	}
 }
 
-func TestAStaleReceiptIsAdvisory(t *testing.T) {
-	w := checkout(t)
-	honesty := kpi{inspect: floorHonesty}
-	receipt := string(w.accept(nil).Receipt)
-	edit{receiptFile, "", testtree.Replace(t, receipt, rig.SourceHash, kernelHash(t, w))}.apply(t, w)
-	fresh := honesty.evaluate(w)
-	edit{"cuda/kernels/new.cuh", "", "// edited"}.apply(t, w)
-	if stale := honesty.evaluate(w); len(fresh.Advisories) != 0 || len(stale.Advisories) != 1 || stale.Debt != fresh.Debt {
-		t.Errorf("fresh: %+v\nstale: %+v", fresh, stale)
-	}
-}
-
-func kernelHash(t *testing.T, w *workspace) string {
-	hash, err := sourcehash.Of(os.DirFS(w.path("cuda")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return hash
-}
+// dearKPIs build programs or run acceptance many times, for each defect.
+var dearKPIs = []string{"local_static_check", "build_portable", "toolchain_pinned", "witness_aggregator", "pure_go_guard"}

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 )
 
-var stampLine = regexp.MustCompile(`(?m)^Graded on .*\n\n`)
+var stampLine = regexp.MustCompile(`(?m)^Graded on .*\n`)
 
 // section is a table, whose first row is its heading, or a list.
 type section struct {
@@ -19,8 +19,8 @@ type section struct {
 }
 
 func (r *report) sections() []section {
-	kpis := section{title: "KPIs", table: [][]any{{"Stage", "KPI", "Score", "Debt", "Detail"}}}
-	work, advisories := section{title: "Work-list"}, section{title: "Advisory signals"}
+	kpis := section{title: "The five stages of the kernel loop", table: [][]any{{"Stage", "KPI", "Score", "Debt", "Detail"}}}
+	work, advisories := section{title: "Process-debt work-list"}, section{title: "Advisory (soft) signals"}
 	for _, k := range r.KPIs {
 		kpis.table = append(kpis.table, []any{k.Stage, "`" + k.KPI + "`", k.Score, k.Debt, k.Detail})
 		for _, d := range k.Defects {
@@ -30,19 +30,24 @@ func (r *report) sections() []section {
 			advisories.list = append(advisories.list, fmt.Sprintf("`%s`: %s.", k.KPI, text))
 		}
 	}
-	headline := section{title: "Headline", table: [][]any{
-		{"Measure", "Value"},
-		{"Process-debt (hard defects)", r.ProcessDebt},
-		{"Composite score", fmt.Sprintf("%v / 100", r.Score)},
-		{"Grade", r.Grade},
-	}}
+	var scores, debts []string
 	for _, s := range r.Stages {
-		headline.table = append(headline.table,
-			[]any{fmt.Sprintf("Stage %s (weight %v)", s.Stage, s.Weight), fmt.Sprintf("score %v, debt %d", s.Score, s.Debt)})
+		scores = append(scores, fmt.Sprintf("%s %v", s.Stage, s.Score))
+		debts = append(debts, fmt.Sprintf("%s:%d", s.Stage, s.Debt))
 	}
-	headline.table = append(headline.table, []any{"Advisory signals", len(advisories.list)})
+	headline := section{title: "Headline", table: [][]any{
+		{"Metric", "Value"},
+		{"Process-debt (total HARD defects)", r.ProcessDebt},
+		{"Composite score", fmt.Sprintf("%.1f/100 (grade %s)", r.Score, r.Grade)},
+		{"Dev loop", strings.Join(scores, " · ")},
+		{advisories.title, len(advisories.list)},
+		{"Debt by stage", strings.Join(debts, " · ")},
+	}}
 
-	all := []section{headline, kpis, work, advisories}
+	all := []section{headline, kpis, work}
+	if advisories.list != nil {
+		all = append(all, advisories)
+	}
 	if r.Comparison != nil {
 		moved := section{title: "Since the base", table: [][]any{{"KPI", "Debt", "Score"}}}
 		for _, c := range r.Comparison {
@@ -74,14 +79,24 @@ func joinCells(row []any, separator string) string {
 	return strings.Join(cells, separator)
 }
 
+const (
+	reportFile = "docs/CUDA-DEV-SCORECARD.md"
+	opening    = `# CUDA-dev-process scorecard
+
+This grades the process of developing Weft's CUDA kernels, not their speed: whether a change can be authored, built,
+validated and gated, and whether a newcomer can find out how. Fourteen KPIs read the files that git tracks and run the
+tree's own tools. None needs a GPU. [How grading works](scorecard.md) has the rules.
+`
+	regenerate = "Regenerate: `python tools/cuda_dev_scorecard.py --markdown --stamp DATE > " + reportFile + "`\n"
+)
+
 func (r *report) markdown() string {
 	var text strings.Builder
-	text.WriteString("# CUDA development scorecard\n\n")
+	text.WriteString(opening)
 	if r.Stamp != "" {
-		fmt.Fprintf(&text, "Graded on %s.\n\n", r.Stamp)
+		fmt.Fprintf(&text, "Graded on %s.\n", r.Stamp)
 	}
-	text.WriteString("`make scorecard` writes this page from the files that git tracks. It grades the development loop, and\n" +
-		"runs no kernel. [The guide](cuda-dev.md#the-scorecard) says how.\n")
+	text.WriteString("\n" + regenerate)
 	for _, s := range r.sections() {
 		fmt.Fprintf(&text, "\n## %s\n\n%s", s.title, s.items())
 		for i, row := range s.table {

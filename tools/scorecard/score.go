@@ -50,6 +50,7 @@ type result struct {
 	Defects    []defect `json:"defects"`
 	Advisories []string `json:"advisories"`
 	met        int
+	subject    string // what was counted, if the detail should say so even with debt
 }
 
 type defect struct {
@@ -81,6 +82,9 @@ func (k kpi) evaluate(w *workspace) result {
 	r.Score = tenths(100 * float64(r.met) / float64(max(1, r.met+r.Debt)))
 	if r.Debt > 0 {
 		r.Detail = fmt.Sprintf("%d of %d requirements hold", r.met, r.met+r.Debt)
+		if r.subject != "" {
+			r.Detail = r.subject + "; " + r.Detail
+		}
 	}
 	return r
 }
@@ -102,12 +106,23 @@ func evaluate(w *workspace) *report {
 		r.ProcessDebt += total.Debt
 	}
 	r.Score = tenths(r.Score / 100)
-	r.Grade = letter(r.Score)
+	r.Grade = letter(r.Score, r.ProcessDebt)
 	return r
 }
 
-func letter(score float64) string {
-	return string("FDCBA"[min(4, max(0, int(score)/10-5))])
+// letter gives no A to a tree with debt, however little that moves its score.
+func letter(score float64, debt int) string {
+	switch {
+	case score >= 90 && debt == 0:
+		return "A"
+	case score >= 80:
+		return "B"
+	case score >= 70:
+		return "C"
+	case score >= 60:
+		return "D"
+	}
+	return "F"
 }
 
 // change is the movement of one KPI, or of the whole, since an earlier report.

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"go/ast"
 	"go/constant"
 	"go/types"
+	"math"
 	"slices"
 	"strings"
 
@@ -23,14 +25,16 @@ type witnessList struct {
 }
 
 type witness struct {
-	name, family string
-	oracles      map[string]bool // the functions of cpuref that its cases can call
-	entryPoints  map[string]bool // the compute entry points that its cases can call
+	name, family   string
+	oracles        map[string]bool // the functions of cpuref that its cases can call
+	entryPoints    map[string]bool // the compute entry points that its cases can call
+	selfComparison string          // where its cases give a comparison the same value twice, if they do
 }
 
 type floor struct {
-	name    string
-	loosest float64
+	name string
+	// The distinct values above 0 that it sets for each kind of device. One that is not a constant is NaN.
+	cpu, cuda []float64
 }
 
 // readWitnesses finds each `var _ = register(Witness{...})`, and the map named floors.
@@ -47,7 +51,7 @@ func (w *workspace) readWitnesses() *witnessList {
 			if v.name.Name == "floors" {
 				list.floorsDoc = v.doc
 				for _, entry := range keyed(value) {
-					list.floors = append(list.floors, floor{stringOf(g.info.Types[entry.Key].Value), g.largestNumber(entry.Value)})
+					list.floors = append(list.floors, g.floor(entry))
 				}
 			}
 		}
@@ -80,17 +84,37 @@ func keyed(expr ast.Expr) []*ast.KeyValueExpr {
 	return entries
 }
 
-func (g *goCode) largestNumber(root ast.Expr) (largest float64) {
-	ast.Inspect(root, func(node ast.Node) bool {
-		expr, _ := node.(ast.Expr)
-		value := g.info.Types[expr].Value
-		if value != nil {
-			number, _ := constant.Float64Val(constant.ToFloat(value))
-			largest = max(largest, number)
+// floor reads an entry such as "embed": {CPU: 1e-6, CUDA: 1e-3}.
+func (g *goCode) floor(entry *ast.KeyValueExpr) floor {
+	f := floor{name: stringOf(g.info.Types[entry.Key].Value)}
+	fields := keyed(entry.Value)
+	if literal, ok := entry.Value.(*ast.CompositeLit); !ok || len(fields) < len(literal.Elts) {
+		f.cuda = []float64{math.NaN()}
+	}
+	for _, field := range fields {
+		value := math.NaN()
+		if known := g.info.Types[field.Value].Value; known != nil {
+			value, _ = constant.Float64Val(constant.ToFloat(known)) // the nearest is wanted
 		}
-		return value == nil
-	})
-	return largest
+		values := &f.cpu
+		if strings.HasPrefix(types.ExprString(field.Key), "CUDA") {
+			values = &f.cuda
+		}
+		if value != 0 && !slices.Contains(*values, value) {
+			*values = append(*values, value)
+		}
+	}
+	return f
+}
+
+// comparesWithItself sees a call such as t.compare("x", want, want, cols). Skipping the op does not show that, if the
+// case has another comparison that is sound.
+func comparesWithItself(call *ast.CallExpr) bool {
+	method, ok := call.Fun.(*ast.SelectorExpr)
+	if !ok || len(call.Args) < 3 || !strings.HasPrefix(method.Sel.Name, "compare") && method.Sel.Name != "sameBits" {
+		return false
+	}
+	return types.ExprString(call.Args[1]) == types.ExprString(call.Args[2])
 }
 
 func (g *goCode) witness(literal ast.Expr) witness {
@@ -107,6 +131,10 @@ func (g *goCode) witness(literal ast.Expr) witness {
 				case *ast.CallExpr:
 					if name := abi.CName(node.Fun); strings.HasPrefix(name, computePrefix) {
 						wit.entryPoints[name] = true
+					}
+					if comparesWithItself(node) {
+						at := g.fset.Position(node.Pos())
+						wit.selfComparison = g.w.relative(fmt.Sprintf("%s:%d", at.Filename, at.Line))
 					}
 				case *ast.Ident:
 					if f, ok := g.info.Uses[node].(*types.Func); ok && f.Pkg() != nil && f.Pkg().Path() == "cpuref" {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weft/weft/tools/internal/rig"
 	"github.com/weft/weft/tools/internal/shell"
 )
 
@@ -23,18 +24,30 @@ type workspace struct {
 	root    string
 	files   []string
 
+	// The copy's own witness runner and builder. Each returns what the program printed, and an error unless it exited 0.
+	runWitness, runBuilder func(args ...string) (string, error)
+
 	// What several KPIs need is worked out once.
-	jobs       func() []commands
-	ciCommands func() commands
-	witnesses  func() *witnessList
-	builder    func() map[string]bool
+	jobs         func() []commands
+	ciCommands   func() commands
+	witnesses    func() *witnessList
+	builderTests func() map[string]bool
+	acceptance   func() rig.Outcome
 }
 
 func newWorkspace() (*workspace, error) {
 	scratch, err := os.MkdirTemp("", "scorecard")
 	w := &workspace{scratch: scratch, root: filepath.Join(scratch, "tree")}
-	w.jobs, w.witnesses, w.builder = sync.OnceValue(w.gates), sync.OnceValue(w.readWitnesses), sync.OnceValue(w.testBuilder)
-	w.ciCommands = sync.OnceValue(func() commands { return w.script(w.read(ciScript), shell.Options{}, 0) })
+	// With -trimpath, Go's cache serves the runner's many packages wherever the copy lies.
+	w.runWitness = w.program("tools/witness", nil, "-trimpath")
+	w.runBuilder = w.program("tools/cudabuild", toolkitEnvironment())
+	w.jobs = sync.OnceValue(w.gatingJobs)
+	w.ciCommands = sync.OnceValue(func() commands {
+		return w.script(w.read(ciScript), shell.Options{Env: lastingSettings(w.read(ciScript))}, 0)
+	})
+	w.witnesses = sync.OnceValue(w.readWitnesses)
+	w.builderTests = sync.OnceValue(w.testBuilder)
+	w.acceptance = sync.OnceValue(func() rig.Outcome { return w.accept(nil) })
 	return w, err
 }
 
@@ -119,12 +132,58 @@ func (w *workspace) relative(message string) string {
 func (w *workspace) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = w.root
-	cmd.Env = []string{"LC_ALL=C", "GOWORK=off", "GOFLAGS=-buildvcs=false", "CGO_ENABLED=0"}
-	for _, name := range []string{"PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "GOCACHE", "GOMODCACHE", "GOPATH", "GOROOT",
-		"GOTOOLCHAIN", "SystemRoot", "LocalAppData", "USERPROFILE", "TEMP", "TMP"} {
-		if value, ok := os.LookupEnv(name); ok {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
+	cmd.Env = append(inherited("PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "GOCACHE", "GOMODCACHE", "GOPATH",
+		"GOROOT", "GOTOOLCHAIN", "GOPROXY", "GOSUMDB", "GONOSUMDB", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE",
+		"SystemRoot", "LocalAppData", "USERPROFILE", "TEMP", "TMP"),
+		"LC_ALL=C", "GOWORK=off", "GOFLAGS=-buildvcs=false", "CGO_ENABLED=0")
 	return cmd
 }
+
+// inherited returns those of the named variables that the caller has set, as NAME=value.
+func inherited(names ...string) []string {
+	var env []string
+	for _, name := range names {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+var errNoProgram = errors.New("it does not build")
+
+// program returns a function that runs one of the copy's Go programs in the copy's root, building it at the first call.
+// That returns the standard output. Its error wraps errNoProgram or an *exec.ExitError, and ends with the standard error.
+func (w *workspace) program(folder string, env []string, buildFlags ...string) func(args ...string) (string, error) {
+	file := filepath.Join(w.scratch, path.Base(folder)+".exe") // Windows needs the ending, and nothing else minds it
+	build := sync.OnceValue(func() error {
+		output, err := w.command(slices.Concat([]string{"go", "build", "-ldflags=-s -w", "-o", file}, buildFlags, []string{"./" + folder})...).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("%w: %s", errNoProgram, w.summary(output))
+		}
+		return nil
+	})
+	return func(args ...string) (string, error) {
+		if err := build(); err != nil {
+			return "", err
+		}
+		var complaints bytes.Buffer
+		cmd := w.command(append([]string{file}, args...)...)
+		cmd.Env, cmd.Stderr = append(cmd.Env, env...), &complaints
+		output, err := cmd.Output()
+		if err != nil {
+			err = fmt.Errorf("%w: %s", err, w.summary(complaints.Bytes()))
+		}
+		return string(output), err
+	}
+}
+
+// summary returns the last lines of a program's complaints, as one line.
+func (w *workspace) summary(output []byte) string {
+	const most = 4
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	return w.relative(strings.Join(strings.Fields(strings.Join(lines[max(0, len(lines)-most):], " ")), " "))
+}
+
+// distinct sorts the words, and drops repeats.
+func distinct(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }
