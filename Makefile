@@ -60,8 +60,7 @@ cuda-vet: ## Type-check the cgo binding: a C compiler, no toolkit
 	CGO_ENABLED=1 $(GO) vet -tags cuda ./...
 
 cuda-emulate: ## Run the witnesses on the emulator: no toolkit or GPU (FAMILY=name for one)
-	$(CUDABUILD) -emulate exec $(GO) build $(CUDA_TAGS) -o build/emulator/ ./tools/witness
-	build/emulator/witness $(WITNESS_FLAGS) $(ARGS)
+	GO="$(GO)" $(GO) run -tags weft_checkout ./tools/cudabuild emulate $(if $(FAMILY),-family $(FAMILY)) $(ARGS)
 
 cuda-build: ## Build bin/weft and bin/witness with the kernels (WEFT_CUDA_ARCH=90 for one target)
 	$(CUDABUILD) exec $(GO) build $(CUDA_TAGS) -o bin/ ./cmd/weft ./tools/witness

@@ -3,9 +3,6 @@
 
 #include "kernels/weights.cuh"
 
-// A weight goes up this much at a time, which bounds the working space.
-static const int64_t UPLOAD_BYTES = 32 << 20;
-
 struct BlockSize {
     int cols, bytes;
 };
@@ -52,7 +49,7 @@ static void upload_floats(wrt_call *call, wrt_weight *weight, const uint8_t *dat
         wrt_upload(call, to, data, row_bytes * m.rows);
         return;
     }
-    int64_t most = wrt_min(m.rows, wrt_ceil_div(UPLOAD_BYTES, (int64_t)row_bytes));
+    int64_t most = wrt_min(m.rows, wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes));
     uint8_t *stage = wrt_scratch(call, most * row_bytes);
     for (int64_t row = 0; wrt_ok(call) && row < m.rows; row += most) {
         size_t rows = (size_t)wrt_min(most, m.rows - row);
@@ -63,7 +60,7 @@ static void upload_floats(wrt_call *call, wrt_weight *weight, const uint8_t *dat
 }
 
 static void upload_blocks(wrt_call *call, wrt_matrix m, const uint8_t *data, size_t row_bytes, BlockSize block) {
-    int64_t most = wrt_min(m.rows, wrt_round_up(wrt_ceil_div(UPLOAD_BYTES, (int64_t)row_bytes), 16));
+    int64_t most = wrt_min(m.rows, wrt_round_up(wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes), 16));
     uint8_t *stage = wrt_scratch(call, most * row_bytes);
     for (int64_t row = 0; wrt_ok(call) && row < m.rows; row += most) {
         int rows = (int)wrt_min(most, m.rows - row);

@@ -3,15 +3,11 @@
 package cuda
 
 import (
-	"embed"
 	"io/fs"
 	"sync"
 
 	"github.com/weft/weft/internal/sourcehash"
 )
-
-//go:embed *.h *.cu kernels runtime emulator
-var sources embed.FS
 
 // Sources returns the header, kernels, runtime and emulator, laid out as in this package's folder.
 func Sources() fs.FS { return sources }
@@ -22,6 +18,6 @@ func Sources() fs.FS { return sources }
 func SourceHash() string { return sourceHash() }
 
 var sourceHash = sync.OnceValue(func() string {
-	hash, _ := sourcehash.Of(sources) // reading an embedded tree cannot fail
+	hash, _ := sourcehash.Of(sources) // a tree that cannot be read gets a hash that no library has
 	return hash
 })

@@ -46,8 +46,8 @@ static void check_memory(emu_thread *self, const void *p, size_t bytes, emu_acce
 }
 
 static inline void check(const void *p, size_t bytes, emu_access_kind kind, const void *site) {
-    emu_thread *self = emu_self;
-    if (self && (uintptr_t)p - self->stack >= EMU_STACK_BYTES) check_memory(self, p, bytes, kind, site);
+    if ((uintptr_t)p - __atomic_load_n(&emu_stack, __ATOMIC_RELAXED) < EMU_STACK_BYTES) return;
+    if (emu_self) check_memory(emu_self, p, bytes, kind, site);
 }
 
 #define SIZED_HOOKS(bytes)                                                                                             \

@@ -8,6 +8,7 @@
 emu_block_state emu_block;
 emu_index emu_thread_index, emu_block_index, emu_block_size, emu_grid_size;
 _Thread_local emu_thread *emu_self;
+uintptr_t emu_stack;
 
 /* The odd cache line keeps the tops of the stacks out of one another's cache sets. */
 enum { STACK_STRIDE = EMU_STACK_BYTES + 5 * 64, SPARE_STACKS = 8 };
@@ -30,6 +31,7 @@ static emu_thread *pick_thread(unsigned warp) {
 
 static void switch_to(emu_fiber *from, emu_thread *next) {
     emu_self = next;
+    __atomic_store_n(&emu_stack, next->stack, __ATOMIC_RELAXED);
     emu_thread_index.x = next->index;
     if (from != &next->fiber) emu_fiber_switch(from, &next->fiber);
 }
@@ -60,6 +62,7 @@ void emu_suspend(emu_thread *self) {
         emu_block.runnable &= ~(1u << warp);
         if (!emu_block.runnable) {
             if (emu_block.live) fault_deadlock();
+            if (emu_block.used_wgmma) emu_wgmma_block_ends();
             emu_leave_block();
         }
         warp = pick_from(emu_block.runnable);
@@ -76,15 +79,10 @@ static void release_all_threads(void) {
     emu_block.synced = ++emu_block.time;
 }
 
-static void spread_dependency_wait(void) {
-    bool waited = false;
-    for (int i = 0; i < emu_block.launch->threads; i++) waited |= emu_block.threads[i].waited;
-    for (int i = 0; i < emu_block.launch->threads; i++) emu_block.threads[i].waited = waited;
-}
-
 void emu_sync_block(const char *where) {
     emu_thread *self = emu_self;
     self->repeats = 0;
+    emu_block.arrivals_know |= self->knows;
     if (emu_block.at_barrier++ == 0) {
         emu_block.barrier = where;
         emu_block.first_at_barrier = self->index;
@@ -96,7 +94,7 @@ void emu_sync_block(const char *where) {
         emu_suspend(self);
         return;
     }
-    if (emu_block.launch->overlap) spread_dependency_wait();
+    emu_block.knows |= emu_block.arrivals_know;
     release_all_threads();
     switch_to(&self->fiber, pick_thread(pick_from(emu_block.runnable)));
 }
@@ -121,17 +119,22 @@ static void reset_thread(emu_thread *t, unsigned index) {
     t->stack = (uintptr_t)stack;
     t->warp = &emu_block.warps[index / EMU_LANES];
     t->index = index;
-    t->waited = !emu_block.launch->overlap;
-    t->copy_count = t->groups = t->repeats = 0;
+    t->knows = t->groups = t->repeats = t->wgmma_count = t->wgmma_total = 0;
+    t->copy_count = 0;
+    t->wgmma_open = false;
+    t->fences = t->proxy_fences = (emu_fences){0};
     emu_fiber_start(&t->fiber, stack, EMU_STACK_BYTES, run_thread);
 }
 
-static void run_block(size_t number) {
+/* `width` is how many blocks run of the grid's first axis. */
+static void run_block(size_t number, unsigned width) {
     const emu_launch *launch = emu_block.launch;
     emu_index grid = launch->grid;
-    emu_block_index = (emu_index){(unsigned)(number % grid.x), (unsigned)(number / grid.x % grid.y),
-                                  (unsigned)(number / grid.x / grid.y)};
-    emu_block.time = emu_block.runnable = 0;
+    emu_block_index = (emu_index){grid.x - width + (unsigned)(number % width), (unsigned)(number / width % grid.y),
+                                  (unsigned)(number / width / grid.y)};
+    emu_block.time = emu_block.runnable = emu_block.arrivals_know = 0;
+    emu_block.knows = launch->overlap ? 0 : EMU_WAITED;
+    emu_block.fenced = emu_block.used_wgmma = false;
     emu_block.live = launch->threads;
     for (int i = 0; i < launch->threads; i++) {
         if (i % EMU_LANES == 0) reset_warp(&emu_block.warps[i / EMU_LANES], launch->threads - i);
@@ -155,21 +158,30 @@ static size_t pick_step(size_t count) {
     }
 }
 
+/* The spare stacks take the damage of an overflow until it is reported. */
+static uint8_t *map_stacks(void) {
+    size_t bytes = (size_t)(EMU_MAX_THREADS + SPARE_STACKS) * STACK_STRIDE;
+    uint8_t *mapped = emu_map(bytes);
+    emu_prefer_huge_pages(mapped, bytes); /* with small ones, a thousand stacks make most switches miss the TLB */
+    return mapped;
+}
+
 cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history) {
-    size_t blocks = (size_t)launch->grid.x * launch->grid.y * launch->grid.z;
-    /* The spare stacks take the damage of an overflow until it is reported. */
-    if (!stacks) stacks = emu_map((size_t)(EMU_MAX_THREADS + SPARE_STACKS) * STACK_STRIDE);
+    unsigned last = (unsigned)history->settings.last_blocks;
+    unsigned width = last && last < launch->grid.x ? last : launch->grid.x;
+    size_t blocks = (size_t)width * launch->grid.y * launch->grid.z;
+    if (!stacks) stacks = map_stacks();
     if (!stacks || !emu_shared_init() || !emu_global_begin_kernel(launch, history, blocks))
         return emu_error("kernel %s: the host has no memory to emulate its %zu blocks", launch->name, blocks);
     emu_halves_init();
     emu_block.launch = launch;
     emu_block_size = (emu_index){(unsigned)launch->threads, 1, 1};
     emu_grid_size = launch->grid;
-    emu_block.error = cudaSuccess;
-    emu_block.seed = history->settings.seed;
+    emu_block.error = emu_note_kernel(launch);
+    emu_block.settings = history->settings;
     emu_block.random = history->random;
     size_t step = pick_step(blocks), number = next_random() % blocks;
-    for (size_t i = 0; i < blocks && !emu_block.error; i++, number = (number + step) % blocks) run_block(number);
+    for (size_t i = 0; i < blocks && !emu_block.error; i++, number = (number + step) % blocks) run_block(number, width);
     history->random = emu_block.random;
     return emu_block.error ? emu_block.error : emu_global_end_kernel(launch, history);
 }

@@ -48,6 +48,20 @@ uint32_t emu_ballot(uint32_t mask, bool vote);
 void emu_mma(float c[4], uint64_t a01, uint64_t a23, uint64_t b01, bool bfloat, int line);
 void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int line);
 
+/* sums (64 x 64) += a * b. With by_rows, a is in registers and a line of b is a row. */
+typedef struct {
+    float *sums;
+    uint64_t a, b;
+    uint32_t a_registers[4];
+    bool by_rows;
+} emu_wgmma;
+
+bool emu_has_wgmma(void);
+void emu_proxy_fence(void);
+void emu_wgmma_begin(const float *sums, int count);
+void emu_wgmma_issue(const emu_wgmma *operands);
+void emu_wgmma_end(const float *sums, int count);
+
 void emu_copy_async(void *shared, const void *global, bool valid);
 void emu_copy_commit(void);
 void emu_copy_wait(unsigned pending);
@@ -66,6 +80,8 @@ void emu_atomic_store(void *p, size_t bytes, uint64_t value);
 EMU_CONST float emu_half_to_float(uint16_t h);
 EMU_CONST uint32_t emu_pack_half2(float first, float second);
 EMU_CONST uint32_t emu_pack_bfloat2(float first, float second);
+EMU_CONST uint32_t emu_half2_sub(uint32_t a, uint32_t b);
+EMU_CONST uint32_t emu_half2_mul(uint32_t a, uint32_t b);
 EMU_CONST uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c);
 
 #ifdef __cplusplus

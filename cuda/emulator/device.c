@@ -1,7 +1,8 @@
-/* The card that the emulator claims to be: by default, the least that the kernels support. */
+/* The card that the emulator claims to be: by default the least that the kernels support, or else an H100. */
 #include "machine.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static cudaError_t read_setting(const char *name, long least, long most, long *value) {
     const char *text = getenv(name);
@@ -13,14 +14,26 @@ static cudaError_t read_setting(const char *name, long least, long most, long *v
     return cudaSuccess;
 }
 
+static cudaError_t read_profile(emu_settings *s) {
+    static const emu_settings sm_80 = {.seed = 1, .sms = 4, .shared_kib = 99, .memory_mib = 4096};
+    static const emu_settings hopper = {.hopper = true, .seed = 1, .sms = 132, .shared_kib = 227, .memory_mib = 81079};
+    const char *name = getenv("WEFT_EMULATOR_PROFILE");
+    *s = name && strcmp(name, "hopper") == 0 ? hopper : sm_80;
+    if (s->hopper || !name || !*name || strcmp(name, "sm_80") == 0) return cudaSuccess;
+    return emu_error("WEFT_EMULATOR_PROFILE is \"%s\": want sm_80 or hopper", name);
+}
+
 cudaError_t emu_read_settings(emu_settings *s) {
-    *s = (emu_settings){.seed = 1, .sms = 4, .shared_kib = 99, .memory_mib = 4096};
-    cudaError_t error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
+    cudaError_t error = read_profile(s);
+    if (!error) error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
     if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1024, &s->sms);
     if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
-    if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 32768, &s->memory_mib);
+    if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
+    if (!error) error = read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);
     return error;
 }
+
+bool emu_has_wgmma(void) { return emu_block.settings.hopper; }
 
 cudaError_t cudaDriverGetVersion(int *version) {
     *version = CUDART_VERSION;
@@ -52,7 +65,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) 
                                           .totalGlobalMem = (size_t)s.memory_mib << 20,
                                           .sharedMemPerBlockOptin = (size_t)s.shared_kib << 10,
                                           .sharedMemPerMultiprocessor = (size_t)(s.shared_kib + 1) << 10,
-                                          .major = 8,
+                                          .major = s.hopper ? 9 : 8,
                                           .multiProcessorCount = (int)s.sms};
     return emu_unlock(cudaSuccess);
 }

@@ -1,35 +1,22 @@
-/* Checks of global memory: its bounds, races between blocks, and the rules of dependent launch.
+/* Checks of global memory: its bounds, races, and the rules of dependent launch.
  *
- * Every block that runs gets the next serial number, and each 4 bytes of memory hold the serial of their last writer.
- * Comparing serials tells whether that was this block, another of this kernel, or a kernel that might still run. */
+ * Every block that runs gets the next serial number, and each 4 bytes of memory remember their last writer. Comparing
+ * serials tells whether that was this block, another of this kernel, or a kernel that might still run. */
 #include "machine.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-/* Marks a writer of only part of a word, whose other bytes may belong to another block. */
-#define PARTLY 0x80000000u
 
 static struct {
     uint32_t serial, first_serial, unfinished;
     bool waited, released_early;
-    bool acquired; /* the running block has used an atomic, so it may know that another block is done */
-    bool *fenced;  /* for each block so far, whether it called __threadfence() */
 } kernel;
 
 bool emu_global_begin_kernel(const emu_launch *launch, const emu_history *history, size_t blocks) {
-    free(kernel.fenced);
-    kernel.fenced = blocks < PARTLY - kernel.serial ? calloc(blocks, sizeof *kernel.fenced) : NULL;
     kernel.first_serial = kernel.serial + 1;
     kernel.unfinished = launch->overlap && history->unfinished ? history->unfinished : kernel.first_serial;
     kernel.waited = kernel.released_early = false;
-    return kernel.fenced;
+    return blocks < UINT32_MAX - kernel.serial && emu_order_begin_kernel(blocks);
 }
 
-void emu_global_begin_block(void) {
-    kernel.serial++;
-    kernel.acquired = false;
-}
+void emu_global_begin_block(void) { kernel.serial++; }
 
 cudaError_t emu_global_end_kernel(const emu_launch *launch, emu_history *history) {
     history->unfinished = kernel.released_early ? kernel.unfinished : kernel.first_serial;
@@ -39,11 +26,14 @@ cudaError_t emu_global_end_kernel(const emu_launch *launch, emu_history *history
                      launch->name);
 }
 
-void emu_dependency_wait(void) { emu_self->waited = kernel.waited = true; }
-void emu_dependency_release(void) { kernel.released_early |= !emu_self->waited; }
-void emu_fence(void) { kernel.fenced[kernel.serial - kernel.first_serial] = true; }
+void emu_dependency_wait(void) {
+    emu_self->knows |= EMU_WAITED;
+    kernel.waited = true;
+}
 
-static emu_allocation *check_bounds(const void *p, size_t bytes, const char *verb) {
+void emu_dependency_release(void) { kernel.released_early |= !emu_knows(emu_self, EMU_WAITED); }
+
+static inline emu_allocation *check_bounds(const void *p, size_t bytes, const char *verb) {
     emu_allocation *a = emu_find_allocation(p);
     if (!a)
         emu_fault("out of bounds: %s of %zu bytes at %p, which is %s", verb, bytes, p,
@@ -54,35 +44,45 @@ static emu_allocation *check_bounds(const void *p, size_t bytes, const char *ver
     return a;
 }
 
-static const char *conflict_with(uint32_t writer, const emu_thread *self, emu_access_kind kind) {
-    uint32_t serial = writer & ~PARTLY;
-    if (serial < kernel.unfinished) return NULL;
-    if (serial < kernel.first_serial)
-        return self->waited ? NULL : "missing dependency_wait(): a kernel that may still be running writes";
-    if (kind == EMU_STREAM) return "load_streaming may give stale data: this kernel writes";
-    if (serial == kernel.serial || writer & PARTLY) return NULL;
-    if (!kernel.acquired) return "race between blocks: with no atomic to order them, another block writes";
-    if (kind == EMU_READ && !kernel.fenced[serial - kernel.first_serial])
-        return "race between blocks: with no __threadfence() after it, another block writes";
+static const char *conflict_between_blocks(emu_writer writer, const emu_thread *self, emu_access_kind kind) {
+    if (!emu_knows(self, EMU_SAW_ATOMIC))
+        return "race between blocks: with no atomic to order them, another block writes";
+    if (!emu_is_published(writer.serial - kernel.first_serial, writer.thread, writer.time))
+        return "race between blocks: with no __threadfence() between its write and its atomic, another block writes";
+    if (kind == EMU_READ && !emu_knows(self, EMU_ACQUIRED))
+        return "race between blocks: with no __threadfence() here after the atomic, another block writes";
     return NULL;
+}
+
+static inline const char *conflict_with(emu_writer writer, const emu_thread *self, emu_access_kind kind) {
+    if (writer.serial < kernel.unfinished) return NULL;
+    if (writer.serial < kernel.first_serial)
+        return emu_knows(self, EMU_WAITED) ? NULL
+                                           : "missing dependency_wait(): a kernel that may still be running writes";
+    if (kind == EMU_STREAM) return "load_streaming may give stale data: this kernel writes";
+    if (writer.exempt) return NULL;
+    if (writer.serial != kernel.serial) return conflict_between_blocks(writer, self, kind);
+    if (writer.time < emu_horizon(self, writer.thread)) return NULL;
+    return "race on global memory: with no barrier between, another thread of this block writes";
 }
 
 void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind) {
     emu_allocation *a = check_bounds(p, bytes, emu_verb(kind));
     bool writes = kind == EMU_WRITE || kind == EMU_ATOMIC;
+    /* Whatever really wrote an input, it is taken to come from the kernel just ahead. */
+    if (!emu_knows(self, EMU_WAITED) && (writes || !a->settled))
+        emu_fault("missing dependency_wait(): %s of global memory that the kernel ahead may still %s", emu_verb(kind),
+                  writes ? "use" : "write");
     if (!writes && a->last_writer < kernel.unfinished) return;
     size_t begin = (size_t)((const uint8_t *)p - a->begin), end = begin + bytes;
-    if (writes && !self->waited)
-        emu_fault("missing dependency_wait(): %s of global memory while the kernel ahead may run", emu_verb(kind));
-    kernel.acquired |= kind == EMU_ATOMIC;
+    if (kind == EMU_ATOMIC) emu_publish(self, kernel.serial - kernel.first_serial);
     for (size_t word = begin / 4; word * 4 < end; word++) {
         const char *conflict = conflict_with(a->writers[word], self, kind);
         if (conflict)
             emu_fault("%s the target of this %s, byte %zu of an allocation of %zu", conflict, emu_verb(kind), begin,
                       a->bytes);
-        /* What an atomic wrote needs no fence to be seen, so it is exempt in the same way. */
         bool exempt = kind == EMU_ATOMIC || word * 4 < begin || word * 4 + 4 > end;
-        if (writes) a->writers[word] = kernel.serial | (exempt ? PARTLY : 0);
+        if (writes) a->writers[word] = (emu_writer){kernel.serial, emu_block.time, self->index, exempt};
     }
     if (writes) a->last_writer = kernel.serial;
 }

@@ -78,7 +78,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *exec, cudaGraph_t graph, unsig
 cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {
     emu_lock();
     if (!exec || !stream) return emu_unlock(cudaErrorInvalidValue);
-    /* A graph overlaps nothing outside it, and no kernel overlaps a transfer, even an empty one. */
+    /* A graph overlaps nothing outside it. */
     static emu_task boundary = {.references = 1};
     cudaError_t error = emu_submit(stream, &boundary);
     for (size_t i = 0; !error && i < exec->count; i++) error = emu_submit(stream, exec->tasks[i]);

@@ -38,6 +38,16 @@ static inline uint32_t round_to_half(double x) {
     return sign | (uint32_t)(((exponent - least) << 10) + (bits_of(size + shifter) & 0xfff));
 }
 
+/* The same for a float, by a shorter way for the normal numbers. */
+static inline uint32_t round_float_to_half(float x) {
+    const uint32_t least_normal = 0x38800000, least_too_large = 0x477ff000, bias_change = (127 - 15) << 23;
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    uint32_t size = bits & 0x7fffffff;
+    if (size - least_normal >= least_too_large - least_normal) return round_to_half(x);
+    return (bits >> 16 & 0x8000) | (size - bias_change + 0xfff + (size >> 13 & 1)) >> 13;
+}
+
 static uint32_t round_to_bfloat(float x) {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
@@ -50,8 +60,17 @@ static inline uint32_t half_fma(uint16_t a, uint16_t b, uint16_t c) {
 }
 
 float emu_half_to_float(uint16_t h) { return emu_halves[h]; }
-uint32_t emu_pack_half2(float first, float second) { return round_to_half(first) | round_to_half(second) << 16; }
+uint32_t emu_pack_half2(float first, float second) { return round_float_to_half(first) | round_float_to_half(second) << 16; }
 uint32_t emu_pack_bfloat2(float first, float second) { return round_to_bfloat(first) | round_to_bfloat(second) << 16; }
+
+/* A float has more than twice the digits of a half, so rounding one operation to both in turn does no harm. */
+uint32_t emu_half2_sub(uint32_t a, uint32_t b) {
+    return emu_pack_half2(emu_halves[a & 0xffff] - emu_halves[b & 0xffff], emu_halves[a >> 16] - emu_halves[b >> 16]);
+}
+
+uint32_t emu_half2_mul(uint32_t a, uint32_t b) {
+    return emu_pack_half2(emu_halves[a & 0xffff] * emu_halves[b & 0xffff], emu_halves[a >> 16] * emu_halves[b >> 16]);
+}
 
 uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c) {
     return half_fma((uint16_t)a, (uint16_t)b, (uint16_t)c) | half_fma(a >> 16, b >> 16, c >> 16) << 16;

@@ -10,7 +10,7 @@
 #define WEFT_UNROLL_BY(n)
 #define WEFT_COMPILER_VERSION "none (emulated)"
 #define WEFT_HAS_DEPENDENT_LAUNCH 1
-#define WEFT_HAS_WGMMA 0
+#define WEFT_HAS_WGMMA emu_has_wgmma()
 
 // ---- Launching ----
 
@@ -91,9 +91,8 @@ WEFT_DEVICE float half_to_float(uint16_t h) { return emu_half_to_float(h); }
 WEFT_DEVICE uint32_t pack_half2(float first, float second) { return emu_pack_half2(first, second); }
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) { return emu_pack_bfloat2(first, second); }
 
-// Multiplying by -1 and adding -0 change no bit of a result, so one rounding serves all three.
-WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_fma(b, 0xbc00bc00u, a); }
-WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_fma(a, b, 0x80008000u); }
+WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_sub(a, b); }
+WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_mul(a, b); }
 WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) { return emu_half2_fma(a, b, c); }
 WEFT_DEVICE uint32_t half2_first(uint32_t a) { return (a & 0xffff) * 0x10001u; }
 WEFT_DEVICE uint32_t half2_second(uint32_t a) { return (a >> 16) * 0x10001u; }
@@ -128,12 +127,30 @@ WEFT_DEVICE uint4 load_matrices_transposed(const void *row, int line = __builtin
 
 WEFT_DEVICE void prefetch_line(const void *p) { prefetch_l2(p, 16); }
 
-// Not emulated: as on a card without wgmma, kernels that use it are compiled and never launched.
-WEFT_DEVICE void wgmma_publish_shared() {}
+// ---- Warpgroup tensor cores ----
+
+WEFT_DEVICE void wgmma_publish_shared() { emu_proxy_fence(); }
+
 template <int COUNT>
-WEFT_DEVICE void wgmma_begin(float *) {}
+WEFT_DEVICE void wgmma_begin(float *c) {
+    emu_wgmma_begin(c, COUNT);
+}
+
 template <int COUNT>
-WEFT_DEVICE void wgmma_end(float *) {}
-WEFT_DEVICE uint64_t wgmma_operand(const void *) { return 0; }
-WEFT_DEVICE void wgmma_half(float *, uint64_t, uint64_t) {}
-WEFT_DEVICE void wgmma_half_by_rows(float *, const uint32_t *, uint64_t) {}
+WEFT_DEVICE void wgmma_end(float *c) {
+    emu_wgmma_end(c, COUNT);
+}
+
+WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
+    return (shared_address(p) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+}
+
+WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
+    emu_wgmma operands = {c, a, b, {}, false};
+    emu_wgmma_issue(&operands);
+}
+
+WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
+    emu_wgmma operands = {c, 0, b, {a[0], a[1], a[2], a[3]}, true};
+    emu_wgmma_issue(&operands);
+}

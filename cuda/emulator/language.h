@@ -9,7 +9,8 @@
 #include "calls.h"
 #include "hooks.h"
 
-#define __global__
+// The tag marks a kernel's symbol for the coverage check, and `used` keeps one that nothing launches.
+#define __global__ __attribute__((abi_tag("kernel"), used))
 #define __device__
 #define __host__
 #define __constant__

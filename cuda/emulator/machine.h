@@ -13,6 +13,9 @@ typedef void *emu_fiber; /* its stack pointer */
 typedef ucontext_t emu_fiber;
 #endif
 
+/* Hidden, so that a shared library reaches all this as directly as a program would. */
+#pragma GCC visibility push(hidden)
+
 #define EMU_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define EMU_CALLER __builtin_return_address(0)
 
@@ -20,16 +23,18 @@ enum {
     EMU_LANES = 32,
     EMU_MAX_THREADS = 1024,
     EMU_MAX_SHARED = 227 * 1024,
-    EMU_STACK_BYTES = 256 * 1024,
+    EMU_STACK_BYTES = 64 * 1024,
     EMU_POISON = 0xff /* a NaN in every float type, and an index that is out of range */
 };
 
-typedef enum { EMU_READ, EMU_WRITE, EMU_ATOMIC, EMU_COPY, EMU_STREAM } emu_access_kind;
+typedef enum { EMU_READ, EMU_WRITE, EMU_ATOMIC, EMU_COPY, EMU_STREAM, EMU_WGMMA_READ } emu_access_kind;
 
-/* ---- Settings and errors (device.c, report.c, lines.c) ---- */
+/* ---- Settings and errors (device.c, report.c, lines.c, coverage.c) ---- */
 
 typedef struct {
+    bool hopper;
     long seed, sms, shared_kib, memory_mib;
+    long last_blocks; /* if not 0, how many blocks run at the end of a grid's first axis */
 } emu_settings;
 
 /* Reads the environment. Fails if a variable is set to something out of its range. */
@@ -46,11 +51,33 @@ const char *emu_position(const void *site);
 /* The source positions of a chain of return addresses, or "" if they cannot be found. */
 void emu_describe(char *text, size_t size, const void *const *sites, int count);
 EMU_PRINTF(3) void emu_append(char *text, size_t size, const char *format, ...);
-const char *emu_verb(emu_access_kind kind);
+cudaError_t emu_note_kernel(const emu_launch *launch);
+
+static inline const char *emu_verb(emu_access_kind kind) {
+    static const char *const verbs[] = {"read", "write", "atomic", "copy_async", "read", "wgmma read"};
+    return verbs[kind];
+}
 
 /* ---- Threads, warps and the block (fiber.c, block.c, warp.c) ---- */
 
-typedef enum { EMU_SYNC, EMU_SHUFFLE, EMU_BALLOT, EMU_MMA, EMU_LOAD_MATRICES } emu_warp_op;
+typedef enum { EMU_SYNC, EMU_SHUFFLE, EMU_BALLOT, EMU_MMA, EMU_LOAD_MATRICES, EMU_WGMMA_WAIT } emu_warp_op;
+
+/* What may lie before a thread's next step. A barrier passes these on to all its threads. */
+enum {
+    EMU_WAITED = 1,     /* a dependency_wait() */
+    EMU_SAW_ATOMIC = 2, /* an atomic on global memory, which may have shown that another block is done */
+    EMU_ACQUIRED = 4    /* a __threadfence() after that */
+};
+
+/* The time of a fence, and of the last barriers before it. */
+typedef struct {
+    uint32_t time, warp_synced, block_synced;
+} emu_fence_time;
+
+typedef struct {
+    emu_fence_time latest;
+    emu_fence_time before_barrier; /* the last one that a __syncthreads() separates from the latest */
+} emu_fences;
 
 typedef struct {
     uint8_t *to;
@@ -71,7 +98,7 @@ typedef struct {
     uintptr_t stack;
     emu_warp *warp;
     unsigned index;
-    bool waited; /* ordered after a dependency_wait() */
+    unsigned knows;
 
     emu_warp_op op; /* the warp-wide instruction that it waits at */
     uint32_t mask;
@@ -87,14 +114,22 @@ typedef struct {
 
     const void *last_address;
     unsigned repeats;
+
+    emu_fences fences, proxy_fences;
+    bool wgmma_open;                   /* between wgmma_begin and wgmma_end */
+    unsigned wgmma_count, wgmma_total; /* in flight, and ever */
+    uint32_t wgmma_issued_at;          /* the time of the first in flight */
 } emu_thread;
 
 typedef struct {
     const emu_launch *launch;
     uint64_t random;
-    long seed;
+    emu_settings settings;
     cudaError_t error;
-    uint32_t time, synced; /* a clock that each barrier advances, and its value at the last __syncthreads */
+    uint32_t time, synced; /* a clock that each barrier and fence advances, and its value at the last __syncthreads */
+    unsigned knows;        /* what any thread knew at that barrier */
+    unsigned arrivals_know;
+    bool fenced, used_wgmma;
     uint32_t runnable;     /* a set of warps */
     int live, at_barrier;
     const char *barrier;
@@ -112,6 +147,8 @@ typedef struct {
 } emu_history;
 
 extern emu_block_state emu_block;
+/* The stack of the running thread, where most accesses go. */
+extern uintptr_t emu_stack;
 /* NULL in host code, which is instrumented too. */
 extern _Thread_local emu_thread *emu_self __attribute__((tls_model("initial-exec")));
 
@@ -129,23 +166,65 @@ _Noreturn void emu_fault_divergent_warp(const emu_thread *stuck);
 
 static inline unsigned emu_lane(const emu_thread *t) { return t->index % EMU_LANES; }
 static inline uint32_t emu_lane_bit(const emu_thread *t) { return 1u << emu_lane(t); }
+static inline bool emu_knows(const emu_thread *t, unsigned fact) { return (t->knows | emu_block.knows) & fact; }
+
+/* ---- What comes before what (order.c). Blocks are numbered as they run. ---- */
+
+bool emu_order_begin_kernel(size_t blocks);
+/* What thread `other` of this block did before the time returned comes before this thread's next step. */
+uint32_t emu_horizon(const emu_thread *self, unsigned other);
+/* Notes an atomic on global memory. */
+void emu_publish(emu_thread *self, size_t block);
+/* Whether a fence and then an atomic followed what that thread wrote at that time. */
+bool emu_is_published(size_t block, unsigned thread, uint32_t time);
+/* Whether a proxy fence and then a barrier followed what that thread of this block wrote at that time. */
+bool emu_is_proxy_fenced(unsigned thread, uint32_t time);
+
+/* ---- wgmma (wgmma.c) ---- */
+
+/* Waits for the warp's other lanes. The last to arrive calls emu_finish_wgmma. */
+void emu_join_wgmma_wait(emu_thread *self, const void *site);
+void emu_finish_wgmma(emu_thread *lanes);
+void emu_wgmma_block_ends(void);
 
 /* ---- Memory (memory.c, access.c, shared.c, global.c) ---- */
+
+typedef struct {
+    uint32_t serial; /* of its block; see global.c */
+    unsigned time : 21, thread : 10;
+    unsigned exempt : 1; /* an atomic, which needs no fence, or a write of only a part of the word */
+} emu_writer;
 
 typedef struct {
     uint8_t *begin;
     size_t bytes;
     bool pinned;
+    bool settled;         /* no kernel writes it any more */
     uint32_t last_writer; /* the serial of a block */
-    uint32_t *writers;    /* the same for each 4 bytes; see global.c */
+    emu_writer *writers;  /* the last of each 4 bytes */
 } emu_allocation;
 
+/* Allocations come from one range of addresses, in slots. Each owns those that hold its bytes, and one on each side. */
+#define EMU_SLOT_BYTES ((size_t)1 << 20)
+#define EMU_SLOT_COUNT ((size_t)1 << 18)
+extern uint8_t *emu_arena;
+extern emu_allocation *emu_owners[EMU_SLOT_COUNT];
+
+static inline bool emu_in_arena(const void *p) {
+    return emu_arena && (uintptr_t)p - (uintptr_t)emu_arena < EMU_SLOT_COUNT * EMU_SLOT_BYTES;
+}
+
 /* The allocation whose bytes or guard zone hold p, or NULL. */
-emu_allocation *emu_find_allocation(const void *p);
-/* Whether p is in the address range that allocations come from. */
-bool emu_in_arena(const void *p);
+static inline emu_allocation *emu_find_allocation(const void *p) {
+    return emu_in_arena(p) ? emu_owners[((uintptr_t)p - (uintptr_t)emu_arena) / EMU_SLOT_BYTES] : NULL;
+}
+
+/* memset and memmove into an allocation. In a very large one, zeros take no memory. */
+void emu_fill(uint8_t *to, int value, size_t bytes);
+void emu_copy_to(uint8_t *to, const uint8_t *from, size_t bytes);
 /* Maps zeroed pages that take no memory until they are written. Returns NULL on failure. */
 void *emu_map(size_t bytes);
+void emu_prefer_huge_pages(void *p, size_t bytes);
 
 static inline bool emu_holds(const emu_allocation *a, const void *p, size_t bytes) {
     size_t offset = (uintptr_t)p - (uintptr_t)a->begin;
@@ -157,7 +236,11 @@ void emu_check_aligned(const void *p, size_t bytes, const char *what);
 extern uint8_t *emu_shared;
 bool emu_shared_init(void);
 void emu_shared_reset(size_t bytes);
-bool emu_near_shared(const void *p);
+/* An address this near to shared memory was meant for it. */
+enum { EMU_NEAR = 16 << 20 };
+static inline bool emu_near_shared(const void *p) {
+    return (uintptr_t)p - (uintptr_t)emu_shared + EMU_NEAR < (uintptr_t)2 * EMU_NEAR;
+}
 void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site);
 
 bool emu_global_begin_kernel(const emu_launch *launch, const emu_history *history, size_t blocks);
@@ -176,5 +259,15 @@ cudaError_t emu_check_not_capturing(void);
 
 extern float emu_halves[1 << 16];
 void emu_halves_init(void);
+
+static inline float emu_bfloat_to_float(uint16_t bits) {
+    union {
+        uint32_t bits;
+        float value;
+    } wide = {(uint32_t)bits << 16};
+    return wide.value;
+}
+
+#pragma GCC visibility pop
 
 #endif

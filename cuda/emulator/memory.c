@@ -1,18 +1,19 @@
 /* Device and pinned memory. Allocations lie far apart in one reserved range, and a freed address is used again only
  * after all others, so that a stray or stale pointer meets no valid memory. */
 #define _DEFAULT_SOURCE
-#include "machine.h"
+#include "stream.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-/* An allocation owns the slots that hold its bytes, and one on each side. */
-#define SLOT_BYTES ((size_t)1 << 20)
-#define SLOT_COUNT ((size_t)1 << 17)
+/* From this size on an allocation is sparse: it is not poisoned, and only what is set to other than zero takes memory.
+ * So a test can afford a tensor whose offsets pass 32 bits. */
+#define SPARSE_BYTES ((size_t)256 << 20)
 
-static uint8_t *arena;
-static emu_allocation *owners[SLOT_COUNT];
+uint8_t *emu_arena;
+emu_allocation *emu_owners[EMU_SLOT_COUNT];
 static size_t next_slot, device_bytes;
 
 static void *map_pages(void *at, size_t bytes, int protection) {
@@ -22,29 +23,48 @@ static void *map_pages(void *at, size_t bytes, int protection) {
 
 void *emu_map(size_t bytes) { return map_pages(NULL, bytes, PROT_READ | PROT_WRITE); }
 
-bool emu_in_arena(const void *p) { return arena && (uintptr_t)p - (uintptr_t)arena < SLOT_COUNT * SLOT_BYTES; }
-
-emu_allocation *emu_find_allocation(const void *p) {
-    return emu_in_arena(p) ? owners[((uintptr_t)p - (uintptr_t)arena) / SLOT_BYTES] : NULL;
+void emu_prefer_huge_pages(void *p, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (p) (void)madvise(p, bytes, MADV_HUGEPAGE);
+#endif
+    (void)p, (void)bytes;
 }
 
-static size_t slots_for(size_t bytes) { return (bytes + SLOT_BYTES - 1) / SLOT_BYTES + 2; }
-static size_t writers_bytes(const emu_allocation *a) { return a->bytes + sizeof *a->writers; }
+static bool in_sparse(const void *p) {
+    const emu_allocation *a = emu_find_allocation(p);
+    return a && a->bytes >= SPARSE_BYTES;
+}
+
+void emu_fill(uint8_t *to, int value, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), whole_pages = bytes / page * page;
+    /* Fresh pages are zeros. */
+    bool remapped = value == 0 && in_sparse(to) && (uintptr_t)to % page == 0 && whole_pages > 0 &&
+                    map_pages(to, whole_pages, PROT_READ | PROT_WRITE);
+    size_t done = remapped ? whole_pages : 0;
+    memset(to + done, value, bytes - done);
+}
+
+void emu_copy_to(uint8_t *to, const uint8_t *from, size_t bytes) {
+    if (!in_sparse(to) || memcmp(to, from, bytes) != 0) memmove(to, from, bytes);
+}
+
+static size_t slots_for(size_t bytes) { return (bytes + EMU_SLOT_BYTES - 1) / EMU_SLOT_BYTES + 2; }
+static size_t writers_bytes(const emu_allocation *a) { return (a->bytes / 4 + 1) * sizeof *a->writers; }
 
 static uint8_t *find_room(size_t bytes) {
-    if (!arena) arena = map_pages(NULL, SLOT_COUNT * SLOT_BYTES, PROT_NONE);
+    if (!emu_arena) emu_arena = map_pages(NULL, EMU_SLOT_COUNT * EMU_SLOT_BYTES, PROT_NONE);
     size_t wanted = slots_for(bytes), run = 0;
-    for (size_t tried = 0; arena && tried < 2 * SLOT_COUNT; tried++) {
-        size_t slot = next_slot++ % SLOT_COUNT;
-        run = owners[slot] ? 0 : slot == 0 ? 1 : run + 1;
-        if (run == wanted) return arena + (slot + 2 - wanted) * SLOT_BYTES;
+    for (size_t tried = 0; emu_arena && tried < 2 * EMU_SLOT_COUNT; tried++) {
+        size_t slot = next_slot++ % EMU_SLOT_COUNT;
+        run = emu_owners[slot] ? 0 : slot == 0 ? 1 : run + 1;
+        if (run == wanted) return emu_arena + (slot + 2 - wanted) * EMU_SLOT_BYTES;
     }
     return NULL;
 }
 
 static void set_owner(const emu_allocation *a, emu_allocation *owner) {
-    size_t first = (size_t)(a->begin - arena) / SLOT_BYTES - 1;
-    for (size_t i = 0; i < slots_for(a->bytes); i++) owners[first + i] = owner;
+    size_t first = (size_t)(a->begin - emu_arena) / EMU_SLOT_BYTES - 1;
+    for (size_t i = 0; i < slots_for(a->bytes); i++) emu_owners[first + i] = owner;
 }
 
 static void destroy(emu_allocation *a) {
@@ -53,18 +73,26 @@ static void destroy(emu_allocation *a) {
     free(a);
 }
 
-static size_t bytes_left(const emu_settings *settings) {
-    size_t total = (size_t)settings->memory_mib << 20;
-    return total > device_bytes ? total - device_bytes : 0;
+/* The card has the memory of the largest that any open stream was made for; with none open, what the settings say. */
+static cudaError_t total_memory(size_t *bytes) {
+    emu_settings settings;
+    cudaError_t error = emu_read_settings(&settings);
+    long most = emu_streams ? 0 : settings.memory_mib;
+    for (cudaStream_t stream = emu_streams; stream; stream = stream->next)
+        if (stream->history.settings.memory_mib > most) most = stream->history.settings.memory_mib;
+    *bytes = (size_t)most << 20;
+    return error;
 }
+
+static size_t bytes_left(size_t total) { return total > device_bytes ? total - device_bytes : 0; }
 
 static cudaError_t allocate(void **pointer, size_t bytes, bool pinned) {
     *pointer = NULL;
-    emu_settings settings;
-    cudaError_t error = emu_read_settings(&settings);
+    size_t total;
+    cudaError_t error = total_memory(&total);
     if (!error) error = emu_check_not_capturing();
     if (error || bytes == 0) return error;
-    if (bytes > (pinned ? (size_t)settings.memory_mib << 20 : bytes_left(&settings))) return cudaErrorMemoryAllocation;
+    if (bytes > (pinned ? total : bytes_left(total))) return cudaErrorMemoryAllocation;
     emu_allocation *a = malloc(sizeof *a);
     if (!a) return cudaErrorMemoryAllocation;
     *a = (emu_allocation){.begin = find_room(bytes), .bytes = bytes, .pinned = pinned};
@@ -73,7 +101,8 @@ static cudaError_t allocate(void **pointer, size_t bytes, bool pinned) {
         destroy(a);
         return cudaErrorMemoryAllocation;
     }
-    memset(a->begin, EMU_POISON, bytes);
+    if (bytes < SPARSE_BYTES) memset(a->begin, EMU_POISON, bytes);
+    if (bytes >= SPARSE_BYTES) emu_prefer_huge_pages(a->begin, bytes); /* until it is zeroed; a weight never is */
     set_owner(a, a);
     if (!pinned) device_bytes += bytes;
     *pointer = a->begin;
@@ -112,11 +141,16 @@ cudaError_t cudaFreeHost(void *pointer) {
     return emu_unlock(release(pointer, true));
 }
 
+void emuMarkSettled(void *pointer) {
+    emu_lock();
+    emu_allocation *a = emu_find_allocation(pointer);
+    if (a) a->settled = true;
+    emu_unlock(cudaSuccess);
+}
+
 cudaError_t cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     emu_lock();
-    emu_settings settings;
-    cudaError_t error = emu_read_settings(&settings);
-    *free_bytes = bytes_left(&settings);
-    *total_bytes = (size_t)settings.memory_mib << 20;
+    cudaError_t error = total_memory(total_bytes);
+    *free_bytes = bytes_left(*total_bytes);
     return emu_unlock(error);
 }

@@ -50,11 +50,6 @@ cudaError_t emu_error(const char *format, ...) {
     return (cudaError_t)(emuErrorFirstReport + report_count++);
 }
 
-const char *emu_verb(emu_access_kind kind) {
-    static const char *const verbs[] = {"read", "write", "atomic", "copy_async", "read"};
-    return verbs[kind];
-}
-
 void emu_append(char *text, size_t size, const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -91,6 +86,6 @@ void emu_fault(const char *format, ...) {
     emu_index block = emu_block_index;
     emu_block.error =
         emu_error("kernel %s, block (%u, %u, %u), thread %u%s%s: %s (WEFT_EMULATOR_SEED=%ld)", emu_block.launch->name,
-                  block.x, block.y, block.z, self->index, *trace ? ", at " : "", trace, mistake, emu_block.seed);
+                  block.x, block.y, block.z, self->index, *trace ? ", at " : "", trace, mistake, emu_block.settings.seed);
     emu_leave_block();
 }

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An address this near to shared memory was meant for it. */
-enum { NEAR = 16 << 20 };
 enum { MANY_WARPS = 0xff };
 
 typedef enum { UNWRITTEN, WRITTEN, COPYING, SPLIT } cell_state;
@@ -43,8 +41,8 @@ bool emu_shared_init(void) {
         if (!levels[level]) levels[level] = emu_map((EMU_MAX_SHARED >> 2 * level) * sizeof(cell));
         if (!levels[level]) return false;
     }
-    uint8_t *zone = emu_map((size_t)2 * NEAR);
-    emu_shared = zone ? zone + NEAR : NULL;
+    uint8_t *zone = emu_map((size_t)2 * EMU_NEAR);
+    emu_shared = zone ? zone + EMU_NEAR : NULL;
     return zone;
 }
 
@@ -54,7 +52,6 @@ void emu_shared_reset(size_t bytes) {
 }
 
 uint8_t *emu_shared_memory(void) { return emu_shared; }
-bool emu_near_shared(const void *p) { return (uintptr_t)p - (uintptr_t)emu_shared + NEAR < (uintptr_t)2 * NEAR; }
 
 /* Returns a thread among them that no barrier separates from this one, or -1. */
 static inline int find_rival(const visitors *v, const emu_thread *self) {
@@ -103,13 +100,18 @@ static inline void visit_cell(const request *r, cell *c) {
     if (c->state == COPYING)
         emu_fault("missing copy wait: %s of shared byte %zu while thread %u's copy_async to it, at %s, is in flight",
                   emu_verb(r->kind), r->begin, c->writer.threads[0], emu_position(c->writer.site));
-    if (c->state == UNWRITTEN && (r->kind == EMU_READ || r->kind == EMU_ATOMIC))
+    bool reads = r->kind == EMU_READ || r->kind == EMU_WGMMA_READ;
+    if (c->state == UNWRITTEN && (reads || r->kind == EMU_ATOMIC))
         emu_fault("%s of unwritten shared memory at byte %zu: nothing writes it, or a __syncthreads() is missing",
                   emu_verb(r->kind), r->begin);
     check_race(r, &c->writer, EMU_WRITE);
-    if (r->kind != EMU_READ) check_race(r, &c->readers, EMU_READ);
+    if (r->kind == EMU_WGMMA_READ && !emu_is_proxy_fenced(c->writer.threads[0], c->writer.time))
+        emu_fault("missing wgmma_publish_shared(): wgmma reads shared byte %zu, and thread %u, which wrote it at %s, "
+                  "has no proxy fence between that and a barrier",
+                  r->begin, c->writer.threads[0], emu_position(c->writer.site));
+    if (!reads) check_race(r, &c->readers, EMU_READ);
     if (r->kind != EMU_ATOMIC) check_race(r, &c->atomics, EMU_ATOMIC);
-    if (r->kind == EMU_READ) {
+    if (reads) {
         add_visitor(&c->readers, r);
     } else if (r->kind == EMU_ATOMIC) {
         add_visitor(&c->atomics, r);

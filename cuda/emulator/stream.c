@@ -41,7 +41,7 @@ static cudaError_t run_tasks(cudaStream_t stream, size_t count) {
         if (task->launch.kernel) {
             stream->error = emu_run_kernel(&task->launch, &stream->history);
         } else {
-            stream->error = emu_run_transfer(&task->transfer);
+            stream->error = task->call ? task->call(task->params) : cudaSuccess;
             stream->history.unfinished = 0;
         }
     }
@@ -69,6 +69,14 @@ cudaError_t emu_submit(cudaStream_t stream, emu_task *task) {
         error = cudaErrorMemoryAllocation;
     if (task->references == 0) free(task);
     return !error && stream->queue.count >= MAX_QUEUED ? run_tasks(stream, MAX_QUEUED / 2) : error;
+}
+
+cudaError_t emu_submit_call(emu_call *call, const void *params, size_t bytes, cudaStream_t stream) {
+    emu_task *task = calloc(1, sizeof *task + bytes);
+    if (!task) return cudaErrorMemoryAllocation;
+    task->call = call;
+    memcpy(task->params, params, bytes);
+    return emu_submit(stream, task);
 }
 
 static cudaError_t check_launch(const emu_launch *l, cudaStream_t stream) {

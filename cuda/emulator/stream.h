@@ -6,19 +6,13 @@
 
 #include <pthread.h>
 
-/* Fills rows of bytes with `value`, or copies them if that is negative. */
-typedef struct {
-    uint8_t *to;
-    const uint8_t *from;
-    size_t to_pitch, from_pitch, width, rows;
-    enum cudaMemcpyKind kind;
-    int value;
-} emu_transfer;
+/* Work that the host does in its turn in a stream, such as a copy. */
+typedef cudaError_t emu_call(const void *params);
 
 typedef struct {
     unsigned references;
-    emu_transfer transfer;
-    emu_launch launch; /* without a kernel, the task is the transfer */
+    emu_launch launch;
+    emu_call *call; /* without a kernel, the task is this; without either, it only keeps kernels from overlapping */
     char name[96];
     max_align_t params[];
 } emu_task;
@@ -49,8 +43,9 @@ bool emu_list_add(struct emu_graph *list, emu_task *task);
 void emu_list_drop(struct emu_graph *list, size_t count);
 /* Queues the task, or records it if the stream is capturing. Frees a task that nothing took. */
 cudaError_t emu_submit(cudaStream_t stream, emu_task *task);
+/* The same for a call, with a copy of its params. */
+cudaError_t emu_submit_call(emu_call *call, const void *params, size_t bytes, cudaStream_t stream);
 /* Runs all the stream's queued tasks. */
 cudaError_t emu_finish(cudaStream_t stream);
-cudaError_t emu_run_transfer(const emu_transfer *transfer);
 
 #endif

@@ -4,6 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Fills rows of bytes with `value`, or copies them if that is negative. */
+typedef struct {
+    uint8_t *to;
+    const uint8_t *from;
+    size_t to_pitch, from_pitch, width, rows;
+    enum cudaMemcpyKind kind;
+    int value;
+} emu_transfer;
+
 static cudaError_t check_side(const char *side, const void *p, size_t bytes, bool on_device) {
     const emu_allocation *a = emu_find_allocation(p);
     if (!a && (on_device || !p || emu_in_arena(p)))
@@ -23,14 +32,14 @@ static cudaError_t check_transfer(const emu_transfer *t) {
                       within || t->kind == cudaMemcpyDeviceToHost);
 }
 
-cudaError_t emu_run_transfer(const emu_transfer *t) {
-    if (t->rows == 0) return cudaSuccess;
+static cudaError_t run_transfer(const void *params) {
+    const emu_transfer *t = params;
     cudaError_t error = check_transfer(t); /* again, since a graph may outlive its memory */
     for (size_t row = 0; !error && row < t->rows; row++) {
         if (t->value >= 0)
-            memset(t->to + row * t->to_pitch, t->value, t->width);
+            emu_fill(t->to + row * t->to_pitch, t->value, t->width);
         else
-            memmove(t->to + row * t->to_pitch, t->from + row * t->from_pitch, t->width);
+            emu_copy_to(t->to + row * t->to_pitch, t->from + row * t->from_pitch, t->width);
     }
     return error;
 }
@@ -43,12 +52,9 @@ static cudaError_t submit_transfer(const emu_transfer *t, cudaStream_t stream) {
     /* A copy from or to ordinary host memory is done with that memory when the call returns. */
     if (!emu_in_arena(t->to) || (t->value < 0 && !emu_in_arena(t->from))) {
         error = emu_finish(stream);
-        return error ? error : emu_run_transfer(t);
+        return error ? error : run_transfer(t);
     }
-    emu_task *task = calloc(1, sizeof *task);
-    if (!task) return cudaErrorMemoryAllocation;
-    task->transfer = *t;
-    return emu_submit(stream, task);
+    return emu_submit_call(run_transfer, t, sizeof *t, stream);
 }
 
 cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t rows,

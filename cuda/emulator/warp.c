@@ -6,15 +6,15 @@
 #define EACH_LANE(lane, set)                                                                                           \
     for (uint32_t rest_ = (set), lane; rest_ && ((lane) = (uint32_t)__builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
 
-static const char *const op_names[] = {"__syncwarp", "shuffle", "vote", "mma", "ldmatrix"};
+static const char *const op_names[] = {"__syncwarp", "shuffle", "vote", "mma", "ldmatrix", "wgmma_end"};
 
 static emu_thread *lanes_of(const emu_warp *warp) { return &emu_block.threads[(warp - emu_block.warps) * EMU_LANES]; }
 
 static void finish_sync(emu_warp *warp, emu_thread *lanes, uint32_t set) {
     uint32_t now = ++emu_block.time, seen[EMU_LANES] = {0};
-    bool waited = false;
-    EACH_LANE(i, set) waited |= lanes[i].waited;
-    EACH_LANE(i, set) lanes[i].waited = waited;
+    unsigned knows = 0;
+    EACH_LANE(i, set) knows |= lanes[i].knows;
+    EACH_LANE(i, set) lanes[i].knows = knows;
     if (set == warp->present) {
         warp->synced = now;
         return;
@@ -95,6 +95,7 @@ static bool try_to_finish(const emu_thread *t) {
     case EMU_BALLOT: finish_ballot(lanes, set); break;
     case EMU_MMA: finish_mma(warp, lanes); break;
     case EMU_LOAD_MATRICES: finish_load_matrices(lanes, t->key & 1); break;
+    case EMU_WGMMA_WAIT: emu_finish_wgmma(lanes); break;
     }
     warp->waiting &= ~set;
     warp->runnable |= set;
@@ -154,11 +155,7 @@ uint32_t emu_ballot(uint32_t mask, bool vote) {
 
 static inline float widen(uint64_t values, int i, bool bfloat) {
     uint16_t bits = (uint16_t)(values >> 16 * i);
-    union {
-        uint32_t bits;
-        float value;
-    } wide = {(uint32_t)bits << 16};
-    return bfloat ? wide.value : emu_halves[bits];
+    return bfloat ? emu_bfloat_to_float(bits) : emu_halves[bits];
 }
 
 static inline void leave_fragments(const emu_thread *self, uint64_t a01, uint64_t a23, uint64_t b01, bool bfloat) {
@@ -193,3 +190,5 @@ void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int li
     self->out = out;
     join(self, EMU_LOAD_MATRICES, ~0u, (uint64_t)line << 1 | transposed, EMU_CALLER);
 }
+
+void emu_join_wgmma_wait(emu_thread *self, const void *site) { join(self, EMU_WGMMA_WAIT, ~0u, self->wgmma_count, site); }

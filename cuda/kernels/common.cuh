@@ -17,8 +17,20 @@ static void launch(wrt_call *call, const char *name, void (*kernel)(Params), dim
                                      call->context->overlap, params));
 }
 
-// A grid for a kernel that strides over `items` pieces of work, one a block.
-static inline dim3 strided_grid(int64_t items) { return dim3((unsigned)wrt_min(items, 1 << 20)); }
+// A grid for a kernel that strides over `items` pieces of work: a block for each, up to the device's limit.
+struct StridedGrid {
+    int64_t items;
+};
+
+static inline StridedGrid strided_grid(int64_t items) { return {items}; }
+
+template <class Params>
+static void launch(wrt_call *call, const char *name, void (*kernel)(Params), StridedGrid grid, int threads,
+                   size_t shared_bytes, Params params) {
+    if (!wrt_ok(call)) return;
+    dim3 blocks((unsigned)wrt_min(grid.items, call->context->limits.strided_blocks));
+    launch(call, name, kernel, blocks, threads, shared_bytes, params);
+}
 
 WEFT_DEVICE void await_inputs(uint64_t *stamp) {
     dependency_wait();

@@ -404,7 +404,7 @@ static void launch_attend_tiles(wrt_call *call, SelectedParams p) {
 
 static inline void launch_attend_selected(wrt_call *call, const SelectedParams &p) {
     if (p.dim > SELECTED_DIM || p.value_dim > SELECTED_VALUES || p.dim % 8 != 0 || p.value_dim % 8 != 0) {
-        dim3 grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.heads, SPARSE_WARPS));
+        auto grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.heads, SPARSE_WARPS));
         launch(call, "attend_selected_plain", attend_selected_plain, grid, SPARSE_THREADS, 0, p);
         return;
     }

@@ -260,7 +260,7 @@ static __global__ void __launch_bounds__(SPARSE_THREADS) score_index_plain(const
 
 static inline void launch_index_scores(wrt_call *call, IndexParams p) {
     if (p.heads > INDEX_HEADS || p.dim > INDEX_DIM || p.dim % 8 != 0) {
-        dim3 grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.key_count, SPARSE_THREADS));
+        auto grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.key_count, SPARSE_THREADS));
         launch(call, "score_index_plain", score_index_plain, grid, SPARSE_THREADS, 0, p);
         return;
     }

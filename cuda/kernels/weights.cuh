@@ -28,7 +28,7 @@ static __global__ void pack_slabs(const PackParams p) {
 }
 
 static void launch_pack(wrt_call *call, wrt_matrix to, Source from) {
-    dim3 grid = strided_grid(wrt_ceil_div(wrt_ceil_div(from.rows, 16) * to.slabs, PACK_WARPS));
+    auto grid = strided_grid(wrt_ceil_div(wrt_ceil_div(from.rows, 16) * to.slabs, PACK_WARPS));
     launch(call, "pack_slabs", pack_slabs, grid, 32 * PACK_WARPS, 0, PackParams{nullptr, to, from});
 }
 

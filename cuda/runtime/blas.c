@@ -1,24 +1,6 @@
 /* cuBLASLt, opened at run time so that a binary needs only the driver. */
 #include "runtime.h"
 
-#ifdef WEFT_EMULATOR
-
-bool wrt_blas_ready(wrt_call *call) {
-    (void)call;
-    return false;
-}
-
-bool wrt_blas_multiply(wrt_call *call, wrt_blas_shape shape, const void *x, const void *weight, const void *residual,
-                       void *out) {
-    (void)shape, (void)x, (void)weight, (void)residual, (void)out;
-    wrt_fail(call, WEFT_ERROR_UNAVAILABLE, "the emulator has no cuBLASLt");
-    return false;
-}
-
-void wrt_blas_close(wrt_context *context) { (void)context; }
-
-#else
-
 #include <cublasLt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +32,18 @@ struct wrt_blas {
     wrt_memory workspace;
 };
 
+#ifdef WEFT_EMULATOR
+
+/* The stand-in is linked in. Only the emulated H100 gets it, so that the smaller card tests our own kernels. */
+static bool find_functions(const wrt_context *context, wrt_blas *blas) {
+#define X(name) blas->name = cublasLt##name;
+    FUNCTIONS(X)
+#undef X
+    return context->capability >= 90;
+}
+
+#else
+
 /* The library is never unloaded: it registers kernels and exit handlers with the driver. */
 static void *open_library(void) {
 #ifdef _WIN32
@@ -66,12 +60,15 @@ static bool find_function(void *library, const char *name, void *pointer) {
     return symbol != NULL;
 }
 
-static bool load(wrt_blas *blas) {
+static bool find_functions(const wrt_context *context, wrt_blas *blas) {
+    (void)context;
     void *library = open_library();
 #define X(name) &&find_function(library, "cublasLt" #name, (void *)&blas->name)
-    return library FUNCTIONS(X) && blas->Create(&blas->handle) == CUBLAS_STATUS_SUCCESS;
+    return library FUNCTIONS(X);
 #undef X
 }
+
+#endif
 
 bool wrt_blas_ready(wrt_call *call) {
     wrt_context *context = call->context;
@@ -82,7 +79,7 @@ bool wrt_blas_ready(wrt_call *call) {
         return false;
     }
     context->blas = blas;
-    context->cublas = load(blas);
+    context->cublas = find_functions(context, blas) && blas->Create(&blas->handle) == CUBLAS_STATUS_SUCCESS;
     return context->cublas;
 }
 
@@ -152,5 +149,3 @@ void wrt_blas_close(wrt_context *context) {
     wrt_free(context, &context->blas->workspace);
     free(context->blas);
 }
-
-#endif

@@ -44,10 +44,16 @@ weft_status wrt_end(wrt_call *call) {
     return call->status;
 }
 
-static bool switched_off(const char *variable) {
+static bool switched(const char *variable, const char *to) {
     const char *value = getenv(variable);
-    return value && strcmp(value, "0") == 0;
+    return value && strcmp(value, to) == 0;
 }
+
+static const wrt_limits usual_limits = {
+    .pass_bytes = 640 << 20, .expansion_bytes = 512 << 20, .upload_bytes = 32 << 20, .strided_blocks = 1 << 20};
+/* With these, small inputs take the loops and fallbacks that otherwise only huge ones do. */
+static const wrt_limits small_limits = {
+    .pass_bytes = 16 << 10, .expansion_bytes = 64 << 10, .upload_bytes = 4 << 10, .strided_blocks = 3};
 
 static bool find_gpu(wrt_call *call, int gpu, struct cudaDeviceProp *card) {
     int count = 0, driver = 0;
@@ -128,9 +134,10 @@ WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device) {
         WRT_CUDA(&call, cudaStreamCreateWithFlags(&context->stream, cudaStreamNonBlocking)) && wrt_memory_open(&call))
         wrt_probe_kernels(&call);
     if (!wrt_ok(&call)) return leave_seat(&call);
-    context->overlap &= !switched_off("WEFT_CUDA_PDL");
-    context->hopper &= !switched_off("WEFT_CUDA_HOPPER");
-    context->cublas = !switched_off("WEFT_CUDA_CUBLAS");
+    context->overlap &= !switched("WEFT_CUDA_PDL", "0");
+    context->hopper &= !switched("WEFT_CUDA_HOPPER", "0");
+    context->cublas = !switched("WEFT_CUDA_CUBLAS", "0");
+    context->limits = switched("WEFT_CUDA_SMALL_LIMITS", "1") ? small_limits : usual_limits;
     context->stats.launches = 0;
     device->id = context->id;
     return wrt_end(&call);

@@ -37,7 +37,16 @@ void *wrt_object_new(wrt_call *call, wrt_kind kind, size_t size) {
     return slot->object = object;
 }
 
+/* Kernels may read weights and batches before they wait for their inputs, and nothing else. */
+static void note_early_reads(const wrt_object *object) {
+#ifdef WEFT_EMULATOR
+    if (object->kind == WRT_WEIGHT || object->kind == WRT_BATCH) emuMarkSettled(object->memory.data);
+#endif
+    (void)object;
+}
+
 weft_status wrt_publish(wrt_call *call, void *object, uint64_t *id) {
+    if (object) note_early_reads(object);
     if (object && !wrt_ok(call)) wrt_destroy(call->context, object);
     if (id) *id = object && wrt_ok(call) ? ((wrt_object *)object)->id : 0;
     return wrt_end(call);

@@ -117,6 +117,14 @@ typedef struct {
     uint32_t generation;
 } wrt_slot;
 
+/* Bounds on working space and on grids. Work past one goes in pieces, or another way. */
+typedef struct {
+    int64_t pass_bytes;      /* for the rows of a matmul that are worked on together */
+    int64_t expansion_bytes; /* for a matmul's weights in 16 bits */
+    int64_t upload_bytes;    /* of a weight on its way to being packed */
+    int64_t strided_blocks;  /* in the grid of a kernel that strides over its work */
+} wrt_limits;
+
 typedef struct {
     uint64_t id;
     int gpu;
@@ -125,6 +133,7 @@ typedef struct {
     int capability, sms;
     size_t shared_limit;          /* for one block */
     bool overlap, hopper, cublas; /* dependent launch, wgmma and cuBLASLt may be used */
+    wrt_limits limits;
     weft_stats stats;
 
     wrt_slot *slots;

@@ -24,7 +24,7 @@ type scene struct {
 	scale               float32
 	values              pattern
 	sharedPages         int // the first pages of every sequence are those of the first
-	firstPage           int // no page below it is used
+	highPage            int // if set, every other page lies this many pages after the one before it
 }
 
 // The patterns of attention.
@@ -55,7 +55,7 @@ func (s scene) String() string {
 		text string
 	}{
 		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
-		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.firstPage > 0, "high-pages"},
+		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
 	} {
 		if option.on {
 			name += "," + option.text
@@ -86,12 +86,21 @@ func (s scene) layout(t *trial) (spans []weft.Span, pages int) {
 	for i, sp := range s.spans {
 		table := make([]int32, pagesFor(sp.start+sp.rows))
 		for j := range table {
-			table[j], free = int32(s.firstPage+free[0]), free[1:]
+			table[j], free = s.page(free[0]), free[1:]
 		}
 		spans = append(spans, weft.Span{Start: sp.start, Rows: sp.rows, Pages: table})
 		copy(spans[i].Pages, spans[0].Pages[:s.sharedPages])
 	}
-	return spans, s.firstPage + pages
+	return spans, s.highPage + pages
+}
+
+// page returns the number of the scene's page i. Where highPage pages hold 2³² values, an offset of
+// 32 bits confuses two of them. High pages alone would not show it, since writes and reads would agree.
+func (s scene) page(i int) int32 {
+	if s.highPage == 0 {
+		return int32(i)
+	}
+	return int32(i/2 + i%2*s.highPage)
 }
 
 func (t *trial) cache(shape weft.CacheShape) *weft.Cache {
@@ -184,6 +193,11 @@ func (s scene) check(t *trial) {
 	spans, pages := s.layout(t)
 	cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
 	s.leaveStale(t, cache, spans)
+	s.attend(t, cache, spans, t.batch(spans...))
+}
+
+// attend stores the history of the spans, with which the batch ends, and runs and judges the step.
+func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *weft.Batch) {
 	opt, oracle := s.options(t)
 	q, sequences := s.draw(t)
 
@@ -197,7 +211,7 @@ func (s scene) check(t *trial) {
 		}
 		k, v = append(k, seq.k[sp.Start*width:]...), append(v, seq.v[sp.Start*width:]...)
 	}
-	out, batch := t.output(rows, s.qCols()), t.batch(spans...)
+	out := t.output(rows, s.qCols())
 	queries, keys, values := t.input(rows, s.qCols(), q), t.input(rows, width, k), t.input(rows, width, v)
 	t.run(func(o *weft.Ops) error { return o.Attention(out.Tensor, queries, keys, values, cache, batch, opt) })
 

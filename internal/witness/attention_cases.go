@@ -56,6 +56,8 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
 		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
+		// On an H100 this has more ranges than a merge takes at once.
+		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 
 		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
 		llama8B.attention(tokens(ragged...)...).at(large),
@@ -63,7 +65,8 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(140_000), rope: halves}.at(large),
 		scene{heads: 1, kvHeads: 1, dim: 8, spans: tokens(make([]int, 66_000)...)}.at(huge),
-		scene{heads: 8, kvHeads: 8, dim: 128, spans: tokens(300), firstPage: 33_000}.at(huge))
+		scene{heads: 8, kvHeads: 8, dim: 128, spans: tokens(300), highPage: 1 << 15}.at(huge),
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.at(far))
 }
 
 func attentionPrefillCases() (cases []testCase) {
@@ -84,5 +87,6 @@ func attentionPrefillCases() (cases []testCase) {
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{700, 1500}}, window: 1024, rope: halves, qkNorm: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: []span{{0, 777}}, rope: halves}.at(large),
 		scene{heads: 2, kvHeads: 1, dim: 16, spans: []span{{0, 70_000}}, window: 20, rope: halves}.at(large),
-		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, firstPage: 33_000}.at(huge))
+		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, highPage: 1 << 15}.at(huge),
+		farAttention())
 }

@@ -20,6 +20,7 @@ type buffer struct {
 	writable   bool
 
 	whole *weft.Tensor
+	ahead int      // how many guard rows come first: one, unless the tensor is stretched
 	words []uint32 // what whole holds, guards included
 }
 
@@ -58,10 +59,16 @@ func (t *trial) guarded(dtype weft.DType, rows, cols int, contents []uint32, wri
 	if contents != nil && len(contents) != rows*cols {
 		t.must(fmt.Errorf("the case gave %d values for %d×%d", len(contents), rows, cols))
 	}
-	total := 1 + rows + 2 + 64/cols
-	b := &buffer{rows: rows, cols: cols, writable: writable, whole: t.tensor(dtype, total, cols)}
+	b, behind := &buffer{rows: rows, cols: cols, writable: writable}, 2+64/cols
 	b.name = fmt.Sprintf("tensor %d (%v %d×%d)", len(t.buffers)+1, dtype, rows, cols)
-	b.Tensor, b.words = t.slice(b.whole, 1, 1+rows), slices.Repeat([]uint32{poison}, total*cols)
+	if total := t.stretch.total; rows == t.stretch.rows {
+		all := t.tensor(dtype, total+behind, cols)
+		b.Tensor, b.whole = t.slice(all, 0, total), t.slice(all, total-rows, total+behind)
+	} else {
+		b.ahead, b.whole = 1, t.tensor(dtype, 1+rows+behind, cols)
+		b.Tensor = t.slice(b.whole, 1, 1+rows)
+	}
+	b.words = slices.Repeat([]uint32{poison}, (b.ahead+rows+behind)*cols)
 	copy(b.inside(b.words), contents)
 	t.must(b.write())
 	if dtype == weft.BF16 {
@@ -104,7 +111,9 @@ func (t *trial) operand(out *buffer, inPlace bool, values []float32) *weft.Tenso
 	return out.Tensor
 }
 
-func (b *buffer) inside(words []uint32) []uint32 { return words[b.cols : (1+b.rows)*b.cols] }
+func (b *buffer) inside(words []uint32) []uint32 {
+	return words[b.ahead*b.cols : (b.ahead+b.rows)*b.cols]
+}
 
 // floats and ints return what the last run left.
 func (b *buffer) floats() []float32 { return as[float32](b.inside(b.words)) }
@@ -127,14 +136,14 @@ func (t *trial) readChecked(b *buffer) []uint32 {
 	}
 	unchanged := func(what string, lo, hi int) {
 		if i := firstDifference(now[lo:hi], b.words[lo:hi]); i >= 0 {
-			t.fail("%s: %s was overwritten at row %d, column %d", b.name, what, (lo+i)/b.cols-1, (lo+i)%b.cols)
+			t.fail("%s: %s was overwritten at row %d, column %d", b.name, what, (lo+i)/b.cols-b.ahead, (lo+i)%b.cols)
 		}
 	}
-	end := (1 + b.rows) * b.cols
-	unchanged("the guard before it", 0, b.cols)
+	start, end := b.ahead*b.cols, (b.ahead+b.rows)*b.cols
+	unchanged("the guard before it", 0, start)
 	unchanged("the guard after it", end, len(now))
 	if !b.writable {
-		unchanged("this input", b.cols, end)
+		unchanged("this input", start, end)
 	}
 	return now
 }

@@ -34,6 +34,8 @@ type product struct {
 	gate    format // optional
 	fused   fusion
 	values  pattern
+
+	lastCols int // if set, only so many columns are judged
 }
 
 func mul(f format, rows, k, n int) product { return product{rows: rows, k: k, parts: []part{{f, n}}} }
@@ -169,6 +171,9 @@ func (p product) check(t *trial) {
 	for i, part := range p.parts {
 		if t.typical = 0; part.n < 16 {
 			t.typical = 1
+		}
+		for r := 0; p.lastCols > 0 && r < p.rows; r++ {
+			copy(run(outs[i].floats(), r, part.n), run(wants[i], r, part.n)[:part.n-p.lastCols])
 		}
 		t.compare(fmt.Sprintf("out %d", i), outs[i].floats(), wants[i], part.n)
 	}

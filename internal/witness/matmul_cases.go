@@ -1,6 +1,10 @@
 package witness
 
-import "github.com/weft/weft"
+import (
+	"slices"
+
+	"github.com/weft/weft"
+)
 
 var (
 	_ = register(Witness{Name: "decode", Family: FamilyDecode, cases: decodeCases, benches: decodeBenches})
@@ -99,7 +103,7 @@ func prefillCases() []testCase {
 		cases = append(cases, mul(of(dtype), 131, awkward(dtype, 256), 21).at(small))
 	}
 	cases = append(cases, variations(11, small)...)
-	cases = append(cases, variations(130, quick)...)
+	cases = slices.Concat(cases, variations(130, quick), expandedCases(), passCases(), farProducts())
 	cases = append(cases,
 		// Few tiles and long rows, so that K is split.
 		mul(q4K, 12, 14336, 24).with(withNorm|withResidual|inPlace).at(quick), mul(q6K, 40, 4352, 33).with(withBias).at(small),
@@ -112,6 +116,32 @@ func prefillCases() []testCase {
 	cases = append(cases, realShapes(llama8B, q4K, 16, 32, 64, 512)...)
 	cases = append(cases, realShapes(llama8B, q80, 48)...)
 	return append(cases, realShapes(llama8B, bf16, 32, 300)...)
+}
+
+// expandedCases have the rows from which weights are expanded to 16 bits for cuBLASLt.
+func expandedCases() (cases []testCase) {
+	const rows = 257
+	for _, dtype := range weightTypes {
+		cases = append(cases, mul(of(dtype), rows, awkward(dtype, 256), 24).at(quickIf(dtype == weft.Q4_K)))
+	}
+	return append(cases,
+		mul(q4K, rows, 768, 40).with(withResidual).at(small),
+		mul(q80, rows, 96, 19).with(withNorm|withBias|withResidual|inPlace).at(small),
+		mul(q4K, rows, 256, 24).and(q6K, 7).and(q80, 16).at(small),
+		mul(q80, rows, 96, 8).and(q80, 24).and(bf16, 8).at(small),
+		mul(q80, rows, 96, 9).and(f32, 24).at(small),
+		mul(q80, 1025, 32, 8).and(q80, 24).at(small))
+}
+
+// passCases take their rows in several passes. The last has a weight too big to expand.
+func passCases() []testCase {
+	return []testCase{
+		mul(q80, 150, 96, 35).with(withNorm | withBias | withResidual).at(quick).withSmallLimits(),
+		mul(f16, 140, 512, 24).with(withResidual | inPlace).on(mixedSizes).at(small).withSmallLimits(),
+		mul(bf16, 129, 64, 24).with(withResidual).at(small).withSmallLimits(),
+		mul(q80, 260, 32, 24).and(f16, 9).and(bf16, 16).at(small).withSmallLimits(),
+		mul(q80, 260, 32, 272).at(small).withSmallLimits(),
+	}
 }
 
 func gatedCases(rows int, first tier) []testCase {
@@ -140,6 +170,8 @@ func prefillGatedCases() []testCase {
 	cases := append(gatedCases(13, quick), gatedCases(130, quick)...)
 	return append(cases,
 		mul(q4K, 30, 4096, 40).gated(q4K).with(withNorm).at(small), mul(q80, 64, 288, 50).gated(q80).at(small),
+		mul(q4K, 257, 256, 40).gated(q6K).with(withNorm|withBias|withResidual).at(quick),
+		mul(q80, 260, 64, 19).gated(q80).with(withResidual).at(small).withSmallLimits(),
 		llama8B.gateUp(q4K, 32).at(large), llama8B.gateUp(q4K, 64).at(large), llama8B.gateUp(q4K, 512).at(large),
 		llama1B.gateUp(bf16, 300).at(large))
 }
@@ -149,7 +181,7 @@ func awqCases() (cases []testCase) {
 		for _, rows := range []int{1, 5, 16, 40, 130} {
 			cases = append(cases, mul(awq(group), rows, 5*group, 40).with(withNorm|withBias).at(quickIf(group == 64)))
 		}
-		cases = append(cases, mul(awq(group), 2, 1024, 160).with(withResidual|inPlace).at(small))
+		cases = append(cases, mul(awq(group), 2, 1024, 160).with(withResidual|inPlace).at(small), mul(awq(group), 257, 256, 24).at(small))
 	}
 	for _, rows := range []int{3, 20} {
 		cases = append(cases,

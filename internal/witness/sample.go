@@ -46,18 +46,20 @@ func (t *trial) hardLogits(rows, cols int) []float32 {
 func argmaxCases() (cases []testCase) {
 	n := len(hardRows)
 	for _, s := range []shape{
-		{n, 1, small}, {n, 5, quick}, {n, 256, small}, {n, 1025, quick}, {n, 32001, small}, {1, 128256, quick}, {3, 51865, small},
+		{n, 1, small}, {n, 5, quick}, {n, 256, small}, {n, 1025, quick}, {n, 32001, small}, {1, 128256, quick}, {3, 51865, small}, {2, 140_001, small},
 		{64, 128256, large}, {n, 262_147, large}, {70_000, 9, large},
 	} {
-		cases = append(cases, testCase{s.String(), s.tier, func(t *trial) {
-			values, want := t.hardLogits(s.rows, s.cols), make([]int32, s.rows)
-			ids, logits := t.intOutput(s.rows, 1), t.input(s.rows, s.cols, values)
-			t.parallel(s.rows, func(r int) { want[r] = int32(cpuref.Argmax(run(values, r, s.cols))) })
-			t.run(func(o *weft.Ops) error { return o.Argmax(ids.Tensor, logits) })
-			t.compareInts("ids", ids.ints(), want)
-		}})
+		cases = append(cases, testCase{s.String(), s.tier, func(t *trial) { checkArgmax(t, s) }})
 	}
-	return cases
+	return append(cases, farRows(shape{rows: 3, cols: 1024}, checkArgmax))
+}
+
+func checkArgmax(t *trial, s shape) {
+	values, want := t.hardLogits(s.rows, s.cols), make([]int32, s.rows)
+	ids, logits := t.intOutput(s.rows, 1), t.input(s.rows, s.cols, values)
+	t.parallel(s.rows, func(r int) { want[r] = int32(cpuref.Argmax(run(values, r, s.cols))) })
+	t.run(func(o *weft.Ops) error { return o.Argmax(ids.Tensor, logits) })
+	t.compareInts("ids", ids.ints(), want)
 }
 
 var filters = []cpuref.Filter{
@@ -80,7 +82,7 @@ func sampleCases() (cases []testCase) {
 	add := func(s shape, p pattern) {
 		cases = append(cases, testCase{s.String() + p.suffix(), s.tier, func(t *trial) { checkSample(t, s, p) }})
 	}
-	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {10 * n, 300, small}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
+	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
 		add(s, "")
 	}
 	for _, p := range []pattern{ties, masked, shifted, hardOnes} {

@@ -63,7 +63,7 @@ func storeKeysCases() (cases []testCase) {
 			t.compare("keys", keys.floats(), want, s.cols)
 		}})
 	}
-	return cases
+	return append(cases, strayStoreKeys(), farStoreKeys())
 }
 
 // indexer is the shape of an IndexScores.
@@ -83,7 +83,10 @@ func indexCases() (cases []testCase) {
 	add(small, indexer{1, 1, 1, 1}, indexer{1, 32, 128, 3001}, indexer{2, 64, 128, 129}, indexer{3, 33, 72, 515},
 		indexer{9, 64, 128, 260}, indexer{37, 7, 8, 150}, indexer{2, 70, 16, 65}, indexer{2, 3, 136, 100})
 	add(large, indexer{1, 64, 128, 131_072}, indexer{32, 32, 128, 40_001}, indexer{12, 64, 128, 70_000}, indexer{70_000, 2, 8, 9})
-	return append(cases, testCase{"nan", quick, checkIndexNaN})
+	plain := indexer{3, 2, 5, 700}
+	cases = append(cases, testCase{plain.String(), small, plain.check}.withSmallLimits(), testCase{"nan", quick, checkIndexNaN},
+		strayIndexScores("", 8), strayIndexScores(",plain", 3))
+	return append(cases, farIndexCases()...)
 }
 
 // checkIndexNaN requires that the ReLU lets a NaN through, with tensor cores and without.
@@ -170,13 +173,13 @@ func selectCases() (cases []testCase) {
 	add(small, selection{1, 1, 1}, selection{n, 5, 9}, selection{2 * n, 2049, 2048}, selection{n, 2048, 2048},
 		selection{n, 5000, 1}, selection{2 * n, 6500, 3000}, selection{1, 40_000, 2048}, selection{2, 9000, 9500})
 	add(large, selection{32, 131_072, 2048}, selection{n, 300_001, 2048}, selection{600, 10_000, 2048}, selection{70_000, 9, 4})
-	cases = append(cases, testCase{"misleading-sample", small, checkMisleadingSample})
+	cases = append(cases, testCase{"misleading-sample", small, checkMisleadingSample}, strayTopK())
 	// A row alone is shared out among blocks even on the smallest GPU.
 	for i := range scorePatterns {
 		s := selection{1, 12_289, 4500}
 		cases = append(cases, testCase{fmt.Sprintf("%v,pattern=%d", s, i), small, func(t *trial) { s.check(t, scorePatterns[i:][:1]) }})
 	}
-	return cases
+	return append(cases, farSelectCases()...)
 }
 
 // checkMisleadingSample puts the best scores exactly where the CUDA filter samples, so that too few pass its bar.

@@ -29,10 +29,13 @@ func attendSelectedCases() (cases []testCase) {
 	add(quick, latent{1, 16, 576, 512, 330, 500}, latent{5, 40, 64, 48, 170, 200}, latent{5, 3, 13, 7, 37, 50})
 	add(small, latent{1, 1, 1, 1, 1, 1}, latent{1, 64, 576, 512, 100, 300}, latent{2, 128, 576, 512, 33, 40},
 		latent{1, 30, 64, 56, 600, 700}, latent{2, 7, 40, 40, 131, 90}, latent{3, 2, 16, 8, 2100, 900},
-		latent{6, 2, 8, 8, 5, 9}, latent{2, 2, 640, 600, 70, 80}, latent{2, 3, 576, 576, 20, 30})
+		latent{1, 3, 24, 16, 4200, 90}, latent{6, 2, 8, 8, 5, 9}, latent{2, 2, 640, 600, 70, 80}, latent{2, 3, 576, 576, 20, 30})
 	add(large, latent{1, 128, 576, 512, 2048, 131_072}, latent{1, 64, 576, 512, 2048, 4096}, latent{5, 64, 576, 512, 2047, 4096},
 		latent{32, 128, 576, 512, 2048, 8192}, latent{70_000, 1, 32, 32, 3, 9})
-	return append(cases, testCase{"far-keys", huge, checkFarKeys})
+	plain := latent{5, 11, 5, 5, 9, 20}
+	cases = append(cases, testCase{plain.String(), small, plain.check}.withSmallLimits(), strayAttention("", 8), strayAttention(",plain", 3),
+		testCase{"far-keys", huge, func(t *trial) { checkFarKeys(t, 1<<24+100, 50, 128) }})
+	return append(cases, farLatentCases()...)
 }
 
 // entries names keys in any order and with repeats. From the second row on, the rows take turns to
@@ -87,8 +90,8 @@ func (s latent) compare(t *trial, out, q, keys []float32, selected []int32) {
 }
 
 // checkFarKeys stores, scores and attends to keys that lie more than 2³¹ values into their tensor.
-func checkFarKeys(t *trial) {
-	const count, used, heads, dim = 1<<24 + 100, 50, 8, 128
+func checkFarKeys(t *trial, count, used, dim int) {
+	const heads = 8
 	values, q, w := t.keyValues(used*dim), t.keyValues(heads*dim), t.normal(heads, 1)
 	near, far := make([]int32, used), make([]int32, used)
 	for i := range near {

@@ -26,6 +26,8 @@ type trial struct {
 	// near zero by chance, and its relative error then means nothing.
 	typical float64
 
+	stretch stretch
+
 	owned   []io.Closer
 	buffers []*buffer
 
@@ -103,6 +105,9 @@ func (t *trial) own(resource io.Closer, err error) {
 	t.must(err)
 	t.owned = append(t.owned, resource)
 }
+
+// reopen moves the case to a device of its own, with more switches set. It comes before the first tensor.
+func (t *trial) reopen(env map[string]string) { t.dev = t.another(env) }
 
 func (t *trial) parallel(n int, do func(i int)) {
 	t.must(ref.Parallel(n, func(i int) error { return caught(func() { do(i) }) }))

@@ -71,6 +71,15 @@ type testCase struct {
 	body func(*trial)
 }
 
+// withSmallLimits runs a case where a CUDA device's bounds on grids and working space are tiny, so that it
+// takes the strides, passes and fallbacks of a huge one.
+func (c testCase) withSmallLimits() testCase {
+	return testCase{c.name + ",small-limits", c.tier, func(t *trial) {
+		t.reopen(map[string]string{envSmallLimits: "1"})
+		c.body(t)
+	}}
+}
+
 // Selection narrows a run. The zero Selection is all that suits the device.
 type Selection struct {
 	Family string

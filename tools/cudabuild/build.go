@@ -25,6 +25,7 @@ const (
 // library is a finished build.
 type library struct {
 	plan    *plan
+	store   cache
 	goos    string
 	header  []byte
 	path    string
@@ -36,12 +37,21 @@ func (lib *library) linkFlags() []string {
 }
 
 func build(h host, p *plan, src tree, sourceHash string) (*library, error) {
+	lib, err := compileAll(h, p, src, sourceHash)
+	if err != nil {
+		return nil, err
+	}
+	return lib, lib.archive(h)
+}
+
+// compileAll returns a library that has its objects, and no path yet.
+func compileAll(h host, p *plan, src tree, sourceHash string) (*library, error) {
 	root, err := h.cacheDir()
 	if err != nil {
 		return nil, err
 	}
 	store := cache(filepath.Join(root, "build"))
-	lib := &library{plan: p, goos: h.goos, header: src["cuda/cuda_backend.h"], objects: make([]string, len(p.units))}
+	lib := &library{plan: p, store: store, goos: h.goos, header: src["cuda/cuda_backend.h"], objects: make([]string, len(p.units))}
 
 	failures := make([]error, len(p.units))
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
@@ -54,10 +64,11 @@ func build(h host, p *plan, src tree, sourceHash string) (*library, error) {
 		})
 	}
 	running.Wait()
-	if err := errors.Join(failures...); err != nil {
-		return nil, err
-	}
+	return lib, errors.Join(failures...)
+}
 
+func (lib *library) archive(h host) error {
+	p, store := lib.plan, lib.store
 	name, command := archiveName, []string{cmp.Or(h.getenv("AR"), "ar"), "qcs", archiveName}
 	if p.dll {
 		name, command = dllName, with(p.linker, "-shared", "-o", dllName)
@@ -69,7 +80,7 @@ func build(h host, p *plan, src tree, sourceHash string) (*library, error) {
 		return err
 	})
 	lib.path = filepath.Join(dir, name)
-	return lib, err
+	return err
 }
 
 // compile returns the path of u's object. The compiler sees only the files in the key, so an input that the scan

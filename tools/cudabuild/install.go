@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -47,6 +48,15 @@ func installUnix(lib *library, root string) error {
 	if err := copyFile(filepath.Join(dir, archiveName), lib.path); err != nil {
 		return err
 	}
+	_, err := linkShared(lib, dir)
+	return err
+}
+
+// linkShared puts the shared library and its symbolic link in dir, and returns the library's path.
+func linkShared(lib *library, dir string) (string, error) {
+	if lib.plan.dll {
+		return "", errors.New("on Windows the library is a DLL: use install")
+	}
 	// The library's own cudart stays hidden, so that it cannot clash with a program's.
 	link, shared := "libweft.so", "libweft.so."+abiVersion
 	flags := []string{"-Wl,-soname," + shared, "-Wl,--exclude-libs,ALL", "-Wl,-z,defs"}
@@ -54,14 +64,17 @@ func installUnix(lib *library, root string) error {
 		link, shared = "libweft.dylib", "libweft."+abiVersion+".dylib"
 		flags = []string{"-Wl,-install_name,@rpath/" + shared}
 	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
 	command := with(with(lib.plan.linker, "-shared", "-o", shared), flags...)
 	if _, err := runIn(dir, with(with(command, lib.objects...), lib.plan.libs...)); err != nil {
-		return err
+		return "", err
 	}
 	if err := os.Remove(filepath.Join(dir, link)); err != nil && !os.IsNotExist(err) {
-		return err
+		return "", err
 	}
-	return os.Symlink(shared, filepath.Join(dir, link))
+	return filepath.Join(dir, shared), os.Symlink(shared, filepath.Join(dir, link))
 }
 
 func copyFile(to, from string) error {

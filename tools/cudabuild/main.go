@@ -25,6 +25,8 @@ const usage = `usage: cudabuild [-emulate] VERB
   build             build the library and print its path
   ldflags           build the library and print the flags that link it
   install PREFIX    install the header, the static and shared library and a pkg-config file
+  shared DIR        put only the shared library in DIR
+  emulate [FLAG...] in a checkout, run the witnesses on the emulator; with no flags, check too that every kernel ran
   verify            read the library's targets back with cuobjdump and compare them with those asked for
   registers         print each kernel's registers, shared memory and spills
   setup             install the pinned CUDA toolkit from conda-forge
@@ -67,7 +69,7 @@ func run(h host, emulate bool, args []string, out io.Writer) error {
 		return errUsage
 	}
 	verb, args := args[0], args[1:]
-	if takesArgs := verb == "exec" || verb == "install"; takesArgs != (len(args) > 0) {
+	if takesArgs := verb == "exec" || verb == "install" || verb == "shared"; takesArgs != (len(args) > 0) && verb != "emulate" {
 		return errUsage
 	}
 	switch verb {
@@ -88,20 +90,25 @@ func run(h host, emulate bool, args []string, out io.Writer) error {
 		"build":     func(lib *library) error { return printLine(out, lib.path) },
 		"ldflags":   func(lib *library) error { return printLine(out, joinFlags(lib.linkFlags())) },
 		"install":   func(lib *library) error { return install(lib, args[0]) },
+		"shared":    func(lib *library) error { _, err := linkShared(lib, args[0]); return err },
+		"emulate":   func(lib *library) error { return runWitnesses(h, lib, args, out) },
 		"verify":    func(lib *library) error { return verify(h, lib, out) },
 		"registers": func(lib *library) error { return printRegisters(lib, out) },
 	}[verb]
-	if !known || verb == "install" && len(args) > 1 {
+	if !known || (verb == "install" || verb == "shared") && len(args) > 1 {
 		return errUsage
 	}
-	lib, err := buildEmbedded(h, emulate)
+	lib, err := compileSources(h, emulate || verb == "emulate")
+	if err == nil && verb != "shared" && verb != "emulate" { // those two link the objects themselves
+		err = lib.archive(h)
+	}
 	if err != nil {
 		return err
 	}
 	return use(lib)
 }
 
-func buildEmbedded(h host, emulate bool) (*library, error) {
+func compileSources(h host, emulate bool) (*library, error) {
 	src, err := readTree(cuda.Sources())
 	if err != nil {
 		return nil, err
@@ -114,7 +121,7 @@ func buildEmbedded(h host, emulate bool) (*library, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build(h, p, src, cuda.SourceHash())
+	return compileAll(h, p, src, cuda.SourceHash())
 }
 
 func printLine(out io.Writer, line string) error {
@@ -131,13 +138,18 @@ func (c childExit) Error() string { return fmt.Sprintf("exit status %d", int(c))
 // flag, and the archive's path holds a hash of everything that went into it.
 func execLinked(lib *library, args []string) error {
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	flags := strings.TrimSpace(joinFlags(lib.linkFlags()) + " " + os.Getenv("CGO_LDFLAGS"))
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=1", "CGO_LDFLAGS="+flags)
 	if lib.plan.dll {
 		cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(lib.path)+string(os.PathListSeparator)+os.Getenv("PATH"))
 		log.Printf("ship %s beside the program", lib.path)
 	}
+	return runAttached(cmd)
+}
+
+// runAttached runs a command on our own input and output.
+func runAttached(cmd *exec.Cmd) error {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	err := cmd.Run()
 	var exit *exec.ExitError
 	if errors.As(err, &exit) && exit.ExitCode() > 0 {

@@ -31,7 +31,7 @@ func (c *command) check(args []string) int {
 	info := flags.Bool("info", false, "describe the device, as key=value lines")
 	flags.BoolVar(&k.verbose, "v", false, "print every case")
 	flags.BoolVar(&k.tsv, "tsv", false, "print a line a case: status, family, name, error, floor and detail, between tabs")
-	flags.BoolVar(&k.failFast, "failfast", false, "run the quick cases first, and stop at the first failure")
+	flags.BoolVar(&k.failFast, "failfast", false, "stop at the first failure")
 	flags.BoolVar(&k.idle, "idle", false, "test the witnesses: run the quick cases with ops that do nothing, which must fail them all")
 	flags.IntVar(&k.jobs, "jobs", runtime.GOMAXPROCS(0), "how many processes share the cases on the emulator")
 	worker := flags.Bool(workerFlag, false, "be one of those processes")
@@ -119,9 +119,9 @@ func (k *checking) runFamily(name string, cases []witness.Case, runner caseRunne
 			printCase(k.text(), result)
 		}
 	}
-	var first, rest []int
+	var first, rest []int // most faults fail a quick case, so those run first
 	for i, c := range cases {
-		if c.Family == name && k.failFast && c.Quick() {
+		if c.Family == name && c.Quick() {
 			first = append(first, i)
 		} else if c.Family == name {
 			rest = append(rest, i)

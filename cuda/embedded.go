@@ -1,0 +1,8 @@
+//go:build !weft_checkout
+
+package cuda
+
+import "embed"
+
+//go:embed *.h *.cu kernels runtime emulator
+var sources embed.FS

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package witness
+
+func (t *trial) zeros(n int) []byte { return make([]byte, n) }
