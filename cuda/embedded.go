@@ -4,5 +4,5 @@ package cuda
 
 import "embed"
 
-//go:embed *.h *.cu kernels runtime emulator
+//go:embed *.h *.cu spill-budget.txt kernels runtime emulator
 var sources embed.FS

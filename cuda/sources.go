@@ -9,7 +9,7 @@ import (
 	"github.com/weft/weft/internal/sourcehash"
 )
 
-// Sources returns the header, kernels, runtime and emulator, laid out as in this package's folder.
+// Sources returns the header, kernels, runtime, emulator and spill budget, laid out as in this package's folder.
 func Sources() fs.FS { return sources }
 
 // SourceHash identifies the code that runs on a GPU: the header, the translation units, the kernels and the runtime.

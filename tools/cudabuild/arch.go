@@ -19,6 +19,11 @@ func (t target) gencode() string {
 	return fmt.Sprintf("-gencode=arch=compute_%s,code=%s", number, t)
 }
 
+func (t target) isPTX() bool { return strings.HasPrefix(string(t), "compute_") }
+
+// number returns 90 for sm_90a.
+func (t target) number() int { return numbersIn(string(t))[0] }
+
 func chooseTargets(h host) ([]target, error) {
 	list := strings.TrimSpace(h.getenv("WEFT_CUDA_ARCH"))
 	switch list {

@@ -176,7 +176,7 @@ func TestVerifyTellsPTXFromMachineCode(t *testing.T) {
 		return "PTX file    1: libweft.1.sm_80.ptx\nELF file    1: libweft.1.sm_90a.cubin\n", nil
 	}}
 	for wanted, held := range map[target]bool{"sm_90a": true, "compute_80": true, "sm_80": false} {
-		if err := verify(h, &library{plan: &plan{targets: []target{wanted}}}, io.Discard); (err == nil) != held {
+		if _, err := verifyTargets(h, &library{plan: &plan{targets: []target{wanted}}}); (err == nil) != held {
 			t.Errorf("%s: %v", wanted, err)
 		}
 	}

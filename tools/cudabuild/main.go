@@ -27,7 +27,7 @@ const usage = `usage: cudabuild [-emulate] VERB
   install PREFIX    install the header, the static and shared library and a pkg-config file
   shared DIR        put only the shared library in DIR
   emulate [FLAG...] in a checkout, run the witnesses on the emulator; with no flags, check too that every kernel ran
-  verify            read the library's targets back with cuobjdump and compare them with those asked for
+  verify            check the library's targets, its spill budget, and that ptxas has miscompiled no cp.async
   registers         print each kernel's registers, shared memory and spills
   setup             install the pinned CUDA toolkit from conda-forge
   toolkit           print the folder of the toolkit in use

@@ -94,7 +94,7 @@ func TestHostPlans(t *testing.T) {
 		"cloud image": {
 			machine{"linux", "amd64", nil,
 				slices.Concat(nvidiaLayout("/usr/local/cuda"), nvidiaLayout("/usr/local/cuda-13.0"), nvidiaLayout("/usr/local/cuda-13.2"))},
-			[]string{"/usr/local/cuda-13.0/bin/nvcc", "gcc -std=c11 -O2 -idirafter /usr/local/cuda-13.0/include"},
+			[]string{"/usr/local/cuda-13.0/bin/nvcc", "-U_GNU_SOURCE", "gcc -std=c11 -O2 -idirafter /usr/local/cuda-13.0/include"},
 		},
 		"cloud image without the pinned version": {
 			machine{"linux", "amd64", nil, slices.Concat(nvidiaLayout("/usr/local/cuda-12.9"), nvidiaLayout("/usr/local/cuda-12.10"))},
@@ -191,6 +191,12 @@ func TestSetupFollowsThePin(t *testing.T) {
 		m := machine{env: map[string]string{"WEFT_CUDA_VERSION": override}, files: []string{"/usr/bin/conda"}}
 		if command, err := setupCommand(m.host(), "/prefix"); err != nil || !strings.Contains(strings.Join(command, " "), want) {
 			t.Errorf("got %q, %v; want %q", command, err, want)
+		}
+	}
+	for verb, files := range map[string][]string{"create": nil, "install": condaLayout("/prefix", "x86_64-linux")} {
+		command, err := setupCommand(machine{files: append(files, "/usr/bin/conda")}.host(), "/prefix")
+		if err != nil || command[1] != verb || !slices.Contains(command, "cuda-nvdisasm") {
+			t.Errorf("got %q, %v; want it to %s a prefix with nvdisasm", command, err, verb)
 		}
 	}
 	if _, err := setupCommand(machine{}.host(), "/prefix"); err == nil || !strings.Contains(err.Error(), "micromamba") {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,7 +30,7 @@ func parseUsage(output string) []kernelUsage {
 	var kernels []kernelUsage
 	for line := range strings.Lines(output) {
 		if match := entryLine.FindStringSubmatch(line); match != nil {
-			kernels = append(kernels, kernelUsage{name: match[1], target: match[2]})
+			kernels = append(kernels, kernelUsage{name: demangle(match[1]), target: match[2]})
 		}
 		if len(kernels) == 0 {
 			continue
@@ -76,7 +75,7 @@ func spillSummary(kernels []kernelUsage) string {
 	slices.SortStableFunc(spilling, func(a, b kernelUsage) int { return b.spilled - a.spilled })
 	summary := fmt.Sprintf("; %d of %d kernels spill registers", len(spilling), len(kernels))
 	const most = 10
-	for _, k := range demangle(spilling[:min(most, len(spilling))]) {
+	for _, k := range spilling[:min(most, len(spilling))] {
 		summary += fmt.Sprintf("\n  %5d bytes  %-7s %s", k.spilled, k.target, k.name)
 	}
 	if len(spilling) > most {
@@ -85,36 +84,30 @@ func spillSummary(kernels []kernelUsage) string {
 	return summary
 }
 
-// demangle makes the names readable, in place, where c++filt is installed.
-func demangle(kernels []kernelUsage) []kernelUsage {
-	var names strings.Builder
-	for _, k := range kernels {
-		names.WriteString(k.name + "\n")
-	}
-	cmd := exec.Command("c++filt", "--no-params")
-	cmd.Stdin = strings.NewReader(names.String())
-	output, err := cmd.Output()
-	if lines := strings.Split(strings.TrimSpace(string(output)), "\n"); err == nil && len(lines) == len(kernels) {
-		for i, line := range lines {
-			kernels[i].name = strings.TrimSpace(line)
+// kernels returns what ptxas said while it compiled the library.
+func (lib *library) kernels() ([]kernelUsage, error) {
+	var kernels []kernelUsage
+	for _, object := range lib.objects {
+		output, err := os.ReadFile(filepath.Join(filepath.Dir(object), logName))
+		if err != nil {
+			return nil, err
 		}
+		kernels = append(kernels, parseUsage(string(output))...)
 	}
-	return kernels
+	return kernels, nil
 }
 
 func printRegisters(lib *library, out io.Writer) error {
 	if len(lib.plan.targets) == 0 {
 		return errors.New("the emulator has no registers to report")
 	}
+	kernels, err := lib.kernels()
+	if err != nil {
+		return err
+	}
 	rows := []string{"target   registers  shared   stack spilled  kernel"}
-	for _, object := range lib.objects {
-		output, err := os.ReadFile(filepath.Join(filepath.Dir(object), logName))
-		if err != nil {
-			return err
-		}
-		for _, k := range demangle(parseUsage(string(output))) {
-			rows = append(rows, fmt.Sprintf("%-8s %9d %7d %7d %7d  %s", k.target, k.registers, k.shared, k.stack, k.spilled, k.name))
-		}
+	for _, k := range kernels {
+		rows = append(rows, fmt.Sprintf("%-8s %9d %7d %7d %7d  %s", k.target, k.registers, k.shared, k.stack, k.spilled, k.name))
 	}
 	return printLine(out, strings.Join(rows, "\n"))
 }

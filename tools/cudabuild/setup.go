@@ -18,13 +18,14 @@ func setupPrefix(h host) (string, error) {
 	return path.Join(cache, "cuda-"+wantedVersion(h)), nil
 }
 
-// setup installs the compiler, the static runtime, cuobjdump and the cuBLAS headers. It needs no root and no driver.
+// setup installs the compiler, the static runtime, cuobjdump, nvdisasm and the cuBLAS headers, or adds what an earlier
+// set-up lacks. It needs no root and no driver.
 func setup(h host) error {
 	prefix, err := setupPrefix(h)
 	if err != nil {
 		return err
 	}
-	if _, err := toolkitAt(h, prefix); err != nil {
+	if kit, err := toolkitAt(h, prefix); err != nil || kit.lacks(h) != "" {
 		command, err := setupCommand(h, prefix)
 		if err != nil {
 			return err
@@ -36,10 +37,14 @@ func setup(h host) error {
 		}
 	}
 	kit, err := toolkitAt(h, prefix)
-	if err == nil {
-		log.Printf("nvcc %s is in %s", kit.version, kit.root)
+	if err != nil {
+		return err
 	}
-	return err
+	if name := kit.lacks(h); name != "" {
+		return fmt.Errorf("%s still has no %s: remove that folder, and run setup again", prefix, name)
+	}
+	log.Printf("nvcc %s is in %s", kit.version, kit.root)
+	return nil
 }
 
 var versionSyntax = regexp.MustCompile(`^\d+\.\d+(\.\d+)?$`)
@@ -52,12 +57,16 @@ func setupCommand(h host, prefix string) ([]string, error) {
 	if h.goos == "darwin" {
 		return nil, errors.New("there is no CUDA toolkit for macOS: use make cuda-emulate")
 	}
+	verb := "create"
+	if _, err := toolkitAt(h, prefix); err == nil {
+		verb = "install" // create would first remove a toolkit that builds may be using
+	}
 	for _, installer := range []string{"micromamba", "mamba", "conda"} {
 		if h.lookPath(installer) != "" {
 			return []string{
-				installer, "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
+				installer, verb, "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
 				"cuda-version=" + release(version), "cuda-nvcc-tools=" + version, "cuda-nvcc-impl=" + version,
-				"cuda-cudart-dev", "cuda-cudart-static", "cuda-cuobjdump", "libcublas-dev",
+				"cuda-cudart-dev", "cuda-cudart-static", "cuda-cuobjdump", "cuda-nvdisasm", "libcublas-dev",
 			}, nil
 		}
 	}

@@ -37,6 +37,21 @@ type toolkit struct {
 	cudart  string // the static CUDA runtime
 }
 
+// program returns the path of one of the tools that lie beside nvcc.
+func (kit toolkit) program(h host, name string) string {
+	return path.Join(path.Dir(kit.nvcc), h.exe(name))
+}
+
+// lacks returns a tool that verify needs and the toolkit does not have, or "". A build needs none of them.
+func (kit toolkit) lacks(h host) string {
+	for _, name := range []string{"cuobjdump", "nvdisasm"} {
+		if !h.exists(kit.program(h, name)) {
+			return name
+		}
+	}
+	return ""
+}
+
 func findToolkit(h host) (toolkit, error) {
 	if root := h.folder("WEFT_CUDA_HOME"); root != "" {
 		kit, err := toolkitAt(h, root)
@@ -82,19 +97,20 @@ func candidateRoots(h host) []string {
 
 var digits = regexp.MustCompile(`\d+`)
 
-func newestFirst(h host, pattern string) []string {
-	numbers := func(name string) (out []int) {
-		for _, text := range digits.FindAllString(name, -1) {
-			n, _ := strconv.Atoi(text) // saturates
-			out = append(out, n)
-		}
-		return out
+func numbersIn(name string) (numbers []int) {
+	for _, text := range digits.FindAllString(name, -1) {
+		n, _ := strconv.Atoi(text) // saturates
+		numbers = append(numbers, n)
 	}
+	return numbers
+}
+
+func newestFirst(h host, pattern string) []string {
 	matches := h.glob(pattern)
 	for i, match := range matches {
 		matches[i] = h.slashed(match)
 	}
-	slices.SortFunc(matches, func(a, b string) int { return slices.Compare(numbers(b), numbers(a)) })
+	slices.SortFunc(matches, func(a, b string) int { return slices.Compare(numbersIn(b), numbersIn(a)) })
 	return matches
 }
 

@@ -4,28 +4,42 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"regexp"
 	"slices"
 )
 
-// verify trusts no flag: it asks cuobjdump what the finished library holds.
+// verify checks what the compiler made: its targets, its spills, and a known fault of ptxas. It reports all that is wrong.
 func verify(h host, lib *library, out io.Writer) error {
 	if len(lib.plan.targets) == 0 {
 		return errors.New("the emulator has no targets to verify")
 	}
-	cuobjdump := path.Join(path.Dir(lib.plan.kit.nvcc), h.exe("cuobjdump"))
-	listing, err := h.output(cuobjdump, "--list-elf", "--list-ptx", lib.path)
+	if name := lib.plan.kit.lacks(h); name != "" {
+		return fmt.Errorf("%s has no %s: add it, or run `cudabuild setup` (make cuda-setup)", lib.plan.kit.root, name)
+	}
+	var problems []error
+	for _, check := range []func(host, *library) (string, error){verifyTargets, verifySpills, verifyCopies} {
+		report, err := check(h, lib)
+		if err == nil {
+			err = printLine(out, report)
+		}
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+// verifyTargets trusts no flag: it asks cuobjdump what the finished library holds.
+func verifyTargets(h host, lib *library) (string, error) {
+	listing, err := h.output(lib.plan.kit.program(h, "cuobjdump"), "--list-elf", "--list-ptx", lib.path)
 	if err != nil {
-		return err
+		return "", err
 	}
 	held := listedTargets(listing)
 	for _, t := range lib.plan.targets {
 		if !slices.Contains(held, t) {
-			return fmt.Errorf("%s lacks %s: cuobjdump lists %v", lib.path, t, held)
+			return "", fmt.Errorf("%s lacks %s: cuobjdump lists %v", lib.path, t, held)
 		}
 	}
-	return printLine(out, fmt.Sprintf("cuobjdump lists %v", held))
+	return fmt.Sprintf("cuobjdump lists %v", held), nil
 }
 
 var listedFile = regexp.MustCompile(`\.(?:sm|compute)_(\d+[af]?)\.(cubin|ptx)\b`)
