@@ -17,7 +17,7 @@ endef
 
 .DEFAULT_GOAL := help
 .PHONY: help build test fmt lint api api-check pure-go scorecard scorecard-check cuda-setup cuda-check cuda-vet \
-	cuda-emulate cuda-build cuda-test cuda-accept cuda-bundle cuda-bench cuda-registers cuda-install
+	cuda-emulate cuda-mutate cuda-build cuda-test cuda-accept cuda-bundle cuda-bench cuda-registers cuda-install
 
 help: ## List the verbs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -61,6 +61,10 @@ cuda-vet: ## Type-check the cgo binding: a C compiler, no toolkit
 
 cuda-emulate: ## Run the witnesses on the emulator: no toolkit or GPU (FAMILY=name for one)
 	GO="$(GO)" $(GO) run -tags weft_checkout ./tools/cudabuild emulate $(if $(FAMILY),-family $(FAMILY)) $(ARGS)
+
+cuda-mutate: ## Plant faults in the kernels and list those that no witness notices (FAMILY=name SEED=n COUNT=n)
+	GO="$(GO)" $(GO) run ./tools/mutate $(if $(FAMILY),-family $(FAMILY)) $(if $(SEED),-seed $(SEED)) \
+		$(if $(COUNT),-count $(COUNT)) $(ARGS)
 
 cuda-build: ## Build bin/weft and bin/witness with the kernels (WEFT_CUDA_ARCH=90 for one target)
 	$(CUDABUILD) exec $(GO) build $(CUDA_TAGS) -o bin/ ./cmd/weft ./tools/witness

@@ -60,7 +60,8 @@ static void upload_floats(wrt_call *call, wrt_weight *weight, const uint8_t *dat
 }
 
 static void upload_blocks(wrt_call *call, wrt_matrix m, const uint8_t *data, size_t row_bytes, BlockSize block) {
-    int64_t most = wrt_min(m.rows, wrt_round_up(wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes), 16));
+    int64_t most =
+        wrt_min(m.rows, wrt_round_up(wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes), 16));
     uint8_t *stage = wrt_scratch(call, most * row_bytes);
     for (int64_t row = 0; wrt_ok(call) && row < m.rows; row += most) {
         int rows = (int)wrt_min(most, m.rows - row);

@@ -60,7 +60,9 @@ static inline uint32_t half_fma(uint16_t a, uint16_t b, uint16_t c) {
 }
 
 float emu_half_to_float(uint16_t h) { return emu_halves[h]; }
-uint32_t emu_pack_half2(float first, float second) { return round_float_to_half(first) | round_float_to_half(second) << 16; }
+uint32_t emu_pack_half2(float first, float second) {
+    return round_float_to_half(first) | round_float_to_half(second) << 16;
+}
 uint32_t emu_pack_bfloat2(float first, float second) { return round_to_bfloat(first) | round_to_bfloat(second) << 16; }
 
 /* A float has more than twice the digits of a half, so rounding one operation to both in turn does no harm. */

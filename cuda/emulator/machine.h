@@ -130,7 +130,7 @@ typedef struct {
     unsigned knows;        /* what any thread knew at that barrier */
     unsigned arrivals_know;
     bool fenced, used_wgmma;
-    uint32_t runnable;     /* a set of warps */
+    uint32_t runnable; /* a set of warps */
     int live, at_barrier;
     const char *barrier;
     unsigned first_at_barrier;

@@ -84,8 +84,8 @@ void emu_fault(const char *format, ...) {
     const void *sites[MAX_FRAMES];
     emu_describe(trace, sizeof trace, sites, list_callers(self, sites));
     emu_index block = emu_block_index;
-    emu_block.error =
-        emu_error("kernel %s, block (%u, %u, %u), thread %u%s%s: %s (WEFT_EMULATOR_SEED=%ld)", emu_block.launch->name,
-                  block.x, block.y, block.z, self->index, *trace ? ", at " : "", trace, mistake, emu_block.settings.seed);
+    emu_block.error = emu_error("kernel %s, block (%u, %u, %u), thread %u%s%s: %s (WEFT_EMULATOR_SEED=%ld)",
+                                emu_block.launch->name, block.x, block.y, block.z, self->index, *trace ? ", at " : "",
+                                trace, mistake, emu_block.settings.seed);
     emu_leave_block();
 }

@@ -191,4 +191,6 @@ void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int li
     join(self, EMU_LOAD_MATRICES, ~0u, (uint64_t)line << 1 | transposed, EMU_CALLER);
 }
 
-void emu_join_wgmma_wait(emu_thread *self, const void *site) { join(self, EMU_WGMMA_WAIT, ~0u, self->wgmma_count, site); }
+void emu_join_wgmma_wait(emu_thread *self, const void *site) {
+    join(self, EMU_WGMMA_WAIT, ~0u, self->wgmma_count, site);
+}

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,12 +58,26 @@ var mistakes = map[string]string{
 	"mask_without_self": `mask 0x0000ffff of a vote leaves out its own lane`,
 
 	"blocks_share_output":  `race between blocks: with no atomic`,
-	"missing_fence":        `race between blocks: with no __threadfence`,
+	"threads_share_output": `race on global memory`,
 	"stream_own_output":    `load_streaming may give stale data`,
 	"wait_for_other_block": `endless wait`,
-	"overlap_early_read":   `missing dependency_wait\(\): a kernel that may still be running`,
+	"overlap_early_read":   `missing dependency_wait\(\): read of global memory that the kernel ahead`,
 	"overlap_early_write":  `missing dependency_wait\(\): write`,
 	"overlap_without_wait": `never calls dependency_wait`,
+
+	"missing_fence":           `no __threadfence\(\) between its write and its atomic`,
+	"fence_without_barrier":   `no __threadfence\(\) between its write and its atomic`,
+	"fence_of_another_thread": `no __threadfence\(\) between its write and its atomic`,
+	"fence_before_write":      `no __threadfence\(\) between its write and its atomic`,
+	"missing_fence_in_reader": `no __threadfence\(\) here after the atomic`,
+
+	"wgmma_without_proxy_fence":   `missing wgmma_publish_shared`,
+	"wgmma_proxy_fence_too_early": `missing wgmma_publish_shared`,
+	"wgmma_without_begin":         `missing wgmma_begin`,
+	"wgmma_without_end":           `missing wgmma_end: thread 0 ends`,
+	"wgmma_sums_touched":          `missing wgmma_end: .* changed while it was in flight`,
+	"wgmma_tile_reused":           `race on shared memory|missing wgmma_publish_shared`,
+	"wgmma_by_three_warps":        `divergent warpgroup`,
 
 	"divide_by_zero": `division by zero`,
 	"shift_too_far":  `shift by a count`,
@@ -101,11 +116,12 @@ func outputOf(t *testing.T, command ...string) string {
 func TestEmulator(t *testing.T) {
 	src := needEmulator(t)
 	t.Setenv("WEFT_CACHE", t.TempDir())
-	for _, setting := range []string{"SEED", "SMS", "SHARED_KIB", "MEMORY_MIB"} {
+	for _, setting := range []string{"SEED", "SMS", "SHARED_KIB", "MEMORY_MIB", "LAST_BLOCKS"} {
 		t.Setenv("WEFT_EMULATOR_"+setting, "")
 	}
-	for _, name := range []string{"intrinsics", "streams"} {
+	for name, profile := range map[string]string{"intrinsics": "hopper", "streams": "sm_80"} {
 		t.Run(name, func(t *testing.T) {
+			t.Setenv("WEFT_EMULATOR_PROFILE", profile)
 			if output := outputOf(t, buildEmulatorTest(t, src, name)); !strings.HasPrefix(output, "PASS") {
 				t.Error(output)
 			}
@@ -167,4 +183,29 @@ func citesLine(report, name string, lines []string) bool {
 		}
 	}
 	return !marked
+}
+
+func TestCoverageNamesKernelsThatNeverRan(t *testing.T) {
+	lib := emulateSource(t, needEmulator(t), `#include "emulator/tests/harness.cuh"
+struct Launched { int unused; };
+struct Forgotten { int unused; };
+template <int N> static __global__ void sized(Launched) {}
+static __global__ void never_launched(Forgotten) {}
+extern "C" __attribute__((visibility("default"))) int launch(int big) {
+    cudaStream_t stream = new_stream();
+    REQUIRE_CUDA(WEFT_LAUNCH("sized", big ? sized<2> : sized<1>, 1, 1, 0, stream, false, Launched{}));
+    return cudaStreamSynchronize(stream);
+}`)
+	dir := t.TempDir()
+	shared, notes := must(linkShared(lib, dir))(t), filepath.Join(dir, "notes")
+	if err := (tree{"main.cpp": []byte(`extern "C" int launch(int); int main() { return launch(0); }`)}).write(dir); err != nil {
+		t.Fatal(err)
+	}
+	must(runIn(dir, with(lib.plan.linker, "main.cpp", "-o", "main", shared, "-Wl,-rpath,"+dir)))(t)
+	t.Setenv("WEFT_EMULATOR_COVERAGE", notes)
+	outputOf(t, filepath.Join(dir, "main"))
+	const want = "no witness runs 2 of the 3 kernel instantiations: never_launched, sized<2>"
+	if err := checkCoverage(localHost(), shared, notes, io.Discard); err == nil || err.Error() != want {
+		t.Errorf("got %v; want %s", err, want)
+	}
 }

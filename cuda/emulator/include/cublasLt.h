@@ -60,12 +60,10 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayoutOpaque_t *l
 cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreferenceOpaque_t *wish, size_t size);
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreferenceOpaque_t *wish, int attribute,
                                                     const void *value, size_t bytes);
-cublasStatus_t
-cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, const cublasLtMatmulDescOpaque_t *product,
-                               const cublasLtMatrixLayoutOpaque_t *a, const cublasLtMatrixLayoutOpaque_t *b,
-                               const cublasLtMatrixLayoutOpaque_t *c, const cublasLtMatrixLayoutOpaque_t *d,
-                               const cublasLtMatmulPreferenceOpaque_t *wish, int wanted,
-                               cublasLtMatmulHeuristicResult_t *choices, int *found);
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t handle, const cublasLtMatmulDescOpaque_t *product, const cublasLtMatrixLayoutOpaque_t *a,
+    const cublasLtMatrixLayoutOpaque_t *b, const cublasLtMatrixLayoutOpaque_t *c, const cublasLtMatrixLayoutOpaque_t *d,
+    const cublasLtMatmulPreferenceOpaque_t *wish, int wanted, cublasLtMatmulHeuristicResult_t *choices, int *found);
 
 /* d = alpha * transposed a * b + beta * c */
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, const cublasLtMatmulDescOpaque_t *product, const void *alpha,

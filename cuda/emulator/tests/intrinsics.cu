@@ -10,7 +10,7 @@ static cudaStream_t stream;
 
 template <class Params>
 static void run(void (*kernel)(Params), int blocks, int threads, const Params &params) {
-    REQUIRE_CUDA(WEFT_LAUNCH("check", kernel, blocks, threads, 4096, stream, false, params));
+    REQUIRE_CUDA(WEFT_LAUNCH("check", kernel, blocks, threads, 16384, stream, false, params));
     REQUIRE_CUDA(cudaStreamSynchronize(stream));
 }
 
@@ -252,6 +252,66 @@ static void check_products() {
     }
 }
 
+// ---- wgmma ----
+
+// Both products of two 64 x 64 matrices: by_columns = 1 + a * transposed b, and by_rows = 1 + a * b.
+struct warpgroup_case {
+    uint16_t a[64][64], b[64][64];
+    float by_columns[64][64], by_rows[64][64];
+    bool ran;
+};
+
+static __global__ void warpgroup_kernel(warpgroup_case *s) {
+    if (!WEFT_HAS_WGMMA) return;
+    uint8_t *a = shared_memory(), *b = a + sizeof s->a;
+    for (int i = threadIdx.x; i < 64 * 8; i += blockDim.x) {
+        int line = i / 8, piece = i % 8, at = line * 128 + (piece ^ line % 8) * 16;
+        *(uint4 *)(a + at) = *(const uint4 *)&s->a[line][8 * piece];
+        *(uint4 *)(b + at) = *(const uint4 *)&s->b[line][8 * piece];
+    }
+    wgmma_publish_shared();
+    __syncthreads();
+    int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+    float sums[64];
+    uint32_t held[4][4];
+    WEFT_UNROLL
+    for (int i = 0; i < 64; i++) sums[i] = 1;
+    WEFT_UNROLL
+    for (int i = 0; i < 16; i++) held[i / 4][i % 4] = *(const uint32_t *)&s->a[row + i % 2 * 8][i / 2 * 8 + column];
+    wgmma_begin<64>(sums);
+    WEFT_UNROLL
+    for (int k = 0; k < 4; k++) {
+        wgmma_half(sums, wgmma_operand(a) + 2 * k, wgmma_operand(b) + 2 * k);
+        wgmma_half_by_rows(sums + 32, held[k], wgmma_operand(b) + 128 * k);
+    }
+    wgmma_end<64>(sums);
+    WEFT_UNROLL
+    for (int i = 0; i < 32; i++) {
+        s->by_columns[row + i / 2 % 2 * 8][i / 4 * 8 + column + i % 2] = sums[i];
+        s->by_rows[row + i / 2 % 2 * 8][i / 4 * 8 + column + i % 2] = sums[32 + i];
+    }
+    if (threadIdx.x == 0) s->ran = true;
+}
+
+// A Hopper card must run it, so there the program is built for sm_90a.
+static void check_warpgroup_products() {
+    warpgroup_case *s = pinned<warpgroup_case>(1);
+    for (int i = 0; i < 64 * 64; i++) {
+        s->a[i / 64][i % 64] = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
+        s->b[i / 64][i % 64] = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
+    }
+    run(warpgroup_kernel, 1, 128, s);
+    REQUIRE(s->ran);
+    for (int i = 0; i < 64 * 64; i++) {
+        long double by_columns = 1, by_rows = 1;
+        for (int k = 0; k < 64; k++) {
+            by_columns += HALF.decode(s->a[i / 64][k]) * HALF.decode(s->b[i % 64][k]);
+            by_rows += HALF.decode(s->a[i / 64][k]) * HALF.decode(s->b[k][i % 64]);
+        }
+        REQUIRE(s->by_columns[i / 64][i % 64] == by_columns && s->by_rows[i / 64][i % 64] == by_rows);
+    }
+}
+
 // ---- Atomics ----
 
 struct totals {
@@ -295,6 +355,7 @@ int main() {
     check_scalars();
     check_shuffles();
     check_products();
+    if (card.major == 9) check_warpgroup_products();
     check_atomics();
-    printf("PASS on %s\n", card.name);
+    printf("PASS on %s, %s wgmma\n", card.name, card.major == 9 ? "with" : "without");
 }

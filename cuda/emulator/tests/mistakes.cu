@@ -7,7 +7,7 @@ constexpr int THREADS = 64, BLOCKS = 3, WORDS = THREADS * BLOCKS, SHARED_BYTES =
 struct params {
     uint32_t *in, *out; // WORDS each
     uint32_t *host;     // ordinary host memory
-    uint32_t *freed;
+    uint32_t *freed, *settled;
     bool wrong;
 };
 
@@ -181,12 +181,40 @@ KERNEL(mask_without_self) { p.out[GID] = __ballot_sync(p.wrong ? 0xffffu : ~0u, 
 
 KERNEL(blocks_share_output) { p.out[p.wrong ? TID : GID] = 1; } // blocks_share_output
 
-KERNEL(missing_fence) {
+KERNEL(threads_share_output) {
+    p.out[GID] = 1;
+    if (!p.wrong) __syncthreads();
+    SHARED[TID] = p.out[GID ^ 32] + p.out[GID ^ 1];
+}
+
+// Each block's second warp writes a word, and the last block to arrive reads them all. These are the steps on the way.
+enum { FENCE = 1, BARRIER = 2, LEADER_FENCE = 4, FENCE_AFTER_ATOMIC = 8 };
+
+WEFT_DEVICE void last_block_reads(params p, int steps) {
+    if (TID == 32) p.out[4 * blockIdx.x] = 1;
+    if (steps & FENCE) __threadfence();
+    if (steps & BARRIER) __syncthreads();
     if (TID != 0) return;
+    if (steps & LEADER_FENCE) __threadfence();
+    bool last = atomicAdd(p.out + 100, 1) == BLOCKS - 1;
+    if (steps & FENCE_AFTER_ATOMIC) __threadfence();
+    for (unsigned block = 0; last && block < BLOCKS; block++)
+        if (block != blockIdx.x) p.out[101] += load_coherent(p.out + 4 * block).x;
+}
+
+KERNEL(missing_fence) { last_block_reads(p, (p.wrong ? 0 : FENCE) | BARRIER | FENCE_AFTER_ATOMIC); }
+KERNEL(fence_without_barrier) { last_block_reads(p, FENCE | (p.wrong ? 0 : BARRIER) | FENCE_AFTER_ATOMIC); }
+KERNEL(fence_of_another_thread) { last_block_reads(p, (p.wrong ? 0 : BARRIER) | LEADER_FENCE | FENCE_AFTER_ATOMIC); }
+KERNEL(missing_fence_in_reader) { last_block_reads(p, FENCE | BARRIER | (p.wrong ? 0 : FENCE_AFTER_ATOMIC)); }
+
+KERNEL(fence_before_write) {
+    if (TID != 0) return;
+    if (p.wrong) __threadfence();
     p.out[4 * blockIdx.x] = 1;
     if (!p.wrong) __threadfence();
     if (atomicAdd(p.out + 100, 1) != BLOCKS - 1) return;
-    for (int block = 0; block < BLOCKS; block++) p.out[101] += load_coherent(p.out + 4 * block).x; // missing_fence
+    __threadfence();
+    for (int block = 0; block < BLOCKS; block++) p.out[101] += load_coherent(p.out + 4 * block).x; // fence_before_write
 }
 
 KERNEL(stream_own_output) {
@@ -199,8 +227,9 @@ KERNEL(wait_for_other_block) {
     while (p.wrong && atomicAdd(p.out, 0) == 0) continue; // wait_for_other_block
 }
 
+// No kernel wrote p.out, but as far as this one knows, the one ahead is writing it.
 KERNEL(overlap_early_read) {
-    SHARED[TID] = (p.wrong ? p.in : p.out)[GID]; // overlap_early_read
+    SHARED[TID] = (p.wrong ? p.out : p.settled)[GID]; // overlap_early_read
     if (TID == 0) dependency_wait();
     __syncthreads();
     p.out[GID] = p.in[GID];
@@ -215,6 +244,40 @@ KERNEL(overlap_early_write) {
 KERNEL(overlap_without_wait) {
     if (!p.wrong) dependency_wait();
 }
+
+// ---- wgmma ----
+
+constexpr int WARPGROUP = 128, TILE_BYTES = 64 * 128;
+enum { PUBLISH = 1, PUBLISH_EARLY = 2, BEGIN = 4, TOUCH = 8, END = 16, REFILL = 32, ALL_STEPS = PUBLISH | BEGIN | END };
+
+WEFT_DEVICE void fill_tile() {
+    for (int i = TID; i < TILE_BYTES / 16; i += WARPGROUP) SHARED_ROWS[i] = make_uint4(0, 0, 0, 0);
+}
+
+WEFT_DEVICE void square_tile(int steps, unsigned threads = WARPGROUP) {
+    if (steps & PUBLISH_EARLY) wgmma_publish_shared();
+    fill_tile();
+    if (steps & PUBLISH) wgmma_publish_shared();
+    __syncthreads();
+    float sums[32] = {};
+    if (TID >= threads) return;
+    if (steps & BEGIN) wgmma_begin<32>(sums);
+    wgmma_half(sums, wgmma_operand(SHARED), wgmma_operand(SHARED));
+    if (steps & TOUCH) sums[3] = 1;
+    if (steps & REFILL) {
+        __syncthreads();
+        fill_tile();
+    }
+    if (steps & END) wgmma_end<32>(sums);
+}
+
+KERNEL(wgmma_without_proxy_fence) { square_tile(ALL_STEPS ^ (p.wrong ? PUBLISH : 0)); }
+KERNEL(wgmma_proxy_fence_too_early) { square_tile(ALL_STEPS ^ (p.wrong ? PUBLISH | PUBLISH_EARLY : 0)); }
+KERNEL(wgmma_without_begin) { square_tile(ALL_STEPS ^ (p.wrong ? BEGIN : 0)); }
+KERNEL(wgmma_without_end) { square_tile(ALL_STEPS ^ (p.wrong ? END : 0)); }
+KERNEL(wgmma_sums_touched) { square_tile(ALL_STEPS | (p.wrong ? TOUCH : 0)); }
+KERNEL(wgmma_tile_reused) { square_tile(ALL_STEPS | (p.wrong ? REFILL : 0)); }
+KERNEL(wgmma_by_three_warps) { square_tile(ALL_STEPS, p.wrong ? 96 : WARPGROUP); }
 
 // ---- Arithmetic that a GPU and a CPU do differently ----
 
@@ -262,27 +325,44 @@ static const struct {
     CASE(skipped_mma),
     CASE(mask_without_self),
     CASE(blocks_share_output),
+    CASE(threads_share_output),
     CASE(missing_fence),
+    CASE(fence_without_barrier),
+    CASE(fence_of_another_thread),
+    CASE(missing_fence_in_reader),
+    CASE(fence_before_write),
     CASE(stream_own_output),
     CASE(wait_for_other_block),
     CASE(overlap_early_read),
     CASE(overlap_early_write),
     CASE(overlap_without_wait),
+    CASE(wgmma_without_proxy_fence),
+    CASE(wgmma_proxy_fence_too_early),
+    CASE(wgmma_without_begin),
+    CASE(wgmma_without_end),
+    CASE(wgmma_sums_touched),
+    CASE(wgmma_tile_reused),
+    CASE(wgmma_by_three_warps),
     CASE(divide_by_zero),
     CASE(shift_too_far),
 };
 
 static cudaError_t run(const char *name, void (*kernel)(params), bool wrong) {
+    bool wgmma = strstr(name, "wgmma") == name;
+    setenv("WEFT_EMULATOR_PROFILE", wgmma ? "hopper" : "sm_80", 1);
     cudaStream_t stream = new_stream();
-    params p = {nullptr, nullptr, (uint32_t *)calloc(1, 4), nullptr, wrong};
+    params p = {nullptr, nullptr, (uint32_t *)calloc(1, 4), nullptr, nullptr, wrong};
     REQUIRE_CUDA(cudaMalloc((void **)&p.freed, WORDS * 4));
     REQUIRE_CUDA(cudaFree(p.freed));
     REQUIRE_CUDA(cudaMalloc((void **)&p.in, WORDS * 4));
     REQUIRE_CUDA(cudaMalloc((void **)&p.out, WORDS * 4));
+    REQUIRE_CUDA(cudaMalloc((void **)&p.settled, WORDS * 4));
+    emuMarkSettled(p.settled);
     REQUIRE_CUDA(cudaMemsetAsync(p.out, 0, WORDS * 4, stream));
     REQUIRE_CUDA(WEFT_LAUNCH("fill_input", fill_input, BLOCKS, THREADS, 0, stream, false, p));
     bool overlap = strstr(name, "overlap") == name;
-    REQUIRE_CUDA(WEFT_LAUNCH(name, kernel, BLOCKS, THREADS, SHARED_BYTES, stream, overlap, p));
+    REQUIRE_CUDA(WEFT_LAUNCH(name, kernel, BLOCKS, wgmma ? WARPGROUP : THREADS, wgmma ? TILE_BYTES : SHARED_BYTES,
+                             stream, overlap, p));
     cudaError_t error = cudaStreamSynchronize(stream);
     REQUIRE(cudaStreamSynchronize(stream) == error);
     REQUIRE_CUDA(cudaStreamDestroy(stream));

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+)
+
+// subject says who tests a file.
+type subject struct {
+	families  []string // those whose FAMILY= takes the file
+	witnesses string   // a pattern for the names of the cases that a mutant of it must pass
+}
+
+var (
+	matmul    = []string{"matmul-decode", "matmul-prefill", "awq"}
+	attention = []string{"attention"}
+	sparse    = []string{"sparse-attention"}
+)
+
+const (
+	products = "^(decode|prefill|awq)"
+	weights  = "^(decode|prefill|awq|embed|upload)"
+	small    = "^(rmsnorm|add|gate|rotate|gather|argmax|sample)/"
+)
+
+// subjects has a row for each file of kernels or launchers. An empty pattern means every case.
+var subjects = map[string]subject{
+	"cuda_attention.cu":             {attention, "^attention"},
+	"kernels/attention.cuh":         {attention, "^attention"},
+	"kernels/attention_decode.cuh":  {attention, "^attention-decode"},
+	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
+	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
+
+	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small},
+	"kernels/common.cuh":      {[]string{"elementwise"}, ""},
+	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
+	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},
+
+	"cuda_matmul.cu":            {matmul, products},
+	"kernels/matmul.cuh":        {matmul, products},
+	"kernels/matmul_fused.cuh":  {[]string{"matmul-decode"}, "^(decode|awq)"},
+	"cuda_matmul_staged.cu":     {[]string{"matmul-prefill"}, products},
+	"kernels/matmul_stages.cuh": {[]string{"matmul-prefill"}, products},
+	"kernels/matmul_tiled.cuh":  {[]string{"matmul-prefill"}, products},
+
+	"kernels/formats.cuh":     {matmul, weights},
+	"kernels/gguf_blocks.cuh": {matmul, weights},
+	"kernels/scales.cuh":      {matmul, weights},
+	"cuda_weights.cu":         {[]string{"awq", "host-transfer"}, weights},
+	"kernels/weights.cuh":     {[]string{"elementwise", "host-transfer"}, weights},
+
+	"cuda_sparse.cu":            {sparse, "^sparse"},
+	"kernels/sparse_keys.cuh":   {sparse, "^sparse"},
+	"kernels/sparse_attend.cuh": {sparse, "^sparse-(attend|step)"},
+	"kernels/sparse_index.cuh":  {sparse, "^sparse-(index|step|attend/far)"},
+	"kernels/sparse_select.cuh": {sparse, "^sparse-(select|step)"},
+}
+
+// unemulated holds the PTX, which the emulator replaces.
+const unemulated = "kernels/intrinsics.cuh"
+
+// population returns every mutant of a family's files, or with no family of all files. A file that has
+// no row in subjects is tested by every case.
+func population(sources fs.FS, family string) ([]mutant, error) {
+	launchers, _ := fs.Glob(sources, "*.cu") // the patterns are constants
+	kernels, _ := fs.Glob(sources, "kernels/*.cuh")
+	var all []mutant
+	for _, file := range slices.Concat(launchers, kernels) {
+		if file == unemulated || family != "" && !slices.Contains(subjects[file].families, family) {
+			continue
+		}
+		source, err := fs.ReadFile(sources, file)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, mutantsOf(file, string(source))...)
+	}
+	if len(all) == 0 && family != "" {
+		return nil, fmt.Errorf("family %q has no kernels of its own; want one of %v", family, familyNames())
+	}
+	return all, nil
+}
+
+func familyNames() []string {
+	names := map[string]bool{}
+	for _, s := range subjects {
+		for _, family := range s.families {
+			names[family] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
