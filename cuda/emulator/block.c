@@ -171,7 +171,7 @@ cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history) {
     unsigned width = last && last < launch->grid.x ? last : launch->grid.x;
     size_t blocks = (size_t)width * launch->grid.y * launch->grid.z;
     if (!stacks) stacks = map_stacks();
-    if (!stacks || !emu_shared_init() || !emu_global_begin_kernel(launch, history, blocks))
+    if (!stacks || !emu_shared_init() || !emu_global_begin_kernel(blocks))
         return emu_error("kernel %s: the host has no memory to emulate its %zu blocks", launch->name, blocks);
     emu_halves_init();
     emu_block.launch = launch;
@@ -183,7 +183,7 @@ cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history) {
     size_t step = pick_step(blocks), number = next_random() % blocks;
     for (size_t i = 0; i < blocks && !emu_block.error; i++, number = (number + step) % blocks) run_block(number, width);
     history->random = emu_block.random;
-    return emu_block.error ? emu_block.error : emu_global_end_kernel(launch, history);
+    return emu_block.error ? emu_block.error : emu_global_end_kernel(launch);
 }
 
 uint64_t emu_clock(void) {

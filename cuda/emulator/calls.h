@@ -67,7 +67,6 @@ void emu_copy_commit(void);
 void emu_copy_wait(unsigned pending);
 
 void emu_dependency_wait(void);
-void emu_dependency_release(void);
 void emu_fence(void);
 void emu_load_streaming(void *out, const void *p);
 void emu_load_coherent(void *out, const void *p);

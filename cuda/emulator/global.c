@@ -1,25 +1,23 @@
 /* Checks of global memory: its bounds, races, and the rules of dependent launch.
  *
  * Every block that runs gets the next serial number, and each 4 bytes of memory remember their last writer. Comparing
- * serials tells whether that was this block, another of this kernel, or a kernel that might still run. */
+ * serials tells whether that was this block, another of this kernel, or an earlier kernel. */
 #include "machine.h"
 
 static struct {
-    uint32_t serial, first_serial, unfinished;
-    bool waited, released_early;
+    uint32_t serial, first_serial;
+    bool waited;
 } kernel;
 
-bool emu_global_begin_kernel(const emu_launch *launch, const emu_history *history, size_t blocks) {
+bool emu_global_begin_kernel(size_t blocks) {
     kernel.first_serial = kernel.serial + 1;
-    kernel.unfinished = launch->overlap && history->unfinished ? history->unfinished : kernel.first_serial;
-    kernel.waited = kernel.released_early = false;
+    kernel.waited = false;
     return blocks < UINT32_MAX - kernel.serial && emu_order_begin_kernel(blocks);
 }
 
 void emu_global_begin_block(void) { kernel.serial++; }
 
-cudaError_t emu_global_end_kernel(const emu_launch *launch, emu_history *history) {
-    history->unfinished = kernel.released_early ? kernel.unfinished : kernel.first_serial;
+cudaError_t emu_global_end_kernel(const emu_launch *launch) {
     if (!launch->overlap || kernel.waited) return cudaSuccess;
     return emu_error("kernel %s: launched with overlap, it never calls dependency_wait(), so it could end before the "
                      "kernel ahead does",
@@ -30,8 +28,6 @@ void emu_dependency_wait(void) {
     emu_self->knows |= EMU_WAITED;
     kernel.waited = true;
 }
-
-void emu_dependency_release(void) { kernel.released_early |= !emu_knows(emu_self, EMU_WAITED); }
 
 static inline emu_allocation *check_bounds(const void *p, size_t bytes, const char *verb) {
     emu_allocation *a = emu_find_allocation(p);
@@ -55,10 +51,7 @@ static const char *conflict_between_blocks(emu_writer writer, const emu_thread *
 }
 
 static inline const char *conflict_with(emu_writer writer, const emu_thread *self, emu_access_kind kind) {
-    if (writer.serial < kernel.unfinished) return NULL;
-    if (writer.serial < kernel.first_serial)
-        return emu_knows(self, EMU_WAITED) ? NULL
-                                           : "missing dependency_wait(): a kernel that may still be running writes";
+    if (writer.serial < kernel.first_serial) return NULL;
     if (kind == EMU_STREAM) return "load_streaming may give stale data: this kernel writes";
     if (writer.exempt) return NULL;
     if (writer.serial != kernel.serial) return conflict_between_blocks(writer, self, kind);
@@ -73,7 +66,9 @@ void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_
     if (!emu_knows(self, EMU_WAITED) && (writes || !a->settled))
         emu_fault("missing dependency_wait(): %s of global memory that the kernel ahead may still %s", emu_verb(kind),
                   writes ? "use" : "write");
-    if (!writes && a->last_writer < kernel.unfinished) return;
+    if (writes && a->settled)
+        emu_fault("%s of a weight or a batch, which later kernels read before their dependency_wait()", emu_verb(kind));
+    if (!writes && a->last_writer < kernel.first_serial) return;
     size_t begin = (size_t)((const uint8_t *)p - a->begin), end = begin + bytes;
     if (kind == EMU_ATOMIC) emu_publish(self, kernel.serial - kernel.first_serial);
     for (size_t word = begin / 4; word * 4 < end; word++) {

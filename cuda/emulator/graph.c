@@ -78,11 +78,9 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *exec, cudaGraph_t graph, unsig
 cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream) {
     emu_lock();
     if (!exec || !stream) return emu_unlock(cudaErrorInvalidValue);
-    /* A graph overlaps nothing outside it. */
-    static emu_task boundary = {.references = 1};
-    cudaError_t error = emu_submit(stream, &boundary);
+    cudaError_t error = stream->error;
     for (size_t i = 0; !error && i < exec->count; i++) error = emu_submit(stream, exec->tasks[i]);
-    return emu_unlock(error ? error : emu_submit(stream, &boundary));
+    return emu_unlock(error);
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {

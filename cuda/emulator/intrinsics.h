@@ -42,7 +42,7 @@ WEFT_DEVICE uint8_t *shared_memory() { return emu_shared_memory(); }
 WEFT_DEVICE uint32_t shared_address(const void *p) { return (uint32_t)((const uint8_t *)p - shared_memory()); }
 
 WEFT_DEVICE void dependency_wait() { emu_dependency_wait(); }
-WEFT_DEVICE void dependency_release() { emu_dependency_release(); }
+WEFT_DEVICE void dependency_release() {} // every kernel is checked as if the one ahead had released at once
 WEFT_DEVICE uint64_t clock_nanoseconds() { return emu_clock(); }
 
 // ---- Global memory ----

@@ -143,7 +143,6 @@ typedef struct {
 typedef struct {
     emu_settings settings;
     uint64_t random;
-    uint32_t unfinished; /* the serial of the oldest block that an overlapping launch could meet; 0 if none */
 } emu_history;
 
 extern emu_block_state emu_block;
@@ -243,9 +242,9 @@ static inline bool emu_near_shared(const void *p) {
 }
 void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site);
 
-bool emu_global_begin_kernel(const emu_launch *launch, const emu_history *history, size_t blocks);
+bool emu_global_begin_kernel(size_t blocks);
 void emu_global_begin_block(void);
-cudaError_t emu_global_end_kernel(const emu_launch *launch, emu_history *history);
+cudaError_t emu_global_end_kernel(const emu_launch *launch);
 void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind);
 
 /* ---- Streams (stream.c) ---- */

@@ -38,17 +38,10 @@ void emu_list_drop(struct emu_graph *list, size_t count) {
 static cudaError_t run_tasks(cudaStream_t stream, size_t count) {
     for (size_t i = 0; i < count && !stream->error; i++) {
         const emu_task *task = stream->queue.tasks[i];
-        if (task->launch.kernel) {
-            stream->error = emu_run_kernel(&task->launch, &stream->history);
-        } else {
-            stream->error = task->call ? task->call(task->params) : cudaSuccess;
-            stream->history.unfinished = 0;
-        }
+        stream->error = task->call ? task->call(task->params) : emu_run_kernel(&task->launch, &stream->history);
     }
     emu_list_drop(&stream->queue, count);
     stream->finished += count;
-    /* The host has now seen every kernel end. */
-    if (stream->queue.count == 0) stream->history.unfinished = 0;
     return stream->error;
 }
 

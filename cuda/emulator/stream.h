@@ -12,7 +12,7 @@ typedef cudaError_t emu_call(const void *params);
 typedef struct {
     unsigned references;
     emu_launch launch;
-    emu_call *call; /* without a kernel, the task is this; without either, it only keeps kernels from overlapping */
+    emu_call *call; /* if set, the task is this and not the launch */
     char name[96];
     max_align_t params[];
 } emu_task;

@@ -78,7 +78,7 @@ cudaError_t cudaMalloc(void **pointer, size_t bytes);
 cudaError_t cudaFree(void *pointer);
 cudaError_t cudaMallocHost(void **pointer, size_t bytes);
 cudaError_t cudaFreeHost(void *pointer);
-/* The emulator's own. Promises that no kernel launched from now on writes this allocation, so that a kernel may read it
+/* The emulator's own. Promises that no kernel writes this allocation any more, so that a kernel may read it
  * before its dependency wait. */
 void emuMarkSettled(void *pointer);
 

@@ -127,24 +127,15 @@ static void the_seed_decides_the_order() {
     REQUIRE(lanes > 0 && warps > 0 && blocks > 0);
 }
 
-struct relay {
-    uint32_t *early, *out;
-    bool release_first;
-};
+static __global__ void set_word(uint32_t *word) { *word = 1; }
 
-static __global__ void pass_on(relay p) {
-    if (p.release_first) dependency_release();
-    uint32_t value = p.early ? *p.early : 0;
-    dependency_wait();
-    *p.out = value;
-}
-
-// The third kernel reads early what the first wrote, which is safe only if the second waited before it released.
-static cudaError_t run_relay(bool release_first) {
+// Memory is settled only once the kernels that fill it have ended.
+static cudaError_t settle(bool waiting_first) {
     cudaStream_t stream = new_stream();
-    uint32_t *data = pinned<uint32_t>(3);
-    for (relay p : {relay{nullptr, data, false}, {nullptr, data + 1, release_first}, {data, data + 2, false}})
-        REQUIRE_CUDA(WEFT_LAUNCH("pass_on", pass_on, 1, 1, 0, stream, true, p));
+    uint32_t *word = pinned<uint32_t>(1);
+    REQUIRE_CUDA(WEFT_LAUNCH("set_word", set_word, 1, 1, 0, stream, false, word));
+    if (waiting_first) REQUIRE_CUDA(cudaStreamSynchronize(stream));
+    emuMarkSettled(word);
     return cudaStreamSynchronize(stream);
 }
 
@@ -168,8 +159,8 @@ int main() {
     capture_forbids_what_a_gpu_forbids();
     impossible_launches_are_refused();
     the_seed_decides_the_order();
-    REQUIRE_CUDA(run_relay(false));
-    REQUIRE(says(run_relay(true), "missing dependency_wait()"));
+    REQUIRE_CUDA(settle(true));
+    REQUIRE(says(settle(false), "write of a weight or a batch"));
     pthread_t threads[4];
     for (pthread_t &thread : threads) REQUIRE(pthread_create(&thread, nullptr, count_on_own_stream, nullptr) == 0);
     for (pthread_t thread : threads) REQUIRE(pthread_join(thread, nullptr) == 0);
