@@ -92,7 +92,7 @@ func TestRandomModelsDependOnTheirFeatures(t *testing.T) {
 				modules, text := tr.drawModel(r.model), tr.indices(r.load.prompts[0], r.model.shape.vocab)
 				logits := func(m randomModel, modules []module) []float32 {
 					model := tr.openModel(target, tr.encodeModel(m, modules))
-					defer model.Close()
+					defer func() { tr.must(model.Close()) }()
 					return tr.logitsOf(model, text)
 				}
 				want := logits(r.model, modules)

@@ -22,6 +22,9 @@ const (
 
 func TestInstall(t *testing.T) {
 	level := modeltest.Getenv(t, "WEFT_TEST_INSTALL")
+	if level != "1" && level != "cuda" {
+		t.Fatalf("WEFT_TEST_INSTALL is %q; want 1 or cuda", level)
+	}
 	if os.Getenv("WEFT_TESTDATA") == "" {
 		t.Fatal("WEFT_TESTDATA is not set")
 	}
