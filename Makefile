@@ -50,6 +50,10 @@ scorecard: ## Grade the kernel development loop and rewrite its report
 scorecard-check: ## Fail if the loop has debt or its committed report is stale
 	$(GO) run ./tools/scorecard --check docs/CUDA-DEV-SCORECARD.md
 
+.PHONY: docs-check
+docs-check: ## Run the commands of the README, CONTRIBUTING.md and the kernel guide in a fresh clone
+	$(GO) run ./tools/doccheck $(ARGS)
+
 cuda-setup: ## Install the pinned CUDA toolkit in the user's cache
 	$(CUDABUILD) setup
 

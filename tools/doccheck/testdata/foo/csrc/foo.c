@@ -1,0 +1,3 @@
+#include "../foo.h"
+
+int foo_twice(int x) { return 2 * x; }
