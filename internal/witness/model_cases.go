@@ -88,6 +88,7 @@ var mistralRuns = []modelRun{
 	{small, randomModel{mistralFamily, narrow128, 2, inSafetensors(of(weft.F16))}, twoPrompts},
 	{large, randomModel{mistralFamily.withWindow(100), wider128, 2, inSafetensors(awq(128))}, longPrompt},
 	{large, randomModel{mistralFamily, wider128, 2, inGGUF(weft.Q5_K)}, shortPrompts},
+	{large, randomModel{mistralFamily, wider128, 2, inSafetensors(of(weft.BF16))}, twoPrompts},
 }
 
 var qwen2Runs = []modelRun{
@@ -95,6 +96,7 @@ var qwen2Runs = []modelRun{
 	{small, randomModel{qwen2Family, narrow64, 2, inSafetensors(awq(64))}, twoPrompts},
 	{large, randomModel{qwen2Family, wider64, 2, inGGUF(weft.Q8_0)}, longPrompt},
 	{large, randomModel{qwen2Family, wider64, 2, inSafetensors(awq(128))}, shortPrompts},
+	{large, randomModel{qwen2Family, wider64, 2, inSafetensors(of(weft.BF16))}, twoPrompts},
 }
 
 var qwen3Runs = []modelRun{
