@@ -99,10 +99,10 @@ func buildsRelease(all commands) bool {
 
 func samplesMutants(all commands) bool {
 	return slices.ContainsFunc(all.toolCalls("mutate"), func(args []string) bool {
-		flags, rest := parseFlags(args, "seed", "count")
+		flags, rest := parseFlags(args, "seed", "count", "jobs")
 		text, limited := flags["count"]
 		count, _ := strconv.Atoi(text) // what is no number counts as none
-		return len(rest) == 0 && flags.only("seed", "count", "v") && (!limited || count >= leastMutants)
+		return len(rest) == 0 && flags.only("seed", "count", "jobs", "v") && (!limited || count >= leastMutants)
 	})
 }
 
