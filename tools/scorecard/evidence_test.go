@@ -160,3 +160,16 @@ func TestTheRealRunnerShowsRot(t *testing.T) {
 		}
 	}
 }
+
+// The guide's walk-through ends in this state, and tools/doccheck reads the fixes.
+func TestANewWitnessOwesOnlyAReceipt(t *testing.T) {
+	w := checkout(t)
+	edit{receiptFile, `"name":"rmsnorm"`, `"name":"older"`}.apply(t, w)
+	r := inspectEvidence(w)
+	requireDebt(t, r, "rmsnorm declares the floors")
+	for _, d := range r.Defects {
+		if !strings.Contains(d.Fix, "make cuda-accept") {
+			t.Errorf("%s: the fix is %q", d.Problem, d.Fix)
+		}
+	}
+}

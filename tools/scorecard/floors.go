@@ -46,10 +46,10 @@ func (w *workspace) requireTightFloors(r *result, receipt rig.Receipt) {
 			for _, c := range casesOf(cases, f.name) {
 				worst[c.floor] = max(worst[c.floor], c.error)
 			}
-			requireTight(r, f.name, f.cpu, worst, "on the CPU")
+			requireTight(r, f.name, f.cpu, worst, "on the CPU", "restore the floor, or give it a case")
 		}
 		if receipt.Witnesses != nil { // witness_coverage tells of a receipt without them
-			requireTight(r, f.name, f.cuda, worstIn(receipt, f.name), "in the receipt")
+			requireTight(r, f.name, f.cuda, worstIn(receipt, f.name), "in the receipt", "restore the floor, or "+renewReceipt)
 		}
 	}
 }
@@ -70,13 +70,12 @@ func worstIn(receipt rig.Receipt, witness string) worstErrors {
 }
 
 // requireTight requires that the floors declared for a device are those that were used there, and near their errors.
-func requireTight(r *result, witness string, declared []float64, worst worstErrors, where string) {
+func requireTight(r *result, witness string, declared []float64, worst worstErrors, where, mismatchFix string) {
 	used := slices.Sorted(maps.Keys(worst))
 	inexact := slices.DeleteFunc(slices.Clone(used), func(floor float64) bool { return floor == 0 })
 	declared = slices.Sorted(slices.Values(declared))
 	r.require(slices.Equal(declared, inexact),
-		fmt.Sprintf("%s declares the floors %v, but its cases have %v %s", witness, declared, inexact, where),
-		"restore the floor, or give it a case; after a change for the GPU, renew the receipt")
+		fmt.Sprintf("%s declares the floors %v, but its cases have %v %s", witness, declared, inexact, where), mismatchFix)
 	for _, floor := range used {
 		subject := fmt.Sprintf("the floor %v of %s", floor, witness)
 		measured := fmt.Sprintf("its worst error %s, %.2g", where, worst[floor])
