@@ -16,8 +16,8 @@ define newline
 endef
 
 .DEFAULT_GOAL := help
-.PHONY: help build test fmt lint api api-check pure-go scorecard scorecard-check cuda-setup cuda-check cuda-vet \
-	cuda-emulate cuda-mutate cuda-build cuda-test cuda-accept cuda-bundle cuda-bench cuda-registers cuda-install
+.PHONY: help build test fmt lint api api-check pure-go scorecard scorecard-check docs-check cuda-setup cuda-check \
+	cuda-vet cuda-emulate cuda-mutate cuda-build cuda-test cuda-accept cuda-bundle cuda-bench cuda-registers cuda-install
 
 help: ## List the verbs
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -50,7 +50,6 @@ scorecard: ## Grade the kernel development loop and rewrite its report
 scorecard-check: ## Fail if the loop has debt or its committed report is stale
 	$(GO) run ./tools/scorecard --check docs/CUDA-DEV-SCORECARD.md
 
-.PHONY: docs-check
 docs-check: ## Run the commands of the README, CONTRIBUTING.md and the kernel guide in a fresh clone
 	$(GO) run ./tools/doccheck $(ARGS)
 

@@ -35,17 +35,19 @@ type product struct {
 	fused   fusion
 	values  pattern
 
-	lastCols int // if set, only so many columns are judged
+	weightSize float64 // if set, the spread of the weights, which are F32 and have at most weightPeriod rows
+	lastCols   int     // if set, only so many columns are judged
 }
 
 func mul(f format, rows, k, n int) product { return product{rows: rows, k: k, parts: []part{{f, n}}} }
 
-func (p product) with(fused fusion) product { p.fused |= fused; return p }
-func (p product) gated(gate format) product { p.gate = gate; return p }
-func (p product) on(values pattern) product { p.values = values; return p }
-func (p product) has(fused fusion) bool     { return p.fused&fused != 0 }
-func (p product) hasGate() bool             { return p.gate != format{} }
-func (p product) at(tier tier) testCase     { return testCase{p.String(), tier, p.check} }
+func (p product) with(fused fusion) product     { p.fused |= fused; return p }
+func (p product) gated(gate format) product     { p.gate = gate; return p }
+func (p product) on(values pattern) product     { p.values = values; return p }
+func (p product) sized(weights float64) product { p.weightSize = weights; return p }
+func (p product) has(fused fusion) bool         { return p.fused&fused != 0 }
+func (p product) hasGate() bool                 { return p.gate != format{} }
+func (p product) at(tier tier) testCase         { return testCase{p.String(), tier, p.check} }
 func (p product) and(f format, n int) product {
 	p.parts = append(slices.Clone(p.parts), part{f, n})
 	return p
@@ -64,6 +66,9 @@ func (p product) String() string {
 		if p.has(1 << bit) {
 			name += "," + word
 		}
+	}
+	if p.weightSize != 0 {
+		name += fmt.Sprint(",weights=", p.weightSize)
 	}
 	return name + p.values.suffix()
 }
@@ -146,6 +151,9 @@ func (p product) check(t *trial) {
 	projections, outs, wants := make([]weft.Projection, len(p.parts)), make([]*buffer, len(p.parts)), make([][]float32, len(p.parts))
 	for i, part := range p.parts {
 		m := t.matrix(part.format, part.n, p.k)
+		if p.weightSize != 0 {
+			m.data = encodeFloats(weft.F32, t.normal(part.n*p.k, p.weightSize), 4)
+		}
 		outs[i], wants[i] = t.output(p.rows, part.n), t.times(values, m)
 		projections[i] = weft.Projection{Out: outs[i].Tensor, Weight: t.upload(m)}
 		if p.has(withBias) {

@@ -50,6 +50,8 @@ func variations(rows int, first tier) []testCase {
 		mul(q4K, rows, 512, 64).and(q4K, 16).and(q6K, 16).with(withNorm).at(first),
 		mul(bf16, rows, 256, 33).and(q80, 17).and(f16, 7).with(withBias).at(first),
 		mul(f32, rows, 61, 19).and(f32, 40).with(withNorm | withBias).at(small),
+		// Weights outside the range of float16, on either side.
+		mul(f32, rows, 64, 16).sized(1e7).at(small), mul(f32, rows, 64, 16).sized(1e-12).at(small),
 		mul(f32, rows, 1, 1).at(small), mul(f16, rows, 7, 3).at(first), mul(q80, rows, 32, 1).at(small),
 	}
 	for _, f := range []format{f16, bf16, q80, q4K, q6K} {
@@ -199,5 +201,5 @@ func awqGatedCases() (cases []testCase) {
 			mul(awq(128), rows, 384, 72).gated(awq(128)).with(withNorm).at(quickIf(rows == 1)),
 			mul(awq(32), rows, 256, 72).gated(q4K).with(withGELU).at(small))
 	}
-	return append(cases, llama8B.gateUp(awq(128), 1).at(large), llama8B.gateUp(awq(64), 16).at(large))
+	return append(cases, mul(awq(128), 257, 256, 24).gated(awq(128)).at(small), llama8B.gateUp(awq(128), 1).at(large), llama8B.gateUp(awq(64), 16).at(large))
 }

@@ -73,18 +73,22 @@ func (s indexer) String() string {
 	return fmt.Sprintf("heads=%d,dim=%d/rows=%d,keys=%d", s.heads, s.dim, s.rows, s.keys)
 }
 
+func (s indexer) at(tier tier) testCase { return testCase{s.String(), tier, s.check} }
+
 func indexCases() (cases []testCase) {
 	add := func(tier tier, shapes ...indexer) {
 		for _, s := range shapes {
-			cases = append(cases, testCase{s.String(), tier, s.check})
+			cases = append(cases, s.at(tier))
 		}
 	}
 	add(quick, indexer{1, 64, 128, 700}, indexer{11, 32, 128, 300}, indexer{3, 5, 13, 77})
 	add(small, indexer{1, 1, 1, 1}, indexer{1, 32, 128, 3001}, indexer{2, 64, 128, 129}, indexer{3, 33, 72, 515},
 		indexer{9, 64, 128, 260}, indexer{37, 7, 8, 150}, indexer{2, 70, 16, 65}, indexer{2, 3, 136, 100})
 	add(large, indexer{1, 64, 128, 131_072}, indexer{32, 32, 128, 40_001}, indexer{12, 64, 128, 70_000}, indexer{70_000, 2, 8, 9})
-	plain := indexer{3, 2, 5, 700}
-	cases = append(cases, testCase{plain.String(), small, plain.check}.withSmallLimits(), testCase{"nan", quick, checkIndexNaN},
+	cases = append(cases, indexer{3, 2, 5, 700}.at(small).withSmallLimits(),
+		// A block goes round its ring of tiles.
+		indexer{1, 8, 40, 1200}.at(small).onOneSM(), indexer{8, 33, 16, 700}.at(small).onOneSM(),
+		testCase{"nan", quick, checkIndexNaN},
 		strayIndexScores("", 8), strayIndexScores(",plain", 3))
 	return append(cases, farIndexCases()...)
 }

@@ -20,10 +20,12 @@ func (s latent) String() string {
 	return fmt.Sprintf("heads=%d,dim=%d:%d,k=%d/rows=%d,keys=%d", s.heads, s.dim, s.valueDim, s.k, s.rows, s.keys)
 }
 
+func (s latent) at(tier tier) testCase { return testCase{s.String(), tier, s.check} }
+
 func attendSelectedCases() (cases []testCase) {
 	add := func(tier tier, shapes ...latent) {
 		for _, s := range shapes {
-			cases = append(cases, testCase{s.String(), tier, s.check})
+			cases = append(cases, s.at(tier))
 		}
 	}
 	add(quick, latent{1, 16, 576, 512, 330, 500}, latent{5, 40, 64, 48, 170, 200}, latent{5, 3, 13, 7, 37, 50})
@@ -32,8 +34,10 @@ func attendSelectedCases() (cases []testCase) {
 		latent{1, 3, 24, 16, 4200, 90}, latent{6, 2, 8, 8, 5, 9}, latent{2, 2, 640, 600, 70, 80}, latent{2, 3, 576, 576, 20, 30})
 	add(large, latent{1, 128, 576, 512, 2048, 131_072}, latent{1, 64, 576, 512, 2048, 4096}, latent{5, 64, 576, 512, 2047, 4096},
 		latent{32, 128, 576, 512, 2048, 8192}, latent{70_000, 1, 32, 32, 3, 9})
-	plain := latent{5, 11, 5, 5, 9, 20}
-	cases = append(cases, testCase{plain.String(), small, plain.check}.withSmallLimits(), strayAttention("", 8), strayAttention(",plain", 3),
+	cases = append(cases, latent{5, 11, 5, 5, 9, 20}.at(small).withSmallLimits(),
+		// A block goes round its ring of tiles, and through more than one window of entries.
+		latent{1, 20, 24, 16, 1100, 90}.at(small).onOneSM(),
+		strayAttention("", 8), strayAttention(",plain", 3),
 		testCase{"far-keys", huge, func(t *trial) { checkFarKeys(t, 1<<24+100, 50, 128) }})
 	return append(cases, farLatentCases()...)
 }

@@ -73,9 +73,15 @@ type testCase struct {
 
 // withSmallLimits runs a case where a CUDA device's bounds on grids and working space are tiny, so that it
 // takes the strides, passes and fallbacks of a huge one.
-func (c testCase) withSmallLimits() testCase {
-	return testCase{c.name + ",small-limits", c.tier, func(t *trial) {
-		t.reopen(map[string]string{envSmallLimits: "1"})
+func (c testCase) withSmallLimits() testCase { return c.switched("small-limits", envSmallLimits) }
+
+// onOneSM gives an emulated card a single SM, so that the blocks of a small case work as long as a large one's.
+func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs) }
+
+// switched runs a case on a device of its own, opened with a variable set to 1.
+func (c testCase) switched(name, variable string) testCase {
+	return testCase{c.name + "," + name, c.tier, func(t *trial) {
+		t.reopen(map[string]string{variable: "1"})
 		c.body(t)
 	}}
 }

@@ -33,6 +33,7 @@ func TestRules(t *testing.T) {
 		{"term", "    if (a && b < c || d) e;", []string{"    if (a || d) e;"}},
 		{"term", "    x = a +", nil},
 		{"constant", "    f4(7u, 0x10, 1e-3f);", []string{"    f4(8u, 0x10, 1e-3f);", "    f4(7u, 0x11, 1e-3f);", "    f4(7u, 0x10, (2 * 1e-3f));"}},
+		{"constant", "    float a[4];", []string{"    float a[3];"}},
 		{"constant", `    f("3"); // 4`, nil},
 		{"constant", "    prefetch_l2(p,\n                16);", nil},
 	} {

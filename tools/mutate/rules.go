@@ -124,19 +124,29 @@ var (
 	integerSuffix = regexp.MustCompile(`[uUlL]*$`)
 )
 
-// changeConstant adds one to an integer, flips the last bit of a mask, and doubles a float.
+// changeConstant adds one to an integer, flips the last bit of a mask, and doubles a float. Alone in
+// brackets an integer loses one instead, since an array that is too long is no fault.
 func changeConstant(line string) []edit {
-	return eachMatch(number, line, func(old string) string {
-		suffix := integerSuffix.FindString(old)
-		value, err := strconv.ParseUint(strings.TrimSuffix(old, suffix), 0, 64)
-		switch {
-		case err != nil && strings.Trim(old, "0.f") == "":
-			return "1.0f"
-		case err != nil:
-			return "(2 * " + old + ")"
-		case strings.HasPrefix(old, "0x"):
-			return "0x" + strconv.FormatUint(value^1, 16) + suffix
+	edits := eachMatch(number, line, otherNumber)
+	for i, e := range edits {
+		value, err := strconv.Atoi(line[e.start:e.end])
+		if err == nil && value > 0 && strings.HasSuffix(line[:e.start], "[") && strings.HasPrefix(line[e.end:], "]") {
+			edits[i].with = strconv.Itoa(value - 1)
 		}
-		return strconv.FormatUint(value+1, 10) + suffix
-	})
+	}
+	return edits
+}
+
+func otherNumber(old string) string {
+	suffix := integerSuffix.FindString(old)
+	value, err := strconv.ParseUint(strings.TrimSuffix(old, suffix), 0, 64)
+	switch {
+	case err != nil && strings.Trim(old, "0.f") == "":
+		return "1.0f"
+	case err != nil:
+		return "(2 * " + old + ")"
+	case strings.HasPrefix(old, "0x"):
+		return "0x" + strconv.FormatUint(value^1, 16) + suffix
+	}
+	return strconv.FormatUint(value+1, 10) + suffix
 }
