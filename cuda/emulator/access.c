@@ -124,10 +124,20 @@ typedef struct {
     unsigned char log_alignment;
 } check_record;
 
-/* The launchers are instrumented too, but they have no kernel to fail. */
+/* The launchers are instrumented too. They have no kernel to fail, so their next launch fails. */
+static _Thread_local cudaError_t launcher_error;
+
 static void undefined(const check_record *check, const char *mistake) {
     if (emu_self) emu_fault("%s %s, at %s:%u", mistake, check->type->name, check->at.file, check->at.line);
-    (void)fprintf(stderr, "emulator: %s:%u: %s %s\n", check->at.file, check->at.line, mistake, check->type->name);
+    emu_lock();
+    launcher_error = emu_error("a launcher, at %s:%u: %s %s", check->at.file, check->at.line, mistake, check->type->name);
+    emu_unlock(cudaSuccess);
+}
+
+cudaError_t emu_take_launcher_error(void) {
+    cudaError_t error = launcher_error;
+    launcher_error = cudaSuccess;
+    return error;
 }
 
 void emu_misaligned(const check_record *check, uintptr_t address) {

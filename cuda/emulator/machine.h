@@ -230,6 +230,8 @@ static inline bool emu_holds(const emu_allocation *a, const void *p, size_t byte
     return offset <= a->bytes && bytes <= a->bytes - offset;
 }
 
+/* Returns and forgets what undefined thing this host thread's launchers have done, if any. */
+cudaError_t emu_take_launcher_error(void);
 void emu_check_aligned(const void *p, size_t bytes, const char *what);
 
 extern uint8_t *emu_shared;

@@ -87,7 +87,8 @@ static cudaError_t check_launch(const emu_launch *l, cudaStream_t stream) {
 
 cudaError_t emu_enqueue_launch(const emu_launch *launch, cudaStream_t stream) {
     emu_lock();
-    cudaError_t error = check_launch(launch, stream);
+    cudaError_t error = emu_take_launcher_error();
+    if (!error) error = check_launch(launch, stream);
     if (error) return emu_unlock(error);
     emu_task *task = calloc(1, sizeof *task + launch->params_bytes);
     if (!task) return emu_unlock(cudaErrorMemoryAllocation);

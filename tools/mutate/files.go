@@ -41,9 +41,9 @@ var subjects = map[string]subject{
 	"cuda_matmul.cu":            {matmul, products},
 	"kernels/matmul.cuh":        {matmul, products},
 	"kernels/matmul_fused.cuh":  {[]string{"matmul-decode"}, "^(decode|awq)"},
-	"cuda_matmul_staged.cu":     {[]string{"matmul-prefill"}, products},
-	"kernels/matmul_stages.cuh": {[]string{"matmul-prefill"}, products},
-	"kernels/matmul_tiled.cuh":  {[]string{"matmul-prefill"}, products},
+	"cuda_matmul_staged.cu":     {[]string{"matmul-prefill"}, "^(prefill|awq)"},
+	"kernels/matmul_stages.cuh": {[]string{"matmul-prefill"}, "^(prefill|awq)"},
+	"kernels/matmul_tiled.cuh":  {[]string{"matmul-prefill"}, "^(prefill|awq)"},
 
 	"kernels/formats.cuh":     {matmul, weights},
 	"kernels/gguf_blocks.cuh": {matmul, weights},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,15 +17,17 @@ type excuse struct {
 	reason               string
 }
 
-// covers reports whether the excuse quotes the mutant's marked line, or with no mark a part of the line itself.
+// covers reports whether the excuse quotes the mutant's change, or with no change a part of its line, or is "*".
 func (e excuse) covers(m mutant) bool {
-	if m.file != e.file || m.function != e.function {
+	switch {
+	case m.file != e.file || m.function != e.function:
 		return false
+	case !strings.Contains(e.text, " => "):
+		return e.text == "*" || strings.Contains(m.original, e.text)
+	case m.repeat > 0: // only its number tells it from the first
+		return strings.HasSuffix(m.marked(), e.text)
 	}
-	if strings.Contains(e.text, " => ") {
-		return m.marked() == e.text
-	}
-	return strings.Contains(m.original, e.text)
+	return strings.Contains(m.marked(), e.text)
 }
 
 func reasonFor(m mutant, excuses []excuse) string {
@@ -61,10 +64,11 @@ func parseExcuses(text string) (excuses []excuse, err error) {
 
 // checkExcuses refuses an excuse that outlived its code.
 func checkExcuses(excuses []excuse, all []mutant) error {
+	var stale []error
 	for _, e := range excuses {
 		if !slices.ContainsFunc(all, e.covers) {
-			return fmt.Errorf("%s:%d: no mutant of %s in %s reads %q any more", harmlessFile, e.line, e.function, e.file, e.text)
+			stale = append(stale, fmt.Errorf("%s:%d: no mutant of %s in %s reads %q any more", harmlessFile, e.line, e.function, e.file, e.text))
 		}
 	}
-	return nil
+	return errors.Join(stale...)
 }

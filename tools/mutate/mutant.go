@@ -50,7 +50,7 @@ var (
 		`wrt_(same_or_)?apart|wrt_guard_\w+|wrt_\w+_arg)(<\w+>)?\(|^\s*#\s*(include|pragma)`)
 	notCode = regexp.MustCompile(`//.*|"(?:[^"\\]|\\.)*"|/\*.*?\*/`)
 	// What starts in the first column opens a function, a type or a constant.
-	definition = regexp.MustCompile(`^(?:struct (?:alignas\(\d+\) )?(\w+)|#define (\w+)|enum \{ (\w+)|(?:static )?constexpr \w+ (\w+)|` +
+	definition = regexp.MustCompile(`^(?:struct (?:alignas\(\d+\) )?(\w+)|#define (\w\w+)|enum \{ (\w+)|(?:static )?constexpr \w+ (\w+)|` +
 		`(?:\w.*?\W|    )??([a-z]\w*)\((?:const|void|\)|$|\w+[ <&]))`)
 )
 
@@ -63,7 +63,8 @@ func blank(line string) string {
 func mutantsOf(file, source string) (all []mutant) {
 	function, skipping, named := "", false, true
 	seen := map[string]int{}
-	for i, line := range strings.Split(source, "\n") {
+	lines := strings.Split(source, "\n")
+	for i, line := range lines {
 		code := blank(line)
 		// A kernel's name may stand on the line after its attributes.
 		if opens := code != "" && code[0] != ' '; opens || !named {
@@ -73,7 +74,9 @@ func mutantsOf(file, source string) (all []mutant) {
 			}
 		}
 		skip := skipping || notComputing.MatchString(code)
-		if skipping = skip && continues(code); skip {
+		skipping = skip && continues(code)
+		guardsPrefetch := strings.HasSuffix(code, ")") && i+1 < len(lines) && strings.HasPrefix(strings.TrimSpace(lines[i+1]), "prefetch_")
+		if skip || guardsPrefetch || strings.HasPrefix(function, "prefetch_") {
 			continue
 		}
 		for _, r := range rules {

@@ -32,8 +32,8 @@ func TestRules(t *testing.T) {
 		{"term", "    x[a + f(b, c) * d] += e;", []string{"    x[a + f(b, c) * d] = e;", "    x[a] += e;", "    x[a + f(b, c)] += e;"}},
 		{"term", "    if (a && b < c || d) e;", []string{"    if (a || d) e;"}},
 		{"term", "    x = a +", nil},
-		{"constant", "    f4(7u, 0x10, 1e-3f);", []string{"    f4(8u, 0x10, 1e-3f);", "    f4(7u, 0x11, 1e-3f);", "    f4(7u, 0x10, (2 * 1e-3f));"}},
-		{"constant", "    float a[4];", []string{"    float a[3];"}},
+		{"constant", "    f4(7u, 0x10, 1e-3f);", []string{"    f4(6u, 0x10, 1e-3f);", "    f4(7u, 0x11, 1e-3f);", "    f4(7u, 0x10, (2 * 1e-3f));"}},
+		{"constant", "    int a = 0, b = f(0, 0);", []string{"    int a = 1, b = f(0, 0);"}},
 		{"constant", `    f("3"); // 4`, nil},
 		{"constant", "    prefetch_l2(p,\n                16);", nil},
 	} {

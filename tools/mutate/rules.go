@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -122,19 +123,17 @@ func operatorAt(text string, operators []string) string {
 var (
 	number        = regexp.MustCompile(`(?:^|[^\w.])(\d(?:[eEp]-|[\w.])*)`)
 	integerSuffix = regexp.MustCompile(`[uUlL]*$`)
+	opensElement  = regexp.MustCompile(`(^|[({,])\s*$`)
+	closesElement = regexp.MustCompile(`^[,)}]`)
 )
 
-// changeConstant adds one to an integer, flips the last bit of a mask, and doubles a float. Alone in
-// brackets an integer loses one instead, since an array that is too long is no fault.
+// changeConstant takes one from an integer, flips the last bit of a mask, doubles a float, and makes a zero one.
+// Adding one would too often only pad an array or a stride. A zero that is a whole argument or element
+// is left alone, since most of those fill a place that nothing reads.
 func changeConstant(line string) []edit {
-	edits := eachMatch(number, line, otherNumber)
-	for i, e := range edits {
-		value, err := strconv.Atoi(line[e.start:e.end])
-		if err == nil && value > 0 && strings.HasSuffix(line[:e.start], "[") && strings.HasPrefix(line[e.end:], "]") {
-			edits[i].with = strconv.Itoa(value - 1)
-		}
-	}
-	return edits
+	return slices.DeleteFunc(eachMatch(number, line, otherNumber), func(e edit) bool {
+		return line[e.start:e.end] == "0" && opensElement.MatchString(line[:e.start]) && closesElement.MatchString(line[e.end:])
+	})
 }
 
 func otherNumber(old string) string {
@@ -147,6 +146,8 @@ func otherNumber(old string) string {
 		return "(2 * " + old + ")"
 	case strings.HasPrefix(old, "0x"):
 		return "0x" + strconv.FormatUint(value^1, 16) + suffix
+	case value == 0:
+		return "1" + suffix
 	}
-	return strconv.FormatUint(value+1, 10) + suffix
+	return strconv.FormatUint(value-1, 10) + suffix
 }

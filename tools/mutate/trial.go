@@ -75,7 +75,9 @@ func (l *loop) try(ctx context.Context, m mutant) (outcome, error) {
 
 	build := exec.CommandContext(ctx, l.builder, "-emulate", "shared", folder)
 	build.Env = env
-	if output, err := build.CombinedOutput(); err != nil {
+	if output, err := build.CombinedOutput(); ctx.Err() != nil {
+		return outcome{}, ctx.Err()
+	} else if err != nil {
 		if strings.Contains(string(output), " error: ") {
 			return outcome{fate: uncompilable}, nil
 		}

@@ -139,6 +139,16 @@ static cudaError_t settle(bool waiting_first) {
     return cudaStreamSynchronize(stream);
 }
 
+static void a_launchers_mistake_fails_its_launch(int index) {
+    cudaStream_t stream = new_stream();
+    uint32_t *word = pinned<uint32_t>(1);
+    struct {
+        uint32_t *words[2], *next;
+    } held = {{word, word}, word};
+    REQUIRE(says(WEFT_LAUNCH("set_word", set_word, 1, 1, 0, stream, false, +held.words[index]), "a launcher, at"));
+    REQUIRE_CUDA(WEFT_LAUNCH("set_word", set_word, 1, 1, 0, stream, false, held.next));
+}
+
 static void *count_on_own_stream(void *) {
     cudaStream_t stream = new_stream();
     uint32_t *data = pinned<uint32_t>(16);
@@ -159,6 +169,7 @@ int main() {
     capture_forbids_what_a_gpu_forbids();
     impossible_launches_are_refused();
     the_seed_decides_the_order();
+    a_launchers_mistake_fails_its_launch(2);
     REQUIRE_CUDA(settle(true));
     REQUIRE(says(settle(false), "write of a weight or a batch"));
     pthread_t threads[4];
