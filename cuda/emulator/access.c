@@ -130,7 +130,8 @@ static _Thread_local cudaError_t launcher_error;
 static void undefined(const check_record *check, const char *mistake) {
     if (emu_self) emu_fault("%s %s, at %s:%u", mistake, check->type->name, check->at.file, check->at.line);
     emu_lock();
-    launcher_error = emu_error("a launcher, at %s:%u: %s %s", check->at.file, check->at.line, mistake, check->type->name);
+    launcher_error =
+        emu_error("a launcher, at %s:%u: %s %s", check->at.file, check->at.line, mistake, check->type->name);
     emu_unlock(cudaSuccess);
 }
 

@@ -24,7 +24,7 @@ func attentionVariations(spans ...span) []testCase {
 		change(&s)
 		cases = append(cases, s.at(tier))
 	}
-	for _, dim := range []int{7, 8, 80, 128, 200, 256} {
+	for _, dim := range []int{6, 7, 8, 80, 128, 200, 256} {
 		vary(quickIf(dim == 7 || dim == 128 || dim == 256), func(s *scene) { s.heads, s.kvHeads, s.dim, s.rope = 3, 1, dim, halves })
 	}
 	for _, heads := range [][2]int{{3, 3}, {6, 2}, {8, 2}, {7, 1}, {8, 1}, {18, 2}, {16, 1}} {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/cpuref"
 )
 
 var (
@@ -32,7 +33,19 @@ func replayCases() (cases []testCase) {
 	add(large, medium, 1, 1, 0, 255, 256, 3000, 20_000, 64)
 	add(large, medium, 24, 1, 3, 700)
 	add(large, medium, 1, 200, 0, 1500)
-	return cases
+	return append(cases, testCase{"profiled", quick, checkProfiled})
+}
+
+// checkProfiled replays an op for a profile, in which kernels also note when they start.
+func checkProfiled(t *trial) {
+	const cols = 5
+	want := t.normal(cols, 1)
+	x := t.plain(1, cols, want)
+	timings, err := t.record(func(o *weft.Ops) error { return o.Add(x, x, x) }).Profile()
+	t.must(err)
+	t.require(len(timings) == 1 && timings[0].Duration >= 0, "one op gave the profile %v", timings)
+	cpuref.Scale(want, 2)
+	t.compare("x", t.read(x), want, cols)
 }
 
 // checkReplay records a step at the first position, and takes that one graph through the rest.

@@ -77,10 +77,12 @@ func (p product) String() string {
 type pattern string
 
 const (
-	// mixedSizes gives the rows sizes from 1e-6 to 1e7 and zero, so each needs a scale of its own.
+	// mixedSizes gives the rows sizes from 1e-11 to 1e7 and zero, so each needs a scale of its own.
 	mixedSizes pattern = "mixed-sizes"
 	// outliers puts a few values past the range of float16 among ordinary ones, as real residuals do.
 	outliers pattern = "outliers"
+	// spike gives each row one huge value, in a column of its own, which alone decides the row's range.
+	spike pattern = "spike"
 	// positive shifts the values up, so that sums over a block grow instead of cancelling.
 	positive pattern = "positive"
 )
@@ -99,9 +101,11 @@ func (t *trial) activations(rows, cols int, p pattern) []float32 {
 	for r := range distinct {
 		switch row := run(x, r, cols); p {
 		case mixedSizes:
-			cpuref.Scale(row, [...]float32{1e6, 1e-6, 0, 1, 1e7, 1e-3, 300}[r%7])
+			cpuref.Scale(row, [...]float32{1e6, 1e-6, 0, 1, 1e7, 1e-3, 1e-11, 300}[r%8])
 		case outliers:
 			row[t.rand.IntN(cols)], row[cols-1] = 3e5, -1e5
+		case spike:
+			row[r*133%cols] = float32(1-r/4%2*2) * 1e6
 		case positive:
 			for i, v := range row {
 				row[i] = 4000 * float32(math.Abs(float64(v)))

@@ -52,7 +52,8 @@ func variations(rows int, first tier) []testCase {
 		mul(f32, rows, 61, 19).and(f32, 40).with(withNorm | withBias).at(small),
 		// Weights outside the range of float16, on either side.
 		mul(f32, rows, 64, 16).sized(1e7).at(small), mul(f32, rows, 64, 16).sized(1e-12).at(small),
-		mul(f32, rows, 1, 1).at(small), mul(f16, rows, 7, 3).at(first), mul(q80, rows, 32, 1).at(small),
+		mul(f32, rows, 1, 1).at(small), mul(f16, rows, 7, 3).at(first), mul(f16, rows, 6, 6).with(withNorm | withBias | withResidual).at(small),
+		mul(f16, rows, 1024, 16).on(spike).at(small), mul(q80, rows, 32, 1).at(small),
 	}
 	for _, f := range []format{f16, bf16, q80, q4K, q6K} {
 		cases = append(cases, mul(f, rows, 512, 32).on(mixedSizes).at(small), mul(f, rows, 512, 32).on(outliers).at(small))
@@ -153,6 +154,7 @@ func gatedCases(rows int, first tier) []testCase {
 		mul(q80, rows, 576, 40).gated(q80).with(withNorm | withBias | withResidual | inPlace).at(small),
 		mul(bf16, rows, 200, 83).gated(bf16).with(withNorm | withGELU).at(small),
 		mul(q80, rows, 96, 35).gated(bf16).with(withResidual).at(small),
+		mul(q4K, rows, 256, 24).gated(q80).at(small),
 		mul(f32, rows, 64, 172).gated(f32).with(withNorm).at(small),
 		mul(f16, rows, 256, 96).gated(f16).on(mixedSizes).at(small),
 		mul(q4K, rows, 256, 96).gated(q4K).with(withGELU).on(outliers).at(small),

@@ -72,6 +72,7 @@ var filters = []cpuref.Filter{
 // The patterns of logits.
 const (
 	ties     pattern = "ties"      // whole numbers, so that every filter's edge is a tie
+	plateaus pattern = "plateaus"  // three values, each of which carries more than 32 bits of mass
 	masked   pattern = "masked"    // most ids are -Inf
 	shifted  pattern = "shifted"   // far from zero, where a plain exponential overflows
 	hardOnes pattern = "hard-rows" // NaN, infinities and ties for the best
@@ -85,6 +86,7 @@ func sampleCases() (cases []testCase) {
 	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
 		add(s, "")
 	}
+	add(shape{n, 100, small}, plateaus)
 	for _, p := range []pattern{ties, masked, shifted, hardOnes} {
 		add(shape{2 * n, 777, quickIf(p == hardOnes)}, p)
 		add(shape{n, 151_936, large}, p)
@@ -101,6 +103,8 @@ func (t *trial) logits(s shape, p pattern) []float32 {
 		switch {
 		case p == ties:
 			values[i] = float32(math.Round(float64(v) / 2))
+		case p == plateaus:
+			values[i] = -float32(i % 3)
 		case p == masked && i%29 != 3:
 			values[i] = -infinity
 		case p == shifted:

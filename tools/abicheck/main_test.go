@@ -120,9 +120,7 @@ func TestDisagreements(t *testing.T) {
 }
 
 func TestStrictC11(t *testing.T) {
-	if cCompiler() == nil {
-		t.Skip("no C compiler")
-	}
+	testtree.Need(t, "cc")
 	for addition, want := range map[string]int{"": 0, "int other(int x = 1);": 1, "int32_t other(void);": 1, "int other();": 1} {
 		files := maps.Clone(project)
 		files["foo.h"] += addition + "\n"

@@ -15,6 +15,7 @@ var (
 		"-x", "c++", "-std=c++17", "-O1", "-fno-exceptions", "-fno-math-errno", "-Wno-unknown-pragmas",
 		"-fsanitize=thread,alignment,bounds,integer-divide-by-zero,shift-exponent",
 		"-fno-optimize-sibling-calls", "-fno-delete-null-pointer-checks", "-U_FORTIFY_SOURCE",
+		"-fwrapv", // or the compiler may hide an offset that overflows, by working it out in 64 bits
 	}
 	gccKernelFlags   = []string{"--param=tsan-instrument-func-entry-exit=0"}
 	clangKernelFlags = []string{

@@ -29,11 +29,11 @@ const (
 var subjects = map[string]subject{
 	"cuda_attention.cu":             {attention, "^attention"},
 	"kernels/attention.cuh":         {attention, "^attention"},
-	"kernels/attention_decode.cuh":  {attention, "^attention-decode"},
+	"kernels/attention_decode.cuh":  {attention, "^attention-(decode|prefill/(far|.*1@))"},
 	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
 	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
-	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small},
+	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled"},
 	"kernels/common.cuh":      {[]string{"elementwise"}, ""},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
 	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},

@@ -34,6 +34,7 @@ func TestRules(t *testing.T) {
 		{"term", "    x = a +", nil},
 		{"constant", "    f4(7u, 0x10, 1e-3f);", []string{"    f4(6u, 0x10, 1e-3f);", "    f4(7u, 0x11, 1e-3f);", "    f4(7u, 0x10, (2 * 1e-3f));"}},
 		{"constant", "    int a = 0, b = f(0, 0);", []string{"    int a = 1, b = f(0, 0);"}},
+		{"constant", "    f(n / 8);", []string{"    f(n / 9);"}},
 		{"constant", `    f("3"); // 4`, nil},
 		{"constant", "    prefetch_l2(p,\n                16);", nil},
 	} {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -123,20 +122,25 @@ func operatorAt(text string, operators []string) string {
 var (
 	number        = regexp.MustCompile(`(?:^|[^\w.])(\d(?:[eEp]-|[\w.])*)`)
 	integerSuffix = regexp.MustCompile(`[uUlL]*$`)
+	divides       = regexp.MustCompile(`(/|ceil_div\([^()]*,) $`)
 	opensElement  = regexp.MustCompile(`(^|[({,])\s*$`)
 	closesElement = regexp.MustCompile(`^[,)}]`)
 )
 
 // changeConstant takes one from an integer, flips the last bit of a mask, doubles a float, and makes a zero one.
-// Adding one would too often only pad an array or a stride. A zero that is a whole argument or element
-// is left alone, since most of those fill a place that nothing reads.
-func changeConstant(line string) []edit {
-	return slices.DeleteFunc(eachMatch(number, line, otherNumber), func(e edit) bool {
-		return line[e.start:e.end] == "0" && opensElement.MatchString(line[:e.start]) && closesElement.MatchString(line[e.end:])
-	})
+// A larger size or a smaller divisor would too often only add padding, so a divisor alone gains one. A zero that
+// is a whole argument or element is left alone, since most of those fill a place that nothing reads.
+func changeConstant(line string) (edits []edit) {
+	for _, at := range number.FindAllStringSubmatchIndex(line, -1) {
+		before, old, after := line[:at[2]], line[at[2]:at[3]], line[at[3]:]
+		if old != "0" || !opensElement.MatchString(before) || !closesElement.MatchString(after) {
+			edits = append(edits, edit{at[2], at[3], otherNumber(old, divides.MatchString(before))})
+		}
+	}
+	return edits
 }
 
-func otherNumber(old string) string {
+func otherNumber(old string, divisor bool) string {
 	suffix := integerSuffix.FindString(old)
 	value, err := strconv.ParseUint(strings.TrimSuffix(old, suffix), 0, 64)
 	switch {
@@ -146,8 +150,8 @@ func otherNumber(old string) string {
 		return "(2 * " + old + ")"
 	case strings.HasPrefix(old, "0x"):
 		return "0x" + strconv.FormatUint(value^1, 16) + suffix
-	case value == 0:
-		return "1" + suffix
+	case value == 0 || divisor:
+		return strconv.FormatUint(value+1, 10) + suffix
 	}
 	return strconv.FormatUint(value-1, 10) + suffix
 }

@@ -1,6 +1,7 @@
 // Witness checks a backend against cpuref, or times its ops.
 //
 //	witness [-backend B] [-family F] [-variant V] [-run REGEXP] [-quick] [-large] [-v | -json | -tsv]
+//	        [-jobs N] [-failfast] [-idle] [-list | -list-gpu | -info]
 //	witness bench [-backend B] [-family F] [-variant V] [-run REGEXP] [-time D] [-json]
 //	              [-baseline FILE] [-save [-passes N] | -tolerance SHARE | -compare=false]
 //
