@@ -60,6 +60,9 @@ func (t *trial) guarded(dtype weft.DType, rows, cols int, contents []uint32, wri
 		t.must(fmt.Errorf("the case gave %d values for %d×%d", len(contents), rows, cols))
 	}
 	b, behind := &buffer{rows: rows, cols: cols, writable: writable}, 2+64/cols
+	if t.target.Info.Emulated {
+		behind = 0 // the allocation ends there instead, so that even a read whose value is dropped is reported
+	}
 	b.name = fmt.Sprintf("tensor %d (%v %d×%d)", len(t.buffers)+1, dtype, rows, cols)
 	if total := t.stretch.total; rows == t.stretch.rows {
 		all := t.tensor(dtype, total+behind, cols)

@@ -175,7 +175,8 @@ func selectCases() (cases []testCase) {
 	n := len(scorePatterns)
 	add(quick, selection{n, 700, 64}, selection{3, 9001, 2048})
 	add(small, selection{1, 1, 1}, selection{n, 5, 9}, selection{2 * n, 2049, 2048}, selection{n, 2048, 2048},
-		selection{n, 5000, 1}, selection{2 * n, 6500, 3000}, selection{1, 40_000, 2048}, selection{2, 9000, 9500})
+		selection{n, 5000, 1}, selection{2 * n, 6500, 3000}, selection{1, 40_000, 2048}, selection{2, 9000, 9500},
+		selection{n, 20_000, 2048})
 	add(large, selection{32, 131_072, 2048}, selection{n, 300_001, 2048}, selection{600, 10_000, 2048}, selection{70_000, 9, 4})
 	cases = append(cases, testCase{"misleading-sample", small, checkMisleadingSample}, strayTopK())
 	// A row alone is shared out among blocks even on the smallest GPU.

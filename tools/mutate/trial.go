@@ -122,9 +122,12 @@ func plant(m mutant, sources string) error {
 
 // judge reads the runner's report. A runner that could not test the mutant is an error, and not a death.
 func judge(report string, exit error, timedOut bool) (outcome, error) {
+	var unusual strings.Builder
 	for line := range strings.Lines(report) {
 		if fields := strings.Split(line, "\t"); len(fields) > 2 && fields[0] == "FAIL" {
 			return outcome{died, fields[2]}, nil
+		} else if fields[0] != "PASS" {
+			unusual.WriteString(line)
 		}
 	}
 	var status *exec.ExitError
@@ -140,5 +143,5 @@ func judge(report string, exit error, timedOut bool) (outcome, error) {
 	case errors.As(exit, &status) && strings.Contains(report, "SKIP\t") && strings.Contains(report, "out of memory"):
 		return outcome{died, "running out of memory"}, nil
 	}
-	return outcome{}, fmt.Errorf("the runner tested nothing: %w\n%s", exit, report)
+	return outcome{}, fmt.Errorf("the runner gave no verdict: %w\n%s", exit, &unusual)
 }
