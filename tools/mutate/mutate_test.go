@@ -197,6 +197,9 @@ func TestARunnerThatTestedNothingKillsNothing(t *testing.T) {
 			t.Errorf("%q gave %+v", report, o)
 		}
 	}
+	if o, err := judge("witness: symbol lookup error: undefined symbol: weft_sync\n", failed, false); err != nil || o.fate != uncompilable {
+		t.Errorf("a library that does not link gave %+v, %v", o, err)
+	}
 	if o, err := judge("PASS\tawq\ta/b\t0\t0\t\nFAIL\tawq\ta/c\t1\t0\twrong\n", failed, false); err != nil || o != (outcome{died, "a/c"}) {
 		t.Errorf("got %+v, %v", o, err)
 	}

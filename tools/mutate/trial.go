@@ -134,6 +134,8 @@ func judge(report string, exit error, timedOut bool) (outcome, error) {
 	switch {
 	case exit == nil:
 		return outcome{fate: survived}, nil
+	case strings.Contains(report, "undefined symbol"): // a changed signature is an overload, which only the loader misses
+		return outcome{fate: uncompilable}, nil
 	case timedOut:
 		return outcome{died, "the time limit"}, nil
 	case strings.Contains(report, "signal arrived during cgo execution"), strings.Contains(report, "SIGABRT"):
