@@ -60,9 +60,6 @@ func (s *Sampler) Set(draws []Draw) error {
 			return errorf(ErrInvalid, "Sampler.Set: draws[%d] is %+v; want a finite Temperature and a TopK of 0 or more, "+
 				"TopP and MinP in [0, 1] and Uniform in [0, 1)", i, d)
 		}
-		if d.TopP == 0 {
-			d.TopP = 1
-		}
 		row := s.values[i*op.SampleColumns:]
 		row[op.SampleTemperature], row[op.SampleTopK] = d.Temperature, float32(min(d.TopK, maxDim))
 		row[op.SampleTopP], row[op.SampleMinP], row[op.SampleUniform] = d.TopP, d.MinP, d.Uniform

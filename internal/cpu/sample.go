@@ -78,7 +78,7 @@ func (s *sampler) draw(space *sampleSpace, logits []float32, peak float32, setti
 	if k := int(settings[op.SampleTopK]); k > 0 && k < len(kept) {
 		kept = space.keepBest(kept, float64(k), false)
 	}
-	if p := settings[op.SampleTopP]; p < 1 {
+	if p := settings[op.SampleTopP]; p > 0 && p < 1 {
 		kept = space.keepBest(kept, float64(p)*totalWeight(kept), true)
 	}
 	if least := settings[op.SampleMinP]; least > 0 {

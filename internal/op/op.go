@@ -158,7 +158,7 @@ type Attention struct {
 const (
 	SampleTemperature = iota // 0 is greedy
 	SampleTopK               // 0 is off
-	SampleTopP               // in (0, 1]; 1 is off
+	SampleTopP               // in [0, 1]; 0 or 1 is off
 	SampleMinP               // 0 is off
 	SampleUniform            // in [0, 1)
 	SampleColumns
