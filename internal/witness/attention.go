@@ -37,6 +37,8 @@ const (
 	largeAll pattern = "large-all"
 	// lowScores makes every score lower than a finite stand-in for "masked" would be.
 	lowScores pattern = "low-scores"
+	// loudKeys gives each head one key, in a place of its own, whose weight overflows unless its score is the one subtracted.
+	loudKeys pattern = "loud-keys"
 )
 
 func (s scene) at(tier tier) testCase { return testCase{s.String(), tier, s.check} }
@@ -168,7 +170,24 @@ func (s scene) draw(t *trial) (q []float32, sequences []sequence) {
 			q, sequences[i].k = slices.Repeat([]float32{-60}, len(q)), slices.Repeat([]float32{60}, n)
 		}
 	}
+	if s.values == loudKeys {
+		s.plantLoudKeys(q, sequences)
+	}
 	return q, sequences
+}
+
+// plantLoudKeys has head h look at dimension h alone, where one key is huge.
+func (s scene) plantLoudKeys(q []float32, sequences []sequence) {
+	clear(q)
+	for head := range len(q) / s.dim {
+		run(q, head, s.dim)[head%s.heads] = 1
+	}
+	for _, seq := range sequences {
+		for head := range s.heads {
+			position, kvHead := 17*head%(len(seq.k)/s.kvCols()), head/(s.heads/s.kvHeads)
+			run(seq.k, position*s.kvHeads+kvHead, s.dim)[head] = 2000
+		}
+	}
 }
 
 // oracle is what cpuref needs to follow a scene.

@@ -39,6 +39,7 @@ func attentionVariations(spans ...span) []testCase {
 	vary(small, func(s *scene) { s.values = largeValues })
 	vary(small, func(s *scene) { s.values = largeAll })
 	vary(small, func(s *scene) { s.values, s.window = lowScores, 40 })
+	vary(small, func(s *scene) { s.heads, s.values = 16, loudKeys })
 	return cases
 }
 
@@ -56,6 +57,8 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
 		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
+		// Its results outnumber a block's threads.
+		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(290)}.at(small),
 		// On an H100 this has more ranges than a merge takes at once.
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 

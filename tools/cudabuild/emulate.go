@@ -17,7 +17,10 @@ var (
 		"-fno-optimize-sibling-calls", "-fno-delete-null-pointer-checks", "-U_FORTIFY_SOURCE",
 		"-fwrapv", // or the compiler may hide an offset that overflows, by working it out in 64 bits
 	}
-	gccKernelFlags   = []string{"--param=tsan-instrument-func-entry-exit=0"}
+	gccKernelFlags = []string{
+		"--param=tsan-instrument-func-entry-exit=0",
+		"-fsanitize=bounds-strict", // or an array that ends a struct goes unchecked
+	}
 	clangKernelFlags = []string{
 		"-mllvm", "-tsan-instrument-func-entry-exit=0", "-mllvm", "-tsan-instrument-read-before-write",
 	}
