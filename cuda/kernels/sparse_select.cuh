@@ -26,7 +26,7 @@ struct Scan {
 
 // The entries that a row's block chooses from: what passed the filter, or else every score that the row sees.
 struct Field {
-    bool filtered;
+    int filtered; // a bool would leave padding, which a copy out of shared memory reads unwritten
     int size, taken;
 };
 

@@ -23,6 +23,7 @@ var (
 	}
 	clangKernelFlags = []string{
 		"-mllvm", "-tsan-instrument-func-entry-exit=0", "-mllvm", "-tsan-instrument-read-before-write",
+		"-fno-addrsig", // or the sanitizers' own names stay in the library as undefined symbols
 	}
 )
 
