@@ -110,6 +110,7 @@ func prefillCases() []testCase {
 	cases = append(cases,
 		// Few tiles and long rows, so that K is split.
 		mul(q4K, 12, 14336, 24).with(withNorm|withResidual|inPlace).at(quick), mul(q6K, 40, 4352, 33).with(withBias).at(small),
+		mul(f16, 9, 16640, 8).with(withNorm).at(small), // a row that the largest block narrows in two turns
 		mul(q80, 24, 256, 1100).at(small), mul(q80, 9, 32, 32001).at(small), mul(f16, 9, 40, 51865).at(small),
 
 		mul(q6K, 150, 4096, 32001).with(withNorm).at(large), mul(bf16, 40, 1280, 51865).at(large), mul(bf16, 150, 1283, 51865).at(large),
