@@ -84,6 +84,8 @@ func decodeCases() []testCase {
 		// Long rows, to where eight of them no longer fit in shared memory.
 		mul(q4K, 1, 14336, 40).with(withNorm).at(small), mul(q6K, 4, 14336, 24).at(small),
 		mul(q4K, 8, 14336, 24).with(withNorm).at(small), mul(bf16, 8, 28672, 17).at(small), mul(q80, 1, 131104, 16).at(small),
+		// Several rows, with more chunks of x than a block has warps, and several slabs of a tile for each warp.
+		mul(q4K, 7, 4096, 96).with(withNorm).at(small).onOneSM(), mul(bf16, 3, 3001, 40).on(mixedSizes).at(small).onOneSM(),
 		// More tiles than a grid has warps.
 		mul(q4K, 2, 256, 4099).with(withResidual|inPlace).at(quick),
 		mul(q80, 1, 32, 32001).at(small), mul(f16, 1, 40, 51865).with(withBias).at(small),
