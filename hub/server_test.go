@@ -67,7 +67,8 @@ func newHub(t *testing.T, files map[string][]byte) (*fakeHub, *Client) {
 	}
 	t.Setenv("HF_HOME", t.TempDir())
 	h := &fakeHub{commits: map[string]map[string][]byte{commitA: files}, refs: map[string]string{"main": commitA}}
-	h.Server, h.cdn = httptest.NewServer(h.handler("hub", h.serveHub)), httptest.NewServer(h.handler("cdn", h.serveCDN))
+	h.cdn = httptest.NewServer(h.handler("cdn", h.serveCDN)) // first, since the hub's handler reads it
+	h.Server = httptest.NewServer(h.handler("hub", h.serveHub))
 	t.Cleanup(h.Close)
 	t.Cleanup(h.cdn.Close)
 	return h, &Client{Endpoint: h.URL, CacheDir: filepath.Join(t.TempDir(), "mon caché"), backOff: time.Microsecond}
