@@ -10,6 +10,8 @@ WITNESS_FLAGS = -backend cuda $(if $(FAMILY),-family $(FAMILY))
 # Some shells export a HOST of their own, so only one from the command line counts.
 NODE = $(if $(filter command line,$(origin HOST)),$(HOST))
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+# Cross-builds are thrown away, and take two fifths less time like this. Linux's keep the defaults: tests reuse them.
+UNOPTIMIZED = -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 define newline
 
 
@@ -42,7 +44,8 @@ api-check: ## Fail on an incompatible or unrecorded change to either
 
 pure-go: ## Check that the default build holds no cgo, and cross-build it for every platform
 	$(GO) run ./tools/purego
-	$(foreach p,$(PLATFORMS),CGO_ENABLED=0 GOOS=$(subst /, GOARCH=,$(p)) $(GO) build ./...$(newline))
+	$(foreach p,$(PLATFORMS),CGO_ENABLED=0 GOOS=$(subst /, GOARCH=,$(p)) $(GO) build \
+		$(if $(filter linux/%,$(p)),,$(UNOPTIMIZED)) ./...$(newline))
 
 scorecard: ## Grade the kernel development loop and rewrite its report
 	$(GO) run ./tools/scorecard --markdown --stamp $$(date -u +%F) >docs/CUDA-DEV-SCORECARD.md
