@@ -135,7 +135,9 @@ func (s *seat) await(spin time.Duration, ready func() bool) {
 		return
 	}
 	for !ready() {
-		s.parked.Store(true)
+		// ready must not be read before parked is written, or the waker and we would miss each other. Go promises
+		// that of Store too, but QEMU on x86 breaks the promise for arm64 programs, and keeps it for Swap.
+		s.parked.Swap(true)
 		if ready() && s.parked.CompareAndSwap(true, false) {
 			return
 		}

@@ -3,6 +3,7 @@ package cpu
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -58,5 +59,32 @@ func TestJobEndsWithoutItsHelpers(t *testing.T) {
 	p.run(10, jobFunc(func(int, int) { done++ }))
 	if done != 10 {
 		t.Errorf("%d of 10 tasks ran", done)
+	}
+}
+
+// In each round the sleeper announces itself and goes to sleep, and the waker wakes it at once. The sleeper dawdles a
+// little longer from round to round, so that the wake-up meets it at every point on its way to parking.
+func TestNoWakeUpIsLost(t *testing.T) {
+	const rounds = 500_000
+	sleeper := seat{bell: make(chan struct{}, 1)}
+	var announced, released atomic.Int64
+	go func() {
+		for round := int64(1); round <= rounds; round++ {
+			announced.Store(round)
+			for range round % 512 {
+				announced.Load()
+			}
+			sleeper.await(0, func() bool { return released.Load() == round })
+		}
+	}()
+	for round := int64(1); round <= rounds; round++ {
+		for start := time.Now(); !poll(time.Microsecond, func() bool { return announced.Load() == round }); {
+			if time.Since(start) > time.Minute {
+				t.Fatalf("the wake-up of round %d was lost", round-1)
+			}
+			runtime.Gosched()
+		}
+		released.Add(1)
+		sleeper.wake()
 	}
 }
