@@ -47,12 +47,15 @@ func (c cache) setRef(revision, commit string) error {
 	// The temporary file stays out of refs/, where it would be read as a revision.
 	err := c.replace(c.ref(revision), func(tmp string) error { return os.WriteFile(tmp, []byte(commit), 0o666) })
 	if c.lookup(revision).commit == commit {
-		return nil // Windows refuses the rename while another process reads the ref that it has just set
+		// Even if our rename failed: on Windows it does while another process,
+		// which has set the same commit, is reading the file.
+		return nil
 	}
 	return err
 }
 
-// link puts a blob into a snapshot. Windows may refuse symbolic links, and FAT hard ones too.
+// link puts a blob into a snapshot as a symbolic link. Where those are refused, as
+// they may be on Windows, it makes a hard link, and failing that (FAT) moves the blob.
 func (c cache) link(blob, path string) error {
 	target, err := filepath.Rel(filepath.Dir(path), blob)
 	if err != nil {
@@ -66,7 +69,8 @@ func (c cache) link(blob, path string) error {
 	})
 }
 
-// replace makes path appear whole or not at all.
+// replace has create make a temporary file and renames that to path, so that no
+// reader sees a file that is half written.
 func (c cache) replace(path string, create func(tmp string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -93,6 +97,7 @@ func (s snapshot) has(file string) bool { return s.commit != "" && isFile(s.path
 // lacks reports whether the commit is known not to have the file.
 func (s snapshot) lacks(file string) bool { return s.commit != "" && isFile(s.marker(file)) }
 
+// settled reports whether the cache knows, without asking the server, if the commit has the file.
 func (s snapshot) settled(file string) bool { return s.has(file) || s.lacks(file) }
 
 func (s snapshot) hasAll(files []string) bool {
@@ -128,7 +133,7 @@ func (s snapshot) files() (names []string) {
 	return names
 }
 
-// isFile follows links, so one whose blob was deleted does not count.
+// isFile follows links, so it is false for a link whose blob was deleted.
 func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()

@@ -25,7 +25,8 @@ func (r *remote) store(ctx context.Context, info fileInfo) error {
 	unlock, err := lock(ctx, r.cache.lock(info.etag), d.reportOther)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
-		// Without locks a file of our own is still safe, though it cannot be resumed.
+		// Without locks, download to a name that no other process uses. A later
+		// run cannot find that file, so it cannot resume.
 		d.path = blob + "." + rand.Text() + ".incomplete"
 		defer func() { _ = os.Remove(d.path) }()
 	case err != nil:
@@ -73,16 +74,16 @@ func cacheError(err error) error {
 	return fmt.Errorf("cannot write to the cache (HF_HOME moves it): %w", err)
 }
 
-// A download fills one partial file. What the file holds is always a prefix of
-// what the server sent, whenever the process is stopped.
+// A download fills one partial file, in order. So wherever the process is
+// stopped, the file holds a prefix of the blob and a later run can resume.
 type download struct {
 	*remote
 	info     fileInfo
 	path     string
 	file     *os.File
-	sum      *checksum // of the first done bytes
-	done     int64
-	furthest int64
+	sum      *checksum // the hash of the bytes written so far
+	done     int64     // bytes written so far
+	furthest int64     // the most that any attempt has reached
 	reported time.Time
 }
 
@@ -102,7 +103,8 @@ func (d *download) run(ctx context.Context) (err error) {
 	if err := d.resume(); err != nil {
 		return err
 	}
-	// A second round tells a damaged partial file or transfer from a bad server.
+	// A wrong hash may come from a damaged partial file or one bad transfer, so
+	// download once more from the start before blaming the server.
 	for range 2 {
 		d.report(d.done)
 		if err := d.retry(ctx, func() error { return d.attempt(ctx) }); err != nil {
@@ -119,7 +121,7 @@ func (d *download) run(ctx context.Context) (err error) {
 	return fmt.Errorf("the download does not match its hash %s, twice over: the server or a proxy damages it", d.info.etag)
 }
 
-// resume takes over what an earlier run left.
+// resume hashes the bytes that an earlier run left, so that the download can go on after them.
 func (d *download) resume() error {
 	stat, err := d.file.Stat()
 	if err != nil {
@@ -139,7 +141,8 @@ func (d *download) restart() error {
 	return cacheError(d.file.Truncate(0))
 }
 
-// attempt asks the hub each time, not the CDN, whose signed URLs expire.
+// attempt requests the rest of the file. It starts at the hub's URL each time,
+// because the signed CDN URL that the hub redirects to expires.
 func (d *download) attempt(ctx context.Context) error {
 	if d.done == d.info.size {
 		return nil
@@ -151,7 +154,7 @@ func (d *download) attempt(ctx context.Context) error {
 	defer func() { _ = resp.Body.Close() }()
 	switch status := resp.StatusCode; {
 	case status == http.StatusPartialContent && strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.done)):
-	case status == http.StatusOK: // from the start, whatever was asked
+	case status == http.StatusOK: // the server ignored the range and sends the whole file
 		if d.done > 0 {
 			err = d.restart()
 		}
@@ -168,7 +171,8 @@ func (d *download) attempt(ctx context.Context) error {
 	return d.receive(resp.Body)
 }
 
-// get turns to the commit's own URL if the branch has moved on since it was asked.
+// get requests the file by the revision's name. If the answer is for a newer
+// commit than the one being downloaded, it asks again by commit.
 func (d *download) get(ctx context.Context) (*http.Response, error) {
 	moved := false
 	current := func(h http.Header) bool {
@@ -229,6 +233,7 @@ func (d *download) reportOther() {
 	}
 }
 
+// finishOther ends the progress that reportOther began to show.
 func (d *download) finishOther() {
 	if !d.reported.IsZero() {
 		d.report(d.info.size)

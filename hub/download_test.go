@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func TestALinkThatKeepsDropping(t *testing.T) {
@@ -224,18 +223,5 @@ func TestConcurrentPullsDownloadOnce(t *testing.T) {
 	h, c := newHub(t, model())
 	if pullTogether(t, c); h.count("cdn GET") != 1 {
 		t.Errorf("%d downloads", h.count("cdn GET"))
-	}
-}
-
-func TestConcurrentPullsWithoutLocks(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("its file systems have locks")
-	}
-	tryLock = func(*os.File) (bool, error) { return false, errors.ErrUnsupported }
-	defer func() { tryLock = systemLock }()
-	_, c := newHub(t, model())
-	pullTogether(t, c)
-	if blobs, err := os.ReadDir(newCache(c.CacheDir, repo).blob("")); len(blobs) != len(model()) {
-		t.Errorf("the blobs are %v (%v)", blobs, err)
 	}
 }

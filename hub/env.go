@@ -57,7 +57,7 @@ func userHome() string {
 	return dir
 }
 
-// under joins a name to a folder that may be unknown.
+// under joins a name to a folder, or returns "" if the folder is "" (unknown).
 func under(dir, name string) string {
 	if dir == "" {
 		return ""
@@ -65,7 +65,8 @@ func under(dir, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// envPath expands a leading ~, which arrives as it is from .env and Docker files.
+// envPath reads a path from the environment. It expands a leading ~, since no
+// shell has done so for a value from a .env file or a Dockerfile.
 func envPath(key string) string {
 	value := os.Getenv(key)
 	if rest, ok := strings.CutPrefix(value, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {

@@ -73,8 +73,9 @@ func (r *remote) findGGUF(ctx context.Context) (string, error) {
 		ErrNotFound, tried, r.name.repo)
 }
 
-// list returns the repository's files, or nothing if the server will not say.
-// A real fault shows again, with its cause, on the requests that follow.
+// list returns the repository's files, or nil if the listing fails, as it does
+// on many mirrors. The error is dropped: if the server is down or refuses us,
+// the request for a file comes next and reports that.
 func (r *remote) list(ctx context.Context) (files []string) {
 	address := r.Endpoint + "/api/models/" + r.name.repo + "/revision/" + url.PathEscape(r.name.revision)
 	resp, err := r.send(ctx, request{method: http.MethodGet, url: address})
@@ -136,7 +137,7 @@ func pickGGUF(files []string, tag string) (string, error) {
 	case len(models) == 1 && tag == "":
 		return models[0], nil
 	}
-	// An underscore cannot end the tag, or Q4_K would pick Q4_K_M.
+	// The tag must be followed by "-" or ".", so that Q4_K does not match Q4_K_M.
 	pattern, err := regexp.Compile(`(?i)(^|[-._])` + regexp.QuoteMeta(cmp.Or(tag, defaultTag)) + `[-.]`)
 	if err != nil {
 		return "", err

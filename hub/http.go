@@ -15,7 +15,7 @@ import (
 
 const maxRedirects = 10
 
-// errNoFile is a repository's answer for one file, as opposed to a missing repository.
+// errNoFile means that the repository exists but lacks the file that was asked for.
 var errNoFile = fmt.Errorf("%w in the repository", ErrNotFound)
 
 func (r *remote) fileURL(revision, file string) string {
@@ -63,8 +63,8 @@ func (r *remote) send(ctx context.Context, q request) (*http.Response, error) {
 	return resp, nil
 }
 
-// checkRedirect is stricter than net/http, which passes credentials on to
-// subdomains and other ports, and the Hub's CDN is a subdomain.
+// checkRedirect keeps the token from every server but the endpoint. net/http
+// alone would send it to other ports and to subdomains, such as the Hub's CDN.
 func (q request) checkRedirect(next *http.Request, via []*http.Request) error {
 	if q.redirected != nil && !q.redirected(next.Response.Header) {
 		return http.ErrUseLastResponse

@@ -2,13 +2,20 @@ package hub
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
-// tryLock is a variable so that a test can play a file system without locks.
-var tryLock = systemLock
+const lockPollInterval = 50 * time.Millisecond
+
+// tryLock is a variable so that a test can imitate a file system without locks.
+var tryLock = (*flock.Flock).TryLock
 
 // lock takes the kind of lock that Python's filelock takes, which the system
 // drops if the process dies. It calls waiting while another holds it. On a file
@@ -17,33 +24,43 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
+	// NFS locks only a file that is open for writing. The mode leaves it to the
+	// umask whether other users of a shared cache can open the file too.
+	file := flock.New(path, flock.SetFlag(os.O_RDWR|os.O_CREATE), flock.SetPermissions(0o666))
+	unlock = func() { _ = file.Unlock() } // the system drops the lock at exit in any case
 	for {
-		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o666)
-		if err != nil {
-			return nil, err
+		locked, err := tryLock(file)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return nil, lockError(err)
 		}
-		locked, err := tryLock(f)
-		if locked && stillNamed(f, path) {
-			return func() { _ = f.Close() }, nil
+		if locked && stillAtItsPath(file) {
+			return unlock, nil
 		}
-		_ = f.Close()
-		if err != nil {
-			return nil, err
-		}
+		unlock()
 		waiting()
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := sleep(ctx, lockPollInterval); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// stillNamed guards against a holder that deletes the file on release, which
-// would leave us with a lock that nobody else can see.
-func stillNamed(f *os.File, path string) bool {
-	held, err := f.Stat()
+// lockError tells a file that cannot be opened from one that opens but cannot
+// be locked, as on NFS without its lock service.
+func lockError(err error) error {
+	if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
+		return err
+	}
+	return errors.ErrUnsupported
+}
+
+// stillAtItsPath reports whether the locked file is the one that others will
+// open. The previous holder may have deleted it on release, and a lock on a
+// deleted file keeps nobody out.
+func stillAtItsPath(file *flock.Flock) bool {
+	held, err := file.Stat()
 	if err != nil {
 		return false
 	}
-	named, err := os.Stat(path)
-	return err == nil && os.SameFile(held, named)
+	atPath, err := os.Stat(file.Path())
+	return err == nil && os.SameFile(held, atPath)
 }

@@ -68,7 +68,8 @@ func (r *remote) pullFiles(ctx context.Context) (string, error) {
 	return path, err
 }
 
-// pullFolder takes the weights last: a snapshot that has them is whole.
+// pullFolder downloads a safetensors model. The weights come last, so that a
+// later run which finds them knows that the other files are there too.
 func (r *remote) pullFolder(ctx context.Context) (found bool, err error) {
 	if err := r.fetchCompanions(ctx); err != nil {
 		return false, err
@@ -98,9 +99,10 @@ func (r *remote) fetchCompanions(ctx context.Context) error {
 	return nil
 }
 
-// topUp serves a cached model. Python fetches only what a script touches, so a
-// snapshot may have weights and no tokenizer: what is in doubt is asked for
-// once, and if the hub is out of reach the snapshot is used as it is.
+// topUp returns the folder of a cached model, after downloading any small files
+// that it lacks. Python fetches only what a script touches, so its snapshot may
+// have weights and no tokenizer. A failed download is ignored if the snapshot has
+// tokenizer.json or the client is offline.
 func (r *remote) topUp(ctx context.Context, cached snapshot) (string, error) {
 	if !cached.hasCompanions() {
 		r.snapshot, r.optional = cached, cached.has(tokenizerFile)
@@ -150,7 +152,8 @@ func (s snapshot) hasWeights() bool {
 	return err == nil && s.hasAll(shards)
 }
 
-// hasCompanions reports whether the files that decide a model's text are all accounted for.
+// hasCompanions reports whether the tokenizer, the chat template and the
+// generation settings are each either cached or known not to exist.
 func (s snapshot) hasCompanions() bool {
 	if !s.settled(generationFile) || !s.settled(tokenizerFile) || !s.settled(tokenizerConfigFile) {
 		return false

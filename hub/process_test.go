@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 // TestOtherProcess is the second process of the tests below.

@@ -11,15 +11,16 @@ import (
 	"strings"
 )
 
-// A remote is a repository during one call. The first answer that names a
-// commit pins it, so that a model is never put together from two.
+// A remote is the state of one call's work on a repository. The first response
+// that names a commit pins it: all later files come from that commit, even if
+// the branch moves meanwhile.
 type remote struct {
 	Client
 	name     name
 	cache    cache
 	snapshot snapshot // empty until pinned
 	missing  []string // files that the server lacks
-	optional bool     // there is another way to go on, so a failed request is not retried
+	optional bool     // the cached files are enough to run the model, so a failed request is not retried
 }
 
 // A fileInfo is what the server says of a file before it is downloaded.
@@ -29,7 +30,7 @@ type fileInfo struct {
 	size         int64 // -1 if unknown
 }
 
-// The ETag becomes a file's name.
+// etagPattern allows only what is safe as a file name, since a blob is named by its ETag.
 var etagPattern = regexp.MustCompile(`^\w[\w-]{0,127}$`)
 
 // absorb fills in what is still unknown from one response of a redirect chain.
@@ -66,7 +67,8 @@ func (r *remote) head(ctx context.Context, revision, file string) (fileInfo, err
 	return info, nil
 }
 
-// stat asks by the revision's name first, which is all that some mirrors serve.
+// stat asks the server about a file. It asks by the revision's name, since some
+// mirrors do not serve commits, and by the pinned commit only if the revision has moved.
 func (r *remote) stat(ctx context.Context, file string) (info fileInfo, err error) {
 	err = r.retry(ctx, func() error {
 		info, err = r.head(ctx, r.name.revision, file)
@@ -81,7 +83,7 @@ func (r *remote) stat(ctx context.Context, file string) (info fileInfo, err erro
 	return info, err
 }
 
-// require puts a file into the snapshot.
+// require puts files into the snapshot. It is an error if the repository lacks one.
 func (r *remote) require(ctx context.Context, files ...string) error {
 	for _, file := range files {
 		if r.snapshot.has(file) && !r.Refresh {
@@ -92,7 +94,7 @@ func (r *remote) require(ctx context.Context, files ...string) error {
 			err = r.store(ctx, info)
 		}
 		if errors.Is(err, ErrOffline) || errors.Is(err, ErrDenied) || errors.Is(err, ErrNotFound) && !errors.Is(err, errNoFile) {
-			return err // about the model, whichever file met it
+			return err // the error is about the whole model, so it names no file
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
@@ -117,7 +119,8 @@ func (r *remote) fetch(ctx context.Context, file string) (found bool, err error)
 // update leaves the earlier commit in use.
 func (r *remote) publish() error {
 	for _, file := range r.missing {
-		// A marker only saves a request, and the cache may be read-only.
+		// A failure is harmless: the cache may be read-only, and without the marker
+		// the next run merely asks for the file again.
 		_ = r.snapshot.markMissing(file)
 	}
 	return r.cache.setRef(r.name.revision, r.snapshot.commit)

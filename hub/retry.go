@@ -39,7 +39,7 @@ func (r *remote) retry(ctx context.Context, attempt func() error) error {
 			return fmt.Errorf("gave up after %d attempts: %w", maxAttempts, err)
 		}
 		wait := r.backOff << (failures - 1)
-		wait += rand.N(wait/2 + 1) // replicas that start together should not retry together
+		wait += rand.N(wait/2 + 1) // random, so that servers which start together do not all retry at once
 		if err := sleep(ctx, min(max(wait, t.wait), maxWait)); err != nil {
 			return err
 		}

@@ -88,8 +88,7 @@ func Impostor(data []byte) error {
 }
 
 // Clean applies Decode's repairs and limits and returns UTF-8 for a parser of
-// standard JSON. It does not check the syntax in full. The result may share
-// memory with data.
+// standard JSON. It does not check the syntax in full.
 func Clean(data []byte) ([]byte, error) {
 	data, err := UTF8(data)
 	if err != nil {
@@ -186,7 +185,7 @@ const largestFloat = "1.7976931348623157e308"
 // explain rewrites encoding/json's errors in the terms of the file, not of Go.
 func explain(data []byte, err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("not valid JSON at %s: %w", position(data, int(syntax.Offset)-1), err)
+		return fmt.Errorf("not valid JSON at %s: %w", position(data, int(syntax.Offset)-1, 1), err)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		what := "the JSON value"

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"math"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/iotest"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -27,13 +29,11 @@ func wide(s string, order binary.AppendByteOrder) string {
 func savings(s string) map[string]string {
 	crlf := strings.ReplaceAll(s, "\n", "\r\n")
 	return map[string]string{
-		"plain":            s,
-		"BOM":              "\ufeff" + s,
-		"CRLF":             crlf,
-		"PowerShell":       wide("\ufeff"+crlf, binary.LittleEndian),
-		"UTF-16BE":         wide("\ufeff"+s, binary.BigEndian),
-		"UTF-16LE, no BOM": wide(s, binary.LittleEndian),
-		"UTF-16BE, no BOM": wide(s, binary.BigEndian),
+		"plain":      s,
+		"BOM":        "\ufeff" + s,
+		"CRLF":       crlf,
+		"PowerShell": wide("\ufeff"+crlf, binary.LittleEndian),
+		"UTF-16BE":   wide("\ufeff"+s, binary.BigEndian),
 	}
 }
 
@@ -59,7 +59,7 @@ func TestDecodeHoweverSaved(t *testing.T) {
 }
 
 func TestTextHoweverSaved(t *testing.T) {
-	const want = "Hi,\nVi\u1ec7t 🦙\n"
+	const want = "Hi,\nVi\u1ec7t 🦙 \ufffd\n"
 	for how, data := range savings(want) {
 		if got, err := Text([]byte(data)); err != nil || got != want {
 			t.Errorf("%s: got %q, %v", how, got, err)
@@ -67,6 +67,58 @@ func TestTextHoweverSaved(t *testing.T) {
 	}
 	if got, err := UTF8([]byte("a\r\n")); err != nil || string(got) != "a\r\n" {
 		t.Errorf("UTF8 changed a line end: %q, %v", got, err)
+	}
+}
+
+func readLines(stream io.Reader) (string, error) {
+	next := Lines(stream)
+	var all strings.Builder
+	for {
+		line, err := next()
+		all.WriteString(line)
+		if err != nil {
+			return all.String(), err
+		}
+	}
+}
+
+func TestLinesHoweverSaved(t *testing.T) {
+	const want = "Hi,\nVi\u1ec7t \u0a0a 🦙 \ufffd\nend"
+	for how, data := range savings(want) {
+		got, err := readLines(iotest.OneByteReader(strings.NewReader(data)))
+		if err != io.EOF || strings.ReplaceAll(got, "\r\n", "\n") != want {
+			t.Errorf("%s: got %q, %v", how, got, err)
+		}
+	}
+}
+
+func TestALineComesBeforeTheStreamEnds(t *testing.T) {
+	stream := io.MultiReader(strings.NewReader("one\n"), iotest.ErrReader(errors.New("read too far")))
+	if line, err := Lines(stream)(); line != "one\n" || err != nil {
+		t.Errorf("got %q, %v", line, err)
+	}
+}
+
+func TestBadTextIsRefused(t *testing.T) {
+	for _, c := range []struct{ name, data, says string }{
+		{"UTF-16LE, no mark", wide("Hi\n", binary.LittleEndian), "no byte order mark"},
+		{"UTF-16BE, no mark", wide("é\n", binary.BigEndian), "no byte order mark"},
+		{"Windows-1252", "one\ncaf\xe9 au lait", "0xE9 at line 2, column 4"},
+		{"bad UTF-8 after a mark", "\ufeffcaf\xe9 au lait", "not UTF-8"},
+	} {
+		if _, err := Text([]byte(c.data)); err == nil || !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%s, in a file: got %v, want %q", c.name, err, c.says)
+		}
+		if _, err := readLines(strings.NewReader(c.data)); !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%s, in a stream: got %v, want %q", c.name, err, c.says)
+		}
+	}
+}
+
+func TestHalfAUTF16CharacterIsReplaced(t *testing.T) {
+	data := wide("\ufeffa", binary.LittleEndian) + "\x00\xd8b\x00"
+	if got, err := Text([]byte(data)); err != nil || got != "a\ufffdb" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }
 
@@ -78,8 +130,8 @@ var faults = map[string]string{
 	`{"size": [1, 2`:                "cut off",
 	"{\"name\": \"\xe2\x82":         "cut off",
 	"\xff\xfe{\x00}":                "cut off",
-	"\xff\xfe\x00\xd8":              "half a character",
 	"\xff\xfe\x00\x00{\x00\x00\x00": "UTF-32",
+	"{\x00}\x00":                    "no byte order mark",
 	"{\"name\": \"caf\xe9 \"}":      "not UTF-8",
 	"{\n\"size\": 1,}":              "line 2, column 11",
 	`{"size": 01.0}`:                "not valid JSON",

@@ -1,20 +1,28 @@
-// Package jsonfile reads the JSON and text files that users bring, however
-// their editor or shell saved them, and names the cause when it cannot.
+// Package jsonfile reads the JSON and text files that users bring, and names
+// the cause when it cannot. Text is UTF-8, or UTF-16 with a byte order mark.
 package jsonfile
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
+	"io"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the largest file accepted, in bytes. The largest published
 // tokenizer.json files are about 35 MB.
 const MaxSize = 128 << 20
+
+// decoder turns a user's bytes into UTF-8 with no byte order mark. It leaves
+// bad UTF-8 as it is, for checkText to find, but writes U+FFFD for bad UTF-16.
+func decoder() transform.Transformer {
+	return unicode.BOMOverride(transform.Nop)
+}
 
 // Text returns a text file as UTF-8 with LF line ends and no byte order mark.
 func Text(data []byte) (string, error) {
@@ -26,92 +34,72 @@ func Text(data []byte) (string, error) {
 }
 
 // UTF8 is Text for callers to whom line ends matter: it leaves them alone.
-// The result may share memory with data.
 func UTF8(data []byte) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, tooLarge(int64(len(data)))
 	}
-	switch {
-	case hasPrefix(data, "\xff\xfe\x00\x00"), hasPrefix(data, "\x00\x00\xfe\xff"):
-		return nil, errors.New("the text is UTF-32; save it as UTF-8")
-	case hasPrefix(data, "\xff\xfe"):
-		return fromUTF16(data[2:], binary.LittleEndian)
-	case hasPrefix(data, "\xfe\xff"):
-		return fromUTF16(data[2:], binary.BigEndian)
-	case startsWithWideASCII(data, 0):
-		return fromUTF16(data, binary.LittleEndian)
-	case startsWithWideASCII(data, 1):
-		return fromUTF16(data, binary.BigEndian)
+	text, _, err := transform.Bytes(decoder(), data)
+	if err != nil {
+		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	if !utf8.Valid(data) {
-		return nil, notUTF8(data)
+	if err := checkText(text, 1); err != nil {
+		return nil, err
 	}
-	return data, nil
+	return text, nil
+}
+
+// Lines returns a function that reads the next line of a stream, for input
+// that must be answered before it ends. The line and io.EOF are as from
+// [bufio.Reader.ReadString].
+func Lines(stream io.Reader) func() (string, error) {
+	lines := bufio.NewReader(transform.NewReader(stream, decoder()))
+	number := 0
+	return func() (string, error) {
+		number++
+		line, readErr := lines.ReadBytes('\n')
+		if err := checkText(line, number); err != nil {
+			return "", err
+		}
+		return string(line), readErr
+	}
+}
+
+// checkText refuses what is not UTF-8 text. Errors count lines from firstLine.
+func checkText(text []byte, firstLine int) error {
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return fmt.Errorf("the text holds a NUL byte (%s), as UTF-32 and UTF-16 with no byte order mark do; save it as UTF-8",
+			position(text, at, firstLine))
+	}
+	if utf8.Valid(text) {
+		return nil
+	}
+	at := firstInvalidByte(text)
+	where := position(text, at, firstLine)
+	if !utf8.FullRune(text[at:]) {
+		return fmt.Errorf("the text is cut off in the middle of a character, or is not UTF-8 (%s)", where)
+	}
+	return fmt.Errorf("the text is not UTF-8 (byte 0x%02X at %s); save it as UTF-8", text[at], where)
+}
+
+func firstInvalidByte(text []byte) int {
+	at := 0
+	for {
+		r, size := utf8.DecodeRune(text[at:])
+		if r == utf8.RuneError && size <= 1 {
+			return at
+		}
+		at += size
+	}
 }
 
 func tooLarge(size int64) error {
 	return fmt.Errorf("the file has %d bytes; the limit is %d MiB", size, MaxSize>>20)
 }
 
-func hasPrefix(data []byte, prefix string) bool {
-	return bytes.HasPrefix(data, []byte(prefix))
-}
-
-// startsWithWideASCII recognises UTF-16 that has no byte order mark by its
-// first two characters; low is the offset of a character's low byte.
-func startsWithWideASCII(data []byte, low int) bool {
-	if len(data) < 4 || len(data)%2 != 0 {
-		return false
-	}
-	for i := 0; i < 4; i += 2 {
-		if c := data[i+low]; c < '\t' || c > '~' || data[i+1-low] != 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
-	if len(data)%2 != 0 {
-		return nil, errors.New("the UTF-16 text is cut off in the middle of a character")
-	}
-	out := make([]byte, 0, len(data)/2)
-	for i := 0; i < len(data); i += 2 {
-		r := rune(order.Uint16(data[i:]))
-		if utf16.IsSurrogate(r) {
-			var second rune
-			if i+2 < len(data) {
-				second = rune(order.Uint16(data[i+2:]))
-			}
-			if r = utf16.DecodeRune(r, second); r == utf8.RuneError {
-				return nil, fmt.Errorf("the UTF-16 text has half a character at byte %d", i)
-			}
-			i += 2
-		}
-		out = utf8.AppendRune(out, r)
-	}
-	return out, nil
-}
-
-func notUTF8(data []byte) error {
-	at := 0
-	for {
-		r, size := utf8.DecodeRune(data[at:])
-		if r == utf8.RuneError && size <= 1 {
-			break
-		}
-		at += size
-	}
-	if !utf8.FullRune(data[at:]) {
-		return fmt.Errorf("the text is cut off in the middle of a character, or is not UTF-8 (%s)", position(data, at))
-	}
-	return fmt.Errorf("the text is not UTF-8 (byte 0x%02X at %s); save it as UTF-8", data[at], position(data, at))
-}
-
 // position describes an offset the way an editor shows it.
-func position(data []byte, offset int) string {
-	before := data[:max(0, min(offset, len(data)))]
-	line := before[bytes.LastIndexByte(before, '\n')+1:]
-	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(line)+1)
+func position(text []byte, offset, firstLine int) string {
+	before := text[:max(0, min(offset, len(text)))]
+	line := firstLine + bytes.Count(before, []byte("\n"))
+	lineStart := bytes.LastIndexByte(before, '\n') + 1
+	return fmt.Sprintf("line %d, column %d", line, utf8.RuneCount(before[lineStart:])+1)
 }

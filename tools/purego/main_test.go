@@ -1,31 +1,68 @@
 package main
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/weft/weft/tools/internal/testtree"
 )
 
+// healthy is a module whose library uses a listed module, and one of whose tools uses an unlisted one.
+var healthy = map[string]string{
+	"go.mod": `module example.com/m
+
+go 1.26
+
+require golang.org/x/term v0.0.0
+require example.com/yaml v0.0.0
+
+replace golang.org/x/term => ./term
+replace example.com/yaml => ./yaml
+`,
+	"m.go":               importing("golang.org/x/term"),
+	"tools/lint/lint.go": importing("example.com/yaml"),
+	"term/go.mod":        "module golang.org/x/term\n\ngo 1.26\n",
+	"term/term.go":       "package m\n",
+	"yaml/go.mod":        "module example.com/yaml\n\ngo 1.26\n",
+	"yaml/yaml.go":       "package m\n",
+}
+
+func importing(path string) string { return "package m\n\nimport _ \"" + path + "\"\n" }
+
 func TestCheck(t *testing.T) {
-	const cgo = "package m\n\nimport \"C\"\n"
+	const (
+		cgo      = "package m\n\nimport \"C\"\n"
+		withTag  = "//go:build cuda\n\n"
+		unlisted = "example.com/m may not depend on example.com/yaml"
+	)
 	for name, c := range map[string]struct {
 		file, text, want string
 	}{
-		"behind the tag": {"cuda.go", "//go:build cuda\n\n" + cgo, ""},
-		"untagged":       {"cuda.go", cgo, "example.com/m [cuda.go]"},
-		"one platform":   {"gpu_darwin.go", cgo, "darwin/amd64"},
-		"a dependency":   {"dep/c.go", cgo, "example.com/dep [c.go]"},
+		"cgo behind the tag":  {"cuda.go", withTag + cgo, ""},
+		"cgo with no tag":     {"cuda.go", cgo, "example.com/m [cuda.go]"},
+		"cgo on one platform": {"gpu_darwin.go", cgo, "darwin/amd64"},
+		"cgo in a dependency": {"term/c.go", cgo, "golang.org/x/term [c.go]"},
+
+		"an unlisted module":        {"config.go", importing("example.com/yaml"), unlisted},
+		"one on one platform":       {"config_windows.go", importing("example.com/yaml"), "windows/amd64: " + unlisted},
+		"one behind the tag":        {"cuda.go", withTag + importing("example.com/yaml"), unlisted},
+		"one through a tool":        {"config.go", importing("example.com/m/tools/lint"), unlisted},
+		"one through a dependency":  {"term/config.go", importing("example.com/yaml"), unlisted},
+		"one in a test":             {"m_test.go", importing("example.com/yaml"), ""},
+		"any module in the builder": {"tools/cudabuild/main.go", importing("golang.org/x/term"), "cudabuild may not depend"},
 	} {
-		err := check(testtree.Write(t, t.TempDir(), map[string]string{
-			"go.mod":     "module example.com/m\n\ngo 1.26\n\nrequire example.com/dep v0.0.0\n\nreplace example.com/dep => ./dep\n",
-			"m.go":       "package m\n\nimport _ \"example.com/dep\"\n",
-			"dep/go.mod": "module example.com/dep\n\ngo 1.26\n",
-			"dep/dep.go": "package m\n",
-			c.file:       c.text,
-		}))
-		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s: got %v, want %q", name, err, c.want)
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			files := maps.Clone(healthy)
+			files[c.file] = c.text
+			err := check(testtree.Write(t, t.TempDir(), files))
+			switch {
+			case c.want == "" && err != nil:
+				t.Errorf("got %v, want no error", err)
+			case c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)):
+				t.Errorf("got %v, want %q", err, c.want)
+			}
+		})
 	}
 }
