@@ -8,6 +8,9 @@ type Span struct {
 	Rows  int
 	// Pages is the sequence's page table: position p lives in page Pages[p/PageSize] of each cache.
 	// Spans may share pages that are full, but none may use a page that another writes in the same step.
+	//
+	// Attention with a Window never reads a page that lies wholly before the window of the first row.
+	// The entry of such a page may be stale: it must be a page number of the cache, but may be any.
 	Pages []int32
 }
 

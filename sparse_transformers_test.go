@@ -10,8 +10,9 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/cpuref"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 // tools/fixtures/sparse_attention.py recorded the file from the modules of GlmMoeDsaForCausalLM.
@@ -46,7 +47,7 @@ func readRecorded(t *testing.T, path string) map[string]recorded {
 		for data := range slices.Chunk(tensor.Data, tensor.Type.Bits()/8) {
 			switch tensor.Type {
 			case safetensors.BF16:
-				m.values = append(m.values, math.Float32frombits(uint32(binary.LittleEndian.Uint16(data))<<16))
+				m.values = append(m.values, float16.FromBFloat(binary.LittleEndian.Uint16(data)))
 			case safetensors.I32:
 				m.values = append(m.values, float32(int32(binary.LittleEndian.Uint32(data))))
 			default:

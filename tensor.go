@@ -1,8 +1,7 @@
 package weft
 
 import (
-	"math"
-
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -91,7 +90,7 @@ func (t *Tensor) WriteFloats(values []float32) error {
 	}
 	halves := make([]uint16, len(values))
 	for i, v := range values {
-		halves[i] = roundToBF16(v)
+		halves[i] = float16.ToBFloat(v)
 	}
 	return t.transfer("WriteFloats", BF16, len(values), asBytes(halves), backend.write)
 }
@@ -106,7 +105,7 @@ func (t *Tensor) ReadFloats(values []float32) error {
 		return err
 	}
 	for i, h := range halves {
-		values[i] = math.Float32frombits(uint32(h) << 16)
+		values[i] = float16.FromBFloat(h)
 	}
 	return nil
 }
@@ -133,15 +132,6 @@ func (t *Tensor) transfer(name string, dtype DType, count int, data []byte, move
 		return errorf(ErrInvalid, "%s: values has length %d, but the tensor is %d×%d", name, count, t.data.Rows, t.data.Cols)
 	}
 	return move(t.res.device.backend, &t.data, data)
-}
-
-// roundToBF16 rounds to nearest, ties to even, and keeps a NaN a NaN.
-func roundToBF16(v float32) uint16 {
-	bits := math.Float32bits(v)
-	if math.IsNaN(float64(v)) {
-		return uint16(bits>>16) | 0x40
-	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
 }
 
 // Close frees the tensor and its views. Closing twice does nothing.

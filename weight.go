@@ -14,13 +14,13 @@ type Weight struct {
 // NewWeight makes a weight from rows of little-endian values or GGUF blocks. A device may keep
 // using data, which must stay valid and unchanged until the weight is closed.
 func (d *Device) NewWeight(dtype DType, rows, cols int, data []byte) (*Weight, error) {
-	values, size := op.DType(dtype).Block()
-	if values == 0 || dtype == I32 {
+	if !op.DType(dtype).IsBlockWeight() {
 		return nil, errorf(ErrInvalid, "NewWeight: dtype is %v; want a float type or a GGUF block type", dtype)
 	}
 	if err := checkShape("NewWeight", rows, cols); err != nil {
 		return nil, err
 	}
+	values, size := op.DType(dtype).Block()
 	if cols%values != 0 {
 		return nil, errorf(ErrInvalid, "NewWeight: cols is %d; %v needs a multiple of %d", cols, dtype, values)
 	}

@@ -21,7 +21,7 @@ func assemblyLoops() []*loops {
 	}
 	return []*loops{{
 		name: assemblyName, title: assemblyTitle,
-		floatProduct: floatProductAsm, integer: &integerLoops{quantise: quantise, tile: integerTile, dot: dots, expand: expanders},
+		floatProduct: floatProductAsm, integer: &integerLoops{quantise: quantise, tile: integerTile, formats: assemblyFormats},
 		add: addAsm, mix: mixAsm, scaleBy: scaleByAsm, sumSquares: sumSquaresAsm,
 		largest: largestAsm, expSum: expSumAsm, gate: gateAsm, toHalves: toHalvesAsm,
 	}}
@@ -75,14 +75,18 @@ func quantise(out *inputBlock, totals, halfTotals, x *float32, blocks int)
 //go:noescape
 func integerTile(t *tile)
 
-var dots = [op.AWQ + 1]func(*stretch){
-	op.Q8_0: dotQ80, op.Q4_0: dotQ40, op.Q4_1: dotQ41, op.Q5_0: dotQ50, op.Q5_1: dotQ51, op.AWQ: dotAWQ,
-	op.Q2_K: dotQ2K, op.Q3_K: dotQ3K, op.Q4_K: dotQ4K, op.Q5_K: dotQ5K, op.Q6_K: dotQ6K,
-}
-
-var expanders = [op.AWQ + 1]func(*stretch){
-	op.Q8_0: expandQ80, op.Q4_0: expandQ40, op.Q4_1: expandQ41, op.Q5_0: expandQ50, op.Q5_1: expandQ51, op.AWQ: expandAWQ,
-	op.Q2_K: expandQ2K, op.Q3_K: expandQ3K, op.Q4_K: expandQ4K, op.Q5_K: expandQ5K, op.Q6_K: expandQ6K,
+var assemblyFormats = map[op.DType]*formatLoops{
+	op.Q8_0: {dot: dotQ80, expand: expandQ80},
+	op.Q4_0: {dot: dotQ40, expand: expandQ40},
+	op.Q4_1: {dot: dotQ41, expand: expandQ41},
+	op.Q5_0: {dot: dotQ50, expand: expandQ50},
+	op.Q5_1: {dot: dotQ51, expand: expandQ51},
+	op.Q2_K: {dot: dotQ2K, expand: expandQ2K},
+	op.Q3_K: {dot: dotQ3K, expand: expandQ3K},
+	op.Q4_K: {dot: dotQ4K, expand: expandQ4K},
+	op.Q5_K: {dot: dotQ5K, expand: expandQ5K},
+	op.Q6_K: {dot: dotQ6K, expand: expandQ6K},
+	op.AWQ:  {dot: dotAWQ, expand: expandAWQ},
 }
 
 func dotQ80(s *stretch)

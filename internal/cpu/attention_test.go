@@ -39,12 +39,21 @@ func (c attentionCase) run(t *testing.T, k op.Kernels, step int, spoil func(q, k
 			return op.Tensor{Type: op.F32, Rows: 2 * rows, Cols: t.Cols, F32: slices.Concat(part(t, 0), part(t, 1))}
 		}
 		used := ceilDiv(start+rows, op.PageSize)
-		a.Batch = &op.Batch{Spans: []op.Span{{Start: start, Rows: rows, Pages: table[:used]}, {Start: start, Rows: rows, Pages: table[pages:][:used]}}}
+		a.Batch = &op.Batch{Spans: []op.Span{c.span(start, rows, table[:used]), c.span(start, rows, table[pages:][:used])}}
 		a.Out, a.Q, a.K, a.V = both(out), both(q), both(keys), both(values)
 		succeed(t, k.Attention(a))
 		copy(part(out, 1), a.Out.F32[copy(part(out, 0), a.Out.F32):])
 	}
 	return out
+}
+
+// span replaces the pages that lie wholly before the window with one that it would panic to read.
+func (c attentionCase) span(start, rows int, pages []int32) op.Span {
+	pages = slices.Clone(pages)
+	for i := 0; c.window > 0 && (i+1)*op.PageSize <= start+1-c.window; i++ {
+		pages[i] = -1
+	}
+	return op.Span{Start: start, Rows: rows, Pages: pages}
 }
 
 func TestAttention(t *testing.T) {

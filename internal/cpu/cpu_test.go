@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -115,7 +116,7 @@ func bind[T any](kernel func(*T) error, args T) func() error {
 func TestHalves(t *testing.T) {
 	values, want := []float32{inf, -inf, 65520, -1e30, 1e-30}, []uint16{0x7bff, 0xfbff, 0x7bff, 0xfbff, 0}
 	for h := range uint16(0x7bff) {
-		low, high := fromHalf(h), fromHalf(h+1)
+		low, high := float16.FromHalf(h), float16.FromHalf(h+1)
 		middle := (low + high) / 2
 		values = append(values, -low, middle, math.Nextafter32(middle, 0), math.Nextafter32(middle, inf))
 		want = append(want, h|0x8000, h+h&1, h, h+1)
@@ -128,9 +129,6 @@ func TestHalves(t *testing.T) {
 				t.Fatalf("%s: %v became %#x, want %#x", l.name, values[i], got[i], want[i])
 			}
 		}
-	}
-	if got := fmt.Sprint(fromHalf(0x3c00), fromHalf(1), fromHalf(0xfc00), fromHalf(toHalf(nan))); got != "1 5.9604645e-08 -Inf NaN" {
-		t.Error(got)
 	}
 }
 

@@ -7,13 +7,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
-var weightTypes = []op.DType{
-	op.F32, op.F16, op.BF16, op.Q8_0, op.Q4_0, op.Q4_1, op.Q5_0, op.Q5_1,
-	op.Q2_K, op.Q3_K, op.Q4_K, op.Q5_K, op.Q6_K, op.AWQ,
-}
+var weightTypes = op.WeightTypes()
 
 var nan, inf = float32(math.NaN()), float32(math.Inf(1))
 
@@ -85,7 +83,7 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 	w := op.WeightData{Type: dtype, Rows: rows, Cols: cols}
 	scales := func(data []byte, first, stride int) {
 		for at := first; at < len(data); at += stride {
-			binary.LittleEndian.PutUint16(data[at:], toHalf((s.Float32()-0.5)/16))
+			binary.LittleEndian.PutUint16(data[at:], float16.ToHalf((s.Float32()-0.5)/16))
 		}
 	}
 	if dtype == op.AWQ {
@@ -99,7 +97,7 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 	values, size := dtype.Block()
 	w.Data = s.bytes(rows * cols / values * size)
 	if f := formats[dtype]; f != nil {
-		for i := 0; i < headerSize[f.scheme]; i += 2 {
+		for i := 0; i < f.scheme.headerSize; i += 2 {
 			scales(w.Data, f.scaleAt+i, size)
 		}
 		return w

@@ -53,10 +53,13 @@ type expandedBlock struct {
 // half of a block. NEON also scales each half of a split block apart.
 type integerLoops struct {
 	// quantise rounds x, and sets the totals of each block and of each half as rounded.
-	quantise    func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
-	dot, expand [op.AWQ + 1]func(*stretch)
-	tile        func(*tile)
+	quantise func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
+	tile     func(*tile)
+	formats  map[op.DType]*formatLoops // a format may be missing
 }
+
+// formatLoops are the integer loops that depend on the format.
+type formatLoops struct{ dot, expand func(*stretch) }
 
 // stretch is consecutive blocks of a panel.
 type stretch struct {
@@ -104,14 +107,10 @@ func (in *roundedInput) set(l *integerLoops, at int, x []float32) {
 
 // totalsFor returns the totals that a format's offsets multiply, and how many a block has.
 func (in *roundedInput) totalsFor(f *format) (totals []float32, perBlock int) {
-	switch f.scheme {
-	case shifted, twoLevel:
-		return in.totals, 1
-	case splitNibble:
+	if f.scheme.offsets == 2 {
 		return in.halfTotals, 2
-	default:
-		return in.totals, 0
 	}
+	return in.totals, f.scheme.offsets
 }
 
 type integerSpace struct {
@@ -158,7 +157,7 @@ func (m *matMul) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight,
 		b := (row*w.cols + col) / blockCols
 		run.seek(w, panel, col, dotCols)
 		run.x, run.totals, run.sums, run.offsets = &m.rounded.blocks[b], &totals[b*perBlock], &sums[0], &offsetSums[0]
-		m.loops.integer.dot[w.dtype](run)
+		w.integer.dot(run)
 	}
 }
 
@@ -168,14 +167,14 @@ func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight
 	run, t := &s.stretch, &s.tile
 	offsets := resize(&s.offsets, (rowBlocks*perBlock+1)*lanes)
 	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
-	t.w, t.xStride, t.split = run.expanded, rowBlocks, w.format.split()
+	t.w, t.xStride, t.split = run.expanded, rowBlocks, w.format.scheme.split
 	// Between them, the tiles of one stretch prefetch the next.
 	blockBytes, data := w.panelBytes/rowBlocks, address(w.from(panel, 0))
 	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))
 	for b := 0; b < rowBlocks; b += run.blocks {
 		run.seek(w, panel, b*blockCols, expandCols)
 		run.offsets = &offsets[b*perBlock*lanes]
-		m.loops.integer.expand[w.dtype](run)
+		w.integer.expand(run)
 		t.blocks, t.ahead = run.blocks, data+uintptr((b+run.blocks)*blockBytes)
 		for r := 0; r < rows; r += tileRows {
 			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[(first+r)*rowBlocks+b], min(tileRows, rows-r)

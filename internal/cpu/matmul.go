@@ -54,12 +54,10 @@ func (m *matMul) cutStrips(cols int) {
 	}
 }
 
-func (m *matMul) takesRounded(w *weight) bool { return w.format != nil && m.loops.integer != nil }
-
 func (m *matMul) prepareInput(p *pool) {
 	m.x, m.wantFloats, m.wantRounded = m.X.F32, false, false
 	note := func(r op.Resource) {
-		if w, ok := r.(*weight); ok && m.takesRounded(w) {
+		if w, ok := r.(*weight); ok && w.integer != nil {
 			m.wantRounded = true
 		} else if ok {
 			m.wantFloats = true
@@ -143,7 +141,7 @@ func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col,
 	switch {
 	case w.format == nil:
 		m.floatProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
-	case m.takesRounded(w):
+	case w.integer != nil:
 		m.integerProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
 	default:
 		m.decodedProduct(s, sums, w, first, col, cols)
@@ -165,7 +163,7 @@ func (m *matMul) floatProduct(s *matMulSpace, sums []float32, w *weight, first, 
 	}
 }
 
-// decodedProduct serves quantised weights where there are no integer loops.
+// decodedProduct serves quantised weights that have no integer loops.
 func (m *matMul) decodedProduct(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
 	wide := &s.decoded
 	for c := 0; c < cols; c += len(wide) {

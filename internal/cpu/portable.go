@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -116,7 +117,7 @@ func gateGo(out, gate, up []float32, linear, cubic float32) {
 
 func toHalvesGo(out []uint16, x []float32) {
 	for i := range out {
-		out[i] = toHalf(x[i])
+		out[i] = float16.ToHalf(x[i])
 	}
 }
 

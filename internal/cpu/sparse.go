@@ -3,6 +3,7 @@ package cpu
 import (
 	"math"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -43,22 +44,13 @@ func (k *kernels) sparseState() *sparse {
 	return &k.sparse
 }
 
-// toBFloat rounds to the nearest even. A NaN stays one.
-func toBFloat(v float32) uint16 {
-	bits := math.Float32bits(v)
-	if isNaN(v) {
-		return 0x7fff
-	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
-}
-
 func keyAt(keys *op.Tensor, position int) []uint16 { return keys.BF16[position*keys.Cols:][:keys.Cols] }
 
 func (*kernels) StoreKeys(s *op.StoreKeys) error {
 	for r, position := range s.Positions.I32 {
 		key := keyAt(&s.Keys, int(position))
 		for i, v := range row(&s.X, r) {
-			key[i] = toBFloat(v)
+			key[i] = float16.ToBFloat(v)
 		}
 	}
 	return nil
@@ -90,7 +82,7 @@ func (k *kernels) IndexScores(args *op.IndexScores) error {
 	j.index = args
 	queries := resize(&j.queries, len(args.Q.F32))
 	for i, v := range args.Q.F32 {
-		queries[i] = fromBFloat(toBFloat(v))
+		queries[i] = float16.FromBFloat(float16.ToBFloat(v))
 	}
 	k.pool.run(ceilDiv(args.Q.Rows, indexRows)*ceilDiv(args.Keys.Rows, sparseTile), (*indexTiles)(j))
 	return nil

@@ -2,7 +2,9 @@ package cpu
 
 import (
 	"encoding/binary"
+	"fmt"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -11,7 +13,8 @@ import (
 type weight struct {
 	lease
 	dtype      op.DType
-	format     *format // nil for floats
+	format     *format      // nil for floats
+	integer    *formatLoops // nil unless the format has integer loops
 	rows, cols int
 	groupCols  int // 1 for floats
 	groupBytes int
@@ -20,6 +23,12 @@ type weight struct {
 
 func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
 	w := &weight{dtype: data.Type, format: formats[data.Type], rows: data.Rows, cols: data.Cols}
+	if w.format == nil && !isFloat(w.dtype) {
+		return nil, fmt.Errorf("weft: NewWeight: the cpu backend has no format for %v", w.dtype)
+	}
+	if k.loops.integer != nil {
+		w.integer = k.loops.integer.formats[w.dtype]
+	}
 	values, size := data.Type.Block()
 	w.groupCols, w.groupBytes = max(values, data.Group), lanes*size
 	if f := w.format; f != nil {
@@ -33,6 +42,9 @@ func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
 	k.pool.run(ceilDiv(w.panels(), repackPanels), &repack{w, data})
 	return w, nil
 }
+
+// isFloat reports whether the float loops take this type as it is.
+func isFloat(dtype op.DType) bool { return dtype == op.F32 || dtype == op.F16 || dtype == op.BF16 }
 
 func (w *weight) panels() int { return ceilDiv(w.rows, lanes) }
 
@@ -66,7 +78,7 @@ func (w *weight) decode(out []float32, r, col int) {
 		if b == perGroup {
 			group, b = group[w.groupBytes:], 0
 		}
-		w.format.decode((*[blockCols]float32)(out), group, group[first+b*size:], r%lanes)
+		w.format.scheme.decode(w.format, (*[blockCols]float32)(out), group, group[first+b*size:], r%lanes)
 	}
 }
 
@@ -81,12 +93,12 @@ func widen(out []float32, dtype op.DType, data []byte, stride int) {
 	case op.F16:
 		values := view[uint16](data)
 		for i := range out {
-			out[i] = fromHalf(values[i*stride])
+			out[i] = float16.FromHalf(values[i*stride])
 		}
-	default:
+	case op.BF16:
 		values := view[uint16](data)
 		for i := range out {
-			out[i] = fromBFloat(values[i*stride])
+			out[i] = float16.FromBFloat(values[i*stride])
 		}
 	}
 }
@@ -103,19 +115,20 @@ type repack struct {
 func (r *repack) do(task, _ int) {
 	for panel := task * repackPanels; panel < min((task+1)*repackPanels, r.panels()); panel++ {
 		rows := min(lanes, r.rows-panel*lanes)
-		if r.dtype == op.AWQ {
-			r.awq(panel, rows)
+		if r.format != nil && r.format.fill != nil {
+			r.format.fill(r, panel, rows)
 			continue
 		}
 		rowBytes := len(r.file.Data) / r.rows
 		from := r.file.Data[panel*lanes*rowBytes:][:rows*rowBytes]
-		switch to := r.from(panel, 0)[:r.panelBytes]; r.dtype {
-		case op.F32:
-			interleaveWords(view[uint32](to), from, r.cols)
-		case op.F16, op.BF16:
-			interleaveHalves(to, from, r.cols)
-		default:
+		to := r.from(panel, 0)[:r.panelBytes]
+		switch {
+		case r.format != nil:
 			r.blocks(to, from, rowBytes)
+		case r.dtype == op.F32:
+			interleaveWords(view[uint32](to), from, r.cols)
+		case r.dtype == op.F16 || r.dtype == op.BF16:
+			interleaveHalves(to, from, r.cols)
 		}
 	}
 }
@@ -163,12 +176,16 @@ func (r *repack) blocks(to, from []byte, rowBytes int) {
 	f, q := r.format, new(codes)
 	_, size := r.dtype.Block()
 	headerBytes, factorBytes, blockBytes := f.headerBytes(), f.factorBytes(), f.blockBytes()
+	fields, endsInByte := f.scheme.headerSize/2, f.scheme.headerSize%2 == 1
 	for at := 0; at < rowBytes; at, to = at+size, to[r.groupBytes:] {
 		header := view[uint16](to[:headerBytes])
 		for lane, start := 0, at; start < len(from); lane, start = lane+1, start+rowBytes {
 			group := from[start:][:size]
-			for i := range len(header) / lanes {
+			for i := range fields {
 				header[i*lanes+lane] = binary.LittleEndian.Uint16(group[f.scaleAt+2*i:])
+			}
+			if endsInByte {
+				to[2*fields*lanes+lane] = group[f.scaleAt+2*fields]
 			}
 			for b := range r.groupCols / blockCols {
 				block := to[headerBytes+b*blockBytes:][:blockBytes]

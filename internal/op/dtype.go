@@ -1,11 +1,17 @@
 package op
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
+
+//go:generate go test -run TestRuntimeHeaderIsFresh -update
 
 // DType is an element type. The values are those of weft_dtype in the C header.
 type DType int32
 
 // The element types. The quantised ones keep GGUF's names and block layouts.
+// The values are part of the C ABI, so a new type goes at the end.
 const (
 	F32 DType = iota + 1
 	F16
@@ -24,32 +30,84 @@ const (
 	AWQ
 )
 
-var dtypes = [...]struct {
-	name          string
+type description struct {
+	name string
+	// A row is stored as a run of blocks, each of so many values in so many bytes.
+	// Both are 0 for a type that is stored in some other way.
 	values, bytes int
-}{
-	F32: {"F32", 1, 4}, F16: {"F16", 1, 2}, BF16: {"BF16", 1, 2}, I32: {"I32", 1, 4},
-	Q8_0: {"Q8_0", 32, 34}, Q4_0: {"Q4_0", 32, 18}, Q4_1: {"Q4_1", 32, 20},
-	Q5_0: {"Q5_0", 32, 22}, Q5_1: {"Q5_1", 32, 24},
-	Q2_K: {"Q2_K", 256, 84}, Q3_K: {"Q3_K", 256, 110}, Q4_K: {"Q4_K", 256, 144},
-	Q5_K: {"Q5_K", 256, 176}, Q6_K: {"Q6_K", 256, 210},
-	AWQ: {name: "AWQ"},
+	weight        bool // a weight may have this type
 }
 
-func (t DType) known() bool { return t > 0 && int(t) < len(dtypes) }
+// dtypes is the table of formats. The C runtime reads it as cuda/runtime/dtypes.h, which go generate writes.
+// docs/formats.md gives the steps for adding a row.
+var dtypes = [...]description{
+	F32:  {name: "F32", values: 1, bytes: 4, weight: true},
+	F16:  {name: "F16", values: 1, bytes: 2, weight: true},
+	BF16: {name: "BF16", values: 1, bytes: 2, weight: true},
+	I32:  {name: "I32", values: 1, bytes: 4},
+	Q8_0: {name: "Q8_0", values: 32, bytes: 34, weight: true},
+	Q4_0: {name: "Q4_0", values: 32, bytes: 18, weight: true},
+	Q4_1: {name: "Q4_1", values: 32, bytes: 20, weight: true},
+	Q5_0: {name: "Q5_0", values: 32, bytes: 22, weight: true},
+	Q5_1: {name: "Q5_1", values: 32, bytes: 24, weight: true},
+	Q2_K: {name: "Q2_K", values: 256, bytes: 84, weight: true},
+	Q3_K: {name: "Q3_K", values: 256, bytes: 110, weight: true},
+	Q4_K: {name: "Q4_K", values: 256, bytes: 144, weight: true},
+	Q5_K: {name: "Q5_K", values: 256, bytes: 176, weight: true},
+	Q6_K: {name: "Q6_K", values: 256, bytes: 210, weight: true},
+	AWQ:  {name: "AWQ", weight: true},
+}
+
+// describe returns zeros for an unknown type.
+func (t DType) describe() description {
+	if t < 0 || int(t) >= len(dtypes) {
+		return description{}
+	}
+	return dtypes[t]
+}
+
+// Types lists every type, in the order of their values.
+func Types() []DType {
+	var types []DType
+	for t, row := range dtypes {
+		if row.name != "" {
+			types = append(types, DType(t))
+		}
+	}
+	return types
+}
+
+// WeightTypes lists the types that a weight may have, in the order of their values.
+func WeightTypes() []DType {
+	return slices.DeleteFunc(Types(), func(t DType) bool { return !t.describe().weight })
+}
+
+// TypeNamed returns the type that String calls name. GGUF and safetensors files use the same names.
+func TypeNamed(name string) (DType, bool) {
+	for _, t := range Types() {
+		if t.String() == name {
+			return t, true
+		}
+	}
+	return 0, false
+}
 
 func (t DType) String() string {
-	if !t.known() {
-		return fmt.Sprintf("DType(%d)", int32(t))
+	if name := t.describe().name; name != "" {
+		return name
 	}
-	return dtypes[t].name
+	return fmt.Sprintf("DType(%d)", int32(t))
 }
 
-// Block returns how many values one stored block holds, and its size.
-// Both are 0 for an unknown type and for AWQ, which is not stored in blocks.
+// Block returns how many values one stored block holds, and its size. A float is a block of one value.
+// Both are 0 for an unknown type and for one that is not stored in blocks, such as AWQ.
 func (t DType) Block() (values, bytes int) {
-	if !t.known() {
-		return 0, 0
-	}
-	return dtypes[t].values, dtypes[t].bytes
+	row := t.describe()
+	return row.values, row.bytes
+}
+
+// IsBlockWeight reports whether t is a type of weight that is stored as rows of blocks: a float or a GGUF block type.
+func (t DType) IsBlockWeight() bool {
+	row := t.describe()
+	return row.weight && row.values > 0
 }

@@ -53,7 +53,8 @@ type Resource interface {
 // CacheShape is the size of one layer's paged key/value cache.
 type CacheShape struct{ Pages, KVHeads, HeadDim int }
 
-// Span is a run of consecutive positions of one sequence.
+// Span is a run of consecutive positions of one sequence. A backend must not read a page that lies
+// wholly before the window of the first row, because its entry in Pages may be stale.
 type Span struct {
 	Start, Rows int
 	Pages       []int32 // position p lives in Pages[p/PageSize]; exactly enough for Start+Rows

@@ -30,11 +30,20 @@ type place struct {
 	pages    []int32
 }
 
-// places lists the rows of the batch, and allocates the pages that it names for the first time.
-func (c *cache) places(batch *op.Batch) []place {
+// horizon returns the first position that a row at this position sees.
+func horizon(position, window int) int {
+	if window == 0 {
+		return 0
+	}
+	return max(0, position+1-window)
+}
+
+// places lists the rows of the batch, and allocates the pages that they see for the first time.
+func (c *cache) places(batch *op.Batch, window int) []place {
 	var places []place
 	for _, span := range batch.Spans {
-		for _, page := range span.Pages {
+		firstSeen := horizon(span.Start, window) / op.PageSize
+		for _, page := range span.Pages[firstSeen:] {
 			if c.pages[page] == nil {
 				c.pages[page] = make([]float32, op.PageSize*2*c.width())
 			}
@@ -72,7 +81,7 @@ func prepared(a *op.Attention, row []float32, norm op.Norm, position int) ([]flo
 
 func (kernels) Attention(a *op.Attention) error {
 	c := a.Cache.(*cache)
-	places := c.places(a.Batch)
+	places := c.places(a.Batch, a.Window)
 	for r, p := range places {
 		key, err := prepared(a, run(a.K.F32, r, a.K.Cols), a.KNorm, p.position)
 		if err != nil {
@@ -90,15 +99,13 @@ func (c *cache) attend(a *op.Attention, r int, p place) error {
 	if err != nil {
 		return err
 	}
-	seen := p.position + 1
-	if a.Window > 0 {
-		seen = min(seen, a.Window)
-	}
+	first := horizon(p.position, a.Window)
+	seen := p.position + 1 - first
 	keys, values := make([][]float32, seen), make([][]float32, seen)
 	out, headDim, group := run(a.Out.F32, r, a.Out.Cols), c.shape.HeadDim, a.Q.Cols/c.width()
 	for kvHead := range c.shape.KVHeads {
 		for i := range seen {
-			k, v := c.at(place{p.position + 1 - seen + i, p.pages})
+			k, v := c.at(place{first + i, p.pages})
 			keys[i], values[i] = run(k, kvHead, headDim), run(v, kvHead, headDim)
 		}
 		for head := kvHead * group; head < (kvHead+1)*group; head++ {

@@ -55,3 +55,20 @@ func TestAttentionIsTheSameInAnyChunks(t *testing.T) {
 		t.Error("the bits depend on the batch or on the pages")
 	}
 }
+
+func TestAttentionLeavesPagesBeforeTheWindowAlone(t *testing.T) {
+	shape := op.CacheShape{Pages: 3, KVHeads: 1, HeadDim: 1}
+	one := func() op.Tensor { return op.Tensor{Type: op.F32, Rows: 1, Cols: 1, F32: []float32{1}} }
+	// The row is the first of the third page, so a longer window reaches into the first.
+	for window, wantFirstPage := range map[int]bool{op.PageSize + 1: false, op.PageSize + 2: true, 0: true} {
+		c := &cache{shape: shape, pages: map[int32][]float32{}}
+		batch := &op.Batch{Spans: []op.Span{{Start: 2 * op.PageSize, Rows: 1, Pages: []int32{0, 1, 2}}}}
+		a := &op.Attention{Out: one(), Q: one(), K: one(), V: one(), Cache: c, Shape: shape, Batch: batch, Scale: 1, Window: window}
+		if err := (kernels{}).Attention(a); err != nil {
+			t.Fatal(err)
+		}
+		if _, used := c.pages[0]; used != wantFirstPage {
+			t.Errorf("with a window of %d, the first page was used: %v", window, used)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weft/weft/cpuref"
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -11,7 +12,7 @@ func (kernels) StoreKeys(s *op.StoreKeys) error {
 	for r, position := range s.Positions.I32 {
 		key := s.Keys.BF16[int(position)*s.Keys.Cols:]
 		for i, v := range run(s.X.F32, r, s.X.Cols) {
-			key[i] = uint16(math.Float32bits(cpuref.RoundBF16(v)) >> 16)
+			key[i] = float16.ToBFloat(cpuref.RoundBF16(v)) // the oracle rounds, so that the conversion is exact
 		}
 	}
 	return nil
@@ -20,7 +21,7 @@ func (kernels) StoreKeys(s *op.StoreKeys) error {
 func widened(keys op.Tensor) []float32 {
 	values := make([]float32, len(keys.BF16))
 	for i, bits := range keys.BF16 {
-		values[i] = math.Float32frombits(uint32(bits) << 16)
+		values[i] = float16.FromBFloat(bits)
 	}
 	return values
 }
