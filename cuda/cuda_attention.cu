@@ -1,54 +1,88 @@
-// The attention entry point.
+// The attention entry point. One-row spans take attend_decode, and longer ones append_rows and then attend_prefill.
 #include "kernels/attention_decode.cuh"
+#include "kernels/attention_mask.cuh"
 #include "kernels/attention_prefill.cuh"
 
-template <int DIM>
+template <class Cache, class Mask>
+static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodePlan plan, uint8_t *scratch) {
+    DecodeParams p = {};
+    p.a = a;
+    p.head_blocks = plan.head_blocks;
+    p.partials = scratch;
+    p.arrived = (uint32_t *)call->context->counters.data;
+    dim3 grid(spans, a.kv_heads * plan.head_blocks, plan.splits);
+    size_t shared_bytes = sizeof(DecodeShared<Cache::DIM>);
+    launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * DECODE_WARPS, shared_bytes, p);
+}
+
+template <class Cache, class Mask>
+static void launch_prefill(wrt_call *call, const Attention &a, wrt_batch_shape shape, uint8_t *scratch) {
+    constexpr int DIM = Cache::DIM;
+    unsigned pieces = wrt_batch_tiles(shape);
+    PrefillParams p = {};
+    p.a = a;
+    p.first_piece = shape.singles;
+    p.queries = (uint16_t *)scratch;
+    size_t turn_bytes = DIM / 2 * sizeof(float2);
+    launch(call, "append_rows", append_rows<Cache>, dim3(pieces * WRT_TILE_ROWS), 32 * APPEND_WARPS, turn_bytes, p);
+
+    auto kernel = attend_prefill<Cache, Mask, false>;
+    size_t shared_bytes = prefill_shared_bytes<DIM, false>();
+    if constexpr (prefill_has_wgmma(DIM)) {
+        if (wrt_plan_wgmma(call->context)) {
+            kernel = attend_prefill<Cache, Mask, true>;
+            shared_bytes = prefill_shared_bytes<DIM, true>();
+        }
+    }
+    launch(call, "attend_prefill", kernel, dim3(pieces * a.heads), PREFILL_THREADS, shared_bytes, p);
+}
+
+template <class Cache, class Mask>
 static void launch_attention(wrt_call *call, const Attention &a, wrt_batch_shape shape) {
-    const wrt_context *context = call->context;
-    DecodePlan plan = plan_decode<DIM>(context, a, shape.singles);
-    int tiles = wrt_batch_tiles(shape);
-    size_t query_bytes = tiles ? sizeof(uint16_t) * shape.rows * a.heads * DIM : 0;
-    uint8_t *scratch = wrt_scratch(call, (size_t)wrt_max(plan.scratch_bytes, query_bytes));
-    if (shape.singles)
-        launch(call, "attend_decode", attend_decode<DIM>, plan.grid, 32 * DECODE_WARPS, sizeof(DecodeShared<DIM>),
-               DecodeParams{nullptr, a, plan.teams, (float *)scratch, (uint32_t *)context->counters.data});
-    if (!tiles) return;
-    PrefillParams p = {nullptr, a, shape.singles, (uint16_t *)scratch};
-    launch(call, "append_rows", append_rows<DIM>, dim3(tiles * WRT_TILE_ROWS), 32 * APPEND_WARPS,
-           DIM / 2 * sizeof(float2), p);
-    constexpr bool WGMMA = DIM <= 128;
-    auto kernel = context->hopper ? attend_prefill<DIM, WGMMA> : attend_prefill<DIM, false>;
-    size_t shared = 4 * Tile<DIM>::BYTES + (context->hopper ? Queries<DIM, WGMMA>::SHARED_BYTES : 0);
-    launch(call, "attend_prefill", kernel, dim3((unsigned)tiles * a.heads), PREFILL_THREADS, shared, p);
+    DecodePlan plan = wrt_plan_decode(call->context, shape.singles, a.heads, a.kv_heads);
+    bool has_longer_spans = wrt_batch_tiles(shape) > 0;
+    // The partials are merged before the queries are written, so the two share the working space.
+    size_t partial_bytes = plan.splits > 1 ? sizeof(Partial<Cache::DIM>) * shape.singles * a.heads * plan.splits : 0;
+    size_t query_bytes = has_longer_spans ? sizeof(uint16_t) * shape.rows * a.heads * Cache::DIM : 0;
+    uint8_t *scratch = wrt_scratch(call, (size_t)wrt_max(partial_bytes, query_bytes));
+    if (shape.singles) launch_decode<Cache, Mask>(call, a, shape.singles, plan, scratch);
+    if (has_longer_spans) launch_prefill<Cache, Mask>(call, a, shape, scratch);
 }
 
 static Attention check_attention(wrt_call *call, const weft_attention_args *args, const wrt_cache *cache,
                                  const wrt_batch *batch) {
-    int64_t rows = batch->shape.rows, dim = cache->head_dim, kv_cols = cache->kv_heads * dim;
+    int64_t rows = batch->shape.rows;
+    int64_t dim = cache->head_dim;
+    int64_t kv_cols = cache->kv_heads * dim;
     (void)WRT_REQUIRE(call, rows > 0, "batch is empty: call weft_batch_set first");
-    wrt_view in[6] = {wrt_tensor_arg(call, "q", args->q, WEFT_F32, rows, WRT_ANY),
-                      wrt_tensor_arg(call, "k", args->k, WEFT_F32, rows, kv_cols),
-                      wrt_tensor_arg(call, "v", args->v, WEFT_F32, rows, kv_cols)};
-    (void)WRT_REQUIRE(call, in[0].cols % kv_cols == 0 && in[0].cols <= WRT_MAX_HEADS * dim,
+    wrt_view q = wrt_tensor_arg(call, "q", args->q, WEFT_F32, rows, WRT_ANY);
+    wrt_view k = wrt_tensor_arg(call, "k", args->k, WEFT_F32, rows, kv_cols);
+    wrt_view v = wrt_tensor_arg(call, "v", args->v, WEFT_F32, rows, kv_cols);
+    (void)WRT_REQUIRE(call, q.cols % kv_cols == 0 && q.cols <= WRT_MAX_HEADS * dim,
                       "q has %lld columns; want a multiple of the cache's %d heads of %d, up to %d heads",
-                      (long long)in[0].cols, cache->kv_heads, cache->head_dim, WRT_MAX_HEADS);
+                      (long long)q.cols, cache->kv_heads, cache->head_dim, WRT_MAX_HEADS);
     (void)WRT_REQUIRE(call, args->window >= 0, "window is %d", args->window);
-    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, rows, in[0].cols);
-    Attention a = {(float *)out.data,
-                   (const float *)in[0].data,
-                   (const float *)in[1].data,
-                   (const float *)in[2].data,
-                   (uint16_t *)cache->object.memory.data,
-                   (const int32_t *)batch->object.memory.data,
-                   (int)(in[0].cols / dim),
-                   cache->kv_heads,
-                   cache->head_dim,
-                   wrt_norm_arg(call, "q_norm", args->q_norm, dim, &in[3]),
-                   wrt_norm_arg(call, "k_norm", args->k_norm, dim, &in[4]),
-                   wrt_rope_arg(call, args->rope, dim, &in[5]),
-                   wrt_scale_arg(call, "scale", args->scale, (float)(1 / sqrt((double)dim))),
-                   (int)(args->window ? wrt_min(args->window, WRT_MAX_DIM) : WRT_MAX_DIM)};
-    for (wrt_view input : in) wrt_apart(call, out, input);
+    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, rows, q.cols);
+
+    wrt_view q_norm_weight, k_norm_weight, freqs;
+    Attention a = {};
+    a.out = (float *)out.data;
+    a.q = (const float *)q.data;
+    a.k = (const float *)k.data;
+    a.v = (const float *)v.data;
+    a.cache = cache->object.memory.data;
+    a.batch = (const int32_t *)batch->object.memory.data;
+    a.heads = (int)(q.cols / dim);
+    a.kv_heads = cache->kv_heads;
+    a.head_dim = cache->head_dim;
+    a.q_norm = wrt_norm_arg(call, "q_norm", args->q_norm, dim, &q_norm_weight);
+    a.k_norm = wrt_norm_arg(call, "k_norm", args->k_norm, dim, &k_norm_weight);
+    a.rope = wrt_rope_arg(call, args->rope, dim, &freqs);
+    a.scale = wrt_scale_arg(call, "scale", args->scale, (float)(1 / sqrt((double)dim)));
+    a.window = (int)(args->window ? wrt_min(args->window, WRT_MAX_DIM) : WRT_MAX_DIM);
+
+    const wrt_view inputs[] = {q, k, v, q_norm_weight, k_norm_weight, freqs};
+    for (wrt_view input : inputs) wrt_apart(call, out, input);
     wrt_guard_batch(call, batch, cache->pages);
     return a;
 }
@@ -60,9 +94,13 @@ WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_
     const wrt_batch *batch = (const wrt_batch *)wrt_find(&call, WRT_BATCH, "batch", args->batch.id);
     if (!wrt_ok(&call)) return wrt_end(&call);
     Attention a = check_attention(&call, args, cache, batch);
-    auto run = cache->padded_dim == 64    ? launch_attention<64>
-               : cache->padded_dim == 128 ? launch_attention<128>
-                                          : launch_attention<256>;
-    if (wrt_ok(&call)) run(&call, a, batch->shape);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+    // Each line compiles the kernels for one cache format and one mask.
+    switch (cache->padded_dim) {
+    case 64: launch_attention<HalfCache<64>, CausalMask>(&call, a, batch->shape); break;
+    case 128: launch_attention<HalfCache<128>, CausalMask>(&call, a, batch->shape); break;
+    case 256: launch_attention<HalfCache<256>, CausalMask>(&call, a, batch->shape); break;
+    default: wrt_fail(&call, WEFT_ERROR_INVALID, "no kernel takes heads padded to %d values", cache->padded_dim);
+    }
     return wrt_end(&call);
 }

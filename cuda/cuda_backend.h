@@ -12,7 +12,10 @@
  *
  * Shapes. Tensors are row-major and WEFT_F32 unless stated. An output overlaps no input unless stated.
  *
- * Growth. Set the `size` of a struct to its sizeof, and zero the fields that you do not use.
+ * Growth. Set the `size` of a struct to its sizeof, and zero the fields that you do not use. Such a struct grows only
+ * at its end, and the library accepts every size that a release had: it takes the fields that yours lacks as zero,
+ * and writes nothing past your size. A struct from a newer header is accepted while the bytes that this library does
+ * not know are zero.
  */
 #ifndef WEFT_CUDA_BACKEND_H
 #define WEFT_CUDA_BACKEND_H
@@ -176,7 +179,10 @@ typedef struct {
 } weft_batch;
 
 /* A run of consecutive positions of one sequence. Position p lives in page pages[first_page + p / WEFT_PAGE_SIZE].
- * Spans may share full pages, but none may use a page that another writes in the same step. */
+ * Spans may share full pages, but none may use a page that another writes in the same step.
+ *
+ * Attention with a window never reads a page that lies wholly before the window of the span's first row. The entry of
+ * such a page may be stale: it must be a page number of the cache, but may be any. */
 typedef struct {
     int32_t start, rows, first_page;
 } weft_span;

@@ -1,75 +1,105 @@
-// Entry points of the small ops: validate, choose a kernel, launch. The larger families have a cuda_*.cu each, so that
-// an edit recompiles only its own.
+// Entry points of the small ops: check the arguments, and launch. The larger families have a cuda_*.cu each, so that an
+// edit recompiles only its own.
 #include "kernels/elementwise.cuh"
 #include "kernels/sample.cuh"
 
+// ---- The runtime's own kernel ----
+
+// What the code that runs was compiled with. The card alone does not tell: kernels that the driver compiled from older
+// PTX have neither feature.
+struct Features {
+    int32_t dependent_launch;
+    int32_t wgmma;
+};
+
 struct ProbeParams {
     uint64_t *stamp;
-    int32_t *report; // may be null
+    Features *features; // may be null
 };
 
 static __global__ void probe(const ProbeParams p) {
     await_inputs(p.stamp);
-    if (p.report) p.report[0] = WEFT_HAS_DEPENDENT_LAUNCH, p.report[1] = WEFT_HAS_WGMMA;
+    if (!p.features) return;
+    p.features->dependent_launch = WEFT_HAS_DEPENDENT_LAUNCH;
+    p.features->wgmma = WEFT_HAS_WGMMA;
 }
 
 void wrt_launch_nothing(wrt_call *call, const char *name) { launch(call, name, probe, dim3(1), 1, 0, ProbeParams{}); }
 
-// What counts is the code that runs, not the card: kernels that the driver compiled from older PTX have no wait in
-// them.
 void wrt_probe_kernels(wrt_call *call) {
-    int32_t *report = (int32_t *)call->context->staging.data;
-    launch(call, "probe", probe, dim3(1), 1, 0, ProbeParams{nullptr, report});
-    if (WRT_CUDA(call, cudaStreamSynchronize(call->context->stream)))
-        call->context->overlap = report[0], call->context->hopper = report[1];
+    ProbeParams p = {};
+    p.features = (Features *)call->context->staging.data; // host memory that the GPU can write
+    launch(call, "probe", probe, dim3(1), 1, 0, p);
+    if (!WRT_CUDA(call, cudaStreamSynchronize(call->context->stream))) return;
+    call->context->overlap = p.features->dependent_launch;
+    call->context->hopper = p.features->wgmma;
 }
 
 const char *wrt_compiler_version(void) { return WEFT_COMPILER_VERSION; }
 
+// ---- The ops ----
+
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view in = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
-    wrt_view index = wrt_tensor_arg(&call, "rows", rows, WEFT_I32, WRT_ANY, 1);
-    wrt_view o = wrt_tensor_arg(&call, "out", out, WEFT_F32, index.rows, in.cols);
-    wrt_apart(&call, o, in);
-    wrt_guard_indices(&call, index, 0, in.rows);
-    launch(&call, "gather_rows", gather_rows, dim3((unsigned)o.rows), ELEMENTWISE_THREADS, 0,
-           GatherParams{nullptr, (float *)o.data, (const float *)in.data, (const int32_t *)index.data, (int)in.rows,
-                        (int)in.cols});
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view rows_view = wrt_tensor_arg(&call, "rows", rows, WEFT_I32, WRT_ANY, 1);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, rows_view.rows, x_view.cols);
+    wrt_apart(&call, out_view, x_view);
+    wrt_guard_indices(&call, rows_view, 0, x_view.rows);
+
+    GatherParams p = {};
+    p.out = (float *)out_view.data;
+    p.x = (const float *)x_view.data;
+    p.rows = (const int32_t *)rows_view.data;
+    p.x_rows = (int)x_view.rows;
+    p.cols = (int)x_view.cols;
+    launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), ELEMENTWISE_THREADS, 0, p);
     return wrt_end(&call);
 }
 
 WEFT_API weft_status weft_op_rmsnorm(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
                                      weft_tensor residual) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view in = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY), weight;
-    wrt_norm n = wrt_norm_arg(&call, "norm", norm, WRT_ANY, &weight);
-    wrt_view o = wrt_tensor_arg(&call, "out", out, WEFT_F32, in.rows, in.cols);
-    wrt_view r = wrt_optional_arg(&call, "residual", residual, in.rows, in.cols);
-    if (WRT_REQUIRE(&call, n.weight, "norm.weight is missing") &&
-        WRT_REQUIRE(&call, in.cols % weight.cols == 0,
-                    "norm.weight has %lld values, which does not divide the %lld columns of x", (long long)weight.cols,
-                    (long long)in.cols) &&
-        wrt_same_or_apart(&call, o, in) && wrt_same_or_apart(&call, o, r) && wrt_apart(&call, o, weight)) {
-        int64_t runs = in.rows * (in.cols / weight.cols);
-        int threads = (int)wrt_min(wrt_round_up(wrt_ceil_div(weight.cols, 4), 32), 512);
-        launch(&call, "normalise_runs", normalise_runs, strided_grid(runs), threads, 32 * sizeof(float),
-               NormParams{nullptr, (float *)o.data, (const float *)in.data, (const float *)r.data, n, runs,
-                          (int)weight.cols});
-    }
+    NormParams p = {};
+    wrt_view weight;
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    p.norm = wrt_norm_arg(&call, "norm", norm, WRT_ANY, &weight);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, x_view.cols);
+    wrt_view residual_view = wrt_optional_arg(&call, "residual", residual, x_view.rows, x_view.cols);
+    (void)WRT_REQUIRE(&call, p.norm.weight, "norm.weight is missing");
+    (void)WRT_REQUIRE(&call, x_view.cols % weight.cols == 0,
+                      "norm.weight has %lld values, which does not divide the %lld columns of x",
+                      (long long)weight.cols, (long long)x_view.cols);
+    wrt_same_or_apart(&call, out_view, x_view);
+    wrt_same_or_apart(&call, out_view, residual_view);
+    wrt_apart(&call, out_view, weight);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+
+    p.out = (float *)out_view.data;
+    p.x = (const float *)x_view.data;
+    p.residual = (const float *)residual_view.data;
+    p.runs = x_view.rows * (x_view.cols / weight.cols);
+    p.width = (int)weight.cols;
+    int threads = threads_for_row(p.width, 4, NORM_MAX_THREADS);
+    launch(&call, "normalise_runs", normalise_runs, strided_grid(p.runs), threads, 32 * sizeof(float), p);
     return wrt_end(&call);
 }
 
 static void binary_op(wrt_call *call, weft_tensor out, const char *a_name, weft_tensor a, const char *b_name,
                       weft_tensor b, int activation) {
-    wrt_view first = wrt_tensor_arg(call, a_name, a, WEFT_F32, WRT_ANY, WRT_ANY);
-    wrt_view second = wrt_tensor_arg(call, b_name, b, WEFT_F32, first.rows, first.cols);
-    wrt_view o = wrt_tensor_arg(call, "out", out, WEFT_F32, first.rows, first.cols);
-    wrt_same_or_apart(call, o, first);
-    wrt_same_or_apart(call, o, second);
-    launch(call, "combine", combine, elementwise_grid(o.rows * o.cols), ELEMENTWISE_THREADS, 0,
-           BinaryParams{nullptr, (float *)o.data, (const float *)first.data, (const float *)second.data,
-                        o.rows * o.cols, activation});
+    wrt_view a_view = wrt_tensor_arg(call, a_name, a, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view b_view = wrt_tensor_arg(call, b_name, b, WEFT_F32, a_view.rows, a_view.cols);
+    wrt_view out_view = wrt_tensor_arg(call, "out", out, WEFT_F32, a_view.rows, a_view.cols);
+    wrt_same_or_apart(call, out_view, a_view);
+    wrt_same_or_apart(call, out_view, b_view);
+
+    BinaryParams p = {};
+    p.out = (float *)out_view.data;
+    p.a = (const float *)a_view.data;
+    p.b = (const float *)b_view.data;
+    p.count = out_view.rows * out_view.cols;
+    p.activation = activation;
+    launch(call, "combine", combine, elementwise_grid(p.count), ELEMENTWISE_THREADS, 0, p);
 }
 
 WEFT_API weft_status weft_op_add(weft_device device, weft_tensor out, weft_tensor a, weft_tensor b) {
@@ -89,27 +119,45 @@ WEFT_API weft_status weft_op_gate(weft_device device, weft_tensor out, weft_tens
 WEFT_API weft_status weft_op_rotate(weft_device device, weft_tensor x, weft_tensor positions, int32_t head_dim,
                                     weft_rope rope) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view in = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY), freqs;
-    wrt_view at = wrt_tensor_arg(&call, "positions", positions, WEFT_I32, in.rows, 1);
-    (void)WRT_REQUIRE(&call, head_dim > 0 && in.cols % head_dim == 0,
-                      "head_dim is %d, which does not divide the %lld columns of x", head_dim, (long long)in.cols);
-    wrt_rope r = wrt_rope_arg(&call, rope, head_dim, &freqs);
-    if (WRT_REQUIRE(&call, r.freqs, "rope.freqs is missing") && wrt_apart(&call, in, freqs)) {
-        int heads = (int)(in.cols / head_dim);
-        int64_t pairs = in.rows * heads * r.pairs;
-        launch(&call, "rotate_heads", rotate_heads, elementwise_grid(pairs), ELEMENTWISE_THREADS, 0,
-               RotateParams{nullptr, (float *)in.data, (const int32_t *)at.data, r, pairs, heads, head_dim});
-    }
+    RotateParams p = {};
+    wrt_view freqs;
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view positions_view = wrt_tensor_arg(&call, "positions", positions, WEFT_I32, x_view.rows, 1);
+    (void)WRT_REQUIRE(&call, head_dim > 0 && x_view.cols % head_dim == 0,
+                      "head_dim is %d, which does not divide the %lld columns of x", head_dim, (long long)x_view.cols);
+    p.rope = wrt_rope_arg(&call, rope, head_dim, &freqs);
+    (void)WRT_REQUIRE(&call, p.rope.freqs, "rope.freqs is missing");
+    wrt_apart(&call, x_view, freqs);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+
+    p.x = (float *)x_view.data;
+    p.positions = (const int32_t *)positions_view.data;
+    p.heads = (int)(x_view.cols / head_dim);
+    p.head_dim = head_dim;
+    p.pairs = x_view.rows * p.heads * p.rope.pairs;
+    launch(&call, "rotate_heads", rotate_heads, elementwise_grid(p.pairs), ELEMENTWISE_THREADS, 0, p);
     return wrt_end(&call);
 }
 
 WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view in = wrt_tensor_arg(&call, "logits", logits, WEFT_F32, WRT_ANY, WRT_ANY);
-    wrt_view out = wrt_tensor_arg(&call, "ids", ids, WEFT_I32, in.rows, 1);
-    wrt_view how = wrt_optional_arg(&call, "settings", settings, in.rows, SETTINGS);
-    if (wrt_guard_computed(&call, out))
-        launch_sample(&call, (int32_t *)out.data, (const float *)in.data, (const float *)how.data, (int)in.rows,
-                      (int)in.cols);
+    wrt_view logits_view = wrt_tensor_arg(&call, "logits", logits, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view ids_view = wrt_tensor_arg(&call, "ids", ids, WEFT_I32, logits_view.rows, 1);
+    wrt_view settings_view = wrt_optional_arg(&call, "settings", settings, logits_view.rows, SETTINGS);
+    if (!wrt_guard_computed(&call, ids_view)) return wrt_end(&call);
+
+    int rows = (int)logits_view.rows;
+    SampleParams p = {};
+    p.ids = (int32_t *)ids_view.data;
+    p.logits = (const float *)logits_view.data;
+    p.settings = (const float *)settings_view.data;
+    p.cols = (int)logits_view.cols;
+    p.slices = wrt_plan_maxima(p.cols);
+    p.maxima = (Rank *)wrt_scratch(&call, sizeof(Rank) * rows * p.slices);
+    launch(&call, "slice_maxima", slice_maxima, dim3(rows, p.slices), MAXIMA_THREADS, 32 * sizeof(Rank), p);
+
+    int threads = p.settings ? PICK_THREADS : 32;
+    size_t shared_bytes = p.settings ? sizeof(PickShared) : 0;
+    launch(&call, "pick_ids", pick_ids, dim3(rows), threads, shared_bytes, p);
     return wrt_end(&call);
 }

@@ -1,51 +1,88 @@
-// The matmul entry point.
+// The matmul entry point. It checks the arguments and runs the fused kernel, or else leaves the product to
+// cuda_matmul_staged.cu.
 #include "kernels/matmul_fused.cuh"
 
+// What error messages call a part's arguments.
+struct PartNames {
+    const char *weight, *out, *bias;
+};
+
+static const PartNames PART_NAMES[MAX_PARTS] = {{"parts[0].weight", "parts[0].out", "parts[0].bias"},
+                                                {"parts[1].weight", "parts[1].out", "parts[1].bias"},
+                                                {"parts[2].weight", "parts[2].out", "parts[2].bias"}};
+
 static Product check_product(wrt_call *call, const weft_matmul_args *args) {
-    static const char *const names[3][3] = {{"parts[0].weight", "parts[0].out", "parts[0].bias"},
-                                            {"parts[1].weight", "parts[1].out", "parts[1].bias"},
-                                            {"parts[2].weight", "parts[2].out", "parts[2].bias"}};
-    Product m = {};
+    Product product = {};
     int count = args->part_count;
-    if (!WRT_REQUIRE(call, count >= 1 && count <= 3, "part_count is %d; want 1 to 3", count) ||
-        !WRT_REQUIRE(call, count == 1 || !(args->gate.id || args->residual.id),
-                     "%s needs a single part, but part_count is %d", args->gate.id ? "gate" : "residual", count))
-        return m;
-    wrt_view x = wrt_tensor_arg(call, "x", args->x, WEFT_F32, WRT_ANY, WRT_ANY), norm_weight, outs[3], biases[3];
-    m.x = (const float *)x.data, m.rows = (int)x.rows, m.cols = (int)x.cols, m.part_count = count;
-    m.norm = wrt_norm_arg(call, "norm", args->norm, x.cols, &norm_weight);
-    int64_t all_cols = 0;
+    (void)WRT_REQUIRE(call, count >= 1 && count <= MAX_PARTS, "part_count is %d; want 1 to %d", count, MAX_PARTS);
+    (void)WRT_REQUIRE(call, count == 1 || !(args->gate.id || args->residual.id),
+                      "%s needs a single part, but part_count is %d", args->gate.id ? "gate" : "residual", count);
+    if (!wrt_ok(call)) return product;
+
+    wrt_view x = wrt_tensor_arg(call, "x", args->x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view norm_weight;
+    product.x = (const float *)x.data;
+    product.rows = (int)x.rows;
+    product.cols = (int)x.cols;
+    product.norm = wrt_norm_arg(call, "norm", args->norm, x.cols, &norm_weight);
+    product.part_count = count;
+
+    wrt_view outs[MAX_PARTS], biases[MAX_PARTS];
+    int64_t all_outputs = 0;
     for (int i = 0; i < count; i++) {
-        wrt_matrix weight = wrt_weight_arg(call, names[i][0], args->parts[i].weight, WRT_ANY, x.cols);
-        outs[i] = wrt_tensor_arg(call, names[i][1], args->parts[i].out, WEFT_F32, x.rows, weight.rows);
-        biases[i] = wrt_optional_arg(call, names[i][2], args->parts[i].bias, 1, weight.rows);
-        m.parts[i] = {weight, (float *)outs[i].data, (const float *)biases[i].data};
-        all_cols += (int64_t)weight.rows * (args->gate.id ? 2 : 1);
+        Part &part = product.parts[i];
+        part.weight = wrt_weight_arg(call, PART_NAMES[i].weight, args->parts[i].weight, WRT_ANY, x.cols);
+        outs[i] = wrt_tensor_arg(call, PART_NAMES[i].out, args->parts[i].out, WEFT_F32, x.rows, part.weight.rows);
+        biases[i] = wrt_optional_arg(call, PART_NAMES[i].bias, args->parts[i].bias, 1, part.weight.rows);
+        part.out = (float *)outs[i].data;
+        part.bias = (const float *)biases[i].data;
+        all_outputs += (int64_t)part.weight.rows * (args->gate.id ? 2 : 1);
     }
-    (void)WRT_REQUIRE(call, all_cols <= WRT_MAX_DIM, "the weights have more than 2^30 rows together");
+    (void)WRT_REQUIRE(call, all_outputs <= WRT_MAX_DIM, "the weights have more than 2^30 rows together");
     for (int i = 0; i < count; i++) {
         wrt_apart(call, outs[i], x);
         wrt_apart(call, outs[i], norm_weight);
-        for (int j = 0; j < count; j++)
-            if (wrt_apart(call, outs[i], biases[j]) && j < i) wrt_apart(call, outs[i], outs[j]);
+        for (int j = 0; j < count; j++) {
+            wrt_apart(call, outs[i], biases[j]);
+            if (j < i) wrt_apart(call, outs[i], outs[j]);
+        }
     }
+
     if (args->gate.id) {
-        m.parts[m.part_count++].weight = wrt_weight_arg(call, "gate", args->gate, outs[0].cols, x.cols);
-        m.gated = true;
+        product.parts[1].weight = wrt_weight_arg(call, "gate", args->gate, outs[0].cols, x.cols);
+        product.part_count = 2;
+        product.gated = true;
     }
     wrt_activation_arg(call, args->activation);
-    m.activation = args->activation;
+    product.activation = args->activation;
     wrt_view residual = wrt_optional_arg(call, "residual", args->residual, x.rows, outs[0].cols);
     wrt_same_or_apart(call, outs[0], residual);
-    m.residual = (const float *)residual.data;
-    return m;
+    product.residual = (const float *)residual.data;
+    return product;
+}
+
+static void launch_fused(wrt_call *call, const Product &product, const FusedPlan &plan) {
+    FusedParams p = {};
+    p.product = product;
+    p.group_shift = plan.group_shift;
+    int blocks = 0;
+    for (int i = 0; i < result_count(product); i++) {
+        p.blocks[i] = plan.blocks[i];
+        blocks += plan.blocks[i];
+    }
+    launch(call, MATMUL_NAME("matmul_fused", product), matmul_fused, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes,
+           p);
 }
 
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    if (WRT_SIZED(&call, args)) {
-        Product m = check_product(&call, args);
-        if (wrt_ok(&call) && !try_fused_matmul(&call, m)) wrt_staged_matmul(&call, m);
-    }
+    if (!WRT_SIZED(&call, args)) return wrt_end(&call);
+    Product product = check_product(&call, args);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+    MatmulPlan plan = wrt_plan_matmul(&call, product);
+    if (plan.is_fused)
+        launch_fused(&call, product, plan.fused);
+    else
+        wrt_staged_matmul(&call, product, plan.staged);
     return wrt_end(&call);
 }

@@ -1,127 +1,166 @@
 // Entry points that upload weights and look their rows up.
 #include <string.h>
 
-#include "kernels/weights.cuh"
+#include "kernels/embed.cuh"
+#include "kernels/pack.cuh"
 
-struct BlockSize {
-    int cols, bytes;
-};
-
-static BlockSize block_size(weft_dtype dtype) {
-    static const BlockSize sizes[] = {{1, 4},   {1, 2},   {1, 2},    {0, 0},     {32, 34},   {32, 18},   {32, 20},
-                                      {32, 22}, {32, 24}, {256, 84}, {256, 110}, {256, 144}, {256, 176}, {256, 210}};
-    return dtype >= WEFT_F32 && dtype <= WEFT_Q6_K ? sizes[dtype - WEFT_F32] : BlockSize{0, 0};
-}
-
-static wrt_weight *allocate_weight(wrt_call *call, int layout, int64_t rows, int64_t cols) {
+// `format` comes from choose_format.
+static wrt_weight *allocate_weight(wrt_call *call, wrt_matrix format, int64_t rows, int64_t cols) {
     wrt_weight *weight = (wrt_weight *)wrt_object_new(call, WRT_WEIGHT, sizeof *weight);
     if (!weight) return nullptr;
-    wrt_matrix &m = weight->matrix;
-    m = {nullptr, layout, (int32_t)rows, (int32_t)cols, 0, 1, 0, 1};
-#define X(id, ...)                                                                                                     \
-    if (layout == (id)) m.slab_cols = __VA_ARGS__::COLS, m.slab_bytes = __VA_ARGS__::BYTES;
-    FOR_EACH_FORMAT(X)
-#undef X
-    m.slabs = (int32_t)wrt_ceil_div(cols, m.slab_cols);
-    wrt_allocate(call, &weight->object.memory, (double)tile_count(m) * m.slabs * m.slab_bytes);
-    m.data = (const uint8_t *)weight->object.memory.data;
+    wrt_matrix &matrix = weight->matrix;
+    matrix = format;
+    matrix.rows = (int32_t)rows;
+    matrix.cols = (int32_t)cols;
+    matrix.slabs = (int32_t)wrt_ceil_div(cols, matrix.slab_cols);
+    matrix.prescale = 1;
+    wrt_allocate(call, &weight->object.memory, (double)tile_count(matrix) * matrix.slabs * matrix.slab_bytes);
+    matrix.data = (const uint8_t *)weight->object.memory.data;
     return weight;
 }
 
-// The power of two that brings the largest finite value to between 2^13 and 2^14.
+// The power of two that brings the largest finite value of an F32 weight to between 2^13 and 2^14, near the top of
+// float16's range.
 static float prescale_of(const uint8_t *data, size_t bytes) {
+    constexpr uint32_t NOT_FINITE = 255;      // as the exponent field of a float32
+    constexpr int WANTED_EXPONENT = 127 + 13; // likewise
+    constexpr int MOST_DOUBLINGS = 100;       // keeps the prescale and its inverse finite for a weight of zeros
     uint32_t largest = 0;
-    for (size_t at = 0; at < bytes; at += 4) {
+    for (size_t at = 0; at < bytes; at += sizeof(float)) {
         uint32_t bits;
-        memcpy(&bits, data + at, 4);
+        memcpy(&bits, data + at, sizeof bits);
         uint32_t exponent = bits >> 23 & 255;
-        largest = exponent > largest && exponent < 255 ? exponent : largest;
+        largest = exponent > largest && exponent < NOT_FINITE ? exponent : largest;
     }
-    return ldexpf(1, (int)wrt_min(140 - (int)largest, 100));
+    return ldexpf(1, (int)wrt_min(WANTED_EXPONENT - (int)largest, MOST_DOUBLINGS));
 }
 
+// How many rows go through the working space at once.
+static int64_t rows_per_upload(const wrt_call *call, size_t row_bytes) {
+    return wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes);
+}
+
+// Copies a row-major weight, padding its rows to whole slabs and their number to whole tiles.
 static void upload_floats(wrt_call *call, wrt_weight *weight, const uint8_t *data, size_t row_bytes) {
-    const wrt_matrix &m = weight->matrix;
+    const wrt_matrix &matrix = weight->matrix;
     uint8_t *to = (uint8_t *)weight->object.memory.data;
-    size_t pitch = (size_t)m.slabs * 256;
-    if (pitch * m.rows != weight->object.memory.bytes || pitch != row_bytes) wrt_zero(call, weight->object.memory);
+    size_t pitch = (size_t)matrix.slabs * FLOAT_SLAB_ROW_BYTES;
+    bool has_padding = row_bytes * matrix.rows != weight->object.memory.bytes;
+    if (has_padding) wrt_zero(call, weight->object.memory);
     if (pitch == row_bytes) {
-        wrt_upload(call, to, data, row_bytes * m.rows);
+        wrt_upload(call, to, data, row_bytes * matrix.rows);
         return;
     }
-    int64_t most = wrt_min(m.rows, wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes));
-    uint8_t *stage = wrt_scratch(call, most * row_bytes);
-    for (int64_t row = 0; wrt_ok(call) && row < m.rows; row += most) {
-        size_t rows = (size_t)wrt_min(most, m.rows - row);
-        wrt_upload(call, stage, data + row * row_bytes, rows * row_bytes);
-        (void)WRT_CUDA(call, cudaMemcpy2DAsync(to + row * pitch, pitch, stage, row_bytes, row_bytes, rows,
+    int64_t most_rows = wrt_min(matrix.rows, rows_per_upload(call, row_bytes));
+    uint8_t *staged = wrt_scratch(call, most_rows * row_bytes);
+    for (int64_t row = 0; wrt_ok(call) && row < matrix.rows; row += most_rows) {
+        size_t rows = (size_t)wrt_min(most_rows, matrix.rows - row);
+        wrt_upload(call, staged, data + row * row_bytes, rows * row_bytes);
+        (void)WRT_CUDA(call, cudaMemcpy2DAsync(to + row * pitch, pitch, staged, row_bytes, row_bytes, rows,
                                                cudaMemcpyDeviceToDevice, call->context->stream));
     }
 }
 
-static void upload_blocks(wrt_call *call, wrt_matrix m, const uint8_t *data, size_t row_bytes, BlockSize block) {
-    int64_t most =
-        wrt_min(m.rows, wrt_round_up(wrt_ceil_div(call->context->limits.upload_bytes, (int64_t)row_bytes), 16));
-    uint8_t *stage = wrt_scratch(call, most * row_bytes);
-    for (int64_t row = 0; wrt_ok(call) && row < m.rows; row += most) {
-        int rows = (int)wrt_min(most, m.rows - row);
-        wrt_upload(call, stage, data + row * row_bytes, rows * row_bytes);
-        wrt_matrix part = m;
-        part.data += row / 16 * m.slabs * m.slab_bytes;
-        launch_pack(call, part, Source{stage, nullptr, nullptr, m.layout, rows, m.cols, block.cols, block.bytes});
+// Packs `from` into the weight's rows from `first_row` on, which is the first of a tile.
+static void launch_pack(wrt_call *call, const wrt_matrix &matrix, int64_t first_row, Source from) {
+    PackParams p = {};
+    p.to = matrix;
+    p.to.data += first_row / TILE_ROWS * matrix.slabs * matrix.slab_bytes;
+    p.from = from;
+    auto grid = strided_grid(wrt_ceil_div(wrt_ceil_div(from.rows, TILE_ROWS) * matrix.slabs, PACK_WARPS));
+    launch(call, "pack_slabs", pack_slabs, grid, 32 * PACK_WARPS, 0, p);
+}
+
+// Uploads and packs rows of blocks, some tiles at a time.
+static void upload_blocks(wrt_call *call, const wrt_matrix &matrix, const uint8_t *data, size_t row_bytes) {
+    int64_t most_rows = wrt_min(matrix.rows, wrt_round_up(rows_per_upload(call, row_bytes), TILE_ROWS));
+    uint8_t *staged = wrt_scratch(call, most_rows * row_bytes);
+    for (int64_t row = 0; wrt_ok(call) && row < matrix.rows; row += most_rows) {
+        Source source = {};
+        source.data = staged;
+        source.rows = (int)wrt_min(most_rows, matrix.rows - row);
+        source.cols = matrix.cols;
+        wrt_upload(call, staged, data + row * row_bytes, source.rows * row_bytes);
+        launch_pack(call, matrix, row, source);
     }
 }
 
+// AWQ's arrays are transposed, so a few rows are no contiguous piece of them, and they go up whole.
+static void upload_awq(wrt_call *call, const wrt_matrix &matrix, int64_t group, const void *codes, const void *zeros,
+                       const void *scales) {
+    size_t weights = (size_t)matrix.rows * matrix.cols;
+    size_t groups = weights / group;
+    size_t code_bytes = weights / 2;
+    size_t zero_bytes = groups / 2;
+    size_t scale_bytes = groups * sizeof(uint16_t);
+    uint8_t *staged = wrt_scratch(call, code_bytes + zero_bytes + scale_bytes);
+    if (!staged) return;
+    uint8_t *staged_zeros = staged + code_bytes;
+    uint8_t *staged_scales = staged_zeros + zero_bytes;
+    wrt_upload(call, staged, codes, code_bytes);
+    wrt_upload(call, staged_zeros, zeros, zero_bytes);
+    wrt_upload(call, staged_scales, scales, scale_bytes);
+
+    Source source = {};
+    source.data = staged;
+    source.zeros = staged_zeros;
+    source.scales = staged_scales;
+    source.rows = matrix.rows;
+    source.cols = matrix.cols;
+    source.group_cols = (int)group;
+    launch_pack(call, matrix, 0, source);
+}
+
 // Kernels read a weight before they wait for their inputs, so it must be complete before it has a handle.
-static weft_status publish_weight(wrt_call *call, wrt_weight *w, weft_weight *weight) {
+static weft_status publish_weight(wrt_call *call, wrt_weight *made, weft_weight *weight) {
     (void)WRT_CUDA(call, cudaStreamSynchronize(call->context->stream));
-    return wrt_publish(call, w, weight ? &weight->id : nullptr);
+    return wrt_publish(call, made, weight ? &weight->id : nullptr);
 }
 
 WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols, const void *data,
                                      size_t bytes, weft_weight *weight) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
-    BlockSize block = block_size(dtype);
-    size_t row_bytes = 0;
-    if (WRT_REQUIRE(&call, weight, "weight is NULL") && WRT_REQUIRE(&call, data, "data is NULL") &&
-        WRT_REQUIRE(&call, block.cols, "dtype is %s; want a float type or a GGUF block type", wrt_dtype_name(dtype)) &&
-        wrt_check_shape(&call, rows, cols) &&
-        WRT_REQUIRE(&call, cols % block.cols == 0, "cols is %lld; %s needs a multiple of %d", (long long)cols,
-                    wrt_dtype_name(dtype), block.cols))
-        row_bytes = (size_t)(cols / block.cols * block.bytes);
+    const char *type = wrt_dtype_name(dtype);
+    int block_cols = wrt_block_values(dtype);
+    wrt_matrix format = choose_format(dtype, block_cols);
+    (void)WRT_REQUIRE(&call, weight, "weight is NULL");
+    (void)WRT_REQUIRE(&call, data, "data is NULL");
+    (void)WRT_REQUIRE(&call, wrt_is_block_weight(dtype), "dtype is %s; want a float type or a GGUF block type", type);
+    (void)WRT_REQUIRE(&call, format.layout != NO_LAYOUT, "dtype is %s, for which the GPU has no decoder", type);
+    wrt_check_shape(&call, rows, cols);
+    (void)WRT_REQUIRE(&call, cols % block_cols == 0, "cols is %lld; %s needs a multiple of %d", (long long)cols, type,
+                      block_cols);
+    if (!wrt_ok(&call)) return publish_weight(&call, nullptr, weight);
+    size_t row_bytes = (size_t)(cols / block_cols * wrt_block_bytes(dtype));
     (void)WRT_REQUIRE(&call, bytes == rows * row_bytes, "bytes is %zu; this shape and type take %zu", bytes,
                       (size_t)(rows * row_bytes));
-    wrt_weight *w = allocate_weight(&call, dtype, rows, cols);
-    if (wrt_ok(&call) && dtype == WEFT_F32) w->matrix.prescale = prescale_of((const uint8_t *)data, bytes);
-    if (wrt_ok(&call) && is_quantised(w->matrix))
-        upload_blocks(&call, w->matrix, (const uint8_t *)data, row_bytes, block);
-    else if (wrt_ok(&call))
-        upload_floats(&call, w, (const uint8_t *)data, row_bytes);
-    return publish_weight(&call, w, weight);
+
+    wrt_weight *made = allocate_weight(&call, format, rows, cols);
+    if (wrt_ok(&call)) {
+        if (dtype == WEFT_F32) made->matrix.prescale = prescale_of((const uint8_t *)data, bytes);
+        if (is_row_major(made->matrix))
+            upload_floats(&call, made, (const uint8_t *)data, row_bytes);
+        else
+            upload_blocks(&call, made->matrix, (const uint8_t *)data, row_bytes);
+    }
+    return publish_weight(&call, made, weight);
 }
 
 WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64_t cols, int64_t group,
                                          const void *qweight, const void *qzeros, const void *scales,
                                          weft_weight *weight) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
-    (void)(WRT_REQUIRE(&call, weight, "weight is NULL") && WRT_REQUIRE(&call, qweight, "qweight is NULL") &&
-           WRT_REQUIRE(&call, qzeros, "qzeros is NULL") && WRT_REQUIRE(&call, scales, "scales is NULL") &&
-           wrt_check_shape(&call, rows, cols) &&
-           WRT_REQUIRE(&call, rows % 8 == 0, "rows is %lld; want a multiple of 8", (long long)rows) &&
-           WRT_REQUIRE(&call, group >= 32 && group % 32 == 0 && cols % group == 0,
-                       "group is %lld; want a multiple of 32 that divides cols", (long long)group));
-    int layout = group % 128 == 0 ? LAYOUT_AWQ_128 : group % 64 == 0 ? LAYOUT_AWQ_64 : LAYOUT_AWQ_32;
-    wrt_weight *w = allocate_weight(&call, layout, rows, cols);
-    if (wrt_ok(&call)) {
-        size_t codes = (size_t)(cols * rows / 2), zeros = codes / group;
-        uint8_t *stage = wrt_scratch(&call, codes + 5 * zeros);
-        if (wrt_upload(&call, stage, qweight, codes) && wrt_upload(&call, stage + codes, qzeros, zeros) &&
-            wrt_upload(&call, stage + codes + zeros, scales, 4 * zeros))
-            launch_pack(
-                &call, w->matrix,
-                Source{stage, stage + codes, stage + codes + zeros, WEFT_AWQ, (int)rows, (int)cols, (int)group, 0});
-    }
-    return publish_weight(&call, w, weight);
+    (void)WRT_REQUIRE(&call, weight, "weight is NULL");
+    (void)WRT_REQUIRE(&call, qweight, "qweight is NULL");
+    (void)WRT_REQUIRE(&call, qzeros, "qzeros is NULL");
+    (void)WRT_REQUIRE(&call, scales, "scales is NULL");
+    wrt_check_shape(&call, rows, cols);
+    (void)WRT_REQUIRE(&call, rows % 8 == 0, "rows is %lld; want a multiple of 8", (long long)rows);
+    (void)WRT_REQUIRE(&call, group >= 32 && group % 32 == 0 && cols % group == 0,
+                      "group is %lld; want a multiple of 32 that divides cols", (long long)group);
+    wrt_weight *made = allocate_weight(&call, choose_format(WEFT_AWQ, group), rows, cols);
+    if (wrt_ok(&call)) upload_awq(&call, made->matrix, group, qweight, qzeros, scales);
+    return publish_weight(&call, made, weight);
 }
 
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight) {
@@ -131,12 +170,14 @@ WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight) {
 WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
                                    float scale) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_matrix m = wrt_weight_arg(&call, "table", table, WRT_ANY, WRT_ANY);
-    wrt_view i = wrt_tensor_arg(&call, "ids", ids, WEFT_I32, WRT_ANY, 1);
-    wrt_view o = wrt_tensor_arg(&call, "out", out, WEFT_F32, i.rows, m.cols);
-    scale = wrt_scale_arg(&call, "scale", scale, 1);
-    wrt_guard_indices(&call, i, 0, m.rows);
-    launch(&call, "embed_rows", embed_rows, dim3((unsigned)i.rows), 32 * EMBED_WARPS, 0,
-           EmbedParams{nullptr, (float *)o.data, (const int32_t *)i.data, m, scale});
+    EmbedParams p = {};
+    p.table = wrt_weight_arg(&call, "table", table, WRT_ANY, WRT_ANY);
+    wrt_view ids_view = wrt_tensor_arg(&call, "ids", ids, WEFT_I32, WRT_ANY, 1);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, ids_view.rows, p.table.cols);
+    p.scale = wrt_scale_arg(&call, "scale", scale, 1);
+    wrt_guard_indices(&call, ids_view, 0, p.table.rows);
+    p.out = (float *)out_view.data;
+    p.ids = (const int32_t *)ids_view.data;
+    launch(&call, "embed_rows", embed_rows, dim3((unsigned)ids_view.rows), 32 * EMBED_WARPS, 0, p);
     return wrt_end(&call);
 }

@@ -53,7 +53,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDescOpaque_t *produc
 
 cublasStatus_t cublasLtMatrixLayoutInit_internal(layout *l, size_t size, cudaDataType type, uint64_t rows,
                                                  uint64_t cols, int64_t pitch) {
-    *l = (layout){type, rows, cols, pitch};
+    *l = (layout){.type = type, .rows = rows, .cols = cols, .pitch = pitch};
     return valid_if(size == sizeof *l && rows > 0 && cols > 0 && pitch >= (int64_t)rows);
 }
 
@@ -166,10 +166,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, const cublasLtMatmulDescO
     if (!handle || !workspace || workspace_bytes < algo->workspace_bytes ||
         !is_supported(description, a_layout, b_layout, c_layout, d_layout))
         return CUBLAS_STATUS_INVALID_VALUE;
-    product p = {.a = {"a", a, *a_layout, DEFAULT_ALIGNMENT},
-                 .b = {"b", b, *b_layout, DEFAULT_ALIGNMENT},
-                 .c = {"c", c, *c_layout, algo->c_alignment},
-                 .d = {"d", d, *d_layout, algo->d_alignment},
+    product p = {.a = {.name = "a", .data = a, .layout = *a_layout, .alignment = DEFAULT_ALIGNMENT},
+                 .b = {.name = "b", .data = b, .layout = *b_layout, .alignment = DEFAULT_ALIGNMENT},
+                 .c = {.name = "c", .data = c, .layout = *c_layout, .alignment = algo->c_alignment},
+                 .d = {.name = "d", .data = d, .layout = *d_layout, .alignment = algo->d_alignment},
                  .alpha = *(const float *)alpha,
                  .beta = *(const float *)beta};
     emu_lock();

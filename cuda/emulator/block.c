@@ -109,8 +109,10 @@ static void run_thread(void) {
 }
 
 static void reset_warp(emu_warp *warp, int lanes) {
-    warp->present = warp->live = lanes >= EMU_LANES ? ~0u : (1u << lanes) - 1;
-    warp->waiting = warp->synced = 0;
+    warp->present = lanes >= EMU_LANES ? ~0u : (1u << lanes) - 1;
+    warp->live = warp->present;
+    warp->waiting = 0;
+    warp->synced = 0;
     memset(warp->seen, 0, sizeof warp->seen);
 }
 
@@ -119,10 +121,15 @@ static void reset_thread(emu_thread *t, unsigned index) {
     t->stack = (uintptr_t)stack;
     t->warp = &emu_block.warps[index / EMU_LANES];
     t->index = index;
-    t->knows = t->groups = t->repeats = t->wgmma_count = t->wgmma_total = 0;
+    t->knows = 0;
+    t->groups = 0;
+    t->repeats = 0;
+    t->wgmma_count = 0;
+    t->wgmma_total = 0;
     t->copy_count = 0;
     t->wgmma_open = false;
-    t->fences = t->proxy_fences = (emu_fences){0};
+    t->fences = (emu_fences){0};
+    t->proxy_fences = (emu_fences){0};
     emu_fiber_start(&t->fiber, stack, EMU_STACK_BYTES, run_thread);
 }
 
@@ -130,11 +137,15 @@ static void reset_thread(emu_thread *t, unsigned index) {
 static void run_block(size_t number, unsigned width) {
     const emu_launch *launch = emu_block.launch;
     emu_index grid = launch->grid;
-    emu_block_index = (emu_index){grid.x - width + (unsigned)(number % width), (unsigned)(number / width % grid.y),
-                                  (unsigned)(number / width / grid.y)};
-    emu_block.time = emu_block.runnable = emu_block.arrivals_know = 0;
+    emu_block_index.x = grid.x - width + (unsigned)(number % width);
+    emu_block_index.y = (unsigned)(number / width % grid.y);
+    emu_block_index.z = (unsigned)(number / width / grid.y);
+    emu_block.time = 0;
+    emu_block.runnable = 0;
+    emu_block.arrivals_know = 0;
     emu_block.knows = launch->overlap ? 0 : EMU_WAITED;
-    emu_block.fenced = emu_block.used_wgmma = false;
+    emu_block.fenced = false;
+    emu_block.used_wgmma = false;
     emu_block.live = launch->threads;
     for (int i = 0; i < launch->threads; i++) {
         if (i % EMU_LANES == 0) reset_warp(&emu_block.warps[i / EMU_LANES], launch->threads - i);
@@ -152,7 +163,8 @@ static size_t pick_step(size_t count) {
         size_t a = step, b = count;
         while (b) {
             size_t rest = a % b;
-            a = b, b = rest;
+            a = b;
+            b = rest;
         }
         if (a == 1) return step;
     }
@@ -175,13 +187,17 @@ cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history) {
         return emu_error("kernel %s: the host has no memory to emulate its %zu blocks", launch->name, blocks);
     emu_halves_init();
     emu_block.launch = launch;
-    emu_block_size = (emu_index){(unsigned)launch->threads, 1, 1};
+    emu_block_size = (emu_index){.x = (unsigned)launch->threads, .y = 1, .z = 1};
     emu_grid_size = launch->grid;
     emu_block.error = emu_note_kernel(launch);
     emu_block.settings = history->settings;
     emu_block.random = history->random;
-    size_t step = pick_step(blocks), number = next_random() % blocks;
-    for (size_t i = 0; i < blocks && !emu_block.error; i++, number = (number + step) % blocks) run_block(number, width);
+    size_t step = pick_step(blocks);
+    size_t number = next_random() % blocks;
+    for (size_t i = 0; i < blocks && !emu_block.error; i++) {
+        run_block(number, width);
+        number = (number + step) % blocks;
+    }
     history->random = emu_block.random;
     return emu_block.error ? emu_block.error : emu_global_end_kernel(launch);
 }

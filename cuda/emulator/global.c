@@ -77,7 +77,9 @@ void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_
             emu_fault("%s the target of this %s, byte %zu of an allocation of %zu", conflict, emu_verb(kind), begin,
                       a->bytes);
         bool exempt = kind == EMU_ATOMIC || word * 4 < begin || word * 4 + 4 > end;
-        if (writes) a->writers[word] = (emu_writer){kernel.serial, emu_block.time, self->index, exempt};
+        if (writes)
+            a->writers[word] =
+                (emu_writer){.serial = kernel.serial, .time = emu_block.time, .thread = self->index, .exempt = exempt};
     }
     if (writes) a->last_writer = kernel.serial;
 }

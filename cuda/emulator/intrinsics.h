@@ -23,15 +23,18 @@ template <class Params>
 static cudaError_t launch_on_emulator(const char *name, void (*kernel)(Params), dim3 grid, int threads,
                                       size_t shared_bytes, cudaStream_t stream, bool overlap, const Params &params) {
     static_assert(std::is_trivially_copyable_v<Params> && sizeof(Params) <= 4096, "a GPU could not take these params");
-    emu_launch launch = {name,
-                         emu_invoke<Params>,
-                         reinterpret_cast<void (*)()>(kernel),
-                         &params,
-                         sizeof(Params),
-                         shared_bytes,
-                         {grid.x, grid.y, grid.z},
-                         threads,
-                         overlap};
+    emu_launch launch = {};
+    launch.name = name;
+    launch.invoke = emu_invoke<Params>;
+    launch.kernel = reinterpret_cast<void (*)()>(kernel);
+    launch.params = &params;
+    launch.params_bytes = sizeof(Params);
+    launch.shared_bytes = shared_bytes;
+    launch.grid.x = grid.x;
+    launch.grid.y = grid.y;
+    launch.grid.z = grid.z;
+    launch.threads = threads;
+    launch.overlap = overlap;
     return emu_enqueue_launch(&launch, stream);
 }
 
@@ -142,15 +145,25 @@ WEFT_DEVICE void wgmma_end(float *c) {
 }
 
 WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
-    return (shared_address(p) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+    constexpr uint64_t EIGHT_LINES = 8 * 128 / 16; // both of its strides
+    constexpr uint64_t SWIZZLE_128 = 1;
+    uint64_t start = (shared_address(p) & 0x3ffff) >> 4;
+    return start | EIGHT_LINES << 16 | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
 WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
-    emu_wgmma operands = {c, a, b, {}, false};
+    emu_wgmma operands = {};
+    operands.sums = c;
+    operands.a = a;
+    operands.b = b;
     emu_wgmma_issue(&operands);
 }
 
 WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
-    emu_wgmma operands = {c, 0, b, {a[0], a[1], a[2], a[3]}, true};
+    emu_wgmma operands = {};
+    operands.sums = c;
+    for (int i = 0; i < 4; i++) operands.a_registers[i] = a[i];
+    operands.b = b;
+    operands.by_rows = true;
     emu_wgmma_issue(&operands);
 }

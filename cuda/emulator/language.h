@@ -65,7 +65,10 @@ static inline unsigned __umulhi(unsigned a, unsigned b) { return (uint64_t)a * b
 
 static inline unsigned __byte_perm(unsigned a, unsigned b, unsigned selector) {
     uint64_t bytes = (uint64_t)b << 32 | a;
-    auto pick = [=](int i) { return (unsigned)(bytes >> (selector >> 4 * i & 7) * 8 & 0xff) << 8 * i; };
+    auto pick = [=](int i) {
+        unsigned source = selector >> 4 * i & 7;
+        return (unsigned)(bytes >> 8 * source & 0xff) << 8 * i;
+    };
     return pick(0) | pick(1) | pick(2) | pick(3);
 }
 
@@ -90,14 +93,22 @@ static inline std::common_type_t<A, B> max(A a, B b) {
 #define __log2f(x) log2f(x)
 #define sincosf(x, s, c) emu_sincos(x, s, c)
 
-static inline void emu_sincos(float x, float *s, float *c) { *s = sinf(x), *c = cosf(x); }
+static inline void emu_sincos(float x, float *sine, float *cosine) {
+    *sine = sinf(x);
+    *cosine = cosf(x);
+}
+
+static inline float __fmul_rn(float a, float b) { return a * b; }
 static inline float __frcp_rn(float x) { return 1.0f / x; }
 
 // The GPU multiplies by a reciprocal that it flushes to zero.
 static inline float __fdividef(float a, float b) { return fabsf(b) > 0x1p126f ? a * copysignf(0.0f, b) : a / b; }
 
 static inline int __float2int_rn(float x) {
-    return x != x ? 0 : x >= 0x1p31f ? INT32_MAX : x <= -0x1p31f ? INT32_MIN : (int)nearbyintf(x);
+    if (x != x) return 0;
+    if (x >= 0x1p31f) return INT32_MAX;
+    if (x <= -0x1p31f) return INT32_MIN;
+    return (int)nearbyintf(x);
 }
 
 // ---- Barriers, votes and shuffles ----
@@ -110,7 +121,7 @@ static inline unsigned __ballot_sync(unsigned mask, int vote) { return emu_ballo
 static inline int __any_sync(unsigned mask, int vote) { return emu_ballot(mask, vote) != 0; }
 static inline int __all_sync(unsigned mask, int vote) { return emu_ballot(mask, !vote) == 0; }
 
-// Unary plus widens a narrow integer, as CUDA's overloads do.
+// A shuffle works within each group of `width` lanes. Unary plus widens a narrow integer, as CUDA's overloads do.
 template <class T>
 static inline auto emu_shuffle_from(unsigned mask, T value, unsigned lane) {
     using Wide = decltype(+value);
@@ -120,13 +131,16 @@ static inline auto emu_shuffle_from(unsigned mask, T value, unsigned lane) {
 
 template <class T>
 static inline auto __shfl_sync(unsigned mask, T value, int source, int width = 32) {
-    return emu_shuffle_from(mask, value, (threadIdx.x % 32 & -width) | (source & (width - 1)));
+    unsigned first_of_group = threadIdx.x % 32 & -width;
+    return emu_shuffle_from(mask, value, first_of_group | (source & (width - 1)));
 }
 
 template <class T>
 static inline auto __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32) {
-    unsigned lane = threadIdx.x % 32, source = lane ^ (flip & 31);
-    return emu_shuffle_from(mask, value, source <= (lane | (width - 1)) ? source : lane);
+    unsigned lane = threadIdx.x % 32;
+    unsigned source = lane ^ (flip & 31);
+    unsigned last_of_group = lane | (width - 1);
+    return emu_shuffle_from(mask, value, source <= last_of_group ? source : lane);
 }
 
 template <class T>

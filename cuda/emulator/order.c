@@ -33,7 +33,12 @@ uint32_t emu_horizon(const emu_thread *self, unsigned other) {
 
 static void note_fence(emu_fences *fences, const emu_thread *self) {
     if (fences->latest.time < emu_block.synced) fences->before_barrier = fences->latest;
-    fences->latest = (emu_fence_time){++emu_block.time, self->warp->synced, emu_block.synced};
+    emu_block.time++;
+    fences->latest = (emu_fence_time){
+        .time = emu_block.time,
+        .warp_synced = self->warp->synced,
+        .block_synced = emu_block.synced,
+    };
 }
 
 /* The last of another thread's fences that comes before what this thread does now. */

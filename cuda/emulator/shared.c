@@ -76,7 +76,13 @@ static inline void check_race(const request *r, const visitors *v, emu_access_ki
 }
 
 static inline visitors only(const emu_thread *t, const void *site) {
-    return (visitors){site, emu_block.time, emu_lane_bit(t), {(uint16_t)t->index, 0}, (uint8_t)(t->index / EMU_LANES)};
+    return (visitors){
+        .site = site,
+        .time = emu_block.time,
+        .lanes = emu_lane_bit(t),
+        .threads = {(uint16_t)t->index, 0},
+        .warp = (uint8_t)(t->index / EMU_LANES),
+    };
 }
 
 static inline void add_visitor(visitors *v, const request *r) {
@@ -117,7 +123,8 @@ static inline void visit_cell(const request *r, cell *c) {
         add_visitor(&c->atomics, r);
     } else {
         c->writer = only(r->self, r->site);
-        c->readers.time = c->atomics.time = 0;
+        c->readers.time = 0;
+        c->atomics.time = 0;
         c->state = r->kind == EMU_COPY ? COPYING : WRITTEN;
     }
 }
@@ -148,7 +155,7 @@ void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_
         emu_fault("out of bounds: %s of %zu bytes at byte %td of %zu bytes of shared memory", emu_verb(kind), bytes,
                   (ptrdiff_t)offset, size);
     }
-    request r = {self, kind, site, offset, offset + bytes};
+    request r = {.self = self, .kind = kind, .site = site, .begin = offset, .end = offset + bytes};
     visit_cells(&r, TOP_LEVEL, r.begin, r.end);
 }
 
@@ -167,7 +174,12 @@ void emu_copy_async(void *shared, const void *global, bool valid) {
         self->copies = copies;
         self->copy_capacity = capacity;
     }
-    self->copies[self->copy_count++] = (emu_copy){shared, valid ? global : NULL, EMU_CALLER, self->groups};
+    self->copies[self->copy_count++] = (emu_copy){
+        .to = shared,
+        .from = valid ? global : NULL,
+        .site = EMU_CALLER,
+        .group = self->groups,
+    };
 }
 
 void emu_copy_commit(void) { emu_self->groups++; }

@@ -145,7 +145,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     if (!event || !stream) return emu_unlock(cudaErrorInvalidValue);
     if (stream->capture)
         return emu_unlock(emu_error("cudaEventRecord during a capture: the host could not wait on it"));
-    *event = (struct emu_event){stream->id, stream->finished + stream->queue.count};
+    *event = (struct emu_event){.stream_id = stream->id, .position = stream->finished + stream->queue.count};
     return emu_unlock(stream->error);
 }
 

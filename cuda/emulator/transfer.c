@@ -59,7 +59,16 @@ static cudaError_t submit_transfer(const emu_transfer *t, cudaStream_t stream) {
 
 cudaError_t cudaMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t rows,
                               enum cudaMemcpyKind kind, cudaStream_t stream) {
-    emu_transfer transfer = {to, from, to_pitch, from_pitch, width, rows, kind, -1};
+    emu_transfer transfer = {
+        .to = to,
+        .from = from,
+        .to_pitch = to_pitch,
+        .from_pitch = from_pitch,
+        .width = width,
+        .rows = rows,
+        .kind = kind,
+        .value = -1,
+    };
     emu_lock();
     return emu_unlock(submit_transfer(&transfer, stream));
 }
@@ -69,7 +78,15 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaM
 }
 
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
-    emu_transfer transfer = {to, NULL, bytes, bytes, bytes, 1, cudaMemcpyHostToDevice, value & 0xff};
+    emu_transfer transfer = {
+        .to = to,
+        .to_pitch = bytes,
+        .from_pitch = bytes,
+        .width = bytes,
+        .rows = 1,
+        .kind = cudaMemcpyHostToDevice,
+        .value = value & 0xff,
+    };
     emu_lock();
     return emu_unlock(submit_transfer(&transfer, stream));
 }

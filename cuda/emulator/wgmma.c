@@ -57,7 +57,8 @@ void emu_wgmma_begin(const float *sums, int count) {
     if (!emu_block.settings.hopper) emu_fault("wgmma needs sm_90a, and this card is an sm_80");
     queues[self->index].fenced = sums;
     queues[self->index].fenced_end = sums + count;
-    self->wgmma_open = emu_block.used_wgmma = true;
+    self->wgmma_open = true;
+    emu_block.used_wgmma = true;
 }
 
 void emu_wgmma_issue(const emu_wgmma *operands) {

@@ -1,275 +1,343 @@
-// Attention for one-row spans, with the norms, the rotation and the cache write in the same launch.
+// Attention for one-row spans, with the norms, the rotation and the cache write in the same launch. attention.cuh has
+// the terms.
 //
-// A block takes one key head, up to 8 of the query heads that share it, and a range of positions; the last block to
-// finish merges the ranges. Keys and values go straight from global memory into mma operands, 16 positions a warp at a
-// time: scores are Q * K^T, whose result is already laid out as the second operand of V^T * P^T.
+// clang-format off
+// A block takes one row, one key head, up to 8 of the query heads that share it, and one split of the positions. Its
+// warps take turns, 16 positions at a time:
+//
+//   | split 0                                 | split 1                                 |
+//   | w0 | w1 | ... | w7 | w0 | w1 | ... | w7 | w0 | w1 | ... | w7 | w0 | w1 | ... | w7 |
+//   |      a round       |
+//
+// The block merges its warps' partials. If there are several splits, the last block to finish then merges theirs.
+// blockIdx.x is the row, blockIdx.y the key head and which of its query heads, and blockIdx.z the split.
+// clang-format on
+//
+// Keys and values go straight from global memory into mma operands. The scores are Q * K^T, which gives each quad a
+// head. As they are then laid out, they are the second operand of V^T * weights^T.
 #pragma once
 
-#include "attention.cuh"
-
-enum { DECODE_WARPS = 8, DECODE_HEADS = 8, DECODE_STRIDE = 16 * DECODE_WARPS, DECODE_MAX_SPLITS = 32 };
-enum { DECODE_BLOCKS_PER_SM = 2 };
+#include "attention_cache.cuh"
+#include "attention_merge.cuh"
+#include "plan.cuh"
 
 struct DecodeParams {
     uint64_t *stamp;
     Attention a;
-    int teams;         // blocks that share a key head and a range
-    float *partials;   // [piece][head][split][DIM values, then the largest score, the sum, and padding]
-    uint32_t *arrived; // [piece][key head and team]
+    int head_blocks;   // that share out the query heads of one key head
+    void *partials;    // Partial [row][head][split]
+    uint32_t *arrived; // [row][blockIdx.y]: how many splits have stored theirs
 };
 
 template <int DIM>
 struct DecodeShared {
-    uint16_t queries[DECODE_HEADS][DIM + 32]; // padded as rows of x are in the matmuls
-    uint16_t fresh[2][DIM];                   // this step's key and value
+    uint16_t queries[DECODE_HEADS][DIM + X_ROW_PADDING / 2];
+    uint16_t fresh[2][DIM]; // this row's own key and value
     float2 turns[DIM / 2];
-    float results[DECODE_WARPS][DECODE_HEADS][DIM + 4]; // laid out as the partials are
-    bool last;
+    Partial<DIM> partials[DECODE_WARPS][DECODE_HEADS];
+    bool arrived_last;
 };
+
+// ---- Who takes what ----
 
 struct DecodeWork {
-    wrt_piece piece;
-    int kv_head, first_head, heads;
-    int visible, from, to; // from is a multiple of 16
-    int splits;            // that have positions
+    wrt_piece piece; // its start is the row's position, which is the last that it sees
+    int kv_head;
+    int first_head;
+    int heads;
+    int first_seen;
+    int from, to; // this block's split; `from` is a multiple of 16
+    int splits;   // that have positions
 };
 
+template <class Mask>
 WEFT_DEVICE DecodeWork decode_work(const DecodeParams &p) {
-    DecodeWork w;
-    int group = p.a.heads / p.a.kv_heads, first = blockIdx.y % p.teams * DECODE_HEADS;
-    w.piece = load_piece(p.a, blockIdx.x);
-    w.kv_head = blockIdx.y / p.teams, w.first_head = w.kv_head * group + first,
-    w.heads = min(group - first, (int)DECODE_HEADS);
-    w.visible = first_visible(p.a, w.piece.start);
-    // A merge costs about as much as two rounds of the warps, so no range is shorter than that.
-    int base = w.visible & ~15, count = w.piece.start + 1 - base;
-    int each = max(2 * DECODE_STRIDE,
-                   ((count + (int)gridDim.z - 1) / (int)gridDim.z + DECODE_STRIDE - 1) & ~(DECODE_STRIDE - 1));
-    w.splits = (count + each - 1) / each;
-    w.from = base + min((int)blockIdx.z, w.splits) * each, w.to = min(w.from + each, w.piece.start + 1);
-    return w;
+    int group = p.a.heads / p.a.kv_heads;
+    int first_in_group = blockIdx.y % p.head_blocks * DECODE_HEADS;
+    DecodeWork work;
+    work.piece = load_piece(p.a, blockIdx.x);
+    work.kv_head = blockIdx.y / p.head_blocks;
+    work.first_head = work.kv_head * group + first_in_group;
+    work.heads = min(group - first_in_group, DECODE_HEADS);
+    work.first_seen = Mask::first_seen(p.a, work.piece.start);
+
+    // Rounding down stays in the same page, so no earlier page is looked up.
+    static_assert(WEFT_PAGE_SIZE % 16 == 0, "a warp's 16 positions must lie in one page");
+    int first = work.first_seen & ~15;
+    int end = work.piece.start + 1;
+    int even_share = (end - first + (int)gridDim.z - 1) / (int)gridDim.z;
+    int in_whole_rounds = (even_share + DECODE_ROUND - 1) & ~(DECODE_ROUND - 1);
+    int each = max(DECODE_SHORTEST_SPLIT, in_whole_rounds);
+    work.splits = (end - first + each - 1) / each;
+    work.from = first + min((int)blockIdx.z, work.splits) * each;
+    work.to = min(work.from + each, end);
+    return work;
 }
 
-template <int DIM>
-WEFT_DEVICE void prefetch_positions(const Attention &a, const DecodeWork &w, int position) {
-    if (position < w.to && lane_index() == 0) {
-        const uint16_t *key = key_at<DIM>(a, w.piece, w.kv_head, position);
-        prefetch_l2(key, 16 * DIM * 2);
-        prefetch_l2(key + VALUE_OFFSET<DIM>, 16 * DIM * 2);
-    }
+// Past the row's own position there may be no page, so that one stands in.
+template <class Cache>
+WEFT_DEVICE typename Cache::Place locate_turn(const Attention &a, const DecodeWork &work, int position) {
+    return Cache::locate(a, work.piece, work.kv_head, min(position, work.piece.start));
 }
 
-// Puts the block's queries and the new key and value in shared memory, a warp a head.
+template <class Cache>
+WEFT_DEVICE void prefetch_turn(const Attention &a, const DecodeWork &work, int position) {
+    if (position < work.to && lane_index() == 0)
+        Cache::prefetch(Cache::locate(a, work.piece, work.kv_head, position), 16);
+}
+
+// For the few constants of a layer, which the other layers' weights have pushed out of L2. They may be absent.
+WEFT_DEVICE void prefetch_floats(const float *values, int count) {
+    if (values && count >= 4 && aligned16(values)) prefetch_l2(values, count / 4 * 16);
+}
+
+// Puts the row's key, its value and the block's queries in shared memory. The warps take turns over them in that order.
 template <int DIM>
-WEFT_DEVICE void stage_heads(const Attention &a, const DecodeWork &w, DecodeShared<DIM> *s, int warp) {
-    for (int i = warp, round = 0; round == 0 || i < w.heads + 2; i += DECODE_WARPS, round++) {
-        bool live = i < w.heads + 2;
-        Head head = i < 2 ? cached_head(a, w.piece.first_row, w.kv_head, i == 1)
-                          : query_head(a, w.piece.first_row, w.first_head + (live ? i - 2 : 0));
-        HeadShare<DIM> share = load_head<DIM>(a, head);
-        if (round == 0) { // while those loads are in flight
-            compute_turns(a, w.piece.start, s->turns);
+WEFT_DEVICE void stage_heads(const Attention &a, const DecodeWork &work, DecodeShared<DIM> *shared, int warp) {
+    constexpr int FIRST_QUERY = 2;
+    int row = work.piece.first_row;
+    int count = FIRST_QUERY + work.heads;
+    // A warp with no head still takes the first turn, for its barrier.
+    for (int i = warp, turn = 0; turn == 0 || i < count; i += DECODE_WARPS, turn++) {
+        bool has_head = i < count;
+        int query = has_head ? i - FIRST_QUERY : 0;
+        HeadSource source =
+            i < FIRST_QUERY ? cached_source(a, row, work.kv_head, i) : query_source(a, row, work.first_head + query);
+        FloatHead<DIM> head = load_source<DIM>(a, source);
+        if (turn == 0) { // while those loads are in flight
+            compute_turns(a, work.piece.start, shared->turns);
             __syncthreads();
         }
-        if (live) store_head<DIM>(a, head, share, s->turns, i < 2 ? s->fresh[i] : s->queries[i - 2]);
+        uint16_t *to = i < FIRST_QUERY ? shared->fresh[i] : shared->queries[query];
+        if (has_head) store_head(to, prepare_head(a, source, head, shared->turns));
     }
     __syncthreads();
 }
 
-// A warp's running softmax. Lanes with g = h hold head h's largest score and a part of its sum; values[i][j] holds
-// dimensions 64i + 8g + 2j and the next, of heads 2t and 2t + 1.
+// ---- A warp's turn: 16 positions ----
+
+// A warp's running softmax. Quad h has the peak of head h, and each of its lanes a part of the total.
+//
+// values[i][j] is an mma result. It has dimensions 64i + 8 * quad + 2j (in [0] and [1]) and the next (in [2] and [3]),
+// of heads 2 * lane_in_quad and the next.
 template <int DIM>
 struct DecodeState {
-    float largest, sum;
+    float peak;
+    float total;
     float values[DIM / 64][4][4];
 };
 
+// Of the 16 positions, the j-th of the four whose scores a lane gets and whose values it loads.
+WEFT_DEVICE int own_position(int j) { return j / 2 * 8 + 2 * lane_in_quad() + j % 2; }
+
+// A lane's fragment of the 16 keys and values.
 template <int DIM>
-WEFT_DEVICE void attend_16(DecodeState<DIM> &state, const DecodeWork &w, const DecodeShared<DIM> *s,
-                           const uint16_t *keys, int first) {
-    int g = lane_index() / 4, t = lane_index() % 4;
-    // The new position comes from shared memory, and so do masked ones, whose place in the page may hold anything.
-    uint4 k[2][DIM / 32];
-    uint32_t v[4][DIM / 64][4];
-    WEFT_UNROLL
-    for (int j = 0; j < 2; j++) {
-        int i = 8 * j + g;
-        const uint16_t *row = first + i >= w.visible && first + i < w.piece.start ? keys + i * DIM : s->fresh[0];
-        WEFT_UNROLL
-        for (int d = 0; d < DIM / 32; d++) k[j][d] = *(const uint4 *)(row + 32 * d + 8 * t);
-    }
-    WEFT_UNROLL
-    for (int j = 0; j < 4; j++) {
-        int i = j / 2 * 8 + 2 * t + j % 2;
-        const uint16_t *row =
-            first + i >= w.visible && first + i < w.piece.start ? keys + VALUE_OFFSET<DIM> + i * DIM : s->fresh[1];
-        WEFT_UNROLL
-        for (int d = 0; d < DIM / 64; d++) unpack4(v[j][d], *(const uint4 *)(row + 64 * d + 8 * g));
-    }
-
-    float scores[2][4] = {}, p[4], largest = state.largest;
-    WEFT_UNROLL
-    for (int d = 0; d < DIM / 32; d++) {
-        uint4 q = *(const uint4 *)(s->queries[min(g, w.heads - 1)] + 32 * d + 8 * t);
-        WEFT_UNROLL
-        for (int j = 0; j < 2; j++) {
-            mma_half(scores[j], q.x, 0, q.y, 0, k[j][d].x, k[j][d].y);
-            mma_half(scores[j], q.z, 0, q.w, 0, k[j][d].z, k[j][d].w);
-        }
-    }
-    WEFT_UNROLL
-    for (int j = 0; j < 4; j++) {
-        int position = first + j / 2 * 8 + 2 * t + j % 2;
-        p[j] = position >= w.visible && position <= w.piece.start ? scores[j / 2][j % 2] : -INFINITY;
-        largest = fmaxf(largest, p[j]);
-    }
-    largest = warp_max<4>(largest);
-    float fade = fast_exp2(state.largest - largest);
-    WEFT_UNROLL
-    for (int j = 0; j < 4; j++) p[j] = fast_exp2(p[j] - largest);
-    state.largest = largest, state.sum = state.sum * fade + (p[0] + p[1]) + (p[2] + p[3]);
-
-    const float fades[2] = {__shfl_sync(ALL_LANES, fade, 8 * t), __shfl_sync(ALL_LANES, fade, 8 * t + 4)};
-    uint32_t early = pack_half2(p[0], p[1]), late = pack_half2(p[2], p[3]);
-    WEFT_UNROLL
-    for (int i = 0; i < DIM / 16; i++) {
-        int d = i / 4, j = i % 4;
-        WEFT_UNROLL
-        for (int c = 0; c < 4; c++) state.values[d][j][c] *= fades[c % 2];
-        mma_half(state.values[d][j], __byte_perm(v[0][d][j], v[1][d][j], 0x5410),
-                 __byte_perm(v[0][d][j], v[1][d][j], 0x7632), __byte_perm(v[2][d][j], v[3][d][j], 0x5410),
-                 __byte_perm(v[2][d][j], v[3][d][j], 0x7632), early, late);
-    }
-}
-
-template <int DIM>
-WEFT_DEVICE void store_state(const DecodeState<DIM> &state, int heads, float (*results)[DIM + 4]) {
-    int g = lane_index() / 4, t = lane_index() % 4;
-    float sum = warp_sum<4>(state.sum);
-    if (t == 0 && g < heads) *(float4 *)(results[g] + DIM) = make_float4(state.largest, sum, 0, 0);
-    WEFT_UNROLL
-    for (int i = 0; i < DIM / 16; i++) {
-        int d = i / 4, j = i % 2 * 2, odd = i / 2 % 2;
-        if (2 * t + odd < heads)
-            *(float4 *)(results[2 * t + odd] + 64 * d + 8 * g + 2 * j) =
-                make_float4(state.values[d][j][odd], state.values[d][j][2 + odd], state.values[d][j + 1][odd],
-                            state.values[d][j + 1][2 + odd]);
-    }
-}
-
-// Four dimensions of a softmax over some positions, not yet divided by its sum.
-struct Merged {
-    float4 values;
-    float largest, sum;
+struct TurnFragment {
+    uint4 keys[2][DIM / 32];   // [j][i]: of position quad + 8j, from dimension 32i + 8 * lane_in_quad
+    uint4 values[4][DIM / 64]; // [j][i]: of own_position(j), from dimension 64i + 8 * quad
 };
 
-// Merges `count` results that lie `stride` floats apart, eight loads at a time.
-template <int DIM, bool GLOBAL>
-WEFT_DEVICE Merged merge_results(const float *results, int stride, int count, int d) {
-    Merged m = {make_float4(0, 0, 0, 0), NO_SCORE, 0};
-    for (int first = 0; first < count; first += 8) {
-        float4 values[8], totals[8];
-        float largest = m.largest;
-        WEFT_UNROLL
-        for (int i = 0; i < 8; i++) {
-            const float *r = results + min(first + i, count - 1) * stride;
-            values[i] = GLOBAL ? as_floats(load_coherent(r + d)) : *(const float4 *)(r + d);
-            totals[i] = GLOBAL ? as_floats(load_coherent(r + DIM)) : *(const float4 *)(r + DIM);
-        }
-        WEFT_UNROLL
-        for (int i = 0; i < 8; i++) largest = fmaxf(largest, totals[i].x);
-        float fade = fast_exp2(m.largest - largest);
-        m = {scale4(m.values, fade), largest, m.sum * fade};
-        WEFT_UNROLL
-        for (int i = 0; i < 8; i++) {
-            float weight = first + i < count ? fast_exp2(totals[i].x - largest) : 0;
-            m.values = add4(m.values, scale4(values[i], weight)), m.sum += totals[i].y * weight;
-        }
-    }
-    return m;
+WEFT_DEVICE bool is_cached(const DecodeWork &work, int position) {
+    return position >= work.first_seen && position < work.piece.start;
 }
 
-template <int DIM>
-WEFT_DEVICE void finish_heads(const DecodeParams &p, const DecodeWork &w, DecodeShared<DIM> *s) {
-    int64_t first_head = (int64_t)blockIdx.x * p.a.heads + w.first_head;
-    float *out = p.a.out + ((int64_t)w.piece.first_row * p.a.heads + w.first_head) * p.a.head_dim;
-    for (int i = threadIdx.x; i < w.heads * DIM / 4; i += blockDim.x) {
-        int head = i / (DIM / 4), d = i % (DIM / 4) * 4;
-        Merged m = merge_results<DIM, false>(s->results[0][head], DECODE_HEADS * (DIM + 4), DECODE_WARPS, d);
-        if (w.splits == 1) {
-            store4(out + head * p.a.head_dim, d, p.a.head_dim, scale4(m.values, __frcp_rn(m.sum)));
-            continue;
-        }
-        float *partial = p.partials + ((first_head + head) * gridDim.z + blockIdx.z) * (DIM + 4);
-        *(float4 *)(partial + d) = m.values;
-        if (d == 0) *(float4 *)(partial + DIM) = make_float4(m.largest, m.sum, 0, 0);
+// The row's own position comes from shared memory. So do hidden ones, whose place in the page may hold a NaN, which a
+// weight of zero would not cancel.
+template <class Cache, int DIM>
+WEFT_DEVICE TurnFragment<DIM> load_turn(const DecodeWork &work, const DecodeShared<DIM> *shared,
+                                        typename Cache::Place place, int first) {
+    TurnFragment<DIM> turn;
+    WEFT_UNROLL
+    for (int j = 0; j < 2; j++) {
+        int ahead = 8 * j + quad_index();
+        Cache::template read<DIM / 32, 32>(turn.keys[j], place, KEY, ahead, 8 * lane_in_quad(),
+                                           is_cached(work, first + ahead), shared->fresh[KEY]);
     }
-    if (w.splits == 1) return;
+    WEFT_UNROLL
+    for (int j = 0; j < 4; j++) {
+        int ahead = own_position(j);
+        Cache::template read<DIM / 64, 64>(turn.values[j], place, VALUE, ahead, 8 * quad_index(),
+                                           is_cached(work, first + ahead), shared->fresh[VALUE]);
+    }
+    return turn;
+}
+
+// scores[j] is that of own_position(j), for the quad's head. The heads fill only the upper 8 rows of each mma.
+template <int DIM>
+WEFT_DEVICE void score_turn(float *scores, const DecodeWork &work, const DecodeShared<DIM> *shared,
+                            const TurnFragment<DIM> &turn, int first) {
+    const uint16_t *query = shared->queries[min(quad_index(), work.heads - 1)];
+    float sums[2][4] = {};
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 32; i++) {
+        uint4 q = *(const uint4 *)(query + 32 * i + 8 * lane_in_quad());
+        WEFT_UNROLL
+        for (int j = 0; j < 2; j++) {
+            uint4 key = turn.keys[j][i];
+            mma_half(sums[j], q.x, 0, q.y, 0, key.x, key.y);
+            mma_half(sums[j], q.z, 0, q.w, 0, key.z, key.w);
+        }
+    }
+    WEFT_UNROLL
+    for (int j = 0; j < 4; j++) {
+        int position = first + own_position(j);
+        bool seen = position >= work.first_seen && position <= work.piece.start;
+        scores[j] = seen ? sums[j / 2][j % 2] : -INFINITY;
+    }
+}
+
+// The pair of the first halves of a and b, and that of their second halves.
+WEFT_DEVICE uint32_t first_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x5410); }
+WEFT_DEVICE uint32_t second_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x7632); }
+
+// Turns the scores into weights, and adds the weighted values to the state.
+template <int DIM>
+WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const TurnFragment<DIM> &turn) {
+    float peak = state.peak;
+    WEFT_UNROLL
+    for (int j = 0; j < 4; j++) peak = fmaxf(peak, scores[j]);
+    peak = warp_max<4>(peak);
+    float fade = fast_exp2(state.peak - peak);
+    float weights[4];
+    WEFT_UNROLL
+    for (int j = 0; j < 4; j++) weights[j] = fast_exp2(scores[j] - peak);
+    state.peak = peak;
+    state.total = state.total * fade + (weights[0] + weights[1]) + (weights[2] + weights[3]);
+
+    // The lane's sums belong to two other heads than its scores do, so it fetches their fades from their quads.
+    int even_head = 2 * lane_in_quad();
+    float even_fade = __shfl_sync(ALL_LANES, fade, 4 * even_head);
+    float odd_fade = __shfl_sync(ALL_LANES, fade, 4 * even_head + 4);
+    uint32_t early_weights = pack_half2(weights[0], weights[1]);
+    uint32_t late_weights = pack_half2(weights[2], weights[3]);
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 64; i++) {
+        uint32_t v[4][4]; // [position][pair of dimensions]
+        WEFT_UNROLL
+        for (int j = 0; j < 4; j++) unpack4(v[j], turn.values[j][i]);
+        WEFT_UNROLL
+        for (int j = 0; j < 4; j++) {
+            float *sums = state.values[i][j];
+            WEFT_UNROLL
+            for (int c = 0; c < 4; c++) sums[c] *= c % 2 ? odd_fade : even_fade;
+            // A load gave pairs of dimensions, and V^T needs pairs of positions.
+            mma_half(sums, first_halves(v[0][j], v[1][j]), second_halves(v[0][j], v[1][j]),
+                     first_halves(v[2][j], v[3][j]), second_halves(v[2][j], v[3][j]), early_weights, late_weights);
+        }
+    }
+}
+
+// ---- Merging ----
+
+// Stores a warp's state as a partial for each head.
+template <int DIM>
+WEFT_DEVICE void store_state(const DecodeState<DIM> &state, int heads, Partial<DIM> *partials) {
+    float total = warp_sum<4>(state.total);
+    if (lane_in_quad() == 0 && quad_index() < heads)
+        partials[quad_index()].softmax = make_float4(state.peak, total, 0, 0);
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 64; i++) {
+        WEFT_UNROLL
+        for (int odd = 0; odd < 2; odd++) {
+            int head = 2 * lane_in_quad() + odd;
+            WEFT_UNROLL
+            for (int j = 0; j < 4; j += 2) {
+                const float *left = state.values[i][j];
+                const float *right = state.values[i][j + 1];
+                float4 four = make_float4(left[odd], left[2 + odd], right[odd], right[2 + odd]);
+                if (head < heads) *(float4 *)(partials[head].values + 64 * i + 8 * quad_index() + 2 * j) = four;
+            }
+        }
+    }
+}
+
+// Counts this block as having stored its partials, and tells all its threads whether it was the last to. That one also
+// clears the counter for the next kernel.
+WEFT_DEVICE void arrive(uint32_t *counter, int splits, bool *was_last) {
     __threadfence();
     __syncthreads();
     if (threadIdx.x == 0) {
-        uint32_t *arrived = p.arrived + blockIdx.x * gridDim.y + blockIdx.y;
-        s->last = atomicAdd(arrived, 1u) == (uint32_t)w.splits - 1;
-        if (s->last) atomicExch(arrived, 0u);
+        *was_last = atomicAdd(counter, 1u) == (uint32_t)splits - 1;
+        if (*was_last) atomicExch(counter, 0u);
         __threadfence();
     }
     __syncthreads();
-    for (int i = threadIdx.x; s->last && i < w.heads * DIM / 4; i += blockDim.x) {
-        int head = i / (DIM / 4), d = i % (DIM / 4) * 4;
-        Merged m =
-            merge_results<DIM, true>(p.partials + (first_head + head) * gridDim.z * (DIM + 4), DIM + 4, w.splits, d);
-        store4(out + head * p.a.head_dim, d, p.a.head_dim, scale4(m.values, __frcp_rn(m.sum)));
+}
+
+// The threads take turns over the block's heads, four values at a time.
+template <int DIM>
+WEFT_DEVICE void finish_heads(const DecodeParams &p, const DecodeWork &work, DecodeShared<DIM> *shared) {
+    const Attention &a = p.a;
+    float *out = a.out + ((int64_t)work.piece.first_row * a.heads + work.first_head) * a.head_dim;
+    Partial<DIM> *of_splits = (Partial<DIM> *)p.partials;
+    int64_t first_head = (int64_t)blockIdx.x * a.heads + work.first_head; // among those of all rows
+    int count = work.heads * DIM / 4;
+
+    for (int i = threadIdx.x; i < count; i += blockDim.x) {
+        int head = i / (DIM / 4);
+        int d = i % (DIM / 4) * 4;
+        Merged merged = merge_partials<false>(&shared->partials[0][head], DECODE_HEADS, DECODE_WARPS, d);
+        if (work.splits == 1)
+            store_attended(a, out + head * a.head_dim, d, merged);
+        else
+            store_partial(of_splits + ((first_head + head) * gridDim.z + blockIdx.z), d, merged);
+    }
+    if (work.splits == 1) return;
+
+    arrive(p.arrived + blockIdx.x * gridDim.y + blockIdx.y, work.splits, &shared->arrived_last);
+    for (int i = threadIdx.x; shared->arrived_last && i < count; i += blockDim.x) {
+        int head = i / (DIM / 4);
+        int d = i % (DIM / 4) * 4;
+        Merged merged = merge_partials<true>(of_splits + (first_head + head) * gridDim.z, 1, work.splits, d);
+        store_attended(a, out + head * a.head_dim, d, merged);
     }
 }
 
-template <int DIM>
-static __global__ void __launch_bounds__(32 * DECODE_WARPS, DIM <= 128 ? 2 : 1)
+template <class Cache, class Mask>
+static __global__ void __launch_bounds__(32 * DECODE_WARPS, Cache::DIM <= 128 ? 2 : 1)
     attend_decode(const __grid_constant__ DecodeParams p) {
+    constexpr int DIM = Cache::DIM;
     const Attention &a = p.a;
-    DecodeShared<DIM> *s = (DecodeShared<DIM> *)shared_memory();
+    DecodeShared<DIM> *shared = (DecodeShared<DIM> *)shared_memory();
     dependency_release();
-    const DecodeWork w = decode_work(p);
-    if (w.from >= w.to) // leaves at once, which makes room for the next kernel; the first range's block always waits
-        return;
-    int warp = warp_index(), position = w.from + 16 * warp;
-    prefetch_positions<DIM>(a, w, position);
-    prefetch_positions<DIM>(a, w, position + DECODE_STRIDE);
-    if (threadIdx.x == 0 && a.rope.pairs >= 4 && aligned16(a.rope.freqs))
-        prefetch_l2(a.rope.freqs, a.rope.pairs / 4 * 16);
-    const uint16_t *keys = key_at<DIM>(a, w.piece, w.kv_head, min(position, w.piece.start));
+    const DecodeWork work = decode_work<Mask>(p);
+    // A block with no positions makes room for the next kernel at once. The grid still cannot end before the kernel
+    // ahead of it, since the first split always has positions, and waits.
+    if (work.from >= work.to) return;
+
+    int warp = warp_index();
+    int position = work.from + 16 * warp;
+    prefetch_turn<Cache>(a, work, position);
+    prefetch_turn<Cache>(a, work, position + DECODE_ROUND);
+    if (threadIdx.x == 0) {
+        prefetch_floats(a.rope.freqs, a.rope.pairs);
+        prefetch_floats(a.q_norm.weight, a.head_dim);
+        prefetch_floats(a.k_norm.weight, a.head_dim);
+    }
+    typename Cache::Place place = locate_turn<Cache>(a, work, position);
     await_inputs(p.stamp);
 
-    stage_heads<DIM>(a, w, s, warp);
-    if (w.to > w.piece.start && blockIdx.y % p.teams == 0 && threadIdx.x < DIM / 4) {
-        int which = threadIdx.x / (DIM / 8), d = threadIdx.x % (DIM / 8) * 8;
-        *(uint4 *)(key_at<DIM>(a, w.piece, w.kv_head, w.piece.start) + which * VALUE_OFFSET<DIM> + d) =
-            *(const uint4 *)(s->fresh[which] + d);
+    stage_heads(a, work, shared, warp);
+    // One block of the last split stores the row's own key and value, with a warp for each.
+    bool writes_cache = work.to > work.piece.start && blockIdx.y % p.head_blocks == 0;
+    if (writes_cache && warp <= VALUE) {
+        typename Cache::Place own = Cache::locate(a, work.piece, work.kv_head, work.piece.start);
+        Cache::write(own, warp, load_head<DIM>(shared->fresh[warp]));
     }
-    DecodeState<DIM> state = {NO_SCORE, 0, {}};
+
+    DecodeState<DIM> state = {};
+    state.peak = NO_SCORE;
     WEFT_NO_UNROLL
-    for (; position < w.to; position += DECODE_STRIDE) {
-        const uint16_t *next = key_at<DIM>(a, w.piece, w.kv_head, min(position + DECODE_STRIDE, w.piece.start));
-        attend_16<DIM>(state, w, s, keys, position);
-        keys = next;
+    for (; position < work.to; position += DECODE_ROUND) {
+        // The page table is read a turn ahead, so that the loads of keys never wait for it.
+        typename Cache::Place next = locate_turn<Cache>(a, work, position + DECODE_ROUND);
+        TurnFragment<DIM> turn = load_turn<Cache>(work, shared, place, position);
+        float scores[4];
+        score_turn(scores, work, shared, turn, position);
+        add_turn(state, scores, turn);
+        place = next;
     }
-    store_state<DIM>(state, w.heads, s->results[warp]);
+    store_state(state, work.heads, shared->partials[warp]);
     __syncthreads();
-    finish_heads<DIM>(p, w, s);
-}
-
-// The grid depends on the batch's shape alone, so that a recorded launch serves any length.
-struct DecodePlan {
-    dim3 grid;
-    int teams;
-    size_t scratch_bytes;
-};
-
-template <int DIM>
-static DecodePlan plan_decode(const wrt_context *context, const Attention &a, int pieces) {
-    int teams = (int)wrt_ceil_div(a.heads / a.kv_heads, DECODE_HEADS);
-    int64_t blocks = wrt_max((int64_t)pieces * a.kv_heads * teams, 1);
-    int splits = (int)wrt_min(wrt_max(wrt_min(DECODE_BLOCKS_PER_SM * context->sms, WRT_COUNTERS) / blocks, 1),
-                              DECODE_MAX_SPLITS);
-    return {dim3(pieces, a.kv_heads * teams, splits), teams,
-            splits > 1 ? sizeof(float) * pieces * a.heads * splits * (DIM + 4) : 0};
+    finish_heads(p, work, shared);
 }

@@ -1,81 +1,84 @@
-// Attention for longer spans: one kernel converts the heads and fills the cache, and flash attention follows.
+// Flash attention for longer spans, after append_rows has filled the cache. attention.cuh has the terms.
 //
-// A block takes 128 rows of one head, 16 a warp, and walks the positions a tile at a time through two buffers of shared
-// memory. The two products run on wgmma where there is one and on mma elsewhere; sums and tiles are laid
-// out alike for both, so all the rest is shared.
+// clang-format off
+// A block takes one piece and one query head. It walks the positions that those rows see a tile at a time, through two
+// buffers of shared memory, so that one tile is copied while the other is multiplied:
+//
+//                     tile 0     tile 1     tile 2
+//                  +----------+----------+----------+
+//   rows 0-15      |  warp 0  ->         ->         |    Each warp multiplies its rows by every tile. A lane has two
+//   ...            |   ...    |          |          |    of the rows: `quad` and `quad + 8` of its warp's 16.
+//   rows 112-127   |  warp 7  ->         ->         |
+//                  +----------+----------+----------+
+// clang-format on
+//
+// The two products run on wgmma where there is one, and on mma elsewhere. Sums and tiles are laid out alike for both,
+// so all the rest is shared.
 #pragma once
 
-#include "attention.cuh"
+#include "attention_append.cuh"
 
-enum { PREFILL_THREADS = 2 * WRT_TILE_ROWS, APPEND_WARPS = 8 };
+constexpr int PREFILL_THREADS = 32 * (WRT_TILE_ROWS / 16);
 
-struct PrefillParams {
-    uint64_t *stamp;
-    Attention a;
-    int first_piece;
-    uint16_t *queries; // [row][head][DIM]
-};
+// The first of a lane's two rows, within the piece.
+WEFT_DEVICE int upper_row() { return (int)threadIdx.x / 32 * 16 + quad_index(); }
 
-// A block a row, a warp a head.
-template <int DIM>
-static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __grid_constant__ PrefillParams p) {
-    const Attention &a = p.a;
-    wrt_piece piece = load_piece(a, p.first_piece + blockIdx.x / WRT_TILE_ROWS);
-    int offset = blockIdx.x % WRT_TILE_ROWS;
-    release_then_await(p.stamp);
-    if (offset >= piece.rows) return;
-    int64_t row = piece.first_row + offset;
-    float2 *turns = (float2 *)shared_memory();
-    compute_turns(a, piece.start + offset, turns);
-    __syncthreads();
-    for (int i = warp_index(); i < a.heads + 2 * a.kv_heads; i += APPEND_WARPS) {
-        int cached = i - a.heads;
-        Head head = cached < 0 ? query_head(a, row, i) : cached_head(a, row, cached / 2, cached % 2);
-        uint16_t *to = cached < 0
-                           ? p.queries + (row * a.heads + i) * DIM
-                           : key_at<DIM>(a, piece, cached / 2, piece.start + offset) + cached % 2 * VALUE_OFFSET<DIM>;
-        store_head<DIM>(a, head, load_head<DIM>(a, head), turns, to);
-    }
-}
+// ---- Tiles ----
 
-// A tile of keys or of values in shared memory: [DIM / 64][position][128 bytes], with the 16-byte pieces of each line
-// permuted by its position. That is wgmma's 128-byte swizzle, and it also keeps ldmatrix free of bank conflicts.
+// A tile of keys or of values in shared memory: [DIM / 64][position][128 bytes]. A line's eight octets, of 8 values
+// each, are permuted by its position. That is wgmma's 128-byte swizzle, and it also keeps ldmatrix free of bank
+// conflicts.
 template <int DIM>
 struct Tile {
     static constexpr int POSITIONS = DIM == 256 ? 32 : 64; // two buffers fit the smallest supported GPU
+    static constexpr int OCTETS = DIM / 8;                 // of a position
     static constexpr int BYTES = POSITIONS * DIM * 2;
+    static constexpr int BUFFER_BYTES = 2 * BYTES; // the keys, and then the values
+    static_assert(WEFT_PAGE_SIZE % POSITIONS == 0, "a tile must lie in one page");
 
-    WEFT_DEVICE int offset(int position, int piece) {
-        return (piece / 8 * POSITIONS + position) * 128 + (piece % 8 ^ position % 8) * 16;
+    WEFT_DEVICE int offset(int position, int octet) {
+        int line = octet / 8 * POSITIONS + position;
+        return line * 128 + (octet % 8 ^ position % 8) * 16;
     }
 
-    // Starts the copy of keys and then values. Positions outside [from, to) may hold anything, so they become zeros.
-    WEFT_DEVICE void stage(uint8_t *buffer, const uint16_t *keys, int from, int to) {
-        constexpr int PIECES = DIM / 8, AT_ONCE = PREFILL_THREADS / PIECES;
-        WEFT_UNROLL
-        for (int first = 0; first < POSITIONS; first += AT_ONCE) {
-            int position = first + threadIdx.x / PIECES, piece = threadIdx.x % PIECES;
-            const uint16_t *key = keys + position * DIM + piece * 8;
-            bool valid = position >= from && position < to;
-            copy_async(buffer + offset(position, piece), key, valid);
-            copy_async(buffer + BYTES + offset(position, piece), key + VALUE_OFFSET<DIM>, valid);
-        }
-        copy_commit();
-    }
+    // What to add to the tile's wgmma_operand, which counts in 16 bytes, to start at that position and octet.
+    WEFT_DEVICE int operand_offset(int position, int octet) { return offset(position, octet) / 16; }
 };
 
-// The block's queries, and their product with a tile of keys: scores[4j...] is the mma result for positions 8j to
-// 8j + 7. Rows past the piece's end repeat its last, and are dropped. mma takes them from registers.
+// Starts the copy of a tile's keys and values. Only its positions from `from` to `to` - 1 are read. The others may hold
+// a NaN, which a weight of zero would not cancel, so they become zeros.
+template <class Cache>
+WEFT_DEVICE void stage_tile(uint8_t *buffer, typename Cache::Place place, int from, int to) {
+    typedef Tile<Cache::DIM> T;
+    constexpr int POSITIONS_AT_ONCE = PREFILL_THREADS / T::OCTETS;
+    WEFT_UNROLL
+    for (int first = 0; first < T::POSITIONS; first += POSITIONS_AT_ONCE) {
+        int position = first + threadIdx.x / T::OCTETS;
+        int octet = threadIdx.x % T::OCTETS;
+        bool wanted = position >= from && position < to;
+        Cache::stage(buffer + T::offset(position, octet), place, KEY, position, 8 * octet, wanted);
+        Cache::stage(buffer + T::BYTES + T::offset(position, octet), place, VALUE, position, 8 * octet, wanted);
+    }
+    copy_commit();
+}
+
+// ---- The two products ----
+
+// The block's queries. Rows past the piece's end repeat its last, and are dropped.
+//
+// multiply gives their scores for a tile of keys: scores[4j] to scores[4j + 3] are the mma result for positions 8j to
+// 8j + 7. For mma, the queries stay in registers.
 template <int DIM, bool WGMMA>
 struct Queries {
+    typedef Tile<DIM> T;
     static constexpr int SHARED_BYTES = 0;
-    uint32_t q[DIM / 16][4];
+    uint32_t q[DIM / 16][4]; // the first operand for each 16 dimensions
 
     __device__ __forceinline__ void load(const uint16_t *first, int64_t pitch, int rows) {
         WEFT_UNROLL
         for (int i = 0; i < DIM / 4; i++) {
-            int row = min((int)threadIdx.x / 32 * 16 + lane_index() / 4 + i % 2 * 8, rows - 1);
-            q[i / 4][i % 4] = *(const uint32_t *)(first + row * pitch + i / 2 * 8 + lane_index() % 4 * 2);
+            int row = min(upper_row() + i % 2 * 8, rows - 1);
+            q[i / 4][i % 4] = *(const uint32_t *)(first + row * pitch + i / 2 * 8 + lane_in_quad() * 2);
         }
     }
 
@@ -83,8 +86,9 @@ struct Queries {
         WEFT_UNROLL
         for (int k = 0; k < DIM / 16; k += 2) {
             WEFT_UNROLL
-            for (int j = 0; j < Tile<DIM>::POSITIONS / 8; j++) {
-                uint4 b = load_matrices(keys + Tile<DIM>::offset(8 * j + lane_index() % 8, 2 * k + lane_index() / 8));
+            for (int j = 0; j < T::POSITIONS / 8; j++) {
+                // 32 dimensions of 8 keys.
+                uint4 b = load_matrices(keys + T::offset(8 * j + lane_index() % 8, 2 * k + lane_index() / 8));
                 mma_half(scores + 4 * j, q[k][0], q[k][1], q[k][2], q[k][3], b.x, b.y);
                 mma_half(scores + 4 * j, q[k + 1][0], q[k + 1][1], q[k + 1][2], q[k + 1][3], b.z, b.w);
             }
@@ -92,8 +96,8 @@ struct Queries {
     }
 };
 
-// wgmma reads them from shared memory, as a tile for each four warps after the two buffers. That leaves registers for
-// two blocks an SM, so that one's softmax overlaps the other's products.
+// wgmma reads them from shared memory: after the two buffers comes a tile of 64 rows for each four warps. That leaves
+// registers for two blocks on an SM, so that one's softmax overlaps the other's products.
 template <int DIM>
 struct Queries<DIM, true> {
     typedef Tile<DIM> T;
@@ -101,11 +105,12 @@ struct Queries<DIM, true> {
     uint64_t operand;
 
     __device__ __forceinline__ void load(const uint16_t *first, int64_t pitch, int rows) {
-        uint8_t *tiles = shared_memory() + 4 * T::BYTES;
-        for (int row = threadIdx.x / (DIM / 8), piece = threadIdx.x % (DIM / 8); row < WRT_TILE_ROWS;
-             row += PREFILL_THREADS / (DIM / 8))
-            copy_async(tiles + row / 64 * T::BYTES + T::offset(row % 64, piece),
-                       first + min(row, rows - 1) * pitch + piece * 8);
+        uint8_t *tiles = shared_memory() + 2 * T::BUFFER_BYTES;
+        int octet = threadIdx.x % T::OCTETS;
+        for (int row = threadIdx.x / T::OCTETS; row < WRT_TILE_ROWS; row += PREFILL_THREADS / T::OCTETS) {
+            uint8_t *to = tiles + row / 64 * T::BYTES + T::offset(row % 64, octet);
+            copy_async(to, first + min(row, rows - 1) * pitch + octet * 8);
+        }
         copy_commit();
         operand = wgmma_operand(tiles + warp_index() / 4 * T::BYTES);
     }
@@ -113,128 +118,167 @@ struct Queries<DIM, true> {
     __device__ __forceinline__ void multiply(float *scores, const uint8_t *keys) const {
         wgmma_begin<32>(scores);
         WEFT_UNROLL
-        for (int k = 0; k < DIM / 16; k++)
-            wgmma_half(scores, operand + T::offset(0, 2 * k) / 16, wgmma_operand(keys) + T::offset(0, 2 * k) / 16);
+        for (int octet = 0; octet < T::OCTETS; octet += 2) {
+            int offset = T::operand_offset(0, octet);
+            wgmma_half(scores, operand + offset, wgmma_operand(keys) + offset);
+        }
         wgmma_end<32>(scores);
     }
 };
 
-// out[4j...] is the mma result for dimensions 8j to 8j + 7.
 template <int DIM, bool WGMMA>
-WEFT_DEVICE void multiply_values(float *out, const uint32_t (*p)[4], const uint8_t *values) {
+static size_t prefill_shared_bytes() {
+    return 2 * Tile<DIM>::BUFFER_BYTES + Queries<DIM, WGMMA>::SHARED_BYTES;
+}
+
+// out += weights * values. weights[k] is the first operand for positions 16k to 16k + 15, and out[4j] to out[4j + 3]
+// are the mma result for octet j.
+template <int DIM, bool WGMMA>
+WEFT_DEVICE void multiply_values(float *out, const uint32_t (*weights)[4], const uint8_t *values) {
     typedef Tile<DIM> T;
+    constexpr int OCTETS_AT_ONCE = WGMMA ? 8 : 2;
     if constexpr (WGMMA) wgmma_begin<DIM / 2>(out);
     WEFT_UNROLL
     for (int k = 0; k < T::POSITIONS / 16; k++) {
+        const uint32_t *w = weights[k];
         WEFT_UNROLL
-        for (int j = 0; j < DIM / 8; j += WGMMA ? 8 : 2) {
+        for (int j = 0; j < T::OCTETS; j += OCTETS_AT_ONCE) {
             if constexpr (WGMMA) {
-                wgmma_half_by_rows(out + 4 * j, p[k], wgmma_operand(values) + T::offset(16 * k, j) / 16);
+                wgmma_half_by_rows(out + 4 * j, w, wgmma_operand(values) + T::operand_offset(16 * k, j));
             } else {
-                uint4 b =
-                    load_matrices_transposed(values + T::offset(16 * k + lane_index() % 16, j + lane_index() / 16));
-                mma_half(out + 4 * j, p[k][0], p[k][1], p[k][2], p[k][3], b.x, b.y);
-                mma_half(out + 4 * j + 4, p[k][0], p[k][1], p[k][2], p[k][3], b.z, b.w);
+                int offset = T::offset(16 * k + lane_index() % 16, j + lane_index() / 16);
+                uint4 b = load_matrices_transposed(values + offset);
+                mma_half(out + 4 * j, w[0], w[1], w[2], w[3], b.x, b.y);
+                mma_half(out + 4 * j + 4, w[0], w[1], w[2], w[3], b.z, b.w);
             }
         }
     }
     if constexpr (WGMMA) wgmma_end<DIM / 2>(out);
 }
 
-// The running softmax of a lane's two rows, g and g + 8. The four lanes of a row each hold a part of its sum.
-template <int DIM>
-struct PrefillState {
-    float largest[2], sum[2];
-    float out[DIM / 2];
-};
+// ---- The softmax ----
 
-// Turns a tile's scores into weights, as the first operand of the next product, and fades what came before.
-template <int DIM>
-WEFT_DEVICE void softmax_tile(PrefillState<DIM> &state, const float *scores, uint32_t (*weights)[4]) {
-    constexpr int GROUPS = Tile<DIM>::POSITIONS / 8;
+// Sets the scores that a lane's rows do not see to -infinity, in the tile that starts at position `first`.
+template <class Mask, int POSITIONS>
+WEFT_DEVICE void mask_tile(const Attention &a, wrt_piece piece, int first, float *scores) {
     WEFT_UNROLL
-    for (int r = 0; r < 2; r++) {
-        float largest = state.largest[r], sum = 0;
-        WEFT_UNROLL
-        for (int j = 0; j < GROUPS; j++)
-            largest = fmaxf(largest, fmaxf(scores[4 * j + 2 * r], scores[4 * j + 2 * r + 1]));
-        largest = warp_max<4>(largest);
-        float fade = fast_exp2(state.largest[r] - largest);
-        WEFT_UNROLL
-        for (int j = 0; j < GROUPS; j++) {
-            float a = fast_exp2(scores[4 * j + 2 * r] - largest), b = fast_exp2(scores[4 * j + 2 * r + 1] - largest);
-            sum += a + b;
-            weights[j / 2][j % 2 * 2 + r] = pack_half2(a, b);
-        }
-        state.largest[r] = largest, state.sum[r] = state.sum[r] * fade + sum;
-        WEFT_UNROLL
-        for (int j = 0; j < DIM / 8; j++) state.out[4 * j + 2 * r] *= fade, state.out[4 * j + 2 * r + 1] *= fade;
+    for (int i = 0; i < POSITIONS / 2; i++) {
+        int row = min(upper_row() + i / 2 % 2 * 8, piece.rows - 1);
+        int position = first + i / 4 * 8 + 2 * lane_in_quad() + i % 2;
+        scores[i] = Mask::sees(a, piece.start + row, position) ? scores[i] : -INFINITY;
     }
 }
 
-// `row` is the lane's first, within the piece.
+// The running softmax of a lane's two rows. Each lane of a quad holds a part of the total.
 template <int DIM>
-WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, wrt_piece piece, int head, int row) {
+struct PrefillState {
+    float peak[2];
+    float total[2];
+    float out[DIM / 2];
+};
+
+// Turns a tile's scores into weights, and fades what came before. In an mma result, row r has elements 2r and 2r + 1.
+template <int DIM>
+WEFT_DEVICE void softmax_tile(PrefillState<DIM> &state, const float *scores, uint32_t (*weights)[4]) {
+    constexpr int RESULTS = Tile<DIM>::POSITIONS / 8;
     WEFT_UNROLL
     for (int r = 0; r < 2; r++) {
-        float scale = __frcp_rn(warp_sum<4>(state.sum[r]));
-        if (row + 8 * r >= piece.rows) continue;
-        float *out = a.out + ((int64_t)(piece.first_row + row + 8 * r) * a.heads + head) * a.head_dim;
+        float peak = state.peak[r];
+        WEFT_UNROLL
+        for (int j = 0; j < RESULTS; j++) peak = fmaxf(peak, fmaxf(scores[4 * j + 2 * r], scores[4 * j + 2 * r + 1]));
+        peak = warp_max<4>(peak);
+        float fade = fast_exp2(state.peak[r] - peak);
+
+        float total = 0;
+        WEFT_UNROLL
+        for (int j = 0; j < RESULTS; j++) {
+            float even = fast_exp2(scores[4 * j + 2 * r] - peak);
+            float odd = fast_exp2(scores[4 * j + 2 * r + 1] - peak);
+            total += even + odd;
+            weights[j / 2][j % 2 * 2 + r] = pack_half2(even, odd);
+        }
+        state.peak[r] = peak;
+        state.total[r] = state.total[r] * fade + total;
         WEFT_UNROLL
         for (int j = 0; j < DIM / 8; j++) {
-            int d = 8 * j + lane_index() % 4 * 2;
-            float2 v = make_float2(state.out[4 * j + 2 * r] * scale, state.out[4 * j + 2 * r + 1] * scale);
+            state.out[4 * j + 2 * r] *= fade;
+            state.out[4 * j + 2 * r + 1] *= fade;
+        }
+    }
+}
+
+template <int DIM>
+WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, wrt_piece piece, int head) {
+    WEFT_UNROLL
+    for (int r = 0; r < 2; r++) {
+        float scale = __frcp_rn(warp_sum<4>(state.total[r]));
+        int row = upper_row() + 8 * r;
+        if (row >= piece.rows) continue;
+        float *out = a.out + ((int64_t)(piece.first_row + row) * a.heads + head) * a.head_dim;
+        WEFT_UNROLL
+        for (int j = 0; j < DIM / 8; j++) {
+            int d = 8 * j + lane_in_quad() * 2;
+            float2 two = make_float2(state.out[4 * j + 2 * r] * scale, state.out[4 * j + 2 * r + 1] * scale);
             if (d < a.head_dim && a.head_dim % 2 == 0) {
-                *(float2 *)(out + d) = v;
-            } else if (d < a.head_dim) {
-                out[d] = v.x;
-                if (d + 1 < a.head_dim) out[d + 1] = v.y;
+                *(float2 *)(out + d) = two;
+            } else if (d < a.head_dim) { // a head of an odd size is not aligned
+                out[d] = two.x;
+                if (d + 1 < a.head_dim) out[d + 1] = two.y;
             }
         }
     }
 }
 
-template <int DIM, bool WGMMA>
-static __global__ void __launch_bounds__(PREFILL_THREADS, DIM == 64 || WGMMA ? 2 : 1)
+template <class Cache, class Mask, bool WGMMA>
+static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WGMMA ? 2 : 1)
     attend_prefill(const __grid_constant__ PrefillParams p) {
+    constexpr int DIM = Cache::DIM;
     typedef Tile<DIM> T;
     const Attention &a = p.a;
-    int head = blockIdx.x % a.heads, kv_head = head / (a.heads / a.kv_heads), t = lane_index() % 4;
+    int head = blockIdx.x % a.heads;
+    int kv_head = head / (a.heads / a.kv_heads);
     wrt_piece piece = load_piece(a, p.first_piece + blockIdx.x / a.heads);
     await_inputs(p.stamp);
     if (piece.rows == 0) return;
-    int from = first_visible(a, piece.start), to = piece.start + piece.rows, first = from / T::POSITIONS * T::POSITIONS;
-    T::stage(shared_memory(), key_at<DIM>(a, piece, kv_head, first), from - first, to - first);
-    const uint16_t *next_keys = key_at<DIM>(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
+
+    // Some row sees each position from `from` to `to` - 1. The first tile lies in the page of `from`, so no earlier
+    // page is looked up.
+    int last_position = piece.start + piece.rows - 1;
+    int from = Mask::first_seen(a, piece.start);
+    int to = Mask::last_seen(a, last_position) + 1;
+    int first = from / T::POSITIONS * T::POSITIONS;
+    stage_tile<Cache>(shared_memory(), Cache::locate(a, piece, kv_head, first), from - first, to - first);
+    // The page table is read a turn ahead, so that the copies never wait for it.
+    typename Cache::Place next_place = Cache::locate(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
 
     Queries<DIM, WGMMA> queries;
     queries.load(p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM, (int64_t)a.heads * DIM, piece.rows);
-    int row = threadIdx.x / 32 * 16 + lane_index() / 4;
 
-    PrefillState<DIM> state = {{NO_SCORE, NO_SCORE}, {}, {}};
+    PrefillState<DIM> state = {};
+    state.peak[0] = NO_SCORE;
+    state.peak[1] = NO_SCORE;
+    // There is always a tile, since a row sees itself. A loop that might not run costs ptxas registers.
+    int buffer = 0;
     WEFT_NO_UNROLL
-    for (int buffer = 0; first < to; first += T::POSITIONS, buffer ^= 1) {
+    do {
         copy_wait<0>();
         if constexpr (WGMMA) wgmma_publish_shared();
         __syncthreads();
         int next = first + T::POSITIONS;
-        if (next < to) T::stage(shared_memory() + (buffer ^ 1) * 2 * T::BYTES, next_keys, 0, to - next);
-        next_keys = key_at<DIM>(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
+        if (next < to) stage_tile<Cache>(shared_memory() + (buffer ^ 1) * T::BUFFER_BYTES, next_place, 0, to - next);
+        next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
 
-        const uint8_t *keys = shared_memory() + buffer * 2 * T::BYTES;
+        const uint8_t *keys = shared_memory() + buffer * T::BUFFER_BYTES;
         float scores[T::POSITIONS / 2] = {};
         queries.multiply(scores, keys);
-        if (next - 1 > piece.start || first < first_visible(a, to - 1)) {
-            WEFT_UNROLL
-            for (int i = 0; i < T::POSITIONS / 2; i++) {
-                int behind =
-                    piece.start + min(row + i / 2 % 2 * 8, piece.rows - 1) - (first + i / 4 * 8 + 2 * t + i % 2);
-                scores[i] = (unsigned)behind < (unsigned)a.window ? scores[i] : -INFINITY;
-            }
-        }
+        // In most tiles every row sees every position.
+        bool partly_hidden = next - 1 > Mask::last_seen(a, piece.start) || first < Mask::first_seen(a, last_position);
+        if (partly_hidden) mask_tile<Mask, T::POSITIONS>(a, piece, first, scores);
         uint32_t weights[T::POSITIONS / 16][4];
-        softmax_tile<DIM>(state, scores, weights);
+        softmax_tile(state, scores, weights);
         multiply_values<DIM, WGMMA>(state.out, weights, keys + T::BYTES);
-    }
-    store_rows<DIM>(a, state, piece, head, row);
+        first = next;
+        buffer ^= 1;
+    } while (first < to);
+    store_rows(a, state, piece, head);
 }

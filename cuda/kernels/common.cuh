@@ -1,91 +1,87 @@
-// What every kernel family uses: the launcher, the wait for inputs, reductions and small conversions.
+// Small device functions that every kernel family uses: a thread's place, reductions, float4 and conversions.
+//
+// Terms, in all the kernels:
+//   quad       four consecutive lanes. mma gives each quad a row of its operands, so a warp's 8 quads hold 8 rows.
+//   fragment   the part of a larger piece of data that one lane holds in registers
+//   pair       two 16-bit floats in a uint32_t, the first in the low half
+//   pitch      the distance from one row to the next
 #pragma once
 
-#include "../runtime/runtime.h"
-#include "intrinsics.cuh"
+#include "launch.cuh"
 
 #define ALL_LANES 0xffffffffu
 #define LOG2_E 1.4426950408889634f
 
-// Launches kernel(params) on the call's stream, unless the call has failed. Params has a field `uint64_t *stamp`, which
-// this fills in, and the kernel calls await_inputs(p.stamp) before it touches anything that a kernel writes.
-template <class Params>
-static void launch(wrt_call *call, const char *name, void (*kernel)(Params), dim3 grid, int threads,
-                   size_t shared_bytes, Params params) {
-    if (wrt_ok(call)) params.stamp = wrt_note_launch(call, name);
-    (void)WRT_CUDA(call, WEFT_LAUNCH(name, kernel, grid, threads, shared_bytes, call->context->stream,
-                                     call->context->overlap, params));
-}
-
-// A grid for a kernel that strides over `items` pieces of work: a block for each, up to the device's limit.
-struct StridedGrid {
-    int64_t items;
-};
-
-static inline StridedGrid strided_grid(int64_t items) { return {items}; }
-
-template <class Params>
-static void launch(wrt_call *call, const char *name, void (*kernel)(Params), StridedGrid grid, int threads,
-                   size_t shared_bytes, Params params) {
-    if (!wrt_ok(call)) return;
-    dim3 blocks((unsigned)wrt_min(grid.items, call->context->limits.strided_blocks));
-    launch(call, name, kernel, blocks, threads, shared_bytes, params);
-}
-
-WEFT_DEVICE void await_inputs(uint64_t *stamp) {
-    dependency_wait();
-    if (stamp && (threadIdx.x | blockIdx.x | blockIdx.y | blockIdx.z) == 0) *stamp = clock_nanoseconds();
-}
-
-// For a short kernel: the one after it may start, and prefetch, while the one before it is still running.
-WEFT_DEVICE void release_then_await(uint64_t *stamp) {
-    dependency_release();
-    await_inputs(stamp);
-}
+// ---- A thread's place ----
 
 WEFT_DEVICE int lane_index() { return threadIdx.x % 32; }
+WEFT_DEVICE int quad_index() { return lane_index() / 4; }
+WEFT_DEVICE int lane_in_quad() { return lane_index() % 4; }
+
 // The shuffle tells the compiler that the result is the same in all lanes, so it can use uniform registers.
 WEFT_DEVICE int warp_index() { return __shfl_sync(ALL_LANES, (int)threadIdx.x / 32, 0); }
 
-// ---- Reductions. WIDTH lanes in a row share each result. ----
+// ---- Reductions. Every WIDTH consecutive lanes reduce their own values, and all of them get the result. ----
 
 template <int WIDTH = 32, class T>
-WEFT_DEVICE T warp_sum(T v) {
+WEFT_DEVICE T warp_sum(T value) {
     WEFT_UNROLL
-    for (int step = WIDTH / 2; step > 0; step /= 2) v += __shfl_xor_sync(ALL_LANES, v, step);
-    return v;
+    for (int step = WIDTH / 2; step > 0; step /= 2) value += __shfl_xor_sync(ALL_LANES, value, step);
+    return value;
 }
 
 template <int WIDTH = 32, class T>
-WEFT_DEVICE T warp_max(T v) {
+WEFT_DEVICE T warp_max(T value) {
     WEFT_UNROLL
     for (int step = WIDTH / 2; step > 0; step /= 2) {
-        T other = __shfl_xor_sync(ALL_LANES, v, step);
-        v = other > v ? other : v;
+        T other = __shfl_xor_sync(ALL_LANES, value, step);
+        value = other > value ? other : value;
     }
-    return v;
+    return value;
 }
 
-// Gives lane w of every warp the value of warp w, and zero past the last warp. `slots` is 32 values of shared memory,
-// which may be reused after the next barrier.
+// The largest of a warp's floats, none of them negative. Such floats order as their bits do, and the hardware reduces
+// integers in one instruction.
+WEFT_DEVICE float warp_max_magnitude(float value) { return __uint_as_float(warp_max_bits(__float_as_uint(value))); }
+
+// Unlike those above, this gives each lane its own result: the sum over it and the lanes before it.
 template <class T>
-WEFT_DEVICE T from_each_warp(T v, T *slots) {
-    if (lane_index() == 0) slots[threadIdx.x / 32] = v;
-    __syncthreads();
-    return lane_index() < (int)blockDim.x / 32 ? slots[lane_index()] : T{};
+WEFT_DEVICE T warp_prefix(T value) {
+    WEFT_UNROLL
+    for (int step = 1; step < 32; step *= 2) {
+        T below = __shfl_up_sync(ALL_LANES, value, step);
+        value += lane_index() >= step ? below : 0;
+    }
+    return value;
 }
 
-// ---- Rows of floats that may be unaligned and may end anywhere ----
+// The middle of a reduction over the block: lane w of every warp gets the value of warp w, or zero past the last warp.
+// `exchange` is 32 values of shared memory, which may be reused after the next barrier.
+template <class T>
+WEFT_DEVICE T from_each_warp(T value, T *exchange) {
+    if (lane_index() == 0) exchange[threadIdx.x / 32] = value;
+    __syncthreads();
+    return lane_index() < (int)blockDim.x / 32 ? exchange[lane_index()] : T{};
+}
+
+// ---- Four floats at a time ----
 
 WEFT_HOST_DEVICE bool aligned16(const void *p) { return (uintptr_t)p % 16 == 0; }
 
-// row[at] to row[at + 3], with zeros from `count` on. at is a multiple of 4.
+WEFT_DEVICE float4 zeros4() { return make_float4(0, 0, 0, 0); }
+
+// row[at] to row[at + 3], with zeros from `count` on. The row may be unaligned; `at` is a multiple of 4.
 WEFT_DEVICE float4 load4(const float *row, int at, int count) {
     if (aligned16(row) && at + 4 <= count) return *(const float4 *)(row + at);
-    return make_float4(at < count ? row[at] : 0, at + 1 < count ? row[at + 1] : 0, at + 2 < count ? row[at + 2] : 0,
-                       at + 3 < count ? row[at + 3] : 0);
+    float4 v;
+    v.x = at < count ? row[at] : 0;
+    v.y = at + 1 < count ? row[at + 1] : 0;
+    v.z = at + 2 < count ? row[at + 2] : 0;
+    v.w = at + 3 < count ? row[at + 3] : 0;
+    return v;
 }
 
+// The reverse of load4: it stores nothing from `count` on.
 WEFT_DEVICE void store4(float *row, int at, int count, float4 v) {
     if (aligned16(row) && at + 4 <= count) {
         *(float4 *)(row + at) = v;
@@ -107,22 +103,39 @@ WEFT_DEVICE float4 as_floats(uint4 v) {
     return make_float4(__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w));
 }
 
-WEFT_DEVICE void unpack4(uint32_t *words, uint4 v) { words[0] = v.x, words[1] = v.y, words[2] = v.z, words[3] = v.w; }
+WEFT_DEVICE void unpack4(uint32_t *words, uint4 v) {
+    words[0] = v.x;
+    words[1] = v.y;
+    words[2] = v.z;
+    words[3] = v.w;
+}
 
-// ---- Scalars ----
+// ---- 16-bit floats ----
 
+// A bfloat16 is the top half of a float32.
 WEFT_DEVICE float bfloat_first(uint32_t pair) { return __uint_as_float(pair << 16); }
 WEFT_DEVICE float bfloat_second(uint32_t pair) { return __uint_as_float(pair & 0xffff0000u); }
 
-WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqrtf(squares / (float)count + eps); }
-
-// Both activations are x * sigmoid(z), since (1 + tanh(y)) / 2 = sigmoid(2y).
-WEFT_DEVICE float activate(float x, int activation) {
-    float z = activation == WEFT_SILU ? x : 1.5957691216057308f * x * (1 + 0.044715f * x * x);
-    return x * __frcp_rn(1 + fast_exp2(-LOG2_E * z));
+// A pair of bfloat16, or else of float16, as floats.
+WEFT_DEVICE float2 widen2(uint32_t pair, bool bfloat) {
+    if (bfloat) return make_float2(bfloat_first(pair), bfloat_second(pair));
+    return make_float2(half_to_float((uint16_t)pair), half_to_float((uint16_t)(pair >> 16)));
 }
 
-WEFT_DEVICE float4 activate4(float4 x, int activation) {
-    return make_float4(activate(x.x, activation), activate(x.y, activation), activate(x.z, activation),
-                       activate(x.w, activation));
+// Four floats as two pairs of bfloat16, or else of float16.
+WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
+    return bfloat ? make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w))
+                  : make_uint2(pack_half2(v.x, v.y), pack_half2(v.z, v.w));
+}
+
+// ---- Norms and activations ----
+
+WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqrtf(squares / (float)count + eps); }
+
+// Both activations are x * sigmoid(z). SiLU has z = x. GELU is x * (1 + tanh(y)) / 2, which is x * sigmoid(2y), with
+// y = sqrt(2 / pi) * x * (1 + 0.044715 x^2).
+WEFT_DEVICE float activate(float x, int activation) {
+    constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
+    float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + 0.044715f * x * x);
+    return x * __frcp_rn(1 + fast_exp2(-LOG2_E * z));
 }

@@ -1,244 +1,138 @@
-// Weight formats: small decoders that plug into the shared matmul, expansion and embedding kernels.
+// Weight formats: the contract that a format meets, and the one table that lists them. The matmul, expansion, embedding
+// and packing kernels switch over that table, and know no quantised format by name.
 //
-// A weight is cut into tiles of 16 rows, and a tile into slabs of COLS columns, padded with zeros. One warp loads a
-// slab and decodes it in steps of 32 columns. With g = lane / 4 and t = lane % 4, a step gives a lane columns 8t to
-// 8t + 7 of rows g and g + 8, as 16-bit floats. That is two mma operands with the columns in another order, and the
-// order does not matter as long as a lane holds the same 8 columns of x, which is one 16-byte load.
+// clang-format off
+// A weight has a row for each output. It is padded with zeros, and cut up like this:
 //
-// A format has COLS, BYTES (of a slab), BFLOAT (whether it decodes to bfloat16 rather than float16), and
-//   fetch(matrix, address)              starts a lane's loads of the slab at slab_address(); the next is STRIDE bytes
-//   on arrange(fetched)                    the lane's share of that slab decode(share, step, half, pairs)    that
-//   step's 8 weights of row g + 8 * half
+//              slab 0         slab 1                           one step
+//          +--------------+--------------+--         columns 0-7    8-15    16-23   24-31
+//   tile 0 | 16 rows by   |              |         rows 0,  8 | lane 0 | lane 1 | lane 2 | lane 3 |  quad 0
+//          | COLS columns |              |         rows 1,  9 | lane 4 | lane 5 | lane 6 | lane 7 |  quad 1
+//          +--------------+--------------+--          ...
+//   tile 1 |              |              |         rows 7, 15 | lane 28| lane 29| lane 30| lane 31|  quad 7
+//
+//   tile   16 rows, which is the height of an mma
+//   slab   COLS columns of a tile: what a warp loads at once
+//   step   32 columns of a slab: what a warp decodes at once. A lane gets 8 consecutive columns of two rows.
+//   half   which of those two rows: 0 for row `quad`, and 1 for row `quad + 8`
+//
+// A step is the first operand of two mma, with the columns in another order than mma's own. The order does not matter
+// to a dot product as long as the lane holds the same 8 columns of x, and those are one 16-byte load.
+//
+// A format is a struct with these members:
+//
+//   DTYPE, BLOCK_COLS      It takes weights of that weft_dtype whose blocks (AWQ's groups) are a multiple of that wide.
+//   COLS                   The columns of a slab: 32 times a power of two, up to 256.
+//   BYTES                  The size of a slab.
+//   STRIDE                 The bytes from a slab to the next in its tile.
+//   ROW_MAJOR              Whether it is a plain array of floats, and so is not packed at upload.
+//   BFLOAT                 Whether it decodes to bfloat16 rather than to float16.
+//   Fragment               A lane's part of a slab.
+//   fetch(weight, slab)    Starts the lane's loads of the slab at that address, and returns its Fragment.
+//   arrange(fragment)      Finishes what fetch began. A kernel may do other work between the two.
+//   decode(fragment, step, half, pairs)
+//                          Gives the lane's 8 weights of that step and half as four pairs.
+//   pack(slab, source, row, col)
+//                          Unless ROW_MAJOR: the warp writes the slab whose first weight is (row, col) of the source.
+//
+// Floats<DTYPE> and Quantised<Decoder> supply all of that. So a new quantised format is a Decoder, which
+// formats/quantised.cuh describes, and a row in the table below.
+// clang-format on
 #pragma once
 
-#include "scales.cuh"
+#include "formats/awq.cuh"
+#include "formats/floats.cuh"
+#include "formats/gguf_32.cuh"
+#include "formats/gguf_k.cuh"
 
-// ---- Codes. get() returns weights 2j and 2j + 1 of a step as two float16 that hold bias(j) + code. ----
+// ---- The table ----
 
-// BITS bits of each code, from bit AT up. One rotation of a word brings in four fields: an even pair's at bit AT of
-// each half, and an odd pair's 4 bits higher, where a float16 of 64 has its units.
-template <int BITS, int AT>
-struct Plane {
-    static constexpr int TURNS = 8 / (BITS ? BITS : 8); // rotations that use a word up; a slab has 32 in all
-    WEFT_DEVICE int rotation(int turn) { return turn % (TURNS / 2) * BITS + turn / (TURNS / 2) * 8; }
+// Calls X(layout, Format) for each format. A weight gets the first that takes it.
+// clang-format off
+#define FOR_EACH_FORMAT(X)                  \
+    X(LAYOUT_F32, Floats<WEFT_F32>)         \
+    X(LAYOUT_F16, Floats<WEFT_F16>)         \
+    X(LAYOUT_BF16, Floats<WEFT_BF16>)       \
+    X(LAYOUT_Q8_0, Quantised<Q8_0>)         \
+    X(LAYOUT_Q4_0, Quantised<Q4_0>)         \
+    X(LAYOUT_Q4_1, Quantised<Q4_1>)         \
+    X(LAYOUT_Q5_0, Quantised<Q5_0>)         \
+    X(LAYOUT_Q5_1, Quantised<Q5_1>)         \
+    X(LAYOUT_Q2_K, Quantised<Q2_K>)         \
+    X(LAYOUT_Q3_K, Quantised<Q3_K>)         \
+    X(LAYOUT_Q4_K, Quantised<Q4_K>)         \
+    X(LAYOUT_Q5_K, Quantised<Q5_K>)         \
+    X(LAYOUT_Q6_K, Quantised<Q6_K>)         \
+    X(LAYOUT_AWQ_128, Quantised<Awq<128>>)  \
+    X(LAYOUT_AWQ_64, Quantised<Awq<64>>)    \
+    X(LAYOUT_AWQ_32, Quantised<Awq<32>>)
+// clang-format on
 
-    WEFT_DEVICE uint32_t insert(const uint32_t *words, int step, int half, int j, uint32_t into) {
-        int turn = (2 * step + half) * 2 + j / 2, r = rotation(turn % TURNS);
-        uint32_t word = words[turn / TURNS];
-        return and_or(word >> r | word << (32 - r) % 32, ((1u << BITS) - 1) * 0x10001 << (AT + j % 2 * 4), into);
-    }
-
-    WEFT_DEVICE uint32_t pack(const Source &s, int row, int k, int word) {
-        uint32_t packed = 0;
-        WEFT_NO_UNROLL
-        for (int field = 0; field < 4 * TURNS; field++) {
-            int turn = word * TURNS + field / 4, i = field % 4;
-            uint32_t code = source_code(s, row + turn / 2 % 2 * 8, k + turn / 4 * 32 + turn % 2 * 4 + i);
-            packed |= (code >> AT & ((1u << BITS) - 1)) << (rotation(field / 4) + AT + i / 2 * 4 + i % 2 * 16) % 32;
-        }
-        return packed;
-    }
+// wrt_matrix.layout names a row of the table, so a switch that the table fills has a case for every weight.
+enum Layout {
+    NO_LAYOUT,
+#define NAME(layout, Format) layout,
+    FOR_EACH_FORMAT(NAME)
+#undef NAME
 };
 
-template <int LOW, int HIGH>
-struct PlaneCodes {
-    static constexpr int COLS = 256, WORDS = 4 * (LOW + HIGH);
-    WEFT_DEVICE uint32_t bias(int j) { return j % 2 ? 0x54005400u : HALF2_1024; }
-    WEFT_DEVICE uint32_t get(const uint32_t *words, int step, int half, int j) {
-        uint32_t codes = Plane<LOW, 0>::insert(words, step, half, j, bias(j));
-        if constexpr (HIGH > 0) codes = Plane<HIGH, LOW>::insert(words + 4 * LOW, step, half, j, codes);
-        return codes;
+// Describes a weight of that type and width of block, all but its data and its size. The layout is NO_LAYOUT if no
+// format takes it.
+static inline wrt_matrix choose_format(weft_dtype dtype, int64_t block_cols) {
+    wrt_matrix weight = {};
+#define TRY(id, Format)                                                                                                \
+    if (dtype == Format::DTYPE && block_cols % Format::BLOCK_COLS == 0) {                                              \
+        weight.layout = id;                                                                                            \
+        weight.slab_cols = Format::COLS;                                                                               \
+        weight.slab_bytes = Format::BYTES;                                                                             \
+        return weight;                                                                                                 \
     }
-    WEFT_DEVICE uint32_t pack(const Source &s, int row, int k, int word) {
-        if constexpr (HIGH > 0)
-            if (word >= 4 * LOW) return Plane<HIGH, LOW>::pack(s, row, k, word - 4 * LOW);
-        return Plane<LOW, 0>::pack(s, row, k, word);
-    }
-};
+    FOR_EACH_FORMAT(TRY)
+#undef TRY
+    return weight;
+}
 
-struct ByteCodes {
-    static constexpr int COLS = 128, WORDS = 16;
-    WEFT_DEVICE uint32_t bias(int) { return HALF2_1024; }
-    WEFT_DEVICE uint32_t get(const uint32_t *words, int step, int half, int j) {
-        return __byte_perm(words[(2 * step + half) * 2 + j / 2], HALF2_1024, j % 2 ? 0x5352 : 0x5150);
-    }
-    WEFT_DEVICE uint32_t pack(const Source &s, int row, int k, int word) {
-        uint32_t packed = 0;
-        WEFT_NO_UNROLL
-        for (int i = 0; i < 4; i++)
-            packed |= source_code(s, row + word / 2 % 2 * 8, k + word / 4 * 32 + word % 2 * 4 + i) << 8 * i;
-        return packed;
-    }
-};
+// The row-major formats come first in the table, so that one comparison tells them from the rest. A longer test delays
+// the first loads of the decode matmul measurably.
+constexpr Layout LAST_ROW_MAJOR = LAYOUT_BF16;
+#define CHECK(id, Format) static_assert(Format::ROW_MAJOR == (id <= LAST_ROW_MAJOR), #id " is in the wrong place");
+FOR_EACH_FORMAT(CHECK)
+#undef CHECK
 
-// ---- Formats ----
+WEFT_HOST_DEVICE bool is_row_major(const wrt_matrix &weight) { return weight.layout <= LAST_ROW_MAJOR; }
 
-// Slabs lie one after another, a tile at a time. In a slab come the codes, then the scales, both as runs of 16 bytes
-// for each owner in turn, so that a warp's load is one contiguous piece.
-template <class Codes, class Scales>
-struct Quantised {
-    static constexpr int COLS = Codes::COLS, SCALES_AT = 128 * Codes::WORDS;
-    static constexpr int BYTES = SCALES_AT + 4 * Scales::WORDS * Scales::OWNERS, STRIDE = BYTES;
-    static constexpr bool BFLOAT = false, QUANTISED = true;
-    struct Share {
-        uint32_t codes[Codes::WORDS], scales[Scales::WORDS];
-    };
+WEFT_HOST_DEVICE bool decodes_to_bfloat(const wrt_matrix &weight) {
+#define TRY(id, Format)                                                                                                \
+    if (Format::BFLOAT && weight.layout == id) return true;
+    FOR_EACH_FORMAT(TRY)
+#undef TRY
+    return false;
+}
 
-    // Words that do not fill a last run of 16 bytes come singly.
-    WEFT_DEVICE int word_offset(int word, int words, int owner, int owners) {
-        return word < words / 4 * 4 ? (word / 4 * owners + owner) * 16 + word % 4 * 4 : (word * owners + owner) * 4;
-    }
+// ---- Reading a weight of any format ----
 
-    template <int WORDS, int OWNERS>
-    WEFT_DEVICE void load_words(uint32_t *words, const uint8_t *from) {
-        int owner = lane_index() / (32 / OWNERS);
-        WEFT_UNROLL
-        for (int i = 0; i + 4 <= WORDS; i += 4)
-            unpack4(words + i, load_streaming(from + word_offset(i, WORDS, owner, OWNERS)));
-        WEFT_UNROLL
-        for (int i = WORDS / 4 * 4; i < WORDS; i++)
-            words[i] = *(const uint32_t *)(from + word_offset(i, WORDS, owner, OWNERS));
-    }
+WEFT_HOST_DEVICE int tile_count(const wrt_matrix &weight) { return (weight.rows + TILE_ROWS - 1) / TILE_ROWS; }
 
-    WEFT_DEVICE Share fetch(const wrt_matrix &, const uint8_t *from) {
-        Share share;
-        load_words<Scales::WORDS, Scales::OWNERS>(share.scales, from + SCALES_AT);
-        load_words<Codes::WORDS, 32>(share.codes, from);
-        return share;
-    }
-
-    WEFT_DEVICE Share arrange(Share share) { return share; }
-
-    WEFT_DEVICE void decode(const Share &share, int step, int half, uint32_t pairs[4]) {
-        uint32_t factor = Scales::factor(share.scales, step, half);
-        WEFT_UNROLL
-        for (int j = 0; j < 4; j++)
-            pairs[j] = Scales::apply(Codes::get(share.codes, step, half, j), Codes::bias(j), factor);
-    }
-
-    // A warp writes the slab whose first weight is (row, k) of the source.
-    WEFT_DEVICE void pack(uint8_t *to, const Source &s, int row, int k) {
-        constexpr int SHARERS = 32 / Scales::OWNERS;
-        int lane = lane_index();
-        row += lane / 4, k += lane % 4 * 8;
-        WEFT_NO_UNROLL
-        for (int i = 0; i < Codes::WORDS; i++)
-            *(uint32_t *)(to + word_offset(i, Codes::WORDS, lane, 32)) = Codes::pack(s, row, k, i);
-        WEFT_NO_UNROLL
-        for (int i = 0; lane % SHARERS == 0 && i < Scales::WORDS; i++)
-            *(uint32_t *)(to + SCALES_AT + word_offset(i, Scales::WORDS, lane / SHARERS, Scales::OWNERS)) =
-                Scales::pack(s, row, k, i);
-    }
-};
-
-// Float weights stay row-major, so that cuBLASLt can read them in place. A slab is 256 bytes of each row.
-template <int DTYPE>
-struct Floats {
-    static constexpr int SIZE = DTYPE == WEFT_F32 ? 4 : 2, COLS = 256 / SIZE, STRIDE = 256, BYTES = 16 * STRIDE;
-    static constexpr bool BFLOAT = DTYPE == WEFT_BF16, QUANTISED = false;
-    struct Share {
-        uint32_t pairs[COLS / 32][2][4];
-    };
-
-    WEFT_DEVICE Share fetch(const wrt_matrix &m, const uint8_t *from) {
-        int64_t pitch = (int64_t)m.slabs * STRIDE;
-        Share share;
-        if constexpr (DTYPE == WEFT_F32) {
-            from += lane_index() / 4 * pitch + lane_index() % 4 * 32;
-            WEFT_UNROLL
-            for (int i = 0; i < 4; i++) {
-                const uint8_t *p = from + i % 2 * 8 * pitch + i / 2 * 128;
-                float4 a = scale4(as_floats(load_streaming(p)), m.prescale);
-                float4 b = scale4(as_floats(load_streaming(p + 16)), m.prescale);
-                unpack4(share.pairs[i / 2][i % 2], make_uint4(pack_half2(a.x, a.y), pack_half2(a.z, a.w),
-                                                              pack_half2(b.x, b.y), pack_half2(b.z, b.w)));
-            }
-        } else {
-            from += lane_index() / 8 * 2 * pitch + lane_index() % 8 * 16;
-            WEFT_UNROLL
-            for (int i = 0; i < 8; i++)
-                unpack4(share.pairs[i / 4 * 2 + i % 2][i / 2 % 2],
-                        load_streaming(from + (i / 2 % 2 * 8 + i % 2) * pitch + i / 4 * 128));
-        }
-        return share;
-    }
-
-    // Whole lines of 128 bytes load faster than halves, so the lanes of an even row have fetched the even steps of it
-    // and of the next row, and that row's lanes the odd steps. They swap here.
-    WEFT_DEVICE Share arrange(Share share) {
-        bool odd = lane_index() & 4;
-        WEFT_UNROLL
-        for (int i = 0; i < (SIZE == 2 ? 16 : 0); i++) {
-            uint32_t &a = share.pairs[i / 8 * 2][i / 4 % 2][i % 4], &b = share.pairs[i / 8 * 2 + 1][i / 4 % 2][i % 4];
-            uint32_t swapped = __shfl_xor_sync(ALL_LANES, odd ? a : b, 4);
-            a = odd ? swapped : a, b = odd ? b : swapped;
-        }
-        return share;
-    }
-
-    WEFT_DEVICE void decode(const Share &share, int step, int half, uint32_t pairs[4]) {
-        WEFT_UNROLL
-        for (int j = 0; j < 4; j++) pairs[j] = share.pairs[step][half][j];
-    }
-};
-
-// A matrix's layout is its weft_dtype; AWQ has one for each size of group that is stored.
-enum { LAYOUT_AWQ_32 = WEFT_AWQ, LAYOUT_AWQ_64, LAYOUT_AWQ_128 };
-
-#define FOR_EACH_QUANTISED_FORMAT(X)                                                                                   \
-    X(WEFT_Q8_0, Quantised<ByteCodes, BlockScales<128, 4>>)                                                            \
-    X(WEFT_Q4_0, Quantised<PlaneCodes<4, 0>, BlockScales<8, 8>>)                                                       \
-    X(WEFT_Q4_1, Quantised<PlaneCodes<4, 0>, BlockScalesAndOffsets>)                                                   \
-    X(WEFT_Q5_0, Quantised<PlaneCodes<4, 1>, BlockScales<16, 8>>)                                                      \
-    X(WEFT_Q5_1, Quantised<PlaneCodes<4, 1>, BlockScalesAndOffsets>)                                                   \
-    X(WEFT_Q2_K, Quantised<PlaneCodes<2, 0>, NibbleScales>)                                                            \
-    X(WEFT_Q3_K, Quantised<PlaneCodes<2, 1>, ByteScales<4, 108>>)                                                      \
-    X(WEFT_Q4_K, Quantised<PlaneCodes<4, 0>, SixBitScales>)                                                            \
-    X(WEFT_Q5_K, Quantised<PlaneCodes<4, 1>, SixBitScales>)                                                            \
-    X(WEFT_Q6_K, Quantised<PlaneCodes<4, 2>, ByteScales<32, 208>>)                                                     \
-    X(LAYOUT_AWQ_32, Quantised<PlaneCodes<4, 0>, ZeroPointScales<32>>)                                                 \
-    X(LAYOUT_AWQ_64, Quantised<PlaneCodes<4, 0>, ZeroPointScales<64>>)                                                 \
-    X(LAYOUT_AWQ_128, Quantised<PlaneCodes<4, 0>, ZeroPointScales<128>>)
-
-#define FOR_EACH_FORMAT(X)                                                                                             \
-    X(WEFT_F32, Floats<WEFT_F32>)                                                                                      \
-    X(WEFT_F16, Floats<WEFT_F16>)                                                                                      \
-    X(WEFT_BF16, Floats<WEFT_BF16>)                                                                                    \
-    FOR_EACH_QUANTISED_FORMAT(X)
-
-WEFT_HOST_DEVICE bool is_quantised(const wrt_matrix &m) { return m.layout > WEFT_BF16; }
-WEFT_HOST_DEVICE int tile_count(const wrt_matrix &m) { return (m.rows + 15) / 16; }
-
-WEFT_DEVICE const uint8_t *slab_address(const wrt_matrix &m, int tile, int slab) {
-    return m.data + (int64_t)tile * m.slabs * m.slab_bytes + (int64_t)slab * (is_quantised(m) ? m.slab_bytes : 256);
+WEFT_DEVICE const uint8_t *slab_address(const wrt_matrix &weight, int tile, int slab) {
+    const uint8_t *tile_start = weight.data + (int64_t)tile * weight.slabs * weight.slab_bytes;
+    return tile_start + (int64_t)slab * (is_row_major(weight) ? FLOAT_SLAB_ROW_BYTES : weight.slab_bytes);
 }
 
 template <class Format>
-WEFT_DEVICE typename Format::Share load_slab(const wrt_matrix &m, const uint8_t *from) {
-    return Format::arrange(Format::fetch(m, from));
+WEFT_DEVICE typename Format::Fragment load_slab(const wrt_matrix &weight, const uint8_t *slab) {
+    return Format::arrange(Format::fetch(weight, slab));
 }
 
-// Decodes one step into the weights' side of two mma.
+// A lane's weights of one step, as pairs.
 struct StepWeights {
-    uint32_t low[4], high[4]; // rows g and g + 8
+    uint32_t upper[4]; // of row `quad`
+    uint32_t lower[4]; // of row `quad + 8`
 };
 
 template <class Format>
-WEFT_DEVICE StepWeights decode_step(const typename Format::Share &share, int step) {
-    StepWeights w;
-    Format::decode(share, step, 0, w.low);
-    Format::decode(share, step, 1, w.high);
-    return w;
-}
-
-// Adds a step to sums of 16 outputs by 8 rows of x. A lane gives its 8 columns of row g of x.
-template <bool BFLOAT>
-WEFT_DEVICE void multiply_step(float sums[4], const StepWeights &w, uint4 x) {
-    if constexpr (BFLOAT) {
-        mma_bfloat(sums, w.low[0], w.high[0], w.low[1], w.high[1], x.x, x.y);
-        mma_bfloat(sums, w.low[2], w.high[2], w.low[3], w.high[3], x.z, x.w);
-    } else {
-        mma_half(sums, w.low[0], w.high[0], w.low[1], w.high[1], x.x, x.y);
-        mma_half(sums, w.low[2], w.high[2], w.low[3], w.high[3], x.z, x.w);
-    }
+WEFT_DEVICE StepWeights decode_step(const typename Format::Fragment &fragment, int step) {
+    StepWeights weights;
+    Format::decode(fragment, step, 0, weights.upper);
+    Format::decode(fragment, step, 1, weights.lower);
+    return weights;
 }

@@ -44,8 +44,10 @@ template <class Params>
 static cudaError_t launch_on_gpu(void (*kernel)(Params), dim3 grid, int threads, size_t shared_bytes,
                                  cudaStream_t stream, bool overlap, const Params &params) {
     if (shared_bytes > 48 * 1024) {
-        // Always the card's maximum: the attribute is shared by all threads that launch this kernel.
-        int gpu = 0, most = 0;
+        // A kernel must ask for more than this. It always asks for the card's maximum, since the attribute is shared by
+        // all the host threads that launch it.
+        int gpu = 0;
+        int most = 0;
         cudaGetDevice(&gpu);
         cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu);
         cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
@@ -54,7 +56,13 @@ static cudaError_t launch_on_gpu(void (*kernel)(Params), dim3 grid, int threads,
     cudaLaunchAttribute attribute = {};
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attribute.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = {grid, dim3(threads), shared_bytes, stream, &attribute, overlap ? 1u : 0u};
+    cudaLaunchConfig_t config = {};
+    config.gridDim = grid;
+    config.blockDim = dim3(threads);
+    config.dynamicSmemBytes = shared_bytes;
+    config.stream = stream;
+    config.attrs = &attribute;
+    config.numAttrs = overlap ? 1 : 0;
     return cudaLaunchKernelEx(&config, kernel, params);
 }
 
@@ -173,7 +181,8 @@ WEFT_DEVICE void copy_wait() {
 
 // ---- Scalar and packed arithmetic ----
 
-// (a & mask) | bits in one instruction, which the compiler does not find when both are constants.
+// (a & mask) | bits in one instruction, which the compiler does not find when both are constants. 0xea is that
+// expression's truth table.
 WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) {
     uint32_t d;
     asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(d) : "r"(a), "r"(mask), "r"(bits));
@@ -318,12 +327,17 @@ WEFT_DEVICE void wgmma_end(float *c) {
     pin_registers<COUNT>(c);
 }
 
-// Describes an operand in shared memory, in lines of 128 bytes with the 128-byte swizzle. Addresses and the two strides
-// of 8 lines are in units of 16 bytes, so adding n moves it on by 16n bytes.
+// The descriptor of an operand in shared memory, in lines of 128 bytes with the 128-byte swizzle. It counts in units of
+// 16 bytes, so adding n moves the operand on by 16n bytes.
 WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
-    return (shared_address(p) & 0x3ffff) >> 4 | 64ull << 16 | 64ull << 32 | 1ull << 62;
+    constexpr uint64_t EIGHT_LINES = 8 * 128 / 16; // both of its strides
+    constexpr uint64_t SWIZZLE_128 = 1;
+    uint64_t start = (shared_address(p) & 0x3ffff) >> 4;
+    return start | EIGHT_LINES << 16 | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
+// The two wgmma below share their 32 sums, and the start of their text. The predicate `add` is always true: it says to
+// add to the sums, and not to replace them.
 #define WEFT_EIGHT(i)                                                                                                  \
     "+f"(c[i]), "+f"(c[i + 1]), "+f"(c[i + 2]), "+f"(c[i + 3]), "+f"(c[i + 4]), "+f"(c[i + 5]), "+f"(c[i + 6]),        \
         "+f"(c[i + 7])
@@ -334,15 +348,16 @@ WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
     "%24, %25, %26, %27, %28, %29, %30, %31}, "
 
 // c (64x64) += a (64x16) * b (16x64), across four warps that hold 16 rows each, laid out as for eight mma_half side by
-// side. A line is a row of a, and a column of b.
+// side. A line of shared memory is a row of a, or a column of b. The last four numbers in the text say that neither
+// operand is negated, and whether each is transposed.
 WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
 #if WEFT_HAS_WGMMA
     asm volatile(WEFT_WGMMA_TEXT "%32, %33, add, 1, 1, 0, 0;}" : WEFT_WGMMA_SUMS : "l"(a), "l"(b));
 #endif
 }
 
-// The same with a in registers, as for mma_half, and a line a row of b. Never use an `a` again in a later turn of a
-// loop: nvcc 13.0 may give its registers to something else.
+// The same, but a is in registers as for mma_half, and a line is a row of b. Never use an `a` again in a later turn of
+// a loop: nvcc 13.0 may give its registers to something else.
 WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
 #if WEFT_HAS_WGMMA
     asm volatile(WEFT_WGMMA_TEXT "{%32, %33, %34, %35}, %36, add, 1, 1, 1;}"

@@ -1,59 +1,94 @@
-// What the matmul kernels share: the checked arguments, and the conversion of x to 16 bits.
+// What the matmul kernels share: the checked arguments, the way x becomes 16-bit floats, and one step's products.
+//
+// A matmul multiplies rows of x by one to three weights. formats.cuh defines tile, slab, step and half. Further terms:
+//   part     one of those weights, with its bias and its result
+//   output   a row of a weight, and so a column of its result
+//   chunk    CHUNK_COLS columns of one row of x
+//
+// The weight is the first operand of each mma and x the second, so a warp's sums are 16 outputs by 8 rows of x.
 #pragma once
 
 #include "formats.cuh"
-
-// x is converted and padded in chunks of this many columns, which every format's slab divides.
-enum { CHUNK = 256 };
+#include "plan.cuh"
 
 struct Part {
     wrt_matrix weight;
-    float *out;
-    const float *bias;
+    float *out;        // [rows][weight.rows]
+    const float *bias; // [weight.rows], or null
 };
 
-// A gate is the second of two parts, and has no out of its own.
+// The checked arguments of weft_op_matmul.
 struct Product {
-    const float *x;
+    const float *x; // [rows][cols]
     int rows, cols;
     wrt_norm norm;
-    Part parts[3];
+    Part parts[MAX_PARTS];
     int part_count;
-    bool gated;
+    bool gated; // parts[1] is the gate of parts[0], and has no out or bias of its own
     int activation;
-    const float *residual;
+    const float *residual; // shaped as parts[0].out, or null
 };
 
-WEFT_HOST_DEVICE int chunk_count(const Product &m) { return (m.cols + CHUNK - 1) / CHUNK; }
-WEFT_HOST_DEVICE int output_count(const Product &m) { return m.gated ? 1 : m.part_count; }
+WEFT_HOST_DEVICE int chunk_count(const Product &product) { return (product.cols + CHUNK_COLS - 1) / CHUNK_COLS; }
+
+// The parts that have an out.
+WEFT_HOST_DEVICE int result_count(const Product &product) { return product.gated ? 1 : product.part_count; }
+
+// cuBLASLt reads 16-bit floats in place. Every other weight is first expanded to bfloat16.
+static inline bool needs_expansion(const wrt_matrix &weight) {
+    return weight.layout != LAYOUT_F16 && weight.layout != LAYOUT_BF16;
+}
+
+static inline bool blas_reads_halves(const wrt_matrix &weight) { return weight.layout == LAYOUT_F16; }
+
+static inline int64_t padded_rows(const wrt_matrix &weight) { return (int64_t)TILE_ROWS * tile_count(weight); }
+static inline int64_t padded_cols(const wrt_matrix &weight) { return (int64_t)weight.slabs * weight.slab_cols; }
+
+static inline int64_t expanded_bytes(const wrt_matrix &weight) {
+    return needs_expansion(weight) ? 2 * padded_rows(weight) * padded_cols(weight) : 0;
+}
+
+// How many times TILED_WARPS tiles a weight has.
+static inline int tiled_blocks(const wrt_matrix &weight) { return (int)wrt_ceil_div(tile_count(weight), TILED_WARPS); }
 
 // float16 has the precision but not the range for activations. So x is multiplied by the power of two that brings its
 // largest value to between 2^13 and 2^14, and the sums by the inverse. Both are exact.
 struct Range {
-    float scale, inverse;
+    float scale;
+    float inverse;
 };
 
 WEFT_DEVICE Range fit_range(float largest) {
+    // These are exponent fields of a float32, in which 127 stands for 2^0. The clamp keeps both results normal numbers.
     uint32_t exponent = min(max(__float_as_uint(largest) >> 23, 14u), 254u);
-    return {__uint_as_float((267 - exponent) << 23), __uint_as_float((exponent - 13) << 23)};
+    Range range;
+    range.scale = __uint_as_float((2 * 127 + 13 - exponent) << 23);
+    range.inverse = __uint_as_float((exponent - 13) << 23);
+    return range;
 }
 
-WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
-    return bfloat ? make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w))
-                  : make_uint2(pack_half2(v.x, v.y), pack_half2(v.z, v.w));
+// Adds one step to a warp's sums. A lane gives its 8 columns of row `quad` of x. Its sums[i] belongs to output
+// quad + 8 * (i / 2) of the tile, and to row 2 * lane_in_quad + i % 2 of x.
+template <bool BFLOAT>
+WEFT_DEVICE void multiply_step(float *sums, const StepWeights &weights, uint4 x) {
+    const uint32_t *upper = weights.upper;
+    const uint32_t *lower = weights.lower;
+    if constexpr (BFLOAT) {
+        mma_bfloat(sums, upper[0], lower[0], upper[1], lower[1], x.x, x.y);
+        mma_bfloat(sums, upper[2], lower[2], upper[3], lower[3], x.z, x.w);
+    } else {
+        mma_half(sums, upper[0], lower[0], upper[1], lower[1], x.x, x.y);
+        mma_half(sums, upper[2], lower[2], upper[3], lower[3], x.z, x.w);
+    }
 }
-
-// In shared memory a row of x is followed by this much padding, so that the two rows of a quarter warp's 16-byte loads
-// fall in different banks.
-enum { ROW_PADDING = 64 };
 
 // A kernel's name with what it fuses, so that a profile tells a layer's matmuls apart.
-#define MATMUL_NAME(kernel, m)                                                                                         \
-    ((m).gated                             ? kernel " (gated)"                                                         \
-     : (m).part_count > 1                  ? kernel " (parts)"                                                         \
-     : !(m).residual                       ? kernel                                                                    \
-     : (m).cols > (m).parts[0].weight.rows ? kernel " (narrowing, residual)"                                           \
-                                           : kernel " (residual)")
+#define MATMUL_NAME(kernel, product)                                                                                   \
+    ((product).gated                                   ? kernel " (gated)"                                             \
+     : (product).part_count > 1                        ? kernel " (parts)"                                             \
+     : !(product).residual                             ? kernel                                                        \
+     : (product).cols > (product).parts[0].weight.rows ? kernel " (narrowing, residual)"                               \
+                                                       : kernel " (residual)")
 
-// The way for whatever try_fused_matmul does not take. It has a translation unit of its own.
-void wrt_staged_matmul(wrt_call *call, const Product &m);
+// Runs a product of many rows. It has a translation unit of its own, cuda_matmul_staged.cu, since it compiles slowly.
+void wrt_staged_matmul(wrt_call *call, const Product &product, const StagedPlan &plan);

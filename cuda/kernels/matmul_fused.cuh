@@ -1,321 +1,351 @@
-// The decode matmul: a few rows of x, with the norm before and everything after, in one launch.
+// The decode matmul: a few rows of x, with the norm before and the ending after, in one launch.
 //
-// It is bound by reading the weight once, so there is a block for each SM, and its 32 warps share the slabs of its
-// tiles evenly. A block takes all of an SM's registers on purpose: under dependent launch, blocks that fit twice are
-// placed two to an SM while other SMs stay empty. What is left is latency, so all that does not depend on x is worked
-// out before the wait, and the first slabs are on their way to L2 by then.
+// clang-format off
+// A block takes some consecutive tiles of one part. It lines their slabs up, tile after tile, and deals them out to its
+// 32 warps in equal stretches. With a gate, 16 warps do that for the weight and 16 for the gate.
+//
+//             slab 0   1   2   3   4   5                  slab 0   1   2   3   4   5
+//   tile 0       | w0  w0  w0  w0| w1  w1        tile 0      | w0  w1  w0  w1  w0  w1
+//   tile 1         w1  w1| w2  w2  w2  w2|       tile 1        w0  w1| w2  w3  w2  w3  ...
+//                  groups of one warp                          groups of two warps
+//
+//   group      1, 2, 4, ... neighbouring warps that share a stretch and take turns over its slabs. Together they read
+//              a longer piece of each row at once, which memory serves faster.
+//   partial    one warp's sums for one tile, in shared memory. Groups take tiles in order, so tile + group is different
+//              for every pair that meets. A warp's partial is number (tile + group) * group size + its place.
+//   finisher   half a warp, which at the end adds up one tile's partials and stores the results
+// clang-format on
+//
+// The kernel is bound by reading the weight once, so there is a block for each SM. A block takes all of an SM's
+// registers on purpose: under dependent launch, blocks that fit twice are placed two to an SM while other SMs stay
+// empty. What is left is latency, so all that does not depend on x is worked out before the wait for x, and the first
+// slabs are on their way to L2 by then.
 #pragma once
 
-#include "matmul.cuh"
-
-enum { FUSED_WARPS = 32, FUSED_SLOTS = 2 * FUSED_WARPS, FUSED_MAX_TILES = FUSED_SLOTS };
-enum { FUSED_MAX_ROWS = 8, FUSED_PARTIAL_BYTES = 64 << 10 };
+#include "matmul_ending.cuh"
+#include "matmul_fused_layout.cuh"
 
 struct FusedParams {
     uint64_t *stamp;
-    Product m;
-    int blocks[3]; // of each output, in turn
-    int spread;    // a crew is 2^spread warps
+    Product product;
+    int blocks[MAX_PARTS]; // of each part, in the grid's order
+    int group_shift;       // a group is 1 << group_shift warps
 };
 
-// The work of 16 threads at the end: the outputs of one tile, for every `stride`th row of x.
-struct Slot {
-    int first_output, first_row, stride;
-    int first_set[2], sets[2]; // of partial sums, for the weight and for the gate
-    int output;                // which of the product's
+// ---- Who takes what ----
+
+struct BlockWork {
+    int part;
+    int first_tile;
+    int tiles;
+    int warps; // on each weight: all of them, or half if there is a gate
 };
 
-// Shared memory: the slots, x, a range and a sum of squares for each chunk of x, and partial sums. A warp keeps one set
-// of those for each tile that it touches, and since crews take slabs in order, tile + crew numbers them without a
-// clash.
-struct FusedLayout {
-    int x_pitch, inverses_at, squares_at, partials_at;
-};
-
-enum { FUSED_X_AT = FUSED_SLOTS * sizeof(Slot) };
-
-WEFT_HOST_DEVICE FusedLayout fused_layout(const Product &m) {
-    int chunks = chunk_count(m), x_pitch = 2 * CHUNK * chunks + ROW_PADDING,
-        inverses_at = FUSED_X_AT + m.rows * x_pitch;
-    return {x_pitch, inverses_at, inverses_at + 4 * m.rows * chunks, inverses_at + 8 * m.rows * chunks};
+WEFT_DEVICE BlockWork block_work(const FusedParams &p) {
+    int part = 0;
+    int block = blockIdx.x;
+    while (block >= p.blocks[part]) {
+        block -= p.blocks[part];
+        part++;
+    }
+    // The first blocks take one each of the tiles that are left over.
+    int tiles = tile_count(p.product.parts[part].weight);
+    int each = tiles / p.blocks[part];
+    int left_over = tiles - each * p.blocks[part];
+    BlockWork work;
+    work.part = part;
+    work.first_tile = block * each + min(block, left_over);
+    work.tiles = each + (block < left_over);
+    work.warps = p.product.gated ? FUSED_WARPS / 2 : FUSED_WARPS;
+    return work;
 }
 
-// A lane's 8 values of a chunk: 4 from each half. With WHOLE, the row is known to be aligned and whole chunks long.
-struct ChunkShare {
-    float4 a, b;
+// The block's slabs over block.warps, rounded up. A shift is much quicker than a division by a variable.
+WEFT_DEVICE int slabs_per_warp(const Product &product, BlockWork block, const wrt_matrix &weight) {
+    static_assert(FUSED_WARPS == 1 << 5, "the shifts below divide by the warps");
+    return (block.tiles * weight.slabs + block.warps - 1) >> (product.gated ? 4 : 5);
+}
+
+// A warp's slabs: `count` of them, `stride` apart, going on into the next tile where one ends.
+struct WarpWork {
+    const uint8_t *address; // of the first
+    int slab;               // within its tile
+    int count;              // 0 or less if the warp has none
+    int stride;             // the warps in a group
+    int partial;            // for the tile at hand
 };
 
+// on_gate is 1 for the warps that take the gate, and `weight` is the one that this warp reads.
+WEFT_DEVICE WarpWork warp_work(const FusedParams &p, BlockWork block, const wrt_matrix &weight, int warp, int on_gate) {
+    int group_size = 1 << p.group_shift;
+    int place = warp & (group_size - 1);
+    int each = slabs_per_warp(p.product, block, weight);
+    int group_start = (warp - place - on_gate * block.warps) * each; // among all the block's slabs
+    int tile = group_start / weight.slabs;
+    WarpWork work;
+    work.slab = group_start - tile * weight.slabs + place;
+    work.address = slab_address(weight, block.first_tile + tile, work.slab);
+    work.count = min(each, (block.tiles * weight.slabs - group_start) >> p.group_shift);
+    work.stride = group_size;
+    work.partial = ((on_gate * block.tiles + tile) << p.group_shift) + warp;
+    return work;
+}
+
+// Finishers go round the block's tiles. As many rounds as are complete each take a row of x, and the rest stay idle.
+WEFT_DEVICE Finisher make_finisher(const FusedParams &p, BlockWork block, int index) {
+    const Product &product = p.product;
+    int round = index / block.tiles;
+    int tile = index - round * block.tiles;
+    int whole_rounds = FUSED_FINISHERS / block.tiles;
+    Finisher finisher;
+    finisher.first_output = (block.first_tile + tile) * TILE_ROWS;
+    finisher.first_row = round < whole_rounds ? round : product.rows;
+    finisher.row_stride = whole_rounds;
+    finisher.part = block.part;
+    WEFT_UNROLL
+    for (int on_gate = 0; on_gate < 2; on_gate++) {
+        const wrt_matrix &weight = product.parts[product.gated ? on_gate : block.part].weight;
+        int group_slabs = slabs_per_warp(product, block, weight) << p.group_shift;
+        int first_group = tile * weight.slabs / group_slabs;
+        int last_group = ((tile + 1) * weight.slabs - 1) / group_slabs;
+        int tile_plus_group = on_gate * block.tiles + tile + first_group;
+        finisher.first_partial[on_gate] = on_gate * block.warps + (tile_plus_group << p.group_shift);
+        finisher.partial_count[on_gate] = (last_group - first_group + 1) << p.group_shift;
+    }
+    return finisher;
+}
+
+// Asks L2 for a warp's first slab: 4 to 10 MB in all on an H100. Any more, and the loads of x wait behind it.
+WEFT_DEVICE void prefetch_slab(const wrt_matrix &weight, const uint8_t *slab) {
+    constexpr int MOST_BYTES = 2304; // a slab of Q4_K
+    if (!is_row_major(weight) && lane_index() == 0) prefetch_l2(slab, min(weight.slab_bytes, MOST_BYTES));
+    if (is_row_major(weight) && lane_index() < 16) { // both lines of the first 8 rows
+        int64_t row = lane_index() / 2;
+        prefetch_line(slab + row * FLOAT_SLAB_ROW_BYTES * weight.slabs + lane_index() % 2 * 128);
+    }
+}
+
+// ---- x into shared memory ----
+
+// A lane's 8 values of a chunk: 4 from each half of it.
+struct ChunkFragment {
+    float4 left;
+    float4 right;
+};
+
+// With WHOLE, the row is known to be aligned and a whole number of chunks long.
 template <bool WHOLE>
-WEFT_DEVICE ChunkShare load_chunk(const float *row, int chunk, int cols) {
-    int k = chunk * CHUNK + 4 * lane_index();
-    if constexpr (WHOLE)
-        return {*(const float4 *)(row + k), *(const float4 *)(row + k + CHUNK / 2)};
-    else
-        return {load4(row, k, cols), load4(row, k + CHUNK / 2, cols)};
+WEFT_DEVICE ChunkFragment load_chunk(const float *row, int chunk, int cols) {
+    int col = chunk * CHUNK_COLS + 4 * lane_index();
+    ChunkFragment fragment;
+    if constexpr (WHOLE) {
+        fragment.left = *(const float4 *)(row + col);
+        fragment.right = *(const float4 *)(row + col + CHUNK_COLS / 2);
+    } else {
+        fragment.left = load4(row, col, cols);
+        fragment.right = load4(row, col + CHUNK_COLS / 2, cols);
+    }
+    return fragment;
 }
 
-// Each chunk has a range of its own, so that no barrier is needed on the way. The norm's divisor is applied at the end.
-WEFT_DEVICE void stage_chunk(const Product &m, FusedLayout layout, int row, int chunk, ChunkShare x,
-                             ChunkShare weight) {
+// A warp converts one chunk. Each chunk has a Range of its own, and the norm's divisor is left for the ending, so no
+// warp has to wait for the rest of the row.
+WEFT_DEVICE void stage_chunk(const Product &product, FusedLayout layout, int row, int chunk, ChunkFragment x,
+                             ChunkFragment norm_weight) {
     float squares = 0;
-    if (m.norm.weight) {
-        squares = warp_sum(squares4(x.a) + squares4(x.b));
-        x = {mul4(x.a, weight.a), mul4(x.b, weight.b)};
+    if (product.norm.weight) {
+        squares = warp_sum(squares4(x.left) + squares4(x.right));
+        x.left = mul4(x.left, norm_weight.left);
+        x.right = mul4(x.right, norm_weight.right);
     }
-    Range range = fit_range(__uint_as_float(warp_max_bits(__float_as_uint(fmaxf(largest4(x.a), largest4(x.b))))));
-    bool bfloat = m.parts[0].weight.layout == WEFT_BF16;
-    uint2 *to = (uint2 *)(shared_memory() + FUSED_X_AT + row * layout.x_pitch + 2 * CHUNK * chunk) + lane_index();
-    to[0] = narrow4(scale4(x.a, range.scale), bfloat);
-    to[32] = narrow4(scale4(x.b, range.scale), bfloat);
+    Range range = fit_range(warp_max_magnitude(fmaxf(largest4(x.left), largest4(x.right))));
+    bool bfloat = decodes_to_bfloat(product.parts[0].weight);
+    uint2 *to = (uint2 *)(shared_memory() + FUSED_X_AT + row * layout.x_pitch + 2 * CHUNK_COLS * chunk) + lane_index();
+    to[0] = narrow4(scale4(x.left, range.scale), bfloat);
+    to[32] = narrow4(scale4(x.right, range.scale), bfloat);
     if (lane_index() == 0) {
-        ((float *)(shared_memory() + layout.inverses_at))[row * chunk_count(m) + chunk] = range.inverse;
-        ((float *)(shared_memory() + layout.squares_at))[row * chunk_count(m) + chunk] = squares;
+        ((float *)(shared_memory() + layout.inverses_at))[row * chunk_count(product) + chunk] = range.inverse;
+        ((float *)(shared_memory() + layout.squares_at))[row * chunk_count(product) + chunk] = squares;
     }
 }
 
-// Converts x times the norm's weight into shared memory, a warp a chunk, with two chunks' loads in flight.
+// The warps take turns over the chunks of all rows, each with the loads of two chunks in flight.
 template <bool WHOLE>
-WEFT_DEVICE void stage_rows(const Product &m, FusedLayout layout, int warp) {
-    int chunks = chunk_count(m), count = m.rows * chunks;
+WEFT_DEVICE void stage_rows(const Product &product, FusedLayout layout, int warp) {
+    int chunks = chunk_count(product);
+    int count = product.rows * chunks;
     for (int first = warp; first < count; first += 2 * FUSED_WARPS) {
-        ChunkShare x[2], weight[2] = {};
-        int rows[2], at[2];
+        ChunkFragment x[2];
+        ChunkFragment norm_weight[2] = {};
+        int row[2], chunk[2];
         WEFT_UNROLL
         for (int i = 0; i < 2; i++) {
+            // Loading the first again, where there is no second, keeps a branch from between the loads.
             int item = first + i * FUSED_WARPS < count ? first + i * FUSED_WARPS : first;
-            rows[i] = m.rows == 1 ? 0 : item / chunks, at[i] = item - rows[i] * chunks;
-            x[i] = load_chunk<WHOLE>(m.x + (int64_t)rows[i] * m.cols, at[i], m.cols);
-            if (m.norm.weight) weight[i] = load_chunk<WHOLE>(m.norm.weight, at[i], m.cols);
+            row[i] = product.rows == 1 ? 0 : item / chunks;
+            chunk[i] = item - row[i] * chunks;
+            x[i] = load_chunk<WHOLE>(product.x + (int64_t)row[i] * product.cols, chunk[i], product.cols);
+            if (product.norm.weight) norm_weight[i] = load_chunk<WHOLE>(product.norm.weight, chunk[i], product.cols);
         }
-        stage_chunk(m, layout, rows[0], at[0], x[0], weight[0]);
-        if (first + FUSED_WARPS < count) stage_chunk(m, layout, rows[1], at[1], x[1], weight[1]);
+        stage_chunk(product, layout, row[0], chunk[0], x[0], norm_weight[0]);
+        if (first + FUSED_WARPS < count) stage_chunk(product, layout, row[1], chunk[1], x[1], norm_weight[1]);
     }
 }
 
-// A warp's run of slabs. The warps of a crew take neighbouring slabs, since memory is faster read in long pieces.
-struct Run {
-    const uint8_t *first;
-    int slab, count, step;
-    int partial; // the number of its first set of partial sums
-};
-
-// Together the warps ask L2 for 4 to 10 MB on an H100. Any more, and the loads of x wait behind it.
-WEFT_DEVICE void prefetch_run(const wrt_matrix &m, const uint8_t *first) {
-    if (is_quantised(m) && lane_index() == 0) prefetch_l2(first, min(m.slab_bytes, 2304));
-    if (!is_quantised(m) && lane_index() < 16)
-        prefetch_line(first + lane_index() / 2 * 256ll * m.slabs + lane_index() % 2 * 128);
+// A warp adds up a row's sums of squares, and replaces the first of them with the norm's factor.
+WEFT_DEVICE void compute_norm_factor(const Product &product, FusedLayout layout, int row) {
+    float *squares = (float *)(shared_memory() + layout.squares_at) + row * chunk_count(product);
+    float sum = 0;
+    for (int chunk = lane_index(); chunk < chunk_count(product); chunk += 32) sum += squares[chunk];
+    sum = warp_sum(sum);
+    if (lane_index() == 0) squares[0] = inverse_rms(sum, product.cols, product.norm.eps);
 }
 
-// Stores and clears a warp's totals for one tile.
-WEFT_DEVICE void store_partial(const Product &m, FusedLayout layout, Run &run, float totals[4]) {
-    int g = lane_index() / 4, t = lane_index() % 4;
-    float *partial = (float *)(shared_memory() + layout.partials_at) + (run.partial * m.rows + 2 * t) * 16 + g;
+// ---- The products ----
+
+// Stores a warp's totals as its partial for the tile at hand, and makes ready for the next tile.
+WEFT_DEVICE void store_partial(const Product &product, FusedLayout layout, WarpWork &work, float *totals) {
+    int even_row = 2 * lane_in_quad();
+    float *partials = (float *)(shared_memory() + layout.partials_at);
+    float *to = partials + (work.partial * product.rows + even_row) * TILE_ROWS + quad_index();
     WEFT_UNROLL
     for (int i = 0; i < 4; i++) {
-        if (2 * t + i % 2 < m.rows) partial[i % 2 * 16 + i / 2 * 8] = totals[i];
+        if (even_row + i % 2 < product.rows) to[i % 2 * TILE_ROWS + i / 2 * 8] = totals[i];
         totals[i] = 0;
     }
-    run.partial += run.step;
+    work.partial += work.stride;
 }
 
 template <class Format>
-WEFT_DEVICE void multiply_run(const Product &m, const wrt_matrix &weight, FusedLayout layout, Run run) {
-    uint8_t *shared = shared_memory();
-    int g = lane_index() / 4, t = lane_index() % 4, last = m.rows - 1;
-    // Columns of the mma past the last row of x repeat it, and are dropped.
-    const uint8_t *x = shared + FUSED_X_AT + min(g, last) * layout.x_pitch + 16 * t;
-    const float *even = (const float *)(shared + layout.inverses_at) + min(2 * t, last) * chunk_count(m);
-    const float *odd = (const float *)(shared + layout.inverses_at) + min(2 * t + 1, last) * chunk_count(m);
-    const uint8_t *at = run.first;
+WEFT_DEVICE void multiply_slabs(const Product &product, const wrt_matrix &weight, FusedLayout layout, WarpWork work) {
+    // An mma takes 8 rows of x. Those past the last repeat it, and their sums are dropped.
+    int last_row = product.rows - 1;
+    const uint8_t *x =
+        shared_memory() + FUSED_X_AT + min(quad_index(), last_row) * layout.x_pitch + 16 * lane_in_quad();
+    // A lane's sums belong to two rows of x, an even one and the next.
+    const float *inverses = (const float *)(shared_memory() + layout.inverses_at);
+    const float *even_inverses = inverses + min(2 * lane_in_quad(), last_row) * chunk_count(product);
+    const float *odd_inverses = inverses + min(2 * lane_in_quad() + 1, last_row) * chunk_count(product);
+
+    const uint8_t *address = work.address;
     float totals[4] = {};
     bool tile_ended = false;
     WEFT_NO_UNROLL
-    for (int left = run.count; left > 0; left--) {
-        typename Format::Share share = load_slab<Format>(weight, at);
-        // With no branch here, ptxas leaves some of those loads until they are needed.
-        if (tile_ended) store_partial(m, layout, run, totals);
+    for (int left = work.count; left > 0; left--) {
+        typename Format::Fragment fragment = load_slab<Format>(weight, address);
+        // The last tile's partial is stored here, and not at the end of its turn, because the branch makes ptxas start
+        // all the loads above. Without one it puts some of them off until their values are needed.
+        if (tile_ended) store_partial(product, layout, work, totals);
+
         float sums[4] = {};
         WEFT_UNROLL
-        for (int step = 0; step < Format::COLS / 32; step++)
-            multiply_step<Format::BFLOAT>(sums, decode_step<Format>(share, step),
-                                          *(const uint4 *)(x + run.slab * 2 * Format::COLS + step * 64));
-        int chunk = (unsigned)run.slab / (CHUNK / Format::COLS);
-        totals[0] += sums[0] * even[chunk], totals[2] += sums[2] * even[chunk];
-        totals[1] += sums[1] * odd[chunk], totals[3] += sums[3] * odd[chunk];
-        at += run.step * Format::STRIDE, run.slab += run.step;
-        tile_ended = run.slab >= weight.slabs;
-        if (tile_ended) at += (int64_t)weight.slabs * (Format::BYTES - Format::STRIDE), run.slab -= weight.slabs;
+        for (int step = 0; step < Format::COLS / STEP_COLS; step++) {
+            StepWeights weights = decode_step<Format>(fragment, step);
+            uint4 x_values = *(const uint4 *)(x + work.slab * 2 * Format::COLS + step * 2 * STEP_COLS);
+            multiply_step<Format::BFLOAT>(sums, weights, x_values);
+        }
+        int chunk = (unsigned)work.slab / (CHUNK_COLS / Format::COLS);
+        totals[0] += sums[0] * even_inverses[chunk];
+        totals[2] += sums[2] * even_inverses[chunk];
+        totals[1] += sums[1] * odd_inverses[chunk];
+        totals[3] += sums[3] * odd_inverses[chunk];
+
+        address += work.stride * Format::STRIDE;
+        work.slab += work.stride;
+        tile_ended = work.slab >= weight.slabs;
+        if (tile_ended) {
+            // In a row-major weight the address has gone along the tile's first row only, and skips the other 15.
+            address += (int64_t)weight.slabs * (Format::BYTES - Format::STRIDE);
+            work.slab -= weight.slabs;
+        }
     }
-    if (run.count > 0) store_partial(m, layout, run, totals);
+    if (work.count > 0) store_partial(product, layout, work, totals);
 }
 
-// A block's tiles of one output. With a gate, the second half of the warps take the gate's.
-struct BlockShare {
-    int output, first_tile, tiles, team;
+// ---- The ending ----
+
+// This thread's sum for one row. The partials are added in the order of the warps, eight loads at a time.
+WEFT_DEVICE float add_partials(const Product &product, FusedLayout layout, const Finisher &finisher, int on_gate,
+                               int row) {
+    const float *partials = (const float *)(shared_memory() + layout.partials_at);
+    const float *own =
+        partials + (finisher.first_partial[on_gate] * product.rows + row) * TILE_ROWS + threadIdx.x % TILE_ROWS;
+    float sum = 0;
+    for (int first = 0; first < finisher.partial_count[on_gate]; first += 8) {
+        WEFT_UNROLL
+        for (int i = first; i < first + 8; i++)
+            sum += i < finisher.partial_count[on_gate] ? own[i * product.rows * TILE_ROWS] : 0;
+    }
+    return __fdividef(sum, product.parts[finisher.part + on_gate].weight.prescale);
+}
+
+// What this thread adds to its sum for one row.
+struct Addends {
+    float bias;
+    float residual;
 };
 
-WEFT_DEVICE BlockShare block_share(const FusedParams &p) {
-    int output = 0, block = blockIdx.x;
-    while (block >= p.blocks[output]) block -= p.blocks[output++];
-    int all = tile_count(p.m.parts[output].weight), base = all / p.blocks[output],
-        extra = all - base * p.blocks[output];
-    return {output, block * base + min(block, extra), base + (block < extra),
-            p.m.gated ? FUSED_WARPS / 2 : FUSED_WARPS};
+WEFT_DEVICE Addends load_addends(const Product &product, const Finisher &finisher, int row) {
+    const Part &part = product.parts[finisher.part];
+    int output = finisher.first_output + threadIdx.x % TILE_ROWS;
+    bool wanted = in_result(product, part, row, output);
+    Addends addends;
+    addends.bias = load_bias(part, output, wanted);
+    addends.residual = load_residual(product, part, row, output, wanted);
+    return addends;
 }
 
-WEFT_DEVICE int slabs_per_warp(const Product &m, BlockShare share, const wrt_matrix &weight) {
-    return (share.tiles * weight.slabs + share.team - 1) >> (m.gated ? 4 : 5);
-}
-
-WEFT_DEVICE Slot make_slot(const FusedParams &p, BlockShare share, int index) {
-    const Product &m = p.m;
-    int row = index / share.tiles, tile = index - row * share.tiles, stride = FUSED_SLOTS / share.tiles;
-    Slot slot = {(share.first_tile + tile) * 16, row < stride ? row : m.rows, stride, {}, {}, share.output};
-    WEFT_UNROLL
-    for (int side = 0; side < 2; side++) {
-        const wrt_matrix &weight = m.parts[m.gated ? side : share.output].weight;
-        int each = slabs_per_warp(m, share, weight) << p.spread, first_crew = tile * weight.slabs / each;
-        slot.first_set[side] = side * share.team + ((side * share.tiles + tile + first_crew) << p.spread);
-        slot.sets[side] = (((tile + 1) * weight.slabs - 1) / each - first_crew + 1) << p.spread;
+// `addends` are those of the finisher's first row. Each row's are loaded a turn ahead.
+WEFT_DEVICE void finish_tile(const Product &product, FusedLayout layout, const Finisher &finisher, Addends addends) {
+    const Part &part = product.parts[finisher.part];
+    const float *norm_factors = (const float *)(shared_memory() + layout.squares_at);
+    int output = finisher.first_output + threadIdx.x % TILE_ROWS;
+    for (int row = finisher.first_row; row < product.rows && output < part.weight.rows; row += finisher.row_stride) {
+        Addends next = load_addends(product, finisher, row + finisher.row_stride);
+        float norm_factor = product.norm.weight ? norm_factors[row * chunk_count(product)] : 1;
+        float sum = add_partials(product, layout, finisher, 0, row);
+        float gate_sum = product.gated ? add_partials(product, layout, finisher, 1, row) : 0;
+        float value = finish_value(product, sum, gate_sum, norm_factor, addends.bias, addends.residual);
+        store_result(part, row, output, value);
+        addends = next;
     }
-    return slot;
-}
-
-// Adds up the partial sums of one value, in warp order.
-WEFT_DEVICE float collect(const Product &m, FusedLayout layout, const Slot &slot, int side, int row) {
-    const float *partial = (const float *)(shared_memory() + layout.partials_at) +
-                           (slot.first_set[side] * m.rows + row) * 16 + threadIdx.x % 16;
-    float sum = 0;
-    for (int first = 0; first < slot.sets[side]; first += 8) {
-        WEFT_UNROLL
-        for (int i = first; i < first + 8; i++) sum += i < slot.sets[side] ? partial[i * m.rows * 16] : 0;
-    }
-    return __fdividef(sum, m.parts[slot.output + side].weight.prescale);
-}
-
-// What this thread adds to its value in a row. It comes from L2, so the first row's is fetched before the products.
-WEFT_DEVICE float2 bias_and_residual(const Product &m, const Slot &slot, int row) {
-    const Part &part = m.parts[slot.output];
-    int n = slot.first_output + threadIdx.x % 16;
-    bool live = row < m.rows && n < part.weight.rows;
-    return make_float2(live && part.bias ? part.bias[n] : 0,
-                       live && m.residual ? m.residual[(int64_t)row * part.weight.rows + n] : 0);
-}
-
-WEFT_DEVICE void finish_slot(const Product &m, FusedLayout layout, const Slot &slot, float2 added) {
-    const Part &part = m.parts[slot.output];
-    int n = slot.first_output + threadIdx.x % 16;
-    for (int row = slot.first_row; row < m.rows && n < part.weight.rows; row += slot.stride) {
-        float2 next = bias_and_residual(m, slot, row + slot.stride);
-        float norm = m.norm.weight ? ((const float *)(shared_memory() + layout.squares_at))[row * chunk_count(m)] : 1;
-        float value = norm * collect(m, layout, slot, 0, row) + added.x;
-        if (m.gated) value *= activate(norm * collect(m, layout, slot, 1, row), m.activation);
-        part.out[(int64_t)row * part.weight.rows + n] = value + added.y;
-        added = next;
-    }
-}
-
-// A warp replaces the first of a row's sums of squares with the norm's factor.
-WEFT_DEVICE void settle_norm(const Product &m, FusedLayout layout, int row) {
-    float *squares = (float *)(shared_memory() + layout.squares_at) + row * chunk_count(m), sum = 0;
-    for (int chunk = lane_index(); chunk < chunk_count(m); chunk += 32) sum += squares[chunk];
-    sum = warp_sum(sum);
-    if (lane_index() == 0) squares[0] = inverse_rms(sum, m.cols, m.norm.eps);
 }
 
 static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_fused(const __grid_constant__ FusedParams p) {
-    const Product &m = p.m;
-    const BlockShare share = block_share(p);
-    int warp = warp_index(), side = warp >= share.team;
-    const wrt_matrix &weight = m.parts[share.output + side].weight;
-    int step = 1 << p.spread, member = warp & (step - 1);
-    int each = slabs_per_warp(m, share, weight), from = (warp - member - side * share.team) * each;
-    int tile = from / weight.slabs, slab = from - tile * weight.slabs + member;
-    Run run = {slab_address(weight, share.first_tile + tile, slab), slab,
-               min(each, (share.tiles * weight.slabs - from) >> p.spread), step,
-               ((side * share.tiles + tile) << p.spread) + warp};
-    if (run.count > 0) prefetch_run(weight, run.first);
+    const Product &product = p.product;
+    const BlockWork block = block_work(p);
+    int warp = warp_index();
+    int on_gate = warp >= block.warps;
+    const wrt_matrix &weight = product.parts[block.part + on_gate].weight;
+    WarpWork work = warp_work(p, block, weight, warp, on_gate);
+    if (work.count > 0) prefetch_slab(weight, work.address);
     dependency_release();
-    const FusedLayout layout = fused_layout(m);
-    Slot *slots = (Slot *)shared_memory();
-    if (threadIdx.x < FUSED_SLOTS) slots[threadIdx.x] = make_slot(p, share, threadIdx.x);
-    bool whole = m.cols % CHUNK == 0 && aligned16(m.x) && aligned16(m.norm.weight);
-    if (threadIdx.x == 32 * FUSED_WARPS - 1 && blockIdx.x % 32 == 0 && m.norm.weight && whole)
-        prefetch_l2(m.norm.weight, 4 * m.cols);
+
+    const FusedLayout layout = fused_layout(product);
+    Finisher *finishers = (Finisher *)shared_memory();
+    if (threadIdx.x < FUSED_FINISHERS) finishers[threadIdx.x] = make_finisher(p, block, threadIdx.x);
+    bool whole = product.cols % CHUNK_COLS == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+    // All blocks read the same norm weight, so a few are enough to ask for it.
+    if (threadIdx.x == 32 * FUSED_WARPS - 1 && blockIdx.x % 32 == 0 && product.norm.weight && whole)
+        prefetch_l2(product.norm.weight, 4 * product.cols);
 
     await_inputs(p.stamp);
     if (whole)
-        stage_rows<true>(m, layout, warp);
+        stage_rows<true>(product, layout, warp);
     else
-        stage_rows<false>(m, layout, warp);
+        stage_rows<false>(product, layout, warp);
     __syncthreads();
-    const Slot &slot = slots[threadIdx.x / 16];
-    float2 added = bias_and_residual(m, slot, slot.first_row);
-    if (m.norm.weight && FUSED_WARPS - 1 - warp < m.rows) // the last warps have the shortest runs
-        settle_norm(m, layout, FUSED_WARPS - 1 - warp);
+
+    const Finisher &finisher = finishers[threadIdx.x / TILE_ROWS];
+    Addends addends = load_addends(product, finisher, finisher.first_row);
+    int norm_row = FUSED_WARPS - 1 - warp; // the last warps have the fewest slabs, and so time to spare
+    if (product.norm.weight && norm_row < product.rows) compute_norm_factor(product, layout, norm_row);
     switch (weight.layout) {
-#define X(id, ...)                                                                                                     \
-    case id: multiply_run<__VA_ARGS__>(m, weight, layout, run); break;
-        FOR_EACH_FORMAT(X)
-#undef X
+#define CASE(id, Format)                                                                                               \
+    case id: multiply_slabs<Format>(product, weight, layout, work); break;
+        FOR_EACH_FORMAT(CASE)
+#undef CASE
     }
     __syncthreads();
-    finish_slot(m, layout, slot, added);
-}
-
-// Shares the SMs among the outputs, each time to the one whose blocks have the most bytes to read.
-static void share_blocks(const Product &m, int sms, int blocks[3]) {
-    int total = 0;
-    for (int i = 0; i < output_count(m); i++)
-        total += blocks[i] = (int)wrt_ceil_div(tile_count(m.parts[i].weight), FUSED_MAX_TILES);
-    for (; total < sms; total++) {
-        int busiest = -1;
-        int64_t most = 0;
-        for (int i = 0; i < output_count(m); i++) {
-            const wrt_matrix &w = m.parts[i].weight;
-            int64_t bytes = wrt_ceil_div(tile_count(w), blocks[i]) * w.slabs * w.slab_bytes;
-            if (blocks[i] < tile_count(w) && bytes > most) busiest = i, most = bytes;
-        }
-        if (busiest < 0) break;
-        blocks[busiest]++;
-    }
-    // A block that does not shorten the longest share is better left to the kernels on either side.
-    for (int i = 0; i < output_count(m); i++)
-        blocks[i] =
-            (int)wrt_ceil_div(tile_count(m.parts[i].weight), wrt_ceil_div(tile_count(m.parts[i].weight), blocks[i]));
-}
-
-// The largest crew that divides every tile's slabs and whose partial sums fit. Formats of under 8 bits gain less from
-// crews than the further sums cost them.
-static int choose_spread(const Product &m, int64_t member_bytes) {
-    int spread = m.gated ? 4 : 5;
-    for (int i = 0; i < m.part_count; i++) {
-        const wrt_matrix &w = m.parts[i].weight;
-        if (w.slab_cols == CHUNK) return 0;
-        while (w.slabs % (1 << spread)) spread--;
-    }
-    while (spread > 0 && member_bytes << spread > FUSED_PARTIAL_BYTES) spread--;
-    return spread;
-}
-
-// Returns false, and does nothing, if the product does not suit this kernel.
-static bool try_fused_matmul(wrt_call *call, const Product &m) {
-    // Every block converts all of x, which past this size costs more than the staged way's two further launches.
-    if (m.rows > FUSED_MAX_ROWS || (int64_t)m.rows * m.cols > (m.rows == 1 ? 1 << 16 : 1 << 15)) return false;
-    FusedParams p = {nullptr, m, {}, 0};
-    share_blocks(m, call->context->sms, p.blocks);
-    int64_t tiles = 0;
-    for (int i = 0; i < m.part_count; i++) {
-        const wrt_matrix &w = m.parts[i].weight;
-        if ((w.layout == WEFT_BF16) != (m.parts[0].weight.layout == WEFT_BF16))
-            return false; // x is staged in one type only
-        if (i < output_count(m)) tiles = wrt_max(tiles, wrt_ceil_div(tile_count(w), p.blocks[i]) * (m.gated ? 2 : 1));
-    }
-    int64_t set_bytes = 16 * sizeof(float) * m.rows;
-    p.spread = choose_spread(m, tiles * set_bytes);
-    size_t shared = fused_layout(m).partials_at + ((tiles << p.spread) + FUSED_WARPS) * set_bytes;
-    if (shared > call->context->shared_limit) return false;
-    launch(call, MATMUL_NAME("matmul_fused", m), matmul_fused, dim3(p.blocks[0] + p.blocks[1] + p.blocks[2]),
-           32 * FUSED_WARPS, shared, p);
-    return true;
+    finish_tile(product, layout, finisher, addends);
 }

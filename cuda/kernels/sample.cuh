@@ -1,35 +1,62 @@
 // Argmax and sampling.
 //
-// Probabilities are summed as integers, so the order of the additions cannot change a pick. Nothing is sorted: top-k
-// and top-p each find their cut by a radix search on how far a logit lies below the largest.
+// clang-format off
+//   slice_maxima   Several blocks share a row of logits. Each finds the largest in its slice: every so many stretches
+//                  of MAXIMA_THREADS columns.
+//   pick_ids       One block takes a row. It finds the largest of those maxima and then, if the row has a temperature,
+//                  applies top-k, top-p and min-p, and draws a column.
+//
+//   depth   how far a logit lies below the largest, in powers of two of probability, with DEPTH_BITS after the point
+//   mass    a logit's probability as an integer, in which the largest logit has 2^31
+//   cut     the greatest depth that a filter keeps
+// clang-format on
+//
+// Masses are summed as integers, so the order of the additions cannot change a pick. Nothing is sorted: top-k and top-p
+// each find their cut by a radix search on the depths.
 #pragma once
 
 #include "common.cuh"
+#include "plan.cuh"
 
-typedef unsigned long long Sum;
+constexpr int PICK_THREADS = 1024;
 
-enum { MAXIMA_THREADS = 512, MAXIMA_EACH = 8, MAX_SLICES = 32, PICK_THREADS = 1024, BINS = 2 * PICK_THREADS };
+// The columns of a row's settings, and their number.
 enum { TEMPERATURE, TOP_K, TOP_P, MIN_P, UNIFORM, SETTINGS };
+
+// A logit and its column as one integer: the greater is the larger logit or, of two equal ones, the earlier column.
+typedef unsigned long long Rank;
+constexpr Rank RANK_OF_NAN = ~0ull;
+
+// A count of logits, or a sum of their masses.
+typedef unsigned long long Sum;
 
 struct SampleParams {
     uint64_t *stamp;
-    int32_t *ids;
-    const float *logits, *settings;
-    Sum *maxima; // [row][slice]
+    int32_t *ids;          // [row]
+    const float *logits;   // [row][cols]
+    const float *settings; // [row][SETTINGS], or null
+    Rank *maxima;          // [row][slices]
     int cols, slices;
 };
 
-// An integer that orders by value and then by lower column, with NaN above all.
-WEFT_DEVICE Sum rank_of(float value, int col) {
-    uint32_t bits = __float_as_uint(value == 0 ? 0.0f : value);
-    return value != value ? ~0ull : (Sum)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | (uint32_t)~col;
+// ---- The largest logit ----
+
+WEFT_DEVICE Rank rank_of(float value, int col) {
+    if (value != value) return RANK_OF_NAN;
+    uint32_t bits = __float_as_uint(value == 0 ? 0.0f : value); // -0 equals 0
+    // Negative floats order against their bits, so those are flipped. The others are moved above them.
+    uint32_t ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
+    return (Rank)ordered << 32 | (uint32_t)~col;
 }
 
-// One SM reads too slowly for a whole vocabulary, so blocks take a slice of a row each.
+// -1 for a NaN.
+WEFT_DEVICE int column_of(Rank rank) { return rank == RANK_OF_NAN ? -1 : (int)~(uint32_t)rank; }
+
+// blockIdx.x is the row, and blockIdx.y the slice. Past the row's end, its last logit stands in.
 static __global__ void __launch_bounds__(MAXIMA_THREADS) slice_maxima(const SampleParams p) {
     release_then_await(p.stamp);
     const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
-    Sum best = 0;
+    Rank best = 0;
     int stride = p.slices * MAXIMA_THREADS;
     for (int first = blockIdx.y * MAXIMA_THREADS + threadIdx.x; first < p.cols; first += MAXIMA_EACH * stride) {
         float values[MAXIMA_EACH];
@@ -37,139 +64,203 @@ static __global__ void __launch_bounds__(MAXIMA_THREADS) slice_maxima(const Samp
         for (int i = 0; i < MAXIMA_EACH; i++) values[i] = row[min(first + i * stride, p.cols - 1)];
         WEFT_UNROLL
         for (int i = 0; i < MAXIMA_EACH; i++) {
-            Sum rank = rank_of(values[i], min(first + i * stride, p.cols - 1));
+            Rank rank = rank_of(values[i], min(first + i * stride, p.cols - 1));
             best = rank > best ? rank : best;
         }
     }
-    best = warp_max(from_each_warp(warp_max(best), (Sum *)shared_memory()));
+    Rank of_warps = from_each_warp(warp_max(best), (Rank *)shared_memory());
+    best = warp_max(of_warps);
     if (threadIdx.x == 0) p.maxima[(int64_t)blockIdx.x * p.slices + blockIdx.y] = best;
 }
 
-struct PickShared {
-    Sum slots[32], passed;
-    uint32_t low[BINS], high[BINS], bin;
-};
+// ---- Depths ----
 
-// A row as depths: how far below the largest logit, in powers of two of probability, as 5.27 fixed point.
+constexpr int DEPTH_BITS = 27;
+constexpr float DEPTH_UNIT = 1 << DEPTH_BITS;    // the depth of half the largest probability
+constexpr uint32_t MASSLESS = 31u << DEPTH_BITS; // anything deeper has a mass of 0
+
+// Above this temperature, different logits would get the same depth and top-k would see ties. So depths are taken at
+// this one, and the rest of the temperature goes into per_depth.
+constexpr float HOTTEST = 1024;
+
+// A row of logits, read as depths.
 struct Depths {
     const float *row;
     int cols;
-    float largest, per_logit;
-    float per_depth; // powers of two; less than usual above HOTTEST
-    uint32_t limit;  // the deepest that the filters so far have kept
+    float largest;
+    float per_logit; // the depth of a logit that is 1 below the largest
+    float per_depth; // the powers of two that a depth of 1 stands for
+    uint32_t cut;    // of the filters so far
 };
 
-#define DEPTH_UNIT 0x1p27f
-// Above this temperature depths would run together and top-k would see ties, so the rest of it goes into per_depth.
-#define HOTTEST 1024.0f
-
-WEFT_DEVICE uint32_t depth_at(const Depths &d, int col) {
-    return (uint32_t)fminf((d.largest - d.row[col]) * d.per_logit, 0x1.fffffep31f);
+// The two clamps keep both factors finite and above zero at any temperature.
+WEFT_DEVICE Depths make_depths(const float *row, int cols, float largest, float temperature) {
+    float capped = fminf(temperature, HOTTEST);
+    Depths depths;
+    depths.row = row;
+    depths.cols = cols;
+    depths.largest = largest;
+    depths.per_logit = fminf(LOG2_E * DEPTH_UNIT / capped, 0x1p120f);
+    depths.per_depth = fmaxf(capped / temperature, 0x1p-60f) / DEPTH_UNIT;
+    depths.cut = MASSLESS;
+    return depths;
 }
 
-WEFT_DEVICE uint32_t mass_of(const Depths &d, uint32_t depth) {
-    return (uint32_t)(fast_exp2((float)depth * -d.per_depth) * 0x1p31f);
+WEFT_DEVICE uint32_t depth_at(const Depths &depths, int col) {
+    constexpr float LAST_BELOW_2_TO_32 = 0x1.fffffep31f;
+    return (uint32_t)fminf((depths.largest - depths.row[col]) * depths.per_logit, LAST_BELOW_2_TO_32);
 }
 
-WEFT_DEVICE Sum warp_prefix(Sum v) {
+WEFT_DEVICE uint32_t mass_of(const Depths &depths, uint32_t depth) {
+    return (uint32_t)(fast_exp2((float)depth * -depths.per_depth) * 0x1p31f);
+}
+
+// ---- Top-k and top-p ----
+
+// The search settles a digit of the cut in each of three passes, from a histogram in which a thread has two bins.
+constexpr int DIGIT_BITS = 11;
+constexpr int BINS = 1 << DIGIT_BITS;
+static_assert(BINS == 2 * PICK_THREADS, "a thread has two bins");
+
+struct PickShared {
+    Sum exchange[32];
+    Sum before_chosen; // what lies in the bins before the chosen one
+    // A bin is a Sum in two words, since atomics on shared memory are slow at 64 bits.
+    uint32_t low[BINS];
+    uint32_t high[BINS];
+    uint32_t chosen_bin;
+};
+
+WEFT_DEVICE Sum from_last_lane(Sum value) { return __shfl_sync(ALL_LANES, value, 31); }
+
+// The digits of a cut that are known so far.
+struct Prefix {
+    uint32_t digits;
+    uint32_t mask; // which bits those are
+};
+
+// Fills the histogram of the digit at `shift`, over the depths that are still kept and begin with the prefix. Each
+// counts as 1 or, unless `counting`, as its mass.
+WEFT_DEVICE void fill_bins(const Depths &depths, PickShared *shared, Prefix prefix, int shift, bool counting) {
     WEFT_UNROLL
-    for (int step = 1; step < 32; step *= 2) {
-        Sum below = __shfl_up_sync(ALL_LANES, v, step);
-        v += lane_index() >= step ? below : 0;
+    for (int i = 0; i < 2; i++) {
+        shared->low[2 * threadIdx.x + i] = 0;
+        shared->high[2 * threadIdx.x + i] = 0;
     }
-    return v;
+    __syncthreads();
+    for (int first = threadIdx.x; first < depths.cols; first += 8 * PICK_THREADS) {
+        uint32_t loaded[8];
+        WEFT_UNROLL
+        for (int i = 0; i < 8; i++) loaded[i] = depth_at(depths, min(first + i * PICK_THREADS, depths.cols - 1));
+        WEFT_UNROLL
+        for (int i = 0; i < 8; i++) {
+            uint32_t depth = loaded[i];
+            if (first + i * PICK_THREADS >= depths.cols) continue;
+            if (depth > depths.cut || (depth & prefix.mask) != prefix.digits) continue;
+            uint32_t bin = depth >> shift & (BINS - 1);
+            uint32_t amount = counting ? 1 : mass_of(depths, depth);
+            bool carries = atomicAdd(&shared->low[bin], amount) + amount < amount;
+            if (carries) atomicAdd(&shared->high[bin], 1u);
+        }
+    }
+    __syncthreads();
 }
 
-// The least depth down to which there are `count` logits or, with count 0, `share` of the mass. Each pass settles 11
-// bits.
-WEFT_DEVICE uint32_t find_cut(const Depths &d, PickShared *s, Sum count, float share) {
-    uint32_t cut = 0, settled = 0;
-    Sum wanted = count;
+WEFT_DEVICE Sum read_bin(const PickShared *shared, int bin) { return (Sum)shared->high[bin] << 32 | shared->low[bin]; }
+
+// The least depth down to which there are `count` logits or, with a count of 0, `share` of the mass.
+WEFT_DEVICE uint32_t find_cut(const Depths &depths, PickShared *shared, Sum count, float share) {
+    Prefix prefix = {};
+    Sum wanted = count; // from among the depths that begin with the prefix
     WEFT_NO_UNROLL
     for (int pass = 0; pass < 3; pass++) {
-        int shift = max(21 - 11 * pass, 0), mine = 2 * threadIdx.x;
-        s->low[mine] = s->low[mine + 1] = s->high[mine] = s->high[mine + 1] = 0;
-        __syncthreads();
-        for (int first = threadIdx.x; first < d.cols; first += 8 * PICK_THREADS) {
-            uint32_t depths[8];
-            WEFT_UNROLL
-            for (int i = 0; i < 8; i++) depths[i] = depth_at(d, min(first + i * PICK_THREADS, d.cols - 1));
-            WEFT_UNROLL
-            for (int i = 0; i < 8; i++) {
-                if (first + i * PICK_THREADS >= d.cols || depths[i] > d.limit || (depths[i] & settled) != cut) continue;
-                uint32_t bin = depths[i] >> shift & (BINS - 1), weight = count ? 1 : mass_of(d, depths[i]);
-                if (atomicAdd(&s->low[bin], weight) + weight < weight) atomicAdd(&s->high[bin], 1u);
-            }
-        }
-        __syncthreads();
-        Sum a = (Sum)s->high[mine] << 32 | s->low[mine], b = (Sum)s->high[mine + 1] << 32 | s->low[mine + 1];
-        Sum through = warp_prefix(a + b),
-            warps = warp_prefix(from_each_warp(__shfl_sync(ALL_LANES, through, 31), s->slots));
-        Sum total = __shfl_sync(ALL_LANES, warps, 31),
-            before = __shfl_sync(ALL_LANES, warps, (threadIdx.x / 32 + 31) % 32);
-        through += threadIdx.x >= 32 ? before : 0;
+        int shift = max(32 - DIGIT_BITS * (pass + 1), 0); // the last two digits share a bit
+        fill_bins(depths, shared, prefix, shift, count != 0);
+
+        // `through` becomes the sum of all the bins up to this thread's second.
+        int first_bin = 2 * threadIdx.x;
+        Sum first = read_bin(shared, first_bin);
+        Sum second = read_bin(shared, first_bin + 1);
+        Sum through = warp_prefix(first + second);
+        Sum through_warps = warp_prefix(from_each_warp(from_last_lane(through), shared->exchange));
+        Sum total = from_last_lane(through_warps);
+        int previous_warp = (threadIdx.x / 32 + 31) % 32;
+        Sum before_warp = __shfl_sync(ALL_LANES, through_warps, previous_warp);
+        through += threadIdx.x >= 32 ? before_warp : 0;
+
         if (pass == 0 && !count) wanted = (Sum)ceil((double)share * (double)total);
         wanted = wanted > total ? total : wanted;
-        if (through - a - b < wanted && wanted <= through) {
-            bool second = through - b < wanted;
-            s->bin = mine + second;
-            s->passed = through - b - (second ? 0 : a);
+        Sum before_second = through - second;
+        Sum before_first = before_second - first;
+        if (before_first < wanted && wanted <= through) {
+            bool in_second = before_second < wanted;
+            shared->chosen_bin = first_bin + in_second;
+            shared->before_chosen = in_second ? before_second : before_first;
         }
         __syncthreads();
-        cut |= s->bin << shift, settled |= (uint32_t)(BINS - 1) << shift, wanted -= s->passed;
+        prefix.digits |= shared->chosen_bin << shift;
+        prefix.mask |= (uint32_t)(BINS - 1) << shift;
+        wanted -= shared->before_chosen;
     }
-    return cut;
+    return prefix.digits;
 }
 
-// The first column at which the running mass passes `uniform` of the total. Each round keeps one warp's share.
-WEFT_DEVICE int draw_column(const Depths &d, PickShared *s, float uniform) {
-    int first = 0, count = d.cols;
-    Sum target = 0;
+// ---- The draw ----
+
+// The first column at which the running mass passes `uniform` of the total. In each round the warps share out the
+// columns that are left, and only the share in which the target lies is kept.
+WEFT_DEVICE int draw_column(const Depths &depths, PickShared *shared, float uniform) {
+    int first = 0;
+    int count = depths.cols;
+    Sum target = 0; // counted from column `first`
     while (count > 1) {
-        int each = (count + 31) / 32, from = first + threadIdx.x / 32 * each, to = min(from + each, first + count);
+        int each = (count + 31) / 32;
+        int from = first + threadIdx.x / 32 * each;
+        int to = min(from + each, first + count);
         Sum mass = 0;
         WEFT_UNROLL_BY(8)
         for (int col = from + lane_index(); col < to; col += 32) {
-            uint32_t depth = depth_at(d, col);
-            mass += depth <= d.limit ? mass_of(d, depth) : 0;
+            uint32_t depth = depth_at(depths, col);
+            mass += depth <= depths.cut ? mass_of(depths, depth) : 0;
         }
-        __syncthreads();
-        mass = from_each_warp(warp_sum(mass), s->slots);
+        __syncthreads(); // the exchange may still be in use
+
+        // From here on, lane w stands for the share of warp w.
+        mass = from_each_warp(warp_sum(mass), shared->exchange);
         Sum through = warp_prefix(mass);
-        if (count == d.cols) target = (Sum)((double)uniform * (double)__shfl_sync(ALL_LANES, through, 31));
+        bool first_round = count == depths.cols;
+        if (first_round) target = (Sum)((double)uniform * (double)from_last_lane(through));
         int chosen = __ffs(__ballot_sync(ALL_LANES, through > target)) - 1;
         target -= __shfl_sync(ALL_LANES, through - mass, chosen);
-        first += chosen * each, count = min(each, count - chosen * each);
+        first += chosen * each;
+        count = min(each, count - chosen * each);
     }
     return first;
 }
 
-// A block a row. Without settings one warp is enough.
-static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SampleParams p) {
-    release_then_await(p.stamp);
-    Sum best = warp_max(lane_index() < p.slices ? p.maxima[(int64_t)blockIdx.x * p.slices + lane_index()] : 0);
-    int id = best == ~0ull ? -1 : (int)~(uint32_t)best;
-    const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
-    const float *settings = p.settings ? p.settings + (int64_t)blockIdx.x * SETTINGS : nullptr;
-    if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY) {
-        PickShared *s = (PickShared *)shared_memory();
-        float warmth = fminf(settings[TEMPERATURE], HOTTEST), per_logit = fminf(LOG2_E * DEPTH_UNIT / warmth, 0x1p120f);
-        float per_depth = fmaxf(warmth / settings[TEMPERATURE], 0x1p-60f) / DEPTH_UNIT;
-        Depths d = {row, p.cols, row[id], per_logit, per_depth, 31u << 27}; // any deeper has no mass
-        if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)p.cols) d.limit = find_cut(d, s, (Sum)settings[TOP_K], 0);
-        if (settings[TOP_P] > 0 && settings[TOP_P] < 1) d.limit = find_cut(d, s, 0, settings[TOP_P]);
-        if (settings[MIN_P] > 0)
-            d.limit = min(d.limit, (uint32_t)fminf(fmaxf(-log2f(settings[MIN_P]), 0) / per_depth, 31 * DEPTH_UNIT));
-        id = draw_column(d, s, fminf(fmaxf(settings[UNIFORM], 0), 0x1.fffffep-1f));
+// Applies a row's filters in turn, and draws from what they keep.
+WEFT_DEVICE int sample_row(const float *row, int cols, float largest, const float *settings) {
+    PickShared *shared = (PickShared *)shared_memory();
+    Depths depths = make_depths(row, cols, largest, settings[TEMPERATURE]);
+    if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)cols)
+        depths.cut = find_cut(depths, shared, (Sum)settings[TOP_K], 0);
+    if (settings[TOP_P] > 0 && settings[TOP_P] < 1) depths.cut = find_cut(depths, shared, 0, settings[TOP_P]);
+    if (settings[MIN_P] > 0) {
+        float halvings = fmaxf(-log2f(settings[MIN_P]), 0);
+        depths.cut = min(depths.cut, (uint32_t)fminf(halvings / depths.per_depth, (float)MASSLESS));
     }
-    if (threadIdx.x == 0) p.ids[blockIdx.x] = id;
+    constexpr float LAST_BELOW_1 = 0x1.fffffep-1f;
+    return draw_column(depths, shared, fminf(fmaxf(settings[UNIFORM], 0), LAST_BELOW_1));
 }
 
-static void launch_sample(wrt_call *call, int32_t *ids, const float *logits, const float *settings, int rows,
-                          int cols) {
-    int slices = (int)wrt_min(wrt_ceil_div(cols, MAXIMA_EACH * MAXIMA_THREADS), MAX_SLICES);
-    SampleParams p = {nullptr, ids,   logits, settings, (Sum *)wrt_scratch(call, sizeof(Sum) * rows * slices),
-                      cols,    slices};
-    launch(call, "slice_maxima", slice_maxima, dim3(rows, slices), MAXIMA_THREADS, 32 * sizeof(Sum), p);
-    launch(call, "pick_ids", pick_ids, dim3(rows), settings ? PICK_THREADS : 32, settings ? sizeof(PickShared) : 0, p);
+// Without settings, the block may be a single warp with no shared memory.
+static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SampleParams p) {
+    release_then_await(p.stamp);
+    Rank of_slice = lane_index() < p.slices ? p.maxima[(int64_t)blockIdx.x * p.slices + lane_index()] : 0;
+    int id = column_of(warp_max(of_slice));
+    const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
+    const float *settings = p.settings ? p.settings + (int64_t)blockIdx.x * SETTINGS : nullptr;
+    if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY)
+        id = sample_row(row, p.cols, row[id], settings);
+    if (threadIdx.x == 0) p.ids[blockIdx.x] = id;
 }

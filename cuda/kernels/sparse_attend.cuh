@@ -1,29 +1,45 @@
-// Attention over selected keys that all heads share, and whose first values are also V.
+// Attention over selected keys that all heads share, and whose first values are also V. sparse_keys.cuh defines tile
+// and ring, and attention.cuh score, weight, peak, total and fade.
+//
+// clang-format off
+// A block takes one row, one or two mma tiles of 16 heads, and one split of the row's entries. Each key is fetched
+// once, as K and as V. A tile of 32 keys goes through three steps, and each shares out the work differently:
+//
+//   scores    keys 0-15    | warp 0 | warp 1 | warp 2 | warp 3 |    all heads, over a quarter of the dimensions: 16 of
+//             keys 16-31   | warp 4 | warp 5 | warp 6 | warp 7 |    every 64
+//   softmax   16 threads take a head. Each adds up the quarters of two keys' scores, and turns them into weights.
+//   values    | warp 0 | warp 1 | ... | warp 7 |                    all heads and keys, over 64 columns of V each
+//
+//   entry   an element of `selected`: the position of a key, or -1 for none
+//   split   consecutive entries of a row. With several, merge_selected puts their results together.
+// clang-format on
 #pragma once
+
+#include <float.h>
 
 #include "sparse_keys.cuh"
 
-// The tensor-core kernel takes keys of up to SELECTED_DIM values, of which up to SELECTED_VALUES are V.
-constexpr int SELECTED_DIM = 576, SELECTED_VALUES = 512;
-constexpr int SELECTED_TILE = 32;     // keys
-constexpr int SELECTED_SPLITS = 32;   // the most blocks that share the keys of one head
-constexpr int SELECTED_WINDOW = 1024; // entries of `selected` in shared memory at once
-// For the scores, the warps split a tile into two halves of its keys and four quarters of each line of a key.
-constexpr int QUARTERS = 4, QUARTER_DIM = SELECTED_DIM / QUARTERS;
-// For the weighted sum, each takes some columns.
+constexpr int HELD_ENTRIES = 1024; // in shared memory at once
+constexpr int QUARTERS = 4;
+constexpr int QUARTER_DIM = SELECTED_DIM / QUARTERS;
 constexpr int WARP_VALUES = SELECTED_VALUES / SPARSE_WARPS;
+
+// The peak before any key. It is finite, so that entries of -1 alone give weights of zero and not NaN.
+#define NO_PEAK (-FLT_MAX)
 
 struct SelectedParams {
     uint64_t *stamp;
-    float *out;
-    const float *q;
-    const uint16_t *keys;
-    const int32_t *selected;
-    // With several splits, each leaves for a head its weighted sum, and its peak score and total weight.
-    float *split_sums;    // [row][head][split][value_dim]
-    float2 *split_states; // [row][head][split]
+    float *out;              // [rows][heads][value_dim]
+    const float *q;          // [rows][heads][dim]
+    const uint16_t *keys;    // [key_count][dim]
+    const int32_t *selected; // [rows][k]
+    // With several splits, each leaves its weighted sums here in place of out, with their peak in x and their total in
+    // y.
+    float *split_sums;       // [rows][heads][splits][value_dim]
+    float2 *split_softmaxes; // [rows][heads][splits]
     int rows, heads, dim, value_dim, key_count, k;
-    int head_groups, splits, split_keys, stages;
+    int head_blocks, splits, split_keys; // from the SelectedPlan
+    int stages;
     float scale; // includes log2(e)
 };
 
@@ -34,327 +50,375 @@ struct alignas(128) SelectedTile {
     float forced[SELECTED_TILE]; // a score that replaces the key's own, unless 0
 };
 
-WEFT_DEVICE int swizzled(int row, int column) { return column ^ row % 8 * 8; }
+// Where a tile keeps a column of one of its rows.
+WEFT_DEVICE int swizzled(int row, int col) { return col ^ row % 8 * 8; }
 
-// M is the number of mma tiles of 16 heads in a block. The ring of key tiles follows this.
-template <int M>
+// The ring follows this in shared memory.
+template <int HEAD_TILES>
 struct alignas(128) SelectedShared {
-    float scores[QUARTERS][16 * M][SELECTED_TILE + 8];
-    TileRow<SELECTED_TILE> weights[16 * M];
-    float factors[16 * M];
-    int32_t window[SELECTED_WINDOW];
+    float scores[QUARTERS][16 * HEAD_TILES][SELECTED_TILE + 8];
+    TileRow<SELECTED_TILE> weights[16 * HEAD_TILES];
+    float factors[16 * HEAD_TILES]; // for each head's sums: its fade, and at the end the inverse of its total
+    int32_t entries[HELD_ENTRIES];
 };
 
-// An entry of -1 gets no weight, and one that an op left out of range makes the row NaN.
+// An entry of -1 gets no weight. One that an earlier op left out of range makes the row NaN.
 WEFT_DEVICE float forced_score(int32_t position, int key_count) {
-    return position == -1 ? -INFINITY : positions_seen(position, key_count) ? 0 : NAN;
+    if (position == -1) return -INFINITY;
+    return positions_seen(position, key_count) ? 0 : NAN;
 }
 
 // With no key at all, a head's output is zero.
 WEFT_DEVICE float inverse_total(float total) { return total == 0 ? 0 : 1 / total; }
 
-// Loads return in order, so one in the main loop would wait for all the copies ahead of it and empty the ring. The
-// entries come through shared memory instead, a window at a time.
-struct WindowShare {
-    int32_t at[SELECTED_WINDOW / SPARSE_THREADS];
+// Where 16 threads take a head: this thread's head in one tile of heads.
+WEFT_DEVICE int own_head(int head_tile) { return 16 * head_tile + threadIdx.x / 16; }
+
+// ---- The entries and their keys ----
+
+// Loads return in order, so a load of an entry in the main loop would wait for all the copies ahead of it, and empty
+// the ring. The entries come through shared memory instead, HELD_ENTRIES at a time. These are one thread's.
+struct LoadedEntries {
+    int32_t positions[HELD_ENTRIES / SPARSE_THREADS];
 };
 
-WEFT_DEVICE WindowShare load_window(const int32_t *selected, int first, int end) {
-    WindowShare share;
+WEFT_DEVICE LoadedEntries load_selected(const int32_t *selected, int first, int end) {
+    LoadedEntries loaded;
     WEFT_UNROLL
-    for (int i = 0; i < SELECTED_WINDOW / SPARSE_THREADS; i++) {
+    for (int i = 0; i < HELD_ENTRIES / SPARSE_THREADS; i++) {
         int entry = first + i * SPARSE_THREADS + threadIdx.x;
-        share.at[i] = entry < end ? selected[entry] : -1;
+        loaded.positions[i] = entry < end ? selected[entry] : -1;
     }
-    return share;
+    return loaded;
 }
 
-WEFT_DEVICE void publish_window(int32_t *window, const WindowShare &share) {
+WEFT_DEVICE void stage_selected(int32_t *entries, const LoadedEntries &loaded) {
     WEFT_UNROLL
-    for (int i = 0; i < SELECTED_WINDOW / SPARSE_THREADS; i++) window[i * SPARSE_THREADS + threadIdx.x] = share.at[i];
+    for (int i = 0; i < HELD_ENTRIES / SPARSE_THREADS; i++)
+        entries[i * SPARSE_THREADS + threadIdx.x] = loaded.positions[i];
     __syncthreads();
 }
 
-// Starts the copy of the tile at entry `first`, eight threads to a key.
-WEFT_DEVICE void fetch_selected_tile(SelectedTile *tile, const SelectedParams &p, const int32_t *window, int first,
+// Starts the copy of the tile at entry `first`, with eight threads for each key. An entry that has no key gives zeros.
+WEFT_DEVICE void fetch_selected_tile(SelectedTile *tile, const SelectedParams &p, const int32_t *entries, int first,
                                      int end) {
     if (first < end) {
-        int slot = threadIdx.x / 8, column = threadIdx.x % 8 * 8;
-        int32_t position = window[first % SELECTED_WINDOW + slot];
+        int key = threadIdx.x / 8;
+        int col = threadIdx.x % 8 * 8;
+        int32_t position = entries[first % HELD_ENTRIES + key];
         float forced = forced_score(position, p.key_count);
-        if (column == 0) tile->forced[slot] = forced;
-        const uint16_t *from = p.keys + (forced == 0 ? (int64_t)position * p.dim : 0) + column;
-        uint16_t *to = &tile->values[slot][swizzled(slot, column)];
-        int left = forced == 0 ? p.dim - column : 0;
+        if (col == 0) tile->forced[key] = forced;
+        bool has_key = forced == 0;
+        const uint16_t *from = p.keys + (has_key ? (int64_t)position * p.dim : 0) + col;
+        uint16_t *to = &tile->values[key][swizzled(key, col)];
+        int cols_left = has_key ? p.dim - col : 0;
         WEFT_UNROLL
-        for (int i = 0; i < SELECTED_DIM; i += 64) copy_streaming(to + i, from + i, i < left);
+        for (int i = 0; i < SELECTED_DIM; i += 64) copy_streaming(to + i, from + i, i < cols_left);
     }
     copy_commit();
 }
 
-// This warp's quarter of each head, as mma A operands.
-template <int M>
+// ---- The query: from global memory, through a stage of the ring, into registers ----
+
+// A thread's four of every 64 values of its own heads.
+template <int HEAD_TILES>
+struct LoadedQuery {
+    float4 values[HEAD_TILES][SELECTED_DIM / 64];
+};
+
+// A lane's fragment of its warp's quarter of all heads, as first operands of mma.
+template <int HEAD_TILES>
 struct SelectedQuery {
-    uint4 q[M][QUARTER_DIM / 16];
+    uint4 q[HEAD_TILES][QUARTER_DIM / 16];
 };
 
-// A thread's share of the block's heads on their way from global memory: 16 threads to a head.
-template <int M>
-struct QueryShare {
-    float4 at[M][SELECTED_DIM / 64];
-};
-
-template <int M>
-WEFT_DEVICE void load_query_share(QueryShare<M> &share, const float *q, int heads, int dim) {
+// What is missing becomes zeros.
+template <int HEAD_TILES>
+WEFT_DEVICE void load_query(LoadedQuery<HEAD_TILES> &loaded, const float *q, int heads, int dim) {
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        int head = 16 * m + threadIdx.x / 16, column = threadIdx.x % 16 * 4, left = head < heads ? dim - column : 0;
-        const float *from = q + head * dim + column;
+    for (int m = 0; m < HEAD_TILES; m++) {
+        int head = own_head(m);
+        int col = threadIdx.x % 16 * 4;
+        int cols_left = head < heads ? dim - col : 0;
+        const float *from = q + head * dim + col;
         WEFT_UNROLL
         for (int i = 0; i < SELECTED_DIM; i += 64) {
-            share.at[m][i / 64] = make_float4(0, 0, 0, 0);
-            if (i < left) share.at[m][i / 64] = *(const float4 *)(from + i);
+            loaded.values[m][i / 64] = zeros4();
+            if (i < cols_left) loaded.values[m][i / 64] = *(const float4 *)(from + i);
         }
     }
 }
 
-template <int M>
-WEFT_DEVICE void exchange_query(SelectedQuery<M> &query, const QueryShare<M> &share, SelectedTile *staging) {
+template <int HEAD_TILES>
+WEFT_DEVICE void exchange_query(SelectedQuery<HEAD_TILES> &query, const LoadedQuery<HEAD_TILES> &loaded,
+                                SelectedTile *stage) {
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        int head = 16 * m + threadIdx.x / 16;
-        uint16_t *to = &staging->values[head][swizzled(head, threadIdx.x % 16 * 4)];
+    for (int m = 0; m < HEAD_TILES; m++) {
+        int head = own_head(m);
+        uint16_t *to = &stage->values[head][swizzled(head, threadIdx.x % 16 * 4)];
         WEFT_UNROLL
-        for (int i = 0; i < SELECTED_DIM / 64; i++) {
-            float4 v = share.at[m][i];
-            *(uint2 *)(to + 64 * i) = make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w));
-        }
+        for (int i = 0; i < SELECTED_DIM / 64; i++) *(uint2 *)(to + 64 * i) = narrow4(loaded.values[m][i], true);
     }
     __syncthreads();
-    int lane = lane_index(), column = swizzled(lane, threadIdx.x / 32 % QUARTERS * 16 + lane / 16 * 8);
+
+    int lane = lane_index();
+    int quarter = threadIdx.x / 32 % QUARTERS;
+    int col = swizzled(lane, quarter * 16 + lane / 16 * 8);
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        const uint16_t *from = &staging->values[16 * m + lane % 16][column];
+    for (int m = 0; m < HEAD_TILES; m++) {
+        const uint16_t *from = &stage->values[16 * m + lane % 16][col];
         WEFT_UNROLL
         for (int k = 0; k < QUARTER_DIM / 16; k++) query.q[m][k] = load_matrices(from + 64 * k);
     }
 }
 
-template <int M>
-WEFT_DEVICE void score_quarter(const SelectedQuery<M> &query, const SelectedTile *tile, SelectedShared<M> *shared) {
-    int lane = lane_index(), warp = threadIdx.x / 32, quarter = warp % QUARTERS, first = warp / QUARTERS * 16;
-    const uint16_t *from =
-        &tile->values[first + lane / 16 * 8 + lane % 8][swizzled(lane, quarter * 16 + lane / 8 % 2 * 8)];
+// ---- The three steps ----
+
+// Leaves in shared->scores this warp's quarter of the products of its 16 keys.
+template <int HEAD_TILES>
+WEFT_DEVICE void score_quarter(const SelectedQuery<HEAD_TILES> &query, const SelectedTile *tile,
+                               SelectedShared<HEAD_TILES> *shared) {
+    int lane = lane_index();
+    int warp = threadIdx.x / 32;
+    int quarter = warp % QUARTERS;
+    int first_key = warp / QUARTERS * 16;
+    // An ldmatrix gives 16 dimensions of the first 8 keys in x and y, and of the other 8 in z and w.
+    int key = first_key + lane / 16 * 8 + lane % 8;
+    const uint16_t *from = &tile->values[key][swizzled(lane, quarter * 16 + lane / 8 % 2 * 8)];
     uint4 keys[QUARTER_DIM / 16];
     WEFT_UNROLL
     for (int k = 0; k < QUARTER_DIM / 16; k++) keys[k] = load_matrices(from + 64 * k);
-    float dots[M][2][4] = {};
+
+    float dots[HEAD_TILES][2][4] = {}; // [tile of heads][8 keys]
     WEFT_UNROLL
     for (int k = 0; k < QUARTER_DIM / 16; k++) {
         WEFT_UNROLL
-        for (int m = 0; m < M; m++) {
-            uint4 a = query.q[m][k];
-            mma_bfloat(dots[m][0], a.x, a.y, a.z, a.w, keys[k].x, keys[k].y);
-            mma_bfloat(dots[m][1], a.x, a.y, a.z, a.w, keys[k].z, keys[k].w);
+        for (int m = 0; m < HEAD_TILES; m++) {
+            uint4 q = query.q[m][k];
+            mma_bfloat(dots[m][0], q.x, q.y, q.z, q.w, keys[k].x, keys[k].y);
+            mma_bfloat(dots[m][1], q.x, q.y, q.z, q.w, keys[k].z, keys[k].w);
         }
     }
     WEFT_UNROLL
-    for (int i = 0; i < 4 * M; i++) {
-        int m = i / 4, n = i / 2 % 2, half = i % 2;
-        *(float2 *)&shared->scores[quarter][16 * m + 8 * half + lane / 4][first + 8 * n + lane % 4 * 2] =
-            make_float2(dots[m][n][2 * half], dots[m][n][2 * half + 1]);
+    for (int i = 0; i < 4 * HEAD_TILES; i++) {
+        int m = i / 4;
+        int n = i / 2 % 2;
+        int half = i % 2;
+        float *of_head = shared->scores[quarter][16 * m + 8 * half + quad_index()];
+        float2 two_keys = make_float2(dots[m][n][2 * half], dots[m][n][2 * half + 1]);
+        *(float2 *)&of_head[first_key + 8 * n + lane_in_quad() * 2] = two_keys;
     }
 }
 
-// The running softmax of one head, which 16 neighbouring threads share: each has the peak and a part of the total.
+// One head's softmax so far. Each of the head's threads has the peak, and a part of the total.
 struct RunningSoftmax {
-    float peak = -FLT_MAX, total = 0;
+    float peak = NO_PEAK;
+    float total = 0;
 };
 
-// Turns a head's scores into weights, and leaves the factor that brings its earlier sums to the new peak.
-template <int M>
-WEFT_DEVICE void weigh_tile(RunningSoftmax (&heads)[M], float scale, const SelectedTile *tile,
-                            SelectedShared<M> *shared) {
-    int key = threadIdx.x % 16 * 2;
-    float2 forced = *(const float2 *)&tile->forced[key], scores[M];
-    float peaks[M];
+// Turns the scores into shared->weights, and leaves each head's fade in shared->factors.
+template <int HEAD_TILES>
+WEFT_DEVICE void weigh_tile(RunningSoftmax (&softmaxes)[HEAD_TILES], float scale, const SelectedTile *tile,
+                            SelectedShared<HEAD_TILES> *shared) {
+    int key = threadIdx.x % 16 * 2; // and the next
+    float2 forced = *(const float2 *)&tile->forced[key];
+    float2 scores[HEAD_TILES];
+    float peaks[HEAD_TILES];
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
+    for (int m = 0; m < HEAD_TILES; m++) {
         float2 dot = make_float2(0, 0);
         WEFT_UNROLL
         for (int quarter = 0; quarter < QUARTERS; quarter++) {
-            float2 part = *(const float2 *)&shared->scores[quarter][16 * m + threadIdx.x / 16][key];
-            dot.x += part.x, dot.y += part.y;
+            float2 part = *(const float2 *)&shared->scores[quarter][own_head(m)][key];
+            dot.x += part.x;
+            dot.y += part.y;
         }
-        scores[m] = make_float2(forced.x == 0 ? dot.x * scale : forced.x, forced.y == 0 ? dot.y * scale : forced.y);
-        peaks[m] = fmaxf(heads[m].peak, fmaxf(scores[m].x, scores[m].y));
+        scores[m].x = forced.x == 0 ? dot.x * scale : forced.x;
+        scores[m].y = forced.y == 0 ? dot.y * scale : forced.y;
+        peaks[m] = fmaxf(softmaxes[m].peak, fmaxf(scores[m].x, scores[m].y));
     }
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) peaks[m] = warp_max<16>(peaks[m]);
+    for (int m = 0; m < HEAD_TILES; m++) peaks[m] = warp_max<16>(peaks[m]);
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        int head = 16 * m + threadIdx.x / 16;
-        float keep = fast_exp2(heads[m].peak - peaks[m]);
-        uint32_t pair = pack_bfloat2(fast_exp2(scores[m].x - peaks[m]), fast_exp2(scores[m].y - peaks[m]));
-        *(uint32_t *)&shared->weights[head].values[key] = pair;
-        if (key == 0) shared->factors[head] = keep;
+    for (int m = 0; m < HEAD_TILES; m++) {
+        int head = own_head(m);
+        float fade = fast_exp2(softmaxes[m].peak - peaks[m]);
+        uint32_t weights = pack_bfloat2(fast_exp2(scores[m].x - peaks[m]), fast_exp2(scores[m].y - peaks[m]));
+        *(uint32_t *)&shared->weights[head].values[key] = weights;
+        if (key == 0) shared->factors[head] = fade;
         // The total is of the rounded weights, so that they still sum to one.
-        heads[m].total = heads[m].total * keep + bfloat_first(pair) + bfloat_second(pair);
-        heads[m].peak = peaks[m];
+        softmaxes[m].total = softmaxes[m].total * fade + bfloat_first(weights) + bfloat_second(weights);
+        softmaxes[m].peak = peaks[m];
     }
 }
 
-// This warp's columns of each head's weighted sum, as mma accumulators.
-template <int M>
+// This warp's columns of each head's weighted sum: an mma result for every tile of heads and 8 columns.
+template <int HEAD_TILES>
 struct WeightedSums {
-    float at[M][WARP_VALUES / 8][4];
+    float results[HEAD_TILES][WARP_VALUES / 8][4];
 };
 
-template <int M>
-WEFT_DEVICE void scale_sums(WeightedSums<M> &sums, const float *factors) {
+template <int HEAD_TILES>
+WEFT_DEVICE void scale_sums(WeightedSums<HEAD_TILES> &sums, const float *factors) {
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        float upper = factors[16 * m + lane_index() / 4], lower = factors[16 * m + 8 + lane_index() / 4];
+    for (int m = 0; m < HEAD_TILES; m++) {
+        float upper = factors[16 * m + quad_index()];
+        float lower = factors[16 * m + 8 + quad_index()];
         WEFT_UNROLL
-        for (int i = 0; i < WARP_VALUES / 2; i++) sums.at[m][i / 4][i % 4] *= i % 4 < 2 ? upper : lower;
+        for (int i = 0; i < WARP_VALUES / 2; i++) sums.results[m][i / 4][i % 4] *= i % 4 < 2 ? upper : lower;
     }
 }
 
-template <int M>
-WEFT_DEVICE void add_values(WeightedSums<M> &sums, const SelectedTile *tile, const SelectedShared<M> *shared) {
-    int lane = lane_index(), line = threadIdx.x / 32 * WARP_VALUES;
+// sums = sums * fade + weights * V
+template <int HEAD_TILES>
+WEFT_DEVICE void add_values(WeightedSums<HEAD_TILES> &sums, const SelectedTile *tile,
+                            const SelectedShared<HEAD_TILES> *shared) {
+    int lane = lane_index();
+    int first_col = threadIdx.x / 32 * WARP_VALUES;
     scale_sums(sums, shared->factors);
     WEFT_UNROLL
-    for (int first = 0; first < SELECTED_TILE; first += 16) {
-        uint4 a[M], b[WARP_VALUES / 16];
+    for (int first_key = 0; first_key < SELECTED_TILE; first_key += 16) {
+        uint4 weights[HEAD_TILES];
         WEFT_UNROLL
-        for (int m = 0; m < M; m++)
-            a[m] = load_matrices(&shared->weights[16 * m + lane % 16].values[first + lane / 16 * 8]);
+        for (int m = 0; m < HEAD_TILES; m++)
+            weights[m] = load_matrices(&shared->weights[16 * m + lane % 16].values[first_key + lane / 16 * 8]);
+        uint4 values[WARP_VALUES / 16];
         WEFT_UNROLL
-        for (int n = 0; n < WARP_VALUES / 16; n++)
-            b[n] = load_matrices_transposed(
-                &tile->values[first + lane % 16][line + swizzled(lane, 16 * n + lane / 16 * 8)]);
+        for (int n = 0; n < WARP_VALUES / 16; n++) {
+            int col = first_col + swizzled(lane, 16 * n + lane / 16 * 8);
+            values[n] = load_matrices_transposed(&tile->values[first_key + lane % 16][col]);
+        }
         WEFT_UNROLL
-        for (int i = 0; i < M * WARP_VALUES / 16; i++) {
-            int m = i % M, n = i / M;
-            mma_bfloat(sums.at[m][2 * n], a[m].x, a[m].y, a[m].z, a[m].w, b[n].x, b[n].y);
-            mma_bfloat(sums.at[m][2 * n + 1], a[m].x, a[m].y, a[m].z, a[m].w, b[n].z, b[n].w);
+        for (int i = 0; i < HEAD_TILES * WARP_VALUES / 16; i++) {
+            int m = i % HEAD_TILES;
+            int n = i / HEAD_TILES;
+            uint4 w = weights[m];
+            mma_bfloat(sums.results[m][2 * n], w.x, w.y, w.z, w.w, values[n].x, values[n].y);
+            mma_bfloat(sums.results[m][2 * n + 1], w.x, w.y, w.z, w.w, values[n].z, values[n].w);
         }
     }
 }
 
-// Writes `count` heads from number `first_head` of all rows' heads: finished, or as one split for the merge.
-template <int M>
-WEFT_DEVICE void write_heads(const SelectedParams &p, WeightedSums<M> &sums, const RunningSoftmax (&heads)[M],
-                             int64_t first_head, int count, int split, SelectedShared<M> *shared) {
+// ---- The kernels ----
+
+struct SelectedWork {
+    int64_t row;
+    int64_t first_head; // among those of all rows
+    int heads;
+    int split;
+    int entries;
+};
+
+// In blockIdx.x the heads vary fastest, so that the blocks that read the same keys run together and find them in L2.
+template <int HEAD_TILES>
+WEFT_DEVICE SelectedWork selected_work(const SelectedParams &p) {
+    int head_in_row = blockIdx.x % p.head_blocks * 16 * HEAD_TILES;
+    SelectedWork work;
+    work.heads = min(16 * HEAD_TILES, p.heads - head_in_row);
+    work.split = blockIdx.x / p.head_blocks % p.splits;
+    work.row = blockIdx.x / p.head_blocks / p.splits;
+    work.first_head = work.row * p.heads + head_in_row;
+    work.entries = min(p.split_keys, p.k - work.split * p.split_keys);
+    return work;
+}
+
+// Writes the block's heads: finished, or as one split for the merge.
+template <int HEAD_TILES>
+WEFT_DEVICE void write_heads(const SelectedParams &p, SelectedWork work, WeightedSums<HEAD_TILES> &sums,
+                             const RunningSoftmax (&softmaxes)[HEAD_TILES], SelectedShared<HEAD_TILES> *shared) {
     __syncthreads();
     WEFT_UNROLL
-    for (int m = 0; m < M; m++) {
-        int head = 16 * m + threadIdx.x / 16;
-        float total = warp_sum<16>(heads[m].total);
+    for (int m = 0; m < HEAD_TILES; m++) {
+        int head = own_head(m);
+        float total = warp_sum<16>(softmaxes[m].total);
         if (threadIdx.x % 16 != 0) continue;
         shared->factors[head] = inverse_total(total);
-        if (p.splits > 1 && head < count)
-            p.split_states[(first_head + head) * p.splits + split] = make_float2(heads[m].peak, total);
+        if (p.splits > 1 && head < work.heads)
+            p.split_softmaxes[(work.first_head + head) * p.splits + work.split] = make_float2(softmaxes[m].peak, total);
     }
     __syncthreads();
     if (p.splits == 1) scale_sums(sums, shared->factors);
-    // Each warp turns its columns round in the ring, so that it stores whole lines.
-    int lane = lane_index(), column = threadIdx.x / 32 * WARP_VALUES;
-    auto staged = (float (*)[SELECTED_VALUES + 8])(shared + 1);
+
+    // A lane has only two neighbouring columns. So the warp passes its sums through the ring's memory, and then stores
+    // whole lines.
+    int lane = lane_index();
+    int first_col = threadIdx.x / 32 * WARP_VALUES;
+    auto staged = (float (*)[SELECTED_VALUES + 8])(shared + 1); // [head][column]
     WEFT_UNROLL
-    for (int i = 0; i < 2 * M; i++) {
+    for (int i = 0; i < 2 * HEAD_TILES; i++) {
+        int half = i % 2;
         WEFT_UNROLL
-        for (int n = 0; n < WARP_VALUES / 8; n++)
-            *(float2 *)&staged[8 * i + lane / 4][column + 8 * n + lane % 4 * 2] =
-                make_float2(sums.at[i / 2][n][i % 2 * 2], sums.at[i / 2][n][i % 2 * 2 + 1]);
+        for (int n = 0; n < WARP_VALUES / 8; n++) {
+            const float *result = sums.results[i / 2][n];
+            float *to = &staged[8 * i + quad_index()][first_col + 8 * n + lane_in_quad() * 2];
+            *(float2 *)to = make_float2(result[2 * half], result[2 * half + 1]);
+        }
     }
     __syncwarp();
     float *out = p.splits == 1 ? p.out : p.split_sums;
-    column += lane % 16 * 4;
+    int col = first_col + lane % 16 * 4;
     WEFT_UNROLL
-    for (int i = 0; i < 8 * M; i++) {
+    for (int i = 0; i < 8 * HEAD_TILES; i++) {
         int head = 2 * i + lane / 16;
-        if (head < count && column < p.value_dim)
-            *(float4 *)&out[((first_head + head) * p.splits + split) * p.value_dim + column] =
-                *(const float4 *)&staged[head][column];
+        if (head < work.heads && col < p.value_dim) {
+            int64_t at = ((work.first_head + head) * p.splits + work.split) * p.value_dim + col;
+            *(float4 *)&out[at] = *(const float4 *)&staged[head][col];
+        }
     }
 }
 
-// A block takes 16 M heads of one row through one split of its keys. Each key is fetched once, as K and as V.
-template <int M>
+template <int HEAD_TILES>
 static __global__ void __launch_bounds__(SPARSE_THREADS, 1) attend_selected(const SelectedParams p) {
-    SelectedShared<M> *shared = (SelectedShared<M> *)shared_memory();
+    SelectedShared<HEAD_TILES> *shared = (SelectedShared<HEAD_TILES> *)shared_memory();
     SelectedTile *ring = (SelectedTile *)(shared + 1);
-    int head = blockIdx.x % p.head_groups * 16 * M, count = min(16 * M, p.heads - head);
-    int split = blockIdx.x / p.head_groups % p.splits;
-    int64_t row = blockIdx.x / p.head_groups / p.splits, first_head = row * p.heads + head;
-    int end = min(p.split_keys, p.k - split * p.split_keys), lead = (p.stages - 1) * SELECTED_TILE;
-    const int32_t *selected = p.selected + row * p.k + split * p.split_keys;
-    if (threadIdx.x == 0 && split == 0) prefetch_l2(p.q + first_head * p.dim, count * p.dim * 4);
+    const SelectedWork work = selected_work<HEAD_TILES>(p);
+    int end = work.entries;
+    int lead = (p.stages - 1) * SELECTED_TILE; // how many entries the copies are ahead
+    const int32_t *selected = p.selected + work.row * p.k + work.split * p.split_keys;
+    if (threadIdx.x == 0 && work.split == 0) prefetch_l2(p.q + work.first_head * p.dim, work.heads * p.dim * 4);
     release_then_await(p.stamp);
 
-    WindowShare entries = load_window(selected, 0, end);
-    QueryShare<M> share;
-    load_query_share(share, p.q + first_head * p.dim, count, p.dim);
-    publish_window(shared->window, entries);
+    // The query borrows the last stage of the ring, while keys start to fill the others.
+    LoadedEntries loaded_entries = load_selected(selected, 0, end);
+    LoadedQuery<HEAD_TILES> loaded_query;
+    load_query(loaded_query, p.q + work.first_head * p.dim, work.heads, p.dim);
+    stage_selected(shared->entries, loaded_entries);
     WEFT_NO_UNROLL
-    for (int i = 0; i < p.stages - 1; i++) fetch_selected_tile(ring + i, p, shared->window, i * SELECTED_TILE, end);
-    SelectedQuery<M> query;
-    exchange_query(query, share, ring + p.stages - 1);
+    for (int i = 0; i < p.stages - 1; i++) fetch_selected_tile(ring + i, p, shared->entries, i * SELECTED_TILE, end);
+    SelectedQuery<HEAD_TILES> query;
+    exchange_query(query, loaded_query, ring + p.stages - 1);
 
-    RunningSoftmax heads[M];
-    WeightedSums<M> sums = {};
+    RunningSoftmax softmaxes[HEAD_TILES];
+    WeightedSums<HEAD_TILES> sums = {};
+    // Of the two warps that share a tensor core, one starts its copies while the other multiplies.
     bool copies_first = warp_index() < SPARSE_WARPS / 2;
-    for (int first = 0, stage = 0, spare = p.stages - 1; first < end; first += SELECTED_TILE) {
+    int stage = 0;
+    int spare_stage = p.stages - 1;
+    for (int first = 0; first < end; first += SELECTED_TILE) {
         int ahead = first + lead;
-        if (ahead % SELECTED_WINDOW == 0 && ahead < end)
-            publish_window(shared->window, load_window(selected, ahead, end));
+        if (ahead % HELD_ENTRIES == 0 && ahead < end)
+            stage_selected(shared->entries, load_selected(selected, ahead, end));
         ring_wait(p.stages);
-        // Of the two warps that share a tensor core, one starts its copies while the other multiplies.
-        if (copies_first) fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
+        if (copies_first) fetch_selected_tile(ring + spare_stage, p, shared->entries, ahead, end);
         score_quarter(query, ring + stage, shared);
-        if (!copies_first) fetch_selected_tile(ring + spare, p, shared->window, ahead, end);
+        if (!copies_first) fetch_selected_tile(ring + spare_stage, p, shared->entries, ahead, end);
         __syncthreads();
-        weigh_tile(heads, p.scale, ring + stage, shared);
+        weigh_tile(softmaxes, p.scale, ring + stage, shared);
         __syncthreads();
         add_values(sums, ring + stage, shared);
-        spare = stage;
-        stage = stage + 1 == p.stages ? 0 : stage + 1;
+        spare_stage = stage;
+        stage = next_stage(stage, p.stages);
     }
-    write_heads(p, sums, heads, first_head, count, split, shared);
+    write_heads(p, work, sums, softmaxes, shared);
 }
 
-constexpr int MERGE_SELECTED_THREADS = SELECTED_VALUES / 4;
-
-// A block for each head of each row. Every warp works out the splits' shares, one in each lane.
-template <int MOST_SPLITS>
-static __global__ void __launch_bounds__(MERGE_SELECTED_THREADS) merge_selected(const SelectedParams p) {
-    release_then_await(p.stamp);
-    int lane = lane_index(), column = 4 * threadIdx.x;
-    int64_t first = (int64_t)blockIdx.x * p.splits;
-    float2 state = make_float2(-FLT_MAX, 0);
-    if (lane < p.splits) state = p.split_states[first + lane];
-    float4 parts[MOST_SPLITS];
-    WEFT_UNROLL
-    for (int i = 0; i < MOST_SPLITS; i++) {
-        parts[i] = make_float4(0, 0, 0, 0);
-        if (i < p.splits && column < p.value_dim)
-            parts[i] = *(const float4 *)&p.split_sums[(first + i) * p.value_dim + column];
-    }
-    float share = fast_exp2(state.x - warp_max(state.x));
-    share *= inverse_total(warp_sum(share * state.y));
-    float4 sum = make_float4(0, 0, 0, 0);
-    WEFT_UNROLL
-    for (int i = 0; i < MOST_SPLITS; i++) sum = add4(sum, scale4(parts[i], __shfl_sync(ALL_LANES, share, i)));
-    if (column < p.value_dim) *(float4 *)&p.out[(int64_t)blockIdx.x * p.value_dim + column] = sum;
-}
-
-// For every other shape: a warp takes one head through its keys one by one, and keeps the weighted sum in out.
+// For the shapes that attend_selected does not take. A warp takes one head through its keys one by one, and keeps the
+// weighted sum in out.
 static __global__ void __launch_bounds__(SPARSE_THREADS) attend_selected_plain(const SelectedParams p) {
     release_then_await(p.stamp);
     int lane = lane_index();
-    int64_t count = (int64_t)p.rows * p.heads, stride = (int64_t)gridDim.x * SPARSE_WARPS;
+    int64_t count = (int64_t)p.rows * p.heads;
+    int64_t stride = (int64_t)gridDim.x * SPARSE_WARPS;
     for (int64_t head = (int64_t)blockIdx.x * SPARSE_WARPS + threadIdx.x / 32; head < count; head += stride) {
         const float *q = p.q + head * p.dim;
         const int32_t *selected = p.selected + head / p.heads * p.k;
@@ -362,56 +426,22 @@ static __global__ void __launch_bounds__(SPARSE_THREADS) attend_selected_plain(c
         for (int i = lane; i < p.value_dim; i += 32) out[i] = 0;
         RunningSoftmax softmax;
         for (int entry = 0; entry < p.k; entry++) {
-            float forced = forced_score(selected[entry], p.key_count), dot = 0;
+            float forced = forced_score(selected[entry], p.key_count);
             if (forced != 0) {
-                softmax.total += fast_exp2(forced);
+                softmax.total += fast_exp2(forced); // 0 or NaN
                 continue;
             }
             const uint16_t *key = p.keys + (int64_t)selected[entry] * p.dim;
+            float dot = 0;
             for (int i = lane; i < p.dim; i += 32) dot += q[i] * bfloat_first(key[i]);
-            float score = warp_sum(dot) * p.scale, peak = fmaxf(softmax.peak, score);
-            float keep = fast_exp2(softmax.peak - peak), weight = fast_exp2(score - peak);
-            for (int i = lane; i < p.value_dim; i += 32) out[i] = out[i] * keep + weight * bfloat_first(key[i]);
-            softmax.peak = peak, softmax.total = softmax.total * keep + weight;
+            float score = warp_sum(dot) * p.scale;
+            float peak = fmaxf(softmax.peak, score);
+            float fade = fast_exp2(softmax.peak - peak);
+            float weight = fast_exp2(score - peak);
+            for (int i = lane; i < p.value_dim; i += 32) out[i] = out[i] * fade + weight * bfloat_first(key[i]);
+            softmax.peak = peak;
+            softmax.total = softmax.total * fade + weight;
         }
         for (int i = lane; i < p.value_dim; i += 32) out[i] *= inverse_total(softmax.total);
     }
-}
-
-template <int M>
-static void launch_attend_tiles(wrt_call *call, SelectedParams p) {
-    p.head_groups = (int)wrt_ceil_div(p.heads, 16 * M);
-    p.stages = ring_stages(call->context, sizeof(SelectedTile), sizeof(SelectedShared<M>));
-    int64_t teams = (int64_t)p.rows * p.head_groups, heads = (int64_t)p.rows * p.heads;
-    // Under four tiles, a split costs more to write and merge than it saves.
-    int64_t splits = wrt_max(1, wrt_min(SELECTED_SPLITS, call->context->sms / teams));
-    p.split_keys = (int)wrt_max(4 * (int64_t)SELECTED_TILE, wrt_round_up(wrt_ceil_div(p.k, splits), SELECTED_TILE));
-    p.splits = (int)wrt_ceil_div(p.k, p.split_keys);
-    if (p.splits > 1) {
-        size_t sum_bytes = heads * p.splits * p.value_dim * sizeof(float);
-        uint8_t *scratch = wrt_scratch(call, sum_bytes + heads * p.splits * sizeof(float2));
-        if (!scratch) return;
-        p.split_sums = (float *)scratch, p.split_states = (float2 *)(scratch + sum_bytes);
-    }
-    launch(call, "attend_selected", attend_selected<M>, dim3((unsigned)(teams * p.splits)), SPARSE_THREADS,
-           sizeof(SelectedShared<M>) + p.stages * sizeof(SelectedTile), p);
-    if (p.splits == 1) return;
-    auto merge = p.splits <= 4    ? merge_selected<4>
-                 : p.splits <= 16 ? merge_selected<16>
-                                  : merge_selected<SELECTED_SPLITS>;
-    launch(call, "merge_selected", merge, dim3((unsigned)heads), MERGE_SELECTED_THREADS, 0, p);
-}
-
-static inline void launch_attend_selected(wrt_call *call, const SelectedParams &p) {
-    if (p.dim > SELECTED_DIM || p.value_dim > SELECTED_VALUES || p.dim % 8 != 0 || p.value_dim % 8 != 0) {
-        auto grid = strided_grid(wrt_ceil_div((int64_t)p.rows * p.heads, SPARSE_WARPS));
-        launch(call, "attend_selected_plain", attend_selected_plain, grid, SPARSE_THREADS, 0, p);
-        return;
-    }
-    // Blocks of 32 heads halve the keys that pass through L2, but are worth it only if they can fill the card.
-    int64_t wide_blocks = p.rows * wrt_ceil_div(p.heads, 32) * wrt_ceil_div(p.k, 4 * (int64_t)SELECTED_TILE);
-    if (p.heads > 16 && wide_blocks >= call->context->sms)
-        launch_attend_tiles<2>(call, p);
-    else
-        launch_attend_tiles<1>(call, p);
 }

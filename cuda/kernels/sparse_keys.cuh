@@ -1,16 +1,16 @@
-// Storing BF16 keys, and the pieces that the other sparse attention kernels share.
+// Storing BF16 keys, in which a warp takes one row, and what the other sparse attention kernels share.
+//
+// clang-format off
+//   position   a key's row in the tensor of keys. A row of q at some position sees the keys up to that one.
+//   tile       the keys that a block works on at once
+//   ring       shared memory for a few tiles, which are its stages. The block works on one while copies fill the others.
+// clang-format on
 #pragma once
 
-#include <float.h>
-
 #include "common.cuh"
+#include "plan.cuh"
 
-constexpr int SPARSE_WARPS = 8;
-constexpr int SPARSE_THREADS = 32 * SPARSE_WARPS;
-// Key tiles in shared memory at once: the deep ring needs an H100's or an A100's capacity.
-constexpr int SHALLOW_RING = 2, DEEP_RING = 4;
-
-// How many positions a row sees: none if an op left a position that is out of range.
+// How many positions a row sees. An earlier op may have computed a position that is out of range, and that sees none.
 WEFT_DEVICE int positions_seen(int32_t position, int limit) {
     return position >= 0 && position < limit ? position + 1 : 0;
 }
@@ -24,11 +24,9 @@ WEFT_DEVICE void ring_wait(int stages) {
     __syncthreads();
 }
 
-static inline int ring_stages(const wrt_context *context, size_t tile_bytes, size_t other_bytes) {
-    return DEEP_RING * tile_bytes + other_bytes <= context->shared_limit ? DEEP_RING : SHALLOW_RING;
-}
+WEFT_DEVICE int next_stage(int stage, int stages) { return stage + 1 == stages ? 0 : stage + 1; }
 
-// A tile of BF16 rows in shared memory. Eight spare values put the rows of an ldmatrix in different banks.
+// A row of BF16 in shared memory. Eight spare values put the rows of an ldmatrix in different banks.
 template <int WIDTH>
 struct TileRow {
     uint16_t values[WIDTH + 8];
@@ -36,16 +34,17 @@ struct TileRow {
 
 struct StoreKeysParams {
     uint64_t *stamp;
-    uint16_t *keys;
-    const float *x;
-    const int32_t *positions;
+    uint16_t *keys;           // [key_count][dim]
+    const float *x;           // [rows][dim]
+    const int32_t *positions; // [rows]
     int rows, dim, key_count;
 };
 
-// A warp for each row. It stands back if a later row has its position, so no two warps write one key.
+// Of several rows with one position only the last is stored, so no two warps write the same key.
 static __global__ void __launch_bounds__(SPARSE_THREADS) store_keys(const StoreKeysParams p) {
     release_then_await(p.stamp);
-    int lane = lane_index(), row = blockIdx.x * SPARSE_WARPS + threadIdx.x / 32;
+    int lane = lane_index();
+    int row = blockIdx.x * SPARSE_WARPS + threadIdx.x / 32;
     if (row >= p.rows) return;
     int32_t position = p.positions[row];
     bool dropped = positions_seen(position, p.key_count) == 0;

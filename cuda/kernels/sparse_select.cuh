@@ -1,36 +1,44 @@
 // Exact top-k by radix selection.
 //
-// A score becomes a 32-bit rank, in which lower is better. One block for each row narrows down the rank of the k-th
-// best with three histograms, and then writes out the better ones, and the first few that equal it, in order.
+// clang-format off
+//   select_filter   Only for a long row. A block takes one chunk of it, and copies out the scores that pass the bar.
+//   select_row      A block takes one row. With three histograms it finds the cut. Then it writes out, in the order of
+//                   their columns, the candidates that are better than that, and the first few that equal it.
 //
-// A long row is filtered first, by many blocks: a sample suggests a bar that a little over 2k scores pass, and the
-// selection reads only those. If too few pass, or too many to store, it reads the whole row, so the sample decides the
-// speed and never the result. Every slot comes from a prefix sum, so the order of the threads changes nothing.
+//   | chunk 0                     | chunk 1                     | ...
+//   | tile         | tile         | tile         | tile         |       a thread takes 8 consecutive scores of a tile
+//
+//   rank         a score as a 32-bit integer, in which lower is better
+//   bar          the worst rank that passes the filter. A sample of the row suggests one that a little over 2k pass.
+//   candidates   what select_row chooses from: the scores that passed, or else all that the row sees
+//   cut          the rank of the k-th best
+// clang-format on
+//
+// If too few scores pass, or too many to store, select_row reads the whole row. So the sample decides the speed and
+// never the result. Every place that is written to comes from a prefix sum, so the order of the threads changes
+// nothing.
 #pragma once
 
 #include "sparse_keys.cuh"
 
-constexpr int SELECT_WARPS = 32, SELECT_THREADS = 32 * SELECT_WARPS;
-constexpr int SELECT_EACH = 8; // consecutive scores of one thread
-constexpr int SELECT_TILE = SELECT_EACH * SELECT_THREADS;
-constexpr int SELECT_BINS = 2 * SELECT_THREADS, BIN_WARPS = SELECT_BINS / SELECT_EACH / 32, SELECT_PASSES = 3;
-constexpr int SELECT_CHUNKS = 32; // the most blocks that filter a row
-// The sample holds 16 of the best k on average. The bar is the 32nd among the two best of each warp, which is about the
-// 36th of the sample: too high for about one row of random scores in 10,000 at most.
-constexpr int SAMPLED_OF_BEST = 16, BAR_PLACE = 32, SAMPLED_THAT_PASS = 36;
-constexpr uint32_t NO_RANK = 0xffffffffu; // worse than any score's
+constexpr int SELECT_PASSES = 3;
+constexpr int SELECT_BINS = 2 * SELECT_THREADS;           // for a digit of 11 bits
+constexpr int BIN_WARPS = SELECT_BINS / SELECT_EACH / 32; // that read a histogram
+constexpr uint32_t NO_RANK = 0xffffffffu;                 // worse than any score's
 
+// The sum of a value over the threads before this one, and over all.
 struct Scan {
-    int before, total;
+    int before;
+    int total;
 };
 
-// The entries that a row's block chooses from: what passed the filter, or else every score that the row sees.
-struct Field {
+struct Candidates {
     int filtered; // a bool would leave padding, which a copy out of shared memory reads unwritten
-    int size, taken;
+    int count;    // with the padding of each chunk, if filtered
+    int to_select;
 };
 
-// What is known of the worst rank that is selected, and how many are wanted of the ranks that begin that way.
+// The digits of the cut that are known so far, and how many are wanted of the ranks that begin with them.
 struct Cut {
     uint32_t rank;
     int wanted;
@@ -42,43 +50,48 @@ struct alignas(16) SelectShared {
     Scan warp_scans[SELECT_WARPS];
     uint2 samples[SELECT_WARPS];
     uint32_t bars[SELECT_WARPS];
-    int chunk_starts[SELECT_CHUNKS];
-    Field field;
+    int chunk_starts[SELECT_MAX_CHUNKS]; // among the candidates
+    Candidates candidates;
     Cut cut;
 };
 
 struct SelectParams {
     uint64_t *stamp;
-    int32_t *selected;
-    const float *scores;
-    const int32_t *positions;
+    int32_t *selected;        // [row][k]
+    const float *scores;      // [row][cols]
+    const int32_t *positions; // [row]
     // The rank and column of what passed the filter, in order. NO_RANK pads each chunk to a multiple of SELECT_EACH.
     uint2 *passed;      // [row][chunk][capacity]
     int *passed_counts; // [row][chunk]
     int cols, k;
-    int chunks, chunk_cols; // a row is filtered in chunks of whole tiles, or not at all if there are none
-    int capacity, sample_stride;
+    SelectPlan filter;
 };
 
-// The last two digits share a bit, so that all three have one width.
-WEFT_DEVICE int digit_shift(int pass) { return pass == 0 ? 21 : pass == 1 ? 10 : 0; }
+// ---- Ranks and scans ----
 
+// NaN is the best of all, and -0 equals 0.
 WEFT_DEVICE uint32_t score_rank(uint32_t bits) {
-    uint32_t size = bits & 0x7fffffffu;
-    if (size > 0x7f800000u) return 0;
-    return bits >> 31 ? 0x80000000u + size : 0x80000000u - size;
+    constexpr uint32_t INFINITY_BITS = 0x7f800000u;
+    constexpr uint32_t RANK_OF_ZERO = 0x80000000u;
+    uint32_t magnitude = bits & 0x7fffffffu;
+    if (magnitude > INFINITY_BITS) return 0;
+    bool negative = bits >> 31;
+    return negative ? RANK_OF_ZERO + magnitude : RANK_OF_ZERO - magnitude;
 }
 
+// A thread's part of a tile, or of a histogram.
 struct Eight {
     uint32_t at[SELECT_EACH];
 };
 
 WEFT_DEVICE Eight load_aligned_eight(const uint32_t *from) {
-    uint4 a = *(const uint4 *)from, b = *(const uint4 *)(from + 4);
-    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+    Eight eight;
+    unpack4(eight.at, *(const uint4 *)from);
+    unpack4(eight.at + 4, *(const uint4 *)(from + 4));
+    return eight;
 }
 
-// Loads scores first to first + 7, with zeros from `end` on.
+// Loads the bits of scores first to first + 7, with zeros from `end` on.
 WEFT_DEVICE Eight load_scores(const float *scores, int first, int end) {
     const uint32_t *from = (const uint32_t *)scores + first;
     if (first + SELECT_EACH <= end && aligned16(from)) return load_aligned_eight(from);
@@ -90,23 +103,25 @@ WEFT_DEVICE Eight load_scores(const float *scores, int first, int end) {
 
 // The ranks of the first `count` scores, and NO_RANK for the rest.
 WEFT_DEVICE Eight ranks_of(Eight scores, int count) {
+    Eight ranks;
     WEFT_UNROLL
-    for (int i = 0; i < SELECT_EACH; i++) scores.at[i] = i < count ? score_rank(scores.at[i]) : NO_RANK;
-    return scores;
+    for (int i = 0; i < SELECT_EACH; i++) ranks.at[i] = i < count ? score_rank(scores.at[i]) : NO_RANK;
+    return ranks;
 }
+
+// How many NO_RANK follow a chunk's `count` scores that passed.
+WEFT_DEVICE int chunk_padding(int count) { return -count & (SELECT_EACH - 1); }
 
 WEFT_DEVICE Scan warp_scan(int value) {
-    int running = value;
-    WEFT_UNROLL
-    for (int step = 1; step < 32; step *= 2) {
-        int other = __shfl_up_sync(ALL_LANES, running, step);
-        if (lane_index() >= step) running += other;
-    }
-    return {running - value, __shfl_sync(ALL_LANES, running, 31)};
+    int running = warp_prefix(value);
+    Scan scan;
+    scan.before = running - value;
+    scan.total = __shfl_sync(ALL_LANES, running, 31);
+    return scan;
 }
 
-// Sums `value` over the threads before this one, and over the whole block. With 32 warps on an SM an instruction that
-// all of them run costs more than a barrier, so here and below few warps do what the rest can wait for.
+// With 32 warps on an SM, an instruction that all of them run costs more than a barrier. So here and below, a few warps
+// work out what all need, while the others wait.
 WEFT_DEVICE Scan block_scan(int value, SelectShared *shared) {
     int warp = warp_index();
     Scan lanes = warp_scan(value);
@@ -114,52 +129,66 @@ WEFT_DEVICE Scan block_scan(int value, SelectShared *shared) {
     __syncthreads();
     if (warp == 0) shared->warp_scans[threadIdx.x] = warp_scan(shared->warp_sums[threadIdx.x]);
     __syncthreads();
-    Scan warps = shared->warp_scans[warp];
-    return {lanes.before + warps.before, warps.total};
+    Scan scan = shared->warp_scans[warp];
+    scan.before += lanes.before;
+    return scan;
 }
 
 // ---- The filter ----
 
-// The best of this thread's samples. Neighbouring samples go to different warps, since good scores come in runs, and
-// each lies anywhere in its stride, since they may also come at intervals.
+// The best of this thread's samples. Good scores come in runs, so neighbouring samples go to different warps. They may
+// also come at intervals, so a hash says where in its stride each sample lies.
 WEFT_DEVICE uint32_t best_sample(const SelectParams &p, const float *scores, int seen) {
-    uint32_t best = NO_RANK, stride = p.sample_stride;
-    for (uint32_t i = lane_index() * SELECT_WARPS + threadIdx.x / 32; i * (uint64_t)stride < (uint64_t)p.cols;
-         i += SELECT_THREADS) {
-        uint32_t column = i * stride + (uint32_t)((uint64_t)(i * 0x9e3779b9u) * stride >> 32);
-        // The load does not depend on the position, so that the two wait together.
-        uint32_t rank = score_rank(__float_as_uint(scores[column < (uint32_t)p.cols ? column : 0]));
-        if (column < (uint32_t)seen && rank < best) best = rank;
+    constexpr uint32_t GOLDEN_RATIO = 0x9e3779b9u; // its fraction, times 2^32
+    uint32_t stride = p.filter.sample_stride;
+    uint32_t first = lane_index() * SELECT_WARPS + threadIdx.x / 32;
+    uint32_t best = NO_RANK;
+    for (uint32_t i = first; i * (uint64_t)stride < (uint64_t)p.cols; i += SELECT_THREADS) {
+        uint32_t hash = i * GOLDEN_RATIO;
+        uint32_t col = i * stride + (uint32_t)((uint64_t)hash * stride >> 32);
+        // The load does not depend on `seen`, so it need not wait for the load of the row's position.
+        uint32_t rank = score_rank(__float_as_uint(scores[col < (uint32_t)p.cols ? col : 0]));
+        if (col < (uint32_t)seen && rank < best) best = rank;
     }
     return best;
 }
 
 WEFT_DEVICE uint32_t warp_best(uint32_t rank) { return ~warp_max_bits(~rank); }
 
-// The worst rank that passes. All the blocks of a row find the same.
+// How many of a warp's 64 ranks, two in each lane, are at least as good as `rank`.
+WEFT_DEVICE int place_among(uint2 ranks, uint32_t rank) {
+    return __popc(__ballot_sync(ALL_LANES, ranks.x <= rank)) + __popc(__ballot_sync(ALL_LANES, ranks.y <= rank));
+}
+
+// Each warp puts up its two best samples, and the one in BAR_PLACE becomes the bar. All the blocks of a row find the
+// same.
 WEFT_DEVICE uint32_t find_bar(uint32_t sample, SelectShared *shared) {
-    uint32_t best = warp_best(sample), second = warp_best(sample == best ? NO_RANK : sample), bar = NO_RANK - 1;
-    uint2 others = from_each_warp(make_uint2(best, second), shared->samples);
-    auto place = [&](uint32_t rank) {
-        return __popc(__ballot_sync(ALL_LANES, others.x <= rank)) + __popc(__ballot_sync(ALL_LANES, others.y <= rank));
-    };
-    if (place(second) >= BAR_PLACE && second < bar) bar = second;
-    if (place(best) >= BAR_PLACE && best < bar) bar = best;
+    uint32_t best = warp_best(sample);
+    uint32_t second = warp_best(sample == best ? NO_RANK : sample);
+    uint2 of_warps = from_each_warp(make_uint2(best, second), shared->samples);
+    uint32_t bar = NO_RANK - 1; // every score passes this
+    if (place_among(of_warps, second) >= BAR_PLACE && second < bar) bar = second;
+    if (place_among(of_warps, best) >= BAR_PLACE && best < bar) bar = best;
     return warp_best(from_each_warp(bar, shared->bars));
 }
 
 static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_filter(const SelectParams p) {
     SelectShared *shared = (SelectShared *)shared_memory();
-    int row = blockIdx.x / p.chunks, first = blockIdx.x % p.chunks * p.chunk_cols, own = threadIdx.x * SELECT_EACH;
+    int row = blockIdx.x / p.filter.chunks;
+    int first = blockIdx.x % p.filter.chunks * p.filter.chunk_cols; // the first column of the tile at hand
+    int own = threadIdx.x * SELECT_EACH;                            // this thread's first, within a tile
     const float *scores = p.scores + (int64_t)row * p.cols;
-    uint2 *passed = p.passed + (int64_t)blockIdx.x * p.capacity;
+    uint2 *passed = p.passed + (int64_t)blockIdx.x * p.filter.capacity;
     release_then_await(p.stamp);
 
+    // Each tile is loaded a turn ahead.
     int32_t position = p.positions[row];
     Eight next = load_scores(scores, first + own, p.cols);
-    int seen = positions_seen(position, p.cols), count = 0;
+    int seen = positions_seen(position, p.cols);
     uint32_t bar = find_bar(best_sample(p, scores, seen), shared);
-    for (int end = min(seen, first + p.chunk_cols); first < end; first += SELECT_TILE) {
+    int end = min(seen, first + p.filter.chunk_cols);
+    int count = 0;
+    for (; first < end; first += SELECT_TILE) {
         Eight ranks = ranks_of(next, end - first - own);
         if (first + SELECT_TILE < end) next = load_scores(scores, first + own + SELECT_TILE, end);
         int own_count = 0;
@@ -168,176 +197,216 @@ static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_filter(const 
         Scan scan = block_scan(own_count, shared);
         uint2 *to = passed + (count + scan.before);
         count += scan.total;
-        if (count > p.capacity) break;
+        if (count > p.filter.capacity) break;
         WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++)
-            if (ranks.at[i] <= bar) *to++ = make_uint2(ranks.at[i], first + own + i);
+        for (int i = 0; i < SELECT_EACH; i++) {
+            if (ranks.at[i] <= bar) {
+                *to = make_uint2(ranks.at[i], first + own + i);
+                to++;
+            }
+        }
     }
     if (threadIdx.x == 0) p.passed_counts[blockIdx.x] = count;
-    if (count < p.capacity && (int)threadIdx.x < (-count & (SELECT_EACH - 1)))
+    if (count < p.filter.capacity && (int)threadIdx.x < chunk_padding(count))
         passed[count + threadIdx.x] = make_uint2(NO_RANK, 0);
 }
 
 // ---- The selection ----
 
-// A thread's entries of one tile.
-struct Entries {
-    Eight ranks, columns;
-};
-
-WEFT_DEVICE Field open_field(const SelectParams &p, SelectShared *shared) {
+// The first warp decides whether what passed the filter will do, with a lane for each chunk.
+WEFT_DEVICE Candidates find_candidates(const SelectParams &p, SelectShared *shared) {
     if (warp_index() == 0) {
-        int chunk = lane_index(),
-            count = chunk < p.chunks ? p.passed_counts[(int64_t)blockIdx.x * p.chunks + chunk] : 0;
-        int seen = positions_seen(p.positions[blockIdx.x], p.cols), taken = min(seen, p.k);
-        Scan padded = warp_scan((count + SELECT_EACH - 1) & -SELECT_EACH);
-        bool overflowed = __ballot_sync(ALL_LANES, count > p.capacity), enough = warp_sum(count) >= taken;
-        shared->chunk_starts[chunk] = padded.before;
+        int chunk = lane_index();
+        int count = chunk < p.filter.chunks ? p.passed_counts[(int64_t)blockIdx.x * p.filter.chunks + chunk] : 0;
+        int seen = positions_seen(p.positions[blockIdx.x], p.cols);
+        int to_select = min(seen, p.k);
+        Scan padded = warp_scan(count + chunk_padding(count));
+        bool overflowed = __ballot_sync(ALL_LANES, count > p.filter.capacity);
+        bool enough = warp_sum(count) >= to_select;
         bool filtered = enough && !overflowed;
-        if (chunk == 0) shared->field = {filtered, filtered ? padded.total : seen, taken};
+        shared->chunk_starts[chunk] = padded.before;
+        if (chunk == 0) {
+            shared->candidates.filtered = filtered;
+            shared->candidates.count = filtered ? padded.total : seen;
+            shared->candidates.to_select = to_select;
+        }
     }
     __syncthreads();
-    return shared->field;
+    return shared->candidates;
 }
 
-WEFT_DEVICE Entries load_entries(const SelectParams &p, Field field, int first, const SelectShared *shared) {
-    int at = first + threadIdx.x * SELECT_EACH;
-    Entries entries;
-    WEFT_UNROLL
-    for (int i = 0; i < SELECT_EACH; i++) entries.ranks.at[i] = NO_RANK, entries.columns.at[i] = at + i;
-    if (at >= field.size) return entries;
-    if (!field.filtered) {
-        entries.ranks = ranks_of(load_scores(p.scores + (int64_t)blockIdx.x * p.cols, at, field.size), field.size - at);
-        return entries;
-    }
+// A thread's candidates in one tile. Past the last they have NO_RANK.
+struct OwnCandidates {
+    Eight ranks;
+    Eight cols;
+};
+
+// The chunk that candidate `at` came from, by binary search.
+WEFT_DEVICE int chunk_of(int at, const SelectShared *shared) {
     int chunk = 0;
     WEFT_UNROLL
-    for (int step = SELECT_CHUNKS / 2; step > 0; step /= 2)
+    for (int step = SELECT_MAX_CHUNKS / 2; step > 0; step /= 2)
         if (shared->chunk_starts[chunk + step] <= at) chunk += step;
-    int64_t from = ((int64_t)blockIdx.x * p.chunks + chunk) * p.capacity + at - shared->chunk_starts[chunk];
+    return chunk;
+}
+
+// Loads the tile that starts at candidate `first`.
+WEFT_DEVICE OwnCandidates load_candidates(const SelectParams &p, Candidates candidates, int first,
+                                          const SelectShared *shared) {
+    int at = first + threadIdx.x * SELECT_EACH;
+    OwnCandidates own;
+    WEFT_UNROLL
+    for (int i = 0; i < SELECT_EACH; i++) {
+        own.ranks.at[i] = NO_RANK;
+        own.cols.at[i] = at + i;
+    }
+    if (at >= candidates.count) return own;
+    if (!candidates.filtered) {
+        Eight scores = load_scores(p.scores + (int64_t)blockIdx.x * p.cols, at, candidates.count);
+        own.ranks = ranks_of(scores, candidates.count - at);
+        return own;
+    }
+    int chunk = chunk_of(at, shared);
+    int64_t chunk_start = ((int64_t)blockIdx.x * p.filter.chunks + chunk) * p.filter.capacity;
+    const uint2 *from = p.passed + (chunk_start + at - shared->chunk_starts[chunk]);
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i += 2) {
-        uint4 two = *(const uint4 *)(p.passed + from + i);
-        entries.ranks.at[i] = two.x, entries.columns.at[i] = two.y;
-        entries.ranks.at[i + 1] = two.z, entries.columns.at[i + 1] = two.w;
+        uint4 two = *(const uint4 *)(from + i);
+        own.ranks.at[i] = two.x;
+        own.cols.at[i] = two.y;
+        own.ranks.at[i + 1] = two.z;
+        own.cols.at[i + 1] = two.w;
     }
-    return entries;
+    return own;
 }
 
-// Counts, by their next digit, the ranks that begin as the cut does. NO_RANK comes last, so it does no harm.
+// Where a pass's digit starts in a rank. The last two digits share a bit, so that all three have 11.
+WEFT_DEVICE int digit_shift(int pass) {
+    if (pass == 0) return 21;
+    return pass == 1 ? 10 : 0;
+}
+
+// Counts, by their next digit, the ranks that begin as the cut does. NO_RANK comes last, so counting it does no harm.
 WEFT_DEVICE void count_digits(const Eight &ranks, Cut cut, int pass, SelectShared *shared) {
     if (ranks.at[0] == NO_RANK) return;
-    uint32_t known = pass == 0 ? 0 : ~0u << digit_shift(pass - 1);
+    uint32_t known_bits = pass == 0 ? 0 : ~0u << digit_shift(pass - 1);
     WEFT_UNROLL
-    for (int i = 0; i < SELECT_EACH; i++)
-        if ((ranks.at[i] & known) == cut.rank)
-            atomicAdd(&shared->counts[pass][(ranks.at[i] >> digit_shift(pass)) % SELECT_BINS], 1);
+    for (int i = 0; i < SELECT_EACH; i++) {
+        uint32_t digit = (ranks.at[i] >> digit_shift(pass)) % SELECT_BINS;
+        if ((ranks.at[i] & known_bits) == cut.rank) atomicAdd(&shared->counts[pass][digit], 1);
+    }
 }
 
-// Adds to the cut the digit in whose bin the wanted ranks run out. If all that bin is wanted, the cut moves just past
-// it and wants none, which ends the search.
-WEFT_DEVICE Cut narrow(Cut cut, int pass, SelectShared *shared) {
-    int warp = warp_index(), sum = 0, left = 0;
+// Adds to the cut the digit in whose bin the wanted ranks run out. If all of that bin is wanted, the cut moves just
+// past it and wants none, which ends the search. Each thread of the first BIN_WARPS warps reads eight bins.
+WEFT_DEVICE Cut extend_cut(Cut cut, int pass, SelectShared *shared) {
+    int warp = warp_index();
     const int *bins = shared->counts[pass] + (warp < BIN_WARPS ? threadIdx.x * SELECT_EACH : 0);
     Eight counts = {};
+    int in_own_bins = 0;
+    int still_wanted = 0; // after all the bins before this thread's
     __syncthreads();
     if (warp < BIN_WARPS) {
         counts = load_aligned_eight((const uint32_t *)bins);
         WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH; i++) sum += (int)counts.at[i];
-        Scan lanes = warp_scan(sum);
-        left = cut.wanted - lanes.before;
+        for (int i = 0; i < SELECT_EACH; i++) in_own_bins += (int)counts.at[i];
+        Scan lanes = warp_scan(in_own_bins);
+        still_wanted = cut.wanted - lanes.before;
         if (lane_index() == 0) shared->warp_sums[warp] = lanes.total;
     }
     __syncthreads();
     if (warp < BIN_WARPS) {
         WEFT_UNROLL
-        for (int w = 0; w < BIN_WARPS; w++) {
-            int warp_total = shared->warp_sums[w];
-            left -= w < warp ? warp_total : 0;
+        for (int other = 0; other < BIN_WARPS; other++) {
+            int in_other = shared->warp_sums[other];
+            still_wanted -= other < warp ? in_other : 0;
         }
     }
-    if (left > 0 && left <= sum) {
-        int digit = 0;
+    if (still_wanted > 0 && still_wanted <= in_own_bins) {
+        // The loop has no early exit, so that `counts` has constant indices and stays in registers.
+        int bin = 0;
         WEFT_UNROLL
-        for (int i = 0; i < SELECT_EACH - 1; i++)
-            if (digit == i && left > (int)counts.at[i]) left -= (int)counts.at[i], digit++;
-        uint32_t step = 1u << digit_shift(pass), rank = cut.rank | (threadIdx.x * SELECT_EACH + digit) * step;
-        shared->cut = left == bins[digit] ? Cut{rank + step, 0} : Cut{rank, left};
+        for (int i = 0; i < SELECT_EACH - 1; i++) {
+            if (bin == i && still_wanted > (int)counts.at[i]) {
+                still_wanted -= (int)counts.at[i];
+                bin++;
+            }
+        }
+        uint32_t ranks_per_bin = 1u << digit_shift(pass);
+        uint32_t rank = cut.rank | (threadIdx.x * SELECT_EACH + bin) * ranks_per_bin;
+        bool whole_bin = still_wanted == bins[bin];
+        shared->cut.rank = whole_bin ? rank + ranks_per_bin : rank;
+        shared->cut.wanted = whole_bin ? 0 : still_wanted;
     }
     __syncthreads();
     return shared->cut;
 }
 
-// How many entries of the tiles so far are better than the cut, and equal to it.
+// How many candidates of the tiles so far are better than the cut, and how many equal it.
 struct Tally {
-    int better, equal;
+    int better;
+    int equal;
 };
 
-WEFT_DEVICE void write_selected(int32_t *selected, const Entries &entries, Cut cut, Tally &tally,
+// Writes the columns of a tile's chosen candidates after those of the tiles before it.
+WEFT_DEVICE void write_selected(int32_t *selected, const OwnCandidates &own, Cut cut, Tally &tally,
                                 SelectShared *shared) {
-    constexpr int EQUAL = 1 << 16; // a tile's two counts share one scan
-    int sum = 0;
+    // The two counts share one scan: the better candidates in its low half, and the equal ones above.
+    constexpr int ONE_EQUAL = 1 << 16;
+    int own_counts = 0;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++)
-        sum += entries.ranks.at[i] == cut.rank ? EQUAL : entries.ranks.at[i] < cut.rank;
-    Scan scan = block_scan(sum, shared);
-    int ties_left = cut.wanted - tally.equal - scan.before / EQUAL;
-    int32_t *to = selected + (tally.better + scan.before % EQUAL + cut.wanted - max(0, ties_left));
-    tally.better += scan.total % EQUAL, tally.equal += scan.total / EQUAL;
-    if (sum == 0) return;
+        own_counts += own.ranks.at[i] == cut.rank ? ONE_EQUAL : own.ranks.at[i] < cut.rank;
+    Scan scan = block_scan(own_counts, shared);
+
+    int better_before = tally.better + scan.before % ONE_EQUAL;
+    int ties_left = cut.wanted - tally.equal - scan.before / ONE_EQUAL;
+    int ties_before = cut.wanted - max(0, ties_left);
+    int32_t *to = selected + (better_before + ties_before);
+    tally.better += scan.total % ONE_EQUAL;
+    tally.equal += scan.total / ONE_EQUAL;
+    if (own_counts == 0) return;
     WEFT_UNROLL
     for (int i = 0; i < SELECT_EACH; i++) {
-        uint32_t rank = entries.ranks.at[i];
-        bool chosen = rank < cut.rank + (ties_left > 0);
+        uint32_t rank = own.ranks.at[i];
+        uint32_t best_refused = cut.rank + (ties_left > 0);
         ties_left -= rank == cut.rank;
-        if (chosen) *to++ = (int32_t)entries.columns.at[i];
+        if (rank < best_refused) {
+            *to = (int32_t)own.cols.at[i];
+            to++;
+        }
     }
 }
 
-// A block for each row. The first tile, which is usually all, stays in registers.
+// The first tile of candidates, which is usually all of them, stays in registers.
 static __global__ void __launch_bounds__(SELECT_THREADS, 1) select_row(const SelectParams p) {
     SelectShared *shared = (SelectShared *)shared_memory();
     int32_t *selected = p.selected + (int64_t)blockIdx.x * p.k;
     WEFT_UNROLL
-    for (int i = 0; i < 2 * SELECT_PASSES; i++) shared->counts[i / 2][i % 2 * SELECT_THREADS + threadIdx.x] = 0;
+    for (int pass = 0; pass < SELECT_PASSES; pass++) {
+        shared->counts[pass][threadIdx.x] = 0;
+        shared->counts[pass][SELECT_THREADS + threadIdx.x] = 0;
+    }
     release_then_await(p.stamp);
 
-    Field field = open_field(p, shared);
-    Entries entries = load_entries(p, field, 0, shared);
-    Cut cut = {0, field.taken};
+    Candidates candidates = find_candidates(p, shared);
+    OwnCandidates own = load_candidates(p, candidates, 0, shared);
+    Cut cut = {};
+    cut.wanted = candidates.to_select;
     WEFT_NO_UNROLL
     for (int pass = 0; pass < SELECT_PASSES && cut.wanted > 0; pass++) {
-        count_digits(entries.ranks, cut, pass, shared);
+        count_digits(own.ranks, cut, pass, shared);
         WEFT_NO_UNROLL
-        for (int first = SELECT_TILE; first < field.size; first += SELECT_TILE)
-            count_digits(load_entries(p, field, first, shared).ranks, cut, pass, shared);
-        cut = narrow(cut, pass, shared);
+        for (int first = SELECT_TILE; first < candidates.count; first += SELECT_TILE)
+            count_digits(load_candidates(p, candidates, first, shared).ranks, cut, pass, shared);
+        cut = extend_cut(cut, pass, shared);
     }
-    Tally tally = {0, 0};
-    for (int first = 0; first < field.size; first += SELECT_TILE) {
-        if (first > 0) entries = load_entries(p, field, first, shared);
-        write_selected(selected, entries, cut, tally, shared);
+
+    Tally tally = {};
+    for (int first = 0; first < candidates.count; first += SELECT_TILE) {
+        if (first > 0) own = load_candidates(p, candidates, first, shared);
+        write_selected(selected, own, cut, tally, shared);
     }
     WEFT_NO_UNROLL
-    for (int slot = field.taken + threadIdx.x; slot < p.k; slot += SELECT_THREADS) selected[slot] = -1;
-}
-
-static inline void launch_select(wrt_call *call, SelectParams p, int64_t rows) {
-    // A denser sample would cost more than it saves, since a tile is selected from at one price however full it is.
-    constexpr int LEAST_STRIDE = 128;
-    p.sample_stride = (int)wrt_max(LEAST_STRIDE, wrt_ceil_div(p.k, SAMPLED_OF_BEST));
-    int64_t tiles = wrt_ceil_div(p.cols, SELECT_TILE), expected = (int64_t)SAMPLED_THAT_PASS * p.sample_stride;
-    if (tiles > 1 && p.cols > expected) {
-        int64_t chunks = wrt_max(1, wrt_min(SELECT_CHUNKS, call->context->sms / rows));
-        p.chunk_cols = (int)wrt_ceil_div(tiles, chunks) * SELECT_TILE;
-        p.chunks = (int)wrt_ceil_div(p.cols, p.chunk_cols);
-        p.capacity = (int)wrt_min(p.chunk_cols, wrt_round_up(2 * expected, SELECT_EACH));
-        int64_t blocks = rows * p.chunks, slots = blocks * p.capacity;
-        p.passed = (uint2 *)wrt_scratch(call, slots * sizeof(uint2) + blocks * sizeof(int));
-        if (!p.passed) return;
-        p.passed_counts = (int *)(p.passed + slots);
-        launch(call, "select_filter", select_filter, dim3((unsigned)blocks), SELECT_THREADS, sizeof(SelectShared), p);
-    }
-    launch(call, "select_row", select_row, dim3((unsigned)rows), SELECT_THREADS, sizeof(SelectShared), p);
+    for (int entry = candidates.to_select + threadIdx.x; entry < p.k; entry += SELECT_THREADS) selected[entry] = -1;
 }

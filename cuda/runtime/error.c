@@ -1,9 +1,9 @@
-/* Failures and their messages. */
+#include "error.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "platform.h"
-#include "runtime.h"
 
 static WRT_THREAD_LOCAL char message[1536];
 
@@ -21,7 +21,7 @@ void wrt_fail(wrt_call *call, weft_status status, const char *format, ...) {
 
 bool wrt_cuda_result(wrt_call *call, cudaError_t error) {
     if (error == cudaSuccess) return true;
-    (void)cudaGetLastError(); /* so that a passing error does not surface again in a later call */
+    (void)cudaGetLastError(); /* clears CUDA's own record of the error, which a later call would report again */
     if (error == cudaErrorMemoryAllocation)
         wrt_fail(call, WEFT_ERROR_OUT_OF_MEMORY, "out of memory on the GPU");
     else if (error == cudaErrorNoKernelImageForDevice || error == cudaErrorUnsupportedPtxVersion)

@@ -1,79 +1,51 @@
-/* Recording ops as a CUDA graph, and replaying it. */
+#include "graph.h"
+
 #include <stdlib.h>
-#include <string.h>
 
-#include "platform.h"
-#include "runtime.h"
-
-enum { MAX_TIMED_KERNELS = 1 << 14 };
-
-typedef struct {
-    void *items;
-    size_t count, capacity;
-} list;
+#include "call.h"
+#include "guard.h"
+#include "memory.h"
+#include "object.h"
+#include "probe.h"
+#include "recording.h"
+#include "scratch.h"
 
 typedef struct {
-    uint64_t id;
-    wrt_kind kind;
-} use;
+    wrt_object object; /* in a timed graph, its memory is recording.stamps */
+    wrt_context *context;
+    wrt_recording recording;
+    cudaGraphExec_t executable;
+    uint64_t closes_seen; /* context->closes, when all that the graph uses was last known to be open */
+    bool replayed;
 
-struct wrt_graph {
-    wrt_object object; /* in a timed graph, its memory holds a start time for each kernel */
-    const void *thread;
-    cudaGraphExec_t exec;
-    list uses, guards, names;
-    uint64_t closes;  /* the device's count when the uses were last seen open */
-    uint64_t *starts; /* the host's copy of the times */
-    bool replayed, starts_fresh;
-};
+    uint64_t *host_stamps; /* in a timed graph, a copy of recording.stamps */
+    bool host_stamps_fresh;
+} wrt_graph;
 
-static WRT_THREAD_LOCAL char this_thread;
-
-static void append(wrt_call *call, list *l, const void *item, size_t size) {
-    if (l->count == l->capacity) {
-        size_t capacity = 2 * l->capacity + 64;
-        void *items = wrt_host_allocate(call, capacity * size);
-        if (!items) return;
-        if (l->count) memcpy(items, l->items, l->count * size);
-        free(l->items);
-        l->items = items;
-        l->capacity = capacity;
-    }
-    memcpy((uint8_t *)l->items + l->count++ * size, item, size);
-}
-
-bool wrt_recording_here(const wrt_context *context) { return context->recording->thread == &this_thread; }
-
-void wrt_record_use(wrt_call *call, const wrt_object *object) {
-    append(call, &call->context->recording->uses, &(use){object->id, object->kind}, sizeof(use));
-}
-
-void wrt_record_guard(wrt_call *call, const wrt_guard *guard) {
-    append(call, &call->context->recording->guards, guard, sizeof *guard);
-}
-
-uint64_t *wrt_note_launch(wrt_call *call, const char *kernel) {
-    wrt_graph *graph = call->context->recording;
-    if (!graph) call->context->stats.launches++;
-    if (!graph || !graph->starts ||
-        !WRT_REQUIRE(call, graph->names.count < MAX_TIMED_KERNELS, "a timed graph holds at most %d kernels",
-                     MAX_TIMED_KERNELS))
-        return NULL;
-    append(call, &graph->names, (const void *)&kernel, sizeof kernel);
-    return (uint64_t *)graph->object.memory.data + graph->names.count - 1;
-}
-
-void wrt_mark(wrt_call *call, const char *name) {
-    if (wrt_ok(call) && call->context->recording && call->context->recording->starts) wrt_launch_nothing(call, name);
+static wrt_graph *graph_of(wrt_recording *recording) {
+    return (wrt_graph *)((uint8_t *)recording - offsetof(wrt_graph, recording));
 }
 
 static void release_graph(wrt_object *object) {
     wrt_graph *graph = (wrt_graph *)object;
-    if (graph->exec) (void)cudaGraphExecDestroy(graph->exec);
-    free(graph->uses.items);
-    free(graph->guards.items);
-    free(graph->names.items);
-    free(graph->starts);
+    if (graph->executable) (void)cudaGraphExecDestroy(graph->executable);
+    wrt_recording_free(&graph->recording);
+    free(graph->host_stamps);
+    graph->context->graph_count--;
+    if (graph->context->graph_count == 0) wrt_free_graph_scratch(graph->context);
+}
+
+WEFT_API weft_status weft_graph_close(weft_device device, weft_graph graph) {
+    return wrt_close(__func__, device, WRT_GRAPH, "graph", graph.id);
+}
+
+/* ---- Recording ---- */
+
+static void allocate_stamps(wrt_call *call, wrt_graph *graph) {
+    size_t bytes = WRT_MAX_TIMED_KERNELS * sizeof(uint64_t);
+    wrt_allocate(call, &graph->object.memory, (double)bytes);
+    graph->recording.stamps = graph->object.memory.data;
+    graph->host_stamps = wrt_host_allocate(call, bytes);
 }
 
 WEFT_API weft_status weft_graph_begin(weft_device device, uint32_t flags) {
@@ -81,21 +53,31 @@ WEFT_API weft_status weft_graph_begin(weft_device device, uint32_t flags) {
     (void)WRT_REQUIRE(&call, (flags & ~WEFT_GRAPH_TIMED) == 0, "flags is %u; want 0 or WEFT_GRAPH_TIMED", flags);
     wrt_graph *graph = wrt_object_new(&call, WRT_GRAPH, sizeof *graph);
     if (!graph) return wrt_end(&call);
-    call.context->graph_count++;
+
+    wrt_context *context = call.context;
+    context->graph_count++;
     graph->object.release = release_graph;
-    graph->thread = &this_thread;
-    graph->closes = call.context->closes;
-    if (flags & WEFT_GRAPH_TIMED && wrt_allocate(&call, &graph->object.memory, MAX_TIMED_KERNELS * sizeof(uint64_t)))
-        graph->starts = wrt_host_allocate(&call, graph->object.memory.bytes);
-    /* wrt_begin keeps unsafe calls off this stream. A stricter mode would bar this thread from other devices too. */
-    if (WRT_CUDA(&call, cudaStreamBeginCapture(call.context->stream, cudaStreamCaptureModeRelaxed)))
-        call.context->recording = graph;
-    return wrt_publish(&call, graph, NULL);
+    graph->context = context;
+    graph->closes_seen = context->closes;
+    wrt_recording_claim(&graph->recording);
+    if (flags & WEFT_GRAPH_TIMED) allocate_stamps(&call, graph);
+
+    /* A stricter mode would forbid this thread to allocate, even on another device. It is not needed, since wrt_begin
+     * refuses the calls that would disturb this stream. */
+    if (WRT_CUDA(&call, cudaStreamBeginCapture(context->stream, cudaStreamCaptureModeRelaxed)))
+        context->recording = &graph->recording;
+    return wrt_publish(&call, graph, NULL); /* the caller gets the handle from weft_graph_end */
+}
+
+void wrt_mark(wrt_call *call, const char *name) {
+    if (!wrt_ok(call)) return;
+    const wrt_recording *recording = call->context->recording;
+    if (recording && recording->stamps) wrt_launch_nothing(call, name);
 }
 
 void wrt_abandon_recording(wrt_context *context) {
-    wrt_graph *graph = context->recording;
-    if (!graph) return;
+    if (!context->recording) return;
+    wrt_graph *graph = graph_of(context->recording);
     context->recording = NULL;
     cudaGraph_t captured = NULL;
     if (cudaStreamEndCapture(context->stream, &captured) == cudaSuccess) (void)cudaGraphDestroy(captured);
@@ -103,67 +85,93 @@ void wrt_abandon_recording(wrt_context *context) {
     wrt_destroy(context, &graph->object);
 }
 
+/* Ends the capture, and returns its graph even if that could not be made ready to launch. */
+static wrt_graph *finish_recording(wrt_call *call) {
+    wrt_graph *graph = graph_of(call->context->recording);
+    call->context->recording = NULL;
+    cudaGraph_t captured = NULL;
+    if (WRT_CUDA(call, cudaStreamEndCapture(call->context->stream, &captured))) {
+        (void)WRT_CUDA(call, cudaGraphInstantiate(&graph->executable, captured, 0));
+        (void)cudaGraphDestroy(captured);
+    }
+    return graph;
+}
+
 WEFT_API weft_status weft_graph_end(weft_device device, weft_graph *graph) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (graph) graph->id = 0;
     if (!WRT_REQUIRE(&call, call.context->recording, "device is not recording")) return wrt_end(&call);
-    wrt_mark(&call, "end");
+    wrt_mark(&call, "end"); /* its start is the end of the last kernel */
     if (!graph || !wrt_ok(&call)) {
         wrt_abandon_recording(call.context);
         return wrt_end(&call);
     }
-    wrt_graph *recorded = call.context->recording;
-    call.context->recording = NULL;
-    cudaGraph_t captured = NULL;
-    if (WRT_CUDA(&call, cudaStreamEndCapture(call.context->stream, &captured))) {
-        wrt_cuda_result(&call, cudaGraphInstantiate(&recorded->exec, captured, 0));
-        (void)cudaGraphDestroy(captured);
-    }
+    wrt_graph *recorded = finish_recording(&call);
     return wrt_publish(&call, recorded, &graph->id);
 }
 
-static bool still_valid(wrt_call *call, wrt_graph *graph) {
-    const use *uses = graph->uses.items;
-    for (size_t i = 0; graph->closes != call->context->closes && i < graph->uses.count; i++)
-        if (!wrt_find(call, uses[i].kind, "an argument of one of graph's ops", uses[i].id)) return false;
-    graph->closes = call->context->closes;
-    const wrt_guard *guards = graph->guards.items;
-    for (size_t i = 0; i < graph->guards.count; i++)
-        if (!wrt_guard_run(call, &guards[i])) return false;
-    return true;
+/* ---- Replay ---- */
+
+/* Requires that every object which the graph uses is still open. It looks only if the device has closed some object
+ * since the last check. */
+static void check_uses(wrt_call *call, wrt_graph *graph) {
+    if (graph->closes_seen == call->context->closes) return;
+    const wrt_use *uses = graph->recording.uses.items;
+    for (size_t i = 0; i < graph->recording.uses.count; i++) {
+        if (!wrt_find(call, uses[i].kind, "an argument of one of graph's ops", uses[i].id)) return;
+    }
+    graph->closes_seen = call->context->closes;
+}
+
+static void replay(wrt_call *call, wrt_graph *graph) {
+    check_uses(call, graph);
+    wrt_run_guards(call, &graph->recording);
+    if (!WRT_CUDA(call, cudaGraphLaunch(graph->executable, call->context->stream))) return;
+    call->context->stats.replays++;
+    graph->replayed = true;
+    graph->host_stamps_fresh = false;
 }
 
 WEFT_API weft_status weft_graph_replay(weft_device device, weft_graph graph) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
-    wrt_graph *g = wrt_find(&call, WRT_GRAPH, "graph", graph.id);
-    if (g && still_valid(&call, g) && WRT_CUDA(&call, cudaGraphLaunch(g->exec, call.context->stream))) {
-        call.context->stats.replays++;
-        g->replayed = true;
-        g->starts_fresh = false;
-    }
+    wrt_graph *found = wrt_find(&call, WRT_GRAPH, "graph", graph.id);
+    if (found) replay(&call, found);
     return wrt_end(&call);
+}
+
+/* ---- Timing ---- */
+
+static void fetch_stamps(wrt_call *call, wrt_graph *graph) {
+    if (graph->host_stamps_fresh) return;
+    cudaStream_t stream = call->context->stream;
+    size_t bytes = graph->recording.kernel_names.count * sizeof *graph->host_stamps;
+    (void)WRT_CUDA(call,
+                   cudaMemcpyAsync(graph->host_stamps, graph->recording.stamps, bytes, cudaMemcpyDeviceToHost, stream));
+    graph->host_stamps_fresh = WRT_CUDA(call, cudaStreamSynchronize(stream));
+}
+
+/* A kernel is charged the time from its start to the start of the next. */
+static void read_timing(wrt_call *call, wrt_graph *graph, int32_t index, const char **name, int64_t *nanoseconds) {
+    if (!WRT_REQUIRE(call, name, "name is NULL")) return;
+    if (!WRT_REQUIRE(call, nanoseconds, "nanoseconds is NULL")) return;
+    if (!WRT_REQUIRE(call, index >= 0, "index is %d", index)) return;
+    if (!WRT_REQUIRE(call, graph->host_stamps, "graph was recorded without WEFT_GRAPH_TIMED")) return;
+    if (!WRT_REQUIRE(call, graph->replayed, "graph has not been replayed")) return;
+    *name = NULL;
+    *nanoseconds = 0;
+    fetch_stamps(call, graph);
+
+    const char *const *names = graph->recording.kernel_names.items;
+    size_t kernel_count = graph->recording.kernel_names.count - 1; /* without the mark of the end */
+    if (!wrt_ok(call) || (size_t)index >= kernel_count) return;
+    *name = names[index];
+    *nanoseconds = (int64_t)(graph->host_stamps[index + 1] - graph->host_stamps[index]);
 }
 
 WEFT_API weft_status weft_graph_timing(weft_device device, weft_graph graph, int32_t index, const char **name,
                                        int64_t *nanoseconds) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
-    wrt_graph *g = wrt_find(&call, WRT_GRAPH, "graph", graph.id);
-    if (!g || !WRT_REQUIRE(&call, name, "name is NULL") || !WRT_REQUIRE(&call, nanoseconds, "nanoseconds is NULL") ||
-        !WRT_REQUIRE(&call, index >= 0, "index is %d", index) ||
-        !WRT_REQUIRE(&call, g->starts, "graph was recorded without WEFT_GRAPH_TIMED") ||
-        !WRT_REQUIRE(&call, g->replayed, "graph has not been replayed"))
-        return wrt_end(&call);
-    if (!g->starts_fresh)
-        g->starts_fresh =
-            WRT_CUDA(&call, cudaMemcpyAsync(g->starts, g->object.memory.data, g->names.count * sizeof *g->starts,
-                                            cudaMemcpyDeviceToHost, call.context->stream)) &&
-            WRT_CUDA(&call, cudaStreamSynchronize(call.context->stream));
-    bool exists = wrt_ok(&call) && (size_t)index + 1 < g->names.count; /* the last start is the end mark's */
-    *name = exists ? ((const char **)g->names.items)[index] : NULL;
-    *nanoseconds = exists ? (int64_t)(g->starts[index + 1] - g->starts[index]) : 0;
+    wrt_graph *found = wrt_find(&call, WRT_GRAPH, "graph", graph.id);
+    if (found) read_timing(&call, found, index, name, nanoseconds);
     return wrt_end(&call);
-}
-
-WEFT_API weft_status weft_graph_close(weft_device device, weft_graph graph) {
-    return wrt_close(__func__, device, WRT_GRAPH, "graph", graph.id);
 }

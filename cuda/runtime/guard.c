@@ -1,75 +1,75 @@
-/* Checks on contents, which a graph repeats before each replay. */
-#include <string.h>
+#include "guard.h"
 
-#include "runtime.h"
+#include "recording.h"
 
-static int32_t *written(wrt_view view) { return view.tensor->written + view.first_row * view.cols; }
+typedef enum { GUARD_INDICES, GUARD_COMPUTED, GUARD_BATCH } guard_kind;
 
-static size_t written_bytes(wrt_view view) { return (size_t)(view.rows * view.cols) * sizeof(int32_t); }
+/* The arguments of one of the three wrt_guard_ functions. */
+typedef struct {
+    guard_kind kind;
+    wrt_view indices;
+    int64_t lowest;
+    int64_t limit; /* of the indices, or of the batch's page numbers */
+    const wrt_batch *batch;
+    wrt_batch_shape shape; /* that the batch had when the op was called */
+} wrt_guard;
 
-/* When all of a tensor is replaced, its bounds start afresh. They always take in 0. */
-static void restart_bounds(wrt_view view) {
-    if (view.rows == view.tensor->rows) view.tensor->least = view.tensor->most = 0;
-}
-
-void wrt_note_written(wrt_view view, const void *values) {
-    wrt_tensor *t = view.tensor;
-    const int32_t *copy = memcpy(written(view), values, written_bytes(view));
-    restart_bounds(view);
-    for (int64_t i = 0; i < view.rows * view.cols; i++) {
-        t->least = (int32_t)wrt_min(t->least, copy[i]);
-        t->most = (int32_t)wrt_max(t->most, copy[i]);
+static void check_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit) {
+    bool whole_tensor_fits = indices.tensor->least >= lowest && indices.tensor->most < limit;
+    if (whole_tensor_fits) return;
+    const int32_t *values = wrt_written(indices);
+    for (int64_t i = 0; i < indices.rows * indices.cols; i++) {
+        if (!WRT_REQUIRE(call, values[i] >= lowest && values[i] < limit, "%s[%lld] is %d; want %lld to %lld",
+                         indices.argument, (long long)i, values[i], (long long)lowest, (long long)limit - 1))
+            return;
     }
 }
 
-static void forget_written(wrt_view view) {
-    if (view.tensor->least == 0 && view.tensor->most == 0) return;
-    memset(written(view), 0, written_bytes(view));
-    restart_bounds(view);
+static void check_batch(wrt_call *call, const wrt_batch *batch, wrt_batch_shape recorded, int64_t pages) {
+    wrt_batch_shape now = batch->shape;
+    bool same_shape = now.spans == recorded.spans && now.singles == recorded.singles && now.rows == recorded.rows;
+    (void)WRT_REQUIRE(call, same_shape,
+                      "batch has %d spans (%d of one row) and %d rows, but was recorded with %d (%d) and %d", now.spans,
+                      now.singles, now.rows, recorded.spans, recorded.singles, recorded.rows);
+    (void)WRT_REQUIRE(call, batch->last_page < pages, "batch names page %d, but cache has %lld pages", batch->last_page,
+                      (long long)pages);
 }
 
-static bool check_indices(wrt_call *call, const wrt_guard *guard) {
-    if (guard->view.tensor->least >= guard->lowest && guard->view.tensor->most < guard->limit) return true;
-    const int32_t *values = written(guard->view);
-    for (int64_t i = 0; i < guard->view.rows * guard->view.cols; i++)
-        if (!WRT_REQUIRE(call, values[i] >= guard->lowest && values[i] < guard->limit,
-                         "%s[%lld] is %d; want %lld to %lld", guard->view.argument, (long long)i, values[i],
-                         (long long)guard->lowest, (long long)guard->limit - 1))
-            return false;
-    return true;
+static void run_guard(wrt_call *call, const wrt_guard *guard) {
+    switch (guard->kind) {
+    case GUARD_INDICES: check_indices(call, guard->indices, guard->lowest, guard->limit); break;
+    case GUARD_COMPUTED: wrt_forget_written(guard->indices); break;
+    case GUARD_BATCH: check_batch(call, guard->batch, guard->shape, guard->limit); break;
+    }
 }
 
-static bool check_batch(wrt_call *call, const wrt_guard *guard) {
-    wrt_batch_shape now = guard->batch->shape, was = guard->shape;
-    return WRT_REQUIRE(call, now.spans == was.spans && now.singles == was.singles && now.rows == was.rows,
-                       "batch has %d spans (%d of one row) and %d rows, but was recorded with %d (%d) and %d",
-                       now.spans, now.singles, now.rows, was.spans, was.singles, was.rows) &&
-           WRT_REQUIRE(call, guard->batch->last_page < guard->limit, "batch names page %d, but cache has %lld pages",
-                       guard->batch->last_page, (long long)guard->limit);
-}
-
-bool wrt_guard_run(wrt_call *call, const wrt_guard *guard) {
-    if (guard->kind == WRT_GUARD_INDICES) return check_indices(call, guard);
-    if (guard->kind == WRT_GUARD_BATCH) return check_batch(call, guard);
-    forget_written(guard->view);
-    return true;
+bool wrt_run_guards(wrt_call *call, const wrt_recording *recording) {
+    const wrt_guard *guards = recording->guards.items;
+    for (size_t i = 0; wrt_ok(call) && i < recording->guards.count; i++) run_guard(call, &guards[i]);
+    return wrt_ok(call);
 }
 
 static bool run_or_record(wrt_call *call, wrt_guard guard) {
     if (!wrt_ok(call)) return false;
-    if (!call->context->recording) return wrt_guard_run(call, &guard);
-    wrt_record_guard(call, &guard);
+    wrt_recording *recording = call->context->recording;
+    if (recording)
+        wrt_list_append(call, &recording->guards, &guard, sizeof guard);
+    else
+        run_guard(call, &guard);
     return wrt_ok(call);
 }
 
 bool wrt_guard_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit) {
-    return run_or_record(call, (wrt_guard){WRT_GUARD_INDICES, .view = indices, .lowest = lowest, .limit = limit});
+    wrt_guard guard = {.kind = GUARD_INDICES, .indices = indices, .lowest = lowest, .limit = limit};
+    return run_or_record(call, guard);
 }
 
 bool wrt_guard_computed(wrt_call *call, wrt_view indices) {
-    return run_or_record(call, (wrt_guard){WRT_GUARD_COMPUTED, .view = indices});
+    wrt_guard guard = {.kind = GUARD_COMPUTED, .indices = indices};
+    return run_or_record(call, guard);
 }
 
 bool wrt_guard_batch(wrt_call *call, const wrt_batch *batch, int64_t pages) {
-    return run_or_record(call, (wrt_guard){WRT_GUARD_BATCH, .limit = pages, .batch = batch, .shape = batch->shape});
+    wrt_guard guard = {.kind = GUARD_BATCH, .batch = batch, .shape = batch->shape, .limit = pages};
+    return run_or_record(call, guard);
 }

@@ -15,7 +15,7 @@ import (
 // Of hashes the header, the translation units, the kernels and the runtime in a tree laid out as cuda/ is.
 func Of(tree fs.FS) (string, error) { return ofFiles(tree, runsOnGPU) }
 
-// OfWitnesses hashes the cases, floors and fixtures in a tree laid out as internal/witness is.
+// OfWitnesses hashes the cases, floors and fixtures in a tree laid out as tools/internal/witness is.
 func OfWitnesses(tree fs.FS) (string, error) { return ofFiles(tree, makesWitnesses) }
 
 // ForReceipt joins the results of Of and OfWitnesses. A receipt speaks for those kernels under those checks only.

@@ -3,6 +3,8 @@
 //
 //	abicheck -header include/foo.h -src src,extra/*.cpp -go . -prefix foo_
 //
+// In Weft it also checks that the files of the C runtime call each other one way.
+//
 // It exits 0 if they agree, 1 if they do not, and 2 if it could not check.
 package main
 
@@ -12,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/tools/internal/abi"
@@ -40,6 +43,14 @@ func run(args []string, out io.Writer) int {
 	if err != nil {
 		fmt.Fprintln(out, "abicheck:", err)
 		return 2
+	}
+	if checksWeft := slices.Equal(config.Sources, abi.Weft(".").Sources); checksWeft {
+		backward, err := abi.CheckLayers("cuda")
+		if err != nil {
+			fmt.Fprintln(out, "abicheck:", err)
+			return 2
+		}
+		report.Findings = append(report.Findings, backward...)
 	}
 	failures := 0
 	for _, finding := range report.Findings {

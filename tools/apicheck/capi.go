@@ -8,8 +8,7 @@ import (
 )
 
 // cAPI lists what a compiled C program depends on.
-func cAPI(source string) []string {
-	header := cdecl.Parse(source)
+func cAPI(header *cdecl.File) []string {
 	var lines []string
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	for _, f := range header.Funcs {
@@ -27,7 +26,7 @@ func cAPI(source string) []string {
 			add("struct %s, field %02d: %s %s", name, i, field.Type, field.Name)
 		}
 		// Only a struct that begins with its own size can gain fields: the library can tell how old the caller is.
-		if len(fields) == 0 || fields[0].Name != "size" {
+		if !isSized(fields) {
 			add("struct %s, ends at field %02d", name, len(fields)-1)
 		}
 	}

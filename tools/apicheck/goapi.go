@@ -52,7 +52,11 @@ func goAPI(root string) ([]string, error) {
 	return lines, nil
 }
 
-func isInternal(path string) bool { return slices.Contains(strings.Split(path, "/"), "internal") }
+// isInternal also counts the packages under tools/, which the library's tests import and which promise nothing.
+func isInternal(path string) bool {
+	folders := strings.Split(path, "/")
+	return slices.Contains(folders, "internal") || slices.Contains(folders, "tools")
+}
 
 type describer struct {
 	pkg   *types.Package
@@ -139,6 +143,10 @@ func (d *describer) namedType(name string, t types.Type) {
 		d.add("%s: %s interface {%s}", name, kind, strings.Join(methods, ", "))
 	default:
 		d.add("%s: %s %s", name, kind, d.spell(underlying))
+	}
+	// A user may compare such values with ==, or key a map by them. Any field, exported or not, can take that away.
+	if _, isStruct := t.Underlying().(*types.Struct); isStruct && types.Comparable(t) {
+		d.add("%s: comparable", name)
 	}
 	for receiver, set := range map[string]types.Type{"value": t, "pointer": types.NewPointer(t)} {
 		for method := range types.NewMethodSet(set).Methods() {

@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/tools/internal/cdecl"
 )
 
 func main() {
@@ -36,13 +38,18 @@ func run(root string, opts options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	header, err := os.ReadFile(filepath.Join(root, "cuda/cuda_backend.h"))
+	source, err := os.ReadFile(filepath.Join(root, "cuda/cuda_backend.h"))
+	if err != nil {
+		return err
+	}
+	header := cdecl.Parse(string(source))
+	sizes, err := acceptedSizes(root, header)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
 		hold(filepath.Join(root, "api/go.txt"), goLines, opts, out),
-		hold(filepath.Join(root, "api/c.txt"), cAPI(string(header)), opts, out))
+		hold(filepath.Join(root, "api/c.txt"), append(cAPI(header), sizes...), opts, out))
 }
 
 func hold(record string, current []string, opts options, out io.Writer) error {

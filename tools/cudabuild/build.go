@@ -51,7 +51,7 @@ func compileAll(h host, p *plan, src tree, sourceHash string) (*library, error) 
 		return nil, err
 	}
 	store := cache(filepath.Join(root, "build"))
-	lib := &library{plan: p, store: store, goos: h.goos, header: src["cuda/cuda_backend.h"], objects: make([]string, len(p.units))}
+	lib := &library{plan: p, store: store, goos: h.goos, header: src[headerName], objects: make([]string, len(p.units))}
 
 	failures := make([]error, len(p.units))
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
@@ -59,7 +59,7 @@ func compileAll(h host, p *plan, src tree, sourceHash string) (*library, error) 
 	for i, u := range p.units {
 		slots <- struct{}{}
 		running.Go(func() {
-			lib.objects[i], failures[i] = compile(store, p, u, src.inputs(u), sourceHash)
+			lib.objects[i], failures[i] = compile(store, p, u, src.inputs(u).withoutUnusedPrototypes(), sourceHash)
 			<-slots
 		})
 	}
@@ -98,7 +98,7 @@ func compile(store cache, p *plan, u unit, inputs tree, sourceHash string) (stri
 	command = with(command, "-c", u.source, "-o", object)
 	key := with(command, p.compilers)
 	for _, name := range inputs.names() {
-		key = append(key, name, string(inputs[name]))
+		key = append(key, name, inputs.keyText(name))
 	}
 
 	dir, err := store.entry(keyOf(key...), func(dir string) error {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/cuda"
 	"github.com/weft/weft/tools/internal/testtree"
 )
 
@@ -73,6 +76,44 @@ func TestOnlyWhatChangedIsRecompiled(t *testing.T) {
 		if !slices.Equal(same, c.same) {
 			t.Errorf("after changing %s, reuse is %v, want %v", name, same, c.same)
 		}
+	}
+}
+
+func TestOnlyPrototypesThatAUnitNamesRecompileIt(t *testing.T) {
+	const (
+		macros = "#define WEFT_API\n"
+		used   = "\n/* The value. */\nWEFT_API int weft_value(void);\n"
+		unused = "\n/* Something * new,\n * on two lines. */\nWEFT_API const char *weft_new(int a,\n    const float *b);\n"
+	)
+	build := smallBuilder(t)
+	valueObject := func(header string) (string, error) {
+		lib, err := build(edited(headerName, header), "a")
+		if err != nil {
+			return "", err
+		}
+		return lib.objects[1], nil
+	}
+	first := must(valueObject(macros + used))(t)
+	for name, c := range map[string]struct {
+		header string
+		reused bool
+	}{
+		"a prototype before": {header: macros + unused + used, reused: true},
+		"a prototype after":  {header: macros + used + unused, reused: true},
+		"a type":             {header: macros + used + "typedef int weft_count;\n"},
+	} {
+		if reused := must(valueObject(c.header))(t) == first; reused != c.reused {
+			t.Errorf("after adding %s, reuse is %v", name, reused)
+		}
+	}
+	_, err := valueObject(macros + unused + strings.Replace(used, "int", "long", 1))
+	wantError(t, err, headerName+":9")
+}
+
+func TestEveryPrototypeOfTheHeaderCanBeLeftOut(t *testing.T) {
+	header := must(readTree(cuda.Sources()))(t)[headerName]
+	if left := prototype.ReplaceAll(header, nil); bytes.Contains(left, []byte("\nWEFT_API")) {
+		t.Errorf("a change to one of these would recompile every unit:\n%s", regexp.MustCompile(`(?m)^WEFT_API.*`).FindAll(left, -1))
 	}
 }
 

@@ -53,14 +53,21 @@ func TestCExampleOnTheInstalledLibrary(t *testing.T) {
 	}
 }
 
-func TestCLibraryRefusesBadCalls(t *testing.T) {
-	sanitize := []string{"-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
+var sanitize = []string{"-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
+
+// needSanitizedLibrary is needEmulatedLibrary with the runtime under the sanitizers.
+func needSanitizedLibrary(t *testing.T) (tree, *plan) {
 	src, p := needEmulatedLibrary(t)
 	for i, u := range p.units {
 		if strings.HasPrefix(u.source, "cuda/runtime/") {
 			p.units[i].command = with(u.command, sanitize...)
 		}
 	}
+	return src, p
+}
+
+func TestCLibraryRefusesBadCalls(t *testing.T) {
+	src, p := needSanitizedLibrary(t)
 	lib := must(build(localHost(), p, src, cuda.SourceHash()))(t)
 	output := runCProgram(t, "cuda/emulator/tests/abi/*.c", slices.Concat(sanitize, []string{"-I../../cuda"}, lib.linkFlags())...)
 	if !strings.HasPrefix(output, "PASS") {

@@ -15,45 +15,77 @@ type subject struct {
 
 var (
 	matmul    = []string{"matmul-decode", "matmul-prefill", "awq"}
+	decode    = []string{"matmul-decode"}
+	prefill   = []string{"matmul-prefill"}
 	attention = []string{"attention"}
 	sparse    = []string{"sparse-attention"}
 )
 
 const (
-	products = "^(decode|prefill|awq)"
-	weights  = "^(decode|prefill|awq|embed|upload)"
-	small    = "^(rmsnorm|add|gate|rotate|gather|argmax|sample)/"
+	products       = "^(decode|prefill|awq)"
+	fusedProducts  = "^(decode|awq)"
+	stagedProducts = "^(prefill|awq)"
+	weights        = "^(decode|prefill|awq|embed|upload)"
+	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
+	small          = "^(rmsnorm|add|gate|rotate|gather|argmax|sample)/"
+	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse)"
 )
+
+// plannedFamilies are those for which cuda_plan.cu chooses something.
+var plannedFamilies = slices.Concat(matmul, attention, sparse, []string{"argmax"})
 
 // subjects has a row for each file of kernels or launchers. An empty pattern means every case.
 var subjects = map[string]subject{
+	"kernels/common.cuh": {[]string{"elementwise"}, ""},
+	"kernels/launch.cuh": {[]string{"elementwise"}, ""},
+	"cuda_plan.cu":       {plannedFamilies, planned},
+	"kernels/plan.cuh":   {plannedFamilies, planned},
+
 	"cuda_attention.cu":             {attention, "^attention"},
 	"kernels/attention.cuh":         {attention, "^attention"},
-	"kernels/attention_decode.cuh":  {attention, "^attention-(decode|prefill/(far|.*1@))"},
+	"kernels/attention_cache.cuh":   {attention, "^attention"},
+	"kernels/attention_heads.cuh":   {attention, "^attention"},
+	"kernels/attention_mask.cuh":    {attention, "^attention"},
+	"kernels/attention_decode.cuh":  {attention, oneRowSpans},
+	"kernels/attention_merge.cuh":   {attention, oneRowSpans},
+	"kernels/attention_append.cuh":  {attention, "^attention-prefill"},
 	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
 	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
 	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled"},
-	"kernels/common.cuh":      {[]string{"elementwise"}, ""},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
 	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},
 
-	"cuda_matmul.cu":            {matmul, products},
-	"kernels/matmul.cuh":        {matmul, products},
-	"kernels/matmul_fused.cuh":  {[]string{"matmul-decode"}, "^(decode|awq)"},
-	"cuda_matmul_staged.cu":     {[]string{"matmul-prefill"}, "^(prefill|awq)"},
-	"kernels/matmul_stages.cuh": {[]string{"matmul-prefill"}, "^(prefill|awq)"},
-	"kernels/matmul_tiled.cuh":  {[]string{"matmul-prefill"}, "^(prefill|awq)"},
+	"cuda_matmul.cu":                  {matmul, products},
+	"kernels/matmul.cuh":              {matmul, products},
+	"kernels/matmul_ending.cuh":       {matmul, products},
+	"kernels/matmul_fused.cuh":        {decode, fusedProducts},
+	"kernels/matmul_fused_layout.cuh": {decode, fusedProducts},
+	"cuda_matmul_staged.cu":           {prefill, stagedProducts},
+	"kernels/matmul_expand.cuh":       {prefill, stagedProducts},
+	"kernels/matmul_finish.cuh":       {prefill, stagedProducts},
+	"kernels/matmul_narrow.cuh":       {prefill, stagedProducts},
+	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},
 
-	"kernels/formats.cuh":     {matmul, weights},
-	"kernels/gguf_blocks.cuh": {matmul, weights},
-	"kernels/scales.cuh":      {matmul, weights},
-	"cuda_weights.cu":         {[]string{"awq", "host-transfer"}, weights},
-	"kernels/weights.cuh":     {[]string{"elementwise", "host-transfer"}, weights},
+	"kernels/formats.cuh":           {matmul, weights},
+	"kernels/formats/affine.cuh":    {matmul, weights},
+	"kernels/formats/awq.cuh":       {matmul, weights},
+	"kernels/formats/codes.cuh":     {matmul, weights},
+	"kernels/formats/floats.cuh":    {matmul, weights},
+	"kernels/formats/gguf.cuh":      {matmul, weights},
+	"kernels/formats/gguf_32.cuh":   {matmul, weights},
+	"kernels/formats/gguf_k.cuh":    {matmul, weights},
+	"kernels/formats/quantised.cuh": {matmul, weights},
+	"kernels/formats/source.cuh":    {matmul, weights},
+
+	"cuda_weights.cu":   {[]string{"awq", "host-transfer"}, weights},
+	"kernels/pack.cuh":  {[]string{"awq", "host-transfer"}, weights},
+	"kernels/embed.cuh": {[]string{"elementwise"}, weights},
 
 	"cuda_sparse.cu":            {sparse, "^sparse"},
 	"kernels/sparse_keys.cuh":   {sparse, "^sparse"},
 	"kernels/sparse_attend.cuh": {sparse, "^sparse-(attend|step)"},
+	"kernels/sparse_merge.cuh":  {sparse, "^sparse-(attend|step)"},
 	"kernels/sparse_index.cuh":  {sparse, "^sparse-(index|step|attend/far)"},
 	"kernels/sparse_select.cuh": {sparse, "^sparse-(select|step)"},
 }
@@ -66,8 +98,9 @@ const unemulated = "kernels/intrinsics.cuh"
 func population(sources fs.FS, family string) ([]mutant, error) {
 	launchers, _ := fs.Glob(sources, "*.cu") // the patterns are constants
 	kernels, _ := fs.Glob(sources, "kernels/*.cuh")
+	inFolders, _ := fs.Glob(sources, "kernels/*/*.cuh")
 	var all []mutant
-	for _, file := range slices.Concat(launchers, kernels) {
+	for _, file := range slices.Concat(launchers, kernels, inFolders) {
 		if file == unemulated || family != "" && !slices.Contains(subjects[file].families, family) {
 			continue
 		}

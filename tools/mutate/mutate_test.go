@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 var checkout = os.DirFS("../../cuda")
@@ -108,6 +108,9 @@ func TestEveryFileHasCases(t *testing.T) {
 		if _, known := subjects[m.file]; !known {
 			t.Fatalf("%s has no row in subjects", m.file)
 		}
+	}
+	if !slices.ContainsFunc(all, func(m mutant) bool { return strings.HasPrefix(m.file, "kernels/formats/") }) {
+		t.Error("the decoders get no mutants")
 	}
 	for file, s := range subjects {
 		_, err := fs.Stat(checkout, file)

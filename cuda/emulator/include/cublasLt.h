@@ -18,12 +18,12 @@ typedef enum {
 
 enum { CUBLASLT_MATMUL_DESC_TRANSA = 3 };
 enum { CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE = 2 };
-enum {
+typedef enum {
     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1,
     CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK = 3,
     CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES = 7,
     CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES = 8
-};
+} cublasLtMatmulPreferenceAttributes_t;
 
 typedef struct emu_blas *cublasLtHandle_t;
 

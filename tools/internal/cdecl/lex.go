@@ -48,6 +48,21 @@ func lex(source string) []token {
 	return tokens
 }
 
+// Word is a name, a number, a literal or a mark.
+type Word struct {
+	Text string
+	Line int
+}
+
+// Words returns all of a source but its comments. Directives, macros and the branches of every #if are kept.
+func Words(source string) []Word {
+	var words []Word
+	for _, t := range lex(source) {
+		words = append(words, Word{Text: t.text, Line: t.line})
+	}
+	return words
+}
+
 func nextLexeme(rest string) string {
 	switch {
 	case strings.IndexByte(" \t\n(){}[];,*", rest[0]) >= 0:

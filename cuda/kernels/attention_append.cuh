@@ -1,0 +1,49 @@
+// The first kernel of attention for longer spans: it puts their keys and values in the cache, and their queries in the
+// working space as float16. attention.cuh has the terms.
+//
+// A block takes one row. Its warps take turns over that row's queries, and then over its keys, each with its value.
+#pragma once
+
+#include "attention_cache.cuh"
+
+constexpr int APPEND_WARPS = 4;
+
+// Also for attend_prefill.
+struct PrefillParams {
+    uint64_t *stamp;
+    Attention a;
+    int first_piece;   // the first that is not a one-row span
+    uint16_t *queries; // [row][head][DIM]
+};
+
+template <class Cache>
+static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __grid_constant__ PrefillParams p) {
+    constexpr int DIM = Cache::DIM;
+    const Attention &a = p.a;
+    wrt_piece piece = load_piece(a, p.first_piece + blockIdx.x / WRT_TILE_ROWS);
+    int row_in_piece = blockIdx.x % WRT_TILE_ROWS;
+    release_then_await(p.stamp);
+    if (row_in_piece >= piece.rows) return;
+
+    int64_t row = piece.first_row + row_in_piece;
+    int position = piece.start + row_in_piece;
+    float2 *turns = (float2 *)shared_memory();
+    compute_turns(a, position, turns);
+    __syncthreads();
+
+    for (int head = warp_index(); head < a.heads; head += APPEND_WARPS) {
+        HeadSource source = query_source(a, row, head);
+        store_head(p.queries + (row * a.heads + head) * DIM,
+                   prepare_head(a, source, load_source<DIM>(a, source), turns));
+    }
+    for (int kv_head = warp_index(); kv_head < a.kv_heads; kv_head += APPEND_WARPS) {
+        HeadSource key = cached_source(a, row, kv_head, KEY);
+        HeadSource value = cached_source(a, row, kv_head, VALUE);
+        // The key, the value and the page table's entry are all on their way together.
+        FloatHead<DIM> loaded_key = load_source<DIM>(a, key);
+        FloatHead<DIM> loaded_value = load_source<DIM>(a, value);
+        typename Cache::Place place = Cache::locate(a, piece, kv_head, position);
+        Cache::write(place, KEY, prepare_head(a, key, loaded_key, turns));
+        Cache::write(place, VALUE, prepare_head(a, value, loaded_value, turns));
+    }
+}

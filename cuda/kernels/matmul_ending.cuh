@@ -1,0 +1,73 @@
+// The ending of every matmul: from the sums of one row of x and one output to the stored result.
+//
+//   out[row][output] = (sum + bias[output]) * activation(gate's sum) + residual[row][output]
+//
+// The loads are apart from the arithmetic, so that a kernel can start them early and hide their trip to L2.
+#pragma once
+
+#include "matmul.cuh"
+
+// Whether (row, output) is in the result, and not in the padding of a tile.
+WEFT_DEVICE bool in_result(const Product &product, const Part &part, int row, int output) {
+    int outputs = part.weight.rows; // read ahead of the test, which then needs no branch
+    return row < product.rows && output < outputs;
+}
+
+// Where a row starts, in a part's out and in the residual.
+WEFT_DEVICE int64_t row_start(const Part &part, int row) { return (int64_t)row * part.weight.rows; }
+
+// These two give 0 if there is no such thing to add, or unless `wanted`.
+WEFT_DEVICE float load_bias(const Part &part, int output, bool wanted) {
+    return wanted && part.bias ? part.bias[output] : 0;
+}
+
+WEFT_DEVICE float load_residual(const Product &product, const Part &part, int row, int output, bool wanted) {
+    return wanted && product.residual ? product.residual[row_start(part, row) + output] : 0;
+}
+
+// `gate` is the activation of the gate's sum, or 1 if there is no gate.
+WEFT_DEVICE float apply_ending(float sum, float bias, float gate, float residual) {
+    return (sum + bias) * gate + residual;
+}
+
+// `scale` is a factor that both sums still lack, such as the norm's. Without a gate, gate_sum is ignored.
+WEFT_DEVICE float finish_value(const Product &product, float sum, float gate_sum, float scale, float bias,
+                               float residual) {
+    float gate = product.gated ? activate(gate_sum * scale, product.activation) : 1;
+    return apply_ending(sum * scale, bias, gate, residual);
+}
+
+WEFT_DEVICE void store_result(const Part &part, int row, int output, float value) {
+    part.out[row_start(part, row) + output] = value;
+}
+
+// ---- The same for four outputs of one row, from a multiple of 4 on. Those past the last are dropped. ----
+
+WEFT_DEVICE float4 load_bias4(const Part &part, int output) {
+    return part.bias ? load4(part.bias, output, part.weight.rows) : zeros4();
+}
+
+WEFT_DEVICE float4 load_residual4(const Product &product, const Part &part, int row, int output) {
+    return product.residual ? load4(product.residual + row_start(part, row), output, part.weight.rows) : zeros4();
+}
+
+// These sums lack no factor.
+WEFT_DEVICE float4 finish_value4(const Product &product, float4 sum, float4 gate_sum, float4 bias, float4 residual) {
+    float4 gate = make_float4(1, 1, 1, 1);
+    if (product.gated) {
+        gate.x = activate(gate_sum.x, product.activation);
+        gate.y = activate(gate_sum.y, product.activation);
+        gate.z = activate(gate_sum.z, product.activation);
+        gate.w = activate(gate_sum.w, product.activation);
+    }
+    float4 value;
+    value.x = apply_ending(sum.x, bias.x, gate.x, residual.x);
+    value.y = apply_ending(sum.y, bias.y, gate.y, residual.y);
+    value.z = apply_ending(sum.z, bias.z, gate.z, residual.z);
+    value.w = apply_ending(sum.w, bias.w, gate.w, residual.w);
+    return value;
+}
+
+WEFT_DEVICE void store_result4(const Part &part, int row, int output, float4 value) {
+    store4(part.out + row_start(part, row), output, part.weight.rows, value);
+}

@@ -1,0 +1,17 @@
+/* Paged caches of keys and values. */
+#ifndef WEFT_RUNTIME_CACHE_H
+#define WEFT_RUNTIME_CACHE_H
+
+#include "object.h"
+
+#define WRT_MAX_HEADS 4096
+
+/* Its memory is float16 [page][kv head][key, value][position][padded_dim]. */
+typedef struct {
+    wrt_object object;
+    int64_t pages;
+    int32_t kv_heads, head_dim;
+    int32_t padded_dim; /* head_dim, rounded up to a width that the kernels are compiled for */
+} wrt_cache;
+
+#endif

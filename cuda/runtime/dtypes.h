@@ -1,0 +1,74 @@
+/* Code generated from internal/op/dtype.go by "go generate ./internal/op". DO NOT EDIT. */
+#ifndef WEFT_DTYPES_H
+#define WEFT_DTYPES_H
+
+#include <stdbool.h>
+
+#include "../cuda_backend.h"
+
+/* Calls X(name, values, bytes) for each type WEFT_<name>. A row of that type is stored as a run of blocks, each of so
+ * many values in so many bytes. Both are 0 for a type that is stored in some other way. */
+/* clang-format off */
+#define WRT_FOR_EACH_DTYPE(X) \
+    X(F32, 1, 4) \
+    X(F16, 1, 2) \
+    X(BF16, 1, 2) \
+    X(I32, 1, 4) \
+    X(Q8_0, 32, 34) \
+    X(Q4_0, 32, 18) \
+    X(Q4_1, 32, 20) \
+    X(Q5_0, 32, 22) \
+    X(Q5_1, 32, 24) \
+    X(Q2_K, 256, 84) \
+    X(Q3_K, 256, 110) \
+    X(Q4_K, 256, 144) \
+    X(Q5_K, 256, 176) \
+    X(Q6_K, 256, 210) \
+    X(AWQ, 0, 0)
+/* clang-format on */
+
+static inline const char *wrt_dtype_name(weft_dtype dtype) {
+#define WRT_ROW(name, values, bytes)                                                                                   \
+    if (dtype == WEFT_##name) return #name;
+    WRT_FOR_EACH_DTYPE(WRT_ROW)
+#undef WRT_ROW
+    return "unknown";
+}
+
+/* The values in one block; 0 for an unknown type. */
+static inline int wrt_block_values(weft_dtype dtype) {
+#define WRT_ROW(name, values, bytes)                                                                                   \
+    if (dtype == WEFT_##name) return values;
+    WRT_FOR_EACH_DTYPE(WRT_ROW)
+#undef WRT_ROW
+    return 0;
+}
+
+/* The size of one block; 0 for an unknown type. */
+static inline int wrt_block_bytes(weft_dtype dtype) {
+#define WRT_ROW(name, values, bytes)                                                                                   \
+    if (dtype == WEFT_##name) return bytes;
+    WRT_FOR_EACH_DTYPE(WRT_ROW)
+#undef WRT_ROW
+    return 0;
+}
+
+/* Whether this is a type of weight that is stored as rows of blocks, and so one that weft_weight_new takes. */
+static inline bool wrt_is_block_weight(weft_dtype dtype) {
+    if (dtype == WEFT_F32) return true;
+    if (dtype == WEFT_F16) return true;
+    if (dtype == WEFT_BF16) return true;
+    if (dtype == WEFT_Q8_0) return true;
+    if (dtype == WEFT_Q4_0) return true;
+    if (dtype == WEFT_Q4_1) return true;
+    if (dtype == WEFT_Q5_0) return true;
+    if (dtype == WEFT_Q5_1) return true;
+    if (dtype == WEFT_Q2_K) return true;
+    if (dtype == WEFT_Q3_K) return true;
+    if (dtype == WEFT_Q4_K) return true;
+    if (dtype == WEFT_Q5_K) return true;
+    if (dtype == WEFT_Q6_K) return true;
+    return false;
+}
+
+#endif

@@ -1,0 +1,333 @@
+/* Weft's CUDA kernel library: the whole ABI, in flat C11 with no CUDA header.
+ *
+ * Errors. Every function that can fail returns a weft_status and leaves a message for the calling thread in
+ * weft_last_error(). Arguments are checked before anything is launched, and the message names the wrong one.
+ *
+ * Ownership. Handles are plain values, and a zeroed handle means "none". Using one after its close is
+ * WEFT_ERROR_CLOSED, never undefined. Closing a device frees all that it owns. No function keeps a pointer that
+ * it was given.
+ *
+ * Order. The work of one device runs in the order of its calls, and an op returns before its work is done. A fault
+ * on the GPU is reported by a later call. Any thread may make any call; a device takes them one at a time.
+ *
+ * Shapes. Tensors are row-major and WEFT_F32 unless stated. An output overlaps no input unless stated.
+ *
+ * Growth. Set the `size` of a struct to its sizeof, and zero the fields that you do not use.
+ */
+#ifndef WEFT_CUDA_BACKEND_H
+#define WEFT_CUDA_BACKEND_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef WEFT_API
+#if defined(_WIN32) && defined(WEFT_BUILD_DLL)
+#define WEFT_API __declspec(dllexport)
+#elif defined(_WIN32)
+#define WEFT_API
+#else
+#define WEFT_API __attribute__((visibility("default")))
+#endif
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
+typedef enum {
+    WEFT_OK = 0,
+    WEFT_ERROR_INVALID = 1,       /* a wrong shape, type, index or device */
+    WEFT_ERROR_CLOSED = 2,        /* a handle that was closed */
+    WEFT_ERROR_UNAVAILABLE = 3,   /* no driver, no such GPU, or no kernels for it */
+    WEFT_ERROR_OUT_OF_MEMORY = 4, /* the device stays usable */
+    WEFT_ERROR_DEVICE = 5         /* a CUDA fault; close the device */
+} weft_status;
+
+/* The message of this thread's last failure. The library owns it, until this thread's next call. */
+WEFT_API const char *weft_last_error(void);
+
+/* The hash of the sources that this library was built from. The string is static. */
+WEFT_API const char *weft_source_hash(void);
+
+/* ---- Devices ---- */
+
+typedef struct {
+    uint64_t id;
+} weft_device;
+
+typedef struct {
+    size_t size;
+    char name[256];
+    char compiler[32];          /* the version of nvcc */
+    int32_t driver_version;     /* the newest CUDA that the driver supports: 13000 is 13.0 */
+    int32_t compute_capability; /* 90 for an H100 */
+    int32_t emulated;           /* 1 if the kernels run on the CPU emulator */
+    int64_t total_memory, free_memory;
+} weft_info;
+
+typedef struct {
+    size_t size;
+    int64_t bytes_written, bytes_read; /* between the host and the GPU */
+    int64_t launches;                  /* kernels launched outside a graph */
+    int64_t replays;
+    int64_t memory_in_use;
+} weft_stats;
+
+/* Opens GPU number `gpu` with a stream of its own. Fails with UNAVAILABLE where there is none of sm_80 or later. */
+WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device);
+/* Waits for the device's work, then frees it and all that it owns, even after a fault. A recording that
+ * this thread began is thrown away. */
+WEFT_API weft_status weft_device_close(weft_device device);
+/* Fills in *info, whose size the caller has set. */
+WEFT_API weft_status weft_device_info(weft_device device, weft_info *info);
+/* Fills in *stats, whose size the caller has set. */
+WEFT_API weft_status weft_device_stats(weft_device device, weft_stats *stats);
+/* Waits for all the work queued so far. */
+WEFT_API weft_status weft_device_sync(weft_device device);
+
+/* ---- Tensors ---- */
+
+/* The quantised types keep GGUF's names and block layouts. */
+typedef enum {
+    WEFT_F32 = 1,
+    WEFT_F16 = 2,
+    WEFT_BF16 = 3,
+    WEFT_I32 = 4,
+    WEFT_Q8_0 = 5,
+    WEFT_Q4_0 = 6,
+    WEFT_Q4_1 = 7,
+    WEFT_Q5_0 = 8,
+    WEFT_Q5_1 = 9,
+    WEFT_Q2_K = 10,
+    WEFT_Q3_K = 11,
+    WEFT_Q4_K = 12,
+    WEFT_Q5_K = 13,
+    WEFT_Q6_K = 14,
+    WEFT_AWQ = 15
+} weft_dtype;
+
+/* A run of rows of an allocation. For a view, copy the handle and narrow first_row and rows. */
+typedef struct {
+    uint64_t id;
+    int64_t first_row, rows;
+} weft_tensor;
+
+/* Allocates rows x cols zeros of F32, I32 or BF16. Each dimension is from 1 to 2^30. */
+WEFT_API weft_status weft_tensor_new(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols,
+                                     weft_tensor *tensor);
+/* Frees the allocation, and so all its views. */
+WEFT_API weft_status weft_tensor_close(weft_device device, weft_tensor tensor);
+/* Queues a copy of `bytes`, exactly the tensor's size, into it. The caller may reuse data at once. */
+WEFT_API weft_status weft_tensor_write(weft_device device, weft_tensor tensor, const void *data, size_t bytes);
+/* Waits for the work queued so far and copies out `bytes`, exactly the tensor's size. */
+WEFT_API weft_status weft_tensor_read(weft_device device, weft_tensor tensor, void *data, size_t bytes);
+
+/* A readback is a read in two halves, so that more work can be queued before the wait. */
+typedef struct {
+    uint64_t id;
+} weft_readback;
+
+/* Makes a readback for tensors of up to `bytes`, at most 2^30. */
+WEFT_API weft_status weft_readback_new(weft_device device, size_t bytes, weft_readback *readback);
+/* Frees the readback. */
+WEFT_API weft_status weft_readback_close(weft_device device, weft_readback readback);
+/* Queues a copy of the tensor as the work so far leaves it. */
+WEFT_API weft_status weft_readback_start(weft_device device, weft_readback readback, weft_tensor tensor);
+/* Waits for that copy alone and stores it in data. `bytes` is exactly the tensor's size. */
+WEFT_API weft_status weft_readback_wait(weft_device device, weft_readback readback, void *data, size_t bytes);
+
+/* ---- Weights: a row for each output, a column for each input ---- */
+
+typedef struct {
+    uint64_t id;
+} weft_weight;
+
+/* Uploads and repacks rows x cols values, stored as rows of floats or of GGUF blocks in exactly `bytes`. */
+WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols, const void *data,
+                                     size_t bytes, weft_weight *weight);
+/* Uploads an AutoAWQ "gemm" matrix: qweight is int32 [cols, rows/8], qzeros int32 [cols/group, rows/8] and scales
+ * float16 [cols/group, rows]. rows is a multiple of 8, and group a multiple of 32 that divides cols. */
+WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64_t cols, int64_t group,
+                                         const void *qweight, const void *qzeros, const void *scales,
+                                         weft_weight *weight);
+/* Frees the weight. */
+WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight);
+
+/* ---- Paged key/value caches, and the batches that address them ---- */
+
+#define WEFT_PAGE_SIZE 64 /* positions in a page */
+
+typedef struct {
+    uint64_t id;
+} weft_cache;
+
+/* Allocates one layer's keys and values as float16, with head_dim (at most 256) padded to 64, 128 or 256.
+ * It starts as zeros. The limits are 2^24 pages and 4,096 heads. */
+WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
+                                    weft_cache *cache);
+/* Frees the cache. */
+WEFT_API weft_status weft_cache_close(weft_device device, weft_cache cache);
+
+/* A batch says which sequence and position each row belongs to: the rows of its spans lie one after another. */
+typedef struct {
+    uint64_t id;
+} weft_batch;
+
+/* A run of consecutive positions of one sequence. Position p lives in page pages[first_page + p / WEFT_PAGE_SIZE].
+ * Spans may share full pages, but none may use a page that another writes in the same step. */
+typedef struct {
+    int32_t start, rows, first_page;
+} weft_span;
+
+/* Makes an empty batch with room for that many spans, rows and page numbers, each from 1 to 2^24. */
+WEFT_API weft_status weft_batch_new(weft_device device, int32_t max_spans, int32_t max_rows, int32_t max_pages,
+                                    weft_batch *batch);
+/* Frees the batch. */
+WEFT_API weft_status weft_batch_close(weft_device device, weft_batch batch);
+/* Queues new contents. The caller may reuse both arrays at once. */
+WEFT_API weft_status weft_batch_set(weft_device device, weft_batch batch, const weft_span *spans, int32_t span_count,
+                                    const int32_t *pages, int32_t page_count);
+
+/* ---- Graphs ---- */
+
+typedef struct {
+    uint64_t id;
+} weft_graph;
+
+#define WEFT_GRAPH_TIMED 1u /* each kernel notes when it starts, for weft_graph_timing */
+
+/* Starts recording: until weft_graph_end, this thread's ops are checked and kept instead of run, and every other
+ * call on the device is INVALID. flags is 0 or WEFT_GRAPH_TIMED. */
+WEFT_API weft_status weft_graph_begin(weft_device device, uint32_t flags);
+/* Ends the recording. With graph NULL it is thrown away. */
+WEFT_API weft_status weft_graph_end(weft_device device, weft_graph *graph);
+/* Queues the recorded ops as one launch, on the latest contents of their tensors and batches. It is refused if one
+ * of those was closed, or if a batch has another number of spans, one-row spans or rows than it had. */
+WEFT_API weft_status weft_graph_replay(weft_device device, weft_graph graph);
+/* Gives the name and duration of kernel `index` in the last replay of a timed graph, for which it waits. Past the
+ * last kernel *name is NULL. The graph owns the string. */
+WEFT_API weft_status weft_graph_timing(weft_device device, weft_graph graph, int32_t index, const char **name,
+                                       int64_t *nanoseconds);
+/* Frees the graph, not what it uses. */
+WEFT_API weft_status weft_graph_close(weft_device device, weft_graph graph);
+
+/* ---- Ops ---- */
+
+typedef enum { WEFT_SILU = 0, WEFT_GELU_TANH = 1 } weft_activation;
+
+/* x * weight / sqrt(mean(x^2) + eps). weight is one row; with none, the norm is off. */
+typedef struct {
+    weft_tensor weight;
+    float eps;
+} weft_norm;
+
+/* At position p, pair i of a head turns by p * freqs[i] and is multiplied by scale (0 means 1). freqs is 1 x F; with
+ * none, the rotation is off. A pair is values i and i + F, or 2i and 2i + 1 if interleaved. */
+typedef struct {
+    weft_tensor freqs;
+    int32_t interleaved;
+    float scale;
+} weft_rope;
+
+typedef struct {
+    weft_tensor out;    /* rows x N */
+    weft_weight weight; /* N x K */
+    weft_tensor bias;   /* 1 x N, optional */
+} weft_projection;
+
+typedef struct {
+    size_t size;
+    weft_tensor x; /* rows x K */
+    weft_norm norm;
+    int32_t part_count; /* 1 to 3 */
+    weft_projection parts[3];
+    /* The rest is optional, and needs a single part. */
+    weft_weight gate; /* N x K */
+    weft_activation activation;
+    weft_tensor residual; /* rows x N; may be out */
+} weft_matmul_args;
+
+/* For each part, out = (n * weight^T + bias) * activation(n * gate^T) + residual, where n = norm(x). The factors are
+ * rounded to 16-bit floats, scaled so that x cannot overflow, and summed in float32. */
+WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args);
+
+/* out[r] = scale * table[ids[r]], where a scale of 0 means 1. ids is I32, rows x 1. An id out of range is INVALID if
+ * the host wrote it; if an op did, its row becomes NaN. */
+WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
+                                   float scale);
+/* out[r] = x[rows[r]]. rows is I32, one column, and is checked as weft_op_embed checks ids. */
+WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
+/* out = norm(x) + residual, over each run of values as wide as norm.weight, which is required. residual is optional.
+ * out may be x or residual. */
+WEFT_API weft_status weft_op_rmsnorm(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
+                                     weft_tensor residual);
+/* out = a + b, all of one shape. out may be either. */
+WEFT_API weft_status weft_op_add(weft_device device, weft_tensor out, weft_tensor a, weft_tensor b);
+/* out = activation(gate) * up, all of one shape. out may be either. */
+WEFT_API weft_status weft_op_gate(weft_device device, weft_tensor out, weft_tensor gate, weft_tensor up,
+                                  weft_activation activation);
+/* Rotates each head of x in place, row r at positions[r]. positions is I32, rows x 1. rope.freqs is required. */
+WEFT_API weft_status weft_op_rotate(weft_device device, weft_tensor x, weft_tensor positions, int32_t head_dim,
+                                    weft_rope rope);
+
+typedef struct {
+    size_t size;
+    weft_tensor out, q; /* rows x heads * head_dim, where heads is a multiple of the cache's kv_heads */
+    weft_tensor k, v;   /* rows x kv_heads * head_dim */
+    weft_cache cache;
+    weft_batch batch;
+    weft_norm q_norm, k_norm; /* over each head, before the rotation */
+    weft_rope rope;
+    float scale;    /* multiplies q.k; 0 means 1 / sqrt(head_dim) */
+    int32_t window; /* a row sees only this many positions, its own included; 0 means all */
+} weft_attention_args;
+
+/* Stores k and v in the cache, clamped to the range of float16, at the positions that the batch gives their rows.
+ * Then each row of q attends to its sequence up to its own position. q, k and v are left as they were. */
+WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_args *args);
+
+/* Picks a column of each row of logits into ids (I32, rows x 1), or -1 for a row that holds a NaN. With no settings
+ * the pick is the largest value, the lowest column on a tie. settings is rows x 5: temperature (0 is greedy), top-k
+ * (0 is off), top-p (0 or 1 is off), min-p, and a random number in [0, 1). The filters apply in that order to
+ * softmax(logits / temperature), and the pick is the first column at which the running sum of what they keep passes
+ * the random number times its total. */
+WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings);
+
+/* ---- Sparse attention, as in DeepSeek-V3.2 ----
+ *
+ * keys is BF16, N x dim. positions is I32, rows x 1, from 0 to N - 1. An index out of range is INVALID if the host
+ * wrote it. If an op did, its row is not stored, has NaN for scores or output, and selects nothing. */
+
+/* keys[positions[r]] = x[r], rounded to BF16. x is rows x dim. Where rows name one position, the last is kept. */
+WEFT_API weft_status weft_op_store_keys(weft_device device, weft_tensor keys, weft_tensor x, weft_tensor positions);
+
+/* scores[r][s] = sum over heads j of weights[r][j] * ReLU(q[r][j] . keys[s]) for s up to positions[r], and -infinity
+ * after it. scores is rows x N, weights rows x heads, and q, which is rounded to BF16, rows x heads * dim. */
+WEFT_API weft_status weft_op_index_scores(weft_device device, weft_tensor scores, weft_tensor q, weft_tensor weights,
+                                          weft_tensor keys, weft_tensor positions);
+
+/* Selects, exactly, the min(k, positions[r] + 1) best of columns 0 to positions[r] in each row of scores (rows x N).
+ * selected is I32, rows x k, and gets them in ascending order, followed by -1s. A tie goes to the lower column, the
+ * two zeros tie, and a NaN ranks above every number. */
+WEFT_API weft_status weft_op_top_k(weft_device device, weft_tensor selected, weft_tensor scores, weft_tensor positions);
+
+typedef struct {
+    size_t size;
+    weft_tensor out; /* rows x heads * value_dim, where value_dim is at most dim */
+    weft_tensor q;   /* rows x heads * dim */
+    weft_tensor keys;
+    weft_tensor selected; /* I32, rows x k: rows of keys in any order, or -1 for none */
+    float scale;          /* multiplies q.key; 0 means 1 / sqrt(dim) */
+} weft_sparse_attention_args;
+
+/* Each head of row r of q attends to the keys that row r of selected names, whose first value_dim values are also V.
+ * A row that names no key gives zeros. q and the softmax may be rounded to BF16. */
+WEFT_API weft_status weft_op_sparse_attention(weft_device device, const weft_sparse_attention_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
