@@ -12,9 +12,10 @@ import (
 
 	"github.com/weft/weft/hub"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/llm/internal/family"
 )
 
-const toyCases = "testdata/architectures"
+const toyCases = "../tools/toymodels/testdata"
 
 // expectation is what transformers computed for a model: see tools/fixtures/architectures.py.
 type expectation struct {
@@ -81,10 +82,16 @@ func checkDecode(t *testing.T, m *llm.Model, prompt []int32) {
 	}
 }
 
-func checkCases(t *testing.T, root string, models int) {
+func checkCases(t *testing.T, root string) {
 	paths := slices.Concat(must(filepath.Glob(filepath.Join(root, "*"))), must(filepath.Glob(filepath.Join(root, "*", "*.gguf"))))
-	if len(paths) != models {
-		t.Fatalf("found %d models in %s, want %d", len(paths), root, models)
+	var families []string
+	for _, path := range paths {
+		families = append(families, must(llm.Inspect(t.Context(), path, llm.Options{})).Architecture)
+	}
+	for _, name := range family.Names() {
+		if !slices.Contains(families, name) {
+			t.Errorf("%s has no %s model: add a case to tools/fixtures/architectures.py", root, name)
+		}
 	}
 	onEachBackend(t, func(t *testing.T, backend string) {
 		for _, path := range paths {
@@ -104,7 +111,7 @@ func checkCases(t *testing.T, root string, models int) {
 	})
 }
 
-func TestArchitecturesAtToySizes(t *testing.T) { checkCases(t, toyCases, 13) }
+func TestArchitecturesAtToySizes(t *testing.T) { checkCases(t, toyCases) }
 
 func runFixture(t *testing.T, script string, args ...string) {
 	t.Helper()
@@ -117,7 +124,7 @@ func runFixture(t *testing.T, script string, args ...string) {
 func TestArchitecturesAtRealHeadSizes(t *testing.T) {
 	root := t.TempDir()
 	runFixture(t, "architectures.py", "small", root)
-	checkCases(t, root, 20)
+	checkCases(t, root)
 }
 
 // The comparison is worth something only if leaving a feature out fails it.
@@ -131,6 +138,10 @@ func TestToyCasesDependOnTheirFeatures(t *testing.T) {
 		{"llama3", func(c map[string]any) { c["rope_scaling"] = plainRope }},
 		{"qwen2-yarn", func(c map[string]any) { c["rope_parameters"].(map[string]any)["attention_factor"] = 1 }},
 		{"mistral", func(c map[string]any) { c["sliding_window"] = 25 }},
+		{"smollm3", func(c map[string]any) { c["no_rope_layers"] = []int{1, 1, 1, 1, 1} }},
+		{"granite", func(c map[string]any) { c["attention_multiplier"] = 0.25 }},
+		{"granite", func(c map[string]any) { c["rms_norm_eps"] = 0.05 * 0.4 * 0.4 }},
+		{"granite4", func(c map[string]any) { c["position_embedding_type"] = "nope" }},
 		{"gemma3", func(c map[string]any) { c["query_pre_attn_scalar"] = 20 }},
 		{"gemma3", func(c map[string]any) {
 			ropes := c["rope_parameters"].(map[string]any)

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // openWithPages opens the tiny model with a cache of exactly that many pages.
@@ -287,13 +287,13 @@ func TestSecondModelOpensWhileTheFirstDecodes(t *testing.T) {
 func TestTenThousandRequestsLeaveMemoryFlat(t *testing.T) {
 	m := openWithPages(t, fastBackend(), 64, llm.Options{MaxBatch: 16})
 	var next atomic.Int64
-	serve := func(total int64) (heap, device int64) {
+	serve := func(total int64, leastTokens int) (heap, device int64) {
 		var callers sync.WaitGroup
 		for range 24 {
 			callers.Go(func() {
 				for i := int(next.Add(1)); i <= int(total); i = int(next.Add(1)) {
 					prompt := letters(i, []int{2, 9, 5, 3, 70}[i%5])
-					opt := llm.GenerateOptions{MaxTokens: 1 + i%4, Temperature: float64(i % 2), TopLogprobs: i % 7 / 6}
+					opt := llm.GenerateOptions{MaxTokens: leastTokens + i%4, Temperature: float64(i % 2), TopLogprobs: i % 7 / 6}
 					for _, err := range m.GenerateTokens(t.Context(), prompt, opt) {
 						if err != nil {
 							t.Error(err)
@@ -312,8 +312,10 @@ func TestTenThousandRequestsLeaveMemoryFlat(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc), m.Stats().DeviceBytes
 	}
-	heap, device := serve(2000)
-	laterHeap, laterDevice := serve(12100)
+	// Long answers come first, so that a wide decode step is sure to be recorded: on a GPU, the first takes working space.
+	serve(48, 40)
+	heap, device := serve(2000, 1)
+	laterHeap, laterDevice := serve(12100, 1)
 	t.Logf("heap %d, then %d; device %d, then %d", heap, laterHeap, device, laterDevice)
 	// The margins leave room for a batch size first recorded late, but not for 50 bytes a request.
 	if laterHeap > heap+400<<10 || laterDevice > device+device/100 {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // This downloads the default model, once, and streams an answer.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -21,10 +22,10 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/cpuref"
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 func caseFile(name, file string) []byte {
@@ -103,6 +104,8 @@ func TestConfigSpellings(t *testing.T) {
 			"rope_scaling": json.RawMessage("null"), "rms_norm_eps": json.RawMessage("null"), "quantization_config": json.RawMessage("null"),
 		}},
 		{"a window that is turned off", "qwen3", object{"layer_types": nil, "sliding_window": 8, "max_window_layers": 0}},
+		{"SmolLM3 by its interval", "smollm3", object{"no_rope_layers": nil, "layer_types": nil}},
+		{"Granite 4 as it is published", "granite4", object{"layer_types": []string{"attention", "attention"}}},
 		{"integers as floats", "mistral", object{"hidden_size": json.RawMessage("3.2e1"), "sliding_window": json.RawMessage("24.0")}},
 		{"AWQ in capitals", "awq-32", object{"quantization_config": object{"quant_method": "awq", "version": "GEMM", "group_size": 32}}},
 	} {
@@ -187,7 +190,7 @@ func TestRefusedModels(t *testing.T) {
 		return folderOf(map[string][]byte{"config.json": caseFile("llama3", "config.json"), name: data})
 	}
 	whole, pointer := caseFile("llama3", "model.gguf"), []byte("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
-	extra := safetensors.Tensor{Name: "model.layers.0.mlp.up_proj.bias", Type: safetensors.F32, Shape: []int{1}, Data: make([]byte, 4)}
+	extra := safetensors.Tensor{Name: "model.layers.1.mlp.up_proj.bias", Type: safetensors.F32, Shape: []int{1}, Data: make([]byte, 4)}
 	for name, c := range map[string]struct {
 		folder      fstest.MapFS
 		unsupported bool
@@ -197,6 +200,8 @@ func TestRefusedModels(t *testing.T) {
 		"rope kind":    {config("llama3", object{"rope_scaling": object{"type": "longrope"}}), true, []string{`"longrope"`, "linear, llama3, yarn"}},
 		"activation":   {config("llama3", object{"hidden_act": "relu"}), true, []string{`"relu"`}},
 		"soft cap":     {config("gemma3", object{"final_logit_softcapping": 30}), true, []string{"final_logit_softcapping"}},
+		"Mamba layers": {config("granite4", object{"layer_types": []string{"attention", "mamba"}}), true, []string{`"mamba"`}},
+		"Granite MoE":  {config("granite4", object{"num_local_experts": 4}), true, []string{"experts"}},
 		"GEMV":         {quantized(object{"quant_method": "awq", "version": "GEMV"}), true, []string{`"GEMV"`, `"gemm"`}},
 		"GPTQ":         {quantized(object{"quant_method": "gptq", "bits": 4}), true, []string{`"gptq"`, "AWQ"}},
 		"extra tensor": {caseWithTensors("llama3", append(caseTensors("llama3"), extra)), true, []string{extra.Name}},
@@ -206,6 +211,8 @@ func TestRefusedModels(t *testing.T) {
 		"IQ type": {edited(func(g *modeltest.GGUF) { g.Tensors[0].Type, g.Tensors[0].Data = gguf.IQ4_NL, make([]byte, 51*18) }), true,
 			[]string{"IQ4_NL", "token_embd.weight", "Q4_K, Q5_K, Q6_K"}},
 
+		"short list":       {config("smollm3", object{"no_rope_layers": []int{1}}), false, []string{"no_rope_layers has 1 entries for 5"}},
+		"a factor of 0":    {config("granite", object{"residual_multiplier": 0}), false, []string{"residual multiplier is 0"}},
 		"wrong group":      {quantized(object{"quant_method": "awq", "group_size": 128}), false, []string{"q_proj", "groups of 128"}},
 		"unexplained AWQ":  {config("awq-32", object{"quantization_config": nil}), false, []string{"quantization_config"}},
 		"wrong head size":  {config("llama3", object{"head_dim": nil}), false, []string{"q_proj.weight", "[64 32]", "[32 32]"}},
@@ -228,6 +235,15 @@ func TestRefusedModels(t *testing.T) {
 				t.Errorf("%v: ErrUnsupported should be %v", err, c.unsupported)
 			}
 		})
+	}
+}
+
+func TestALayerThatIsNotRunIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	folder := editedCase(t, "llama3", with(map[string]any{"num_hidden_layers": 1}))
+	openFS(t, folder, ".", llm.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	if !strings.Contains(log.String(), "left out") || !strings.Contains(log.String(), "model.layers.1.") {
+		t.Errorf("the log is %q", log.String())
 	}
 }
 
@@ -337,7 +353,7 @@ func TestInspect(t *testing.T) {
 
 // FuzzOpen feeds the loader damaged configurations and GGUF headers. Whatever loads must also run.
 func FuzzOpen(f *testing.F) {
-	for _, name := range []string{"llama3", "qwen2-yarn", "gemma3"} {
+	for _, name := range []string{"llama3", "qwen2-yarn", "gemma3", "smollm3", "granite4"} {
 		f.Add(caseFile(name, "config.json"), uint16(0), uint32(0))
 	}
 	weights, file := caseFile("llama3", "model.safetensors"), caseFile("qwen2-yarn", "model.gguf")

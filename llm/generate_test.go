@@ -11,8 +11,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // scripted makes the tiny model write these ids, which must all differ: each is far likelier than

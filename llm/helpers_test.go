@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/modeltest"
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/modeltest"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // backends returns $WEFT_TEST_BACKEND, such as cuda, or else the two that run everywhere.

@@ -8,13 +8,13 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/engine"
-	"github.com/weft/weft/llm/internal/kv"
+	"github.com/weft/weft/llm/internal/nn"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 const (
 	maxBatch     = 1024
 	defaultQueue = 16384
-	maxPages     = 1 << 24   // of a weft.Cache, and of all the tables in a weft.Batch
 	maxWorkBytes = 900 << 20 // a chunk is halved until its activations fit
 )
 
@@ -28,7 +28,7 @@ type tuning struct {
 var (
 	// Large matrices keep a GPU busy.
 	gpuTuning = tuning{
-		Limits:      engine.Limits{Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: maxPages, RunAhead: true},
+		Limits:      engine.Limits{Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: state.MaxPages, RunAhead: true},
 		cacheTokens: 128 << 10, reserve: 1 << 30,
 	}
 	// A CPU is at full speed with a hundred rows, and shares its memory with the caller's program.
@@ -38,7 +38,7 @@ var (
 	}
 	// The emulator takes the GPU's path, but fills all the memory that it hands out.
 	emulatorTuning = tuning{
-		Limits:      engine.Limits{Batch: 32, Chunk: 256, SharedChunk: 96, LogitRows: 128, Retain: maxPages, RunAhead: true},
+		Limits:      engine.Limits{Batch: 32, Chunk: 256, SharedChunk: 96, LogitRows: 128, Retain: state.MaxPages, RunAhead: true},
 		cacheTokens: 4 << 10,
 	}
 )
@@ -55,51 +55,70 @@ func (o *Options) check() error {
 	return nil
 }
 
-// chooseLimits sizes the engine, and refuses a model that the device has no room for.
-func chooseLimits(c *config.Config, opt Options, device weft.Info, weightBytes, pageBytes int64) (engine.Limits, error) {
-	t := cpuTuning
-	if device.Emulated {
-		t = emulatorTuning
-	} else if device.Backend == "cuda" {
-		t = gpuTuning
+// demand is what a model asks of a device.
+type demand struct {
+	needs       *nn.Needs
+	cache       state.Costs
+	weightBytes int64
+	context     int // that it was trained for
+}
+
+func tuningFor(device weft.Info) tuning {
+	switch {
+	case device.Emulated:
+		return emulatorTuning
+	case device.Backend == "cuda":
+		return gpuTuning
 	}
+	return cpuTuning
+}
+
+// chooseLimits sizes the engine, and refuses a model that the device has no room for.
+func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, error) {
+	t := tuningFor(device)
 	l := t.Limits
-	l.Batch, l.Context = cmp.Or(opt.MaxBatch, l.Batch), cmp.Or(opt.Context, c.Context)
+	l.Batch = cmp.Or(opt.MaxBatch, l.Batch)
+	l.Context = cmp.Or(opt.Context, model.context)
 	l.Queue = min(max(cmp.Or(opt.MaxQueue, defaultQueue), 0), math.MaxInt32-maxBatch)
 	l.LogitRows = max(l.LogitRows, l.Batch)
+	workBytes := func() int64 { return model.needs.WorkBytes(l.StepSize()) }
 
 	room := int64(math.MaxInt64 / 2)
 	if device.TotalMemory > 0 {
-		room = device.FreeMemory - weightBytes - t.reserve
+		room = device.FreeMemory - model.weightBytes - t.reserve
 	}
-	for l.Chunk > cpuTuning.Chunk && engine.WorkBytes(c, l) > min(maxWorkBytes, room/2) {
+	for l.Chunk > cpuTuning.Chunk && workBytes() > min(maxWorkBytes, room/2) {
 		l.Chunk /= 2
 		l.SharedChunk = min(l.SharedChunk, l.Chunk)
 	}
-	room -= engine.WorkBytes(c, l)
+	room -= workBytes()
 
-	contextPages := int64(kv.PagesFor(l.Context))
-	pages := opt.CacheBytes / pageBytes
+	leastContext := cmp.Or(opt.Context, weft.PageSize)
+	leastBytes := model.cache.Bytes(leastContext, 1)
 	if opt.CacheBytes == 0 {
-		wanted := min(int64(l.Batch)*contextPages, max(contextPages, int64(kv.PagesFor(t.cacheTokens))))
-		pages = max(min(wanted, room/2/pageBytes), int64(kv.PagesFor(opt.Context)), 1)
+		l.CacheBytes = max(min(t.usualCacheBytes(model.cache, l), room/2), leastBytes)
 	} else {
-		l.Retain = maxPages // the caller has said how much may be kept
+		l.CacheBytes = opt.CacheBytes
+		l.Retain = state.MaxPages // the caller has said how much may be kept
 	}
 	switch {
-	case pages < max(int64(kv.PagesFor(opt.Context)), 1):
-		tokens := cmp.Or(opt.Context, weft.PageSize)
-		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s",
-			size(opt.CacheBytes), tokens, size(int64(kv.PagesFor(tokens))*pageBytes))
-	case pages*pageBytes > room:
+	case l.CacheBytes < leastBytes:
+		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s", size(opt.CacheBytes), leastContext, size(leastBytes))
+	case l.CacheBytes > room:
 		return l, fmt.Errorf("%w: it needs %s for weights, %s for the key/value cache and %s to work in, but %s (%s) has %s free",
-			weft.ErrOutOfMemory, size(weightBytes), size(pages*pageBytes), size(t.reserve+engine.WorkBytes(c, l)),
+			weft.ErrOutOfMemory, size(model.weightBytes), size(l.CacheBytes), size(t.reserve+workBytes()),
 			device.Backend, device.Name, size(device.FreeMemory))
 	}
-	l.Pages = int(min(pages, maxPages))
-	l.Context = min(l.Context, l.Pages*weft.PageSize)
-	l.Batch = min(l.Batch, maxPages/kv.PagesFor(l.Context))
+	l.Context = model.cache.Context(l.CacheBytes, l.Context)
+	l.Batch = min(l.Batch, state.MaxPages/state.BlocksFor(l.Context))
 	return l, nil
+}
+
+// usualCacheBytes returns room for one full context or for cacheTokens, but no more than a whole batch can fill.
+func (t tuning) usualCacheBytes(cache state.Costs, l engine.Limits) int64 {
+	oneContext := cache.Bytes(l.Context, l.StepSize().Rows)
+	manyShort := int64(state.BlocksFor(t.cacheTokens)) * cache.BlockBytes()
+	return min(max(oneContext, manyShort), int64(l.Batch)*oneContext)
 }
 
 func size(bytes int64) string {

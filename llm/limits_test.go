@@ -6,13 +6,57 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/config"
-	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/llm/internal/nn"
+	"github.com/weft/weft/llm/internal/state"
 )
 
+const gb = 1 << 30
+
+// demandOf declares the buffers and caches of a decoder that has a window in all but every nth layer.
+func demandOf(c config.Decoder, window, fullEvery int, weightBytes int64) demand {
+	model := nn.Build(&checkpoint.Loader{}, &c, func(b *nn.Builder) nn.Network {
+		b.Buffer("projections", (c.Heads+2*c.KVHeads)*c.HeadDim)
+		b.CarriedBuffer("attended", c.Heads*c.HeadDim)
+		b.Buffer("inner", c.FeedForward)
+		for layer := range c.Layers {
+			need := state.CacheNeed{Shape: state.Shape{KVHeads: c.KVHeads, HeadDim: c.HeadDim}}
+			if config.AllButEvery(fullEvery)(layer) {
+				need.Window = window
+			}
+			b.Cache(need)
+		}
+		return nil
+	})
+	pageBytes := func(kvHeads, headDim int) int64 { return int64(4 * weft.PageSize * kvHeads * headDim) }
+	return demand{needs: &model.Needs, cache: state.NewCosts(model.Needs.State, pageBytes), weightBytes: weightBytes, context: c.Context}
+}
+
+func TestWindowsStretchABudget(t *testing.T) {
+	gemma12B := config.Decoder{Layers: 48, Hidden: 3840, FeedForward: 15360, Heads: 16, KVHeads: 8, HeadDim: 256, Vocab: 262208, Context: 131072}
+	gpu := weft.Info{Backend: "cuda", TotalMemory: 80 * gb, FreeMemory: 80 * gb}
+	cacheBytes := func(window int) float64 {
+		l, err := chooseLimits(demandOf(gemma12B, window, 6, 8*gb), Options{Context: 131072, MaxBatch: 1}, gpu)
+		if err != nil || l.Context != 131072 {
+			t.Fatalf("got %+v and %v", l, err)
+		}
+		return float64(l.CacheBytes)
+	}
+	if share := cacheBytes(1024) / cacheBytes(0); share < 1.0/6 || share > 1.0/5 {
+		t.Errorf("with windows, a full context takes %.3f of the memory", share)
+	}
+	l, err := chooseLimits(demandOf(gemma12B, 1024, 6, 8*gb), Options{CacheBytes: 6 * gb}, gpu)
+	if withoutWindows := 16384; err != nil || l.Context < 5*withoutWindows {
+		t.Errorf("6 GB hold a context of %d: %v", l.Context, err)
+	}
+}
+
 func TestLimitsFitTheDevice(t *testing.T) {
-	const gb, weights, pageBytes = 1 << 30, 5 << 30, 8 << 20
-	llama8B := &config.Config{Layers: 32, Hidden: 4096, FeedForward: 14336, Heads: 32, KVHeads: 8, HeadDim: 128, Vocab: 128256, Context: 131072}
+	const weights = 5 * gb
+	llama8B := demandOf(config.Decoder{
+		Layers: 32, Hidden: 4096, FeedForward: 14336, Heads: 32, KVHeads: 8, HeadDim: 128, Vocab: 128256, Context: 131072,
+	}, 0, 1, weights)
 	device := func(backend string, free int64) weft.Info {
 		return weft.Info{Backend: backend, Name: "a device", TotalMemory: free, FreeMemory: free}
 	}
@@ -29,15 +73,15 @@ func TestLimitsFitTheDevice(t *testing.T) {
 		{device("cpu", 16*gb), Options{}, 44544, 256},
 		{device("cpu", 0), Options{}, 131072, 256},
 	} {
-		l, err := chooseLimits(llama8B, c.opt, c.device, weights, pageBytes)
-		work := engine.WorkBytes(llama8B, l)
-		fits := c.device.FreeMemory == 0 || weights+work+int64(l.Pages)*pageBytes < c.device.FreeMemory
+		l, err := chooseLimits(llama8B, c.opt, c.device)
+		work := llama8B.needs.WorkBytes(l.StepSize())
+		fits := c.device.FreeMemory == 0 || weights+work+l.CacheBytes < c.device.FreeMemory
 		if err != nil || l.Context != c.context || l.Chunk != c.chunk || work > 1e9 || !fits {
 			t.Errorf("%d GB of %s with %+v: got %+v and %v, with %d bytes to work in", c.device.FreeMemory/gb, c.device.Backend, c.opt, l, err, work)
 		}
 	}
 
-	_, err := chooseLimits(llama8B, Options{}, device("cuda", 4*gb), weights, pageBytes)
+	_, err := chooseLimits(llama8B, Options{}, device("cuda", 4*gb))
 	if !errors.Is(err, weft.ErrOutOfMemory) || !strings.Contains(err.Error(), "5.4 GB for weights") || !strings.Contains(err.Error(), "4.3 GB free") {
 		t.Errorf("a model too big for the device gave %v", err)
 	}

@@ -16,9 +16,11 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/hub"
-	"github.com/weft/weft/llm/internal/arch"
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/llm/internal/family"
+	"github.com/weft/weft/llm/internal/nn"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // source is a model that has been found.
@@ -105,8 +107,24 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 		m.log.Info("using the CPU", "reason", m.deviceInfo.Fallback)
 	}
 	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name,
-		"context", m.info.Context, "cache_pages", m.limits.Pages, "took", time.Since(started))
+		"context", m.info.Context, "cache_pages", m.Stats().Pages, "took", time.Since(started))
 	return m, nil
+}
+
+// surveyed is what is known of a model before any of it is loaded.
+type surveyed struct {
+	settings *family.Settings
+	usage    *checkpoint.Usage
+	needs    *nn.Needs
+}
+
+// survey reads a model's settings, and checks its tensors' names, shapes and types.
+func survey(ctx context.Context, files *checkpoint.Checkpoint) (found surveyed, err error) {
+	if found.settings, err = family.Read(files); err != nil {
+		return found, err
+	}
+	found.usage, err = files.Survey(ctx, func(l *checkpoint.Loader) { found.needs = &found.settings.Build(l).Needs })
+	return found, err
 }
 
 func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
@@ -116,38 +134,53 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if m.files, err = checkpoint.Open(s.fsys, s.path); err != nil {
 		return err
 	}
-	var network arch.Network
-	build := func(l *checkpoint.Loader) { network = arch.Load(l) }
-	usage, err := m.files.Survey(ctx, build)
+	found, err := survey(ctx, m.files)
 	if err != nil {
 		return err
 	}
-	c := m.files.Config
-	pageBytes := int64(c.Layers) * m.device.PageBytes(c.KVHeads, c.HeadDim)
-	if m.limits, err = chooseLimits(c, opt, m.deviceInfo, usage.Bytes, pageBytes); err != nil {
+	settings := found.settings
+	cache := state.NewCosts(found.needs.State, m.device.PageBytes)
+	asked := demand{needs: found.needs, cache: cache, weightBytes: found.usage.Bytes, context: settings.Context}
+	if m.limits, err = chooseLimits(asked, opt, m.deviceInfo); err != nil {
+		return err
+	}
+	model, err := m.loadWeightsAndText(ctx, found, opt)
+	if err != nil {
 		return err
 	}
 
+	m.info = describe(s, m.files, found, m.text)
+	m.info.Context = m.limits.Context
+	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
+	m.stopIDs = settings.EOS
+	if m.text.tokenizer != nil {
+		m.stopIDs = slices.Concat(settings.EOS, m.text.tokenizer.StopIDs())
+	}
+	if opt.Context > settings.Context {
+		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
+	}
+	if leftOut := found.usage.LeftOut; len(leftOut) > 0 {
+		m.log.Warn("some tensors belong to no part of the text model, and were left out", "tensors", len(leftOut), "first", leftOut[0])
+	}
+
+	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Batch)
+	executor, err := engine.NewExecutor(m.device, model, layout, m.limits)
+	if err != nil {
+		return err
+	}
+	m.engine = engine.New(executor, layout, m.limits, m.log)
+	return nil
+}
+
+// loadWeightsAndText puts the weights on the device, and meanwhile reads the tokenizer and the chat template.
+func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Options) (model *nn.Model, err error) {
 	var reading sync.WaitGroup
 	var textErr error
 	reading.Go(func() { m.text, textErr = readText(m.files, opt) })
-	err = m.files.Load(ctx, m.device, m.deviceInfo.Backend == "cuda", usage, build)
+	onGPU := m.deviceInfo.Backend == "cuda"
+	err = m.files.Load(ctx, m.device, onGPU, found.usage, func(l *checkpoint.Loader) { model = found.settings.Build(l) })
 	reading.Wait()
-	if err := cmp.Or(err, textErr); err != nil {
-		return err
-	}
-
-	m.info = describe(s, m.files, usage, m.text)
-	m.info.Context, m.cacheLimited = m.limits.Context, m.limits.Context < cmp.Or(opt.Context, c.Context)
-	if opt.Context > c.Context {
-		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", c.Context)
-	}
-	m.stopIDs = c.EOS
-	if m.text.tokenizer != nil {
-		m.stopIDs = slices.Concat(c.EOS, m.text.tokenizer.StopIDs())
-	}
-	m.engine, err = engine.New(m.device, network, c, m.limits, m.log)
-	return err
+	return model, cmp.Or(err, textErr)
 }
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
@@ -162,7 +195,7 @@ func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
 		return Info{}, s.fail(err)
 	}
 	defer func() { _ = files.Close() }() // they were only read
-	usage, err := files.Survey(ctx, func(l *checkpoint.Loader) { arch.Load(l) })
+	found, err := survey(ctx, files)
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
@@ -170,20 +203,22 @@ func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
-	return describe(s, files, usage, t), nil
+	return describe(s, files, found, t), nil
 }
 
-func describe(s source, files *checkpoint.Checkpoint, usage *checkpoint.Usage, t text) Info {
-	c, format := files.Config, "safetensors"
-	if files.GGUF != nil {
-		format = "gguf"
-	}
-	return Info{
-		Name: s.name, Format: format, Architecture: c.Architecture,
+func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) Info {
+	c, usage := found.settings, found.usage
+	info := Info{
+		Name: s.name, Format: "safetensors", Architecture: c.Family,
 		Layers: c.Layers, Hidden: c.Hidden, FeedForward: c.FeedForward,
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
-		CacheBytesPerToken: 2 * 2 * int64(c.Layers) * int64(c.KVHeads) * int64(c.HeadDim),
-		HasTokenizer:       t.tokenizer != nil, HasChatTemplate: t.hasTemplate(),
+		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(),
+		caches: found.needs.State.Caches,
 	}
+	if files.GGUF != nil {
+		info.Format = "gguf"
+	}
+	info.CacheBytesPerToken = info.CacheBytes(1)
+	return info
 }

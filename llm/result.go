@@ -1,8 +1,11 @@
 package llm
 
 import (
+	"cmp"
 	"iter"
 	"time"
+
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // Stream is an answer as an iterator of chunks. The request starts when the loop does, and leaving
@@ -90,7 +93,7 @@ type Stats struct {
 	Running int // requests in the batch
 	Queued  int // requests that wait for a place or for pages
 
-	Pages       int // of the key/value cache, each of [weft.PageSize] positions
+	Pages       int // of the key/value cache, each of [weft.PageSize] positions in every layer
 	PagesInUse  int // held by running requests
 	PagesCached int // not in use, but kept for the prefix that they hold
 
@@ -109,7 +112,7 @@ type Stats struct {
 type Info struct {
 	Name         string // the hub name, or the last element of the path
 	Format       string // "gguf" or "safetensors"
-	Architecture string // "llama", "mistral", "qwen2", "qwen3" or "gemma3"
+	Architecture string // the family, such as "llama" or "gemma3"
 
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int
@@ -122,8 +125,21 @@ type Info struct {
 	WeightBytes int64
 	// StepBytes is the part of WeightBytes that every step reads: all but an untied embedding table.
 	StepBytes int64
-	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache.
+	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache, until it leaves a layer's window.
 	CacheBytesPerToken int64
 
 	HasTokenizer, HasChatTemplate bool
+
+	caches []state.CacheNeed
+}
+
+// CacheBytes returns what a sequence of that many tokens takes in a 16-bit key/value cache. A layer with a sliding window
+// keeps that window alone. A cache holds whole pages, so a budget for the sequence must be a little larger.
+func (info Info) CacheBytes(tokens int) (bytes int64) {
+	const keyAndValue, halfBytes = 2, 2
+	for _, layer := range info.caches {
+		kept := min(tokens, cmp.Or(layer.Window, tokens))
+		bytes += int64(kept) * int64(layer.KVHeads) * int64(layer.HeadDim) * keyAndValue * halfBytes
+	}
+	return bytes
 }

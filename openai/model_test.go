@@ -11,9 +11,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/weft/weft/internal/modeltest"
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/modeltest"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // These tests go through a real model: a random Llama whose tokens are bytes.

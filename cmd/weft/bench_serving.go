@@ -56,7 +56,7 @@ func (t servingTest) measure(ctx context.Context, r *benchResult) error {
 	}
 	info := t.model.Info()
 	r.Batch = t.count
-	r.summarize(float64(info.StepBytes)/float64(t.count) + float64(int64(t.callerPrompt+t.n/2)*info.CacheBytesPerToken))
+	r.summarize(float64(info.StepBytes)/float64(t.count) + float64(info.CacheBytes(t.callerPrompt+t.n/2)))
 	r.Milliseconds = map[string]float64{
 		"first_token_p50": percentile(first, 0.5), "first_token_p99": percentile(first, 0.99),
 		"between_tokens_p50": percentile(between, 0.5), "between_tokens_p99": percentile(between, 0.99),

@@ -15,10 +15,14 @@ func (b *benchmark) cacheTokens() int { return b.model.Stats().Pages * weft.Page
 
 // checkCache refuses a batch that the cache cannot hold, which would measure recomputation instead.
 func (b *benchmark) checkCache(sequences, tokens int) error {
-	need := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize * sequences
+	info := b.model.Info()
+	whole := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize
+	// Layers with a window keep less than that. Their pages are not all full, which a tenth and two pages more allow for.
+	windowed := int(info.CacheBytes(whole)/info.CacheBytesPerToken)*11/10 + 2*weft.PageSize
+	need := min(whole, windowed) * sequences
 	if need > b.cacheTokens() {
 		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more",
-			need, b.cacheTokens(), int64(need)*b.model.Info().CacheBytesPerToken>>20+64)
+			need, b.cacheTokens(), int64(need)*info.CacheBytesPerToken>>20+64)
 	}
 	return nil
 }
@@ -98,7 +102,7 @@ func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
 	}
 	info := t.model.Info()
 	r.Depth, r.Batch = t.depth, t.batch
-	r.summarize(float64(info.StepBytes)/float64(t.batch) + float64(int64(t.depth+t.n/2)*info.CacheBytesPerToken))
+	r.summarize(float64(info.StepBytes)/float64(t.batch) + float64(info.CacheBytes(t.depth+t.n/2)))
 	return t.addProfile(r, func(p llm.StepProfile) bool { return p.Sequences == t.batch && p.Rows == t.batch }, func() error {
 		_, err := t.once(ctx, prompts, min(t.n, 8))
 		return err

@@ -55,7 +55,7 @@ func info(ctx context.Context, c *console, args []string) error {
 		return err
 	}
 	memory := func(tokens int) string {
-		return fmt.Sprintf("%s with %d tokens", formatBytes(m.WeightBytes+int64(tokens)*m.CacheBytesPerToken), tokens)
+		return fmt.Sprintf("%s with %d tokens", formatBytes(m.WeightBytes+m.CacheBytes(tokens)), tokens)
 	}
 	need := memory(m.Context)
 	if m.Context > 4096 {

@@ -13,11 +13,11 @@ import (
 	"unicode/utf16"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/modeltest"
-	"github.com/weft/weft/internal/tinymodel"
+	"github.com/weft/weft/tools/modeltest"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
-const noTokenizer = "../../llm/testdata/architectures/llama3/model.gguf"
+const noTokenizer = "../../tools/toymodels/testdata/llama3/model.gguf"
 
 func tinyFolder(t *testing.T, without ...string) string {
 	t.Helper()
@@ -109,6 +109,17 @@ func TestChatKeepsTheConversation(t *testing.T) {
 	}
 	if got := output(t, inUTF16("one"), "run", "-m", m, "-n", "10"); got != answers[0]+"\n" {
 		t.Errorf("in UTF-16 got %q, want %q", got, answers[0])
+	}
+}
+
+func TestUTF16WithNoMarkIsRefused(t *testing.T) {
+	m := tinyFolder(t)
+	unmarked := inUTF16("one\r\n")[2:]
+	for _, args := range [][]string{{"run"}, {"run", "-"}, {"run", "-template", "-", "a"}, {"tokenize"}} {
+		status, out, log := invoke(t, unmarked, append(args, "-m", m)...)
+		if status != 1 || out != "" || !strings.Contains(log, "standard input") || !strings.Contains(log, "save it as UTF-8") {
+			t.Errorf("%q gave %d, %q and %q", args, status, out, log)
+		}
 	}
 }
 

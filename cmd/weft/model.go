@@ -72,7 +72,7 @@ func (f *modelFlags) use(ctx context.Context, c *console, work func(*llm.Model) 
 	return m.Close()
 }
 
-// readText reads a prompt or a template, however an editor or a shell saved it.
+// readText reads a prompt or a template as UTF-8 with LF line ends.
 func (c *console) readText(ctx context.Context, name string) (string, error) {
 	data, err := c.read(ctx, name)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -138,13 +137,14 @@ func (s *session) chat(ctx context.Context) error {
 	if interactive {
 		s.note("/clear forgets the conversation; /exit or Ctrl-D leaves.")
 	}
-	lines, err := interruptible(ctx, func() (*bufio.Reader, error) { return lineReader(s.in, interactive) })
+	nextLine := lineReader(s.in, interactive)
+	var err error
 	for err == nil {
 		if interactive {
 			s.status("> ")
 		}
 		var line string
-		line, err = interruptible(ctx, func() (string, error) { return lines.ReadString('\n') })
+		line, err = interruptible(ctx, nextLine)
 		switch line = strings.TrimSpace(line); line {
 		case "":
 		case "/exit":
@@ -166,24 +166,20 @@ func (s *session) chat(ctx context.Context) error {
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	return err
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("standard input: %w", err)
 }
 
-// lineReader reads lines as they come. Only input with a byte order mark, as PowerShell saves it, is read whole first.
-func lineReader(in io.Reader, interactive bool) (*bufio.Reader, error) {
-	lines := bufio.NewReader(in)
-	if interactive {
-		return lines, nil
+// lineReader returns a function that reads the next line of standard input.
+func lineReader(in io.Reader, interactive bool) func() (string, error) {
+	if !interactive {
+		return jsonfile.Lines(in)
 	}
-	if start, _ := lines.Peek(2); !slices.Contains([]string{"\xff\xfe", "\xfe\xff", "\xef\xbb"}, string(start)) {
-		return lines, nil // an error comes again with the first line
-	}
-	data, err := io.ReadAll(lines)
-	if err != nil {
-		return nil, err
-	}
-	text, err := jsonfile.Text(data)
-	return bufio.NewReader(strings.NewReader(text)), err
+	// A terminal gives UTF-8, and the decoder would hold back a short first line to see whether it is a byte order mark.
+	terminal := bufio.NewReader(in)
+	return func() (string, error) { return terminal.ReadString('\n') }
 }
 
 func summary(r *llm.Result) string {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/tinymodel"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 // A testServer is a running `weft serve` of the tiny model.

@@ -11,9 +11,9 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
-	"github.com/weft/weft/internal/tinymodel"
 	"github.com/weft/weft/llm"
 	server "github.com/weft/weft/openai"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 func newClient(t *testing.T) *openai.Client {

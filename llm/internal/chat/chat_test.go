@@ -10,8 +10,8 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/tokenizer"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func must[T any](value T, err error) T {

@@ -1,200 +1,195 @@
 package checkpoint
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/llm/internal/config"
 )
 
-// weightTypes lists what a matrix may be stored as. Both formats spell them as weft does.
-var weightTypes = []weft.DType{
-	weft.F32, weft.F16, weft.BF16, weft.Q8_0, weft.Q4_0, weft.Q4_1, weft.Q5_0, weft.Q5_1,
-	weft.Q2_K, weft.Q3_K, weft.Q4_K, weft.Q5_K, weft.Q6_K,
-}
+// Name is what each format calls a module. The module's tensors are its parts: Name + ".weight", ".bias" and so on.
+type Name struct{ GGUF, Safetensors string }
 
-// Loader hands an architecture its tensors, by GGUF's module names and with their shapes checked.
-// It keeps the first error and returns nil from then on, so that a model reads as a plain list.
-// During a survey it has no device and returns nil throughout.
+// Loader hands a family its tensors, with their shapes checked. It keeps the first error and returns nil from then on,
+// so that a model reads as a plain list. During a survey it has no device, and every weight and tensor is nil.
 type Loader struct {
-	Config *config.Config
-
 	ctx        context.Context
 	checkpoint *Checkpoint
 	device     *weft.Device
-	usage      Usage
 	loaded     func(tensor) // called once the device has a tensor
-	err        error
+
+	sought, used map[string]bool // by the tensors' names
+	usage        Usage
+	err          error
+}
+
+func (c *Checkpoint) newLoader(ctx context.Context) *Loader {
+	return &Loader{
+		ctx: ctx, checkpoint: c, sought: map[string]bool{}, used: map[string]bool{},
+		usage: Usage{byType: map[string]int64{}},
+	}
 }
 
 // Fail makes the load fail with err, unless err is nil or an earlier error stands.
 func (l *Loader) Fail(err error) { l.err = cmp.Or(l.err, err) }
 
-func (l *Loader) find(module, part string) (tensor, bool) {
-	t, ok := l.checkpoint.tensors[l.checkpoint.spell(module)+"."+part]
+// spell returns the name of a module's part in this checkpoint's format.
+func (l *Loader) spell(module Name, part string) string {
+	if l.checkpoint.GGUF != nil {
+		return module.GGUF + "." + part
+	}
+	return module.Safetensors + "." + part
+}
+
+// Has reports whether the checkpoint holds a part of a module.
+func (l *Loader) Has(module Name, part string) bool {
+	_, ok := l.checkpoint.tensors[l.spell(module, part)]
+	return ok
+}
+
+// find looks for a tensor that the model would use if it were there.
+func (l *Loader) find(module Name, part string) (tensor, bool) {
+	name := l.spell(module, part)
+	l.sought[name] = true
+	t, ok := l.checkpoint.tensors[name]
 	return t, ok
 }
 
-// take returns a tensor that the model needs, and reports whether all is well.
-func (l *Loader) take(module, part string, shape ...int) (tensor, bool) {
+// take returns a tensor that the model needs. It is good only if the load has not failed.
+func (l *Loader) take(module Name, part string, shape ...int) tensor {
+	l.Fail(l.ctx.Err())
 	t, ok := l.find(module, part)
-	switch l.Fail(l.ctx.Err()); {
+	switch {
 	case !ok:
-		l.Fail(fmt.Errorf("tensor %s.%s is missing", l.checkpoint.spell(module), part))
-	case !slices.Equal(t.shape, shape):
+		l.Fail(fmt.Errorf("tensor %s is missing", l.spell(module, part)))
+	case !t.hasShape(shape):
 		l.Fail(fmt.Errorf("tensor %s has shape %v, but the model's configuration needs %v", t.name, t.shape, shape))
+	default:
+		l.used[t.name] = true
+		l.usage.tensors = append(l.usage.tensors, t)
 	}
-	l.usage.tensors = append(l.usage.tensors, t)
-	return t, l.err == nil
+	return t
 }
 
-// Matrix loads the weight of a module with that many outputs and inputs.
-func (l *Loader) Matrix(module string, rows, cols int) *weft.Weight {
-	if t, packed := l.find(module, "qweight"); packed {
-		if l.Config.AWQGroup == 0 {
-			l.Fail(fmt.Errorf("tensor %s is quantised, but config.json has no quantization_config to say how", t.name))
-			return nil
+// Matrix loads a module's weight. The last of its dimensions is the inputs, and the others together are the outputs.
+func (l *Loader) Matrix(module Name, shape ...int) *weft.Weight {
+	if l.Has(module, "qweight") {
+		last := len(shape) - 1
+		return l.awqMatrix(module, product(shape[:last]), shape[last])
+	}
+	return l.Matrices(module, 1, shape...)[0]
+}
+
+// Matrices is Matrix for a weight whose outputs are those of count equal matrices, one after another.
+func (l *Loader) Matrices(module Name, count int, shape ...int) []*weft.Weight {
+	weights := make([]*weft.Weight, count)
+	if l.Has(module, "qweight") {
+		l.Fail(config.Unsupported(fmt.Sprintf("AWQ for the joined matrices of %s", module.Safetensors), ""))
+	}
+	t := l.take(module, "weight", shape...)
+	if l.err != nil {
+		return weights
+	}
+	dtype, last := l.weightType(t), len(shape)-1
+	rows, cols := product(shape[:last]), shape[last]
+	l.count(dtype, rows, cols, t)
+	if !l.uploading() {
+		return weights
+	}
+	var err error
+	size := len(t.data) / count
+	for i := 0; i < count && err == nil; i++ {
+		weights[i], err = l.device.NewWeight(dtype, rows/count, cols, t.data[i*size:][:size])
+	}
+	l.uploaded(err, t)
+	return weights
+}
+
+func (l *Loader) weightType(t tensor) weft.DType {
+	if dtype, _ := op.TypeNamed(t.dtype); dtype.IsBlockWeight() {
+		return weft.DType(dtype)
+	}
+	var supported []string
+	for _, dtype := range op.Types() {
+		if dtype.IsBlockWeight() {
+			supported = append(supported, dtype.String())
 		}
-		return l.awq(module, rows, cols)
 	}
-	t, ok := l.take(module, "weight", rows, cols)
-	if !ok {
-		return nil
-	}
-	i := slices.IndexFunc(weightTypes, func(d weft.DType) bool { return d.String() == t.dtype })
-	if i < 0 {
-		supported := strings.ReplaceAll(strings.Trim(fmt.Sprint(weightTypes), "[]"), " ", ", ")
-		l.Fail(config.Unsupported(fmt.Sprintf("weight type %s, of tensor %s,", t.dtype, t.name), supported))
-		return nil
-	}
-	return l.upload(weightTypes[i], rows, cols, func() (*weft.Weight, error) {
-		return l.device.NewWeight(weightTypes[i], rows, cols, t.data)
-	}, t)
+	l.Fail(config.Unsupported(fmt.Sprintf("weight type %s, of tensor %s,", t.dtype, t.name), strings.Join(supported, ", ")))
+	return 0
 }
 
-func (l *Loader) awq(module string, rows, cols int) *weft.Weight {
-	group := l.Config.AWQGroup
-	if group < 0 {
-		group = cols
-	}
-	if cols%group != 0 || group%32 != 0 || rows%8 != 0 {
-		l.Fail(fmt.Errorf("%s is %d×%d, which AWQ cannot pack in groups of %d", l.checkpoint.spell(module), rows, cols, group))
-	}
-	values, _ := l.take(module, "qweight", cols, rows/8)
-	zeros, _ := l.take(module, "qzeros", cols/group, rows/8)
-	scales, ok := l.take(module, "scales", cols/group, rows)
-	if !ok {
-		return nil
-	}
-	if values.dtype != "I32" || zeros.dtype != "I32" {
-		l.Fail(fmt.Errorf("tensors %s and %s are %s and %s; want I32", values.name, zeros.name, values.dtype, zeros.dtype))
-	}
-	halves, err := scales.halves()
-	l.Fail(err)
-	return l.upload(weft.AWQ, rows, cols, func() (*weft.Weight, error) {
-		return l.device.NewAWQWeight(weft.AWQData{
-			Rows: rows, Cols: cols, Group: group, QWeight: values.data, QZeros: zeros.data, Scales: halves,
-		})
-	}, values, zeros, scales)
-}
-
-func (l *Loader) upload(dtype weft.DType, rows, cols int, create func() (*weft.Weight, error), parts ...tensor) *weft.Weight {
+// count adds a matrix, which is stored in those tensors, to the usage.
+func (l *Loader) count(dtype weft.DType, rows, cols int, parts ...tensor) {
 	l.usage.Parameters += int64(rows) * int64(cols)
 	for _, t := range parts {
 		l.usage.Bytes += int64(len(t.data))
 		l.usage.byType[dtype.String()] += int64(len(t.data))
 	}
-	if l.device == nil || l.err != nil {
-		return nil
-	}
-	w, err := create()
+}
+
+func (l *Loader) uploading() bool { return l.device != nil && l.err == nil }
+
+// uploaded takes the outcome of making a weight from some tensors.
+func (l *Loader) uploaded(err error, parts ...tensor) {
 	if err != nil {
 		l.Fail(fmt.Errorf("tensor %s: %w", parts[0].name, err))
 	}
 	for _, t := range parts {
 		l.loaded(t)
 	}
-	return w
 }
 
-// Embeddings loads the token table and the output matrix, which are one Weight if they are tied.
-func (l *Loader) Embeddings() (table, output *weft.Weight) {
-	c := l.Config
-	in, hasTable := l.find("token_embd", "weight")
-	out, hasOutput := l.find("output", "weight")
-	_, packedOutput := l.find("output", "qweight")
+// Embeddings loads a token table and an output matrix. If mayBeTied, they are one Weight when the checkpoint holds only
+// one of them, or the same values twice.
+func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeTied bool) (table, output *weft.Weight) {
+	in, hasTable := l.find(tableName, "weight")
+	out, hasOutput := l.find(outputName, "weight")
 	switch {
-	case c.Tied && !hasTable && hasOutput:
-		output = l.Matrix("output", c.Vocab, c.Hidden)
+	case !mayBeTied || l.Has(outputName, "qweight"):
+	case hasOutput && !hasTable:
+		output = l.Matrix(outputName, vocab, width)
 		return output, output
-	case c.Tied && !packedOutput && (!hasOutput || same(in, out)):
-		table = l.Matrix("token_embd", c.Vocab, c.Hidden)
+	case !hasOutput || out.isCopyOf(in):
+		l.used[l.spell(outputName, "weight")] = true
+		table = l.Matrix(tableName, vocab, width)
 		return table, table
 	}
 	l.usage.LookupBytes = int64(len(in.data))
-	return l.Matrix("token_embd", c.Vocab, c.Hidden), l.Matrix("output", c.Vocab, c.Hidden)
+	return l.Matrix(tableName, vocab, width), l.Matrix(outputName, vocab, width)
 }
 
-// same reports whether b is a copy of a. It compares in pieces, so that they do not both stay resident.
-func same(a, b tensor) bool {
-	if a.dtype != b.dtype || len(a.data) != len(b.data) {
-		return false
-	}
-	for at := 0; at < len(a.data); at += 32 << 20 {
-		end := min(at+32<<20, len(a.data))
-		if !bytes.Equal(a.data[at:end], b.data[at:end]) {
-			return false
-		}
-		a.release()
-		b.release()
-	}
-	return true
-}
-
-// Norm loads an RMS norm of that width.
-func (l *Loader) Norm(module string, width int) weft.Norm {
-	values := l.floats(module, "weight", width)
-	for i := range values {
-		values[i] += l.Config.NormOffset
-	}
-	return weft.Norm{Weight: l.Vector(values), Eps: l.Config.Eps}
-}
-
-// Bias loads a module's bias, or returns nil if it has none.
-func (l *Loader) Bias(module string, width int) *weft.Tensor {
-	return l.Vector(l.Optional(module, "bias", width))
-}
-
-// Optional returns the values of a vector, or nil if the checkpoint lacks it.
-func (l *Loader) Optional(module, part string, width int) []float32 {
-	if _, ok := l.find(module, part); !ok {
+// Floats returns the values of a part of a module.
+func (l *Loader) Floats(module Name, part string, shape ...int) []float32 {
+	counted := l.used[l.spell(module, part)]
+	t := l.take(module, part, shape...)
+	if l.err != nil {
 		return nil
 	}
-	return l.floats(module, part, width)
-}
-
-func (l *Loader) floats(module, part string, width int) []float32 {
-	t, ok := l.take(module, part, width)
-	if !ok {
-		return nil
-	}
-	l.usage.Parameters += int64(width)
-	l.usage.Bytes += 4 * int64(width)
 	values, err := t.floats()
 	l.Fail(err)
+	if !counted {
+		l.usage.Parameters += int64(len(values))
+		l.usage.Bytes += 4 * int64(len(values))
+	}
 	return values
+}
+
+// OptionalFloats is Floats, but returns nil if the checkpoint lacks the tensor.
+func (l *Loader) OptionalFloats(module Name, part string, shape ...int) []float32 {
+	if !l.Has(module, part) {
+		return nil
+	}
+	return l.Floats(module, part, shape...)
 }
 
 // Vector puts values on the device as one row. It returns nil for none.
 func (l *Loader) Vector(values []float32) *weft.Tensor {
-	if l.device == nil || l.err != nil || values == nil {
+	if !l.uploading() || values == nil {
 		return nil
 	}
 	t, err := l.device.NewTensor(weft.F32, 1, len(values))
@@ -203,56 +198,4 @@ func (l *Loader) Vector(values []float32) *weft.Tensor {
 	}
 	l.Fail(err)
 	return t
-}
-
-func (t tensor) floats() ([]float32, error) {
-	var values []float32
-	switch t.dtype {
-	case "F32":
-		for b := range slices.Chunk(t.data, 4) {
-			values = append(values, math.Float32frombits(binary.LittleEndian.Uint32(b)))
-		}
-	case "BF16":
-		for b := range slices.Chunk(t.data, 2) {
-			values = append(values, math.Float32frombits(uint32(binary.LittleEndian.Uint16(b))<<16))
-		}
-	case "F16":
-		for b := range slices.Chunk(t.data, 2) {
-			values = append(values, fromHalf(binary.LittleEndian.Uint16(b)))
-		}
-	default:
-		return nil, config.Unsupported(fmt.Sprintf("type %s, of tensor %s,", t.dtype, t.name), "F32, F16, BF16")
-	}
-	return values, nil
-}
-
-// halves returns the tensor as float16. Some AWQ checkpoints keep their scales in the model's own type.
-func (t tensor) halves() ([]byte, error) {
-	if t.dtype == "F16" {
-		return t.data, nil
-	}
-	values, err := t.floats()
-	data := make([]byte, 0, 2*len(values))
-	for _, v := range values {
-		if !(math.Abs(float64(v)) <= 65504) {
-			return nil, fmt.Errorf("tensor %s holds %v, which is beyond float16", t.name, v)
-		}
-		data = binary.LittleEndian.AppendUint16(data, toHalf(v))
-	}
-	return data, err
-}
-
-func fromHalf(h uint16) float32 {
-	sign, magnitude := uint32(h&0x8000)<<16, uint32(h&0x7fff)<<13
-	if h&0x7c00 == 0x7c00 { // infinity or NaN
-		return math.Float32frombits(sign | 0x7f800000 | magnitude)
-	}
-	return math.Float32frombits(sign|magnitude) * 0x1p112 // moves the exponent's bias from 127 to 15
-}
-
-// toHalf rounds a value that is within the range of float16.
-func toHalf(v float32) uint16 {
-	bits := math.Float32bits(v * 0x1p-112)
-	magnitude := bits & 0x7fffffff
-	return uint16(bits>>16&0x8000 | (magnitude+0xfff+magnitude>>13&1)>>13)
 }

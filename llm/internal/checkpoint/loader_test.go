@@ -1,58 +1,108 @@
 package checkpoint
 
 import (
-	"encoding/binary"
 	"errors"
-	"maps"
-	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/cpuref"
-	"github.com/weft/weft/internal/modeltest"
-	"github.com/weft/weft/internal/tinymodel"
+	"github.com/weft/weft/llm/internal/config"
+	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
-func TestEveryHalfConvertsBothWays(t *testing.T) {
-	want := make([]float32, 1)
-	for i := range 1 << 16 {
-		h := uint16(i)
-		if err := cpuref.Decode(want, "F16", binary.LittleEndian.AppendUint16(nil, h)); err != nil {
-			t.Fatal(err)
-		}
-		got := fromHalf(h)
-		if got != want[0] && !(math.IsNaN(float64(got)) && math.IsNaN(float64(want[0]))) {
-			t.Fatalf("%#04x is %v, want %v", h, got, want[0])
-		}
-		if h&0x7c00 != 0x7c00 && (toHalf(got) != h || toHalf(got*(1-0x1p-13)) != h) {
-			t.Fatalf("%v becomes %#04x, want %#04x", got, toHalf(got), h)
-		}
-	}
-	if _, err := (tensor{dtype: "F32", data: modeltest.Float32s(1e5)}).halves(); err == nil {
-		t.Error("a scale beyond float16 was accepted")
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 
-// The race detector and the unmapping in Close would catch a goroutine that outlived the load.
-func TestLoadWithReadAhead(t *testing.T) {
+// counting returns a tensor that holds 0, 1, 2 and so on.
+func counting(name string, shape ...int) safetensors.Tensor {
+	values := make([]float32, product(shape))
+	for i := range values {
+		values[i] = float32(i)
+	}
+	return safetensors.Tensor{Name: name, Type: safetensors.F32, Shape: shape, Data: modeltest.Float32s(values...)}
+}
+
+func module(name string) Name { return Name{Safetensors: name} }
+
+func folderOf(tensors ...safetensors.Tensor) fstest.MapFS {
+	return fstest.MapFS{"config.json": {Data: []byte("{}")}, "model.safetensors": {Data: modeltest.Safetensors(tensors...)}}
+}
+
+// The files are mapped and read ahead, so the race detector and Close would catch a goroutine that outlived the load.
+func TestTensorsOfAnyRankLoad(t *testing.T) {
 	dir := t.TempDir()
-	for name, file := range tinymodel.Chat() {
-		modeltest.WriteFile(t, dir, name, file.Data)
-	}
+	check(t, os.CopyFS(dir, folderOf(counting("experts.weight", 3, 2, 4), counting("conv.weight", 2, 1, 3), counting("gain.weight"))))
 	c, err := Open(os.DirFS(dir), ".")
-	if err != nil {
-		t.Fatal(err)
+	check(t, err)
+	var experts []*weft.Weight
+	var conv, gain []float32
+	build := func(l *Loader) {
+		experts = l.Matrices(module("experts"), 3, 3, 2, 4)
+		conv = l.Floats(module("conv"), "weight", 2, 1, 3)
+		gain = l.Floats(module("gain"), "weight")
 	}
+	usage, err := c.Survey(t.Context(), build)
+	check(t, err)
 	device, err := weft.Open(weft.Options{Backend: "ref"})
-	if err != nil {
-		t.Fatal(err)
+	check(t, err)
+	check(t, c.Load(t.Context(), device, true, usage, build))
+
+	ids, err := device.NewTensor(weft.I32, 1, 1)
+	check(t, err)
+	row, err := device.NewTensor(weft.F32, 1, 4)
+	check(t, err)
+	got := make([]float32, 4)
+	check(t, errors.Join(ids.WriteInts([]int32{1}), device.Embed(row, ids, experts[2], weft.EmbedOptions{}), row.ReadFloats(got)))
+	if !slices.Equal(got, []float32{20, 21, 22, 23}) || !slices.Equal(conv, []float32{0, 1, 2, 3, 4, 5}) || len(gain) != 1 {
+		t.Errorf("got the last expert's last row %v, and %v and %v", got, conv, gain)
 	}
-	var table *weft.Weight
-	survey := &Usage{tensors: slices.Collect(maps.Values(c.tensors))}
-	err = c.Load(t.Context(), device, true, survey, func(l *Loader) { table, _ = l.Embeddings() })
-	if err := errors.Join(err, device.Close(), c.Close()); err != nil || table == nil {
-		t.Errorf("got the table %v and %v", table, err)
+	if usage.Parameters != 24+6+1 {
+		t.Errorf("counted %d parameters", usage.Parameters)
+	}
+	check(t, errors.Join(device.Close(), c.Close()))
+}
+
+func TestUnusedTensorsAreNoticed(t *testing.T) {
+	used := []string{"layers.0.up", "layers.1.up", "layers.11.up", "head"}
+	for extra, refused := range map[string]bool{
+		"layers.0.up.bias":                  true,
+		"layers.1.router.weight":            true,
+		"layers.11.experts.3.up.weight":     true,
+		"head.bias":                         true,
+		"layers.12.up.weight":               false, // as a model that predicts several tokens has
+		"vision_tower.layers.1.norm.weight": false,
+	} {
+		tensors := []safetensors.Tensor{counting(extra, 2)}
+		for _, name := range used {
+			tensors = append(tensors, counting(name+".weight", 2, 2))
+		}
+		c, err := Open(folderOf(tensors...), ".")
+		check(t, err)
+		usage, err := c.Survey(t.Context(), func(l *Loader) {
+			for _, name := range used {
+				l.Matrix(module(name), 2, 2)
+			}
+		})
+		if refused && (!errors.Is(err, config.ErrUnsupported) || !strings.Contains(err.Error(), extra)) {
+			t.Errorf("%s: got %v, want a refusal that names it", extra, err)
+		}
+		if !refused && (err != nil || !slices.Equal(usage.LeftOut, []string{extra})) {
+			t.Errorf("%s: got %v, with %v left out", extra, err, usage.LeftOut)
+		}
+		check(t, c.Close())
+	}
+}
+
+func TestAScaleBeyondFloat16IsRefused(t *testing.T) {
+	if _, err := (tensor{dtype: "F32", data: modeltest.Float32s(1e5)}).halves(); err == nil {
+		t.Error("it was accepted")
 	}
 }

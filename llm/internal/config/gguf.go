@@ -1,136 +1,137 @@
 package config
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"math"
+	"slices"
 
-	"github.com/weft/weft"
 	"github.com/weft/weft/gguf"
 )
 
-// metadata reads the keys of one architecture and keeps the first error.
-type metadata struct {
-	file   *gguf.File
-	prefix string
-	err    error
+// GGUF reads the metadata of one architecture, whose keys are named here without its prefix. It keeps the first error,
+// and gives harmless values from then on.
+type GGUF struct {
+	reader
+	Architecture string
+
+	file *gguf.File
 }
 
-// optional returns the key's value, or otherwise if the file lacks it.
-func optional[T any](m *metadata, get func(string) (T, error), key string, otherwise T) T {
-	v, err := get(m.prefix + key)
+// NewGGUF starts to read a file's metadata.
+func NewGGUF(file *gguf.File) (*GGUF, error) {
+	architecture, err := file.String("general.architecture")
+	return &GGUF{Architecture: architecture, file: file}, err
+}
+
+func (f *GGUF) fullKey(key string) string { return f.Architecture + "." + key }
+
+func optional[T any](f *GGUF, get func(string) (T, error), key string, otherwise T) T {
+	value, err := get(f.fullKey(key))
 	if errors.Is(err, gguf.ErrNoKey) {
 		return otherwise
 	}
-	m.err = cmp.Or(m.err, err)
-	return v
+	f.Fail(err)
+	return value
 }
 
-func (m *metadata) int(key string, otherwise int) int { return optional(m, m.file.Int, key, otherwise) }
+// Int returns a key's value, or otherwise if the file lacks it.
+func (f *GGUF) Int(key string, otherwise int) int { return optional(f, f.file.Int, key, otherwise) }
 
-func (m *metadata) float(key string, otherwise float64) float64 {
-	return optional(m, m.file.Float, key, otherwise)
+// Float returns a key's value, or otherwise if the file lacks it.
+func (f *GGUF) Float(key string, otherwise float64) float64 {
+	return optional(f, f.file.Float, key, otherwise)
 }
 
-func (m *metadata) required(key string) int {
-	v, err := m.file.Int(m.prefix + key)
-	m.err = cmp.Or(m.err, err)
-	return v
-}
+// Bool returns a key's value, or otherwise if the file lacks it.
+func (f *GGUF) Bool(key string, otherwise bool) bool { return optional(f, f.file.Bool, key, otherwise) }
 
-// FromGGUF reads the metadata of a GGUF file.
-func FromGGUF(f *gguf.File) (*Config, error) {
-	architecture, err := f.String("general.architecture")
-	if err != nil {
-		return nil, err
+// Pattern reads a key that holds either a flag for each layer or the n of AllButEvery.
+func (f *GGUF) Pattern(key string, layers, otherwise int) Pattern {
+	if flags, err := f.file.Bools(f.fullKey(key)); err == nil && len(flags) >= layers {
+		return func(layer int) bool { return flags[layer] }
 	}
-	if architecture != Llama && architecture != Qwen2 && architecture != Qwen3 && architecture != Gemma3 {
-		return nil, Unsupported(fmt.Sprintf("architecture %q", architecture), "llama, which covers Mistral, qwen2, qwen3, gemma3")
+	return AllButEvery(f.Int(key, otherwise))
+}
+
+func (f *GGUF) required(key string) int {
+	value, err := f.file.Int(f.fullKey(key))
+	f.Fail(err)
+	return value
+}
+
+// sameInEveryLayer reads a key that may hold a list, with a value for each layer.
+func (f *GGUF) sameInEveryLayer(key string, otherwise int) int {
+	values, err := f.file.Ints(f.fullKey(key))
+	if err != nil || len(values) == 0 {
+		return f.Int(key, otherwise)
 	}
-	embedding, ok := f.Tensor("token_embd.weight")
+	if slices.Min(values) != slices.Max(values) {
+		f.Fail(Unsupported("a "+f.fullKey(key)+" that differs from layer to layer", ""))
+	}
+	return values[0]
+}
+
+// Decoder reads the keys that most families share. No layer has a window yet.
+func (f *GGUF) Decoder() Decoder {
+	embedding, ok := f.file.Tensor("token_embd.weight")
 	if !ok || len(embedding.Shape) != 2 {
-		return nil, errors.New("it has no matrix token_embd.weight: it holds a vocabulary or an adapter, not a model")
+		f.Fail(errors.New("it has no matrix token_embd.weight: it holds a vocabulary or an adapter, not a model"))
+		return Decoder{}
 	}
-	m := &metadata{file: f, prefix: architecture + "."}
-	c := &Config{
-		Architecture: architecture, Vocab: embedding.Shape[0], Tied: true, Interleaved: architecture == Llama,
-		Layers: m.required("block_count"), Hidden: m.required("embedding_length"),
-		FeedForward: m.required("feed_forward_length"), Context: m.required("context_length"),
-		Heads: m.required("attention.head_count"), KVHeads: m.int("attention.head_count_kv", 0),
-		HeadDim: m.int("attention.key_length", 0), Eps: float32(m.float("attention.layer_norm_rms_epsilon", 1e-5)),
+	c := Decoder{
+		Layers:      f.required("block_count"),
+		Hidden:      f.required("embedding_length"),
+		FeedForward: f.required("feed_forward_length"),
+		Context:     f.required("context_length"),
+		Heads:       f.required("attention.head_count"),
+		KVHeads:     f.sameInEveryLayer("attention.head_count_kv", 0),
+		HeadDim:     f.Int("attention.key_length", 0),
+		Eps:         float32(f.Float("attention.layer_norm_rms_epsilon", 1e-5)),
+		Vocab:       embedding.Shape[0],
+		Tied:        true,
 	}
-	if err := cmp.Or(m.err, c.checkSizes(), m.checkFeatures(c)); err != nil {
-		return nil, err
+	f.Fail(c.checkSizes())
+	f.Fail(f.checkFeatures(&c))
+	if f.err != nil {
+		return Decoder{}
 	}
-	c.Rope = m.rope(c)
+	c.Rope = f.rope(c.Context)
 	c.WindowRope = c.Rope
-	switch architecture {
-	case Gemma3:
-		m.gemma3(c)
-	case Llama:
-		c.Windows = windows(c.Layers, m.int("attention.sliding_window", 0), everyLayer)
-	default:
-		c.Windows = make([]int, c.Layers)
-	}
+	c.Windows = make([]int, c.Layers)
 	for _, name := range []string{"eos", "eot", "eom"} {
-		if id, err := f.Int("tokenizer.ggml." + name + "_token_id"); err == nil && id >= 0 && id < c.Vocab {
+		if id, err := f.file.Int("tokenizer.ggml." + name + "_token_id"); err == nil && id >= 0 && id < c.Vocab {
 			c.EOS = append(c.EOS, int32(id))
 		}
 	}
-	if m.err != nil {
-		return nil, m.err
-	}
-	return c, c.finish()
+	return c
 }
 
-func (m *metadata) checkFeatures(c *Config) error {
+func (f *GGUF) checkFeatures(c *Decoder) error {
 	switch {
-	case m.int("expert_count", 0) > 0:
+	case f.Int("expert_count", 0) > 0:
 		return Unsupported("a mixture of experts", "")
-	case m.int("attention.value_length", c.HeadDim) != c.HeadDim:
+	case f.Int("attention.value_length", c.HeadDim) != c.HeadDim:
 		return Unsupported("a value head of another size than the key head", "")
-	case m.float("final_logit_softcapping", 0) != 0 || m.float("attn_logit_softcapping", 0) != 0:
+	case f.Float("final_logit_softcapping", 0) != 0 || f.Float("attn_logit_softcapping", 0) != 0:
 		return Unsupported("logit soft-capping", "")
-	case !optional(m, m.file.Bool, "attention.causal", true):
+	case !f.Bool("attention.causal", true):
 		return Unsupported("attention that is not causal", "")
 	}
 	return nil
 }
 
-func (m *metadata) rope(c *Config) Rope {
+func (f *GGUF) rope(context int) Rope {
 	r := Rope{
-		Kind:            optional(m, m.file.String, "rope.scaling.type", ropeLinear),
-		Theta:           m.float("rope.freq_base", 1e4),
-		Dims:            m.int("rope.dimension_count", 0),
-		Factor:          m.float("rope.scaling.factor", m.float("rope.scale_linear", 0)),
-		OriginalContext: m.float("rope.scaling.original_context_length", float64(c.Context)),
-		BetaFast:        m.float("rope.scaling.yarn_beta_fast", 0),
-		BetaSlow:        m.float("rope.scaling.yarn_beta_slow", 0),
+		Kind:            optional(f, f.file.String, "rope.scaling.type", ropeLinear),
+		Theta:           f.Float("rope.freq_base", 1e4),
+		Dims:            f.Int("rope.dimension_count", 0),
+		Factor:          f.Float("rope.scaling.factor", f.Float("rope.scale_linear", 0)),
+		OriginalContext: f.Float("rope.scaling.original_context_length", float64(context)),
+		BetaFast:        f.Float("rope.scaling.yarn_beta_fast", 0),
+		BetaSlow:        f.Float("rope.scaling.yarn_beta_slow", 0),
 	}
 	if r.Kind == "none" || r.Kind == ropeLinear && r.Factor == 0 {
 		r.Kind = ropeDefault
 	}
-	r.AttentionFactor = m.float("rope.scaling.yarn_attn_factor", r.yarnScale(1)*m.float("rope.scaling.attn_factor", 1))
+	r.AttentionFactor = f.Float("rope.scaling.yarn_attn_factor", r.yarnScale(1)*f.Float("rope.scaling.attn_factor", 1))
 	return r
-}
-
-// gemma3 fills in what the format leaves to the reader's knowledge of the family.
-func (m *metadata) gemma3(c *Config) {
-	c.Activation = weft.GELUTanh
-	c.Rope.Theta = m.float("rope.freq_base", 1e6)
-	c.WindowRope = Rope{Theta: m.float("rope.freq_base_swa", 1e4), Dims: c.Rope.Dims}
-
-	var sliding func(int) bool
-	if list, err := m.file.Bools(m.prefix + "attention.sliding_window_pattern"); err == nil && len(list) >= c.Layers {
-		sliding = func(layer int) bool { return list[layer] }
-	} else {
-		sliding = allButEvery(m.int("attention.sliding_window_pattern", 6))
-	}
-	c.Windows = windows(c.Layers, m.int("attention.sliding_window", 0), sliding)
-
-	const layersOf27B = 62 // the one size whose queries are not scaled by the head size
-	if c.Layers == layersOf27B && c.Hidden >= c.Heads {
-		c.AttentionScale = float32(1 / math.Sqrt(float64(c.Hidden/c.Heads)))
-	}
 }

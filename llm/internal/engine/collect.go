@@ -9,29 +9,30 @@ import (
 var errNaN = errors.New("the model's logits are NaN: its weights are damaged, or a value overflowed")
 
 // collect waits for a step and hands out its results.
-func (s *scheduler) collect(t *step) error {
-	ids, err := s.runner.wait(t)
+func (s *scheduler) collect(st *step) error {
+	ids, err := s.executor.Wait(&st.Plan)
 	if err != nil {
 		return err
 	}
 	s.stats.Steps++
-	for i := range t.parts {
-		if p := &t.parts[i]; p.wanted > 0 {
-			p.event.ID = slices.Min(ids[p.row : p.row+p.wanted]) // -1 if any row is NaN
+	for i := range st.parts {
+		// A part that yields a token has one id. A row of NaN draws -1, which Min finds among a scored part's many.
+		if p := &st.parts[i]; p.wanted > 0 {
+			p.event.ID = slices.Min(ids[p.row : p.row+p.wanted])
 		}
 	}
-	if err := s.host.finish(s.runner, t); err != nil {
+	if err := s.host.finish(s.executor, st); err != nil {
 		return err
 	}
 	now := time.Now()
-	for _, p := range t.parts {
-		switch q := p.sequence; {
-		case q.ended: // the step was queued before that was known
+	for _, p := range st.parts {
+		switch {
+		case p.sequence.ended: // the step was queued before that was known
 		case p.event.ID < 0:
-			s.finish(q, errNaN)
+			s.finish(p.sequence, errNaN)
 		case p.yieldsToken():
 			p.event.At = now
-			err = s.takeToken(t, p)
+			err = s.takeToken(p)
 		default:
 			err = s.takeLogits(p)
 		}
@@ -44,47 +45,48 @@ func (s *scheduler) collect(t *step) error {
 }
 
 func (s *scheduler) markComputed(p part) {
-	q := p.sequence
-	q.computed = p.end
-	s.pool.Publish(&q.table, q.tokens[:p.end])
+	seq := p.sequence
+	seq.computed = p.end
+	s.store.Advance(&seq.table, seq.tokens[:p.end])
 }
 
 // takeLogits deals with a piece of a prompt, and passes on any logits that it has.
 func (s *scheduler) takeLogits(p part) error {
-	q := p.sequence
+	seq := p.sequence
 	s.markComputed(p)
 	for i := range p.wanted {
-		logits, err := s.runner.readLogits(nil, p.row+i)
+		logits, err := s.executor.Logits(nil, p.row+i)
 		if err != nil {
 			return err
 		}
-		q.wantFrom++
-		q.send(Event{Logits: logits})
+		seq.wantFrom++
+		seq.send(Event{Logits: logits})
 	}
-	if q.wantFrom == len(q.tokens) {
-		s.finish(q, nil)
+	if seq.wantFrom == len(seq.tokens) {
+		s.finish(seq, nil)
 	}
 	return nil
 }
 
 // takeToken extends a sequence by the token that was picked for it.
-func (s *scheduler) takeToken(t *step, p part) error {
-	q, event := p.sequence, p.event
-	if q.remembers() && q.computed < p.end {
-		state, err := s.runner.readState(t, p.row)
+func (s *scheduler) takeToken(p part) error {
+	seq, event := p.sequence, p.event
+	wasRecalled := seq.computed == p.end
+	if s.remembers(seq) && !wasRecalled {
+		final, err := s.executor.Final(p.row)
 		if err != nil {
 			return err
 		}
-		s.pool.Remember(&q.table, q.tokens, state)
+		s.store.Remember(&seq.table, seq.tokens, final)
 	}
 	s.markComputed(p)
-	event.Stop = slices.Contains(q.request.StopIDs, event.ID)
-	q.tokens = append(q.tokens, event.ID)
-	q.wantFrom++
+	event.Stop = slices.Contains(seq.request.StopIDs, event.ID)
+	seq.tokens = append(seq.tokens, event.ID)
+	seq.wantFrom++
 	s.stats.GeneratedTokens++
-	q.send(event)
-	if event.Stop || len(q.tokens) == q.maxLength() {
-		s.finish(q, nil)
+	seq.send(event)
+	if event.Stop || len(seq.tokens) == seq.maxLength() {
+		s.finish(seq, nil)
 	}
 	return nil
 }

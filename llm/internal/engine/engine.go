@@ -1,8 +1,8 @@
 // Package engine runs many sequences through one network in a continuous batch.
 //
-// One goroutine, the scheduler, owns the device, the page pool and every sequence's state. Callers
-// reach it through Submit and Cancel, and it answers through a queue for each sequence that it
-// never waits on.
+// One goroutine, the scheduler, owns the sequences and the account of their pages. It decides each
+// step as a Plan, and an Executor runs that on a device. Callers reach the scheduler through Submit
+// and Cancel. It answers through a queue for each sequence, so it never waits for a reader.
 package engine
 
 import (
@@ -13,9 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/llm/internal/arch"
-	"github.com/weft/weft/llm/internal/config"
-	"github.com/weft/weft/llm/internal/kv"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // The errors of an engine, which package llm exports.
@@ -24,33 +22,6 @@ var (
 	ErrClosed    = errors.New("the model is closed")
 	ErrUnhealthy = errors.New("the model is unhealthy")
 )
-
-// Limits sizes an engine.
-type Limits struct {
-	Context int // the most positions of a sequence; Pages must hold that many
-	Pages   int
-	Retain  int // see kv.NewPool
-
-	Batch int // sequences that run at once
-	Queue int // sequences accepted beyond those
-
-	Chunk       int // rows of a step in which nobody is decoding
-	SharedChunk int // rows of a step that others wait on for their next token
-	LogitRows   int // rows of a step that may have logits: at least Batch
-
-	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
-	RunAhead bool
-}
-
-// stepRows returns the most rows of a step in which that many sequences are decoding.
-func (l Limits) stepRows(decoding int) int {
-	if decoding == 0 {
-		return max(l.Chunk, l.Batch)
-	}
-	return max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
-}
-
-func (l Limits) maxRows() int { return max(l.stepRows(0), l.stepRows(l.Batch)) }
 
 // Stats is a snapshot of an engine. Package llm documents its fields.
 type Stats struct {
@@ -83,24 +54,17 @@ type Engine struct {
 	err                error // why no more sequences are taken
 }
 
-// New allocates the cache and the working space, and starts the scheduler. What it allocates is
-// freed with the device, which must outlive the engine.
-func New(device *weft.Device, network arch.Network, c *config.Config, limits Limits, log *slog.Logger) (*Engine, error) {
-	r, err := newRunner(device, network, c, limits)
-	if err != nil {
-		return nil, err
-	}
+// New starts a scheduler, for an executor whose state is laid out as layout says.
+func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger) *Engine {
 	e := &Engine{capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	s := &scheduler{engine: e, runner: r, limits: limits, log: log, pool: kv.NewPool(limits.Pages, limits.Retain)}
-	for i := range s.steps {
-		if s.steps[i].readback, err = device.NewReadback(limits.LogitRows); err != nil {
-			return nil, err
-		}
+	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
+	for turn := range s.steps {
+		s.steps[turn].Turn = turn
 	}
 	s.measureDevice()
 	s.report()
 	go s.run()
-	return e, nil
+	return e
 }
 
 // Submit queues a request, whose tokens and options the caller has checked.
@@ -114,12 +78,12 @@ func (e *Engine) Submit(r Request) (*Sequence, error) {
 		e.rejected++
 		return nil, fmt.Errorf("%w: %d requests are running or queued", ErrBusy, e.inFlight)
 	}
-	q := newSequence(e, r)
-	e.incoming = append(e.incoming, q)
+	seq := newSequence(e, r)
+	e.incoming = append(e.incoming, seq)
 	e.inFlight++
 	e.requests++
 	e.signal()
-	return q, nil
+	return seq, nil
 }
 
 func (e *Engine) signal() {
@@ -135,15 +99,16 @@ func poke(c chan struct{}) {
 	}
 }
 
-// leave gives up a sequence's place in the queue. That is done by whoever ends it, without waiting
-// for the scheduler, so that a caller's next request is never refused on account of its last.
-func (e *Engine) leave(q *Sequence) (first bool) {
+// leave gives up a sequence's place in the queue, and reports whether it still had one. Whoever ends
+// a sequence calls it at once, so that a caller's next request is never refused on account of its last.
+func (e *Engine) leave(seq *Sequence) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if first = !q.left.Swap(true); first {
-		e.inFlight--
+	if seq.left.Swap(true) {
+		return false
 	}
-	return first
+	e.inFlight--
+	return true
 }
 
 // SetProfiler has f called, by the scheduler, with the profile of every step. Nil ends that.
@@ -161,7 +126,8 @@ func (e *Engine) Stats() Stats {
 	defer e.mu.Unlock()
 	stats := e.stats
 	stats.Queued += len(e.incoming)
-	stats.Requests, stats.Rejected = e.requests, e.rejected
+	stats.Requests = e.requests
+	stats.Rejected = e.rejected
 	return stats
 }
 

@@ -24,49 +24,50 @@ type hostWorker struct {
 }
 
 // finish completes the events of a step's parts, and overrules the device's pick where there are penalties.
-func (h *hostSampler) finish(r *runner, t *step) (err error) {
+func (h *hostSampler) finish(executor Executor, st *step) (err error) {
 	h.jobs = h.jobs[:0]
-	for i := range t.parts {
-		if p := &t.parts[i]; p.yieldsToken() && p.sequence.needsLogits() && p.event.ID >= 0 {
+	for i := range st.parts {
+		if p := &st.parts[i]; p.yieldsToken() && p.sequence.needsLogits() && p.event.ID >= 0 {
 			h.jobs = append(h.jobs, p)
 		}
 	}
 	if len(h.jobs) == 0 {
 		return nil
 	}
-	n := min(len(h.jobs), len(h.workers), runtime.GOMAXPROCS(0))
-	for i := 1; i < n; i++ {
-		h.busy.Go(func() { h.work(r, i, n) })
+	workers := min(len(h.jobs), len(h.workers), runtime.GOMAXPROCS(0))
+	for i := 1; i < workers; i++ {
+		h.busy.Go(func() { h.work(executor, i, workers) })
 	}
-	h.work(r, 0, n)
+	h.work(executor, 0, workers)
 	h.busy.Wait()
-	for i := range n {
+	for i := range workers {
 		err = cmp.Or(err, h.workers[i].err)
 	}
 	return err
 }
 
-// work does worker i's share, out of n.
-func (h *hostSampler) work(r *runner, i, n int) {
-	w := &h.workers[i]
-	for ; i < len(h.jobs); i += n {
-		p := h.jobs[i]
-		if w.logits, w.err = r.readLogits(w.logits, p.row); w.err != nil {
+// work does one worker's share of the jobs.
+func (h *hostSampler) work(executor Executor, worker, workers int) {
+	w := &h.workers[worker]
+	for job := worker; job < len(h.jobs); job += workers {
+		p := h.jobs[job]
+		if w.logits, w.err = executor.Logits(w.logits, p.row); w.err != nil {
 			return
 		}
 		w.pick(p.sequence, &p.event)
 	}
 }
 
-func (w *hostWorker) pick(q *Sequence, event *Event) {
-	r := &q.request
+func (w *hostWorker) pick(seq *Sequence, event *Event) {
+	r := &seq.request
 	if r.Penalties.Active() {
 		w.adjusted = append(w.adjusted[:0], w.logits...)
-		r.Penalties.Apply(w.adjusted, q.tokens, len(r.Prompt))
-		event.ID = w.picker.Pick(w.adjusted, q.draw(q.wantFrom))
+		r.Penalties.Apply(w.adjusted, seq.tokens, len(r.Prompt))
+		event.ID = w.picker.Pick(w.adjusted, seq.draw(seq.wantFrom))
 	}
 	if r.Logprobs && event.ID >= 0 {
 		logSumExp := sample.LogSumExp(w.logits)
-		event.Logprob, event.Top = float64(w.logits[event.ID])-logSumExp, sample.Top(w.logits, r.Top, logSumExp)
+		event.Logprob = float64(w.logits[event.ID]) - logSumExp
+		event.Top = sample.Top(w.logits, r.Top, logSumExp)
 	}
 }

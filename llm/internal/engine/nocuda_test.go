@@ -5,7 +5,7 @@ package engine
 import (
 	"testing"
 
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func TestAMissingBackendFailsTheTestsThatAskForIt(t *testing.T) {

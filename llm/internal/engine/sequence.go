@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/llm/internal/kv"
 	"github.com/weft/weft/llm/internal/sample"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // Request asks for a continuation of Prompt or, if Score is set, for its logits.
@@ -26,7 +26,7 @@ type Request struct {
 	Score     bool
 	ScoreFrom int // the first position whose logits are wanted
 
-	Scope   uint32 // see kv.Table
+	Scope   uint32 // see state.Table
 	Private bool
 }
 
@@ -60,34 +60,39 @@ type Sequence struct {
 	tokens   []int32 // the prompt and the answer so far
 	computed int     // how many of them the cache holds
 	wantFrom int     // the first position whose logits are still needed
-	table    kv.Table
+	table    state.Table
 }
 
 func newSequence(e *Engine, r Request) *Sequence {
-	q := &Sequence{
-		Submitted: time.Now(), engine: e, ready: make(chan struct{}, 1),
-		request: r, tokens: r.Prompt, wantFrom: len(r.Prompt) - 1, table: kv.Table{Scope: r.Scope, Private: r.Private},
+	seq := &Sequence{
+		Submitted: time.Now(),
+		engine:    e,
+		ready:     make(chan struct{}, 1),
+		request:   r,
+		tokens:    r.Prompt,
+		wantFrom:  len(r.Prompt) - 1,
+		table:     state.Table{Scope: r.Scope, Private: r.Private},
 	}
 	if r.Score {
-		q.wantFrom = r.ScoreFrom
+		seq.wantFrom = r.ScoreFrom
 	}
-	return q
+	return seq
 }
 
-// Next waits for events, and takes back spent, the slice that it last returned. With done set, the
-// events are the last and err says whether the sequence failed after them.
-func (q *Sequence) Next(ctx context.Context, spent []Event) (events []Event, done bool, err error) {
+// Next waits for events. spent is the slice that it last returned, which it uses again. With done
+// set, the events are the last, and err says whether the sequence failed after them.
+func (seq *Sequence) Next(ctx context.Context, spent []Event) (events []Event, done bool, err error) {
 	clear(spent)
 	for events = spent[:0]; ctx.Err() == nil; {
-		q.mu.Lock()
-		events, q.events = q.events, events
-		done, err = q.ended, q.err
-		q.mu.Unlock()
+		seq.mu.Lock()
+		events, seq.events = seq.events, events
+		done, err = seq.ended, seq.err
+		seq.mu.Unlock()
 		if len(events) > 0 || done {
 			return events, done, err
 		}
 		select {
-		case <-q.ready:
+		case <-seq.ready:
 		case <-ctx.Done():
 		}
 	}
@@ -95,47 +100,45 @@ func (q *Sequence) Next(ctx context.Context, spent []Event) (events []Event, don
 }
 
 // Cancel has the sequence dropped before the next step. It does nothing to one that has ended.
-func (q *Sequence) Cancel() {
-	if q.engine.leave(q) {
-		q.engine.signal()
+func (seq *Sequence) Cancel() {
+	if seq.engine.leave(seq) {
+		seq.engine.signal()
 	}
 }
 
-func (q *Sequence) send(e Event) {
-	q.mu.Lock()
-	q.events = append(q.events, e)
-	q.mu.Unlock()
-	poke(q.ready)
+func (seq *Sequence) send(e Event) {
+	seq.mu.Lock()
+	seq.events = append(seq.events, e)
+	seq.mu.Unlock()
+	poke(seq.ready)
 }
 
-func (q *Sequence) end(err error) {
-	q.engine.leave(q)
-	q.mu.Lock()
-	q.ended, q.err = true, err
-	q.mu.Unlock()
-	poke(q.ready)
+func (seq *Sequence) end(err error) {
+	seq.engine.leave(seq)
+	seq.mu.Lock()
+	seq.ended = true
+	seq.err = err
+	seq.mu.Unlock()
+	poke(seq.ready)
 }
 
-func (q *Sequence) generated() int { return len(q.tokens) - len(q.request.Prompt) }
+func (seq *Sequence) generated() int { return len(seq.tokens) - len(seq.request.Prompt) }
+
+func (seq *Sequence) uncomputed() int { return len(seq.tokens) - seq.computed }
 
 // maxLength is the length at which a generated sequence ends.
-func (q *Sequence) maxLength() int { return len(q.request.Prompt) + q.request.MaxTokens }
+func (seq *Sequence) maxLength() int { return len(seq.request.Prompt) + seq.request.MaxTokens }
 
 // draw says how to pick the token that follows a position.
-func (q *Sequence) draw(position int) weft.Draw {
-	d := q.request.Draw
+func (seq *Sequence) draw(position int) weft.Draw {
+	d := seq.request.Draw
 	if d.Temperature > 0 {
-		d.Uniform = sample.Uniform(q.request.Seed, position+1-len(q.request.Prompt))
+		d.Uniform = sample.Uniform(seq.request.Seed, position+1-len(seq.request.Prompt))
 	}
 	return d
 }
 
-func (q *Sequence) needsLogits() bool {
-	return q.request.Score || q.request.Logprobs || q.request.Penalties.Active()
-}
-
-// remembers reports whether the pool is to be told how this sequence's prompt ended. A prompt of
-// one page or less is always computed whole, and so repeats exactly anyway.
-func (q *Sequence) remembers() bool {
-	return q.generated() == 0 && len(q.tokens) > weft.PageSize && !q.request.Score && !q.request.Private
+// needsLogits reports whether the host reads the logits of the sequence's rows.
+func (seq *Sequence) needsLogits() bool {
+	return seq.request.Score || seq.request.Logprobs || seq.request.Penalties.Active()
 }

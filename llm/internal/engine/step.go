@@ -1,17 +1,11 @@
 package engine
 
-import "github.com/weft/weft"
+import "github.com/weft/weft/llm/internal/state"
 
-// step is one forward pass. Its slices are reused from one to the next.
+// step is a plan, and whose rows it has. Its slices are reused from one step to the next.
 type step struct {
-	parts  []part
-	spans  []weft.Span
-	tokens []int32     // of every row; empty if the device has them from the step before
-	picks  []int32     // the rows whose logits are wanted
-	draws  []weft.Draw // for each of those
-
-	readback *weft.Readback
-	states   *weft.Tensor // where the final states of the wanted rows are left
+	Plan
+	parts []part
 }
 
 // part is one sequence's share of a step.
@@ -25,31 +19,51 @@ type part struct {
 
 func (p *part) yieldsToken() bool { return p.wanted > 0 && !p.sequence.request.Score }
 
-func (t *step) reset() {
-	clear(t.parts)
-	t.parts, t.spans, t.tokens, t.picks, t.draws = t.parts[:0], t.spans[:0], t.tokens[:0], t.picks[:0], t.draws[:0]
+func (st *step) reset() {
+	clear(st.parts)
+	clear(st.Spans)
+	st.parts = st.parts[:0]
+	st.Plan = Plan{Turn: st.Turn, Spans: st.Spans[:0], Tokens: st.Tokens[:0], Picks: st.Picks[:0], Draws: st.Draws[:0]}
 }
 
 // add appends the next rows of a sequence.
-func (t *step) add(q *Sequence, rows int) {
-	start, end := q.computed, q.computed+rows
-	first := min(max(q.wantFrom, start), end)
-	t.parts = append(t.parts, part{sequence: q, end: end, wanted: end - first, row: len(t.picks)})
-	for position := first; position < end; position++ {
-		t.picks, t.draws = append(t.picks, int32(len(t.tokens)+position-start)), append(t.draws, q.draw(position))
+func (st *step) add(seq *Sequence, rows int) {
+	start := seq.computed
+	end := start + rows
+	firstWanted := min(max(seq.wantFrom, start), end)
+	st.addPart(seq, end, end-firstWanted)
+	for position := firstWanted; position < end; position++ {
+		st.want(len(st.Tokens)+position-start, seq, position)
 	}
-	t.spans = append(t.spans, weft.Span{Start: start, Rows: rows, Pages: q.table.Pages})
-	t.tokens = append(t.tokens, q.tokens[start:end]...)
+	st.addSpan(seq, start, rows)
+	st.Tokens = append(st.Tokens, seq.tokens[start:end]...)
 }
 
 // addAhead appends a row for a token that the host has yet to see.
-func (t *step) addAhead(q *Sequence, position int) {
-	t.picks, t.draws = append(t.picks, int32(len(t.parts))), append(t.draws, q.draw(position))
-	t.parts = append(t.parts, part{sequence: q, end: position + 1, wanted: 1, row: len(t.parts)})
-	t.spans = append(t.spans, weft.Span{Start: position, Rows: 1, Pages: q.table.Pages})
+func (st *step) addAhead(seq *Sequence, position int) {
+	st.addPart(seq, position+1, 1)
+	st.want(len(st.Spans), seq, position)
+	st.addSpan(seq, position, 1)
 }
 
-func (t *step) rows() int { return max(len(t.tokens), len(t.spans)) }
+// setRecall makes this a step that only draws a sequence's first token, from the state in which its prompt once ended.
+func (st *step) setRecall(seq *Sequence, final []float32) {
+	st.reset()
+	st.addPart(seq, seq.computed, 1)
+	st.want(0, seq, seq.wantFrom)
+	st.Final = final
+}
 
-// isDecode reports whether the step has one row for each sequence, and logits for all.
-func (t *step) isDecode() bool { return t.rows() == len(t.spans) && len(t.picks) == len(t.spans) }
+func (st *step) addPart(seq *Sequence, end, wanted int) {
+	st.parts = append(st.parts, part{sequence: seq, end: end, wanted: wanted, row: len(st.Picks)})
+}
+
+// want asks for the logits of a row of the step, which is that position of a sequence.
+func (st *step) want(row int, seq *Sequence, position int) {
+	st.Picks = append(st.Picks, int32(row))
+	st.Draws = append(st.Draws, seq.draw(position))
+}
+
+func (st *step) addSpan(seq *Sequence, start, rows int) {
+	st.Spans = append(st.Spans, state.Span{Start: start, Rows: rows, Pages: seq.table.Pages, Slot: seq.table.Slot})
+}

@@ -75,7 +75,7 @@ func Top(logits []float32, n int, logSumExp float64) []Scored {
 			at--
 		}
 		if at < n {
-			best = slices.Insert(best, at, Scored{int32(id), logprob})
+			best = slices.Insert(best, at, Scored{ID: int32(id), Logprob: logprob})
 			best = best[:min(len(best), n)]
 		}
 	}

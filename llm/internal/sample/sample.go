@@ -50,7 +50,7 @@ func (p *Picker) Pick(logits []float32, d weft.Draw) int32 {
 			w = 0
 		}
 		total += w
-		p.kept = append(p.kept, candidate{logit, total})
+		p.kept = append(p.kept, candidate{logit: logit, weight: total}) // here, the weight of all up to this one
 	}
 	target := float64(d.Uniform) * total
 	return int32(slices.IndexFunc(p.kept, func(c candidate) bool { return c.weight > target }))
@@ -75,7 +75,8 @@ func (p *Picker) gather(logits []float32, floor float32, weight func(float32) fl
 	for _, logit := range logits {
 		if logit >= floor {
 			w := weight(logit)
-			p.kept, total = append(p.kept, candidate{logit, w}), total+w
+			p.kept = append(p.kept, candidate{logit: logit, weight: w})
+			total += w
 		}
 	}
 	return total
@@ -109,7 +110,8 @@ func lowestNeeded(list []candidate, need float64) float32 {
 		case above+tied >= need || lower == len(list):
 			return pivot
 		default:
-			list, need = list[lower:], need-above-tied
+			list = list[lower:]
+			need = need - above - tied
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package config
+package family
 
 import (
 	"encoding/json"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weft/weft/llm/internal/config"
 )
 
 func TestPublishedConfigs(t *testing.T) {
@@ -34,17 +36,17 @@ func TestPublishedConfigs(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := describe(FromJSON(data)); !strings.HasPrefix(got, want) {
+		if got := describe(fromJSON(data)); !strings.HasPrefix(got, want) {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
 		}
 	}
 }
 
-func describe(c *Config, err error) string {
+func describe(c *Settings, err error) string {
 	if err != nil {
 		return err.Error()
 	}
-	return fmt.Sprintf("%s %d×%d, %d/%d heads of %d, %d positions, %s rope at %v, tied %v, window %d, EOS %v", c.Architecture,
+	return fmt.Sprintf("%s %d×%d, %d/%d heads of %d, %d positions, %s rope at %v, tied %v, window %d, EOS %v", c.Family,
 		c.Layers, c.Hidden, c.Heads, c.KVHeads, c.HeadDim, c.Context, c.Rope.Kind, c.Rope.Theta, c.Tied, slices.Max(c.Windows), c.EOS)
 }
 
@@ -60,12 +62,12 @@ func TestDefaultsAreThoseOfTransformers(t *testing.T) {
 		`{"model_type": "mistral", ` + sizes + `, "eos_token_id": null}`: "mistral 2×256, 16/8 heads of 16, 131072 positions, default rope at 10000, " +
 			"tied false, window 4096, EOS []",
 	} {
-		if got := describe(FromJSON([]byte(text))); got != want {
+		if got := describe(fromJSON([]byte(text))); got != want {
 			t.Errorf(" got %s\nwant %s", got, want)
 		}
 	}
-	c, err := FromJSON([]byte(sparseGemma))
-	if err != nil || c.WindowRope.Kind != ropeDefault || c.WindowRope.Theta != 1e4 || c.Windows[4] != 1024 || c.Windows[5] != 0 || c.Windows[11] != 0 {
+	c, err := fromJSON([]byte(sparseGemma))
+	if err != nil || c.WindowRope.Kind != "default" || c.WindowRope.Theta != 1e4 || c.Windows[4] != 1024 || c.Windows[5] != 0 || c.Windows[11] != 0 {
 		t.Errorf("got %+v and %v", c, err)
 	}
 }
@@ -75,25 +77,25 @@ func TestOddValues(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	keys := strings.Fields(`num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads head_dim vocab_size
 		max_position_embeddings rms_norm_eps sliding_window sliding_window_pattern rope_theta rope_scaling rope_parameters layer_types
-		query_pre_attn_scalar original_max_position_embeddings eos_token_id quantization_config`)
-	values := strings.Fields(`0 -1 1 2 3 64 1e9 1e18 1e300 0.5 null "x" [] {} ["sliding_attention"] {"type":"yarn"} {"type":"llama3"}
+		query_pre_attn_scalar original_max_position_embeddings eos_token_id no_rope_layers no_rope_layer_interval residual_multiplier`)
+	values := strings.Fields(`0 -1 1 2 3 64 1e9 1e18 1e300 0.5 null "x" [] [0] {} ["sliding_attention"] {"type":"yarn"} {"type":"llama3"}
 		{"type":"yarn","factor":1e300} {"type":"yarn","factor":2,"beta_fast":-1} {"type":"linear","factor":1e-300} {"full_attention":null}`)
 	accepted := 0
 	for range 3000 {
 		fields := map[string]any{
-			"model_type":  []string{"llama", "mistral", "qwen2", "qwen3", "gemma3_text"}[random.IntN(5)],
+			"model_type":  Names()[random.IntN(len(families))],
 			"hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 2, "num_attention_heads": 8,
 		}
 		for range 2 {
 			fields[keys[random.IntN(len(keys))]] = json.RawMessage(values[random.IntN(len(values))])
 		}
 		data, _ := json.Marshal(fields)
-		c, err := FromJSON(data)
+		c, err := fromJSON(data)
 		if err != nil {
 			continue
 		}
 		accepted++
-		if c.Context < 1 || c.Context > MaxContext || len(c.Windows) != c.Layers || c.Layers > maxLayers || c.Heads%c.KVHeads != 0 ||
+		if c.Context < 1 || c.Context > config.MaxContext || len(c.Windows) != c.Layers || c.Layers > 1024 || c.Heads%c.KVHeads != 0 ||
 			slices.Min(c.Windows) < 0 || !(slices.Min(c.Rope.Frequencies()) > 0) {
 			t.Fatalf("%s gave %+v", data, c)
 		}
@@ -101,7 +103,7 @@ func TestOddValues(t *testing.T) {
 	if accepted < 100 {
 		t.Errorf("only %d configs were accepted", accepted)
 	}
-	if _, err := FromJSON([]byte(`{"dim": 4096}`)); err == nil || errors.Is(err, ErrUnsupported) {
+	if _, err := fromJSON([]byte(`{"dim": 4096}`)); err == nil || errors.Is(err, config.ErrUnsupported) {
 		t.Errorf("a file with no model_type gave %v", err)
 	}
 }

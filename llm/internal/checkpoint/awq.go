@@ -1,0 +1,80 @@
+package checkpoint
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/llm/internal/config"
+)
+
+// readAWQGroup returns the group size that a config.json's quantization_config states, or 0 if it has none.
+func readAWQGroup(configJSON []byte) (int, error) {
+	var file struct {
+		Quantization *struct {
+			Method    string `json:"quant_method"`
+			Version   string `json:"version"`
+			Format    string `json:"format"`
+			Bits      int    `json:"bits"`
+			Group     int    `json:"group_size"`
+			ZeroPoint *bool  `json:"zero_point"`
+		} `json:"quantization_config"`
+	}
+	if err := jsonfile.Decode(configJSON, &file); err != nil || file.Quantization == nil {
+		return 0, err
+	}
+	const supported = `AWQ "gemm" with 4 bits, zero points and groups of a multiple of 32; GGUF's quantised types`
+	q := file.Quantization
+	layout := cmp.Or(q.Version, q.Format, "gemm")
+	group := cmp.Or(q.Group, 128)
+	switch {
+	case !strings.EqualFold(q.Method, "awq"):
+		return 0, config.Unsupported(fmt.Sprintf("quantization method %q", q.Method), supported)
+	case !strings.EqualFold(layout, "gemm"):
+		return 0, config.Unsupported(fmt.Sprintf("AWQ version %q", layout), supported)
+	case cmp.Or(q.Bits, 4) != 4:
+		return 0, config.Unsupported(fmt.Sprintf("AWQ with %d bits", q.Bits), supported)
+	case q.ZeroPoint != nil && !*q.ZeroPoint:
+		return 0, config.Unsupported("AWQ without zero points", supported)
+	case group != -1 && (group < 0 || group%32 != 0):
+		return 0, config.Unsupported(fmt.Sprintf("AWQ with groups of %d", group), supported)
+	}
+	return group, nil
+}
+
+// awqMatrix loads a module that is stored as qweight, qzeros and scales.
+func (l *Loader) awqMatrix(module Name, rows, cols int) *weft.Weight {
+	group := l.checkpoint.awqGroup
+	switch {
+	case group == 0:
+		l.Fail(fmt.Errorf("tensor %s is quantised, but config.json has no quantization_config to say how", l.spell(module, "qweight")))
+		return nil
+	case group < 0:
+		group = cols
+	}
+	if cols%group != 0 || group%32 != 0 || rows%8 != 0 {
+		l.Fail(fmt.Errorf("%s is %d×%d, which AWQ cannot pack in groups of %d", module.Safetensors, rows, cols, group))
+	}
+	values := l.take(module, "qweight", cols, rows/8)
+	zeros := l.take(module, "qzeros", cols/group, rows/8)
+	scales := l.take(module, "scales", cols/group, rows)
+	if l.err != nil {
+		return nil
+	}
+	if values.dtype != "I32" || zeros.dtype != "I32" {
+		l.Fail(fmt.Errorf("tensors %s and %s are %s and %s; want I32", values.name, zeros.name, values.dtype, zeros.dtype))
+	}
+	halves, err := scales.halves() // some checkpoints keep their scales in the model's own type
+	l.Fail(err)
+	l.count(weft.AWQ, rows, cols, values, zeros, scales)
+	if !l.uploading() {
+		return nil
+	}
+	weight, err := l.device.NewAWQWeight(weft.AWQData{
+		Rows: rows, Cols: cols, Group: group, QWeight: values.data, QZeros: zeros.data, Scales: halves,
+	})
+	l.uploaded(err, values, zeros, scales)
+	return weight
+}

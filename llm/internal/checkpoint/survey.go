@@ -1,0 +1,76 @@
+package checkpoint
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/llm/internal/config"
+)
+
+// Usage is what a family takes from a checkpoint.
+type Usage struct {
+	Parameters  int64
+	Bytes       int64
+	LookupBytes int64    // of Bytes, the table that is only looked up in
+	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
+
+	byType  map[string]int64
+	tensors []tensor // in the order that they are taken
+}
+
+// Types lists the types of the matrices, the one with the most bytes first.
+func (u *Usage) Types() []string {
+	return slices.SortedFunc(maps.Keys(u.byType), func(a, b string) int {
+		return cmp.Or(cmp.Compare(u.byType[b], u.byType[a]), cmp.Compare(a, b))
+	})
+}
+
+// Survey runs build with no device, so that a missing or unused tensor, a wrong shape or type and the memory
+// needed are all known before anything is loaded.
+func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, error) {
+	if c.openWeights != nil {
+		if err := c.openWeights(); err != nil {
+			return nil, err
+		}
+	}
+	l := c.newLoader(ctx)
+	build(l)
+	if l.err == nil {
+		l.checkLeftovers()
+	}
+	return &l.usage, l.err
+}
+
+// layerPrefix matches a name up to its first number, such as "blk.3." or "model.layers.3.".
+var layerPrefix = regexp.MustCompile(`^.*?\.\d+\.`)
+
+// partOf returns the part of the model that a tensor belongs to: its layer or, outside the layers, its module.
+func partOf(tensorName string) string {
+	if layer := layerPrefix.FindString(tensorName); layer != "" {
+		return layer
+	}
+	return tensorName[:strings.LastIndex(tensorName, ".")+1]
+}
+
+// checkLeftovers refuses an unused tensor in a part of the model that is run: the model would run, and be wrong.
+func (l *Loader) checkLeftovers() {
+	run := map[string]bool{}
+	for name := range l.sought {
+		run[partOf(name)] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.checkpoint.tensors)) {
+		switch {
+		case l.used[name]:
+		case strings.HasSuffix(name, "rotary_emb.inv_freq"): // old checkpoints save what is derived from their settings
+		case run[partOf(name)]:
+			l.Fail(config.Unsupported(fmt.Sprintf("tensor %s, which the forward pass would not use,", name), ""))
+		default:
+			l.usage.LeftOut = append(l.usage.LeftOut, name)
+		}
+	}
+}

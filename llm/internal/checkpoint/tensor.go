@@ -1,0 +1,93 @@
+package checkpoint
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/weft/weft/internal/float16"
+	"github.com/weft/weft/llm/internal/config"
+)
+
+// tensor is a mapped tensor of either format. Both spell their types as weft does.
+type tensor struct {
+	name, dtype string
+	shape       []int // the slowest dimension first
+	data        []byte
+	release     func() // drops its pages from memory
+}
+
+// hasShape ignores leading dimensions of 1, which one format keeps and the other may drop.
+func (t tensor) hasShape(shape []int) bool {
+	trim := func(shape []int) []int {
+		for len(shape) > 0 && shape[0] == 1 {
+			shape = shape[1:]
+		}
+		return shape
+	}
+	return slices.Equal(trim(t.shape), trim(shape))
+}
+
+func product(sizes []int) int {
+	n := 1
+	for _, size := range sizes {
+		n *= size
+	}
+	return n
+}
+
+// isCopyOf compares in pieces, so that two large tensors do not both stay resident.
+func (t tensor) isCopyOf(other tensor) bool {
+	const piece = 32 << 20
+	if t.dtype != other.dtype || len(t.data) != len(other.data) {
+		return false
+	}
+	for at := 0; at < len(t.data); at += piece {
+		end := min(at+piece, len(t.data))
+		if !bytes.Equal(t.data[at:end], other.data[at:end]) {
+			return false
+		}
+		t.release()
+		other.release()
+	}
+	return true
+}
+
+func (t tensor) floats() ([]float32, error) {
+	var values []float32
+	switch t.dtype {
+	case "F32":
+		for b := range slices.Chunk(t.data, 4) {
+			values = append(values, math.Float32frombits(binary.LittleEndian.Uint32(b)))
+		}
+	case "BF16":
+		for b := range slices.Chunk(t.data, 2) {
+			values = append(values, float16.FromBFloat(binary.LittleEndian.Uint16(b)))
+		}
+	case "F16":
+		for b := range slices.Chunk(t.data, 2) {
+			values = append(values, float16.FromHalf(binary.LittleEndian.Uint16(b)))
+		}
+	default:
+		return nil, config.Unsupported(fmt.Sprintf("type %s, of tensor %s,", t.dtype, t.name), "F32, F16, BF16")
+	}
+	return values, nil
+}
+
+// halves returns the tensor as float16.
+func (t tensor) halves() ([]byte, error) {
+	if t.dtype == "F16" {
+		return t.data, nil
+	}
+	values, err := t.floats()
+	data := make([]byte, 0, 2*len(values))
+	for _, v := range values {
+		if !(math.Abs(float64(v)) <= float16.MaxHalf) {
+			return nil, fmt.Errorf("tensor %s holds %v, which is beyond float16", t.name, v)
+		}
+		data = binary.LittleEndian.AppendUint16(data, float16.ToHalf(v))
+	}
+	return data, err
+}

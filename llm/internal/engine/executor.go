@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/state"
+)
+
+// Plan is one step as the scheduler has decided it. It is plain numbers and belongs to no device, so that any number of
+// executors can run the same one.
+type Plan struct {
+	// Turn is 0 or 1. Two steps can be under way at once, and they differ in this.
+	Turn int
+
+	Spans  []state.Span
+	Tokens []int32     // one for each row; empty if they are the ids that the step before draws
+	Picks  []int32     // the rows whose logits are wanted
+	Draws  []weft.Draw // how to draw an id from each of those
+
+	// Final, if set, replaces Spans and Tokens: it is the final state of the one wanted row, from an earlier step.
+	Final []float32
+}
+
+func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }
+
+// isDecode reports whether the step has one row for each sequence, and logits for all.
+func (p *Plan) isDecode() bool { return p.rows() == len(p.Spans) && len(p.Picks) == len(p.Spans) }
+
+// Executor runs plans, in the order that it is given them. Only Logits is called from several goroutines at once.
+type Executor interface {
+	// Launch starts a step, and may return before it is done. It is finished with the plan's slices by then.
+	Launch(plan *Plan) error
+	// Profile is Launch, but waits for the step and says where its time went.
+	Profile(plan *Plan) ([]weft.Timing, error)
+	// Wait returns the ids that a launched step drew, which are valid until the next Wait of the same turn.
+	Wait(plan *Plan) ([]int32, error)
+
+	// Logits returns those of a wanted row of the last step launched, in buffer unless that is nil.
+	Logits(buffer []float32, row int) ([]float32, error)
+	// Final returns the state that those logits were made from, valid until the next call.
+	Final(row int) ([]float32, error)
+
+	// MemoryInUse returns how many bytes are allocated on the device.
+	MemoryInUse() (int64, error)
+}

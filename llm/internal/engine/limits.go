@@ -1,0 +1,38 @@
+package engine
+
+import "github.com/weft/weft/llm/internal/nn"
+
+// Limits sizes an engine.
+type Limits struct {
+	Context    int   // the most positions of a sequence
+	CacheBytes int64 // enough for one sequence of that length, at least
+	Retain     int   // see state.NewStore
+
+	Batch int // sequences that run at once
+	Queue int // sequences accepted beyond those
+
+	Chunk       int // rows of a step in which nobody is decoding
+	SharedChunk int // rows of a step that others wait on for their next token
+	LogitRows   int // rows of a step that may have logits: at least Batch
+
+	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
+	RunAhead bool
+}
+
+// stepRows returns the most rows of a step in which that many sequences are decoding.
+func (l Limits) stepRows(decoding int) int {
+	if decoding == 0 {
+		return max(l.Chunk, l.Batch)
+	}
+	return max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
+}
+
+// StepSize returns the most that a step can have.
+func (l Limits) StepSize() nn.Size {
+	return nn.Size{
+		Rows:      max(l.stepRows(0), l.stepRows(l.Batch)),
+		Wanted:    l.LogitRows,
+		Sequences: l.Batch,
+		Context:   l.Context,
+	}
+}

@@ -1,0 +1,121 @@
+// Package family holds the model families. One file has a family's config keys and defaults, its tensor names and its
+// forward pass, and table.go lists them.
+package family
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/gguf"
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
+	"github.com/weft/weft/llm/internal/nn"
+)
+
+// family is what a family's file provides. One of the read methods is called, and keeps in the receiver whatever settings
+// are the family's own. build is then called twice: to survey the checkpoint, and to load it.
+type family interface {
+	readJSON(f *config.JSON) config.Decoder
+	readGGUF(f *config.GGUF) config.Decoder
+	build(b *nn.Builder) nn.Network
+}
+
+// Settings is what a checkpoint says of its model.
+type Settings struct {
+	Family string
+	config.Decoder
+
+	family family
+}
+
+// Build makes the network from a checkpoint's tensors.
+func (s *Settings) Build(l *checkpoint.Loader) *nn.Model {
+	return nn.Build(l, &s.Decoder, s.family.build)
+}
+
+// Names lists the families.
+func Names() (names []string) {
+	for _, r := range families {
+		names = append(names, r.modelTypes[0])
+	}
+	return names
+}
+
+// Read finds a checkpoint's family, and has it read its settings.
+func Read(files *checkpoint.Checkpoint) (*Settings, error) {
+	if files.GGUF != nil {
+		return fromGGUF(files.GGUF)
+	}
+	s, err := fromJSON(files.ConfigJSON)
+	if err != nil {
+		return nil, fmt.Errorf("config.json: %w", err)
+	}
+	stopIDs, err := readStopIDs(files.Folder)
+	s.EOS = append(s.EOS, stopIDs...)
+	return s, err
+}
+
+func fromJSON(text []byte) (*Settings, error) {
+	f, err := config.NewJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	var known []string
+	for _, r := range families {
+		if slices.Contains(r.modelTypes, f.ModelType) {
+			s := &Settings{Family: r.modelTypes[0], family: r.new()}
+			s.Decoder = s.family.readJSON(f)
+			return s.finish(f.Err())
+		}
+		known = append(known, r.modelTypes...)
+	}
+	return nil, config.Unsupported(fmt.Sprintf("architecture %q", f.ModelType), strings.Join(known, ", "))
+}
+
+func fromGGUF(file *gguf.File) (*Settings, error) {
+	f, err := config.NewGGUF(file)
+	if err != nil {
+		return nil, err
+	}
+	var known []string
+	for _, r := range families {
+		if r.gguf == "" {
+			continue
+		}
+		if r.gguf == f.Architecture {
+			s := &Settings{Family: r.modelTypes[0], family: r.new()}
+			s.Decoder = s.family.readGGUF(f)
+			return s.finish(f.Err())
+		}
+		known = append(known, r.gguf)
+	}
+	return nil, config.Unsupported(fmt.Sprintf("architecture %q", f.Architecture), strings.Join(known, ", "))
+}
+
+// finish checks the settings, unless reading them has failed already.
+func (s *Settings) finish(readErr error) (*Settings, error) {
+	if readErr != nil {
+		return nil, readErr
+	}
+	return s, s.Finish()
+}
+
+// readStopIDs returns the ids that end a turn according to a folder's generation_config.json, if it has one.
+func readStopIDs(folder fs.FS) ([]int32, error) {
+	text, err := jsonfile.Read(folder, "generation_config.json")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	ids, err := config.StopIDs(text)
+	if err != nil {
+		return nil, fmt.Errorf("generation_config.json: %w", err)
+	}
+	return ids, nil
+}

@@ -1,0 +1,110 @@
+package family
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
+	"github.com/weft/weft/llm/internal/nn"
+)
+
+// llama is Llama 2 and 3, and the many models that are published under its name. Other families start from its keys, its
+// tensor names and its layer.
+type llama struct{}
+
+// llamaKeys returns the defaults that transformers gives Llama's keys.
+func llamaKeys() config.Keys {
+	return config.Keys{Vocab: 32000, Context: 2048, Eps: 1e-6, Theta: 1e4, Activation: "silu"}
+}
+
+func (*llama) readJSON(f *config.JSON) config.Decoder {
+	keys := llamaKeys()
+	f.Decode(&keys)
+	keys.Window = nil // Llama has none, whatever the file says
+	c := f.Decoder(&keys)
+	f.Windows(&c, &keys, config.EveryLayer)
+	return c
+}
+
+func (*llama) readGGUF(f *config.GGUF) config.Decoder {
+	c := f.Decoder()
+	c.Interleaved = true
+	c.SetWindow(f.Int("attention.sliding_window", 0), config.EveryLayer) // GGUF files call Mistral a Llama
+	return c
+}
+
+func (*llama) build(b *nn.Builder) nn.Network {
+	names := findLlamaNames(b)
+	return b.Decoder(names.decoder(), func(i int) nn.Layer {
+		attention := names.attention(i)
+		attention.Window = b.Config.Windows[i]
+		return llamaLayer(b, attention, names.feedForward(i))
+	})
+}
+
+// llamaLayer is the pre-norm layer:
+//
+//	x += attention(norm(x))
+//	x += feedForward(norm(x))
+func llamaLayer(b *nn.Builder, attentionSpec nn.AttentionSpec, feedForwardSpec nn.FeedForwardSpec) nn.Layer {
+	attention := b.Attention(attentionSpec)
+	feedForward := b.FeedForward(feedForwardSpec)
+	return func(p *nn.Pass, x nn.Buffer) {
+		attention.AddTo(p, x)
+		feedForward.AddTo(p, x)
+	}
+}
+
+// llamaNames spells the names of Llama's tensors.
+type llamaNames struct {
+	body string // the prefix of the safetensors names, but for the output matrix
+	head string // the safetensors name of that
+}
+
+// findLlamaNames looks for the text model, which a checkpoint with a vision tower nests in one of two ways.
+func findLlamaNames(b *nn.Builder) llamaNames {
+	for _, nested := range []llamaNames{
+		{body: "language_model.model.", head: "language_model.lm_head"},
+		{body: "model.language_model.", head: "lm_head"},
+	} {
+		if b.Has(nested.decoder().Norm, "weight") {
+			return nested
+		}
+	}
+	return llamaNames{body: "model.", head: "lm_head"}
+}
+
+func (n llamaNames) decoder() nn.DecoderSpec {
+	return nn.DecoderSpec{
+		Table:  checkpoint.Name{GGUF: "token_embd", Safetensors: n.body + "embed_tokens"},
+		Norm:   checkpoint.Name{GGUF: "output_norm", Safetensors: n.body + "norm"},
+		Output: checkpoint.Name{GGUF: "output", Safetensors: n.head},
+	}
+}
+
+// inLayer names a module of layer i.
+func (n llamaNames) inLayer(i int, gguf, safetensors string) checkpoint.Name {
+	return checkpoint.Name{
+		GGUF:        fmt.Sprintf("blk.%d.%s", i, gguf),
+		Safetensors: fmt.Sprintf("%slayers.%d.%s", n.body, i, safetensors),
+	}
+}
+
+func (n llamaNames) attention(i int) nn.AttentionSpec {
+	return nn.AttentionSpec{
+		Norm: n.inLayer(i, "attn_norm", "input_layernorm"),
+		Q:    n.inLayer(i, "attn_q", "self_attn.q_proj"),
+		K:    n.inLayer(i, "attn_k", "self_attn.k_proj"),
+		V:    n.inLayer(i, "attn_v", "self_attn.v_proj"),
+		Out:  n.inLayer(i, "attn_output", "self_attn.o_proj"),
+	}
+}
+
+func (n llamaNames) feedForward(i int) nn.FeedForwardSpec {
+	return nn.FeedForwardSpec{
+		Norm: n.inLayer(i, "ffn_norm", "post_attention_layernorm"),
+		Gate: n.inLayer(i, "ffn_gate", "mlp.gate_proj"),
+		Up:   n.inLayer(i, "ffn_up", "mlp.up_proj"),
+		Down: n.inLayer(i, "ffn_down", "mlp.down_proj"),
+	}
+}

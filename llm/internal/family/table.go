@@ -1,0 +1,19 @@
+package family
+
+// families lists every family. docs/models.md has the steps to add one.
+var families = []row{
+	{modelTypes: []string{"llama"}, gguf: "llama", new: func() family { return &llama{} }},
+	{modelTypes: []string{"mistral"}, new: func() family { return &mistral{} }},
+	{modelTypes: []string{"qwen2"}, gguf: "qwen2", new: func() family { return &qwen2{} }},
+	{modelTypes: []string{"qwen3"}, gguf: "qwen3", new: func() family { return &qwen3{} }},
+	{modelTypes: []string{"gemma3", "gemma3_text"}, gguf: "gemma3", new: func() family { return &gemma3{} }},
+	{modelTypes: []string{"smollm3"}, gguf: "smollm3", new: func() family { return &smolLM3{} }},
+	{modelTypes: []string{"granite", "granitemoehybrid"}, gguf: "granite", new: func() family { return &granite{} }},
+}
+
+// row says which files are a family's.
+type row struct {
+	modelTypes []string // as config.json has them; the first is the family's name
+	gguf       string   // its general.architecture, if it has one of its own
+	new        func() family
+}

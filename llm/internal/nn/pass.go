@@ -1,0 +1,107 @@
+package nn
+
+import (
+	"github.com/weft/weft"
+)
+
+// Pass is a workspace as steps of one shape see it. It can be run or recorded any number of times.
+type Pass struct {
+	// Tokens is the input, an id for each row.
+	Tokens *weft.Tensor
+	// Picks lists the wanted rows. It is nil if all of them are wanted, or none.
+	Picks *weft.Tensor
+	// Logits has a row for each wanted row, and IDs is for the tokens that are drawn from them. IDs lies over Tokens, so
+	// that the next step can start from them. Both are nil if no row is wanted.
+	Logits, IDs *weft.Tensor
+
+	space       *Workspace
+	slotIDs     *weft.Tensor
+	all, wanted []*weft.Tensor // for each Buffer
+
+	// The state of a run.
+	ops       *weft.Ops
+	rows      []*weft.Tensor // all, until Narrow makes it wanted
+	mayNarrow bool
+	err       error
+}
+
+// NewPass makes the views for steps with that many rows, wanted rows and sequences.
+func (w *Workspace) NewPass(rows, wanted, sequences int) (*Pass, error) {
+	m := &maker{}
+	p := &Pass{space: w, Tokens: m.view(w.tokens, rows), all: m.views(w.all, rows)}
+	if w.slotIDs != nil {
+		p.slotIDs = m.view(w.slotIDs, sequences)
+	}
+	if wanted == 0 {
+		return p, m.err
+	}
+	p.Logits = m.view(w.logits, wanted)
+	p.IDs = m.view(w.tokens, wanted)
+	p.wanted = p.all
+	if wanted < rows {
+		p.Picks = m.view(w.picks, wanted)
+		p.wanted = m.views(w.wanted, wanted)
+	}
+	return p, m.err
+}
+
+// Final returns the tensor that holds the final states of the wanted rows, of which there must be some.
+func (p *Pass) Final() *weft.Tensor { return p.wanted[Residual] }
+
+// RunBody queues a network's Body on ops.
+func (p *Pass) RunBody(ops *weft.Ops, network Network) error {
+	p.start(ops, p.all)
+	network.Body(p)
+	return p.err
+}
+
+// RunHead queues a network's Head on ops, from Final to Logits.
+func (p *Pass) RunHead(ops *weft.Ops, network Network) error {
+	p.start(ops, p.wanted)
+	network.Head(p, p.Logits)
+	return p.err
+}
+
+func (p *Pass) start(ops *weft.Ops, rows []*weft.Tensor) {
+	p.ops = ops
+	p.rows = rows
+	p.mayNarrow = false
+	p.err = nil
+}
+
+// Do queues ops, unless an earlier one has failed or no rows are left. So a forward pass reads as a plain list.
+func (p *Pass) Do(queue func(o *weft.Ops) error) {
+	if p.err == nil && p.rows != nil {
+		p.err = queue(p.ops)
+	}
+}
+
+// Rows returns a buffer's tensor. It is for use inside Do.
+func (p *Pass) Rows(b Buffer) *weft.Tensor { return p.rows[b] }
+
+// Cache returns a layer's keys and values, and the batch that says where each sequence's lie.
+func (p *Pass) Cache(c Cache) (*weft.Cache, *weft.Batch) {
+	place := p.space.layout.Places[c]
+	pool := p.space.layout.Groups[place.Group].Pool
+	return p.space.caches[pool][place.Cache], p.space.batches[place.Group]
+}
+
+// Slot returns a recurrent layer's states, a row for each sequence, and which of those rows each span of the step owns.
+func (p *Pass) Slot(s Slot) (states, owned *weft.Tensor) { return p.space.slots[s], p.slotIDs }
+
+// Narrow is called by a block once it has stored its state, and rows no longer depend on each other. In the last layer
+// only the wanted rows go on from there, which spares a long prompt most of that layer's work.
+func (p *Pass) Narrow() {
+	if !p.mayNarrow {
+		return
+	}
+	p.mayNarrow = false
+	if p.Picks != nil {
+		for b := range p.all {
+			if carried := p.space.wanted[b] != p.space.all[b]; carried {
+				p.Do(func(o *weft.Ops) error { return o.Gather(p.wanted[b], p.all[b], p.Picks) })
+			}
+		}
+	}
+	p.rows = p.wanted
+}
