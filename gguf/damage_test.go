@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 // raw encodes fields as they are, after the magic: an int as 64 bits, a string with its length.

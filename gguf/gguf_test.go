@@ -14,7 +14,7 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func sample() modeltest.GGUF {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func TestPublishedFiles(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func TestDamagedHeaders(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 const (

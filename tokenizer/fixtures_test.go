@@ -14,7 +14,7 @@ import (
 	"unicode"
 
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func must[T any](value T, err error) T {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/hub"
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 type oracleResult struct {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/modeltest"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 const (

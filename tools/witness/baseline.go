@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // baselineFolder holds the committed baselines, one a card. It is relative to the repository's root.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // timer is a device that can be timed.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // fakeCard gives made-up times: each op's usual one, multiplied by the factors whose keys are in its name.

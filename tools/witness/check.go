@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // failuresShown bounds the failures printed for a family without -v: one fault often fails them all.

@@ -6,12 +6,12 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/sourcehash"
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // The scorecard works the hash out from the files, and must get what the runner puts in a receipt.
 func TestTheRunnersHashIsThatOfTheFiles(t *testing.T) {
-	witnesses, err := sourcehash.OfWitnesses(os.DirFS("../../internal/witness"))
+	witnesses, err := sourcehash.OfWitnesses(os.DirFS("../internal/witness"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -22,7 +22,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/sourcehash"
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 const (

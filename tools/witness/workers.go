@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weft/weft/internal/witness"
+	"github.com/weft/weft/tools/internal/witness"
 )
 
 // caseRunner runs cases, which it knows by their places in one list.

@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"testing/fstest"
 
-	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 // The sizes of the model. Token i is byte i; then come the special tokens, and ids with no token.

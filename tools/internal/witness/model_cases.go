@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft"
 )
 
-// Each family of models that package llm runs has a witness here, with its own head size and
-// features, in both kinds of file.
+// These families bring the kernels a head size or a feature of their own, so each has a witness with
+// real head sizes and quantised weights, in both kinds of file. model_toys.go covers every family.
 var (
 	_ = register(Witness{Name: "llama", Family: FamilyModel, cases: llamaCases})
 	_ = register(Witness{Name: "mistral", Family: FamilyModel, cases: mistralCases})
@@ -41,7 +41,8 @@ func modelCases(runs []modelRun) (cases []testCase) {
 	for _, r := range runs {
 		name := fmt.Sprintf("%s/%v/layers=%d,requests=%d,prompt=%d,tokens=%d",
 			r.model.shape.name, r.model.storage, r.model.layers, len(r.load.prompts), r.load.prompts[0], r.load.tokens)
-		cases = append(cases, testCase{name, r.tier, func(t *trial) { checkModel(t, r.model, r.load) }})
+		body := func(t *trial) { checkModel(t, t.encodeModel(r.model, t.drawModel(r.model)), r.load) }
+		cases = append(cases, testCase{name: name, tier: r.tier, body: body})
 	}
 	return cases
 }
@@ -60,12 +61,12 @@ var (
 // The shapes have the head sizes of published models, and share key heads as they do. The narrow
 // ones are for the emulator.
 var (
-	narrow64  = llama{"narrow64", 128, 128, 7, 1, 64, 100}
-	narrow128 = llama{"narrow128", 128, 128, 2, 1, 128, 100}
-	narrow256 = llama{"narrow256", 128, 128, 2, 1, 256, 100}
-	wider128  = llama{"wider", 512, 1280, 4, 1, 128, 1001}
-	wider64   = llama{"wider64", 896, 640, 14, 2, 64, 1001}
-	wider256  = llama{"wider256", 512, 1280, 4, 1, 256, 1001}
+	narrow64  = llama{name: "narrow64", hidden: 128, ffn: 128, heads: 7, kvHeads: 1, headDim: 64, vocab: 100}
+	narrow128 = llama{name: "narrow128", hidden: 128, ffn: 128, heads: 2, kvHeads: 1, headDim: 128, vocab: 100}
+	narrow256 = llama{name: "narrow256", hidden: 128, ffn: 128, heads: 2, kvHeads: 1, headDim: 256, vocab: 100}
+	wider128  = llama{name: "wider", hidden: 512, ffn: 1280, heads: 4, kvHeads: 1, headDim: 128, vocab: 1001}
+	wider64   = llama{name: "wider64", hidden: 896, ffn: 640, heads: 14, kvHeads: 2, headDim: 64, vocab: 1001}
+	wider256  = llama{name: "wider256", hidden: 512, ffn: 1280, heads: 4, kvHeads: 1, headDim: 256, vocab: 1001}
 )
 
 var (

@@ -23,8 +23,9 @@ type scene struct {
 	qkNorm              bool
 	scale               float32
 	values              pattern
-	sharedPages         int // the first pages of every sequence are those of the first
-	highPage            int // if set, every other page lies this many pages after the one before it
+	sharedPages         int  // the first pages of every sequence are those of the first
+	highPage            int  // if set, every other page lies this many pages after the one before it
+	stalePages          bool // the entries of the pages before each span's window name a page of NaN
 }
 
 // The patterns of attention.
@@ -58,6 +59,7 @@ func (s scene) String() string {
 	}{
 		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
 		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
+		{s.stalePages, "stale-pages"},
 	} {
 		if option.on {
 			name += "," + option.text
@@ -129,16 +131,44 @@ func (t *trial) store(cache *weft.Cache, k, v *weft.Tensor, opt weft.AttentionOp
 	t.must(t.dev.Attention(t.tensor(weft.F32, rows, cols), k, k, v, cache, t.batch(spans...), opt))
 }
 
+// fillWithNaN writes NaN to every key and value of the pages.
+func (s scene) fillWithNaN(t *trial, cache *weft.Cache, pages ...int32) {
+	var spans []weft.Span
+	for _, page := range pages {
+		spans = append(spans, weft.Span{Rows: weft.PageSize, Pages: []int32{page}})
+	}
+	rows := len(spans) * weft.PageSize
+	nan := t.plain(rows, s.kvCols(), slices.Repeat([]float32{float32(math.NaN())}, rows*s.kvCols()))
+	t.store(cache, nan, nan, weft.AttentionOptions{}, spans...)
+}
+
 // leaveStale fills the last page of the first few sequences with NaN, as an earlier sequence may have.
 // The positions past a sequence's end keep it, and a weight of zero does not cancel it.
 func (s scene) leaveStale(t *trial, cache *weft.Cache, spans []weft.Span) {
-	var stale []weft.Span
+	var last []int32
 	for _, sp := range spans[:min(len(spans), 64)] {
-		stale = append(stale, weft.Span{Rows: weft.PageSize, Pages: sp.Pages[len(sp.Pages)-1:]})
+		last = append(last, sp.Pages[len(sp.Pages)-1])
 	}
-	rows := len(stale) * weft.PageSize
-	nan := t.plain(rows, s.kvCols(), slices.Repeat([]float32{float32(math.NaN())}, rows*s.kvCols()))
-	t.store(cache, nan, nan, weft.AttentionOptions{}, stale...)
+	s.fillWithNaN(t, cache, last...)
+}
+
+// giveBack returns a copy of the spans in which `other` stands for every page that lies wholly before the window of
+// its span's first row, as if those pages had gone to another sequence.
+func (s scene) giveBack(t *trial, spans []weft.Span, other int32) []weft.Span {
+	spans = slices.Clone(spans)
+	replaced := 0
+	for i, sp := range spans {
+		firstSeen := sp.Start + 1 - s.seen(sp.Start)
+		spans[i].Pages = slices.Clone(sp.Pages)
+		for page := range firstSeen / weft.PageSize {
+			spans[i].Pages[page] = other
+			replaced++
+		}
+	}
+	if replaced == 0 {
+		t.fail("the case has no page before a window")
+	}
+	return spans
 }
 
 // sequence is the keys and values of all the positions of a span, earlier ones included.
@@ -210,9 +240,18 @@ func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
 
 func (s scene) check(t *trial) {
 	spans, pages := s.layout(t)
+	nanPage := int32(pages)
+	if s.stalePages {
+		pages++
+	}
 	cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
 	s.leaveStale(t, cache, spans)
-	s.attend(t, cache, spans, t.batch(spans...))
+	step := spans
+	if s.stalePages {
+		s.fillWithNaN(t, cache, nanPage)
+		step = s.giveBack(t, spans, nanPage)
+	}
+	s.attend(t, cache, spans, t.batch(step...))
 }
 
 // attend stores the history of the spans, with which the batch ends, and runs and judges the step.

@@ -8,7 +8,7 @@ import (
 )
 
 // tiny is a model that the emulator can afford.
-var tiny = llama{"tiny", 256, 256, 4, 2, 64, 300}
+var tiny = llama{name: "tiny", hidden: 256, ffn: 256, heads: 4, kvHeads: 2, headDim: 64, vocab: 300}
 
 // stack is a random decoder written straight over the ops: a long chain in which each op reads
 // what the last one wrote, and overwrites what earlier ones read.

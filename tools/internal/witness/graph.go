@@ -18,7 +18,7 @@ var (
 )
 
 // medium is wide enough to fill a GPU, and quick to make.
-var medium = llama{"medium", 2048, 4096, 16, 4, 128, 32001}
+var medium = llama{name: "medium", hidden: 2048, ffn: 4096, heads: 16, kvHeads: 4, headDim: 128, vocab: 32001}
 
 func replayCases() (cases []testCase) {
 	add := func(tier tier, m llama, sequences, rows int, positions ...int) {

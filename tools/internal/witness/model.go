@@ -3,6 +3,7 @@ package witness
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/weft/weft"
@@ -34,9 +35,10 @@ func (t *trial) logitsOf(model *llm.Model, tokens []int32) (all []float32) {
 // checkModel generates greedily from all the prompts at once. The "ref" backend then reads each
 // text, and must find every token to be its own best or within rounding of it. The logits of the
 // first text are compared as well.
-func checkModel(t *trial, m randomModel, load requests) {
-	files, vocab := t.encodeModel(m, t.drawModel(m)), m.shape.vocab
-	model, reference := t.openModel(t.target, files), t.openModel(&Target{options: weft.Options{Backend: "ref"}}, files)
+func checkModel(t *trial, files modelFiles, load requests) {
+	model := t.openModel(t.target, files)
+	reference := t.openModel(&Target{options: weft.Options{Backend: "ref"}}, files)
+	vocab := model.Info().Vocabulary
 	texts, rows := make([][]int32, len(load.prompts)), 0
 	results, errs := make([]llm.Result, len(texts)), make([]error, len(texts))
 	var all sync.WaitGroup
@@ -50,7 +52,7 @@ func checkModel(t *trial, m randomModel, load requests) {
 	}
 	all.Wait()
 
-	t.setCoarse(t.target.mayUseCuBLAS(rows) || t.target.Info.Backend == "cuda" && m.storage.weights.dtype == weft.BF16)
+	t.setCoarse(t.target.mayUseCuBLAS(rows) || t.target.Info.Backend == "cuda" && slices.Contains(model.Info().WeightTypes, "BF16"))
 	for i, text := range texts {
 		t.must(errs[i])
 		generated := results[i].Tokens

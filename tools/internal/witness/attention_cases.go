@@ -43,11 +43,26 @@ func attentionVariations(spans ...span) []testCase {
 	return cases
 }
 
+// stalePageCases has spans of so many rows, whose windows start at the last position of a page, at the first, at the
+// second and in the middle. The pages before those hold NaN.
+func stalePageCases(rows, window int) (cases []testCase) {
+	var spans []span
+	for _, firstSeen := range []int{127, 128, 129, 104} {
+		spans = append(spans, span{start: firstSeen + window - 1, rows: rows})
+	}
+	for _, dim := range []int{64, 128, 256} {
+		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, window: window, stalePages: true}
+		cases = append(cases, s.at(quickIf(dim == 64)))
+	}
+	return cases
+}
+
 func attentionDecodeCases() (cases []testCase) {
 	for _, position := range []int{0, 1, 15, 16, 63, 64, 127, 254, 255, 256, 511, 1100} {
 		cases = append(cases, scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(position)}.at(quickIf(position == 0 || position == 511)))
 	}
 	cases = append(cases, attentionVariations(tokens(290)...)...)
+	cases = append(cases, stalePageCases(1, 20)...)
 	ragged := make([]int, 64)
 	for i := range ragged {
 		ragged[i] = i * i * 37 % 700
@@ -57,6 +72,11 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
 		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
+		// The window is long enough to be split.
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(727), window: 600, stalePages: true}.at(small),
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(64, 191), window: 1, stalePages: true}.at(small),
+		// One position more than equal splits of whole rounds would hold, if their number is a power of two.
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(8192)}.at(small),
 		// Its results outnumber a block's threads.
 		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(290)}.at(small),
 		// On an H100 this has more ranges than a merge takes at once.
@@ -65,6 +85,7 @@ func attentionDecodeCases() (cases []testCase) {
 		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
 		llama8B.attention(tokens(ragged...)...).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5000, 900), window: 1024, rope: halves, qkNorm: true}.at(large),
+		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5119, 1500), window: 1024, stalePages: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(140_000), rope: halves}.at(large),
 		scene{heads: 1, kvHeads: 1, dim: 8, spans: tokens(make([]int, 66_000)...)}.at(huge),
@@ -77,17 +98,21 @@ func attentionPrefillCases() (cases []testCase) {
 		cases = append(cases, scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{sp}}.at(quickIf(sp.start == 100)))
 	}
 	cases = append(cases, attentionVariations(span{75, 70})...)
+	cases = append(cases, stalePageCases(3, 20)...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),
 		scene{heads: 2, kvHeads: 2, dim: 64, spans: mixed, window: 50, qkNorm: true}.at(small),
 		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{200, 260}}, window: 130}.at(small),
+		// The second piece of the longer span has a later window than its first, but no more stale pages.
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: []span{{197, 140}, {300, 1}}, window: 70, stalePages: true}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{{70, 9}, {64, 30}, {99, 1}}, rope: halves, sharedPages: 1}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: slices.Repeat([]span{{1, 2}, {0, 3}}, 10)}.at(small),
 
 		llama8B.attention(span{0, 4096}).at(large), llama8B.attention(span{3001, 515}, span{2000, 1}, span{0, 300}).at(large),
 		llama1B.attention(span{0, 2000}).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{700, 1500}}, window: 1024, rope: halves, qkNorm: true}.at(large),
+		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{3071, 512}}, window: 1024, stalePages: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: []span{{0, 777}}, rope: halves}.at(large),
 		scene{heads: 2, kvHeads: 1, dim: 16, spans: []span{{0, 70_000}}, window: 20, rope: halves}.at(large),
 		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, highPage: 1 << 15}.at(huge),

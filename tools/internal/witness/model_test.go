@@ -2,21 +2,20 @@ package witness
 
 import (
 	"context"
-	"go/ast"
-	"go/parser"
-	"go/token"
+	"encoding/json"
+	"errors"
+	"io/fs"
 	"math"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/toymodels"
 )
 
-// modelRuns has the runs of each whole-model witness.
+// modelRuns has the runs of each witness of random models.
 var modelRuns = map[string][]modelRun{
 	"llama": llamaRuns, "mistral": mistralRuns, "qwen2": qwen2Runs, "qwen3": qwen3Runs, "gemma3": gemma3Runs,
 }
@@ -32,48 +31,22 @@ func advertisedFamilies(t *testing.T) []string {
 	return strings.Split(strings.TrimSuffix(list, ")"), ", ")
 }
 
-// declaredFamilies returns the exported string constants of llm's package config, which name the
-// families. The package is internal to llm, so its source is read.
-func declaredFamilies(t *testing.T) (names []string) {
-	paths, _ := filepath.Glob("../../llm/internal/config/*.go") // the pattern is well formed
-	for _, path := range paths {
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-		if err != nil {
+func TestEveryModelFamilyHasAWitness(t *testing.T) {
+	var witnessed []string
+	folders, _ := toymodels.Models()
+	for _, name := range folders {
+		var config struct {
+			ModelType string `json:"model_type"`
+		}
+		data, err := fs.ReadFile(toymodels.FS(), name+"/config.json")
+		if err := errors.Join(err, json.Unmarshal(data, &config)); err != nil {
 			t.Fatal(err)
 		}
-		for node := range ast.Preorder(file) {
-			spec, ok := node.(*ast.ValueSpec)
-			if !ok || len(spec.Values) != 1 || !spec.Names[0].IsExported() {
-				continue
-			}
-			if literal, ok := spec.Values[0].(*ast.BasicLit); ok && literal.Kind == token.STRING {
-				name, _ := strconv.Unquote(literal.Value) // the parser has accepted it
-				names = append(names, name)
-			}
-		}
+		witnessed = append(witnessed, config.ModelType, strings.TrimSuffix(config.ModelType, "_text")) // with a vision tower or not
 	}
-	if !slices.Contains(names, "llama") {
-		t.Fatalf("found the families %q in %q; they are no longer declared there", names, paths)
-	}
-	return names
-}
-
-func TestEveryModelFamilyHasAWitness(t *testing.T) {
-	for _, name := range slices.Concat(advertisedFamilies(t), declaredFamilies(t)) {
-		name = strings.TrimSuffix(name, "_text") // a checkpoint without its vision tower
-		registered := slices.ContainsFunc(witnesses, func(w Witness) bool {
-			return w.Name == name && w.Family == FamilyModel && len(w.cases()) == len(modelRuns[name])
-		})
-		if !registered {
-			t.Errorf("llm runs %s models, but no whole-model witness does: add one in model_cases.go, and to modelRuns", name)
-			continue
-		}
-		for _, gguf := range []bool{true, false} {
-			if !slices.ContainsFunc(modelRuns[name], func(r modelRun) bool {
-				return r.tier <= small && r.model.storage.gguf == gguf && strings.HasPrefix(r.model.family.modelType, name)
-			}) {
-				t.Errorf("%s needs a small case in GGUF and another in safetensors", name)
-			}
+	for _, modelType := range advertisedFamilies(t) {
+		if !slices.Contains(witnessed, modelType) {
+			t.Errorf("llm runs %s models, but no toy model is one: add a case to tools/fixtures/architectures.py", modelType)
 		}
 	}
 }

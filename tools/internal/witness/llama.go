@@ -4,11 +4,13 @@ package witness
 type llama struct {
 	name                                        string
 	hidden, ffn, heads, kvHeads, headDim, vocab int
+	qkNorm                                      bool
 }
 
 var (
-	llama8B = llama{"8B", 4096, 14336, 32, 8, 128, 128256}
-	llama1B = llama{"1B", 2048, 8192, 32, 8, 64, 128256}
+	llama8B  = llama{name: "8B", hidden: 4096, ffn: 14336, heads: 32, kvHeads: 8, headDim: 128, vocab: 128256}
+	llama1B  = llama{name: "1B", hidden: 2048, ffn: 8192, heads: 32, kvHeads: 8, headDim: 64, vocab: 128256}
+	gemma12B = llama{name: "Gemma-12B", hidden: 3840, ffn: 15360, heads: 16, kvHeads: 8, headDim: 256, vocab: 262144, qkNorm: true}
 )
 
 // finer returns the format of V, the down projection and the logits, which Q4_K_M files often keep in Q6_K.
@@ -41,5 +43,5 @@ func (m llama) logits(f format, rows int) product {
 }
 
 func (m llama) attention(spans ...span) scene {
-	return scene{heads: m.heads, kvHeads: m.kvHeads, dim: m.headDim, spans: spans, rope: interleaved}
+	return scene{heads: m.heads, kvHeads: m.kvHeads, dim: m.headDim, spans: spans, rope: interleaved, qkNorm: m.qkNorm}
 }

@@ -50,6 +50,8 @@ var floors = map[string]floor{
 	"qwen3":   {CPU: 2e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 	"gemma3":  {CPU: 2e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
+	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
+
 	"sparse-store":  {},
 	"sparse-select": {},
 	"sparse-index":  {CPU: 1e-5, CUDA: 1e-5},

@@ -2,19 +2,20 @@ package witness
 
 import (
 	"encoding/json"
+	"io/fs"
 	"testing/fstest"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/gguf"
-	"github.com/weft/weft/internal/modeltest"
 	"github.com/weft/weft/safetensors"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 const modelContext = 512
 
 // modelFiles is a model as llm.OpenFS takes it.
 type modelFiles struct {
-	folder fstest.MapFS
+	folder fs.FS
 	name   string
 }
 

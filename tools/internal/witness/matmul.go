@@ -156,7 +156,7 @@ func (p product) check(t *trial) {
 	for i, part := range p.parts {
 		m := t.matrix(part.format, part.n, p.k)
 		if p.weightSize != 0 {
-			m.data = encodeFloats(weft.F32, t.normal(part.n*p.k, p.weightSize), 4)
+			m.data = t.stored(weft.F32, part.n*p.k, p.weightSize)
 		}
 		outs[i], wants[i] = t.output(p.rows, part.n), t.times(values, m)
 		projections[i] = weft.Projection{Out: outs[i].Tensor, Weight: t.upload(m)}

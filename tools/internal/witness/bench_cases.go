@@ -134,13 +134,14 @@ func attentionDecodeBenches() (benches []benchmark) {
 		benches = append(benches, attentionBench(llama8B, 1, 1, positions))
 	}
 	return append(benches, attentionBench(llama8B, 8, 1, 192), attentionBench(llama8B, 64, 1, 192), attentionBench(llama8B, 32, 1, 2048),
-		attentionBench(llama1B, 1, 1, 128), attentionBench(llama1B, 1, 1, 4096))
+		attentionBench(llama1B, 1, 1, 128), attentionBench(llama1B, 1, 1, 4096),
+		attentionBench(gemma12B, 1, 1, 128), attentionBench(gemma12B, 1, 1, 4096))
 }
 
 func attentionPrefillBenches() []benchmark {
 	return []benchmark{
 		attentionBench(llama8B, 1, 512, 512), attentionBench(llama8B, 1, 4096, 4096), attentionBench(llama8B, 1, 2048, 16384),
-		attentionBench(llama1B, 1, 4096, 4096),
+		attentionBench(llama1B, 1, 4096, 4096), attentionBench(gemma12B, 1, 4096, 4096),
 	}
 }
 
