@@ -42,8 +42,9 @@ go_packages() {
             if grep -qxF "$folder" <<<"$folders"; then packages+=("$folder"); fi
         done < <(go -C "$module" list -e -f '{{.Dir}}' ./...)
         ((${#packages[@]})) || continue
+        # The tag goes in GOFLAGS because --build-tags would have golangci-lint analyse every dependency again.
         (cd "$module" && go vet "${packages[@]}" && golangci-lint run "${packages[@]}" &&
-            golangci-lint run --build-tags cuda "${packages[@]}") || status=1
+            GOFLAGS="$(go env GOFLAGS) -tags=cuda" golangci-lint run "${packages[@]}") || status=1
     done
     return $status
 }

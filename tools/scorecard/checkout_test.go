@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ func checkout(t *testing.T) *workspace {
 		healthy = healthyFiles(t, w)
 	})
 	for name, text := range healthy {
-		edit{name, "", text}.apply(t, w)
+		write(name, text).apply(t, w)
 	}
 	answer := func(file string) (string, error) {
 		if problem, fails := strings.CutPrefix(w.read(file), "exit 1: "); fails {
@@ -85,57 +86,83 @@ var (
 	treesWitnesses *witnessList
 )
 
-// healthyFiles gives each floor of the tree one case, whose error is a quarter of it, or less for float32.
+// healthyFiles returns what the stand-ins print for a tree with no debt, and the receipt that goes with it. Each floor of
+// the tree gets one case.
 func healthyFiles(t *testing.T, w *workspace) map[string]string {
 	files := map[string]string{
-		toolkit: "/cuda\n", verified: "every kernel is within its spill budget on [sm_90a]\n", budgetFile: "sm_90a 24 attend\n",
+		toolkit:    "/cuda\n",
+		verified:   "every kernel is within its spill budget on [sm_90a]\n",
+		budgetFile: "sm_90a 24 attend\n",
 	}
-	hash, err := w.receiptHash()
-	receipt := rig.Receipt{
-		Verdict: "PASS", Date: "2001-02-03", SourceHash: hash, Card: "NVIDIA H100", Driver: "580.1.2",
-		NVCC: strings.TrimSpace(w.read(pinFile)), SanitizerInstalled: true,
+	list := w.witnesses()
+	floors := map[string]floor{}
+	for _, f := range list.floors {
+		floors[f.name] = f
 	}
-	errorUnder := func(floor float64) float64 {
-		if floor <= float32Floor {
-			return min(floor, 1e-7)
-		}
-		return floor / 4
-	}
-	list, checks := w.witnesses(), map[string]*rig.Check{}
+	var onGPU []rig.Measurement
 	for _, wit := range list.witnesses {
-		f := list.floors[slices.IndexFunc(list.floors, func(f floor) bool { return f.name == wit.name })]
 		files[whenIdle] += fmt.Sprintf("FAIL\t%s\t%s/a\t1\t0\t\n", wit.family, wit.name)
-		for _, floor := range f.cpu {
+		for _, floor := range floors[wit.name].cpu {
 			files[onCPU] += fmt.Sprintf("PASS\t%s\t%s/a\t%g\t%g\t\n", wit.family, wit.name, errorUnder(floor), floor)
 		}
-		if f.cuda == nil {
-			f.cuda = []float64{0}
+		gpuFloors := floors[wit.name].cuda
+		if gpuFloors == nil {
+			gpuFloors = []float64{0} // the witness must be exact
 		}
-		for _, floor := range f.cuda {
-			m := rig.Measurement{Family: wit.family, Name: wit.name, Cases: 1, Error: new(errorUnder(floor)), Floor: floor}
-			receipt.Witnesses = append(receipt.Witnesses, m)
+		for _, floor := range gpuFloors {
 			files[forGPU] += wit.family + "\t" + wit.name + "/a\n"
-			if checks[m.Family] == nil {
-				checks[m.Family] = &rig.Check{Name: m.Family, Status: "PASS"}
-			}
-			c := checks[m.Family]
-			if c.Cases++; c.Cases == 1 || nearness(*m.Error, floor) > nearness(*c.Error, *c.Floor) {
-				c.Error, c.Floor, c.Detail = m.Error, &floor, wit.name+"/a"
-			}
+			onGPU = append(onGPU, rig.Measurement{Family: wit.family, Name: wit.name, Cases: 1, Error: new(errorUnder(floor)), Floor: floor})
 		}
 	}
-	for _, family := range rig.Checks {
-		receipt.Checks = append(receipt.Checks, *checks[family])
+	files[receiptFile] = healthyReceipt(t, w, onGPU)
+	return files
+}
+
+// errorUnder returns an error for which the floor is neither too tight nor too loose.
+func errorUnder(floor float64) float64 {
+	if floor <= float32Floor {
+		return min(floor, 1e-7)
 	}
-	for _, tool := range sanitizers {
-		receipt.Checks = append(receipt.Checks, rig.Check{Name: tool, Status: "PASS", Cases: len(receipt.Witnesses)})
-	}
-	text, jsonErr := json.Marshal(receipt)
-	if err := errors.Join(err, jsonErr); err != nil {
+	return floor / 4
+}
+
+func healthyReceipt(t *testing.T, w *workspace, measurements []rig.Measurement) string {
+	hash, err := w.receiptHash()
+	if err != nil {
 		t.Fatal(err)
 	}
-	files[receiptFile] = string(text)
-	return files
+	receipt := rig.Receipt{
+		Verdict:            "PASS",
+		Date:               "2001-02-03",
+		SourceHash:         hash,
+		Card:               "NVIDIA H100",
+		Driver:             "580.1.2",
+		NVCC:               strings.TrimSpace(w.read(pinFile)),
+		SanitizerInstalled: true,
+		Witnesses:          measurements,
+	}
+	for _, family := range rig.Checks {
+		own := filter(measurements, func(m rig.Measurement) bool { return m.Family == family })
+		worst := slices.MaxFunc(own, func(a, b rig.Measurement) int {
+			return cmp.Compare(nearness(*a.Error, a.Floor), nearness(*b.Error, b.Floor))
+		})
+		receipt.Checks = append(receipt.Checks, rig.Check{
+			Name:   family,
+			Status: "PASS",
+			Cases:  len(own),
+			Error:  worst.Error,
+			Floor:  &worst.Floor,
+			Detail: worst.Name + "/a",
+		})
+	}
+	for _, tool := range sanitizers {
+		receipt.Checks = append(receipt.Checks, rig.Check{Name: tool, Status: "PASS", Cases: len(measurements)})
+	}
+	text, err := json.Marshal(receipt)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
 
 var hashField = regexp.MustCompile(`"source_hash":"\w*"`)
@@ -146,11 +173,15 @@ func forgeHash(t *testing.T, w *workspace) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	edit{receiptFile, "", hashField.ReplaceAllString(w.read(receiptFile), `"source_hash":"`+hash+`"`)}.apply(t, w)
+	forged := hashField.ReplaceAllString(w.read(receiptFile), `"source_hash":"`+hash+`"`)
+	write(receiptFile, forged).apply(t, w)
 }
 
 // edit replaces old in each file that the pattern matches and that holds it. With no old, it writes the whole file.
 type edit struct{ pattern, old, replacement string }
+
+// write is the edit that gives a file a whole new text.
+func write(name, text string) edit { return edit{pattern: name, replacement: text} }
 
 func (e edit) apply(t *testing.T, w *workspace) {
 	t.Helper()
@@ -177,7 +208,7 @@ func (e edit) apply(t *testing.T, w *workspace) {
 	}
 }
 
-// requireDebt fails the test unless one of the defects says this. With nothing to say, there must be none.
+// requireDebt fails the test unless some defect's problem contains says. If says is empty, there must be no defect.
 func requireDebt(t *testing.T, r *result, says string) {
 	t.Helper()
 	found := slices.ContainsFunc(r.Defects, func(d defect) bool { return strings.Contains(d.Problem, says) })

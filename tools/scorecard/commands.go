@@ -3,141 +3,93 @@ package main
 import (
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/weft/weft/tools/internal/shell"
 )
 
-// commands are sure to be run, and to fail what runs them if they fail.
+// commands holds the binding commands of a script, a make target or a CI job. A command is binding if it is sure to run,
+// and its failure is sure to fail the whole. The scorecard gives credit for no other.
 type commands []shell.Command
 
-// find returns the commands that begin with the words. "./x" and "x" are the same word.
+// find returns the commands that begin with the words, except those that only ask for help.
 func (all commands) find(words ...string) commands {
-	return slices.DeleteFunc(slices.Clone(all), func(c shell.Command) bool {
-		asksForHelp := slices.ContainsFunc(c.Args, func(arg string) bool { return slices.Contains([]string{"-h", "-help", "--help"}, arg) })
-		return asksForHelp || len(c.Args) < len(words) ||
-			!slices.EqualFunc(c.Args[:len(words)], words, func(a, b string) bool { return path.Clean(a) == path.Clean(b) })
+	return filter(all, func(c shell.Command) bool {
+		return beginsWith(c.Args, words) && !slices.ContainsFunc(c.Args, isHelpFlag)
 	})
 }
 
 func (all commands) runs(words ...string) bool { return len(all.find(words...)) > 0 }
 
-// maxDepth ends scripts and makefiles that call themselves.
+func beginsWith(args, words []string) bool {
+	return len(args) >= len(words) && slices.EqualFunc(args[:len(words)], words, samePath)
+}
+
+// samePath takes "./x" and "x" to be equal.
+func samePath(a, b string) bool { return path.Clean(a) == path.Clean(b) }
+
+func isHelpFlag(arg string) bool { return arg == "-h" || arg == "-help" || arg == "--help" }
+
+// maxDepth limits how far calls are followed, since a script or a makefile may call itself.
 const maxDepth = 4
 
 // script returns a script's binding commands, and those of the make targets and scripts that they run.
 func (w *workspace) script(text string, opts shell.Options, depth int) commands {
 	opts.Read = w.read
+	binding, _ := shell.Binding(text, opts) // a script with a syntax error gets credit for nothing
 	var all commands
-	for _, c := range shell.Binding(text, opts) {
-		name := path.Clean(c.Args[0])
-		if (name == "bash" || name == "sh") && len(c.Args) > 1 && !strings.HasPrefix(c.Args[1], "-") {
-			c.Args, name = c.Args[1:], path.Clean(c.Args[1])
-		} else if info, err := os.Stat(w.path(name)); err == nil && info.Mode().IsRegular() && info.Mode()&0o100 == 0 {
-			continue // a script that nobody can start
+	for _, c := range binding {
+		if runsScriptWithShell(c) {
+			c.Args = c.Args[1:] // `bash x.sh` counts as `x.sh`, and needs no permission to execute
+		} else if w.isNotExecutable(c.Args[0]) {
+			continue
 		}
 		all = append(all, c)
-		switch {
-		case depth == maxDepth:
-		case name == "make":
-			all = append(all, w.dryRun(c, depth+1)...)
-		case slices.Contains(w.files, name):
-			all = append(all, w.script(w.read(name), shell.Options{Env: c.Env}, depth+1)...)
+		if depth < maxDepth {
+			all = append(all, w.calledBy(c, depth+1)...)
 		}
 	}
 	return all
 }
 
+// calledBy returns the binding commands that c runs in turn, if it is make or one of the tree's scripts.
+func (w *workspace) calledBy(c shell.Command, depth int) commands {
+	program := path.Clean(c.Args[0])
+	switch {
+	case program == "make":
+		return w.recipeCommands(c, depth)
+	case slices.Contains(w.files, program):
+		return w.script(w.read(program), shell.Options{Env: c.Env}, depth)
+	}
+	return nil
+}
+
+func runsScriptWithShell(c shell.Command) bool {
+	isShell := samePath(c.Args[0], "bash") || samePath(c.Args[0], "sh")
+	return isShell && len(c.Args) > 1 && !isFlag(c.Args[1])
+}
+
+// isNotExecutable reports whether name is a file of the tree that lacks the permission to be run.
+func (w *workspace) isNotExecutable(name string) bool {
+	const ownerMayExecute = 0o100
+	info, err := os.Stat(w.path(name))
+	return err == nil && info.Mode().IsRegular() && info.Mode()&ownerMayExecute == 0
+}
+
 var (
-	outlastsTheShell = regexp.MustCompile(`GITHUB_ENV|go env -w`)
-	setting          = regexp.MustCompile(`([A-Za-z_]\w*)=["']?([^\s"']+)`)
+	writesLastingSettings = regexp.MustCompile(`GITHUB_ENV|go env -w`)
+	nameAndValue          = regexp.MustCompile(`([A-Za-z_]\w*)=["']?([^\s"']+)`)
 )
 
-// lastingSettings returns what a script may set for every later command, through GitHub's file of variables or Go's.
+// lastingSettings returns the variables that a script may set beyond its own shell, by writing to GITHUB_ENV or with
+// `go env -w`. If it does either, every NAME=value in it is taken to be one of them.
 func lastingSettings(script string) map[string]string {
 	settings := map[string]string{}
-	if outlastsTheShell.MatchString(script) {
-		for _, match := range setting.FindAllStringSubmatch(script, -1) {
+	if writesLastingSettings.MatchString(script) {
+		for _, match := range nameAndValue.FindAllStringSubmatch(script, -1) {
 			settings[match[1]] = match[2]
 		}
 	}
 	return settings
 }
-
-func (w *workspace) make(args ...string) commands {
-	return w.dryRun(shell.Command{Args: append([]string{"make"}, args...)}, 0)
-}
-
-var (
-	harmlessMakeFlag = regexp.MustCompile(`^(-j\d*|-s|-k|--silent|--no-print-directory)$`)
-	shellSetting     = regexp.MustCompile(`(?m)^(?:SHELL|\.SHELLFLAGS) :*= (.*)$`)
-	realShell        = regexp.MustCompile(`^(\S*/)?(env )?(ba)?sh(\.exe)?$|^(-[euco]+ ?|pipefail ?)+$`)
-)
-
-// A dry run hides a "-" prefix, .IGNORE, MAKEFLAGS=-i and what the Makefile exports. So make is also run for real, with
-// this for its shell. It runs nothing, and at one line it saves its environment and fails. That line binds only if make
-// then fails too.
-const probeShell = `for line; do :; done; [ "$(echo $line)" != "$(echo $FAIL_ON)" ] || { env >"$0.env"; exit 1; }`
-
-// The variables that make and the probe add for their own use.
-var probeVariables = []string{"FAIL_ON", "MAKEFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MFLAGS", "SHELL", "PWD", "OLDPWD", "SHLVL", "_"}
-
-// opaque keeps make from reading the shell's $NAME as a variable of its own, which would be empty.
-var opaque = strings.NewReplacer("$", "unknown-", "`", "unknown-", "(", "", ")", "").Replace
-
-// dryRun asks make what a call would run.
-func (w *workspace) dryRun(call shell.Command, depth int) commands {
-	if slices.ContainsFunc(call.Args, func(arg string) bool { return strings.HasPrefix(arg, "-") && !harmlessMakeFlag.MatchString(arg) }) {
-		return nil
-	}
-	runMake := func(failOn string, args ...string) (string, error) {
-		cmd := w.command("make", "--no-print-directory")
-		cmd.Env = inherited("PATH", "HOME", "TMPDIR", "SystemRoot") // so that the rest of a recipe's is the tree's doing
-		for _, arg := range call.Args[1:] {
-			cmd.Args = append(cmd.Args, opaque(arg))
-		}
-		for name, value := range call.Env {
-			if name != "PATH" {
-				cmd.Env = append(cmd.Env, name+"="+opaque(value))
-			}
-		}
-		cmd.Args, cmd.Env = append(cmd.Args, args...), append(cmd.Env, "FAIL_ON="+failOn)
-		output, err := cmd.Output()
-		return string(output), err
-	}
-	recipes, err := runMake("", "--dry-run")
-	database, _ := runMake("", "--dry-run", "--print-data-base", "--no-builtin-rules") // fails as the line above does
-	for _, setting := range shellSetting.FindAllStringSubmatch(database, -1) {
-		if !realShell.MatchString(setting[1]) {
-			return nil
-		}
-	}
-	probe := filepath.Join(w.scratch, "probe.sh")
-	if err != nil || strings.Contains(w.read("Makefile"), "override SHELL") || os.WriteFile(probe, []byte(probeShell), 0o644) != nil {
-		return nil
-	}
-
-	var all commands
-	for _, line := range recipeLine.FindAllString(recipes, -1) {
-		if _, err := runMake(line, "SHELL=sh -f "+filepath.ToSlash(probe)); err == nil {
-			continue
-		}
-		saved, err := os.ReadFile(probe + ".env")
-		if err != nil || os.Remove(probe+".env") != nil { // make failed, but not at this line
-			continue
-		}
-		env := map[string]string{}
-		for entry := range strings.Lines(string(saved)) {
-			if name, value, ok := strings.Cut(strings.TrimSpace(entry), "="); ok && !slices.Contains(probeVariables, name) {
-				env[name] = value
-			}
-		}
-		all = append(all, w.script(line, shell.Options{Env: env}, depth)...)
-	}
-	return all
-}
-
-var recipeLine = regexp.MustCompile(`(?:\\\n|[^\n])+`)

@@ -70,7 +70,7 @@ func TestAReceiptMustAgreeWithTheTree(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		edit{receiptFile, "", string(text)}.apply(t, w)
+		write(receiptFile, string(text)).apply(t, w)
 		requireDebt(t, inspectEvidence(w), c.says)
 	}
 }
@@ -80,7 +80,7 @@ func TestWhatMakesAReceiptStale(t *testing.T) {
 		"cuda/kernels/new.cuh": "other kernels", witnessFolder + "/new.go": "other kernels", witnessFolder + "/new_test.go": "",
 	} {
 		w := checkout(t)
-		edit{file, "", "package witness\n"}.apply(t, w)
+		write(file, "package witness\n").apply(t, w)
 		requireDebt(t, inspectEvidence(w), says)
 	}
 }
@@ -136,15 +136,17 @@ func TestRotIsDebtThoughTheHashIsForged(t *testing.T) {
 
 func TestUnmeasuredSpillsAreAdvisory(t *testing.T) {
 	for _, e := range []edit{{toolkit, "", "exit 1: no CUDA toolkit found"}, {verified, "", "SKIP: the spill budget is for nvcc 13.0.88"}} {
-		w, r := checkout(t), &result{}
+		w := checkout(t)
 		e.apply(t, w)
-		if w.requireSpillsInBudget(r); len(r.Defects) > 0 || !slices.Equal(r.Advisories, []string{spillsUnmeasured}) {
+		r := &result{}
+		w.requireSpillsInBudget(r)
+		if len(r.Defects) > 0 || !slices.Equal(r.Advisories, []string{spillsUnmeasured}) {
 			t.Errorf("%v: got %+v", e, r)
 		}
 	}
 }
 
-// The stand-ins must not be all that the rules were ever tried on.
+// The other tests use stand-ins. This one shows that the rules find the same faults with the real runner.
 func TestTheRealRunnerShowsRot(t *testing.T) {
 	needTools(t)
 	w, r := realCheckout(t), &result{}

@@ -15,10 +15,14 @@ import (
 func cgoTypecheckGate(w *workspace, r *result) {
 	r.Detail = "the workflow and .ci/run vet with the cuda tag and run the other static checks whole, on current images and actions"
 	w.requireGates(r, vetGate, abiGate, apiGate, lintGate)
-	vets := func(job commands) bool { return vetGate.heldBy(job.unsteered()) }
-	r.require(!slices.ContainsFunc(w.jobs(), vets) || slices.ContainsFunc(w.jobs(), func(job commands) bool {
-		return vets(job) && !job.runs(builderWith("setup")...)
-	}), "the only job that vets the binding installs the toolkit", "vet in a job that has none")
+
+	// The binding must be shown to type-check without the toolkit. If no job vets it, that is already debt above.
+	vetting := filter(w.jobs(), vetGate.isHeldBy)
+	withoutToolkit := filter(vetting, func(job commands) bool { return !job.runs(builderWith("setup")...) })
+	r.require(len(vetting) == 0 || len(withoutToolkit) > 0,
+		"the only job that vets the binding installs the toolkit",
+		"vet in a job that has none")
+
 	w.requireWorkflowsStart(r)
 }
 
@@ -32,10 +36,14 @@ func pureGoGuard(w *workspace, r *result) {
 	offenders := w.defaultCgoFiles()
 	r.require(offenders == nil, "the default build holds cgo: "+strings.Join(offenders, ", "), "put it behind `//go:build cuda`")
 	w.requireGates(r, crossBuildGate, dependencyGate, testGate)
-	r.require(w.toolCatches("tools/purego", map[string]string{"cpuref/planted.go": "package cpuref\n\nimport \"C\"\n"}),
-		"tools/purego does not pass this tree and fail it with cgo added", "make it exit 1 on cgo, and 0 otherwise")
+
+	cgoFile := map[string]string{"cpuref/planted.go": "package cpuref\n\nimport \"C\"\n"}
+	r.require(w.toolCatches("tools/purego", cgoFile),
+		"tools/purego does not pass this tree and fail it with cgo added",
+		"make it exit 1 on cgo, and 0 otherwise")
 }
 
+// defaultCgoFiles returns the files that import "C" and are built without any tag, on some platform.
 func (w *workspace) defaultCgoFiles() []string {
 	var found []string
 	for _, name := range w.files {
@@ -61,5 +69,12 @@ func inDefaultBuild(file string) bool {
 }
 
 func buildContext(goos, goarch string, tags ...string) *build.Context {
-	return &build.Context{GOOS: goos, GOARCH: goarch, Compiler: "gc", CgoEnabled: true, BuildTags: tags, ReleaseTags: build.Default.ReleaseTags}
+	return &build.Context{
+		GOOS:        goos,
+		GOARCH:      goarch,
+		Compiler:    "gc",
+		CgoEnabled:  true,
+		BuildTags:   tags,
+		ReleaseTags: build.Default.ReleaseTags,
+	}
 }

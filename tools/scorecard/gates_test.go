@@ -41,7 +41,7 @@ docs-check:
 `},
 		{"settings.sh", "", "export FAMILY=awq\n"},
 		{ciScript, "", "set -e\n" + script + "\n"},
-		{workflow, "", `on: [push, pull_request]
+		{ciWorkflow, "", `on: [push, pull_request]
 jobs:
   all:
     runs-on: ubuntu-latest
@@ -77,7 +77,7 @@ func TestAGateMustBeWhole(t *testing.T) {
 			"NVCC_APPEND_FLAGS=-G make cuda-setup cuda-build", "WEFT_CUDA_VERSION=$OTHER make cuda-setup cuda-build",
 		}},
 		{crossBuildGate, nil, []string{"make pure-go PLATFORMS=linux/amd64", "make pure-go PLATFORMS="}},
-		{testGate, []string{"GOFLAGS=-count=1 WEFT_TEST_TOOLS=1 make test", `more=(WEFT_TEST_HUB=1); env "${more[@]}" make test`}, []string{
+		{testGate, []string{"GOFLAGS=-count=1 WEFT_TEST_TOOLS=1 make test", "GOFLAGS=-vet=off make test", `more=(WEFT_TEST_HUB=1); env "${more[@]}" make test`}, []string{
 			"GOFLAGS=-run=None make test", "GOFLAGS=-short make test", "GOFLAGS=-count=0 make test", "make test ARGS='-skip Witness'",
 			`less=(GOFLAGS=-run=None); env "${less[@]}" make test`, "go env -w GOFLAGS=-run=None; make test", "go test ./gguf",
 		}},
@@ -89,7 +89,8 @@ func TestAGateMustBeWhole(t *testing.T) {
 				t.Run(script, func(t *testing.T) {
 					t.Parallel()
 					var r result
-					if smallTree(t, script).requireGates(&r, c.gate); len(r.Defects) != wantDebt {
+					smallTree(t, script).requireGates(&r, c.gate)
+					if len(r.Defects) != wantDebt {
 						t.Errorf("the defects are %q; want %d", r.Defects, wantDebt)
 					}
 				})
@@ -109,9 +110,9 @@ func TestAGateNarrowedFromAfar(t *testing.T) {
 		"an export":         {edit{"Makefile", "COUNT =", "export WEFT_CUDA_CUBLAS = 0\nCOUNT ="}, local},
 		"the recipe":        {edit{"Makefile", "cudabuild emulate", "cudabuild emulate -quick"}, local},
 		"only when hosted":  {edit{"Makefile", "COUNT =", "ARGS = $(if $(CI),-quick)\nCOUNT ="}, hosted},
-		"the workflow's":    {edit{workflow, "jobs:", "env: {FAMILY: awq}\njobs:"}, hosted},
-		"the job's":         {edit{workflow, "    steps:", "    env: {ARGS: '${{ matrix.args }}'}\n    steps:"}, hosted},
-		"an earlier step's": {edit{workflow, "uses: actions/checkout@v5", `run: echo "FAMILY=awq" >>"$GITHUB_ENV"`}, hosted},
+		"the workflow's":    {edit{ciWorkflow, "jobs:", "env: {FAMILY: awq}\njobs:"}, hosted},
+		"the job's":         {edit{ciWorkflow, "    steps:", "    env: {ARGS: '${{ matrix.args }}'}\n    steps:"}, hosted},
+		"an earlier step's": {edit{ciWorkflow, "uses: actions/checkout@v5", `run: echo "FAMILY=awq" >>"$GITHUB_ENV"`}, hosted},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -139,7 +140,7 @@ func TestWorkflowsMustStart(t *testing.T) {
 		{action, "*anchor", "cannot be read"},
 	} {
 		var r result
-		smallTree(t, "true", edit{workflow, c.old, c.replacement}).requireWorkflowsStart(&r)
+		smallTree(t, "true", edit{ciWorkflow, c.old, c.replacement}).requireWorkflowsStart(&r)
 		requireDebt(t, &r, c.says)
 	}
 }

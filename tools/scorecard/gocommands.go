@@ -1,21 +1,24 @@
 package main
 
 import (
-	"path"
 	"slices"
 	"strings"
 )
 
-// flagSet holds a command's flags by name. One with no value holds "".
+// flagSet maps the names of a command's flags to their values, or to "" for a flag that has none.
 type flagSet map[string]string
+
+func isFlag(word string) bool { return strings.HasPrefix(word, "-") }
 
 // parseFlags splits off the flags that the words begin with. Those named in valued take the next word as their value.
 func parseFlags(words []string, valued ...string) (flags flagSet, rest []string) {
 	flags = flagSet{}
-	for ; len(words) > 0 && strings.HasPrefix(words[0], "-"); words = words[1:] {
+	for len(words) > 0 && isFlag(words[0]) {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(words[0], "-"), "=")
-		if !hasValue && len(words) > 1 && slices.Contains(valued, name) {
-			words, value = words[1:], words[1]
+		words = words[1:]
+		if !hasValue && len(words) > 0 && slices.Contains(valued, name) {
+			value = words[0]
+			words = words[1:]
 		}
 		flags[name] = value
 	}
@@ -33,37 +36,42 @@ func (flags flagSet) only(names ...string) bool {
 }
 
 // The go command's flags that cannot make it do less. Any other may: -n, -run, -short, -exec, -vettool and more.
+// The -vet of go test is among them because it leaves no test out, and vetting has gates of its own.
 var (
 	valuedGoFlags   = []string{"tags", "o", "ldflags", "gcflags", "p", "mod", "count", "timeout", "shuffle"}
-	harmlessGoFlags = append([]string{"trimpath", "buildvcs", "v", "race", "json", "cover"}, valuedGoFlags...)
+	harmlessGoFlags = append([]string{"trimpath", "buildvcs", "v", "race", "json", "cover", "vet"}, valuedGoFlags...)
 )
 
 func (flags flagSet) harmlessToGo() bool {
 	return flags.only(harmlessGoFlags...) && flags["count"] != "0"
 }
 
-// goCommand is a call of "go VERB", sorted out.
+// goCommand is a parsed call of the go command, such as go build or go test.
 type goCommand struct {
 	tags []string
 	args []string // after the flags: packages, or for go run a package and its arguments
 	env  map[string]string
 }
 
-func (g goCommand) names(pkg string) bool {
-	return slices.ContainsFunc(g.args, func(arg string) bool { return path.Clean(arg) == pkg })
+func (g goCommand) hasPackage(pkg string) bool {
+	return slices.ContainsFunc(g.args, func(arg string) bool { return samePath(arg, pkg) })
 }
 
-// goCommands picks out "go VERB", behind the words of a wrapper if there are any. It leaves out a call with a flag that
-// could make it do less.
+// goCommands returns the calls of "go VERB", or of "WRAPPER... go VERB". It leaves out a call with a flag that could make
+// it do less.
 func (all commands) goCommands(verb string, wrapper ...string) []goCommand {
+	prefix := slices.Concat(wrapper, []string{"go", verb})
 	var found []goCommand
-	for _, c := range all.find(slices.Concat(wrapper, []string{"go", verb})...) {
-		flags, args := parseFlags(append(strings.Fields(c.Env["GOFLAGS"]), c.Args[len(wrapper)+2:]...), valuedGoFlags...)
-		flagFollows := verb != "run" && slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") })
-		if flags.harmlessToGo() && !flagFollows {
-			tags := strings.FieldsFunc(flags["tags"], func(r rune) bool { return r == ',' || r == ' ' })
-			found = append(found, goCommand{tags, args, c.Env})
+	for _, c := range all.find(prefix...) {
+		words := slices.Concat(strings.Fields(c.Env["GOFLAGS"]), c.Args[len(prefix):])
+		flags, args := parseFlags(words, valuedGoFlags...)
+		// go test takes flags after its packages too. After the package of go run, flags are the program's own.
+		hasLateFlag := verb != "run" && slices.ContainsFunc(args, isFlag)
+		if !flags.harmlessToGo() || hasLateFlag {
+			continue
 		}
+		tags := strings.Fields(strings.ReplaceAll(flags["tags"], ",", " "))
+		found = append(found, goCommand{tags: tags, args: args, env: c.Env})
 	}
 	return found
 }
@@ -72,7 +80,7 @@ func (all commands) goCommands(verb string, wrapper ...string) []goCommand {
 func (all commands) toolCalls(name string) [][]string {
 	var calls [][]string
 	for _, g := range all.goCommands("run") {
-		if len(g.args) > 0 && path.Clean(g.args[0]) == "tools/"+name {
+		if len(g.args) > 0 && samePath(g.args[0], "tools/"+name) {
 			calls = append(calls, g.args[1:])
 		}
 	}
@@ -88,9 +96,9 @@ var builder = []string{"go", "run", "./tools/cudabuild"}
 
 func builderWith(args ...string) []string { return slices.Concat(builder, args) }
 
-// linksWithNVCC reports whether the commands build a program with the tag, through the builder.
+// linksWithNVCC reports whether the commands build a program with -tags cuda, through `cudabuild exec`.
 func (all commands) linksWithNVCC(program string) bool {
 	return slices.ContainsFunc(all.goCommands("build", builderWith("exec")...), func(g goCommand) bool {
-		return slices.Contains(g.tags, "cuda") && g.names(program)
+		return slices.Contains(g.tags, "cuda") && g.hasPackage(program)
 	})
 }

@@ -15,6 +15,14 @@ import (
 	"strings"
 )
 
+// The exit statuses.
+const (
+	exitClean       = 0
+	exitDebt        = 1 // or a stale report
+	exitCannotGrade = 2
+)
+
+// options are the flags of the same names.
 type options struct {
 	markdown, json                   bool
 	stamp, compare, check, workspace string
@@ -34,14 +42,14 @@ func run(args []string, stdout, stderr io.Writer) int {
 	flags.BoolVar(&opts.json, "json", false, "print the report as JSON")
 	flags.StringVar(&opts.stamp, "stamp", "", "the `date` to put on the report")
 	flags.StringVar(&opts.compare, "compare", "", "show what has changed since this `file` of --json output")
-	flags.StringVar(&opts.check, "check", "", "fail if this `file` is not today's Markdown report, but for its date")
+	flags.StringVar(&opts.check, "check", "", "fail if this `file` is not today's Markdown report, apart from its date")
 	flags.StringVar(&opts.workspace, "workspace", ".", "grade the checkout that holds this `folder`")
 	if flags.Parse(args) != nil {
-		return 2
+		return exitCannotGrade
 	}
-	if flags.NArg() > 0 || opts.markdown && opts.json {
+	if flags.NArg() > 0 || (opts.markdown && opts.json) {
 		fmt.Fprintln(stderr, "scorecard: takes no argument, and at most one of --markdown and --json")
-		return 2
+		return exitCannotGrade
 	}
 	r, err := grade(opts)
 	if err == nil {
@@ -49,26 +57,26 @@ func run(args []string, stdout, stderr io.Writer) int {
 	}
 	if err != nil {
 		fmt.Fprintln(stderr, "scorecard:", err)
-		return 2
+		return exitCannotGrade
 	}
 	if opts.check != "" {
 		if err := r.matches(opts.check); err != nil {
 			fmt.Fprintf(stderr, "scorecard: %v: run make scorecard\n", err)
-			return 1
+			return exitDebt
 		}
 	}
-	return min(1, r.ProcessDebt)
+	if r.ProcessDebt > 0 {
+		return exitDebt
+	}
+	return exitClean
 }
 
 func grade(opts options) (*report, error) {
 	var base *report
 	if opts.compare != "" {
-		text, err := os.ReadFile(opts.compare)
-		if err != nil {
+		var err error
+		if base, err = readReport(opts.compare); err != nil {
 			return nil, err
-		}
-		if err := json.Unmarshal(text, &base); err != nil || base == nil || len(base.KPIs) == 0 {
-			return nil, errors.Join(fmt.Errorf("%s is not the output of --json", opts.compare), err)
 		}
 	}
 	w, err := snapshot(opts.workspace)
@@ -84,15 +92,30 @@ func grade(opts options) (*report, error) {
 	return r, nil
 }
 
-// matches allows for the date, and for a page that was written where there was a toolkit or none, unlike here.
+// readReport reads a file that --json wrote.
+func readReport(file string) (*report, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	var r report
+	if err := json.Unmarshal(text, &r); err != nil || len(r.KPIs) == 0 {
+		return nil, errors.Join(fmt.Errorf("%s is not the output of --json", file), err)
+	}
+	return &r, nil
+}
+
+// matches returns an error unless the file is this report in Markdown. Two differences are allowed: the date, and the
+// advisory about unmeasured spills, which depends only on whether the machine that graded had the CUDA toolkit.
 func (r *report) matches(file string) error {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return err
 	}
-	committed := stampLine.ReplaceAllString(strings.ReplaceAll(string(text), "\r\n", "\n"), "")
-	expected := r.withSpillsMeasured(!strings.Contains(committed, spillsUnmeasured))
-	if committed != stampLine.ReplaceAllString(expected.markdown(), "") {
+	committed := strings.ReplaceAll(string(text), "\r\n", "\n")
+	hadToolkit := !strings.Contains(committed, spillsUnmeasured)
+	expected := r.withSpillsMeasured(hadToolkit).markdown()
+	if withoutDate(committed) != withoutDate(expected) {
 		return fmt.Errorf("%s is stale", file)
 	}
 	return nil

@@ -67,8 +67,11 @@ func TestGrades(t *testing.T) {
 		if got := letter(score, 0); got != want {
 			t.Errorf("%v is %s, want %s", score, got, want)
 		}
-		if got := letter(score, 1); got != max(want, "B") {
-			t.Errorf("%v with debt is %s", score, got)
+		if want == "A" {
+			want = "B" // debt rules an A out
+		}
+		if got := letter(score, 1); got != want {
+			t.Errorf("%v with debt is %s, want %s", score, got, want)
 		}
 	}
 }

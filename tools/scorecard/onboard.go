@@ -10,21 +10,30 @@ import (
 const guideFile = "docs/cuda-dev.md"
 
 var (
+	// htmlComment matches one that is never closed too, which hides the rest of a page.
 	htmlComment = regexp.MustCompile(`(?s)<!--.*?(-->|\z)`)
-	codeText    = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`|\n(\n {4}[^\n]*)+")
-	link        = regexp.MustCompile(`\[[^\]\n]+\]\(([^)\s]+)\)`)
-	makeCall    = regexp.MustCompile(`\bmake((?: [a-z][a-z-]*)+)`)
+	// codeText matches a fenced block, a span in backquotes or an indented block.
+	codeText = regexp.MustCompile("(?s)```.*?```|`[^`\n]+`|\n(\n {4}[^\n]*)+")
+	// link captures the target of [text](target).
+	link = regexp.MustCompile(`\[[^\]\n]+\]\(([^)\s]+)\)`)
+	// makeCall captures the targets after the word make.
+	makeCall = regexp.MustCompile(`\bmake((?: [a-z][a-z-]*)+)`)
+	// pathWord matches a relative path that has a slash, and perhaps wildcards.
 	pathWord    = regexp.MustCompile(`^[\w.*-]+(/[\w.*-]*)+$`)
-	shellNote   = regexp.MustCompile(`(?m)(#|//) .*$`)
+	codeComment = regexp.MustCompile(`(?m)(#|//) .*$`)
 )
 
 func withoutComments(markdown string) string { return htmlComment.ReplaceAllString(markdown, "") }
 
-// links returns the files that a page links to, from the repository's root. What is shown as code is no link.
+// links returns the files that a page links to, as paths from the repository's root. A link inside code or a comment
+// does not count, since a reader cannot follow it.
 func (w *workspace) links(page string) []string {
+	prose := codeText.ReplaceAllString(withoutComments(w.read(page)), "code")
 	var targets []string
-	for _, match := range link.FindAllStringSubmatch(codeText.ReplaceAllString(withoutComments(w.read(page)), "code"), -1) {
-		if file, _, _ := strings.Cut(match[1], "#"); file != "" && !strings.Contains(file, ":") {
+	for _, match := range link.FindAllStringSubmatch(prose, -1) {
+		file, _, _ := strings.Cut(match[1], "#")
+		isURL := strings.Contains(file, ":")
+		if file != "" && !isURL {
 			targets = append(targets, path.Join(path.Dir(page), file))
 		}
 	}
@@ -37,31 +46,40 @@ func devGuide(w *workspace, r *result) {
 	guide := withoutComments(w.read(guideFile))
 	sections := strings.Split(guide, "\n## ")[1:]
 	for _, topic := range []string{"Set-up", "Authoring", "Building", "Validating", "Adding a kernel"} {
-		r.require(slices.ContainsFunc(sections, func(section string) bool {
+		covered := slices.ContainsFunc(sections, func(section string) bool {
 			return strings.HasPrefix(section, topic) && len(makeTargets(section)) > 0
-		}), guideFile+" has no section "+topic+" that gives a make command", "write it")
+		})
+		r.require(covered, guideFile+" has no section "+topic+" that gives a make command", "write it")
 	}
 	verbs := w.verbs()
 	for _, target := range makeTargets(guide) {
-		r.require(slices.Contains(verbs, target), guideFile+" names `make "+target+"`, which does not exist", "correct the guide or the Makefile")
+		r.require(slices.Contains(verbs, target),
+			guideFile+" names `make "+target+"`, which does not exist",
+			"correct the guide or the Makefile")
 	}
 	paths := append(namedPaths(guide), w.links(guideFile)...)
 	for _, name := range distinct(paths) {
-		r.require(len(w.match(name)) > 0, guideFile+" names "+name+", which is not tracked", "correct the guide, or commit the file")
+		r.require(w.isTracked(name),
+			guideFile+" names "+name+", which is not tracked",
+			"correct the guide, or commit the file")
 	}
 }
 
+// makeTargets returns the targets of the make commands that a page shows as code.
 func makeTargets(markdown string) []string {
 	var targets []string
 	for _, code := range codeText.FindAllString(markdown, -1) {
-		for _, call := range makeCall.FindAllStringSubmatch(shellNote.ReplaceAllString(code, ""), -1) {
+		for _, call := range makeCall.FindAllStringSubmatch(codeComment.ReplaceAllString(code, ""), -1) {
 			targets = append(targets, strings.Fields(call[1])...)
 		}
 	}
 	return distinct(targets)
 }
 
-// namedPaths returns the relative paths shown as code, but for build outputs and import paths.
+// notSourceFolders begin the paths that name no tracked file: the root itself, build outputs and import paths.
+var notSourceFolders = []string{".", "bin", "build", "github.com"}
+
+// namedPaths returns the paths of source files and folders that a page shows as code.
 func namedPaths(markdown string) []string {
 	var paths []string
 	for _, code := range codeText.FindAllString(markdown, -1) {
@@ -70,7 +88,8 @@ func namedPaths(markdown string) []string {
 				continue
 			}
 			name := path.Clean(strings.TrimSuffix(word, "..."))
-			if top, _, _ := strings.Cut(name, "/"); !slices.Contains([]string{".", "bin", "build", "github.com"}, top) {
+			top, _, _ := strings.Cut(name, "/")
+			if !slices.Contains(notSourceFolders, top) {
 				paths = append(paths, name)
 			}
 		}
@@ -84,7 +103,7 @@ func entrypointSurfaced(w *workspace, r *result) {
 		links := w.links(page)
 		r.require(slices.Contains(links, guideFile), page+" does not link to "+guideFile, "add the link")
 		for _, target := range links {
-			r.require(target == "." || len(w.match(target)) > 0, page+" links to "+target+", which is not tracked", "correct the link")
+			r.require(target == "." || w.isTracked(target), page+" links to "+target+", which is not tracked", "correct the link")
 		}
 	}
 }

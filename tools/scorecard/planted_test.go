@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	workflow    = ".github/workflows/ci.yml"
+	ciWorkflow  = ".github/workflows/ci.yml"
 	vetStep     = "      - run: make cuda-vet\n"
 	vetRecipe   = "\tCGO_ENABLED=1 $(GO) vet -tags cuda ./...\n"
 	checkRecipe = "\t$(GO) run ./tools/abicheck -c11\n"
@@ -43,7 +43,7 @@ var planted = map[string]map[string]edit{
 	"toolchain_pinned": {
 		"the pin moves alone":      {pinFile, "", "12.4.131\n"},
 		"a loose pin":              {pinFile, "", "13\n"},
-		"a workflow's own version": {workflow, "\njobs:", "\nenv:\n  WEFT_CUDA_VERSION: \"12.4\"\njobs:"},
+		"a workflow's own version": {ciWorkflow, "\njobs:", "\nenv:\n  WEFT_CUDA_VERSION: \"12.4\"\njobs:"},
 		"the receipt's own nvcc":   {receiptFile, `"nvcc":"`, `"nvcc":"9.0.1`},
 		"no word of the override":  {guideFile, "WEFT_CUDA_VERSION", "<!-- WEFT_CUDA_VERSION -->"},
 	},
@@ -71,24 +71,24 @@ var planted = map[string]map[string]edit{
 		"a forged receipt": {receiptFile, "", `{"verdict":"PASS","source_hash":"a","card":"b","driver":"c","nvcc":"d"}`},
 	},
 	"cgo_typecheck_gate": {
-		"a comment":           {workflow, vetStep, "      # - run: make cuda-vet\n"},
-		"only a name":         {workflow, vetStep, "      - name: make cuda-vet\n        run: echo make cuda-vet\n"},
-		"or true":             {workflow, vetStep, "      - run: make cuda-vet || true\n"},
-		"a dry run":           {workflow, vetStep, "      - run: make -n cuda-vet\n"},
-		"another go":          {workflow, vetStep, vetStep + "        env: {GO: echo}\n"},
-		"if false":            {workflow, vetStep, vetStep + "        if: false\n"},
-		"continue-on-error":   {workflow, "  static:\n", "  static:\n    continue-on-error: true\n"},
-		"needs a skipped job": {workflow, "  static:\n", "  never:\n    if: ${{ false }}\n  static:\n    needs: never\n"},
-		"manual only":         {workflow, "on: [push, pull_request]", "on: workflow_dispatch"},
-		"a path filter":       {workflow, "on: [push, pull_request]", "on:\n  pull_request:\n  push:\n    paths: [none]"},
-		"self-hosted":         {workflow, "runs-on: ubuntu-latest", "runs-on: self-hosted"},
+		"a comment":           {ciWorkflow, vetStep, "      # - run: make cuda-vet\n"},
+		"only a name":         {ciWorkflow, vetStep, "      - name: make cuda-vet\n        run: echo make cuda-vet\n"},
+		"or true":             {ciWorkflow, vetStep, "      - run: make cuda-vet || true\n"},
+		"a dry run":           {ciWorkflow, vetStep, "      - run: make -n cuda-vet\n"},
+		"another go":          {ciWorkflow, vetStep, vetStep + "        env: {GO: echo}\n"},
+		"if false":            {ciWorkflow, vetStep, vetStep + "        if: false\n"},
+		"continue-on-error":   {ciWorkflow, "  static:\n", "  static:\n    continue-on-error: true\n"},
+		"needs a skipped job": {ciWorkflow, "  static:\n", "  never:\n    if: ${{ false }}\n  static:\n    needs: never\n"},
+		"manual only":         {ciWorkflow, "on: [push, pull_request]", "on: workflow_dispatch"},
+		"a path filter":       {ciWorkflow, "on: [push, pull_request]", "on:\n  pull_request:\n  push:\n    paths: [none]"},
+		"self-hosted":         {ciWorkflow, "runs-on: ubuntu-latest", "runs-on: self-hosted"},
 		"no tag":              {"Makefile", vetRecipe, "\t$(GO) vet ./... # -tags cuda\n"},
 		"make ignores errors": {"Makefile", vetRecipe, vetRecipe + ".IGNORE:\n"},
 		"make has no shell":   {"Makefile", vetRecipe, vetRecipe + "SHELL := true\n"},
 		"CI exits early":      {ciScript, "\nmake cuda-setup\n", "\nexit 0\nmake cuda-setup\n"},
 	},
 	"nvcc_compile_gate": {
-		"no link":    {workflow, "make cuda-build", "make cuda-check"},
+		"no link":    {ciWorkflow, "make cuda-build", "make cuda-check"},
 		"one target": {ciScript, "\nmake cuda-build\n", "\nWEFT_CUDA_ARCH=90 make cuda-build\n"},
 	},
 	"pure_go_guard": {
@@ -114,7 +114,7 @@ func TestEveryKPISeesPlantedDefects(t *testing.T) {
 				t.Errorf("no defect is planted for %s", k.name)
 			}
 			t.Run(k.name, func(t *testing.T) {
-				if slices.Contains(dearKPIs, k.name) {
+				if slices.Contains(slowKPIs, k.name) {
 					needTools(t)
 				}
 				t.Parallel()
@@ -135,5 +135,5 @@ func TestEveryKPISeesPlantedDefects(t *testing.T) {
 	}
 }
 
-// dearKPIs build programs or run acceptance many times, for each defect.
-var dearKPIs = []string{"local_static_check", "build_portable", "toolchain_pinned", "witness_aggregator", "pure_go_guard"}
+// slowKPIs build programs or run acceptance several times, for each defect.
+var slowKPIs = []string{"local_static_check", "build_portable", "toolchain_pinned", "witness_aggregator", "pure_go_guard"}

@@ -21,9 +21,10 @@ const (
 
 var sanitizers = []string{"memcheck", "racecheck"}
 
+// receipt returns the committed record of the last acceptance run on a GPU.
 func (w *workspace) receipt() (rig.Receipt, error) {
 	var receipt rig.Receipt
-	if len(w.match(receiptFile)) == 0 {
+	if !w.isTracked(receiptFile) {
 		return receipt, errors.New("it is not committed")
 	}
 	err := json.Unmarshal([]byte(w.read(receiptFile)), &receipt)
@@ -43,7 +44,7 @@ var (
 	driverVersion = regexp.MustCompile(`^[1-9]\d{2,}(\.\d+){1,2}$`)
 )
 
-// requireGenuine requires that the receipt tells of a pass, by these sources, on a real card.
+// requireGenuine requires that the receipt records a pass of today's sources on a real card.
 func (w *workspace) requireGenuine(r *result, receipt rig.Receipt) {
 	require := func(holds bool, format string, args ...any) {
 		r.require(holds, "the receipt "+fmt.Sprintf(format, args...), renewReceipt)
@@ -61,7 +62,8 @@ func (w *workspace) requireGenuine(r *result, receipt rig.Receipt) {
 	}
 }
 
-// flawIn says how a check fails to be a pass that sums up its witnesses' measurements, or returns "".
+// flawIn says what is wrong with one check of a receipt, or returns "". A family's check must be a pass, and must give
+// the error and floor of the witness that came nearest to failing.
 func flawIn(check rig.Check, measurements []rig.Measurement) string {
 	switch {
 	case check.Status != "PASS":
@@ -72,17 +74,19 @@ func flawIn(check rig.Check, measurements []rig.Measurement) string {
 		return "has no measurement"
 	case *check.Error > *check.Floor:
 		return "has an error above its floor"
-	case measurements == nil: // the first release's receipt, which is debt once and not for every check
-		return ""
+	case measurements == nil:
+		return "" // requireEveryCase reports that once, rather than once for each check
 	}
 	found := false
 	for _, m := range measurements {
 		if m.Family != check.Name || m.Error == nil {
 			continue
 		}
-		found = found || *m.Error == *check.Error && m.Floor == *check.Floor
-		// The slack lets two cases tie.
-		if nearness(*m.Error, m.Floor) > nearness(*check.Error, *check.Floor)+1e-9 {
+		if *m.Error == *check.Error && m.Floor == *check.Floor {
+			found = true
+		}
+		const tie = 1e-9 // two cases this close are equally bad, and the check may give either
+		if nearness(*m.Error, m.Floor) > nearness(*check.Error, *check.Floor)+tie {
 			return "has a worse case than the worst"
 		}
 	}
@@ -92,7 +96,7 @@ func flawIn(check rig.Check, measurements []rig.Measurement) string {
 	return ""
 }
 
-// nearness is the share of a floor that an error takes up.
+// nearness says how near a case came to failing: 0 is exact, and 1 is at its floor.
 func nearness(measured, floor float64) float64 {
 	if measured == 0 {
 		return 0
@@ -100,53 +104,75 @@ func nearness(measured, floor float64) float64 {
 	return measured / floor
 }
 
-// requireEveryCase requires that the receipt counts just the cases that the tree's witnesses have for a GPU.
+// caseCounts maps the name of a check, or "family/witness", to its number of cases.
+type caseCounts map[string]int
+
+// requireEveryCase requires that the receipt counts exactly the cases that the tree's witnesses have for a GPU.
 func (w *workspace) requireEveryCase(r *result, receipt rig.Receipt) {
 	cases, err := w.listGPUCases()
 	if !r.require(err == nil && len(cases) > 0, fmt.Sprint("`witness -list-gpu` lists no case: ", err), "mend tools/witness") {
 		return
 	}
-	inChecks, inWitnesses := map[string]int{}, map[string]int{}
-	for _, family := range rig.Checks {
-		inChecks[family] = 0
-	}
-	for _, wit := range w.witnesses().witnesses {
-		inWitnesses[wit.family+"/"+wit.name] = 0
-	}
-	for _, c := range cases {
-		inChecks[c.family]++
-		inWitnesses[c.family+"/"+witnessOf(c.name)]++
-	}
-	quick, _ := w.listGPUCases("-quick") // were it to fail, no count would match
-	for _, tool := range sanitizers {
-		inChecks[tool] = len(quick)
-	}
-
-	counted := map[string]int{}
+	checksInReceipt := caseCounts{}
 	for _, check := range receipt.Checks {
-		counted[check.Name] += check.Cases
-		r.require(slices.Contains(sanitizers, check.Name) || slices.Contains(cases, gpuCase{check.Name, check.Detail}),
-			fmt.Sprintf("the receipt's worst case for %s is %q, which the tree does not have", check.Name, check.Detail), renewReceipt)
+		checksInReceipt[check.Name] += check.Cases
+		worstCase := gpuCase{family: check.Name, name: check.Detail}
+		r.require(slices.Contains(sanitizers, check.Name) || slices.Contains(cases, worstCase),
+			fmt.Sprintf("the receipt's worst case for %s is %q, which the tree does not have", check.Name, check.Detail),
+			renewReceipt)
 	}
-	requireCounts(r, inChecks, counted)
+	requireCounts(r, w.countByCheck(cases), checksInReceipt)
 	r.require(receipt.SanitizerInstalled, "the receipt is from a node with no compute-sanitizer", renewReceipt)
 
-	if r.require(receipt.Witnesses != nil, "the receipt does not list the witnesses", renewReceipt) {
-		clear(counted)
-		for _, m := range receipt.Witnesses {
-			counted[m.Family+"/"+m.Name] += m.Cases
-		}
-		requireCounts(r, inWitnesses, counted)
+	if !r.require(receipt.Witnesses != nil, "the receipt does not list the witnesses", renewReceipt) {
+		return
 	}
+	witnessesInReceipt := caseCounts{}
+	for _, m := range receipt.Witnesses {
+		witnessesInReceipt[m.Family+"/"+m.Name] += m.Cases
+	}
+	requireCounts(r, w.countByWitness(cases), witnessesInReceipt)
 }
 
-func requireCounts(r *result, inTree, inReceipt map[string]int) {
-	for _, name := range distinct(slices.AppendSeq(slices.Collect(maps.Keys(inTree)), maps.Keys(inReceipt))) {
+// countByCheck has an entry for every check of acceptance, even one with no case. The sanitizers run the quick cases.
+func (w *workspace) countByCheck(cases []gpuCase) caseCounts {
+	counts := caseCounts{}
+	for _, family := range rig.Checks {
+		counts[family] = 0
+	}
+	for _, c := range cases {
+		counts[c.family]++
+	}
+	quick, _ := w.listGPUCases("-quick") // if this fails, the count is 0, which requireCounts reports
+	for _, sanitizer := range sanitizers {
+		counts[sanitizer] = len(quick)
+	}
+	return counts
+}
+
+// countByWitness has an entry for every registered witness, even one with no case.
+func (w *workspace) countByWitness(cases []gpuCase) caseCounts {
+	counts := caseCounts{}
+	for _, wit := range w.witnesses().witnesses {
+		counts[wit.family+"/"+wit.name] = 0
+	}
+	for _, c := range cases {
+		counts[c.family+"/"+witnessOf(c.name)]++
+	}
+	return counts
+}
+
+// requireCounts requires that every name on either side has cases, and as many on both.
+func requireCounts(r *result, inTree, inReceipt caseCounts) {
+	names := slices.Collect(maps.Keys(inTree))
+	names = slices.AppendSeq(names, maps.Keys(inReceipt))
+	for _, name := range distinct(names) {
 		fix := renewReceipt
 		if inTree[name] == 0 {
 			fix = "give it cases, or " + fix
 		}
 		r.require(inReceipt[name] == inTree[name] && inTree[name] > 0,
-			fmt.Sprintf("the receipt has %d cases for %s, and the tree %d", inReceipt[name], name, inTree[name]), fix)
+			fmt.Sprintf("the receipt has %d cases for %s, and the tree %d", inReceipt[name], name, inTree[name]),
+			fix)
 	}
 }

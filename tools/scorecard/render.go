@@ -11,55 +11,88 @@ import (
 
 var stampLine = regexp.MustCompile(`(?m)^Graded on .*\n`)
 
-// section is a table, whose first row is its heading, or a list.
+func withoutDate(markdown string) string { return stampLine.ReplaceAllString(markdown, "") }
+
+// A section of the report holds either a table, whose first row is its heading, or a list.
 type section struct {
 	title string
 	table [][]any
 	list  []string
 }
 
-func (r *report) sections() []section {
-	kpis := section{title: "The five stages of the kernel loop", table: [][]any{{"Stage", "KPI", "Score", "Debt", "Detail"}}}
-	work, advisories := section{title: "Process-debt work-list"}, section{title: "Advisory (soft) signals"}
-	for _, k := range r.KPIs {
-		kpis.table = append(kpis.table, []any{k.Stage, "`" + k.KPI + "`", k.Score, k.Debt, k.Detail})
-		for _, d := range k.Defects {
-			work.list = append(work.list, fmt.Sprintf("`%s`: %s. Fix: %s.", k.KPI, d.Problem, d.Fix))
-		}
-		for _, text := range k.Advisories {
-			advisories.list = append(advisories.list, fmt.Sprintf("`%s`: %s.", k.KPI, text))
-		}
-	}
-	var scores, debts []string
-	for _, s := range r.Stages {
-		scores = append(scores, fmt.Sprintf("%s %v", s.Stage, s.Score))
-		debts = append(debts, fmt.Sprintf("%s:%d", s.Stage, s.Debt))
-	}
-	headline := section{title: "Headline", table: [][]any{
-		{"Metric", "Value"},
-		{"Process-debt (total HARD defects)", r.ProcessDebt},
-		{"Composite score", fmt.Sprintf("%.1f/100 (grade %s)", r.Score, r.Grade)},
-		{"Dev loop", strings.Join(scores, " · ")},
-		{advisories.title, len(advisories.list)},
-		{"Debt by stage", strings.Join(debts, " · ")},
-	}}
+func (s *section) addRow(cells ...any) { s.table = append(s.table, cells) }
 
-	all := []section{headline, kpis, work}
-	if advisories.list != nil {
+const advisoriesTitle = "Advisory (soft) signals"
+
+func (r *report) sections() []section {
+	advisories := r.advisories()
+	all := []section{r.headline(len(advisories.list)), r.kpiTable(), r.workList()}
+	if len(advisories.list) > 0 {
 		all = append(all, advisories)
 	}
-	if r.Comparison != nil {
-		moved := section{title: "Since the base", table: [][]any{{"KPI", "Debt", "Score"}}}
-		for _, c := range r.Comparison {
-			moved.table = append(moved.table, []any{c.KPI,
-				fmt.Sprintf("%d to %d (%+d)", c.DebtBefore, c.Debt, c.Debt-c.DebtBefore),
-				fmt.Sprintf("%v to %v (%+.1f)", c.ScoreBefore, c.Score, c.Score-c.ScoreBefore)})
-		}
-		all = append(all, moved)
+	if len(r.Comparison) > 0 {
+		all = append(all, r.comparisonTable())
 	}
 	return all
 }
 
+func (r *report) headline(advisoryCount int) section {
+	var scores, debts []string
+	for _, stage := range r.Stages {
+		scores = append(scores, fmt.Sprintf("%s %v", stage.Stage, stage.Score))
+		debts = append(debts, fmt.Sprintf("%s:%d", stage.Stage, stage.Debt))
+	}
+	s := section{title: "Headline"}
+	s.addRow("Metric", "Value")
+	s.addRow("Process-debt (total HARD defects)", r.ProcessDebt)
+	s.addRow("Composite score", fmt.Sprintf("%.1f/100 (grade %s)", r.Score, r.Grade))
+	s.addRow("Dev loop", strings.Join(scores, " · "))
+	s.addRow(advisoriesTitle, advisoryCount)
+	s.addRow("Debt by stage", strings.Join(debts, " · "))
+	return s
+}
+
+func (r *report) kpiTable() section {
+	s := section{title: "The five stages of the kernel loop"}
+	s.addRow("Stage", "KPI", "Score", "Debt", "Detail")
+	for _, k := range r.KPIs {
+		s.addRow(k.Stage, "`"+k.KPI+"`", k.Score, k.Debt, k.Detail)
+	}
+	return s
+}
+
+func (r *report) workList() section {
+	s := section{title: "Process-debt work-list"}
+	for _, k := range r.KPIs {
+		for _, d := range k.Defects {
+			s.list = append(s.list, fmt.Sprintf("`%s`: %s. Fix: %s.", k.KPI, d.Problem, d.Fix))
+		}
+	}
+	return s
+}
+
+func (r *report) advisories() section {
+	s := section{title: advisoriesTitle}
+	for _, k := range r.KPIs {
+		for _, text := range k.Advisories {
+			s.list = append(s.list, fmt.Sprintf("`%s`: %s.", k.KPI, text))
+		}
+	}
+	return s
+}
+
+func (r *report) comparisonTable() section {
+	s := section{title: "Since the base"}
+	s.addRow("KPI", "Debt", "Score")
+	for _, c := range r.Comparison {
+		debt := fmt.Sprintf("%d to %d (%+d)", c.DebtBefore, c.Debt, c.Debt-c.DebtBefore)
+		score := fmt.Sprintf("%v to %v (%+.1f)", c.ScoreBefore, c.Score, c.Score-c.ScoreBefore)
+		s.addRow(c.KPI, debt, score)
+	}
+	return s
+}
+
+// items returns the section's list as text, which is the same in Markdown and on a terminal.
 func (s section) items() string {
 	if s.table == nil && s.list == nil {
 		return "None.\n"
@@ -119,6 +152,11 @@ func (r *report) write(out io.Writer, opts options) error {
 		_, err := io.WriteString(out, r.markdown())
 		return err
 	}
+	return r.writePlain(out)
+}
+
+// writePlain writes the report for a terminal, with its tables in aligned columns.
+func (r *report) writePlain(out io.Writer) error {
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, s := range r.sections() {
 		fmt.Fprintf(columns, "%s\n%s", strings.ToUpper(s.title), s.items())

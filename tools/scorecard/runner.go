@@ -2,12 +2,11 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-// caseResult is a line of the witness runner's -tsv.
+// caseResult is the outcome of one case of a witness.
 type caseResult struct {
 	status, name string
 	error, floor float64
@@ -19,27 +18,50 @@ func witnessOf(caseName string) string {
 	return name
 }
 
-// runCases runs the copy's witnesses. A case that fails is a result and an error too.
+// The columns of the witness runner's -tsv output.
+const (
+	statusColumn = iota
+	_            // the family
+	nameColumn
+	errorColumn
+	floorColumn
+	_ // the detail
+	columnCount
+)
+
+// runCases runs the workspace's witnesses. If a case fails, it returns an error as well as all the results.
 func (w *workspace) runCases(args ...string) ([]caseResult, error) {
 	output, runErr := w.runWitness(append(args, "-tsv")...)
 	var cases []caseResult
 	for line := range strings.Lines(output) {
-		fields := strings.Split(line, "\t")
-		if len(fields) < 6 {
-			return nil, fmt.Errorf("%q is not the line of a case", line)
+		c, err := parseCase(line)
+		if err != nil {
+			return nil, err
 		}
-		measured, err := strconv.ParseFloat(fields[3], 64)
-		floor, floorErr := strconv.ParseFloat(fields[4], 64)
-		if err != nil || floorErr != nil {
-			return nil, fmt.Errorf("%q has no error or no floor", line)
-		}
-		cases = append(cases, caseResult{fields[0], fields[2], measured, floor})
+		cases = append(cases, c)
 	}
 	return cases, runErr
 }
 
+func parseCase(line string) (caseResult, error) {
+	fields := strings.Split(line, "\t")
+	if len(fields) < columnCount {
+		return caseResult{}, fmt.Errorf("%q is not the line of a case", line)
+	}
+	measured, measuredErr := strconv.ParseFloat(fields[errorColumn], 64)
+	floor, floorErr := strconv.ParseFloat(fields[floorColumn], 64)
+	if measuredErr != nil || floorErr != nil {
+		return caseResult{}, fmt.Errorf("%q has no error or no floor", line)
+	}
+	return caseResult{status: fields[statusColumn], name: fields[nameColumn], error: measured, floor: floor}, nil
+}
+
 func casesOf(cases []caseResult, witness string) []caseResult {
-	return slices.DeleteFunc(slices.Clone(cases), func(c caseResult) bool { return witnessOf(c.name) != witness })
+	return filter(cases, func(c caseResult) bool { return witnessOf(c.name) == witness })
+}
+
+func casesOtherThan(cases []caseResult, status string) []caseResult {
+	return filter(cases, func(c caseResult) bool { return c.status != status })
 }
 
 // someOf names the first of the cases, and counts the rest.
@@ -61,7 +83,7 @@ func (w *workspace) listGPUCases(args ...string) ([]gpuCase, error) {
 	var cases []gpuCase
 	for line := range strings.Lines(output) {
 		family, name, _ := strings.Cut(strings.TrimSpace(line), "\t")
-		cases = append(cases, gpuCase{family, name})
+		cases = append(cases, gpuCase{family: family, name: name})
 	}
 	return cases, err
 }

@@ -3,26 +3,47 @@ package main
 import (
 	"fmt"
 	"math"
-	"slices"
 )
 
+// A kpi is a list of requirements. Its function inspects the workspace, and counts each requirement in the result.
 type kpi struct {
 	name    string
 	inspect func(*workspace, *result)
 }
 
+// stages are the steps of the kernel loop, in the report's order. Their weights add up to 100.
 var stages = []struct {
 	name   string
 	weight float64
 	kpis   []kpi
 }{
-	{"author", 24, []kpi{{"local_static_check", localStaticCheck}, {"abi_parity", abiParity}, {"cpuref_parity_coverage", cpurefParityCoverage}}},
-	{"build", 16, []kpi{{"build_portable", buildPortable}, {"toolchain_pinned", toolchainPinned}, {"task_runner", taskRunner}}},
-	{"validate", 30, []kpi{{"witness_coverage", witnessCoverage}, {"witness_aggregator", witnessAggregator}, {"floor_honesty", floorHonesty}}},
-	{"gate", 24, []kpi{{"cgo_typecheck_gate", cgoTypecheckGate}, {"nvcc_compile_gate", nvccCompileGate}, {"pure_go_guard", pureGoGuard}}},
-	{"onboard", 6, []kpi{{"dev_guide", devGuide}, {"entrypoint_surfaced", entrypointSurfaced}}},
+	{name: "author", weight: 24, kpis: []kpi{
+		{"local_static_check", localStaticCheck},
+		{"abi_parity", abiParity},
+		{"cpuref_parity_coverage", cpurefParityCoverage},
+	}},
+	{name: "build", weight: 16, kpis: []kpi{
+		{"build_portable", buildPortable},
+		{"toolchain_pinned", toolchainPinned},
+		{"task_runner", taskRunner},
+	}},
+	{name: "validate", weight: 30, kpis: []kpi{
+		{"witness_coverage", witnessCoverage},
+		{"witness_aggregator", witnessAggregator},
+		{"floor_honesty", floorHonesty},
+	}},
+	{name: "gate", weight: 24, kpis: []kpi{
+		{"cgo_typecheck_gate", cgoTypecheckGate},
+		{"nvcc_compile_gate", nvccCompileGate},
+		{"pure_go_guard", pureGoGuard},
+	}},
+	{name: "onboard", weight: 6, kpis: []kpi{
+		{"dev_guide", devGuide},
+		{"entrypoint_surfaced", entrypointSurfaced},
+	}},
 }
 
+// report is what --json prints. Other programs read it, so its keys must stay as they are.
 type report struct {
 	Stamp       string       `json:"stamp,omitempty"`
 	ProcessDebt int          `json:"process_debt"`
@@ -49,10 +70,12 @@ type result struct {
 	Detail     string   `json:"detail"`
 	Defects    []defect `json:"defects"`
 	Advisories []string `json:"advisories"`
-	met        int
-	subject    string // what was counted, if the detail should say so even with debt
+
+	met     int    // how many requirements hold
+	subject string // what was counted, such as "40 prototypes"; it begins the detail of a result with debt
 }
 
+// A defect is a requirement that does not hold.
 type defect struct {
 	Problem string `json:"problem"`
 	Fix     string `json:"fix"`
@@ -63,25 +86,35 @@ func (r *result) require(holds bool, problem, fix string) bool {
 	if holds {
 		r.met++
 	} else {
-		r.Defects = append(r.Defects, defect{problem, fix})
+		r.fail(problem, fix)
 	}
 	return holds
 }
 
+// fail counts one requirement that does not hold.
+func (r *result) fail(problem, fix string) {
+	r.Defects = append(r.Defects, defect{Problem: problem, Fix: fix})
+}
+
+// advise records a remark that is not debt.
 func (r *result) advise(format string, args ...any) {
 	r.Advisories = append(r.Advisories, fmt.Sprintf(format, args...))
 }
 
-// tenths rounds down, so that no debt is rounded away. The slack absorbs the error of summing floats.
+// tenths rounds a score down to one decimal, so that a score with debt never shows as 100. The 1e-6 keeps a sum that
+// float rounding left at 99.99999999 from becoming 99.9.
 func tenths(score float64) float64 { return math.Floor(score*10+1e-6) / 10 }
 
 func (k kpi) evaluate(w *workspace) result {
 	r := result{KPI: k.name, Defects: []defect{}, Advisories: []string{}}
 	k.inspect(w, &r)
 	r.Debt = len(r.Defects)
-	r.Score = tenths(100 * float64(r.met) / float64(max(1, r.met+r.Debt)))
+	requirements := r.met + r.Debt
+	if requirements > 0 {
+		r.Score = tenths(100 * float64(r.met) / float64(requirements))
+	}
 	if r.Debt > 0 {
-		r.Detail = fmt.Sprintf("%d of %d requirements hold", r.met, r.met+r.Debt)
+		r.Detail = fmt.Sprintf("%d of %d requirements hold", r.met, requirements)
 		if r.subject != "" {
 			r.Detail = r.subject + "; " + r.Detail
 		}
@@ -89,6 +122,7 @@ func (k kpi) evaluate(w *workspace) result {
 	return r
 }
 
+// evaluate grades a workspace. A stage scores the mean of its KPIs, and the whole the weighted mean of the stages.
 func evaluate(w *workspace) *report {
 	r := &report{}
 	for _, stage := range stages {
@@ -110,7 +144,7 @@ func evaluate(w *workspace) *report {
 	return r
 }
 
-// letter gives no A to a tree with debt, however little that moves its score.
+// letter returns the grade. An A needs no debt at all, however high the score.
 func letter(score float64, debt int) string {
 	switch {
 	case score >= 90 && debt == 0:
@@ -134,16 +168,31 @@ type change struct {
 	Score       float64 `json:"score"`
 }
 
+// compare returns the overall change, followed by each KPI that has moved. A KPI that base lacks starts from zero.
 func compare(base, now *report) []change {
-	changes := []change{{"overall", base.ProcessDebt, now.ProcessDebt, base.Score, now.Score}}
+	changes := []change{{
+		KPI:         "overall",
+		DebtBefore:  base.ProcessDebt,
+		Debt:        now.ProcessDebt,
+		ScoreBefore: base.Score,
+		Score:       now.Score,
+	}}
+	earlier := map[string]result{}
+	for _, k := range base.KPIs {
+		earlier[k.KPI] = k
+	}
 	for _, k := range now.KPIs {
-		var before result
-		if at := slices.IndexFunc(base.KPIs, func(old result) bool { return old.KPI == k.KPI }); at >= 0 {
-			before = base.KPIs[at]
+		before := earlier[k.KPI]
+		if before.Debt == k.Debt && before.Score == k.Score {
+			continue
 		}
-		if before.Debt != k.Debt || before.Score != k.Score {
-			changes = append(changes, change{k.KPI, before.Debt, k.Debt, before.Score, k.Score})
-		}
+		changes = append(changes, change{
+			KPI:         k.KPI,
+			DebtBefore:  before.Debt,
+			Debt:        k.Debt,
+			ScoreBefore: before.Score,
+			Score:       k.Score,
+		})
 	}
 	return changes
 }

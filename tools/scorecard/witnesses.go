@@ -14,23 +14,26 @@ import (
 )
 
 const (
-	witnessFolder = "internal/witness"
+	witnessFolder = "tools/internal/witness"
 	computePrefix = "weft_op_"
 )
 
+// witnessList is what the source code in witnessFolder declares.
 type witnessList struct {
 	witnesses []witness
 	floors    []floor
 	floorsDoc string
 }
 
+// A witness is a test that compares an op's results with those of cpuref, the oracle.
 type witness struct {
 	name, family   string
 	oracles        map[string]bool // the functions of cpuref that its cases can call
 	entryPoints    map[string]bool // the compute entry points that its cases can call
-	selfComparison string          // where its cases give a comparison the same value twice, if they do
+	selfComparison string          // the file and line where it compares a value with itself, or ""
 }
 
+// floor is one witness's entry in the map named floors.
 type floor struct {
 	name string
 	// The distinct values above 0 that it sets for each kind of device. One that is not a constant is NaN.
@@ -39,8 +42,9 @@ type floor struct {
 
 // readWitnesses finds each `var _ = register(Witness{...})`, and the map named floors.
 func (w *workspace) readWitnesses() *witnessList {
-	g, list := loadGo(w), &witnessList{}
+	g := loadGo(w)
 	g.load(witnessFolder)
+	list := &witnessList{}
 	for _, v := range g.variables(witnessFolder) {
 		switch value := v.value.(type) {
 		case *ast.CallExpr:
@@ -59,19 +63,33 @@ func (w *workspace) readWitnesses() *witnessList {
 	return list
 }
 
-// hasOracle reports whether the witness calls cpuref. A function that every family calls does not count: it belongs to
-// the harness, as the one that scales random data does.
+// hasOracle reports whether the witness calls cpuref for a result. A function of cpuref that every family calls does not
+// count: it is part of the harness, such as the one that scales random inputs.
 func (list *witnessList) hasOracle(wit witness) bool {
-	for oracle := range wit.oracles {
-		for _, family := range rig.Families {
-			if !slices.ContainsFunc(list.witnesses, func(other witness) bool { return other.family == family && other.oracles[oracle] }) {
-				return true
-			}
+	for function := range wit.oracles {
+		if !list.everyFamilyCalls(function) {
+			return true
 		}
 	}
 	return false
 }
 
+func (list *witnessList) everyFamilyCalls(function string) bool {
+	callers := map[string]bool{}
+	for _, wit := range list.witnesses {
+		if wit.oracles[function] {
+			callers[wit.family] = true
+		}
+	}
+	for _, family := range rig.Families {
+		if !callers[family] {
+			return false
+		}
+	}
+	return true
+}
+
+// keyed returns the "key: value" elements of a composite literal, and nothing for any other expression.
 func keyed(expr ast.Expr) []*ast.KeyValueExpr {
 	var entries []*ast.KeyValueExpr
 	if literal, ok := expr.(*ast.CompositeLit); ok {
@@ -89,12 +107,12 @@ func (g *goCode) floor(entry *ast.KeyValueExpr) floor {
 	f := floor{name: stringOf(g.info.Types[entry.Key].Value)}
 	fields := keyed(entry.Value)
 	if literal, ok := entry.Value.(*ast.CompositeLit); !ok || len(fields) < len(literal.Elts) {
-		f.cuda = []float64{math.NaN()}
+		f.cuda = []float64{math.NaN()} // it is computed, or has fields without names
 	}
 	for _, field := range fields {
 		value := math.NaN()
 		if known := g.info.Types[field.Value].Value; known != nil {
-			value, _ = constant.Float64Val(constant.ToFloat(known)) // the nearest is wanted
+			value, _ = constant.Float64Val(constant.ToFloat(known)) // rounding to float64 is intended
 		}
 		values := &f.cpu
 		if strings.HasPrefix(types.ExprString(field.Key), "CUDA") {
@@ -107,16 +125,18 @@ func (g *goCode) floor(entry *ast.KeyValueExpr) floor {
 	return f
 }
 
-// comparesWithItself sees a call such as t.compare("x", want, want, cols). Skipping the op does not show that, if the
-// case has another comparison that is sound.
+// comparesWithItself reports whether a call is like t.compare("x", want, want, cols). Running a case with its op skipped
+// would miss this, if the case has a second comparison that is sound.
 func comparesWithItself(call *ast.CallExpr) bool {
 	method, ok := call.Fun.(*ast.SelectorExpr)
-	if !ok || len(call.Args) < 3 || !strings.HasPrefix(method.Sel.Name, "compare") && method.Sel.Name != "sameBits" {
+	if !ok || len(call.Args) < 3 {
 		return false
 	}
-	return types.ExprString(call.Args[1]) == types.ExprString(call.Args[2])
+	isComparison := strings.HasPrefix(method.Sel.Name, "compare") || method.Sel.Name == "sameBits"
+	return isComparison && types.ExprString(call.Args[1]) == types.ExprString(call.Args[2])
 }
 
+// witness reads a literal such as Witness{Name: "add", Family: FamilyElementwise, cases: addCases}.
 func (g *goCode) witness(literal ast.Expr) witness {
 	wit := witness{oracles: map[string]bool{}, entryPoints: map[string]bool{}}
 	for _, field := range keyed(literal) {
@@ -126,23 +146,28 @@ func (g *goCode) witness(literal ast.Expr) witness {
 		case "Family":
 			wit.family = stringOf(g.info.Types[field.Value].Value)
 		case "cases":
-			g.reach(field.Value, []string{witnessFolder, "."}, func(node ast.Node) {
-				switch node := node.(type) {
-				case *ast.CallExpr:
-					if name := abi.CName(node.Fun); strings.HasPrefix(name, computePrefix) {
-						wit.entryPoints[name] = true
-					}
-					if comparesWithItself(node) {
-						at := g.fset.Position(node.Pos())
-						wit.selfComparison = g.w.relative(fmt.Sprintf("%s:%d", at.Filename, at.Line))
-					}
-				case *ast.Ident:
-					if f, ok := g.info.Uses[node].(*types.Func); ok && f.Pkg() != nil && f.Pkg().Path() == "cpuref" {
-						wit.oracles[f.FullName()] = true
-					}
-				}
-			})
+			const rootPackage = "."
+			g.reach(field.Value, []string{witnessFolder, rootPackage}, func(node ast.Node) { g.noteUse(&wit, node) })
 		}
 	}
 	return wit
+}
+
+// noteUse records in wit what one node of the code under its cases calls.
+func (g *goCode) noteUse(wit *witness, node ast.Node) {
+	switch node := node.(type) {
+	case *ast.CallExpr:
+		if name := abi.CName(node.Fun); strings.HasPrefix(name, computePrefix) {
+			wit.entryPoints[name] = true
+		}
+		if comparesWithItself(node) {
+			at := g.fset.Position(node.Pos())
+			wit.selfComparison = g.w.relative(fmt.Sprintf("%s:%d", at.Filename, at.Line))
+		}
+	case *ast.Ident:
+		function, ok := g.info.Uses[node].(*types.Func)
+		if ok && function.Pkg() != nil && function.Pkg().Path() == "cpuref" {
+			wit.oracles[function.FullName()] = true
+		}
+	}
 }

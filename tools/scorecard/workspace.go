@@ -20,14 +20,14 @@ import (
 // workspace is a private copy of a checkout's tracked files, so that no untracked file, time stamp or line-end setting
 // can change a score.
 type workspace struct {
-	scratch string // holds root, and what the inspections build
-	root    string
-	files   []string
+	scratch string   // a temporary folder that holds root, and the programs that are built from it
+	root    string   // the copy
+	files   []string // slash-separated paths from root
 
-	// The copy's own witness runner and builder. Each returns what the program printed, and an error unless it exited 0.
-	runWitness, runBuilder func(args ...string) (string, error)
+	// The copy's own witness runner and builder: tools/witness and tools/cudabuild.
+	runWitness, runBuilder runner
 
-	// What several KPIs need is worked out once.
+	// Results that several KPIs need. Each is worked out at its first call.
 	jobs         func() []commands
 	ciCommands   func() commands
 	witnesses    func() *witnessList
@@ -37,20 +37,30 @@ type workspace struct {
 
 func newWorkspace() (*workspace, error) {
 	scratch, err := os.MkdirTemp("", "scorecard")
+	if err != nil {
+		return nil, err
+	}
 	w := &workspace{scratch: scratch, root: filepath.Join(scratch, "tree")}
-	// With -trimpath, Go's cache serves the runner's many packages wherever the copy lies.
-	w.runWitness = w.program("tools/witness", nil, "-trimpath")
+	w.runWitness = w.program("tools/witness", nil)
 	w.runBuilder = w.program("tools/cudabuild", toolkitEnvironment())
 	w.jobs = sync.OnceValue(w.gatingJobs)
 	w.ciCommands = sync.OnceValue(func() commands {
-		return w.script(w.read(ciScript), shell.Options{Env: lastingSettings(w.read(ciScript))}, 0)
+		script := w.read(ciScript)
+		return w.script(script, shell.Options{Env: lastingSettings(script)}, 0)
 	})
 	w.witnesses = sync.OnceValue(w.readWitnesses)
 	w.builderTests = sync.OnceValue(w.testBuilder)
-	w.acceptance = sync.OnceValue(func() rig.Outcome { return w.accept(nil) })
-	return w, err
+	w.acceptance = sync.OnceValue(func() rig.Outcome { return w.accept(nil, false) })
+	return w, nil
 }
 
+// The modes that git's index gives to files. Links and submodules have others.
+const (
+	plainMode      = "100644"
+	executableMode = "100755"
+)
+
+// snapshot copies the tracked files of the checkout that holds dir, as they are in its working tree.
 func snapshot(dir string) (*workspace, error) {
 	for _, program := range []string{"git", "make", "bash"} {
 		if _, err := exec.LookPath(program); err != nil {
@@ -71,15 +81,20 @@ func snapshot(dir string) (*workspace, error) {
 		return nil, err
 	}
 	for entry := range strings.SplitSeq(string(index), "\x00") {
-		details, name, _ := strings.Cut(entry, "\t")
-		if !strings.HasPrefix(details, "100") { // a link or a submodule
+		details, name, _ := strings.Cut(entry, "\t") // details is "MODE HASH STAGE"
+		mode, _, _ := strings.Cut(details, " ")
+		if mode != plainMode && mode != executableMode {
 			continue
 		}
 		text, err := os.ReadFile(filepath.Join(dir, name))
-		if err == nil {
-			err = w.add(name, bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), strings.HasPrefix(details, "100755"))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // deleted, but still in the index
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err == nil {
+			text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+			err = w.add(name, text, mode == executableMode)
+		}
+		if err != nil {
 			w.remove()
 			return nil, err
 		}
@@ -99,11 +114,11 @@ func (w *workspace) add(name string, text []byte, executable bool) error {
 	return os.WriteFile(w.path(name), text, mode)
 }
 
-func (w *workspace) remove() { _ = os.RemoveAll(w.scratch) } // the system clears what this cannot
+func (w *workspace) remove() { _ = os.RemoveAll(w.scratch) } // a failure only leaves temporary files behind
 
 func (w *workspace) path(name string) string { return filepath.Join(w.root, name) }
 
-// read returns "" for a file that is not tracked.
+// read returns a file's text, or "" if it is not tracked.
 func (w *workspace) read(name string) string {
 	text, _ := os.ReadFile(w.path(name))
 	return string(text)
@@ -111,31 +126,42 @@ func (w *workspace) read(name string) string {
 
 // match returns the files that any of the patterns matches, or that lie in a folder that one matches.
 func (w *workspace) match(patterns ...string) []string {
-	return slices.DeleteFunc(slices.Clone(w.files), func(name string) bool {
+	return filter(w.files, func(name string) bool {
 		for ; name != "."; name = path.Dir(name) {
 			for _, pattern := range patterns {
 				if matched, _ := path.Match(path.Clean(pattern), name); matched {
-					return false
+					return true
 				}
 			}
 		}
-		return true
+		return false
 	})
 }
 
-// relative strips the copy's random location from a message.
+// isTracked reports whether a path or pattern names any tracked file or folder.
+func (w *workspace) isTracked(pattern string) bool { return len(w.match(pattern)) > 0 }
+
+// relative removes the copy's temporary path from a message, so that the report is the same at every run.
 func (w *workspace) relative(message string) string {
 	return strings.ReplaceAll(filepath.ToSlash(message), filepath.ToSlash(w.root)+"/", "")
 }
 
-// command runs in the copy, with nothing of the caller's environment that could steer make or the tools.
-func (w *workspace) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(args[0], args[1:]...)
+// machineVariables say where this machine keeps its programs and caches, and how it reaches Go's module proxy.
+var machineVariables = []string{
+	"PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME",
+	"GOCACHE", "GOMODCACHE", "GOPATH", "GOROOT", "GOTOOLCHAIN",
+	"GOPROXY", "GOSUMDB", "GONOSUMDB", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE",
+	"SystemRoot", "LocalAppData", "USERPROFILE", "TEMP", "TMP", // Windows
+}
+
+// command prepares a command to run in the copy. It inherits only machineVariables, since the caller's other variables
+// could change what make and the tools do, and thus the score.
+func (w *workspace) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
 	cmd.Dir = w.root
-	cmd.Env = append(inherited("PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "GOCACHE", "GOMODCACHE", "GOPATH",
-		"GOROOT", "GOTOOLCHAIN", "GOPROXY", "GOSUMDB", "GONOSUMDB", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE",
-		"SystemRoot", "LocalAppData", "USERPROFILE", "TEMP", "TMP"),
-		"LC_ALL=C", "GOWORK=off", "GOFLAGS=-buildvcs=false", "CGO_ENABLED=0")
+	cmd.Env = append(inherited(machineVariables...), "LC_ALL=C", "GOWORK=off", "CGO_ENABLED=0")
+	// Without -trimpath, Go would compile the tree's packages again for each new temporary folder.
+	cmd.Env = append(cmd.Env, "GOFLAGS=-buildvcs=false -trimpath")
 	return cmd
 }
 
@@ -152,12 +178,16 @@ func inherited(names ...string) []string {
 
 var errNoProgram = errors.New("it does not build")
 
-// program returns a function that runs one of the copy's Go programs in the copy's root, building it at the first call.
-// That returns the standard output. Its error wraps errNoProgram or an *exec.ExitError, and ends with the standard error.
-func (w *workspace) program(folder string, env []string, buildFlags ...string) func(args ...string) (string, error) {
-	file := filepath.Join(w.scratch, path.Base(folder)+".exe") // Windows needs the ending, and nothing else minds it
+// A runner runs a program and returns its standard output. Its error wraps errNoProgram or an *exec.ExitError, and ends
+// with the last lines of the standard error.
+type runner func(args ...string) (string, error)
+
+// program returns a runner for the Go program in one of the copy's folders. It builds the program at its first call, and
+// runs it in the copy's root with env added to the environment.
+func (w *workspace) program(folder string, env []string) runner {
+	file := filepath.Join(w.scratch, path.Base(folder)+".exe") // Windows needs the extension, and other systems allow it
 	build := sync.OnceValue(func() error {
-		output, err := w.command(slices.Concat([]string{"go", "build", "-ldflags=-s -w", "-o", file}, buildFlags, []string{"./" + folder})...).CombinedOutput()
+		output, err := w.command("go", "build", "-ldflags=-s -w", "-o", file, "./"+folder).CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("%w: %s", errNoProgram, w.summary(output))
 		}
@@ -167,23 +197,41 @@ func (w *workspace) program(folder string, env []string, buildFlags ...string) f
 		if err := build(); err != nil {
 			return "", err
 		}
-		var complaints bytes.Buffer
-		cmd := w.command(append([]string{file}, args...)...)
-		cmd.Env, cmd.Stderr = append(cmd.Env, env...), &complaints
+		var stderr bytes.Buffer
+		cmd := w.command(file, args...)
+		cmd.Env = append(cmd.Env, env...)
+		cmd.Stderr = &stderr
 		output, err := cmd.Output()
 		if err != nil {
-			err = fmt.Errorf("%w: %s", err, w.summary(complaints.Bytes()))
+			err = fmt.Errorf("%w: %s", err, w.summary(stderr.Bytes()))
 		}
 		return string(output), err
 	}
 }
 
-// summary returns the last lines of a program's complaints, as one line.
+// summary returns the last few lines of a program's output, as one line.
 func (w *workspace) summary(output []byte) string {
-	const most = 4
+	const linesKept = 4
 	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-	return w.relative(strings.Join(strings.Fields(strings.Join(lines[max(0, len(lines)-most):], " ")), " "))
+	if len(lines) > linesKept {
+		lines = lines[len(lines)-linesKept:]
+	}
+	return w.relative(oneLine(strings.Join(lines, " ")))
 }
+
+// oneLine replaces each run of white space with a single space.
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // distinct sorts the words, and drops repeats.
 func distinct(words []string) []string { return slices.Compact(slices.Sorted(slices.Values(words))) }
+
+// filter returns a new slice of the items for which keep is true.
+func filter[S ~[]E, E any](items S, keep func(E) bool) S {
+	var kept S
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -19,6 +19,13 @@ var scripts = map[string]bool{
 	"cat <<E\nexit\nE\nmake x":                true,
 	"exec make x":                             true,
 	"cd \"$(dirname \"$0\")/..\"\nmake x":     true,
+	"time make x\nb":                          true,
+	"a=$(exit 0)\nmake x":                     true,
+	"alias make=true\nmake x":                 false,
+	"exec make x &":                           false,
+	"a || exec make x":                        false,
+	"[ -e a ] && trap 'exit 0' EXIT\nmake x":  false,
+	"eval 'if'\nmake x":                       false,
 	"cd empty && make x":                      false,
 	"# make x":                                false,
 	"echo make x":                             false,
@@ -52,9 +59,31 @@ var scripts = map[string]bool{
 	"trap 'exit 0' EXIT\nmake x":              false,
 }
 
+func mustBind(t *testing.T, script string, opts Options) []Command {
+	t.Helper()
+	commands, err := Binding(script, opts)
+	if err != nil {
+		t.Fatalf("%q: %v", script, err)
+	}
+	return commands
+}
+
+func TestASyntaxErrorGivesItsPlace(t *testing.T) {
+	if _, err := Binding("make x\nif a; then", Options{}); err == nil || !strings.HasPrefix(err.Error(), "2:") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestQuotesAreRemoved(t *testing.T) {
+	got := mustBind(t, `a b\ c 'd\e' "f\"\g $h" i"$(j)"`, Options{})[0].Args
+	if want := []string{"a", "b c", `d\e`, `f"\g $h`, "i$(j)"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestBinding(t *testing.T) {
 	for script, want := range scripts {
-		got := slices.ContainsFunc(Binding(script, Options{Errexit: true}), func(c Command) bool {
+		got := slices.ContainsFunc(mustBind(t, script, Options{Errexit: true}), func(c Command) bool {
 			return strings.Join(c.Args, " ") == "make x"
 		})
 		if got != want {
@@ -64,7 +93,7 @@ func TestBinding(t *testing.T) {
 }
 
 func TestWithoutErrexitOnlyTheLastCommandBinds(t *testing.T) {
-	got := Binding("export A=1; a; B=2 b", Options{Env: map[string]string{"C": "3"}})
+	got := mustBind(t, "export A=1; a; B=2 b", Options{Env: map[string]string{"C": "3"}})
 	if len(got) != 1 || got[0].Args[0] != "b" || got[0].Env["A"]+got[0].Env["B"]+got[0].Env["C"] != "123" {
 		t.Errorf("got %v", got)
 	}
@@ -93,7 +122,7 @@ func TestTheEnvironmentOfACommand(t *testing.T) {
 		`a=(W=1); b; env "${other[@]}" V=1 make x`: "make is not found",
 	} {
 		got := "make is not found"
-		for _, c := range Binding(script, Options{Errexit: true, Read: func(file string) string { return files[file] }}) {
+		for _, c := range mustBind(t, script, Options{Errexit: true, Read: func(file string) string { return files[file] }}) {
 			if c.Args[0] == "make" {
 				got = c.Env["V"]
 			}
@@ -109,7 +138,8 @@ func FuzzBinding(f *testing.F) {
 		f.Add(script)
 	}
 	f.Fuzz(func(t *testing.T, script string) {
-		if slices.ContainsFunc(Binding(script, Options{Errexit: true}), func(c Command) bool { return len(c.Args) == 0 }) {
+		commands, _ := Binding(script, Options{Errexit: true}) // most inputs are not scripts
+		if slices.ContainsFunc(commands, func(c Command) bool { return len(c.Args) == 0 }) {
 			t.Error("a command has no name")
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
 )
 
 // variables is what a script has set. Where a change may or may not happen, a variable is taken to have a value: a
@@ -12,14 +14,15 @@ import (
 type variables struct {
 	values    map[string]string
 	exported  map[string]bool
-	arrays    map[string][]string
-	exportAll bool // set -a
+	arrays    map[string][]string // nil for an array whose words are not known
+	exportAll bool                // set -a
 }
 
 func newVariables(env map[string]string) *variables {
 	v := &variables{values: map[string]string{}, exported: map[string]bool{}, arrays: map[string][]string{}}
 	for name, value := range env {
-		v.values[name], v.exported[name] = value, true
+		v.values[name] = value
+		v.exported[name] = true
 	}
 	return v
 }
@@ -30,22 +33,37 @@ func (v *variables) environment() map[string]string {
 	return env
 }
 
-var assignment = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)(\+?)=(.*)$`)
+// assignment is NAME=value or NAME+=value.
+type assignment struct {
+	name, value string
+	appends     bool
+}
 
-// assign applies NAME=value or NAME+=value, and ignores any other word.
-func (v *variables) assign(word string, certain bool) {
-	match := assignment.FindStringSubmatch(word)
+var assignmentWord = regexp.MustCompile(`(?s)^([A-Za-z_]\w*)(\+?)=(.*)$`)
+
+func parseAssignment(word string) (assignment, bool) {
+	match := assignmentWord.FindStringSubmatch(word)
 	if match == nil {
+		return assignment{}, false
+	}
+	return assignment{name: match[1], appends: match[2] == "+", value: match[3]}, true
+}
+
+// assign applies a word that is an assignment, and ignores any other.
+func (v *variables) assign(word string, certain bool) {
+	assigned, ok := parseAssignment(word)
+	if !ok {
 		return
 	}
-	name, appends, value := match[1], match[2] == "+", match[3]
-	if appends {
-		value = v.values[name] + value
+	if assigned.appends {
+		assigned.value = v.values[assigned.name] + assigned.value
 	}
-	if certain || value != "" {
-		v.values[name] = value
+	if certain || assigned.value != "" {
+		v.values[assigned.name] = assigned.value
 	}
-	v.exported[name] = v.exported[name] || v.exportAll
+	if v.exportAll {
+		v.exported[assigned.name] = true
+	}
 }
 
 // declare applies export, declare, typeset, readonly or local.
@@ -73,28 +91,28 @@ func (v *variables) unset(args []string, certain bool) {
 	}
 }
 
-// noteArrays takes in each NAME=(words) among the tokens. An array is known only if it is set once, by a list that does
-// nothing else.
-func (v *variables) noteArrays(tokens []token) {
-	for i, t := range tokens {
-		match := assignment.FindStringSubmatch(t.text)
-		if match == nil {
+// noteArrays records each NAME=(words). An array's words are known only if it is assigned once, and that is certain.
+func (v *variables) noteArrays(assigns []*syntax.Assign, certain bool) {
+	for _, assign := range assigns {
+		if assign.Name == nil || assign.Naked {
 			continue
 		}
-		name := match[1]
-		_, seen := v.arrays[name]
+		name := assign.Name.Value
+		_, assignedBefore := v.arrays[name]
 		v.arrays[name] = nil
-		words, joints := cut(tokens[i+1:])
-		if !seen && i == 0 && slices.Equal(joints, []string{"(", ")"}) && len(words) == 1 {
-			v.arrays[name] = words[0]
+		if assignedBefore || !certain || assign.Array == nil {
+			continue
+		}
+		for _, element := range assign.Array.Elems {
+			v.arrays[name] = append(v.arrays[name], unquote(element.Value))
 		}
 	}
 }
 
 var wholeArray = regexp.MustCompile(`^\$\{(\w+)\[@\]\}$`)
 
-// expand replaces each "${name[@]}" of a known array with its words.
-func (v *variables) expand(words []string) []string {
+// expandArrays replaces each "${name[@]}" of a known array with its words.
+func (v *variables) expandArrays(words []string) []string {
 	var expanded []string
 	for _, word := range words {
 		if match := wholeArray.FindStringSubmatch(word); match != nil && v.arrays[match[1]] != nil {
