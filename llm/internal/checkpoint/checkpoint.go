@@ -29,6 +29,7 @@ type Checkpoint struct {
 	awqGroup    int // 0 unless the checkpoint is AWQ; negative for one group a row
 
 	tensors    map[string]tensor
+	copies     map[[2]string]bool // the answers of areCopies, by the tensors' names
 	file       io.Closer
 	background sync.WaitGroup // goroutines that use the mapping
 }
@@ -50,7 +51,7 @@ func openGGUF(fsys fs.FS, name string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{GGUF: f, file: f, tensors: map[string]tensor{}}
+	c := &Checkpoint{GGUF: f, file: f, tensors: map[string]tensor{}, copies: map[[2]string]bool{}}
 	for _, t := range f.Tensors() {
 		c.tensors[t.Name] = tensor{name: t.Name, dtype: t.Type.String(), shape: t.Shape, data: t.Data, release: t.Release}
 	}
@@ -72,7 +73,7 @@ func openFolder(fsys fs.FS, name string) (*Checkpoint, error) {
 	if strings.Contains(path.Base(name), "-of-0") && strings.HasSuffix(name, ".safetensors") {
 		name = path.Dir(name) // one shard stands for them all
 	}
-	c := &Checkpoint{Folder: folder, ConfigJSON: text, tensors: map[string]tensor{}}
+	c := &Checkpoint{Folder: folder, ConfigJSON: text, tensors: map[string]tensor{}, copies: map[[2]string]bool{}}
 	c.openWeights = sync.OnceValue(func() error { return c.openSafetensors(fsys, name) })
 	return c, nil
 }

@@ -154,7 +154,7 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 	case hasOutput && !hasTable:
 		output = l.Matrix(outputName, vocab, width)
 		return output, output
-	case !hasOutput || out.isCopyOf(in):
+	case !hasOutput || l.checkpoint.areCopies(out, in):
 		l.used[l.spell(outputName, "weight")] = true
 		table = l.Matrix(tableName, vocab, width)
 		return table, table

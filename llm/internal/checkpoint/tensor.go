@@ -38,6 +38,15 @@ func product(sizes []int) int {
 	return n
 }
 
+// areCopies reads two tensors once, although both the survey and the load ask.
+func (c *Checkpoint) areCopies(a, b tensor) bool {
+	names := [2]string{a.name, b.name}
+	if _, known := c.copies[names]; !known {
+		c.copies[names] = a.isCopyOf(b)
+	}
+	return c.copies[names]
+}
+
 // isCopyOf compares in pieces, so that two large tensors do not both stay resident.
 func (t tensor) isCopyOf(other tensor) bool {
 	const piece = 32 << 20
