@@ -1,6 +1,6 @@
 package family
 
-// families lists every family. docs/models.md has the steps to add one.
+// families lists every family. docs/families.md has the steps to add one.
 var families = []row{
 	{modelTypes: []string{"llama"}, gguf: "llama", new: func() family { return &llama{} }},
 	{modelTypes: []string{"mistral"}, new: func() family { return &mistral{} }},
