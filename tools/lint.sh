@@ -12,6 +12,11 @@ fi
 paths=("${@:-.}")
 failed=()
 
+# golangci-lint caches a finding with the absolute path of its file. Replayed in another checkout, the finding
+# is not matched with its nolint comment, and both are reported. So each checkout has a cache of its own.
+GOLANGCI_LINT_CACHE=${WEFT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/weft}/lint/$(git hash-object --stdin <<<"$PWD")
+export GOLANGCI_LINT_CACHE
+
 # each PATTERN COMMAND... runs COMMAND on the files whose names match PATTERN, if there are any.
 each() {
     local pattern=$1 file files=()
