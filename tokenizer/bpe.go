@@ -26,6 +26,7 @@ type bpe struct {
 	single    [256]int32    // the token that a byte, or an ASCII character, starts as
 	fallback  [256]int32    // "<0x00>" and so on
 	joinSpace map[rune]bool // characters that some token has in front of a ▁
+	floor     floor
 }
 
 const noMerge = math.MaxInt32
@@ -63,6 +64,7 @@ func (m *bpe) index(v *vocab) {
 			m.fallback[b], v.kinds[id] = id, kindByte
 		}
 	}
+	m.floor = m.wordFloor()
 	m.merges.disable(func(id int32) bool { return v.kinds[id].reserved() })
 	if m.rawBytes || v.ordinary(space) == none {
 		return

@@ -1,7 +1,9 @@
 package tokenizer
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -21,6 +23,9 @@ type EncodeOptions struct {
 	// Literal lists parts of the text that ParseSpecial leaves as text, such as
 	// the messages within a chat prompt. They must be in order and not overlap.
 	Literal []Span
+	// Limit is the most ids to return; 0 is no limit. A text that has more gets
+	// [ErrTooLong], as soon as that is certain.
+	Limit int
 }
 
 // A Span is the bytes text[Start:End].
@@ -30,8 +35,8 @@ type Span struct{ Start, End int }
 // not be valid UTF-8. With AddSpecial and ParseSpecial it gives the ids of
 // Hugging Face's tokenizers library.
 //
-// It fails if Literal is malformed, or if the file brought a pattern of its own
-// that takes too long on this text.
+// It fails if the text is over Limit, if Limit or Literal is malformed, or if
+// the file brought a pattern of its own that takes too long on this text.
 func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
 	end := 0
 	for i, s := range opts.Literal {
@@ -40,16 +45,23 @@ func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
 		}
 		end = s.End
 	}
-	e := newEncoder(t, len(text), opts.ParseSpecial)
+	if opts.Limit < 0 {
+		return nil, fmt.Errorf("tokenizer: Limit is %d; want 0 or more", opts.Limit)
+	}
+	limit := cmp.Or(opts.Limit, math.MaxInt)
+	if len(text) > limit && t.floor.tokens(text) > limit {
+		return nil, fmt.Errorf("tokenizer: %w", tooLong(limit))
+	}
+	e := newEncoder(t, len(text), limit, opts.ParseSpecial)
 	if opts.AddSpecial {
-		e.ids = append(e.ids, t.prefix...)
+		e.add(t.prefix...)
 	}
 	e.cut(&t.raw, text, opts.Literal, e.segment)
+	if opts.AddSpecial {
+		e.add(t.suffix...)
+	}
 	if e.err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", e.err)
-	}
-	if opts.AddSpecial {
-		e.ids = append(e.ids, t.suffix...)
 	}
 	return e.ids, nil
 }
@@ -63,22 +75,24 @@ type encoder struct {
 	started      bool          // some of the text has become tokens
 	patience     time.Duration // what regular expressions may still take
 	ids          []int32
-	err          error
+	limit        int   // on len(ids)
+	err          error // the first fault, which ends every loop
 }
 
-func newEncoder(t *Tokenizer, size int, parseSpecial bool) *encoder {
+func newEncoder(t *Tokenizer, size, limit int, parseSpecial bool) *encoder {
 	e := &encoder{
 		t:            t,
 		parseSpecial: parseSpecial,
 		merger:       newMerger(&t.model, size),
 		patience:     patternTime + time.Duration(size)*patternTimePerByte,
-		ids:          make([]int32, 0, size/4+4),
+		ids:          make([]int32, 0, min(size/4, limit)+4),
+		limit:        limit,
 	}
 	e.split = e.word
 	for _, s := range slices.Backward(t.splitters) {
 		next := e.split
 		e.split = func(text string) {
-			if text != "" {
+			if text != "" && e.err == nil {
 				s.split(e, text, next)
 			}
 		}
@@ -86,10 +100,16 @@ func newEncoder(t *Tokenizer, size int, parseSpecial bool) *encoder {
 	return e
 }
 
+func (e *encoder) add(ids ...int32) {
+	if e.ids = append(e.ids, ids...); len(e.ids) > e.limit && e.err == nil {
+		e.err = tooLong(e.limit)
+	}
+}
+
 // cut appends the added tokens in text, and hands what lies between them to between.
 func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(string, []Span)) {
 	done := 0
-	for from := 0; ; {
+	for from := 0; e.err == nil; {
 		start, token := set.next(text, from)
 		if token == nil {
 			break
@@ -109,12 +129,13 @@ func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(s
 		if start > done {
 			between(text[done:start], clip(literal, done, start))
 		}
-		e.ids, e.started, done = append(e.ids, token.ID), true, max(done, end)
+		e.add(token.ID)
+		e.started, done = true, max(done, end)
 		if token.RStrip {
 			done = len(text) - len(strings.TrimLeftFunc(text[done:], unicode.IsSpace))
 		}
 	}
-	if done < len(text) {
+	if done < len(text) && e.err == nil {
 		between(text[done:], clip(literal, done, len(text)))
 	}
 }
@@ -128,11 +149,17 @@ func (e *encoder) segment(text string, literal []Span) {
 }
 
 func (e *encoder) word(word string) {
+	if e.err != nil {
+		return
+	}
 	if len(word) > maxWordBytes {
 		e.err = overLimit("bytes in one word", len(word), maxWordBytes)
 		return
 	}
-	e.ids, e.started = e.merger.appendWord(e.ids, word), true
+	ids, fits := e.merger.appendWord(e.ids, word, e.limit)
+	if e.ids, e.started = ids, true; !fits {
+		e.err = tooLong(e.limit)
+	}
 }
 
 // touching returns the spans that reach into start:end.

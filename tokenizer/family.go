@@ -54,7 +54,7 @@ const (
 func (t *Tokenizer) useFamily(f family) error {
 	t.byteLevel, t.model.rawBytes, t.model.wholeWords = true, true, f.wholeWords
 	if f.nfc {
-		t.normalizers = append(t.normalizers, normalizer{rewrite: unicodeForms["NFC"].apply})
+		t.normalizers = append(t.normalizers, unicodeForms["NFC"].normalizer())
 	}
 	return t.isolate(f.patterns...)
 }

@@ -105,11 +105,11 @@ func (t *Tokenizer) addNormalizer(s *step) (growth int, err error) {
 	var n normalizer
 	switch s.Type {
 	case "NFC", "NFD":
-		n, growth = normalizer{rewrite: unicodeForms[s.Type].apply}, 3
+		n, growth = unicodeForms[s.Type].normalizer(), 3
 	case "NFKC", "NFKD":
-		n, growth = normalizer{rewrite: unicodeForms[s.Type].apply}, 11
+		n, growth = unicodeForms[s.Type].normalizer(), 11
 	case "Prepend":
-		n, growth = normalizer{prefix: s.Prepend}, 1+len(s.Prepend)
+		n, growth = prepender(s.Prepend), 1+len(s.Prepend)
 	case "Strip":
 		n, growth = trimmer(s.StripLeft, s.StripRight), 1
 	case "Replace":

@@ -45,17 +45,21 @@ func newMerger(model *bpe, textSize int) merger {
 	return merger{bpe: model, seen: make([]seenWord, min(textSize/16+1, 8192))}
 }
 
-func (m *merger) appendWord(ids []int32, word string) []int32 {
+// appendWord reports false, and stops, once there must be more than limit ids.
+func (m *merger) appendWord(ids []int32, word string, limit int) (_ []int32, fits bool) {
 	if m.wholeWords {
 		if id := m.wholeWord(word); id != none {
-			return append(ids, id)
+			return append(ids, id), len(ids) < limit
 		}
 	}
-	for word != "" {
+	for word != "" && len(ids) <= limit {
 		n := m.independentPrefix(word)
+		if room := limit - len(ids); n > room && m.floor.tokens(word[:n]) > room {
+			return ids, false
+		}
 		ids, word = m.appendMerged(ids, word[:n]), word[n:]
 	}
-	return ids
+	return ids, len(ids) <= limit
 }
 
 func (m *merger) appendMerged(ids []int32, word string) []int32 {

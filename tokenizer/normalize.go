@@ -10,10 +10,17 @@ import (
 type normalizer struct {
 	prefix  string
 	rewrite func(string) string
+	shrink  int // how many times shorter it can make a text; 0 if it can delete any amount
 }
 
+func prepender(prefix string) normalizer { return normalizer{prefix: prefix, shrink: 1} }
+
 func replacer(old, with string) normalizer {
-	return normalizer{rewrite: func(s string) string { return strings.ReplaceAll(s, old, with) }}
+	n := normalizer{rewrite: func(s string) string { return strings.ReplaceAll(s, old, with) }}
+	if with != "" {
+		n.shrink = (len(old) + len(with) - 1) / len(with)
+	}
+	return n
 }
 
 func trimmer(left, right bool) normalizer {

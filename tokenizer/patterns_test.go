@@ -80,7 +80,7 @@ func TestSplitBehaviors(t *testing.T) {
 	} {
 		var pieces []string
 		s := patternSplitter{pattern: literalMatcher("-"), behavior: behaviors[name]}
-		s.split(nil, "a-b--c", func(piece string) { pieces = append(pieces, piece) })
+		s.split(&encoder{}, "a-b--c", func(piece string) { pieces = append(pieces, piece) })
 		if got := strings.Join(pieces, "|"); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}

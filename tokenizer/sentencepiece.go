@@ -46,7 +46,7 @@ func (t *Tokenizer) putPiece(token string, pieceType int, normalized bool) error
 // text and after every special token.
 func (t *Tokenizer) useSentencePiece(prefix bool) {
 	if t.prefixSpace = prefix; prefix {
-		t.normalizers = append(t.normalizers, normalizer{prefix: space})
+		t.normalizers = append(t.normalizers, prepender(space))
 	}
 	t.normalizers = append(t.normalizers, replacer(" ", space))
 	t.model.fuseUnknown = true

@@ -57,7 +57,7 @@ type patternSplitter struct {
 
 func (s patternSplitter) split(e *encoder, text string, next func(string)) {
 	if m, ok := s.pattern.(matcher); ok && s.behavior == isolated {
-		m.isolate(text, next) // nearly every tokenizer, and it allocates nothing
+		m.isolate(e, text, next) // nearly every tokenizer, and it allocates nothing
 		return
 	}
 	start, end, wasMatch := 0, 0, false // the piece being gathered
@@ -90,8 +90,8 @@ func (s patternSplitter) split(e *encoder, text string, next func(string)) {
 // within which none starts either.
 type matcher func(text string) int
 
-func (m matcher) each(_ *encoder, text string, found func(start, end int)) {
-	for at := 0; at < len(text); {
+func (m matcher) each(e *encoder, text string, found func(start, end int)) {
+	for at := 0; at < len(text) && e.err == nil; {
 		n := m(text[at:])
 		if n > 0 {
 			found(at, at+n)
@@ -100,9 +100,9 @@ func (m matcher) each(_ *encoder, text string, found func(start, end int)) {
 	}
 }
 
-func (m matcher) isolate(text string, next func(string)) {
+func (m matcher) isolate(e *encoder, text string, next func(string)) {
 	done := 0
-	m.each(nil, text, func(start, end int) {
+	m.each(e, text, func(start, end int) {
 		if start > done {
 			next(text[done:start])
 		}
@@ -183,7 +183,9 @@ func (p regexPattern) each(e *encoder, text string, found func(start, end int)) 
 		if match == nil {
 			return
 		}
-		found(offset(match.RuneIndex), offset(match.RuneIndex+match.RuneLength))
+		if found(offset(match.RuneIndex), offset(match.RuneIndex+match.RuneLength)); e.err != nil {
+			return
+		}
 		began = time.Now()
 		match, err = p.re.FindNextMatch(match)
 	}

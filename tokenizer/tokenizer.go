@@ -48,6 +48,7 @@ type Tokenizer struct {
 	normalizers []normalizer
 	splitters   []splitter
 	model       bpe
+	floor       floor
 
 	byteLevel   bool // tokens are spelt in the byte alphabet, not as SentencePiece pieces
 	prefixSpace bool // Encode puts a space first, so Decode takes one off
@@ -119,6 +120,7 @@ func (t *Tokenizer) finish() error {
 	slices.Sort(t.stops)
 	t.stops = slices.Compact(t.stops)
 	t.model.index(&t.vocab)
+	t.floor = t.textFloor()
 	return nil
 }
 

@@ -23,6 +23,12 @@ var unicodeForms = map[string]unicodeForm{
 	"NFKC": {norm.NFKC, norm.NFKD}, "NFKD": {norm.NFKD, norm.NFKD},
 }
 
+func (f unicodeForm) normalizer() normalizer {
+	// A bold 𝐀 of four bytes becomes A. Composition gains less: three Hangul
+	// letters, or a Greek one with its marks, become one character.
+	return normalizer{rewrite: f.apply, shrink: 4}
+}
+
 func (f unicodeForm) apply(text string) string {
 	if f.form.QuickSpanString(text) == len(text) {
 		return text

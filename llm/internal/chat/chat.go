@@ -36,6 +36,10 @@ type Options struct {
 	Vars map[string]any
 	// Now is the time that the template sees. Zero is the present.
 	Now time.Time
+	// Limit is the most ids that Encode returns; 0 is no limit. The error for a
+	// longer prompt wraps [tokenizer.ErrTooLong]. The prompt is what counts, not
+	// the messages, of which a template may leave out any amount.
+	Limit int
 }
 
 // A Template is a model's chat format. It is safe for concurrent use.
@@ -93,12 +97,15 @@ func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
 	for start, end := range text.Data() {
 		literal = append(literal, tokenizer.Span{Start: start, End: end})
 	}
-	ids, err := t.tokenizer.Encode(text.String(), tokenizer.EncodeOptions{ParseSpecial: true, Literal: literal})
+	ids, err := t.tokenizer.Encode(text.String(), tokenizer.EncodeOptions{ParseSpecial: true, Literal: literal, Limit: opts.Limit})
 	if err != nil {
 		return nil, err
 	}
 	if len(t.start) > 0 && (len(ids) == 0 || ids[0] != t.start[0]) {
 		ids = slices.Concat(t.start, ids)
+	}
+	if opts.Limit > 0 && len(ids) > opts.Limit {
+		return nil, fmt.Errorf("%w: with BOS it has more than %d tokens", tokenizer.ErrTooLong, opts.Limit)
 	}
 	return ids, nil
 }

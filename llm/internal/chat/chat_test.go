@@ -95,6 +95,22 @@ func TestOneBOS(t *testing.T) {
 	}
 }
 
+func TestLimit(t *testing.T) {
+	thoughts := []Message{{"user", strings.Repeat("Hm. ", 10_000) + "</think>Yes."}}
+	for _, source := range []string{chatML, "{{ bos_token }}" + chatML, "{{ messages[0].content.split('</think>')[-1] }}"} {
+		template := load(true, source)
+		want := must(template.Encode(thoughts, Options{}))
+		if got, err := template.Encode(thoughts, Options{Limit: len(want)}); !slices.Equal(got, want) {
+			t.Errorf("%s: %d ids at a limit of %d, %v", source, len(got), len(want), err)
+		}
+		for _, limit := range []int{1, len(want) - 1} {
+			if _, err := template.Encode(thoughts, Options{Limit: limit}); !errors.Is(err, tokenizer.ErrTooLong) {
+				t.Errorf("%s: %d ids at a limit of %d: %v", source, len(want), limit, err)
+			}
+		}
+	}
+}
+
 func TestVariables(t *testing.T) {
 	vars := map[string]any{"add_generation_prompt": false, "d": json.RawMessage(`{"b": "x > 1 & y", "a": 2, "c": 1.0}`)}
 	got := must(load(false, chatML+"{{ d | tojson }}").Render([]Message{{"developer", "hi"}}, Options{Vars: vars}))
