@@ -23,7 +23,7 @@ type CacheShape struct {
 // A position must be written by Attention before it is attended to.
 type Cache struct {
 	res   *resource
-	impl  op.Resource
+	impl  op.Cache
 	shape op.CacheShape
 }
 
@@ -48,6 +48,20 @@ func (d *Device) NewCache(shape CacheShape) (*Cache, error) {
 // PageBytes returns the memory that one page of a cache takes on this device, padding included.
 func (d *Device) PageBytes(kvHeads, headDim int) int64 {
 	return 2 * PageSize * int64(kvHeads) * int64(d.headBytes(headDim))
+}
+
+// CopyPage copies one page to another, after the ops called so far, so that two sequences can go on from the same
+// unfilled page. It cannot be recorded in a Graph.
+func (c *Cache) CopyPage(to, from int32) error {
+	res := c.resource()
+	if err := res.lock("CopyPage", "cache"); err != nil {
+		return err
+	}
+	defer res.unlock()
+	if to == from || min(to, from) < 0 || int(max(to, from)) >= c.shape.Pages {
+		return errorf(ErrInvalid, "CopyPage: to is %d and from is %d; want two different pages from 0 to %d", to, from, c.shape.Pages-1)
+	}
+	return c.impl.CopyPage(to, from)
 }
 
 func (c *Cache) resource() *resource {

@@ -93,7 +93,7 @@ type gpuCache struct {
 	handle C.weft_cache
 }
 
-func (g *gpu) NewCache(shape op.CacheShape) (op.Resource, error) {
+func (g *gpu) NewCache(shape op.CacheShape) (op.Cache, error) {
 	c := &gpuCache{device: g.handle}
 	return c, check(func() C.weft_status {
 		return C.weft_cache_new(g.handle, C.int64_t(shape.Pages), C.int32_t(shape.KVHeads), C.int32_t(shape.HeadDim), &c.handle)
@@ -109,6 +109,12 @@ func (g *gpu) headBytes(headDim int) int {
 }
 
 func (c *gpuCache) Bytes() int64 { return 0 }
+
+func (c *gpuCache) CopyPage(to, from int32) error {
+	return check(func() C.weft_status {
+		return C.weft_cache_copy_page(c.device, c.handle, C.int32_t(to), C.int32_t(from))
+	})
+}
 
 func (c *gpuCache) Free() error {
 	return check(func() C.weft_status { return C.weft_cache_close(c.device, c.handle) })

@@ -46,7 +46,7 @@ func (h *host) newTensor(t *op.Tensor) error {
 	return nil
 }
 
-func (h *host) NewCache(shape op.CacheShape) (op.Resource, error) {
+func (h *host) NewCache(shape op.CacheShape) (op.Cache, error) {
 	heads := 2 * int64(shape.Pages) * PageSize * int64(shape.KVHeads)
 	if err := checkHostRoom("NewCache", heads*int64(h.headBytes(shape.HeadDim))); err != nil {
 		return nil, err

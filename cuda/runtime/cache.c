@@ -11,8 +11,8 @@ static int32_t padded_dim(int32_t head_dim) {
     return MAX_HEAD_DIM;
 }
 
-static double cache_bytes(const wrt_cache *cache) {
-    double keys = (double)cache->pages * cache->kv_heads * WEFT_PAGE_SIZE * cache->padded_dim * sizeof(uint16_t);
+static size_t page_bytes(const wrt_cache *cache) {
+    size_t keys = (size_t)cache->kv_heads * WEFT_PAGE_SIZE * (size_t)cache->padded_dim * sizeof(uint16_t);
     return 2 * keys; /* the values take as much again */
 }
 
@@ -29,10 +29,28 @@ WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t k
         made->kv_heads = kv_heads;
         made->head_dim = head_dim;
         made->padded_dim = padded_dim(head_dim);
-        wrt_allocate(&call, &made->object.memory, cache_bytes(made));
+        wrt_allocate(&call, &made->object.memory, (double)pages * (double)page_bytes(made));
         wrt_zero(&call, made->object.memory);
     }
     return wrt_publish(&call, made, cache ? &cache->id : NULL);
+}
+
+static uint8_t *find_page(wrt_call *call, const wrt_cache *cache, const char *argument, int32_t page) {
+    bool inside = WRT_REQUIRE(call, page >= 0 && page < cache->pages, "%s is page %d, but cache has %lld pages",
+                              argument, page, (long long)cache->pages);
+    return inside ? (uint8_t *)cache->object.memory.data + (size_t)page * page_bytes(cache) : NULL;
+}
+
+WEFT_API weft_status weft_cache_copy_page(weft_device device, weft_cache cache, int32_t to, int32_t from) {
+    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+    const wrt_cache *found = wrt_find(&call, WRT_CACHE, "cache", cache.id);
+    if (!found) return wrt_end(&call);
+    uint8_t *target = find_page(&call, found, "to", to);
+    const uint8_t *source = find_page(&call, found, "from", from);
+    (void)WRT_REQUIRE(&call, to != from, "to and from are both page %d", to);
+    (void)WRT_CUDA(&call,
+                   cudaMemcpyAsync(target, source, page_bytes(found), cudaMemcpyDeviceToDevice, call.context->stream));
+    return wrt_end(&call);
 }
 
 WEFT_API weft_status weft_cache_close(weft_device device, weft_cache cache) {

@@ -12,7 +12,7 @@ type cache struct {
 // cacheSlack lets the last panel of the last value be read whole when HeadDim is no multiple of 16.
 const cacheSlack = 2 * lanes
 
-func (k *kernels) NewCache(shape op.CacheShape) (op.Resource, error) {
+func (k *kernels) NewCache(shape op.CacheShape) (op.Cache, error) {
 	c := &cache{CacheShape: shape}
 	var err error
 	// Huge pages would make up to 2 MB of every layer resident ahead of its use.
@@ -28,6 +28,12 @@ func (c *cache) Free() error {
 	data := c.data
 	c.data = nil
 	return unmapMemory(data)
+}
+
+func (c *cache) CopyPage(to, from int32) error {
+	pageBytes := 2 * c.KVHeads * c.matrixBytes()
+	copy(c.keys(to, 0), c.keys(from, 0)[:pageBytes])
+	return nil
 }
 
 func (c *cache) matrixBytes() int { return 2 * op.PageSize * c.HeadDim }

@@ -50,6 +50,13 @@ type Resource interface {
 	Free() error
 }
 
+// Cache is one layer's keys and values.
+type Cache interface {
+	Resource
+	// CopyPage copies one page to another, after the ops called so far.
+	CopyPage(to, from int32) error
+}
+
 // CacheShape is the size of one layer's paged key/value cache.
 type CacheShape struct{ Pages, KVHeads, HeadDim int }
 
@@ -171,7 +178,7 @@ type Sample struct{ IDs, Logits, Settings Tensor }
 // Kernels is the computing half of a backend.
 type Kernels interface {
 	NewWeight(WeightData) (Resource, error)
-	NewCache(CacheShape) (Resource, error)
+	NewCache(CacheShape) (Cache, error)
 
 	MatMul(*MatMul) error
 	Embed(*Embed) error

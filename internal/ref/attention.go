@@ -1,6 +1,8 @@
 package ref
 
 import (
+	"slices"
+
 	"github.com/weft/weft/cpuref"
 	"github.com/weft/weft/internal/op"
 )
@@ -11,7 +13,7 @@ type cache struct {
 	pages map[int32][]float32
 }
 
-func (kernels) NewCache(shape op.CacheShape) (op.Resource, error) {
+func (kernels) NewCache(shape op.CacheShape) (op.Cache, error) {
 	return &cache{shape, map[int32][]float32{}}, nil
 }
 
@@ -21,6 +23,11 @@ func (c *cache) Bytes() int64 { return int64(c.shape.Pages) * op.PageSize * 2 * 
 
 func (c *cache) Free() error {
 	c.pages = nil
+	return nil
+}
+
+func (c *cache) CopyPage(to, from int32) error {
+	c.pages[to] = slices.Clone(c.pages[from])
 	return nil
 }
 

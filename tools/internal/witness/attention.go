@@ -26,6 +26,7 @@ type scene struct {
 	sharedPages         int  // the first pages of every sequence are those of the first
 	highPage            int  // if set, every other page lies this many pages after the one before it
 	stalePages          bool // the entries of the pages before each span's window name a page of NaN
+	copiedPages         bool // each span's last page is restored from a copy before the step
 }
 
 // The patterns of attention.
@@ -59,7 +60,7 @@ func (s scene) String() string {
 	}{
 		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
 		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
-		{s.stalePages, "stale-pages"},
+		{s.stalePages, "stale-pages"}, {s.copiedPages, "copied-pages"},
 	} {
 		if option.on {
 			name += "," + option.text
@@ -171,6 +172,20 @@ func (s scene) giveBack(t *trial, spans []weft.Span, other int32) []weft.Span {
 	return spans
 }
 
+// restoreFromCopies copies the last page of each span to one that none has, spoils it, and copies it back.
+func (s scene) restoreFromCopies(t *trial, cache *weft.Cache, spans []weft.Span) {
+	var spare int32
+	for _, sp := range spans {
+		spare = max(spare, slices.Max(sp.Pages)+1)
+	}
+	for _, sp := range spans {
+		last := sp.Pages[len(sp.Pages)-1]
+		t.must(cache.CopyPage(spare, last))
+		s.fillWithNaN(t, cache, last)
+		t.must(cache.CopyPage(last, spare))
+	}
+}
+
 // sequence is the keys and values of all the positions of a span, earlier ones included.
 type sequence struct{ k, v []float32 }
 
@@ -241,7 +256,7 @@ func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
 func (s scene) check(t *trial) {
 	spans, pages := s.layout(t)
 	nanPage := int32(pages)
-	if s.stalePages {
+	if s.stalePages || s.copiedPages {
 		pages++
 	}
 	cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
@@ -268,6 +283,9 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 			t.store(cache, history(seq.k), history(seq.v), opt, weft.Span{Start: from, Rows: n, Pages: sp.Pages})
 		}
 		k, v = append(k, seq.k[sp.Start*width:]...), append(v, seq.v[sp.Start*width:]...)
+	}
+	if s.copiedPages {
+		s.restoreFromCopies(t, cache, spans)
 	}
 	out := t.output(rows, s.qCols())
 	queries, keys, values := t.input(rows, s.qCols(), q), t.input(rows, width, k), t.input(rows, width, v)

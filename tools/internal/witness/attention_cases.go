@@ -72,6 +72,7 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
 		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
+		scene{heads: 4, kvHeads: 2, dim: 80, spans: tokens(63, 100, 5), copiedPages: true}.at(quick),
 		// The window is long enough to be split.
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(727), window: 600, stalePages: true}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(64, 191), window: 1, stalePages: true}.at(small),
@@ -89,7 +90,7 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(140_000), rope: halves}.at(large),
 		scene{heads: 1, kvHeads: 1, dim: 8, spans: tokens(make([]int, 66_000)...)}.at(huge),
-		scene{heads: 8, kvHeads: 8, dim: 128, spans: tokens(300), highPage: 1 << 15}.at(huge),
+		scene{heads: 8, kvHeads: 8, dim: 128, spans: tokens(300), highPage: 1 << 15, copiedPages: true}.at(huge),
 		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.at(far))
 }
 

@@ -128,8 +128,13 @@ void check_caches_and_batches(void) {
     INVALID("head_dim", weft_cache_new(gpu, 1, 1, 0, &c));
     INVALID("head_dim", weft_cache_new(gpu, 1, 1, 264, &c));
     INVALID("cache", weft_cache_new(gpu, 1, 1, 64, NULL));
-    OK(weft_cache_new(gpu, 1, 1, 64, &c));
+    OK(weft_cache_new(gpu, 2, 1, 64, &c));
+    INVALID("to", weft_cache_copy_page(gpu, c, 2, 0));
+    INVALID("from", weft_cache_copy_page(gpu, c, 0, -1));
+    INVALID("both", weft_cache_copy_page(gpu, c, 1, 1));
+    OK(weft_cache_copy_page(gpu, c, 1, 0));
     OK(weft_cache_close(gpu, c));
+    CLOSED("cache", weft_cache_copy_page(gpu, c, 1, 0));
     CLOSED("cache", weft_cache_close(gpu, c));
 
     weft_batch b;
