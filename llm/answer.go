@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"strings"
 	"time"
 
 	"github.com/weft/weft/llm/internal/engine"
@@ -11,102 +10,114 @@ import (
 // answer turns a sequence's events into chunks. It runs on the reader's goroutine, so that text
 // costs the batch nothing.
 type answer struct {
-	tokenizer *tokenizer.Tokenizer // nil, like decoder, if the model has none
-	decoder   *tokenizer.Decoder
-	stops     stopFilter
-	logprobs  bool
+	tokenizer    *tokenizer.Tokenizer // nil, like decoder, if the model has none
+	decoder      *tokenizer.Decoder
+	stops        stopFilter
+	prompt       []int32
+	logprobs     bool
+	scoresPrompt bool // and has yet to report its first token
 
-	text        strings.Builder
-	result      Result
-	first, last time.Time
-	stopped     bool
+	generated         int
+	first, last       time.Time
+	stopped, finished bool
 }
 
-func newAnswer(t *tokenizer.Tokenizer, opt *GenerateOptions, promptTokens int, continues bool) *answer {
-	a := &answer{tokenizer: t, stops: stopFilter{stops: opt.Stop}, logprobs: opt.wantsLogprobs()}
-	a.result.Usage.PromptTokens = promptTokens
+// newAnswer starts an answer. continues says that it carries on the prompt's text.
+func newAnswer(t *tokenizer.Tokenizer, opt *GenerateOptions, prompt []int32, continues bool) answer {
+	a := answer{tokenizer: t, stops: stopFilter{stops: opt.Stop}, prompt: prompt, logprobs: opt.wantsLogprobs()}
 	if t != nil {
 		a.decoder = t.NewDecoder(tokenizer.DecodeOptions{SkipSpecial: true, Continue: continues})
 	}
 	return a
 }
 
+// openPrompt returns, once, the first token of a scored prompt. The engine has no event for it, as nothing predicts it.
+func (a *answer) openPrompt() (Chunk, bool) {
+	if !a.scoresPrompt {
+		return Chunk{}, false
+	}
+	a.scoresPrompt = false
+	return Chunk{Tokens: []Token{a.spelt(a.prompt[0], 0)}}, true
+}
+
 // add takes the next event, and reports whether it makes a chunk.
 func (a *answer) add(e *engine.Event) (Chunk, bool) {
+	if e.End {
+		return Chunk{}, false
+	}
+	if e.InPrompt {
+		return Chunk{Tokens: []Token{a.scored(e)}}, true
+	}
 	if a.last = e.At; a.first.IsZero() {
 		a.first = e.At
 	}
-	a.result.Usage.CompletionTokens++
+	a.generated++
 	if e.Stop {
 		a.stopped = true
 		return Chunk{}, false
 	}
-	token := a.token(e.ID, e.Logprob)
-	for _, other := range e.Top {
-		token.Top = append(token.Top, a.token(other.ID, other.Logprob))
+	chunk := Chunk{Tokens: []Token{{ID: e.ID}}}
+	if a.logprobs {
+		chunk.Tokens[0] = a.scored(e)
 	}
-	a.result.Tokens = append(a.result.Tokens, token)
-	n := len(a.result.Tokens)
-	chunk := Chunk{Tokens: a.result.Tokens[n-1 : n : n]}
 	if a.decoder != nil {
-		chunk.Text, a.stopped = a.stops.pass(a.decoder.Next(e.ID))
-		a.text.WriteString(chunk.Text)
+		chunk.Text = a.pass(e.ID)
+		a.stopped = a.stops.found
 	}
 	return chunk, true
 }
 
-func (a *answer) token(id int32, logprob float64) Token {
+// pass returns the text that a token makes safe to send.
+func (a *answer) pass(id int32) string {
+	text := a.decoder.Next(id)
+	if text != "" || len(a.stops.stops) == 0 {
+		return a.stops.pass(text)
+	}
+	isSpecial := a.tokenizer.Decode([]int32{id}, tokenizer.DecodeOptions{SkipSpecial: true, Continue: true}) == ""
+	if !isSpecial {
+		return ""
+	}
+	return a.stops.passSpecial(string(a.tokenizer.Bytes(id)))
+}
+
+func (a *answer) scored(e *engine.Event) Token {
+	token := a.spelt(e.ID, e.Logprob)
+	if len(e.Top) > 0 {
+		token.Top = make([]Token, len(e.Top))
+	}
+	for i, other := range e.Top {
+		token.Top[i] = a.spelt(other.ID, other.Logprob)
+	}
+	return token
+}
+
+func (a *answer) spelt(id int32, logprob float64) Token {
 	token := Token{ID: id, Logprob: logprob}
-	if a.logprobs && a.tokenizer != nil {
+	if a.tokenizer != nil {
 		token.Text = string(a.tokenizer.Bytes(id))
 	}
 	return token
 }
 
 // finish returns the last chunk, with whatever text was held back.
-func (a *answer) finish(q *engine.Sequence) Chunk {
-	r := &a.result
+func (a *answer) finish(job *engine.Job, seq *engine.Sequence) Chunk {
+	a.finished = true
+	r := &Result{
+		FinishReason: FinishLength,
+		Usage:        Usage{PromptTokens: len(a.prompt), CachedTokens: seq.Cached, CompletionTokens: a.generated},
+	}
 	last := Chunk{Result: r}
 	if a.decoder != nil && !a.stops.found {
-		text, found := a.stops.pass(a.decoder.Flush())
-		last.Text, a.stopped = text+a.stops.held, a.stopped || found
-		a.text.WriteString(last.Text)
+		last.Text = a.stops.pass(a.decoder.Flush())
+		last.Text += a.stops.flush()
 	}
-	if r.FinishReason = FinishLength; a.stopped {
+	if a.stopped || a.stops.found {
 		r.FinishReason = FinishStop
 	}
-	r.Text, r.Usage.CachedTokens = a.text.String(), q.Cached
-	r.Timings = Timings{Queue: q.Admitted.Sub(q.Submitted), Prompt: a.first.Sub(q.Admitted), Decode: a.last.Sub(a.first)}
+	r.Timings.Queue = seq.Admitted.Sub(job.Submitted)
+	if a.generated > 0 {
+		r.Timings.Prompt = a.first.Sub(seq.Admitted)
+		r.Timings.Decode = a.last.Sub(a.first)
+	}
 	return last
-}
-
-// stopFilter passes on text up to the first stop string, holding back what may be the start of one.
-type stopFilter struct {
-	stops []string
-	held  string
-	found bool
-}
-
-// pass takes the next text, and returns what is now safe to send and whether a stop string has appeared.
-func (f *stopFilter) pass(text string) (safe string, found bool) {
-	text = f.held + text
-	end := len(text)
-	for _, stop := range f.stops {
-		if at := strings.Index(text, stop); at >= 0 {
-			end, f.found = min(end, at), true
-		}
-	}
-	if f.found {
-		f.held = ""
-		return text[:end], true
-	}
-	for _, stop := range f.stops {
-		for at := max(len(text)-len(stop)+1, 0); at < end; at++ {
-			if strings.HasPrefix(stop, text[at:]) {
-				end = at
-			}
-		}
-	}
-	f.held = text[end:]
-	return text[:end], false
 }

@@ -12,7 +12,7 @@ import (
 // [weft.ErrDevice], and a context's error come through as well.
 var (
 	// ErrInvalid is an option, a token or a conversation that cannot be used. Nothing was run.
-	ErrInvalid = errors.New("invalid request")
+	ErrInvalid = engine.ErrInvalid
 	// ErrContextLength is a request that does not fit the context. Nothing was run.
 	ErrContextLength = errors.New("context length exceeded")
 	// ErrBusy is a request that found the queue full. Nothing was run, and it can be tried again.

@@ -27,9 +27,12 @@ type Model struct {
 	cacheLimited bool // the context is shorter than was wanted, for lack of pages
 	stopIDs      []int32
 
-	scopes  atomic.Uint32 // numbers the calls of Logits
+	scopes  atomic.Uint32
 	closing sync.Once
 }
+
+// newScope returns a part of the prefix cache that no other caller shares.
+func (m *Model) newScope() uint32 { return m.scopes.Add(1) | 1<<31 }
 
 // Info describes the model.
 func (m *Model) Info() Info {

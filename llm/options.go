@@ -48,7 +48,8 @@ type Options struct {
 type GenerateOptions struct {
 	// MaxTokens is the most tokens to generate. 0 means no limit but the context.
 	MaxTokens int
-	// Stop ends the answer just before the first of these strings to appear in it.
+	// Stop ends the answer just before the first of these strings to appear in it. A special token, which is
+	// never part of the text, can be one too.
 	Stop []string
 	// IgnoreEOS carries on past the tokens with which the model ends its turn.
 	IgnoreEOS bool

@@ -2,6 +2,7 @@ package llm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -20,9 +21,44 @@ const (
 	maxSetting     = 1e30 // keeps the arithmetic on logits within float32
 )
 
-// request checks a prompt and its options, and puts them in the engine's terms.
-func (m *Model) request(prompt []int32, opt *GenerateOptions) (engine.Request, error) {
-	if err := cmp.Or(opt.check(), m.checkTokens(prompt), m.checkFit(len(prompt), opt.MaxTokens)); err != nil {
+// prepare checks a request and puts it in the engine's terms. What is cheap to check comes first.
+func (m *Model) prepare(ctx context.Context, r *Request) (requests []engine.Request, err error) {
+	if len(r.Prompts) == 0 || r.Choices < 0 || r.Choices > math.MaxInt32/len(r.Prompts) {
+		return nil, invalid("it has %d Prompts and %d Choices", len(r.Prompts), r.Choices)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	settings, err := m.settings(r)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.engine.Admits(len(r.Prompts) * settings.Choices); err != nil {
+		return nil, err
+	}
+	for _, prompt := range r.Prompts {
+		request := settings
+		if request.Prompt, err = m.encode(ctx, prompt, r.Options.TemplateVars); err != nil {
+			return nil, err
+		}
+		if err := m.checkTokens(request.Prompt); err != nil {
+			return nil, err
+		}
+		if request.MaxTokens, err = m.answerLength(len(request.Prompt), r); err != nil {
+			return nil, err
+		}
+		if request.Seed = rand.Uint64(); r.Options.Seed != nil {
+			request.Seed = uint64(*r.Options.Seed)
+		}
+		requests = append(requests, request)
+	}
+	return requests, ctx.Err()
+}
+
+// settings returns what is the same for all the prompts of a request.
+func (m *Model) settings(request *Request) (engine.Request, error) {
+	opt := &request.Options
+	if err := opt.check(); err != nil {
 		return engine.Request{}, err
 	}
 	if len(opt.Stop) > 0 && m.text.tokenizer == nil {
@@ -30,12 +66,16 @@ func (m *Model) request(prompt []int32, opt *GenerateOptions) (engine.Request, e
 	}
 	bias, err := m.bias(opt.LogitBias)
 	r := engine.Request{
-		Prompt:    prompt,
-		MaxTokens: min(cmp.Or(opt.MaxTokens, math.MaxInt), m.info.Context-len(prompt)),
+		Choices: cmp.Or(request.Choices, 1),
 		Penalties: sample.Penalties{
 			Repeat: float32(opt.RepeatPenalty), Presence: float32(opt.PresencePenalty), Frequency: float32(opt.FrequencyPenalty), Bias: bias,
 		},
-		Logprobs: opt.wantsLogprobs(), Top: opt.TopLogprobs, Private: opt.NoPrefixCache,
+		Logprobs: opt.wantsLogprobs(), Top: opt.TopLogprobs, PromptLogprobs: request.PromptLogprobs,
+	}
+	if opt.NoPrefixCache && r.Choices > 1 {
+		r.Scope = m.newScope() // the choices share their prompt, but with nobody else
+	} else {
+		r.Private = opt.NoPrefixCache
 	}
 	if !opt.IgnoreEOS {
 		r.StopIDs = m.stopIDs
@@ -44,9 +84,6 @@ func (m *Model) request(prompt []int32, opt *GenerateOptions) (engine.Request, e
 		r.Draw = weft.Draw{Temperature: temperature, TopK: opt.TopK, TopP: float32(opt.TopP), MinP: float32(opt.MinP)}
 		if opt.TopP > 0 && r.Draw.TopP == 0 { // too small for float32, which must not turn it off
 			r.Draw.TopK = 1
-		}
-		if r.Seed = rand.Uint64(); opt.Seed != nil {
-			r.Seed = uint64(*opt.Seed)
 		}
 	}
 	return r, err
@@ -95,16 +132,24 @@ func (m *Model) checkTokens(tokens []int32) error {
 	return nil
 }
 
-// checkFit refuses a prompt that leaves no room for an answer. An answer may end at the model's own
-// limit, but one of a stated length is never cut short for want of pages.
-func (m *Model) checkFit(prompt, maxTokens int) error {
-	switch room := m.info.Context - prompt; {
+// answerLength returns the most tokens of an answer, and refuses a prompt that leaves no room for one. An answer may end
+// at the model's own limit, but one of a stated length is never cut short for want of pages.
+func (m *Model) answerLength(prompt int, r *Request) (int, error) {
+	room, wanted := m.info.Context-prompt, r.Options.MaxTokens
+	switch {
+	case r.NoAnswer && room >= 0:
+		return 0, nil
 	case room < 1:
-		return fmt.Errorf("%w: the prompt has %d tokens, and %s", ErrContextLength, prompt, m.contextText())
-	case maxTokens > room && m.cacheLimited:
-		return fmt.Errorf("%w: the prompt has %d tokens and the answer up to %d, and %s", ErrContextLength, prompt, maxTokens, m.contextText())
+		return 0, m.tooLong("%d tokens", prompt)
+	case wanted > room && m.cacheLimited:
+		return 0, m.tooLong("%d tokens and its answer up to %d", prompt, wanted)
 	}
-	return nil
+	return min(cmp.Or(wanted, room), room), nil
+}
+
+// tooLong has the words by which LangChain and LiteLLM know this error.
+func (m *Model) tooLong(format string, args ...any) error {
+	return fmt.Errorf("%w: the prompt is too long: it has %s, and %s", ErrContextLength, fmt.Sprintf(format, args...), m.contextText())
 }
 
 func (m *Model) contextText() string {

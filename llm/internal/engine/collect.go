@@ -15,78 +15,70 @@ func (s *scheduler) collect(st *step) error {
 		return err
 	}
 	s.stats.Steps++
-	for i := range st.parts {
-		// A part that yields a token has one id. A row of NaN draws -1, which Min finds among a scored part's many.
-		if p := &st.parts[i]; p.wanted > 0 {
-			p.event.ID = slices.Min(ids[p.row : p.row+p.wanted])
-		}
+	st.events = st.events[:0]
+	for _, id := range ids[:len(st.Picks)] {
+		st.events = append(st.events, Event{ID: id})
 	}
 	if err := s.host.finish(s.executor, st); err != nil {
 		return err
 	}
 	now := time.Now()
 	for _, p := range st.parts {
+		events := st.events[p.row : p.row+p.wanted]
 		switch {
 		case p.sequence.ended: // the step was queued before that was known
-		case p.event.ID < 0:
+		case slices.ContainsFunc(events, func(e Event) bool { return e.ID < 0 }): // which a row of NaN draws
 			s.finish(p.sequence, errNaN)
-		case p.yieldsToken():
-			p.event.At = now
-			err = s.takeToken(p)
 		default:
-			err = s.takeLogits(p)
-		}
-		if err != nil {
-			return err
+			if err := s.take(p, events, now); err != nil {
+				return err
+			}
 		}
 	}
 	s.report()
 	return nil
 }
 
-func (s *scheduler) markComputed(p part) {
-	seq := p.sequence
-	seq.computed = p.end
-	s.store.Advance(&seq.table, seq.tokens[:p.end])
-}
-
-// takeLogits deals with a piece of a prompt, and passes on any logits that it has.
-func (s *scheduler) takeLogits(p part) error {
-	seq := p.sequence
-	s.markComputed(p)
-	for i := range p.wanted {
-		logits, err := s.executor.Logits(nil, p.row+i)
+// take deals with a sequence's part of a step, whose wanted rows gave those events.
+func (s *scheduler) take(p part, events []Event, now time.Time) error {
+	seq, yieldsToken := p.sequence, p.yieldsToken()
+	wasRecalled := seq.computed == p.end
+	if yieldsToken && s.remembers(seq) && !wasRecalled {
+		final, err := s.executor.Final(p.row + p.wanted - 1)
 		if err != nil {
 			return err
 		}
-		seq.wantFrom++
-		seq.send(Event{Logits: logits})
+		s.store.Remember(&seq.table, seq.tokens, final)
 	}
-	if seq.wantFrom == len(seq.tokens) {
+	seq.computed = p.end
+	s.store.Advance(&seq.table, seq.tokens[:p.end])
+	for i, event := range events {
+		event.At = now
+		seq.wantFrom++
+		if yieldsToken && i == len(events)-1 {
+			s.takeToken(seq, event)
+		} else {
+			seq.send(event)
+		}
+	}
+	if seq.request.Score && seq.wantFrom == len(seq.tokens) {
 		s.finish(seq, nil)
 	}
 	return nil
 }
 
 // takeToken extends a sequence by the token that was picked for it.
-func (s *scheduler) takeToken(p part) error {
-	seq, event := p.sequence, p.event
-	wasRecalled := seq.computed == p.end
-	if s.remembers(seq) && !wasRecalled {
-		final, err := s.executor.Final(p.row)
-		if err != nil {
-			return err
-		}
-		s.store.Remember(&seq.table, seq.tokens, final)
+func (s *scheduler) takeToken(seq *Sequence, event Event) {
+	if r := seq.request; r.computedBy == seq {
+		r.computedBy, r.unknown = nil, 1
 	}
-	s.markComputed(p)
-	event.Stop = slices.Contains(seq.request.StopIDs, event.ID)
-	seq.tokens = append(seq.tokens, event.ID)
-	seq.wantFrom++
-	s.stats.GeneratedTokens++
-	seq.send(event)
+	if seq.request.MaxTokens > 0 {
+		event.Stop = slices.Contains(seq.request.StopIDs, event.ID)
+		seq.tokens = append(seq.tokens, event.ID)
+		s.stats.GeneratedTokens++
+		seq.send(event)
+	}
 	if event.Stop || len(seq.tokens) == seq.maxLength() {
 		s.finish(seq, nil)
 	}
-	return nil
 }

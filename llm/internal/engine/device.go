@@ -106,8 +106,12 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 	if err := e.setDraws(plan.Draws); err != nil {
 		return nil, err
 	}
+	if err := e.space.CopyPages(plan.Copies); err != nil {
+		return nil, err
+	}
 	if plan.Final != nil {
-		if p, err = e.newPass(1, 1, 1); err != nil {
+		rows := len(plan.Picks)
+		if p, err = e.newPass(rows, rows, rows); err != nil {
 			return nil, err
 		}
 		return p, p.Final().WriteFloats(plan.Final)

@@ -1,8 +1,10 @@
 // Package engine runs many sequences through one network in a continuous batch.
 //
+// A job is what one caller submits: some prompts, and for each a few sequences, its choices.
+//
 // One goroutine, the scheduler, owns the sequences and the account of their pages. It decides each
 // step as a Plan, and an Executor runs that on a device. Callers reach the scheduler through Submit
-// and Cancel. It answers through a queue for each sequence, so it never waits for a reader.
+// and Cancel. It answers through a queue for each job, so it never waits for a reader.
 package engine
 
 import (
@@ -21,6 +23,7 @@ var (
 	ErrBusy      = errors.New("the model is busy")
 	ErrClosed    = errors.New("the model is closed")
 	ErrUnhealthy = errors.New("the model is unhealthy")
+	ErrInvalid   = errors.New("invalid request")
 )
 
 // Stats is a snapshot of an engine. Package llm documents its fields.
@@ -43,7 +46,7 @@ type Engine struct {
 	capacity int
 	wake     chan struct{}
 	stopped  chan struct{}
-	news     atomic.Bool // a sequence was submitted or cancelled, or the engine closed
+	news     atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
 	profiler atomic.Pointer[func(Profile)]
 
 	mu                 sync.Mutex
@@ -67,23 +70,42 @@ func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger
 	return e
 }
 
-// Submit queues a request, whose tokens and options the caller has checked.
-func (e *Engine) Submit(r Request) (*Sequence, error) {
+// Admits returns the error that Submit would give at present for a job of that many sequences, or nil.
+func (e *Engine) Admits(sequences int) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.err != nil {
-		return nil, e.err
-	}
-	if e.inFlight >= e.capacity {
+	return e.admits(sequences)
+}
+
+func (e *Engine) admits(sequences int) error {
+	switch {
+	case e.err != nil:
+		return e.err
+	case sequences > e.capacity:
+		return fmt.Errorf("%w: it asks for %d answers, but the batch and the queue have %d places in all", ErrInvalid, sequences, e.capacity)
+	case sequences > e.capacity-e.inFlight:
 		e.rejected++
-		return nil, fmt.Errorf("%w: %d requests are running or queued", ErrBusy, e.inFlight)
+		return fmt.Errorf("%w: %d of its %d places are taken", ErrBusy, e.inFlight, e.capacity)
 	}
-	seq := newSequence(e, r)
-	e.incoming = append(e.incoming, seq)
-	e.inFlight++
-	e.requests++
+	return nil
+}
+
+// Submit queues all the requests as one job, or none. The caller has checked their tokens and options.
+func (e *Engine) Submit(requests ...Request) (*Job, error) {
+	job := newJob(e, requests)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.admits(len(job.Sequences)); err != nil {
+		return nil, err
+	}
+	for _, seq := range job.Sequences {
+		e.requests++
+		seq.number = e.requests
+	}
+	e.incoming = append(e.incoming, job.Sequences...)
+	e.inFlight += len(job.Sequences)
 	e.signal()
-	return seq, nil
+	return job, nil
 }
 
 func (e *Engine) signal() {

@@ -16,8 +16,10 @@ type Plan struct {
 	Picks  []int32     // the rows whose logits are wanted
 	Draws  []weft.Draw // how to draw an id from each of those
 
-	// Final, if set, replaces Spans and Tokens: it is the final state of the one wanted row, from an earlier step.
+	// Final, if set, replaces Spans and Tokens: it holds the final state of each wanted row, from an earlier step.
 	Final []float32
+	// Copies are made first.
+	Copies []state.PageCopy
 }
 
 func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }

@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -131,16 +130,15 @@ func fastBackend() string {
 	return backends[len(backends)-1]
 }
 
-func (r *rig) submit(t *testing.T, request Request) *Sequence {
+func (r *rig) submit(t *testing.T, request Request) *Job {
 	t.Helper()
-	request.Prompt = slices.Clone(request.Prompt)
-	seq, err := r.Submit(request)
+	job, err := r.Submit(request)
 	check(t, err)
-	return seq
+	return job
 }
 
 // submitAll has the requests queued before any but the first can start.
-func (r *rig) submitAll(t *testing.T, requests []Request) (list []*Sequence) {
+func (r *rig) submitAll(t *testing.T, requests []Request) (list []*Job) {
 	t.Helper()
 	r.gate.Lock()
 	defer r.gate.Unlock()
@@ -150,20 +148,22 @@ func (r *rig) submitAll(t *testing.T, requests []Request) (list []*Sequence) {
 	return list
 }
 
-func drain(t *testing.T, seq *Sequence) (ids []int32, err error) {
+func drain(t *testing.T, job *Job) (ids []int32, err error) {
 	var events []Event
 	for done := false; !done; {
-		events, done, err = seq.Next(t.Context(), events)
+		events, done, err = job.Next(t.Context(), events)
 		for _, e := range events {
-			ids = append(ids, e.ID)
+			if !e.End {
+				ids = append(ids, e.ID)
+			}
 		}
 	}
 	return ids, err
 }
 
-func answer(t *testing.T, seq *Sequence) []int32 {
+func answer(t *testing.T, job *Job) []int32 {
 	t.Helper()
-	ids, err := drain(t, seq)
+	ids, err := drain(t, job)
 	check(t, err)
 	return ids
 }

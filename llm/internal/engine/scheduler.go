@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"runtime"
@@ -11,8 +10,8 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// scheduler is the goroutine that plans steps (planner.go), has the executor run them, and hands out their results
-// (collect.go).
+// scheduler is the goroutine that decides who runs (admission.go), plans steps (planner.go), has the executor run them,
+// and hands out their results (collect.go).
 type scheduler struct {
 	engine   *Engine
 	executor Executor
@@ -20,21 +19,22 @@ type scheduler struct {
 	limits   Limits
 	log      *slog.Logger
 
-	running, waiting []*Sequence // each oldest first
-	steps            [2]step     // one for each turn
-	host             hostSampler
-	stats            Stats
+	running []*Sequence // in the order of admission
+	waiting []*Sequence // in the order of submission
+	prompts []*Sequence // working space
+	steps   [2]step     // one for each turn
+	host    hostSampler
+	stats   Stats
 }
 
 func (s *scheduler) run() {
 	defer close(s.engine.stopped)
 	for {
 		if err := s.takeNews(); err != nil {
-			s.drop(&s.running, err, every)
-			s.drop(&s.waiting, err, every)
+			s.drop(err, func(*Sequence) bool { return true })
 			return
 		}
-		if len(s.running)+len(s.waiting) == 0 {
+		if len(s.running) == 0 && s.nextInTurn() == nil {
 			s.rest()
 			continue
 		}
@@ -49,7 +49,7 @@ func (s *scheduler) fail(err error) {
 	// Another program may have taken the device's memory for a while. That costs the running requests, not the model.
 	if errors.Is(err, weft.ErrOutOfMemory) {
 		s.log.Error("a step found no memory", "error", err, "requests", len(s.running))
-		s.drop(&s.running, err, every)
+		s.drop(err, func(seq *Sequence) bool { return seq.job.places > 0 })
 		return
 	}
 	s.log.Error("the device failed", "error", err, "requests", len(s.running)+len(s.waiting))
@@ -63,15 +63,19 @@ func (s *scheduler) takeNews() error {
 		return nil
 	}
 	e.mu.Lock()
-	s.waiting = append(s.waiting, e.incoming...)
+	arrivals := e.incoming
+	s.waiting = append(s.waiting, arrivals...)
 	e.incoming = nil
 	e.stats.Queued = len(s.waiting)
 	err := e.err
 	e.mu.Unlock()
 
-	cancelled := func(seq *Sequence) bool { return seq.left.Load() }
-	s.drop(&s.running, context.Canceled, cancelled)
-	s.drop(&s.waiting, context.Canceled, cancelled)
+	for _, seq := range arrivals {
+		if seq.choice == 0 {
+			seq.request.unknown = len(seq.tokens) - s.store.Known(&seq.table, seq.tokens[:seq.wantFrom])
+		}
+	}
+	s.drop(nil, func(seq *Sequence) bool { return seq.left.Load() })
 	return err
 }
 
@@ -85,27 +89,34 @@ func (s *scheduler) rest() {
 	<-s.engine.wake
 }
 
-func every(*Sequence) bool { return true }
-
-// drop ends the chosen sequences of a list. Their callers hear of it last, so that Stats agrees with what they see.
-func (s *scheduler) drop(list *[]*Sequence, err error, chosen func(*Sequence) bool) {
+// drop ends the chosen sequences, running or waiting.
+func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 	var dropped []*Sequence
-	*list = slices.DeleteFunc(*list, func(seq *Sequence) bool {
+	take := func(seq *Sequence) bool {
 		if !chosen(seq) {
 			return false
 		}
-		s.store.Release(&seq.table)
 		dropped = append(dropped, seq)
 		return true
-	})
-	s.report()
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, take)
+	wereWaiting := len(dropped)
+	s.running = slices.DeleteFunc(s.running, take)
+	for _, seq := range dropped[wereWaiting:] {
+		s.vacate(seq)
+	}
+	s.report() // before their callers hear of it, so that Stats agrees with what they see
 	for _, seq := range dropped {
 		seq.end(err)
 	}
 }
 
+// finish ends a running sequence.
 func (s *scheduler) finish(seq *Sequence, err error) {
-	s.drop(&s.running, err, func(other *Sequence) bool { return other == seq })
+	s.vacate(seq)
+	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
+	s.report()
+	seq.end(err)
 }
 
 // report brings the engine's Stats up to date.

@@ -1,8 +1,7 @@
 package engine
 
 import (
-	"context"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -11,118 +10,97 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// Request asks for a continuation of Prompt or, if Score is set, for its logits.
-type Request struct {
-	Prompt []int32 // the engine appends to it
-
-	MaxTokens int // at least 1; with the prompt, within the context
-	StopIDs   []int32
-	Draw      weft.Draw // Uniform comes from Seed
-	Seed      uint64
-	Penalties sample.Penalties
-	Logprobs  bool
-	Top       int
-
-	Score     bool
-	ScoreFrom int // the first position whose logits are wanted
-
-	Scope   uint32 // see state.Table
-	Private bool
+// sharedPrompt is a request, and what its choices have in common.
+type sharedPrompt struct {
+	Request
+	unknown    int       // about how many of its tokens the cache lacks; at least 1
+	computedBy *Sequence // while this is set, the other choices wait to take over its work
 }
 
-// Event is a generated token, or the logits of one position of a scored prompt.
-type Event struct {
-	ID      int32
-	Stop    bool // ID is one of StopIDs
-	At      time.Time
-	Logprob float64
-	Top     []sample.Scored
-	Logits  []float32
-}
-
-// Sequence is a submitted request.
+// Sequence is one choice of a request.
 type Sequence struct {
-	// These may be read once an event has arrived.
-	Submitted, Admitted time.Time
-	Cached              int // positions of the prompt that were reused
+	// These may be read once an event of the sequence has arrived.
+	Admitted time.Time
+	Cached   int // positions of the prompt that were reused
 
-	engine *Engine
+	job    *Job
+	index  int         // in the job
+	choice int         // among those of its prompt
+	number int64       // in the order of submission
 	left   atomic.Bool // it has ended or was cancelled
-	ready  chan struct{}
-
-	mu     sync.Mutex
-	events []Event
-	ended  bool // written by the scheduler alone
-	err    error
 
 	// The rest belongs to the scheduler.
-	request  Request
-	tokens   []int32 // the prompt and the answer so far
-	computed int     // how many of them the cache holds
-	wantFrom int     // the first position whose logits are still needed
-	table    state.Table
+	request   *sharedPrompt
+	tokens    []int32 // the prompt and the answer so far
+	setAside  []int32 // the answer instead, while it is preempted, so that it holds no copy of the prompt
+	computed  int     // how many tokens the cache holds
+	wantFrom  int     // the first position whose logits are still needed
+	table     state.Table
+	reuse     state.Reuse // until its first token has been drawn from that
+	penalties sample.Penalties
+	overtook  bool // it was admitted before its turn
+	ended     bool
 }
 
-func newSequence(e *Engine, r Request) *Sequence {
+// newSequence makes the next sequence of a job.
+func newSequence(job *Job, r *sharedPrompt, choice int) *Sequence {
 	seq := &Sequence{
-		Submitted: time.Now(),
-		engine:    e,
-		ready:     make(chan struct{}, 1),
+		job:       job,
+		index:     len(job.Sequences),
+		choice:    choice,
 		request:   r,
 		tokens:    r.Prompt,
 		wantFrom:  len(r.Prompt) - 1,
 		table:     state.Table{Scope: r.Scope, Private: r.Private},
+		penalties: r.Penalties,
 	}
 	if r.Score {
 		seq.wantFrom = r.ScoreFrom
+	} else if r.PromptLogprobs && choice == 0 {
+		seq.wantFrom = 0
 	}
 	return seq
 }
 
-// Next waits for events. spent is the slice that it last returned, which it uses again. With done
-// set, the events are the last, and err says whether the sequence failed after them.
-func (seq *Sequence) Next(ctx context.Context, spent []Event) (events []Event, done bool, err error) {
-	clear(spent)
-	for events = spent[:0]; ctx.Err() == nil; {
-		seq.mu.Lock()
-		events, seq.events = seq.events, events
-		done, err = seq.ended, seq.err
-		seq.mu.Unlock()
-		if len(events) > 0 || done {
-			return events, done, err
-		}
-		select {
-		case <-seq.ready:
-		case <-ctx.Done():
-		}
-	}
-	return nil, true, ctx.Err()
-}
-
 // Cancel has the sequence dropped before the next step. It does nothing to one that has ended.
 func (seq *Sequence) Cancel() {
-	if seq.engine.leave(seq) {
-		seq.engine.signal()
+	if e := seq.job.engine; e.leave(seq) {
+		e.signal()
 	}
 }
 
 func (seq *Sequence) send(e Event) {
-	seq.mu.Lock()
-	seq.events = append(seq.events, e)
-	seq.mu.Unlock()
-	poke(seq.ready)
+	e.Sequence = seq.index
+	seq.job.send(e)
 }
 
 func (seq *Sequence) end(err error) {
-	seq.engine.leave(seq)
-	seq.mu.Lock()
+	seq.job.engine.leave(seq)
 	seq.ended = true
-	seq.err = err
-	seq.mu.Unlock()
-	poke(seq.ready)
+	seq.shrink()
+	if err != nil {
+		seq.job.fail(err)
+	} else {
+		seq.send(Event{End: true})
+	}
 }
 
-func (seq *Sequence) generated() int { return len(seq.tokens) - len(seq.request.Prompt) }
+// shrink frees what a sequence needs only while it runs, and restore brings that back.
+func (seq *Sequence) shrink() {
+	seq.setAside = slices.Concat(seq.setAside, seq.tokens[len(seq.request.Prompt):])
+	seq.tokens = seq.request.Prompt
+	seq.penalties = seq.request.Penalties
+	seq.reuse = state.Reuse{}
+}
+
+func (seq *Sequence) restore() {
+	seq.tokens = append(seq.tokens, seq.setAside...)
+	seq.setAside = nil
+}
+
+func (seq *Sequence) generated() int {
+	return len(seq.tokens) - len(seq.request.Prompt) + len(seq.setAside)
+}
 
 func (seq *Sequence) uncomputed() int { return len(seq.tokens) - seq.computed }
 
@@ -131,14 +109,16 @@ func (seq *Sequence) maxLength() int { return len(seq.request.Prompt) + seq.requ
 
 // draw says how to pick the token that follows a position.
 func (seq *Sequence) draw(position int) weft.Draw {
-	d := seq.request.Draw
+	r := seq.request
+	d := r.Draw
 	if d.Temperature > 0 {
-		d.Uniform = sample.Uniform(seq.request.Seed, position+1-len(seq.request.Prompt))
+		d.Uniform = sample.Uniform(r.Seed+uint64(seq.choice), position+1-len(r.Prompt))
 	}
 	return d
 }
 
 // needsLogits reports whether the host reads the logits of the sequence's rows.
 func (seq *Sequence) needsLogits() bool {
-	return seq.request.Score || seq.request.Logprobs || seq.request.Penalties.Active()
+	r := seq.request
+	return r.Score || r.Logprobs || r.PromptLogprobs || r.Penalties.Active()
 }

@@ -5,7 +5,8 @@ import "github.com/weft/weft/llm/internal/state"
 // step is a plan, and whose rows it has. Its slices are reused from one step to the next.
 type step struct {
 	Plan
-	parts []part
+	parts  []part
+	events []Event // for each wanted row, once the step has run
 }
 
 // part is one sequence's share of a step.
@@ -14,14 +15,17 @@ type part struct {
 	end      int // the position after its last row
 	wanted   int // how many of its last rows have logits
 	row      int // where those start among the step's logits
-	event    Event
 }
 
-func (p *part) yieldsToken() bool { return p.wanted > 0 && !p.sequence.request.Score }
+// yieldsToken reports whether the part's last row extends the answer.
+func (p *part) yieldsToken() bool {
+	return p.end == len(p.sequence.tokens) && !p.sequence.request.Score
+}
 
 func (st *step) reset() {
 	clear(st.parts)
 	clear(st.Spans)
+	clear(st.events)
 	st.parts = st.parts[:0]
 	st.Plan = Plan{Turn: st.Turn, Spans: st.Spans[:0], Tokens: st.Tokens[:0], Picks: st.Picks[:0], Draws: st.Draws[:0]}
 }
@@ -46,12 +50,14 @@ func (st *step) addAhead(seq *Sequence, position int) {
 	st.addSpan(seq, position, 1)
 }
 
-// setRecall makes this a step that only draws a sequence's first token, from the state in which its prompt once ended.
-func (st *step) setRecall(seq *Sequence, final []float32) {
-	st.reset()
+// addRecall appends a row that only draws a sequence's first token, from the state in which its prompt once ended. Such a
+// step has no other kind of row.
+func (st *step) addRecall(seq *Sequence) {
 	st.addPart(seq, seq.computed, 1)
-	st.want(0, seq, seq.wantFrom)
-	st.Final = final
+	st.want(len(st.Picks), seq, seq.wantFrom)
+	st.Final = append(st.Final, seq.reuse.Final...)
+	st.Copies = append(st.Copies, seq.reuse.Copies...)
+	seq.reuse = state.Reuse{}
 }
 
 func (st *step) addPart(seq *Sequence, end, wanted int) {

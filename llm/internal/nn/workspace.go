@@ -126,5 +126,17 @@ func (w *Workspace) SetSpans(spans []state.Span) error {
 	return w.slotIDs.WriteInts(w.slotNumbers)
 }
 
+// CopyPages makes the copies, in every layer that their pages hold.
+func (w *Workspace) CopyPages(copies []state.PageCopy) error {
+	for _, c := range copies {
+		for _, cache := range w.caches[c.Pool] {
+			if err := cache.CopyPage(c.To, c.From); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // Logits returns the tensor whose first rows are the logits of the last step.
 func (w *Workspace) Logits() *weft.Tensor { return w.logits }

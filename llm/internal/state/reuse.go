@@ -13,16 +13,33 @@ type Reuse struct {
 	// recomputes nothing, and gives the same bits as the first time, although the kernels that suit a few rows round
 	// differently from those that suit many.
 	Final []float32
+	// Copies come with Final. They must be made before any further step, in the order of the claims.
+	Copies []PageCopy
+}
+
+// PageCopy gives a sequence its own copy of an unfilled page in which another is writing its answer.
+type PageCopy struct {
+	Pool     int
+	To, From int32
 }
 
 // Shares reports whether a table's work is offered to others, and theirs to it. A recurrent layer's state cannot be
 // rewound to the end of a prefix, so a layout with slots shares nothing.
 func (s *Store) Shares(t *Table) bool { return !t.Private && s.layout.Slots == 0 }
 
+// Known returns about how many leading positions of tokens a Claim would reuse at present.
+func (s *Store) Known(t *Table, tokens []int32) int {
+	if !s.Shares(t) {
+		return 0
+	}
+	return len(s.usablePart(s.findChain(t.Scope, tokens))) * weft.PageSize
+}
+
 // Claim gives an empty table its slot and the pages that Grow would give it for tokens, provided that this leaves spare
 // blocks available. It reuses what it can of the first limit positions; a whole prompt, if limit covers it.
 func (s *Store) Claim(t *Table, tokens []int32, limit, spare int) (reuse Reuse, ok bool) {
 	var blocks []*prefix
+	var toCopy *prefix
 	branch := 0
 	if s.Shares(t) {
 		// The last token is computed for its logits, unless the whole prompt is found below.
@@ -31,8 +48,13 @@ func (s *Store) Claim(t *Table, tokens []int32, limit, spare int) (reuse Reuse, 
 		blocks = s.usablePart(chain)
 		reuse.Computed = len(blocks) * weft.PageSize
 		if ending := s.findEnding(t.Scope, chain, tokens); ending != nil && limit == len(tokens) {
-			blocks = append(chain, ending) //nolint:gocritic // chain is working space
 			reuse = Reuse{Computed: len(tokens), Final: ending.final}
+			if ending.isBeingWritten() {
+				blocks, toCopy = chain, ending
+				spare++ // the originals are held too, for a moment
+			} else {
+				blocks = append(chain, ending) //nolint:gocritic // chain is working space
+			}
 		}
 	}
 	if !s.hasRoomFor(blocks, reuse.Computed, len(tokens), spare) {
@@ -44,7 +66,24 @@ func (s *Store) Claim(t *Table, tokens []int32, limit, spare int) (reuse Reuse, 
 		t.Slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
 	}
 	s.takeOver(t, blocks, reuse.Computed)
+	if toCopy != nil {
+		reuse.Copies = s.copyEnding(t, toCopy, len(tokens))
+	}
 	return reuse, s.Grow(t, len(tokens))
+}
+
+// copyEnding gives a table pages of its own for the last block of a prompt, and lists the copies that fill them.
+func (s *Store) copyEnding(t *Table, ending *prefix, length int) (copies []PageCopy) {
+	for g, original := range ending.pages {
+		s.poolOf(g).share(original) // or an idle one could be recycled as the target of another's copy
+	}
+	s.Grow(t, length)
+	for g, original := range ending.pages {
+		own := t.Pages[g][BlocksFor(length)-1]
+		copies = append(copies, PageCopy{Pool: s.layout.Groups[g].Pool, To: own, From: original.number})
+		s.poolOf(g).release(original)
+	}
+	return copies
 }
 
 // findChain returns a prefix for each of the leading blocks of tokens that has been computed before. Their pages may be gone.
@@ -99,12 +138,12 @@ func (s *Store) findEnding(scope uint32, chain []*prefix, prompt []int32) *prefi
 	if ending == nil || s.lacksPage(ending, len(chain), len(prompt)) {
 		return nil
 	}
-	// The answer is written into an unfilled block, so nobody else may be using it.
-	inUse := func(pg *page) bool { return pg.users > 0 }
-	if ending.key.length < weft.PageSize && slices.ContainsFunc(ending.pages, inUse) {
-		return nil
-	}
 	return ending
+}
+
+// isBeingWritten reports whether an ending's block is unfilled, and a running sequence has its answer there.
+func (p *prefix) isBeingWritten() bool {
+	return p.key.length < weft.PageSize && slices.ContainsFunc(p.pages, func(pg *page) bool { return pg.users > 0 })
 }
 
 // hasRoomFor reports whether a sequence of that length can start from blocks, and leave spare blocks available.

@@ -19,7 +19,7 @@ type simulation struct {
 	memory map[cell]content
 	slots  map[int32]*sequence
 
-	reused, recalled, cutShort int
+	reused, recalled, copied, cutShort int
 }
 
 type cell struct{ pool, cache, page, offset int }
@@ -118,8 +118,20 @@ func (s *simulation) admit(seq *sequence) bool {
 			s.Fatalf("a prompt of %d tokens was given %+v, the state of another", len(seq.tokens), reuse)
 		}
 	}
+	for _, c := range reuse.Copies {
+		s.copyPage(c)
+	}
 	s.check(seq, seq.computed, seq.computed)
 	return true
+}
+
+func (s *simulation) copyPage(c PageCopy) {
+	s.copied++
+	for cache := range s.layout.Pools[c.Pool].Caches {
+		for offset := range weft.PageSize {
+			s.memory[cell{c.Pool, cache, int(c.To), offset}] = s.memory[cell{c.Pool, cache, int(c.From), offset}]
+		}
+	}
 }
 
 func (s *simulation) run(random *rand.Rand, context int) {
@@ -179,8 +191,9 @@ func TestNoSequenceSeesAnothersState(t *testing.T) {
 				}
 				s.run(rand.New(rand.NewPCG(1, uint64(contexts))), context)
 				cutShort += s.cutShort
-				if shares := layout.Slots == 0; contexts == 30 && (s.reused > 0 != shares || s.recalled > 0 != shares) {
-					t.Errorf("with room for %d contexts, %d positions were reused and %d prompts recalled", contexts, s.reused, s.recalled)
+				if shares := layout.Slots == 0; contexts == 30 && (s.reused > 0 != shares || s.recalled > 0 != shares || s.copied > 0 != shares) {
+					t.Errorf("with room for %d contexts, %d positions were reused, %d prompts recalled and %d pages copied",
+						contexts, s.reused, s.recalled, s.copied)
 				}
 				checkNothingIsLeft(t, s.store)
 			}

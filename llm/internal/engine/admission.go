@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weft/weft"
+)
+
+// Who runs is decided by three rules.
+//
+//   - The turn goes to the job with the fewest places, and among equals to the sequence that came first.
+//   - While a long prompt is in the way, others may overtake those that are at least twice as long as they are.
+//   - When places or pages run out, the job with the most places gives up its newest sequence, which waits to be computed
+//     again. So the oldest always finishes.
+
+// longPrompt is the most rows of a prompt that is not worth overtaking.
+const longPrompt = weft.PageSize
+
+// admitFor lets waiting sequences join until there is work for a step of that many rows. None joins sooner, because by
+// its turn the prompts before it have been computed, and it can share them.
+func (s *scheduler) admitFor(rows int) {
+	if len(s.waiting) == 0 || len(s.running) == s.limits.Batch && s.leastDeserving().job.places == 1 {
+		return
+	}
+	var refused *Sequence
+	for refused == nil && s.rowsAheadInTurn() < rows {
+		seq := s.nextInTurn()
+		if seq == nil {
+			return
+		}
+		if !s.admit(seq) {
+			refused = seq
+		}
+	}
+	for s.longIsInTheWay() {
+		seq := s.shortest()
+		if seq == nil || s.rowsAheadOf(seq) >= rows || refused != nil && !s.mayPass(seq, refused) || !s.admit(seq) {
+			return
+		}
+		seq.overtook = true
+	}
+}
+
+// canStart reports whether a waiting sequence could use a place.
+func (seq *Sequence) canStart() bool { return seq.request.computedBy == nil && !seq.job.paused.Load() }
+
+// cost is about how many rows a waiting sequence needs before its next token.
+func (seq *Sequence) cost() int { return seq.request.unknown + seq.generated() }
+
+// nextInTurn returns the sequence whose turn it is, or nil if none can start.
+func (s *scheduler) nextInTurn() (next *Sequence) {
+	for _, seq := range s.waiting {
+		if seq.canStart() && (next == nil || seq.job.places < next.job.places) {
+			if next = seq; next.job.places == 0 {
+				break
+			}
+		}
+	}
+	return next
+}
+
+func (s *scheduler) longIsInTheWay() bool {
+	if slices.ContainsFunc(s.running, func(seq *Sequence) bool { return seq.uncomputed() > longPrompt }) {
+		return true
+	}
+	next := s.nextInTurn()
+	return next != nil && next.cost() > longPrompt
+}
+
+// shortest is nextInTurn with the least cost in place of the earliest arrival.
+func (s *scheduler) shortest() (best *Sequence) {
+	for _, seq := range s.waiting {
+		if seq.canStart() && (best == nil || cmp.Or(seq.job.places-best.job.places, seq.cost()-best.cost()) < 0) {
+			best = seq
+		}
+	}
+	return best
+}
+
+// rowsAheadInTurn leaves out the sequences that overtook, or a stream of short prompts would keep a long one out.
+func (s *scheduler) rowsAheadInTurn() (rows int) {
+	for _, seq := range s.running {
+		if !seq.overtook || seq.uncomputed() == 1 {
+			rows += seq.uncomputed()
+		}
+	}
+	return rows
+}
+
+// rowsAheadOf counts the work of the running sequences that a waiting one may not overtake.
+func (s *scheduler) rowsAheadOf(waiting *Sequence) (rows int) {
+	for _, seq := range s.running {
+		if seq.uncomputed() < 2*waiting.cost() {
+			rows += seq.uncomputed()
+		}
+	}
+	return rows
+}
+
+// mayPass reports whether a sequence may take pages while the one whose turn it is lacks them. That ends once nothing
+// older runs, so that the wait does too.
+func (s *scheduler) mayPass(seq, refused *Sequence) bool {
+	isOlder := func(other *Sequence) bool { return other.number < refused.number }
+	return seq.job.places <= refused.job.places && slices.ContainsFunc(s.running, isOlder)
+}
+
+// admit moves a sequence into the batch, if need be at the cost of a job that will still have as many places as its own.
+func (s *scheduler) admit(seq *Sequence) bool {
+	seq.restore()
+	for len(s.running) == s.limits.Batch || !s.claim(seq) {
+		if len(s.running) == 0 || s.leastDeserving().job.places < seq.job.places+2 {
+			return false
+		}
+		s.preempt(s.leastDeserving())
+	}
+	at := s.placeInQueue(seq)
+	s.waiting = slices.Delete(s.waiting, at, at+1)
+	s.running = append(s.running, seq)
+	seq.job.places++
+	seq.overtook = false
+	seq.computed = seq.reuse.Computed
+	if seq.generated() == 0 && seq.uncomputed() > 0 {
+		seq.request.computedBy = seq
+	}
+	if seq.Admitted.IsZero() {
+		seq.Admitted = time.Now()
+		seq.Cached = seq.computed
+		s.countPrompt(seq)
+	}
+	return true
+}
+
+// claim finds a sequence its pages, and among them those that are computed already.
+func (s *scheduler) claim(seq *Sequence) (ok bool) {
+	reusable := seq.wantFrom
+	if s.remembers(seq) && seq.wantFrom == len(seq.tokens)-1 {
+		reusable = len(seq.tokens)
+	}
+	// Half of the running sequences can still start a new block, so that the newcomer is not preempted at once.
+	spareBlocks := len(s.running) / 2
+	seq.reuse, ok = s.store.Claim(&seq.table, seq.tokens, reusable, spareBlocks)
+	return ok
+}
+
+// countPrompt counts a prompt once, and for its further choices only what they have to compute again.
+func (s *scheduler) countPrompt(seq *Sequence) {
+	s.stats.PromptTokens += int64(seq.uncomputed())
+	if seq.choice == 0 {
+		s.stats.PromptTokens += int64(seq.Cached)
+		s.stats.CachedTokens += int64(seq.Cached)
+	}
+}
+
+// remembers reports whether the store is to be told how a sequence's prompt ended, so that its other choices or a repeat
+// of it go on from the same bits. Computing a prompt of one page or less again gives the same bits anyway.
+func (s *scheduler) remembers(seq *Sequence) bool {
+	isWanted := len(seq.tokens) > weft.PageSize || seq.request.Choices > 1
+	return isWanted && seq.generated() == 0 && !seq.request.Score && s.store.Shares(&seq.table)
+}
+
+// leastDeserving returns the newest running sequence of the jobs with the most places.
+func (s *scheduler) leastDeserving() *Sequence {
+	return slices.MaxFunc(s.running, func(a, b *Sequence) int {
+		return cmp.Or(cmp.Compare(a.job.places, b.job.places), cmp.Compare(a.number, b.number))
+	})
+}
+
+// preempt sends a running sequence back to the queue. Its full pages stay in the cache until they are needed.
+func (s *scheduler) preempt(seq *Sequence) {
+	s.log.Debug("a request gives up its place, and will be recomputed", "tokens", len(seq.tokens))
+	s.stats.Preemptions++
+	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
+	s.vacate(seq)
+	seq.shrink()
+	at := s.placeInQueue(seq)
+	s.waiting = slices.Insert(s.waiting, at, seq)
+}
+
+// vacate gives back what a sequence held while it ran.
+func (s *scheduler) vacate(seq *Sequence) {
+	s.store.Release(&seq.table)
+	seq.job.places--
+	if seq.request.computedBy == seq {
+		seq.request.computedBy = nil
+	}
+}
+
+func (s *scheduler) placeInQueue(seq *Sequence) int {
+	at, _ := slices.BinarySearchFunc(s.waiting, seq.number, func(other *Sequence, number int64) int {
+		return cmp.Compare(other.number, number)
+	})
+	return at
+}
