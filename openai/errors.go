@@ -12,7 +12,13 @@ import (
 // statusClientGone is nginx's code for a client that left. It is only ever counted and logged.
 const statusClientGone = 499
 
-var errClientGone = errors.New("the client has gone")
+// maxMessageLength bounds an error that quotes a request, as a chat template's may.
+const maxMessageLength = 500
+
+var (
+	errClientGone = errors.New("the client has gone")
+	errAborted    = refusal(http.StatusServiceUnavailable, "shutting_down", "", "the server is shutting down, and cut this request off")
+)
 
 // An apiError is an error as the client sees it.
 type apiError struct {
@@ -66,5 +72,5 @@ func (e *apiError) body() object {
 	if e.param != "" {
 		param = e.param
 	}
-	return object{"error": object{"message": e.message, "type": kind, "param": param, "code": e.code}}
+	return object{"error": object{"message": fmt.Sprintf("%.*s", maxMessageLength, e.message), "type": kind, "param": param, "code": e.code}}
 }

@@ -3,6 +3,8 @@ package openai
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -10,45 +12,98 @@ import (
 	"github.com/weft/weft/internal/jsonfile"
 )
 
+// maxMembers bounds an object whose members are parameters.
+const maxMembers = 256
+
 // fields is a JSON object of a request. Each member is taken out as it is
-// understood, so that whatever is left can be refused rather than ignored.
-// A null counts as absent. Only a request's first fault is kept.
+// understood, so that whatever is left is known to be unknown.
+// A null counts as absent.
 type fields struct {
-	members map[string]json.RawMessage
-	path    string // such as "messages[0]."
-	err     *error
+	members map[string][]byte // parts of the body
+	path    string            // such as "messages[0]."
+	*findings
 }
 
-func parseBody(body []byte) (fields, error) {
-	f := fields{err: new(error)}
-	if text := bytes.TrimSpace(body); len(text) == 0 || text[0] == '[' {
+// findings are those of a whole request.
+type findings struct {
+	strict  bool // an unknown member is a fault
+	unknown unknownNames
+	err     error // the first fault
+}
+
+func parseBody(body []byte, strict bool) (fields, error) {
+	f := fields{findings: &findings{strict: strict}}
+	text, err := jsonfile.Strict(body)
+	if err != nil {
+		return f, refusal(http.StatusBadRequest, "invalid_json", "", "the request's body is not a valid JSON object: %v", err)
+	}
+	if text[0] != '{' {
 		return f, refusal(http.StatusBadRequest, "invalid_json", "", "the request's body must be a JSON object")
 	}
-	if err := jsonfile.Decode(body, &f.members); err != nil {
-		return f, refusal(http.StatusBadRequest, "invalid_json", "", "the request's body is not a valid JSON object: %v", err)
+	var ok bool
+	if f.members, ok = membersOf(text); !ok {
+		return f, refusal(http.StatusBadRequest, "invalid_value", "", "the request has more than %d parameters", maxMembers)
 	}
 	return f, nil
 }
 
+// membersOf splits an object, unless it has too many members.
+func membersOf(raw []byte) (members map[string][]byte, ok bool) {
+	members = map[string][]byte{}
+	var name string
+	items := 0
+	for item := range jsonfile.Items(raw) {
+		if items++; items > 2*maxMembers {
+			return nil, false
+		}
+		if isName := items%2 == 1; isName {
+			_ = json.Unmarshal(item, &name) // it is a valid string
+		} else {
+			members[name] = item
+		}
+	}
+	return members, true
+}
+
 // child returns an object that lies within f.
-func (f fields) child(name string, raw json.RawMessage) fields {
-	c := fields{path: f.path + name + ".", err: f.err}
-	if json.Unmarshal(raw, &c.members) != nil {
+func (f fields) child(name string, raw []byte) fields {
+	c := fields{path: f.path + name + ".", findings: f.findings}
+	var ok bool
+	if raw[0] != '{' {
 		f.reject("invalid_type", name, "must be an object")
+	} else if c.members, ok = membersOf(raw); !ok {
+		f.reject("invalid_value", name, "has more than %d members", maxMembers)
 	}
 	return c
 }
 
-func (f fields) failed() bool { return *f.err != nil }
+// elements yields those of a list that lies within f, until the request has a fault. More than most are one.
+func (f fields) elements(name string, raw []byte, most int) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		i := 0
+		for item := range jsonfile.Items(raw) {
+			if i == most {
+				f.reject("invalid_value", name, "has more than %d elements", most)
+			}
+			if f.failed() || !yield(i, item) {
+				return
+			}
+			i++
+		}
+	}
+}
+
+func (f fields) failed() bool { return f.err != nil }
 
 func (f fields) reject(code, name, format string, args ...any) {
 	if !f.failed() {
-		*f.err = refusal(http.StatusBadRequest, code, f.path+name, "'%s' "+format, append([]any{f.path + name}, args...)...)
+		param := fmt.Sprintf("%s%.*s", f.path, maxNameLength, name)
+		f.err = refusal(http.StatusBadRequest, code, param, "'%s' "+format, append([]any{param}, args...)...)
 	}
 }
 
 // raw takes a member out, and returns nil if there is none.
-func (f fields) raw(name string) json.RawMessage {
+func (f fields) raw(name string) []byte {
 	raw := f.members[name]
 	delete(f.members, name)
 	if string(raw) == "null" {
@@ -86,6 +141,24 @@ func (f fields) text(name string) (s string) {
 	return s
 }
 
+// texts reads a string or a list of them, and reports whether raw is either.
+func (f fields) texts(name string, raw []byte, most int) (texts []string, ok bool) {
+	add := func(item []byte) bool {
+		texts = append(texts, "")
+		return json.Unmarshal(item, &texts[len(texts)-1]) == nil
+	}
+	if raw[0] != '[' {
+		ok = add(raw)
+		return texts, ok
+	}
+	for _, item := range f.elements(name, raw, most) {
+		if !add(item) {
+			return nil, false
+		}
+	}
+	return texts, true
+}
+
 func takeNumber[T int | float64](f fields, name, want string, absent, low, high T) T {
 	var v T
 	if !f.take(name, want, &v) {
@@ -116,12 +189,22 @@ func (f fields) lack(name string, harmless ...string) {
 	}
 }
 
-// done refuses what has not been taken, and returns the request's first fault.
-func (f fields) done() error {
+// skip takes out members that have no bearing on the answer.
+func (f fields) skip(names ...string) {
+	for _, name := range names {
+		delete(f.members, name)
+	}
+}
+
+// done deals with the members that have not been taken.
+func (f fields) done() {
 	for _, name := range slices.Sorted(maps.Keys(f.members)) {
-		if f.raw(name) != nil {
+		switch {
+		case f.raw(name) == nil:
+		case f.strict:
 			f.reject("unknown_parameter", name, "is not a parameter that this server supports")
+		default:
+			f.unknown.add(f.path, name)
 		}
 	}
-	return *f.err
 }

@@ -7,7 +7,8 @@
 //	GET  /metrics               in Prometheus' text format
 //
 // Errors have OpenAI's shape and status codes. A request for a feature that is
-// lacking, such as tools, images or response_format, is refused by name.
+// lacking, such as tools, images or response_format, is refused by name. A parameter
+// that is unknown is ignored, and named in the header X-Weft-Ignored-Parameters.
 package openai
 
 import (
@@ -15,13 +16,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"iter"
 	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/budget"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tokenizer"
 )
 
 // Options configures a [Handler]. The zero value is ready to use.
@@ -33,34 +37,49 @@ type Options struct {
 	ModelName string
 	// MaxBodyBytes is the largest request body. 0 means 8 MiB.
 	MaxBodyBytes int64
-	// WriteTimeout is how long a client may leave a write blocked before its
+	// WriteTimeout is how long a client may read nothing of its answer before its
 	// request is cancelled. 0 means 30 seconds. It takes the place of
-	// [http.Server.WriteTimeout], which would cut long answers short.
+	// [http.Server.WriteTimeout], which would cut long answers short. In the same way,
+	// [http.Server.ReadTimeout], or else a minute, is how long it may send nothing of its body.
 	WriteTimeout time.Duration
 	// Logger is told of server errors and, at debug level, of each request.
 	// Nil logs nothing. Prompts, answers and keys are never logged.
 	Logger *slog.Logger
+	// Strict refuses a parameter that is unknown, instead of ignoring it.
+	Strict bool
 }
 
 // model is what a Handler needs of an llm.Model.
 type model interface {
-	Chat(context.Context, []llm.Message, llm.GenerateOptions) llm.Stream
-	Generate(context.Context, string, llm.GenerateOptions) llm.Stream
-	GenerateTokens(context.Context, []int32, llm.GenerateOptions) llm.Stream
+	Admits(answers int) error
+	Run(context.Context, llm.Request) iter.Seq2[llm.Piece, error]
+	Tokenizer() *tokenizer.Tokenizer
 	Info() llm.Info
 	Stats() llm.Stats
 	Health() error
 }
 
+// The memory of the bodies, parsed requests and transcripts in flight: see package budget.
+const (
+	sharedMemory = 128 << 20
+	ownMemory    = 1 << 20
+)
+
 // A Handler serves one model to any number of clients at once. The model's
 // [llm.Options] set how many run together and how many may wait.
 type Handler struct {
-	model    model
-	options  Options
-	name     string
-	started  time.Time
+	model   model
+	options Options
+	name    string
+	started time.Time
+	metrics *metrics
+	memory  *budget.Budget
+	logged  loggedNames
+
 	draining atomic.Bool
-	metrics  *metrics
+	inFlight atomic.Int64
+	aborted  context.Context
+	abort    context.CancelFunc
 }
 
 // NewHandler returns a handler for m, which the caller still owns and closes.
@@ -70,13 +89,26 @@ func newHandler(m model, options Options) *Handler {
 	options.MaxBodyBytes = cmp.Or(options.MaxBodyBytes, 8<<20)
 	options.WriteTimeout = cmp.Or(options.WriteTimeout, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &Handler{model: m, options: options, name: cmp.Or(options.ModelName, m.Info().Name), started: time.Now(), metrics: newMetrics()}
+	h := &Handler{
+		model: m, options: options, name: cmp.Or(options.ModelName, m.Info().Name), started: time.Now(),
+		metrics: newMetrics(), memory: budget.New(sharedMemory, ownMemory), logged: loggedNames{names: map[string]bool{}},
+	}
+	h.aborted, h.abort = context.WithCancel(context.Background())
+	return h
 }
 
 // Drain makes /healthz answer 503 from now on, so that a load balancer stops
 // sending requests. Those that still come are served. Call it some time before
 // [http.Server.Shutdown].
 func (h *Handler) Drain() { h.draining.Store(true) }
+
+// Abort ends every upload and answer, now and later, with the error shutting_down, and returns how many requests were in
+// flight. Call it when [http.Server.Shutdown] has run out of time, and give the clients a moment to read the error. An
+// unstreamed answer that is already being written cannot carry one, and goes on until its connection is closed.
+func (h *Handler) Abort() int {
+	defer h.abort()
+	return int(h.inFlight.Load())
+}
 
 type route struct {
 	method string
@@ -98,7 +130,15 @@ var routes = map[string]route{
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, h.options)
+	h.inFlight.Add(1)
+	defer h.inFlight.Add(-1)
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	if h.aborted.Err() != nil {
+		cancel(errAborted)
+	}
+	defer context.AfterFunc(h.aborted, func() { cancel(errAborted) })()
+	x := h.newExchange(ctx, w, r)
 	defer x.finish()
 	path := r.URL.Path
 	if strings.HasPrefix(path, modelsPath+"/") {
@@ -155,7 +195,7 @@ func (h *Handler) models(x *exchange) error {
 	card := object{"id": h.name, "object": "model", "created": h.started.Unix(), "owned_by": "weft", "max_model_len": h.model.Info().Context}
 	switch name := strings.TrimPrefix(x.request.URL.Path[len(modelsPath):], "/"); name {
 	case "":
-		return x.sendJSON(http.StatusOK, object{"object": "list", "data": []object{card}})
+		return x.sendJSON(http.StatusOK, object{"object": "list", "data": []any{card}})
 	case h.name:
 		return x.sendJSON(http.StatusOK, card)
 	default:

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,20 +57,6 @@ func TestAFaultInMidAnswer(t *testing.T) {
 	}
 	if strings.Count(log.String(), "status=503") != 2 || strings.Contains(log.String(), "private") {
 		t.Errorf("the log: %s", &log)
-	}
-}
-
-func TestOneRefusedChoiceCancelsTheOthers(t *testing.T) {
-	var started, ended atomic.Int32
-	h := newHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
-		defer ended.Add(1)
-		if started.Add(1) < 3 {
-			<-ctx.Done()
-		}
-		yield(llm.Chunk{}, llm.ErrBusy)
-	}}, Options{})
-	if wantRefusal(t, call(h, chatPath, "{"+hello+`, "n": 3}`), 429, "rate_limit_exceeded", ""); ended.Load() != 3 {
-		t.Errorf("%d of 3 choices had ended", ended.Load())
 	}
 }
 

@@ -1,9 +1,11 @@
 package openai
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tokenizer"
+	"github.com/weft/weft/tools/tinymodel"
 )
 
 const (
@@ -24,52 +28,61 @@ const (
 
 // A scripted model stands in where a real one cannot be made to misbehave, and shows what it was asked.
 type scripted struct {
-	answer func(ctx context.Context, yield func(llm.Chunk, error) bool)
-	health error
+	answer  func(ctx context.Context, yield func(llm.Chunk, error) bool)
+	health  error
+	busy    error
+	context int
 
-	mu      sync.Mutex
-	prompts []any
-	options []llm.GenerateOptions
+	mu       sync.Mutex
+	requests []llm.Request
 }
 
-// script answers "Hié", whose last letter is split over two tokens.
-func script(_ context.Context, yield func(llm.Chunk, error) bool) {
-	tokens := []llm.Token{
-		{Text: "Hi", Logprob: -0.5, Top: []llm.Token{{Text: "Hi", Logprob: -0.5}, {Text: "<", Logprob: math.Inf(-1)}}},
-		{Text: "\xc3", Logprob: -1}, {Text: "\xa9", Logprob: -2},
+var byteTokens = sync.OnceValue(func() *tokenizer.Tokenizer {
+	t, err := tokenizer.FromFS(tinymodel.Chat())
+	if err != nil {
+		panic(err)
 	}
-	result := &llm.Result{Text: "Hié", Tokens: tokens, FinishReason: llm.FinishLength, Usage: llm.Usage{PromptTokens: 5, CachedTokens: 2, CompletionTokens: 3}}
-	for _, chunk := range []llm.Chunk{{Text: "Hi", Tokens: tokens[:1]}, {Tokens: tokens[1:2]}, {Text: "é", Tokens: tokens[2:], Result: result}} {
+	return t
+})
+
+func byteToken(b byte, logprob float64, top ...llm.Token) llm.Token {
+	return llm.Token{ID: int32(b), Text: string([]byte{b}), Logprob: logprob, Top: top}
+}
+
+// script answers "Hé", whose last letter is split over two tokens.
+func script(_ context.Context, yield func(llm.Chunk, error) bool) {
+	tokens := []llm.Token{byteToken('H', -0.5, byteToken('H', -0.5), byteToken('<', math.Inf(-1))), byteToken(0xc3, -1), byteToken(0xa9, -2)}
+	result := &llm.Result{FinishReason: llm.FinishLength, Usage: llm.Usage{PromptTokens: 5, CachedTokens: 2, CompletionTokens: 3}}
+	for _, chunk := range []llm.Chunk{{Text: "H", Tokens: tokens[:1]}, {Tokens: tokens[1:2]}, {Text: "é", Tokens: tokens[2:], Result: result}} {
 		if !yield(chunk, nil) {
 			return
 		}
 	}
 }
 
-func (s *scripted) start(ctx context.Context, prompt any, options llm.GenerateOptions) llm.Stream {
+// Run answers the last choice first.
+func (s *scripted) Run(ctx context.Context, r llm.Request) iter.Seq2[llm.Piece, error] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.prompts, s.options = append(s.prompts, prompt), append(s.options, options)
+	s.requests = append(s.requests, r)
 	answer := s.answer
 	if answer == nil {
 		answer = script
 	}
-	return func(yield func(llm.Chunk, error) bool) { answer(ctx, yield) }
+	return func(yield func(llm.Piece, error) bool) {
+		for choice, stays := len(r.Prompts)*r.Choices-1, true; choice >= 0 && stays; choice-- {
+			answer(ctx, func(chunk llm.Chunk, err error) bool {
+				stays = yield(llm.Piece{Choice: choice, Chunk: chunk}, err)
+				return stays
+			})
+		}
+	}
 }
 
-func (s *scripted) Chat(ctx context.Context, messages []llm.Message, o llm.GenerateOptions) llm.Stream {
-	return s.start(ctx, messages, o)
-}
+func (s *scripted) Admits(int) error                { return s.busy }
+func (s *scripted) Tokenizer() *tokenizer.Tokenizer { return byteTokens() }
 
-func (s *scripted) Generate(ctx context.Context, prompt string, o llm.GenerateOptions) llm.Stream {
-	return s.start(ctx, prompt, o)
-}
-
-func (s *scripted) GenerateTokens(ctx context.Context, prompt []int32, o llm.GenerateOptions) llm.Stream {
-	return s.start(ctx, prompt, o)
-}
-
-func (s *scripted) Info() llm.Info { return llm.Info{Name: "org/tiny", Context: 64} }
+func (s *scripted) Info() llm.Info { return llm.Info{Name: "org/tiny", Context: cmp.Or(s.context, 64)} }
 func (s *scripted) Stats() llm.Stats {
 	return llm.Stats{Running: 3, Queued: 4, GeneratedTokens: 1 << 40}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -109,6 +110,46 @@ func TestWhatTheModelRefuses(t *testing.T) {
 	}
 	wantRefusal(t, call(h, textPath, `{"prompt": [99999]}`), 400, "invalid_value", "")
 	wantRefusal(t, call(h, textPath, `{"prompt": "a", "logit_bias": {"-1": 1}}`), 400, "invalid_value", "")
+}
+
+func TestMoreChoicesThanPlacesCanNeverFit(t *testing.T) {
+	_, h := tiny(t, llm.Options{MaxBatch: 4, MaxQueue: 16})
+	wantRefusal(t, call(h, chatPath, "{"+hello+`, "n": 21}`), 400, "invalid_value", "n")
+	at(t, answer(t, call(h, chatPath, "{"+hello+`, "n": 20, "max_tokens": 2}`)), "choices.19")
+}
+
+// An echoed prompt has the log-probabilities that its tokens had as an answer.
+func TestEchoScoresThePrompt(t *testing.T) {
+	_, h := tiny(t, llm.Options{})
+	generated := at(t, answer(t, call(h, textPath, `{"prompt": "a", "max_tokens": 4, "logprobs": 1, `+only("b")+"}")), "choices.0.logprobs")
+	for _, prompt := range []string{`"abbb"`, `[[97, 98, 98, 98]]`} {
+		for tokens, text := range []string{"abbb", "abbbb"} {
+			body := fmt.Sprintf(`{"prompt": %s, "echo": true, "logprobs": 1, "max_tokens": %d, "n": 2, %s`, prompt, tokens, only("b"))
+			v := answer(t, call(h, textPath, body+"}"))
+			choice := at(t, v, "choices.1")
+			if at(t, choice, "text") != text || at(t, choice, "finish_reason") != "length" || at(t, v, "usage.completion_tokens") != float64(2*tokens) {
+				t.Errorf("%s gave %v", body, v)
+			}
+			wantJSON(t, at(t, choice, "logprobs.text_offset"), []string{"[0, 1, 2, 3]", "[0, 1, 2, 3, 4]"}[tokens])
+			for _, name := range []string{"token_logprobs", "top_logprobs"} {
+				want := append([]any{nil}, at(t, generated, name).([]any)[:3+tokens]...)
+				if got := at(t, choice, "logprobs."+name); !reflect.DeepEqual(got, want) {
+					t.Errorf("%s gave the %s %v, want %v", body, name, got, want)
+				}
+			}
+
+			var streamed []any
+			list, _ := events(t, call(h, textPath, body+`, "stream": true}`))
+			for _, event := range list {
+				if at(t, event, "choices.0.index") == 1.0 {
+					streamed = append(streamed, at(t, event, "choices.0.logprobs.token_logprobs").([]any)...)
+				}
+			}
+			if !reflect.DeepEqual(streamed, at(t, choice, "logprobs.token_logprobs")) {
+				t.Errorf("%s streamed %v", body, streamed)
+			}
+		}
+	}
 }
 
 func TestUsageShowsAReusedPrefix(t *testing.T) {

@@ -2,7 +2,9 @@ package openai
 
 import (
 	"encoding/json"
+	"errors"
 	"math"
+	"net/http"
 	"slices"
 
 	"github.com/weft/weft/llm"
@@ -18,30 +20,101 @@ const (
 
 // A request holds what both kinds of completion take.
 type request struct {
+	llm.Request
 	model        string
-	n            int
 	stream       bool
 	includeUsage bool
-	options      llm.GenerateOptions
+	bytes        int64 // that it holds until it has been answered
+
+	dialect              dialect
+	idPrefix             string
+	wholeKind, chunkKind string // what "object" says
 }
 
-func parseRequest(f fields, defaultMaxTokens int) request {
-	r := request{model: f.text("model"), n: f.integer("n", 1, 1, maxChoices), stream: f.flag("stream")}
+func (r *request) answers() int { return len(r.Prompts) * r.Choices }
+
+// accept reads and checks a request, the cheapest checks first.
+func (h *Handler) accept(x *exchange, parse func(fields) *request) (*request, error) {
+	if refused := h.model.Admits(1); refused != nil {
+		_ = x.skipBody() // the first fault is the one to report
+		return nil, refused
+	}
+	body, err := x.readBody()
+	if err != nil {
+		return nil, err
+	}
+	if x.ctx.Err() != nil {
+		return nil, x.ctx.Err()
+	}
+	f, err := parseBody(body, h.options.Strict)
+	if err != nil {
+		return nil, err
+	}
+	r := parse(f)
+	refuseLacking(f)
+	if f.done(); f.failed() {
+		return nil, f.err
+	}
+	h.reportUnknown(x, f.unknown)
+	if err := h.checkModel(r.model); err != nil {
+		return nil, err
+	}
+	if err := h.model.Admits(r.answers()); errors.Is(err, llm.ErrInvalid) {
+		return nil, refusal(http.StatusBadRequest, "invalid_value", "n", "'n' is too large for this server: %v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := r.fitTranscripts(h.model.Info().Context); err != nil {
+		return nil, err
+	}
+	r.bytes = r.measure()
+	return r, x.memory.Resize(x.ctx, r.bytes)
+}
+
+// measure estimates the memory of a parsed request, with the ids that the model makes of it.
+func (r *request) measure() int64 {
+	const perTextByte, perID, perEntry = 5, 8, 64
+	bytes := perEntry * len(r.Options.LogitBias)
+	for _, value := range r.Options.TemplateVars {
+		raw, _ := value.(json.RawMessage)
+		bytes += perTextByte * len(raw)
+	}
+	for _, prompt := range r.Prompts {
+		bytes += perTextByte*len(prompt.Text) + perID*len(prompt.Tokens)
+		for _, message := range prompt.Messages {
+			bytes += perEntry + perTextByte*len(message.Content)
+		}
+	}
+	return int64(bytes)
+}
+
+// parseRequest reads the members that both routes have. max_tokens may be as low as leastTokens.
+func parseRequest(f fields, defaultTokens, leastTokens int) *request {
+	r := &request{model: f.text("model"), stream: f.flag("stream")}
+	r.Choices = f.integer("n", 1, 1, maxChoices)
+	if f.integer("best_of", 1, 1, maxChoices) > r.Choices {
+		f.reject("unsupported_parameter", "best_of", "is not supported by this server")
+	}
 	if raw := f.raw("stream_options"); raw != nil {
 		options := f.child("stream_options", raw)
 		r.includeUsage = options.flag("include_usage")
 		options.lack("include_obfuscation", "false")
-		_ = options.done() // its fault is f's too
+		options.done()
 	}
-	r.options = parseSampling(f)
-	r.options.MaxTokens = f.integer("max_tokens", defaultMaxTokens, 1, math.MaxInt32)
-	r.options.Stop = parseStop(f)
-	r.options.IgnoreEOS = f.flag("ignore_eos")
+	r.Options = parseSampling(f)
+	o := &r.Options
+	o.MaxTokens = f.integer("max_tokens", defaultTokens, leastTokens, math.MaxInt32)
+	o.MaxTokens = f.integer("max_completion_tokens", o.MaxTokens, leastTokens, math.MaxInt32)
+	o.Stop = parseStop(f)
+	o.IgnoreEOS = f.flag("ignore_eos")
 
-	// These label a request for OpenAI's bookkeeping and have no bearing on the answer.
-	for _, name := range []string{"user", "metadata", "safety_identifier", "prompt_cache_key", "service_tier"} {
-		f.raw(name)
-	}
+	// llama.cpp's way to keep out of the prefix cache, and vLLM's way to keep apart from others in it.
+	mayCache := true
+	f.take("cache_prompt", "true or false", &mayCache)
+	o.NoPrefixCache = f.text("cache_salt") != "" || !mayCache
+
+	// These are for another server's bookkeeping.
+	f.skip("user", "metadata", "store", "safety_identifier", "service_tier", "prompt_cache_key", "prompt_cache_retention", "keep_alive")
 	return r
 }
 
@@ -53,7 +126,7 @@ func parseSampling(f fields) llm.GenerateOptions {
 		MinP:             f.number("min_p", 0, 0, 1),
 		PresencePenalty:  f.number("presence_penalty", 0, -2, 2),
 		FrequencyPenalty: f.number("frequency_penalty", 0, -2, 2),
-		RepeatPenalty:    f.number("repetition_penalty", 0, 0, 10),
+		RepeatPenalty:    f.number("repetition_penalty", f.number("repeat_penalty", 0, 0, 10), 0, 10),
 	}
 	if o.TopP == 0 {
 		o.Temperature = 0 // the smallest nucleus is the best token, whereas llm reads 0 as "off"
@@ -73,30 +146,12 @@ func parseStop(f fields) []string {
 	if raw == nil {
 		return nil
 	}
-	stops, ok := oneOrMany[string](raw)
+	stops, ok := f.texts("stop", raw, maxStops)
 	if !ok {
 		f.reject("invalid_type", "stop", "must be a string or a list of strings")
 	}
-	if len(stops) > maxStops || slices.ContainsFunc(stops, func(s string) bool { return len(s) > maxStopBytes }) {
-		f.reject("invalid_value", "stop", "may hold %d strings of up to %d bytes", maxStops, maxStopBytes)
+	if slices.ContainsFunc(stops, func(s string) bool { return len(s) > maxStopBytes }) {
+		f.reject("invalid_value", "stop", "may hold strings of up to %d bytes", maxStopBytes)
 	}
 	return slices.DeleteFunc(stops, func(s string) bool { return s == "" })
-}
-
-func oneOrMany[T any](raw json.RawMessage) ([]T, bool) {
-	var one T
-	if json.Unmarshal(raw, &one) == nil {
-		return []T{one}, true
-	}
-	var many []T
-	return many, json.Unmarshal(raw, &many) == nil
-}
-
-// optionsFor gives each of a prompt's n choices its own seed, or they would all be the same.
-func (r request) optionsFor(choice int) llm.GenerateOptions {
-	o := r.options
-	if o.Seed != nil {
-		o.Seed = new(*o.Seed + int64(choice%r.n))
-	}
-	return o
 }

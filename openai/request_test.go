@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +14,7 @@ import (
 
 func TestOptionsReachTheModel(t *testing.T) {
 	type options = llm.GenerateOptions
+	no := json.RawMessage("false")
 	for members, change := range map[string]func(*options){
 		`"temperature": 0`:                            func(o *options) { o.Temperature = 0 },
 		`"temperature": 0.5, "seed": 0`:               func(o *options) { o.Temperature, o.Seed = 0.5, new(int64(0)) },
@@ -28,7 +28,12 @@ func TestOptionsReachTheModel(t *testing.T) {
 		`"logprobs": true, "top_logprobs": 3`:         func(o *options) { o.Logprobs, o.TopLogprobs = true, 3 },
 		`"logit_bias": {"7": -100}`:                   func(o *options) { o.LogitBias = map[int32]float64{7: -100} },
 		`"ignore_eos": true`:                          func(o *options) { o.IgnoreEOS = true },
-		`"chat_template_kwargs": {"think": false}`:    func(o *options) { o.TemplateVars = map[string]any{"think": false} },
+		`"chat_template_kwargs": {"think": false}`:    func(o *options) { o.TemplateVars = map[string]any{"think": no} },
+		`"reasoning_effort": "none"`:                  func(o *options) { o.TemplateVars = map[string]any{"enable_thinking": no} },
+		`"repeat_penalty": 1.2`:                       func(o *options) { o.RepeatPenalty = 1.2 },
+		`"cache_prompt": false`:                       func(o *options) { o.NoPrefixCache = true },
+		`"cache_salt": "tenant"`:                      func(o *options) { o.NoPrefixCache = true },
+		`"store": true, "prompt_cache_retention": "24h", "keep_alive": "5m", "cache_prompt": true, "typical_p": 1.0`: nil,
 		`"presence_penalty": -1, "frequency_penalty": 2, "repetition_penalty": 1.1`: func(o *options) {
 			o.PresencePenalty, o.FrequencyPenalty, o.RepeatPenalty = -1, 2, 1.1
 		},
@@ -40,17 +45,17 @@ func TestOptionsReachTheModel(t *testing.T) {
 		if change != nil {
 			change(&want)
 		}
-		answer(t, call(newHandler(model, Options{}), chatPath, "{"+hello+","+members+"}"))
-		if !reflect.DeepEqual(model.options, []options{want}) {
-			t.Errorf("%s\ngot  %+v\nwant %+v", members, model.options, want)
+		answer(t, call(newHandler(model, Options{Strict: true}), chatPath, "{"+hello+","+members+"}"))
+		if got := model.requests[0].Options; !reflect.DeepEqual(got, want) {
+			t.Errorf("%s\ngot  %+v\nwant %+v", members, got, want)
 		}
 	}
 }
 
 const conversation = `{"messages": [
 	{"role": "developer", "content": "Be brief, 1e3."},
-	{"role": "user", "content": [{"type": "text", "text": "Caf"}, {"type": "text", "text": "é?"}]},
-	{"role": "assistant", "content": null, "refusal": null, "annotations": [], "tool_calls": null}]}`
+	{"role": "user", "name": "Ann", "id": "m1", "content": [{"type": "text", "text": "Caf"}, {"type": "text", "text": "é?"}]},
+	{"role": "assistant", "content": null, "reasoning_content": "Hm.", "refusal": null, "annotations": [], "tool_calls": null}]}`
 
 func TestMessagesHoweverTheyAreSaved(t *testing.T) {
 	want := []llm.Message{{Role: "system", Content: "Be brief, 1e3."}, {Role: "user", Content: "Café?"}, {Role: "assistant"}}
@@ -60,20 +65,22 @@ func TestMessagesHoweverTheyAreSaved(t *testing.T) {
 	}
 	for _, body := range []string{conversation, "\ufeff" + strings.ReplaceAll(conversation, "\n", "\r\n"), string(utf16)} {
 		model := new(scripted)
-		answer(t, call(newHandler(model, Options{}), chatPath, body, "Content-Type", "application/x-www-form-urlencoded"))
-		if !reflect.DeepEqual(model.prompts[0], want) {
-			t.Errorf("got %+v", model.prompts[0])
+		answer(t, call(newHandler(model, Options{Strict: true}), chatPath, body, "Content-Type", "application/x-www-form-urlencoded"))
+		if got := model.requests[0].Prompts[0].Messages; !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v", got)
 		}
 	}
 }
 
 func TestPromptForms(t *testing.T) {
-	for prompt, want := range map[string]string{`"a"`: "[a]", `["a", "b"]`: "[a b]", `[1, 2]`: "[[1 2]]", `[[1], [2, 3]]`: "[[1] [2 3]]"} {
+	for prompt, want := range map[string][]llm.Prompt{
+		`"a"`: {{Text: "a"}}, `["a", "b"]`: {{Text: "a"}, {Text: "b"}},
+		`[1, 2]`: {{Tokens: []int32{1, 2}}}, `[[1], [2, 3.0]]`: {{Tokens: []int32{1}}, {Tokens: []int32{2, 3}}},
+	} {
 		model := new(scripted)
 		answer(t, call(newHandler(model, Options{}), textPath, `{"prompt": `+prompt+`}`))
-		slices.SortFunc(model.prompts, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
-		if got := fmt.Sprint(model.prompts); got != want || model.options[0].MaxTokens != 16 {
-			t.Errorf("%s gave %s with %+v", prompt, got, model.options[0])
+		if got := model.requests[0]; !reflect.DeepEqual(got.Prompts, want) || got.Options.MaxTokens != 16 {
+			t.Errorf("%s gave %+v", prompt, got)
 		}
 	}
 }
@@ -89,7 +96,14 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{chatPath, chat(`"response_format": {"type": "json_object"}`), lacking, "response_format"},
 		{chatPath, chat(`"modalities": ["text", "audio"]`), lacking, "modalities"},
 		{chatPath, chat(`"reasoning_effort": "low"`), lacking, "reasoning_effort"},
-		{chatPath, chat(`"store": true`), lacking, "store"},
+		{chatPath, chat(`"guided_json": {}`), lacking, "guided_json"},
+		{chatPath, chat(`"echo": true`), lacking, "echo"},
+		{chatPath, chat(`"chat_template_kwargs": {"a": [` + strings.Repeat("0,", maxTemplateValues) + `0]}`), value, "chat_template_kwargs"},
+		{chatPath, chat(`"stop": [` + strings.Repeat(`"a",`, maxStops) + `"a"]`), value, "stop"},
+		{chatPath, chat(strings.Repeat(`"a": 0,`, maxMembers) + `"a": 0`), value, ""},
+		{chatPath, message(`"role": "user", "content": NaN`), "invalid_json", ""},
+		{chatPath, chat(`"temperature": Infinity`), "invalid_json", ""},
+		{chatPath, `{"messages": {"role": "user"}}`, kind, "messages"},
 		{chatPath, chat(`"temprature": 0`), "unknown_parameter", "temprature"},
 		{chatPath, chat(`"stream_options": {"x%s": 1}`), "unknown_parameter", "stream_options.x%s"},
 		{chatPath, chat(`"temperature": 2.5`), value, "temperature"},
@@ -123,11 +137,14 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{textPath, `{"prompt": ["a", "b"], "n": 65}`, value, "prompt"},
 		{textPath, `{"prompt": "a", "suffix": "b"}`, lacking, "suffix"},
 		{textPath, `{"prompt": "a", "best_of": 2}`, lacking, "best_of"},
-		{textPath, `{"prompt": "a", "echo": true, "logprobs": 0}`, lacking, "echo"},
+		{textPath, `{"prompt": {"a": [1]}}`, kind, "prompt"},
+		{textPath, `{"prompt": 1}`, kind, "prompt"},
+		{textPath, `{"prompt": [[1], 2]}`, kind, "prompt"},
+		{textPath, `{"prompt": "a", "tools": [{}]}`, lacking, "tools"},
 	} {
 		model := new(scripted)
-		wantRefusal(t, call(newHandler(model, Options{}), tc.path, tc.body), http.StatusBadRequest, tc.code, tc.param)
-		if model.prompts != nil {
+		wantRefusal(t, call(newHandler(model, Options{Strict: tc.code == "unknown_parameter"}), tc.path, tc.body), http.StatusBadRequest, tc.code, tc.param)
+		if model.requests != nil {
 			t.Errorf("%s reached the model", tc.body)
 		}
 	}

@@ -1,119 +1,166 @@
 package openai
 
 import (
-	"context"
-	"fmt"
 	"iter"
 	"net/http"
-	"strings"
-	"sync"
+	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weft/weft/llm"
 )
 
-// A completion is what differs between the two routes that generate.
-type completion struct {
-	idPrefix, object, chunkObject string
-	choices                       int
-	start                         func(ctx context.Context, choice int) llm.Stream
-	// whole and pieces give a choice as an entry of "choices", unstreamed and streamed.
-	whole  func(choice int, result *llm.Result) object
-	pieces func(choice int, first bool, chunk llm.Chunk) []object
+// A dialect is what differs between the two routes that generate. Its methods return entries of "choices".
+type dialect interface {
+	whole(portion) object
+	opening(choice int) object // unless it is nil, every choice's is sent before anything else
+	chunks(portion) []object
 }
 
-// complete sends nothing before the model's first chunk, so that a refusal gets its own status code.
-func (h *Handler) complete(x *exchange, r request, c completion) error {
-	if err := h.checkModel(r.model); err != nil {
+// A portion is a choice's whole answer, or a part of a streamed one.
+type portion struct {
+	choice    int
+	first     bool
+	text      string
+	hasTokens bool
+	tokens    iter.Seq[llm.Token]
+	prompt    iter.Seq[llm.Token] // its scored tokens
+	finish    any                 // the reason, or nil before the end
+}
+
+// A response is the state of one request's answer.
+type response struct {
+	*Handler
+	x       *exchange
+	request *request
+
+	prompts, answers []transcript
+	held             int64 // by those
+	begun            []bool
+	results          []*llm.Result
+}
+
+// generate serves a route whose requests parse reads. It sends nothing before the model's first chunk, so that a refusal
+// gets its own status code.
+func (h *Handler) generate(x *exchange, parse func(fields) *request) error {
+	request, err := h.accept(x, parse)
+	if err != nil {
 		return err
 	}
-	envelope := func(kind string, choices []object, usage any) object {
-		o := object{"id": c.idPrefix + x.id, "object": kind, "created": x.started.Unix(), "model": h.name, "choices": choices}
-		if usage != nil || r.includeUsage {
-			o["usage"] = usage
-		}
-		return o
+	r := &response{
+		Handler: h, x: x, request: request,
+		prompts: make([]transcript, len(request.Prompts)), answers: make([]transcript, request.answers()),
+		begun: make([]bool, request.answers()), results: make([]*llm.Result, request.answers()),
 	}
-	results, begun := make([]*llm.Result, c.choices), make([]bool, c.choices)
-	for u := range c.run(x.request.Context()) {
-		if u.err != nil {
-			return u.err
+	for piece, err := range h.model.Run(x.ctx, request.Request) {
+		if err == nil {
+			err = r.take(piece)
 		}
-		first := !begun[u.choice]
-		begun[u.choice], results[u.choice] = true, u.Result
-		h.metrics.observe(time.Since(x.started), first, u.Result)
-		if !r.stream {
-			continue
-		}
-		for _, piece := range c.pieces(u.choice, first, u.Chunk) {
-			if err := x.sendEvent(envelope(c.chunkObject, []object{piece}, nil)); err != nil {
-				return err
-			}
-		}
-	}
-	if !r.stream {
-		choices := make([]object, len(results))
-		for i, result := range results {
-			choices[i] = c.whole(i, result)
-		}
-		return x.sendJSON(http.StatusOK, envelope(c.object, choices, usage(results, r.n)))
-	}
-	if r.includeUsage {
-		if err := x.sendEvent(envelope(c.chunkObject, []object{}, usage(results, r.n))); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return x.sendRawEvent([]byte("data: [DONE]\n\n"))
+	if request.stream {
+		return r.endStream()
+	}
+	return r.sendWhole()
 }
 
-type update struct {
-	llm.Chunk
-	choice int
-	err    error
+func (r *response) take(piece llm.Piece) error {
+	if piece.InPrompt {
+		return r.hold(&r.prompts[piece.Choice/r.request.Choices], piece.Chunk)
+	}
+	first := !r.begun[piece.Choice]
+	r.begun[piece.Choice], r.results[piece.Choice] = true, piece.Result
+	r.metrics.observe(time.Since(r.x.started), first, piece.Result)
+	if r.request.stream {
+		return r.sendChunks(piece, first)
+	}
+	return r.hold(&r.answers[piece.Choice], piece.Chunk)
 }
 
-// run generates all choices at once and yields their chunks as they come.
-// Leaving the loop cancels them and waits until they have let go of the model.
-func (c completion) run(ctx context.Context) iter.Seq[update] {
-	return func(yield func(update) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		updates, left := make(chan update), make(chan struct{})
-		var producers sync.WaitGroup
-		defer func() {
-			close(left)
-			cancel()
-			producers.Wait()
-		}()
-		for choice := range c.choices {
-			producers.Go(func() {
-				for chunk, err := range c.start(ctx, choice) {
-					select {
-					case updates <- update{chunk, choice, err}:
-					case <-left:
-						return
-					}
-				}
-			})
-		}
-		for running := c.choices; running > 0; {
-			u := <-updates
-			if u.err != nil || u.Result != nil {
-				running--
+// hold adds a chunk to a transcript. While it waits for memory, the model pauses the request.
+func (r *response) hold(t *transcript, chunk llm.Chunk) error {
+	before := t.bytes()
+	t.text = append(t.text, chunk.Text...)
+	if r.request.Options.Logprobs {
+		t.addTokens(chunk.Tokens)
+	}
+	if r.held += t.bytes() - before; r.held > maxHeldBytes {
+		return errHeldTooMuch
+	}
+	return r.x.memory.Resize(r.x.ctx, r.request.bytes+r.held)
+}
+
+func (r *response) envelope(kind string, choices, usage any) object {
+	o := object{"id": r.request.idPrefix + r.x.id, "object": kind, "created": r.x.started.Unix(), "model": r.name, "choices": choices}
+	if usage != nil || r.request.includeUsage {
+		o["usage"] = usage
+	}
+	return o
+}
+
+func (r *response) scoredPrompt(choice int) iter.Seq[llm.Token] {
+	return r.prompts[choice/r.request.Choices].tokens(r.model.Tokenizer())
+}
+
+func (r *response) sendWhole() error {
+	choices := func(yield func(any) bool) {
+		for i := range r.answers {
+			t := &r.answers[i]
+			p := portion{
+				choice: i, first: true, text: string(t.text),
+				tokens: t.tokens(r.model.Tokenizer()), prompt: r.scoredPrompt(i), finish: r.results[i].FinishReason,
 			}
-			if !yield(u) {
+			if !yield(r.request.dialect.whole(p)) {
 				return
+			}
+			r.held -= t.bytes()
+			*t = transcript{}
+			_ = r.x.memory.Resize(r.x.ctx, r.request.bytes+r.held) // shrinking cannot fail
+		}
+	}
+	return r.x.sendJSON(http.StatusOK, r.envelope(r.request.wholeKind, list(choices), r.usage()))
+}
+
+func (r *response) sendChunks(piece llm.Piece, first bool) error {
+	var chunks []object
+	if !r.x.streaming { // the official clients take a choice's first chunk to be that of the next index
+		for choice := range r.begun {
+			if opening := r.request.dialect.opening(choice); opening != nil {
+				chunks = append(chunks, opening)
 			}
 		}
 	}
+	p := portion{
+		choice: piece.Choice, first: first, text: piece.Text,
+		hasTokens: len(piece.Tokens) > 0, tokens: slices.Values(piece.Tokens), prompt: r.scoredPrompt(piece.Choice),
+	}
+	if piece.Result != nil {
+		p.finish = piece.Result.FinishReason
+	}
+	for _, chunk := range append(chunks, r.request.dialect.chunks(p)...) {
+		if err := r.x.sendEvent(r.envelope(r.request.chunkKind, []any{chunk}, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *response) endStream() error {
+	if r.request.includeUsage {
+		if err := r.x.sendEvent(r.envelope(r.request.chunkKind, []any{}, r.usage())); err != nil {
+			return err
+		}
+	}
+	return r.x.sendToStream([]byte("data: [DONE]\n\n"))
 }
 
 // usage counts a prompt once, however many choices it has.
-func usage(results []*llm.Result, n int) object {
+func (r *response) usage() object {
 	var total llm.Usage
-	for i, result := range results {
+	for i, result := range r.results {
 		total.CompletionTokens += result.Usage.CompletionTokens
-		if i%n == 0 {
+		if i%r.request.Choices == 0 {
 			total.PromptTokens += result.Usage.PromptTokens
 			total.CachedTokens += result.Usage.CachedTokens
 		}
@@ -124,20 +171,4 @@ func usage(results []*llm.Result, n int) object {
 		"total_tokens":          total.PromptTokens + total.CompletionTokens,
 		"prompt_tokens_details": object{"cached_tokens": total.CachedTokens},
 	}
-}
-
-// logprob gives an impossible token OpenAI's stand-in, since JSON has no infinity.
-func logprob(token llm.Token) float64 { return max(token.Logprob, -9999) }
-
-// tokenText spells a part of a character as OpenAI does, since JSON holds only whole ones.
-func tokenText(token llm.Token) string {
-	if utf8.ValidString(token.Text) {
-		return token.Text
-	}
-	var s strings.Builder
-	s.WriteString("bytes:")
-	for _, b := range []byte(token.Text) {
-		fmt.Fprintf(&s, `\x%02x`, b)
-	}
-	return s.String()
 }

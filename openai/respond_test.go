@@ -2,7 +2,6 @@ package openai
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -10,8 +9,8 @@ import (
 const (
 	usageJSON    = `{"prompt_tokens": 5, "completion_tokens": 3, "total_tokens": 8, "prompt_tokens_details": {"cached_tokens": 2}}`
 	chatLogprobs = `[
-		{"token": "Hi", "logprob": -0.5, "bytes": [72, 105], "top_logprobs": [
-			{"token": "Hi", "logprob": -0.5, "bytes": [72, 105]}, {"token": "<", "logprob": -9999, "bytes": [60]}]},
+		{"token": "H", "logprob": -0.5, "bytes": [72], "top_logprobs": [
+			{"token": "H", "logprob": -0.5, "bytes": [72]}, {"token": "<", "logprob": -9999, "bytes": [60]}]},
 		{"token": "bytes:\\xc3", "logprob": -1, "bytes": [195], "top_logprobs": []},
 		{"token": "bytes:\\xa9", "logprob": -2, "bytes": [169], "top_logprobs": []}]`
 )
@@ -30,7 +29,7 @@ func TestChatResponse(t *testing.T) {
 	wantEnvelope(t, v, "chatcmpl-", "chat.completion")
 	wantJSON(t, at(t, v, "usage"), usageJSON)
 	wantJSON(t, at(t, v, "choices"),
-		`[{"index": 0, "message": {"role": "assistant", "content": "Hié", "refusal": null}, "logprobs": null, "finish_reason": "length"}]`)
+		`[{"index": 0, "message": {"role": "assistant", "content": "Hé", "refusal": null}, "logprobs": null, "finish_reason": "length"}]`)
 	wantJSON(t, at(t, answer(t, call(h, chatPath, "{"+hello+`, "logprobs": true}`)), "choices.0.logprobs.content"), chatLogprobs)
 }
 
@@ -44,7 +43,7 @@ func TestChatStream(t *testing.T) {
 	}
 	wantJSON(t, choices, `[
 		[{"index": 0, "delta": {"role": "assistant", "content": ""}, "logprobs": null, "finish_reason": null}],
-		[{"index": 0, "delta": {"content": "Hi"}, "logprobs": null, "finish_reason": null}],
+		[{"index": 0, "delta": {"content": "H"}, "logprobs": null, "finish_reason": null}],
 		[{"index": 0, "delta": {"content": "é"}, "logprobs": null, "finish_reason": null}],
 		[{"index": 0, "delta": {}, "logprobs": null, "finish_reason": "length"}],
 		[]]`)
@@ -68,32 +67,33 @@ func TestCompletionResponse(t *testing.T) {
 	v := answer(t, call(h, textPath, `{"prompt": "né", "logprobs": 2}`))
 	wantEnvelope(t, v, "cmpl-", "text_completion")
 	wantJSON(t, at(t, v, "usage"), usageJSON)
-	wantJSON(t, at(t, v, "choices"), `[{"index": 0, "text": "Hié", "finish_reason": "length", "logprobs": {
-		"tokens": ["Hi", "bytes:\\xc3", "bytes:\\xa9"], "token_logprobs": [-0.5, -1, -2], "text_offset": [2, 4, 5],
-		"top_logprobs": [{"Hi": -0.5, "<": -9999}, {"bytes:\\xc3": -1}, {"bytes:\\xa9": -2}]}}]`)
+	wantJSON(t, at(t, v, "choices"), `[{"index": 0, "text": "Hé", "finish_reason": "length", "logprobs": {
+		"tokens": ["H", "bytes:\\xc3", "bytes:\\xa9"], "token_logprobs": [-0.5, -1, -2], "text_offset": [2, 3, 4],
+		"top_logprobs": [{"H": -0.5, "<": -9999}, {"bytes:\\xc3": -1}, {"bytes:\\xa9": -2}]}}]`)
 
 	list, done := events(t, call(h, textPath, `{"prompt": "Say ", "echo": true, "stream": true}`))
 	if len(list) != 2 || !done {
 		t.Fatalf("%v, [DONE]: %v", list, done)
 	}
-	wantJSON(t, at(t, list[0], "choices"), `[{"index": 0, "text": "Say Hi", "logprobs": null, "finish_reason": null}]`)
+	wantJSON(t, at(t, list[0], "choices"), `[{"index": 0, "text": "Say H", "logprobs": null, "finish_reason": null}]`)
 	wantJSON(t, at(t, list[1], "choices"), `[{"index": 0, "text": "é", "logprobs": null, "finish_reason": "length"}]`)
 }
 
 func TestSeveralChoices(t *testing.T) {
-	model := new(scripted)
-	v := answer(t, call(newHandler(model, Options{}), textPath, `{"prompt": ["a", "b"], "n": 2, "seed": 7, "echo": true}`))
-	for i, want := range []string{"aHié", "aHié", "bHié", "bHié"} {
+	v := answer(t, call(newHandler(new(scripted), Options{}), textPath, `{"prompt": ["a", "b"], "n": 2, "seed": 7, "echo": true}`))
+	for i, want := range []string{"aHé", "aHé", "bHé", "bHé"} {
 		if choice := at(t, v, fmt.Sprint("choices.", i)); at(t, choice, "text") != want || at(t, choice, "index") != float64(i) {
 			t.Errorf("choice %d is %v", i, choice)
 		}
 	}
 	wantJSON(t, at(t, v, "usage"), `{"prompt_tokens": 10, "completion_tokens": 12, "total_tokens": 22, "prompt_tokens_details": {"cached_tokens": 4}}`)
-	var asked []string
-	for i, prompt := range model.prompts {
-		asked = append(asked, fmt.Sprint(prompt, *model.options[i].Seed))
-	}
-	if slices.Sort(asked); !slices.Equal(asked, []string{"a7", "a8", "b7", "b8"}) {
-		t.Errorf("the model was asked %v", asked)
+}
+
+func TestFirstChunksComeInIndexOrder(t *testing.T) {
+	for path, prompt := range map[string]string{chatPath: hello, textPath: `"prompt": "a"`} {
+		list, _ := events(t, call(newHandler(new(scripted), Options{}), path, "{"+prompt+`, "n": 3, "stream": true}`))
+		for i, event := range list[:3] {
+			wantJSON(t, at(t, event, "choices.0.index"), fmt.Sprint(i))
+		}
 	}
 }

@@ -44,10 +44,11 @@ func addServeFlags(fs *flag.FlagSet, model *llm.Options) *serveFlags {
 	fs.IntVar(&model.MaxBatch, "max-batch", 0, "most `requests` that run at once (default 128 on a GPU, 32 on a CPU)")
 	fs.IntVar(&model.MaxQueue, "max-queue", 1024, "most `requests` that wait; any more get 429")
 	fs.Int64Var(&s.handler.MaxBodyBytes, "max-body", 8<<20, "largest request, in `bytes`")
-	fs.DurationVar(&s.readTimeout, "read-timeout", time.Minute, "time for a client to send its request")
-	fs.DurationVar(&s.handler.WriteTimeout, "write-timeout", 30*time.Second, "time that a client may leave a write blocked")
+	fs.DurationVar(&s.readTimeout, "read-timeout", time.Minute, "time that a client may send nothing of its request")
+	fs.DurationVar(&s.handler.WriteTimeout, "write-timeout", 30*time.Second, "time that a client may read nothing of its answer")
 	fs.DurationVar(&s.drainDelay, "drain-delay", 0, "after SIGTERM, time to keep serving while /healthz fails")
 	fs.DurationVar(&s.drainTimeout, "drain-timeout", 25*time.Second, "after that, time for running requests to finish")
+	fs.BoolVar(&s.handler.Strict, "strict", false, "refuse a parameter that is unknown, instead of ignoring it")
 	fs.BoolVar(&s.verbose, "v", false, "log each request")
 	return s
 }
@@ -121,7 +122,11 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 		ReadTimeout:       s.readTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			keepSendQueueShort(conn)
+			return ctx
+		},
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	defer func() { _ = server.Close() }()
 	log.Info("serving", "url", "http://"+listener.Addr().String()+"/v1")
@@ -136,21 +141,19 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 	handler.Drain()
 	server.SetKeepAlivesEnabled(false)
 	time.Sleep(s.drainDelay)
-	return s.drain(server, model)
+	return s.drain(server, handler)
 }
 
-func (s *serveFlags) drain(server *http.Server, model *llm.Model) error {
+func (s *serveFlags) drain(server *http.Server, handler *openai.Handler) error {
 	if shutdown(server, s.drainTimeout) == nil {
 		return nil
 	}
-	stats := model.Stats()
-	// Closing the model ends each request with an error that its client can read.
-	err := model.Close()
+	cut := handler.Abort()
 	_ = shutdown(server, farewell)
-	if cut := stats.Running + stats.Queued; cut > 0 {
+	if cut > 0 {
 		return fmt.Errorf("%d requests were cut off after -drain-timeout %v", cut, s.drainTimeout)
 	}
-	return err
+	return nil
 }
 
 func shutdown(server *http.Server, limit time.Duration) error {

@@ -121,11 +121,12 @@ func (s *testServer) hold() (finish func(body string) *http.Response) {
 
 func TestServeFlagsTakeEffect(t *testing.T) {
 	t.Setenv("WEFT_API_KEY", "secret\n")
-	s := startServer(t, "-name", "mine", "-max-body", "100", "-max-batch", "1", "-max-queue", "0", "-v")
+	s := startServer(t, "-name", "mine", "-max-body", "100", "-max-batch", "1", "-max-queue", "0", "-strict", "-v")
 	s.want(s.send("/v1/completions", shortRequest, "secret"), 200, `"model":"mine"`)
 	s.want(s.send("/v1/completions", shortRequest, "wrong"), 401, "invalid_api_key")
 	s.want(s.send("/v1/completions", shortRequest+strings.Repeat(" ", 100), "secret"), 413, "limit of 100 bytes")
-	s.want(s.send("/v1/completions", `{"prompt": "a", "max_tokens": 500, "n": 128}`, "secret"), 429, "rate_limit_exceeded")
+	s.want(s.send("/v1/completions", `{"prompt": "a", "n": 2}`, "secret"), 400, "1 places")
+	s.want(s.send("/v1/completions", `{"prompt": "a", "novel": 1}`, "secret"), 400, "unknown_parameter")
 	s.signal()
 	if s.wantExit(0, "status=413"); strings.Contains(s.log.String(), "secret") {
 		t.Errorf("the key is in the log:\n%s", &s.log)
@@ -162,6 +163,14 @@ func TestServeTellsThoseThatItCutsOff(t *testing.T) {
 	s.signal()
 	s.want(stream, 200, "shutting_down")
 	s.wantExit(1, "were cut off")
+}
+
+func TestServeCountsAnUploadThatItCutsOff(t *testing.T) {
+	s := startServer(t, "-drain-timeout", "0")
+	finish := s.hold()
+	s.signal()
+	s.want(finish(""), 503, "shutting_down")
+	s.wantExit(1, "1 requests were cut off")
 }
 
 func TestServeRefusals(t *testing.T) {

@@ -97,6 +97,10 @@ func Clean(data []byte) ([]byte, error) {
 	if err := Impostor(data); err != nil {
 		return nil, err
 	}
+	return repair(data)
+}
+
+func repair(data []byte) ([]byte, error) {
 	var out []byte // stays nil while nothing needs repair
 	copied, depth := 0, 0
 	for i := 0; i < len(data); i++ {

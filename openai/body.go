@@ -1,0 +1,108 @@
+package openai
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+)
+
+// The memory that a body takes, for each of its bytes.
+const (
+	readingPerByte = 2
+	parsingPerByte = 8
+)
+
+const defaultReadTimeout = time.Minute
+
+// upload reads a request's body for as long as it makes progress.
+type upload struct {
+	x       *exchange
+	body    io.Reader
+	timeout time.Duration
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.x.setReadDeadline(time.Now().Add(u.timeout))
+	if u.x.ctx.Err() != nil { // or the deadline has just replaced the one that was to end this read
+		return 0, context.Cause(u.x.ctx)
+	}
+	return u.body.Read(p)
+}
+
+// receive hands the body to read, and puts what goes wrong in the client's terms.
+func (x *exchange) receive(read func(io.Reader) error) error {
+	limit := x.options.MaxBodyBytes
+	tooLarge := refusal(http.StatusRequestEntityTooLarge, "request_too_large", "", "the request's body is over the limit of %d bytes", limit)
+	if x.request.ContentLength > limit {
+		return tooLarge
+	}
+	u := &upload{x: x, body: http.MaxBytesReader(x.ResponseWriter, x.request.Body, limit), timeout: defaultReadTimeout}
+	if server, ok := x.ctx.Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout > 0 {
+		u.timeout = server.ReadTimeout
+	}
+
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(x.ctx, func() {
+		x.setReadDeadline(time.Now())
+		close(interrupted)
+	})
+	err := read(u)
+	if !stop() {
+		<-interrupted
+	}
+
+	_, isTooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case err == nil:
+		x.setReadDeadline(time.Time{}) // net/http goes on reading, to notice a client that leaves
+		return nil
+	case isTooLarge:
+		return tooLarge
+	case errors.Is(context.Cause(x.ctx), errAborted):
+		return errAborted
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refusal(http.StatusRequestTimeout, "timeout", "", "the request's body came too slowly: nothing arrived for %v", u.timeout)
+	case x.ctx.Err() != nil:
+		return x.ctx.Err()
+	}
+	return refusal(http.StatusBadRequest, "invalid_json", "", "the request's body cannot be read: %v", err)
+}
+
+// readBody returns the body, with a lease on the memory that parsing it takes.
+func (x *exchange) readBody() (body []byte, err error) {
+	err = x.receive(func(r io.Reader) error {
+		body, err = io.ReadAll(&leasingReader{x: x, Reader: r})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return body, x.memory.Resize(x.ctx, parsingPerByte*int64(len(body)))
+}
+
+// skipBody lets a client finish sending. Many would otherwise see a broken connection instead of the refusal.
+func (x *exchange) skipBody() error {
+	return x.receive(func(r io.Reader) error {
+		_, err := io.Copy(io.Discard, r)
+		return err
+	})
+}
+
+// leasingReader pays for the bytes that have come, not for those that a header promises.
+type leasingReader struct {
+	io.Reader
+	x    *exchange
+	read int64
+}
+
+func (r *leasingReader) Read(p []byte) (int, error) {
+	if err := r.x.memory.Resize(r.x.ctx, readingPerByte*r.read); err != nil {
+		return 0, err
+	}
+	n, err := r.Reader.Read(p)
+	r.read += int64(n)
+	return n, err
+}

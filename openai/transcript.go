@@ -1,0 +1,101 @@
+package openai
+
+import (
+	"iter"
+	"net/http"
+
+	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tokenizer"
+)
+
+// An answer that is not streamed is held until it is whole, and so are the log-probabilities of an echoed prompt.
+const (
+	maxHeldBytes = 64 << 20
+
+	textPerToken  = 8 // twice the usual
+	bytesPerScore = 12
+)
+
+// A transcript is text and log-probabilities, in a fifth of the memory that llm.Tokens would take.
+type transcript struct {
+	text     []byte
+	ids      []int32 // each token, and then its alternatives
+	logprobs []float64
+	tops     []uint8 // how many alternatives each token has
+}
+
+func (t *transcript) addTokens(tokens []llm.Token) {
+	for _, token := range tokens {
+		t.addScore(token)
+		t.tops = append(t.tops, uint8(len(token.Top)))
+		for _, alternative := range token.Top {
+			t.addScore(alternative)
+		}
+	}
+}
+
+func (t *transcript) addScore(token llm.Token) {
+	t.ids = append(t.ids, token.ID)
+	t.logprobs = append(t.logprobs, token.Logprob)
+}
+
+func (t *transcript) bytes() int64 {
+	return int64(len(t.text) + bytesPerScore*len(t.ids) + len(t.tops))
+}
+
+// tokens yields what addTokens was given. Each Top is valid until the next token.
+func (t *transcript) tokens(vocabulary *tokenizer.Tokenizer) iter.Seq[llm.Token] {
+	return func(yield func(llm.Token) bool) {
+		at := -1
+		next := func() llm.Token {
+			at++
+			token := llm.Token{ID: t.ids[at], Logprob: t.logprobs[at]}
+			if vocabulary != nil {
+				token.Text = string(vocabulary.Bytes(token.ID))
+			}
+			return token
+		}
+		var top []llm.Token
+		for _, alternatives := range t.tops {
+			token := next()
+			top = top[:0]
+			for range alternatives {
+				top = append(top, next())
+			}
+			if token.Top = top; !yield(token) {
+				return
+			}
+		}
+	}
+}
+
+// fitTranscripts refuses a request whose transcripts could pass maxHeldBytes. If it has no max_tokens, it is given one.
+func (r *request) fitTranscripts(context int) error {
+	o, room := &r.Options, maxHeldBytes
+	scoresPerToken := 0
+	if o.Logprobs {
+		scoresPerToken = 1 + o.TopLogprobs
+	}
+	if r.PromptLogprobs {
+		for _, prompt := range r.Prompts {
+			room -= min(len(prompt.Tokens)+len(prompt.Text), context) * scoresPerToken * bytesPerScore
+		}
+	}
+	mostTokens := room / r.answers() / (textPerToken + scoresPerToken*bytesPerScore)
+	switch {
+	case mostTokens < 1:
+		return refusal(http.StatusBadRequest, "answer_too_large", "prompt",
+			"the log-probabilities of 'prompt' could take more than %d MiB: send fewer prompts, or ask for fewer alternatives", maxHeldBytes>>20)
+	case r.stream || r.NoAnswer || mostTokens >= context:
+	case o.MaxTokens == 0:
+		o.MaxTokens = mostTokens
+	case o.MaxTokens > mostTokens:
+		return refusal(http.StatusBadRequest, "answer_too_large", "max_tokens",
+			"with this many choices and log-probabilities, 'max_tokens' may be at most %d unless the answer is streamed", mostTokens)
+	}
+	return nil
+}
+
+// errHeldTooMuch is for what fitTranscripts cannot foresee: an answer of uncommonly long tokens.
+var errHeldTooMuch = refusal(http.StatusBadRequest, "answer_too_large", "stream",
+	"the answer has passed %d MiB, so 'stream' must be true", maxHeldBytes>>20)
