@@ -3,7 +3,7 @@ package hostmem
 import "golang.org/x/sys/unix"
 
 // macOS compresses and evicts on demand and has no figure for what is reclaimable, so all counts as free.
-func sizes() (total, free int64) {
+func machineSizes() (total, free int64) {
 	n, err := unix.SysctlUint64("hw.memsize")
 	if err != nil {
 		return 0, 0

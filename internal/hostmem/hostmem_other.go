@@ -2,4 +2,4 @@
 
 package hostmem
 
-func sizes() (total, free int64) { return 0, 0 }
+func machineSizes() (total, free int64) { return 0, 0 }

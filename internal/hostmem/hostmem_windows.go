@@ -8,7 +8,7 @@ import (
 
 var globalMemoryStatusEx = windows.NewLazySystemDLL("kernel32.dll").NewProc("GlobalMemoryStatusEx")
 
-func sizes() (total, free int64) {
+func machineSizes() (total, free int64) {
 	var status struct { // MEMORYSTATUSEX
 		length, _   uint32
 		total, free uint64

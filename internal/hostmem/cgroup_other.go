@@ -1,0 +1,5 @@
+//go:build !linux
+
+package hostmem
+
+func withinLimits(total, free int64) (int64, int64) { return total, free }
