@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/cuda"
+	"github.com/weft/weft/internal/hostmem"
 )
 
 // gpu is the backend of the "cuda" device: a thin binding of cuda/cuda_backend.h.
@@ -67,11 +68,17 @@ func (g *gpu) info() (Info, error) {
 	if err := check(func() C.weft_status { return C.weft_device_info(g.handle, &info) }); err != nil {
 		return Info{}, err
 	}
+	total, free := int64(info.total_memory), int64(info.free_memory)
+	if info.integrated != 0 {
+		// CUDA counts the page cache as used, though the kernel gives it up on demand. Downloading
+		// a model fills that cache, which would then seem to leave no room for the model.
+		free = min(max(free, hostmem.MachineFree()), total)
+	}
 	return Info{
 		Backend:           "cuda",
 		Name:              C.GoString(&info.name[0]),
-		TotalMemory:       int64(info.total_memory),
-		FreeMemory:        int64(info.free_memory),
+		TotalMemory:       total,
+		FreeMemory:        free,
 		Emulated:          info.emulated != 0,
 		ComputeCapability: int(info.compute_capability),
 		Driver:            fmt.Sprintf("%d.%d", info.driver_version/1000, info.driver_version%1000/10),

@@ -26,9 +26,11 @@ type Options struct {
 type Info struct {
 	Backend  string // "cpu", "cuda" or "ref"
 	Name     string // the card, or the instruction set and thread count
-	Fallback string // why "auto" did not take a GPU
+	Fallback string // why "auto" did not take a GPU, such as a driver that is too old
 
-	TotalMemory, FreeMemory int64 // bytes; 0 where the system does not say
+	// Memory is in bytes, and 0 where the system does not say. The page cache counts as free, on a
+	// GPU that shares the host's memory too. A CPU's figures stay within the process's cgroup limits.
+	TotalMemory, FreeMemory int64
 
 	// The rest is set for "cuda" alone.
 	Emulated          bool   // the kernels run on the CPU emulator, not on a GPU

@@ -68,6 +68,7 @@ typedef struct {
     int32_t compute_capability; /* 90 for an H100 */
     int32_t emulated;           /* 1 if the kernels run on the CPU emulator */
     int64_t total_memory, free_memory;
+    int32_t integrated; /* 1 if the GPU shares the host's memory; free_memory then leaves out the page cache */
 } weft_info;
 
 typedef struct {

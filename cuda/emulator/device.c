@@ -30,19 +30,27 @@ cudaError_t emu_read_settings(emu_settings *s) {
     if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
     if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
     if (!error) error = read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);
+    if (!error) error = read_setting("WEFT_EMULATOR_INTEGRATED", 0, 1, &s->integrated);
     return error;
 }
 
 bool emu_has_wgmma(void) { return emu_block.settings.hopper; }
 
 cudaError_t cudaDriverGetVersion(int *version) {
-    *version = CUDART_VERSION;
-    return cudaSuccess;
+    long claimed = CUDART_VERSION;
+    emu_lock();
+    cudaError_t error = read_setting("WEFT_EMULATOR_DRIVER", 0, INT32_MAX, &claimed);
+    *version = error ? CUDART_VERSION : (int)claimed;
+    return emu_unlock(error);
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
-    *count = 1;
-    return cudaSuccess;
+    int driver;
+    cudaError_t error = cudaDriverGetVersion(&driver);
+    if (!error && driver < CUDART_VERSION) error = cudaErrorInsufficientDriver;
+    *count = error ? 0 : 1;
+    emu_lock();
+    return emu_unlock(error);
 }
 
 cudaError_t cudaGetDevice(int *gpu) {
@@ -66,6 +74,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) 
                                           .sharedMemPerBlockOptin = (size_t)s.shared_kib << 10,
                                           .sharedMemPerMultiprocessor = (size_t)(s.shared_kib + 1) << 10,
                                           .major = s.hopper ? 9 : 8,
-                                          .multiProcessorCount = (int)s.sms};
+                                          .multiProcessorCount = (int)s.sms,
+                                          .integrated = (int)s.integrated};
     return emu_unlock(cudaSuccess);
 }

@@ -35,6 +35,7 @@ typedef struct {
     bool hopper;
     long seed, sms, shared_kib, memory_mib;
     long last_blocks; /* if not 0, how many blocks run at the end of a grid's first axis */
+    long integrated;  /* 1 if the card claims to share the host's memory */
 } emu_settings;
 
 /* Reads the environment. Fails if a variable is set to something out of its range. */

@@ -51,6 +51,7 @@ typedef struct {
     int capability;      /* 90 for sm_90 */
     int sms;             /* streaming multiprocessors */
     size_t shared_limit; /* the most bytes of shared memory for one block */
+    bool integrated;     /* the GPU shares the host's memory */
     bool overlap;        /* dependent launch may be used */
     bool hopper;         /* wgmma may be used */
     bool cublas;         /* cuBLASLt may be used */

@@ -39,6 +39,10 @@ static void apply_environment(wrt_context *context) {
     context->limits = variable_is("WEFT_CUDA_SMALL_LIMITS", "1") ? small_limits : usual_limits;
 }
 
+/* NVIDIA's drivers are known by a number of their own, not by the CUDA version that they support. */
+static const char *const driver_advice =
+    CUDART_VERSION / 1000 == 13 ? "update the driver to 580 or later" : "update the driver";
+
 /* Fills in *card, or fails the call with the reason why that GPU cannot be used. */
 static bool find_gpu(wrt_call *call, int gpu, struct cudaDeviceProp *card) {
     int count = 0;
@@ -53,9 +57,8 @@ static bool find_gpu(wrt_call *call, int gpu, struct cudaDeviceProp *card) {
     else if (driver == 0)
         wrt_fail(call, WEFT_ERROR_UNAVAILABLE, "no NVIDIA driver was found");
     else if (error == cudaErrorInsufficientDriver)
-        wrt_fail(call, WEFT_ERROR_UNAVAILABLE,
-                 "the NVIDIA driver supports CUDA %d.%d, but this build needs %d.0; update the driver", driver / 1000,
-                 driver % 1000 / 10, CUDART_VERSION / 1000);
+        wrt_fail(call, WEFT_ERROR_UNAVAILABLE, "the NVIDIA driver supports CUDA %d.%d, but this build needs %d.0; %s",
+                 driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000, driver_advice);
     else if (error != cudaSuccess)
         wrt_fail(call, WEFT_ERROR_UNAVAILABLE, "no usable GPU: %s", cudaGetErrorString(error));
     else if (gpu >= count)
@@ -73,6 +76,7 @@ static void set_up(wrt_call *call, int gpu, const struct cudaDeviceProp *card) {
     context->capability = 10 * card->major + card->minor;
     context->sms = card->multiProcessorCount;
     context->shared_limit = card->sharedMemPerBlockOptin;
+    context->integrated = card->integrated != 0;
 
     (void)WRT_CUDA(call, cudaSetDevice(gpu));
     (void)WRT_CUDA(call, cudaStreamCreateWithFlags(&context->stream, cudaStreamNonBlocking));
@@ -137,6 +141,7 @@ WEFT_API weft_status weft_device_info(weft_device device, weft_info *info) {
         .compute_capability = call.context->capability,
         .total_memory = (int64_t)total_bytes,
         .free_memory = (int64_t)free_bytes,
+        .integrated = call.context->integrated,
     };
     memcpy(result.name, call.context->name, sizeof result.name);
     (void)snprintf(result.compiler, sizeof result.compiler, "%s", wrt_compiler_version());

@@ -40,7 +40,7 @@ static const history sparse_attention_history = {
 static const history info_history = {
     .argument = "info",
     .size = sizeof(weft_info),
-    .layouts = {LAYOUT(weft_info, free_memory)},
+    .layouts = {LAYOUT(weft_info, free_memory), LAYOUT(weft_info, integrated)},
 };
 static const history stats_history = {
     .argument = "stats",

@@ -61,7 +61,7 @@ enum cudaStreamCaptureMode {
 struct cudaDeviceProp {
     char name[256];
     size_t totalGlobalMem, sharedMemPerBlockOptin, sharedMemPerMultiprocessor;
-    int major, minor, multiProcessorCount;
+    int major, minor, multiProcessorCount, integrated;
 };
 
 cudaError_t cudaGetLastError(void);

@@ -5,7 +5,28 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void check_other_hosts(void) {
+    weft_device other;
+    setenv("WEFT_EMULATOR_DRIVER", "12040", 1);
+    REFUSED(WEFT_ERROR_UNAVAILABLE, "CUDA 12.4, but this build needs 13.0; update the driver to 580",
+            weft_device_open(0, &other));
+    setenv("WEFT_EMULATOR_DRIVER", "0", 1);
+    REFUSED(WEFT_ERROR_UNAVAILABLE, "no NVIDIA driver", weft_device_open(0, &other));
+    unsetenv("WEFT_EMULATOR_DRIVER");
+
+    weft_info info = {.size = sizeof info};
+    setenv("WEFT_EMULATOR_INTEGRATED", "1", 1);
+    OK(weft_device_open(0, &other));
+    unsetenv("WEFT_EMULATOR_INTEGRATED");
+    OK(weft_device_info(other, &info));
+    CHECK(info.integrated == 1);
+    OK(weft_device_info(gpu, &info));
+    CHECK(info.integrated == 0);
+    OK(weft_device_close(other));
+}
+
 void check_devices(void) {
+    check_other_hosts();
     weft_device other;
     weft_info info = {.size = sizeof info};
     weft_stats counts = {.size = sizeof counts};
