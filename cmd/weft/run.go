@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm"
 )
 
@@ -20,7 +16,7 @@ type session struct {
 	*console
 	model   *llm.Model
 	options llm.GenerateOptions
-	history []llm.Message
+	system  string
 	raw     bool
 }
 
@@ -61,7 +57,7 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	model := addModelFlags(fs)
 	addGenerateFlags(fs, &s.options)
 	fs.BoolVar(&s.raw, "raw", false, "continue the prompt as it is, with no chat template")
-	system := fs.String("system", "", "a system `message`")
+	fs.StringVar(&s.system, "system", "", "a system `message`")
 	file := fs.String("f", "", "read the prompt from this `file`; - is standard input")
 	if err := c.parse(fs, args); err != nil {
 		return err
@@ -73,10 +69,8 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	switch {
 	case *file != "" && given:
 		return usagef("give a prompt or -f, not both")
-	case s.raw && *system != "":
+	case s.raw && s.system != "":
 		return usagef("-raw has no system message")
-	case *system != "":
-		s.history = []llm.Message{{Role: "system", Content: *system}}
 	}
 	if prompt == "-" || s.raw && *file == "" && !given && !isTerminal(c.in) {
 		*file = "-"
@@ -91,16 +85,19 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	return model.use(ctx, c, func(m *llm.Model) error {
 		s.model = m
 		loaded := fmt.Sprintf("%s on %s, loaded in %.2f s", m.Info().Name, deviceText(m), time.Since(started).Seconds())
-		if !s.raw && !m.Info().HasChatTemplate && *system == "" {
+		if note := unusedGPUNote(m.Device(), hasNVIDIAGPU); note != "" {
+			loaded += "\n" + note
+		}
+		if !s.raw && !m.Info().HasChatTemplate && s.system == "" {
 			s.raw = true
 			loaded += "\nthe model has no chat template, so it continues the prompt as with -raw"
 		}
 		if *file == "" && !given {
 			c.note("%s", loaded)
-			return s.chat(ctx)
+			return runChat(ctx, s)
 		}
 		// The notes come last, so that a failure is the only line.
-		result, err := s.answer(ctx, prompt)
+		result, err := s.show(s.ask(ctx, nil, prompt), func() {})
 		if err == nil {
 			c.note("%s\n%s", loaded, summary(result))
 		}
@@ -108,78 +105,43 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 	})
 }
 
-// answer streams the answer to one prompt, and adds both to the history.
-func (s *session) answer(ctx context.Context, prompt string) (result *llm.Result, err error) {
-	messages := append(s.history[:len(s.history):len(s.history)], llm.Message{Role: "user", Content: prompt})
-	stream := s.model.Chat(ctx, messages, s.options)
+// ask returns the answer to a prompt that follows the earlier turns of a conversation.
+func (s *session) ask(ctx context.Context, earlier []turn, prompt string) llm.Stream {
 	if s.raw {
-		stream = s.model.Generate(ctx, prompt, s.options)
+		return s.model.Generate(ctx, prompt, s.options)
 	}
-	started := false
+	var messages []llm.Message
+	if s.system != "" {
+		messages = append(messages, llm.Message{Role: "system", Content: s.system})
+	}
+	for _, t := range earlier {
+		messages = append(messages, llm.Message{Role: "user", Content: t.question}, llm.Message{Role: "assistant", Content: t.answer})
+	}
+	return s.model.Chat(ctx, append(messages, llm.Message{Role: "user", Content: prompt}), s.options)
+}
+
+// show prints an answer as it comes, and calls begin before its first piece.
+// With an error, the result holds only the text that came before.
+func (s *session) show(stream llm.Stream, begin func()) (*llm.Result, error) {
+	var text strings.Builder
+	var result *llm.Result
+	begun := false
 	for chunk, err := range stream {
-		if err != nil && started {
-			_ = s.print("\n") // the error gets a line of its own
-		}
 		if err == nil {
-			started, result, err = true, chunk.Result, s.print(chunk.Text)
+			if !begun {
+				begin()
+			}
+			text.WriteString(chunk.Text)
+			begun, result, err = true, chunk.Result, s.print(chunk.Text)
 		}
 		if err != nil {
-			return nil, err
-		}
-	}
-	s.history = append(messages, llm.Message{Role: "assistant", Content: result.Text})
-	return result, s.print("\n")
-}
-
-// chat answers each line of standard input in turn.
-func (s *session) chat(ctx context.Context) error {
-	interactive, opening := isTerminal(s.in), s.history
-	if interactive {
-		s.note("/clear forgets the conversation; /exit or Ctrl-D leaves.")
-	}
-	nextLine := lineReader(s.in, interactive)
-	var err error
-	for err == nil {
-		if interactive {
-			s.status("> ")
-		}
-		var line string
-		line, err = interruptible(ctx, nextLine)
-		switch line = strings.TrimSpace(line); line {
-		case "":
-		case "/exit":
-			return nil
-		case "/clear":
-			s.history = opening
-		default:
-			result, err := s.answer(ctx, line)
-			switch {
-			case interactive && errors.Is(err, llm.ErrContextLength):
-				s.note("%s; /clear starts again", oneLine(err))
-			case err != nil:
-				return err
-			default:
-				s.note("%s", summary(result))
+			if begun {
+				_ = s.print("\n") // the error gets a line of its own
 			}
+			return &llm.Result{Text: text.String()}, err
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	return fmt.Errorf("standard input: %w", err)
-}
-
-// lineReader returns a function that reads the next line of standard input.
-func lineReader(in io.Reader, interactive bool) func() (string, error) {
-	if !interactive {
-		return jsonfile.Lines(in)
-	}
-	// A terminal gives UTF-8, and the decoder would hold back a short first line to see whether it is a byte order mark.
-	terminal := bufio.NewReader(in)
-	return func() (string, error) { return terminal.ReadString('\n') }
+	return result, s.print("\n")
 }
 
 func summary(r *llm.Result) string {
