@@ -8,11 +8,13 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/weft/weft/tools/modeltest"
 	"github.com/weft/weft/tools/tinymodel"
 )
 
@@ -20,6 +22,7 @@ import (
 type testServer struct {
 	t      *testing.T
 	addr   string
+	model  string             // its folder
 	signal context.CancelFunc // does what SIGTERM does
 	log    strings.Builder    // to be read after exited
 	status int
@@ -32,7 +35,7 @@ func startServer(t *testing.T, flags ...string) *testServer {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	s := &testServer{t: t, signal: cancel, exited: make(chan struct{})}
+	s := &testServer{t: t, model: dir, signal: cancel, exited: make(chan struct{})}
 	logs, stderr := io.Pipe()
 	go func() {
 		args := append([]string{"serve", "-m", dir, "-backend", "ref", "-addr", "127.0.0.1:0"}, flags...)
@@ -171,6 +174,16 @@ func TestServeCountsAnUploadThatItCutsOff(t *testing.T) {
 	s.signal()
 	s.want(finish(""), 503, "shutting_down")
 	s.wantExit(1, "1 requests were cut off")
+}
+
+func TestLMEvalAgreesWithTransformers(t *testing.T) {
+	python := modeltest.Getenv(t, "WEFT_TEST_PYTHON")
+	s := startServer(t)
+	harness := exec.Command(python, "../../tools/fixtures/lm_eval_task.py", "http://"+s.addr, s.model)
+	harness.Env = append(os.Environ(), "HF_HUB_OFFLINE=1")
+	if out, err := harness.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
 }
 
 func TestServeRefusals(t *testing.T) {
