@@ -19,6 +19,7 @@ type answer struct {
 
 	generated         int
 	first, last       time.Time
+	endOfTurn         *Token
 	stopped, finished bool
 }
 
@@ -52,13 +53,13 @@ func (a *answer) add(e *engine.Event) (Chunk, bool) {
 		a.first = e.At
 	}
 	a.generated++
-	if e.Stop {
-		a.stopped = true
-		return Chunk{}, false
-	}
 	chunk := Chunk{Tokens: []Token{{ID: e.ID}}}
 	if a.logprobs {
 		chunk.Tokens[0] = a.scored(e)
+	}
+	if e.Stop {
+		a.endOfTurn, a.stopped = &chunk.Tokens[0], true
+		return Chunk{}, false
 	}
 	if a.decoder != nil {
 		chunk.Text = a.pass(e.ID)

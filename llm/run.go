@@ -28,6 +28,8 @@ type Piece struct {
 	// InPrompt marks the tokens that PromptLogprobs asks for. They come once, as the first pieces of a prompt's first
 	// choice and before any of its others, and have no Text. The first token of a prompt has no Logprob.
 	InPrompt bool
+	// EndOfTurn comes with the Result, if the model ended its turn. It is the token that did so, which Tokens leaves out.
+	EndOfTurn *Token
 	Chunk
 }
 
@@ -76,20 +78,17 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 	unfinished := len(answers)
 	return follow(ctx, job, func(event *engine.Event) bool {
 		a, seq := &answers[event.Sequence], job.Sequences[event.Sequence]
-		send := func(inPrompt bool, chunk Chunk) bool {
-			return yield(Piece{Choice: event.Sequence, InPrompt: inPrompt, Chunk: chunk})
-		}
 		if a.finished { // at a stop string, of which the engine heard late
 			return true
 		}
-		if chunk, ok := a.openPrompt(); ok && !send(true, chunk) {
+		if chunk, ok := a.openPrompt(); ok && !yield(Piece{Choice: event.Sequence, InPrompt: true, Chunk: chunk}) {
 			return false
 		}
 		chunk, ok := a.add(event)
 		if a.stopped {
 			seq.Cancel() // before the caller's loop, which may be slow
 		}
-		if ok && !send(event.InPrompt, chunk) {
+		if ok && !yield(Piece{Choice: event.Sequence, InPrompt: event.InPrompt, Chunk: chunk}) {
 			return false
 		}
 		if !a.stopped && !event.End {
@@ -98,7 +97,7 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 		last := a.finish(job, seq)
 		m.logResult(ctx, last.Result)
 		unfinished--
-		return send(false, last) && unfinished > 0
+		return yield(Piece{Choice: event.Sequence, EndOfTurn: a.endOfTurn, Chunk: last}) && unfinished > 0
 	})
 }
 

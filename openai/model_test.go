@@ -152,6 +152,13 @@ func TestEchoScoresThePrompt(t *testing.T) {
 	}
 }
 
+func TestEchoListsTheTokenThatEndsTheTurn(t *testing.T) {
+	_, h := tiny(t, llm.Options{})
+	body := fmt.Sprintf(`{"prompt": "ab", "echo": true, "logprobs": 1, "max_tokens": 1, "logit_bias": {"%d": 100}}`, tinymodel.EndOfTurn)
+	choice := at(t, answer(t, call(h, textPath, body)), "choices.0")
+	wantJSON(t, []any{at(t, choice, "text"), at(t, choice, "logprobs.tokens")}, `["ab", ["a", "b", "<|im_end|>"]]`)
+}
+
 func TestUsageShowsAReusedPrefix(t *testing.T) {
 	_, h := tiny(t, llm.Options{})
 	body := `{"max_tokens": 2, "ignore_eos": true, "prompt": [` + strings.Repeat("7, ", 99) + "7]}"

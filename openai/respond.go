@@ -69,6 +69,9 @@ func (r *response) take(piece llm.Piece) error {
 	if piece.InPrompt {
 		return r.hold(&r.prompts[piece.Choice/r.request.Choices], piece.Chunk)
 	}
+	if r.request.PromptLogprobs && piece.EndOfTurn != nil {
+		piece.Tokens = []llm.Token{*piece.EndOfTurn} // lm-eval takes the last entry to be the generated token, whichever it is
+	}
 	first := !r.begun[piece.Choice]
 	r.begun[piece.Choice], r.results[piece.Choice] = true, piece.Result
 	r.metrics.observe(time.Since(r.x.started), first, piece.Result)

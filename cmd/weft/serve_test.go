@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/llm"
 	"github.com/weft/weft/tools/modeltest"
 	"github.com/weft/weft/tools/tinymodel"
 )
@@ -22,7 +23,6 @@ import (
 type testServer struct {
 	t      *testing.T
 	addr   string
-	model  string             // its folder
 	signal context.CancelFunc // does what SIGTERM does
 	log    strings.Builder    // to be read after exited
 	status int
@@ -35,7 +35,7 @@ func startServer(t *testing.T, flags ...string) *testServer {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	s := &testServer{t: t, model: dir, signal: cancel, exited: make(chan struct{})}
+	s := &testServer{t: t, signal: cancel, exited: make(chan struct{})}
 	logs, stderr := io.Pipe()
 	go func() {
 		args := append([]string{"serve", "-m", dir, "-backend", "ref", "-addr", "127.0.0.1:0"}, flags...)
@@ -178,10 +178,9 @@ func TestServeCountsAnUploadThatItCutsOff(t *testing.T) {
 
 func TestLMEvalAgreesWithTransformers(t *testing.T) {
 	python := modeltest.Getenv(t, "WEFT_TEST_PYTHON")
-	s := startServer(t)
-	harness := exec.Command(python, "../../tools/fixtures/lm_eval_task.py", "http://"+s.addr, s.model)
-	harness.Env = append(os.Environ(), "HF_HUB_OFFLINE=1")
-	if out, err := harness.CombinedOutput(); err != nil {
+	modeltest.Getenv(t, "WEFT_TEST_HUB")
+	s := startServer(t, "-m", llm.DefaultModel, "-backend", "cpu")
+	if out, err := exec.Command(python, "../../tools/fixtures/lm_eval_task.py", "http://"+s.addr, llm.DefaultModel).CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
 }
