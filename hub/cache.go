@@ -2,6 +2,7 @@ package hub
 
 import (
 	"crypto/rand"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,11 +15,17 @@ import (
 //	models--org--repo/snapshots/COMMIT/NAME    a link to a blob
 //	models--org--repo/.no_exist/COMMIT/NAME    marks a file that the commit lacks
 //	models--org--repo/refs/REVISION            holds a commit
+//	models--org--repo/.weft/COMMIT             our own note of the default GGUF file
 //	.locks/models--org--repo/ETAG.lock         held while a blob is written
 type cache struct{ dir, locks string }
 
+const (
+	repoPrefix  = "models--"
+	notesFolder = ".weft"
+)
+
 func newCache(root, repo string) cache {
-	folder := "models--" + strings.ReplaceAll(repo, "/", "--")
+	folder := repoPrefix + strings.ReplaceAll(repo, "/", "--")
 	return cache{filepath.Join(root, folder), filepath.Join(root, ".locks", folder)}
 }
 
@@ -44,8 +51,7 @@ func (c cache) setRef(revision, commit string) error {
 	if c.lookup(revision).commit == commit {
 		return nil
 	}
-	// The temporary file stays out of refs/, where it would be read as a revision.
-	err := c.replace(c.ref(revision), func(tmp string) error { return os.WriteFile(tmp, []byte(commit), 0o666) })
+	err := c.write(c.ref(revision), commit)
 	if c.lookup(revision).commit == commit {
 		// Even if our rename failed: on Windows it does while another process,
 		// which has set the same commit, is reading the file.
@@ -54,15 +60,19 @@ func (c cache) setRef(revision, commit string) error {
 	return err
 }
 
-// link puts a blob into a snapshot as a symbolic link. Where those are refused, as
-// they may be on Windows, it makes a hard link, and failing that (FAT) moves the blob.
-func (c cache) link(blob, path string) error {
+func (c cache) write(path, text string) error {
+	return c.replace(path, func(tmp string) error { return os.WriteFile(tmp, []byte(text), 0o666) })
+}
+
+// link puts a blob into a snapshot as a symbolic link. Where those are unwanted or refused,
+// as they may be on Windows, it makes a hard link, and failing that (FAT) moves the blob.
+func (c cache) link(blob, path string, symbolic bool) error {
 	target, err := filepath.Rel(filepath.Dir(path), blob)
 	if err != nil {
 		return err
 	}
 	return c.replace(path, func(tmp string) error {
-		if os.Symlink(target, tmp) == nil || os.Link(blob, tmp) == nil {
+		if symbolic && os.Symlink(target, tmp) == nil || os.Link(blob, tmp) == nil {
 			return nil
 		}
 		return os.Rename(blob, tmp)
@@ -72,15 +82,29 @@ func (c cache) link(blob, path string) error {
 // replace has create make a temporary file and renames that to path, so that no
 // reader sees a file that is half written.
 func (c cache) replace(path string, create func(tmp string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
+	return inFolderOf(path, func() error {
+		// The temporary file stays out of refs/ and snapshots/, where every file has a meaning.
+		tmp := filepath.Join(c.dir, "."+rand.Text()+".tmp")
+		defer func() { _ = os.Remove(tmp) }()
+		if err := create(tmp); err != nil {
+			return err
+		}
+		return os.Rename(tmp, path)
+	})
+}
+
+// inFolderOf makes the folder of path and calls create. It starts again if the folder
+// vanishes, as an empty one does when another process removes a model.
+func inFolderOf(path string, create func() error) (err error) {
+	for range maxAttempts {
+		if err = os.MkdirAll(filepath.Dir(path), 0o777); err == nil {
+			err = create()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
 	}
-	tmp := filepath.Join(c.dir, "."+rand.Text()+".tmp")
-	defer func() { _ = os.Remove(tmp) }()
-	if err := create(tmp); err != nil {
-		return err
-	}
-	return os.Rename(tmp, path)
+	return err
 }
 
 // A snapshot is the cached files of one commit. The zero value has none.
@@ -88,17 +112,7 @@ type snapshot struct{ dir, commit string }
 
 func (s snapshot) path(file string) string { return filepath.Join(s.dir, "snapshots", s.commit, file) }
 
-func (s snapshot) marker(file string) string {
-	return filepath.Join(s.dir, ".no_exist", s.commit, file)
-}
-
 func (s snapshot) has(file string) bool { return s.commit != "" && isFile(s.path(file)) }
-
-// lacks reports whether the commit is known not to have the file.
-func (s snapshot) lacks(file string) bool { return s.commit != "" && isFile(s.marker(file)) }
-
-// settled reports whether the cache knows, without asking the server, if the commit has the file.
-func (s snapshot) settled(file string) bool { return s.has(file) || s.lacks(file) }
 
 func (s snapshot) hasAll(files []string) bool {
 	for _, file := range files {
@@ -107,16 +121,6 @@ func (s snapshot) hasAll(files []string) bool {
 		}
 	}
 	return true
-}
-
-func (s snapshot) markMissing(file string) error {
-	if s.lacks(file) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(s.marker(file)), 0o777); err != nil {
-		return err
-	}
-	return os.WriteFile(s.marker(file), nil, 0o666)
 }
 
 // files lists the snapshot. What cannot be read counts as not cached.

@@ -32,6 +32,17 @@ func newChecksum(info fileInfo) *checksum {
 	return c
 }
 
+func (f *fileInfo) hasHash() bool { return len(newChecksum(*f).candidates) > 0 }
+
+// blobName is the ETag, if that is a hash. Any other tells only one file's versions
+// apart: a web server's, made of a time and a size, may be the same for two files.
+func (f *fileInfo) blobName() string {
+	if f.hasHash() {
+		return f.etag
+	}
+	return fmt.Sprintf("unhashed-%x", sha256.Sum256([]byte(f.commit+"\n"+f.name+"\n"+f.etag)))
+}
+
 func (c *checksum) Write(p []byte) (int, error) {
 	for _, h := range c.candidates {
 		h.Write(p)

@@ -8,26 +8,27 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
-	"strings"
 	"time"
 )
 
-const progressInterval = 100 * time.Millisecond
+const (
+	progressInterval = 100 * time.Millisecond
+	partialEnding    = ".incomplete"
+)
 
 // store puts a file into the pinned snapshot, downloading it unless the cache has its blob.
 func (r *remote) store(ctx context.Context, info fileInfo) error {
-	path, blob := r.snapshot.path(info.name), r.cache.blob(info.etag)
+	path, blob := r.snapshot.path(info.name), r.cache.blob(info.blobName())
 	if r.intact(path, info) {
 		return nil
 	}
-	d := &download{remote: r, info: info, path: blob + ".incomplete"}
-	unlock, err := lock(ctx, r.cache.lock(info.etag), d.reportOther)
+	d := &download{remote: r, info: info, path: blob + partialEnding}
+	unlock, err := lock(ctx, r.cache.lock(info.blobName()), d.reportOther)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		// Without locks, download to a name that no other process uses. A later
 		// run cannot find that file, so it cannot resume.
-		d.path = blob + "." + rand.Text() + ".incomplete"
+		d.path = blob + "." + rand.Text() + partialEnding
 		defer func() { _ = os.Remove(d.path) }()
 	case err != nil:
 		return cacheError(err)
@@ -46,16 +47,22 @@ func (r *remote) store(ctx context.Context, info fileInfo) error {
 			return cacheError(err)
 		}
 	}
-	return cacheError(r.cache.link(blob, path))
+	return cacheError(r.cache.link(blob, path, !r.noSymlinks))
 }
 
 // intact checks a cached file's size and, on a refresh, its hash.
 func (r *remote) intact(path string, info fileInfo) bool {
-	if stat, err := os.Stat(path); err != nil || stat.Size() != info.size {
+	stat, err := os.Stat(path)
+	if err != nil || stat.Size() != info.size {
 		return false
 	}
 	if !r.Refresh {
 		return true
+	}
+	if !info.hasHash() {
+		// Only the file's own blob is sure to hold its bytes: another file with the same ETag may have been linked here.
+		own, err := os.Stat(r.cache.blob(info.blobName()))
+		return err == nil && os.SameFile(stat, own)
 	}
 	f, err := os.Open(path)
 	if err != nil {
@@ -88,10 +95,11 @@ type download struct {
 }
 
 func (d *download) run(ctx context.Context) (err error) {
-	if err := os.MkdirAll(filepath.Dir(d.path), 0o777); err != nil {
-		return cacheError(err)
-	}
-	if d.file, err = os.OpenFile(d.path, os.O_RDWR|os.O_CREATE, 0o666); err != nil {
+	err = inFolderOf(d.path, func() (err error) {
+		d.file, err = os.OpenFile(d.path, os.O_RDWR|os.O_CREATE, 0o666)
+		return err
+	})
+	if err != nil {
 		return cacheError(err)
 	}
 	defer func() {
@@ -147,20 +155,20 @@ func (d *download) attempt(ctx context.Context) error {
 	if d.done == d.info.size {
 		return nil
 	}
-	resp, err := d.get(ctx)
+	resp, err := d.get(ctx, d.info, d.done, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	switch status := resp.StatusCode; {
-	case status == http.StatusPartialContent && strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.done)):
+	case startsAt(resp, d.done):
 	case status == http.StatusOK: // the server ignored the range and sends the whole file
 		if d.done > 0 {
 			err = d.restart()
 		}
 	case status == http.StatusPartialContent, status == http.StatusRequestedRangeNotSatisfiable:
 		if err = d.restart(); err == nil {
-			err = transient{error: errors.New("the server did not send the range that was asked for")}
+			err = errWrongRange
 		}
 	default:
 		err = d.statusError(resp)
@@ -169,23 +177,6 @@ func (d *download) attempt(ctx context.Context) error {
 		return err
 	}
 	return d.receive(resp.Body)
-}
-
-// get requests the file by the revision's name. If the answer is for a newer
-// commit than the one being downloaded, it asks again by commit.
-func (d *download) get(ctx context.Context) (*http.Response, error) {
-	moved := false
-	current := func(h http.Header) bool {
-		commit := h.Get("X-Repo-Commit")
-		moved = moved || commit != "" && commit != d.info.commit
-		return !moved
-	}
-	resp, err := d.send(ctx, request{method: http.MethodGet, url: d.info.url, from: d.done, redirected: current})
-	if err != nil || current(resp.Header) {
-		return resp, err
-	}
-	_ = resp.Body.Close()
-	return d.send(ctx, request{method: http.MethodGet, url: d.fileURL(d.info.commit, d.info.name), from: d.done})
 }
 
 func (d *download) receive(body io.Reader) error {

@@ -1,13 +1,17 @@
 package hub
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -111,6 +115,40 @@ func TestSmallFilesAreCheckedToo(t *testing.T) {
 	})
 	_, err := c.Pull(t.Context(), repo)
 	modeltest.WantError(t, err, configFile, "does not match its hash")
+}
+
+// A web server's ETag is made of a file's time and size.
+func TestFilesWithOneETagKeepTheirOwnBytes(t *testing.T) {
+	files := map[string][]byte{configFile: []byte("{1}"), generationFile: []byte("{2}"), weightsFile: []byte("weights")}
+	for _, etag := range []string{`"65f0a1-3"`, `W/"3-a/b+c="`, `"0123456789abcdef0123456789abcdef"`} {
+		h, c := newHub(t, files)
+		h.setIntercept(func(w http.ResponseWriter, r *http.Request, _ bool) bool {
+			commit, files := h.at("main")
+			data, ok := files[path.Base(r.URL.Path)]
+			if ok {
+				maps.Copy(w.Header(), http.Header{"Etag": {etag}, "X-Repo-Commit": {commit}})
+				http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(data))
+			}
+			return ok
+		})
+		dir := pull(t, c, repo)
+		wantFolder(t, dir, files)
+
+		// A refresh repairs a cache in which two such files came to share a blob.
+		cache := newCache(c.CacheDir, repo)
+		blob := modeltest.WriteFile(t, "", cache.blob("65f0a1-3"), files[configFile])
+		if err := cache.link(blob, filepath.Join(dir, generationFile), true); err != nil {
+			t.Fatal(err)
+		}
+		c.Refresh = true
+		wantFolder(t, pull(t, c, repo), files)
+
+		next := maps.Clone(files)
+		next[configFile] = []byte("{3}")
+		h.push("main", commitB, next)
+		wantFolder(t, pull(t, c, repo), next)
+		wantFolder(t, dir, files)
+	}
 }
 
 func TestAnUnreachableCDNIsNamedWithoutItsSignature(t *testing.T) {

@@ -7,12 +7,17 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/envflag"
 	"github.com/weft/weft/internal/jsonfile"
 )
+
+const defaultStall = 30 * time.Second
+
+var variablePattern = regexp.MustCompile(`\$\w+|\$\{\w+\}`)
 
 // withDefaults returns a copy of c with every setting filled in.
 func (c *Client) withDefaults() (Client, error) {
@@ -25,27 +30,27 @@ func (c *Client) withDefaults() (Client, error) {
 	if s.CacheDir == "" {
 		return s, errors.New("there is no home folder to keep models in: set HF_HOME")
 	}
-	s.Token = strings.TrimSpace(cmp.Or(s.Token, os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
-	if s.Token == "" {
-		s.Token = savedToken()
+	s.noLogin = envflag.On("HF_HUB_DISABLE_IMPLICIT_TOKEN")
+	if s.Token = strings.TrimSpace(s.Token); s.Token == "" && !s.noLogin {
+		s.Token = cmp.Or(strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))), savedToken())
 	}
-	offline := cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))
-	s.Offline = s.Offline || slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(offline))
+	s.noSymlinks = envflag.On("HF_HUB_DISABLE_SYMLINKS")
+	s.Offline = s.Offline || envflag.On("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 	s.Refresh = s.Refresh && !s.Offline
 	s.HTTPClient = cmp.Or(s.HTTPClient, http.DefaultClient)
 	s.backOff = cmp.Or(s.backOff, 250*time.Millisecond)
-	s.stall = cmp.Or(s.stall, downloadTimeout())
+	s.headStall = cmp.Or(s.stall, envSeconds("HF_HUB_ETAG_TIMEOUT"), envSeconds("HF_HUB_DOWNLOAD_TIMEOUT"), defaultStall)
+	s.stall = cmp.Or(s.stall, envSeconds("HF_HUB_DOWNLOAD_TIMEOUT"), defaultStall)
 	if s.Progress == nil {
 		s.Progress = func(Progress) {}
 	}
 	return s, nil
 }
 
-func downloadTimeout() time.Duration {
-	if d, err := time.ParseDuration(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT") + "s"); err == nil && d > 0 {
-		return d
-	}
-	return 30 * time.Second
+// envSeconds returns 0 unless the variable is a positive number.
+func envSeconds(key string) time.Duration {
+	d, _ := time.ParseDuration(os.Getenv(key) + "s")
+	return max(d, 0)
 }
 
 func home() string {
@@ -65,10 +70,15 @@ func under(dir, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// envPath reads a path from the environment. It expands a leading ~, since no
-// shell has done so for a value from a .env file or a Dockerfile.
+// envPath reads a path from the environment. It expands a leading ~ and the variables
+// that are set, since no shell has done so for a value from a .env file or a Dockerfile.
 func envPath(key string) string {
-	value := os.Getenv(key)
+	value := variablePattern.ReplaceAllStringFunc(os.Getenv(key), func(variable string) string {
+		if value, ok := os.LookupEnv(strings.Trim(variable, "${}")); ok {
+			return value
+		}
+		return variable
+	})
 	if rest, ok := strings.CutPrefix(value, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
 		return under(userHome(), rest)
 	}

@@ -3,13 +3,11 @@ package hub
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"net/url"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,86 +15,88 @@ import (
 	"github.com/weft/weft/internal/sniff"
 )
 
-const (
-	defaultTag   = "Q4_K_M"
-	maxListing   = 16 << 20
-	guessedParts = 4 // without a listing, a model is looked for in up to this many parts
-)
+const guessedParts = 4 // without a listing, a model is looked for in up to this many parts
 
-var repoSuffix = regexp.MustCompile(`(?i)[-_.]gguf$`)
+var (
+	// defaultTags are tried in turn for a name with no tag, as llama.cpp does.
+	defaultTags = []string{"Q4_K_M", "Q8_0"}
+
+	repoSuffix = regexp.MustCompile(`(?i)[-_.]gguf$`)
+	// quantisation finds the like of Q4_K_M, UD-IQ1_S or BF16 in a file's name.
+	quantisation = regexp.MustCompile(`(?i)(?:^|[-._])((?:UD-)?(?:[IT]?Q\d\w*|B?F(?:16|32)|(?:MX|NV)?FP\d+\w*))[-.]`)
+
+	// Side files lie beside a model and are none: vision projectors, the statistics that
+	// guided a quantisation, and draft heads. llama.cpp passes over a name that has one
+	// of these words anywhere, in lower case.
+	sideWords  = `imatrix|mtp-|eagle3-|dflash-|dspark-`
+	sideFile   = regexp.MustCompile(`(?i)mmproj|^(` + sideWords + `)`)
+	likelySide = regexp.MustCompile(sideWords)
+)
 
 func isGGUF(file string) bool { return strings.EqualFold(path.Ext(file), ".gguf") }
 
-// gguf returns the cached file that tag picks, if all of its parts are there.
-func (s snapshot) gguf(tag string) (path string, ok bool) {
-	noFolder := s.lacks(configFile) || s.lacks(weightsFile) && s.lacks(indexFile)
-	if tag == "" && !noFolder {
-		return "", false
-	}
-	file, err := pickGGUF(s.files(), tag)
-	if err != nil || !s.hasAll(sniff.SplitParts(file)) {
-		return "", false
-	}
-	return s.path(file), true
+// gguf returns the file that tag picks among those that are cached with all their parts.
+func (s snapshot) gguf(tag string) (file string, ok bool) {
+	whole := slices.DeleteFunc(s.files(), func(file string) bool { return !s.hasAll(sniff.SplitParts(file)) })
+	file, err := pickGGUF(whole, tag)
+	return file, err == nil && slices.Contains(whole, file)
 }
 
-func (r *remote) pullGGUF(ctx context.Context) (string, error) {
-	file, err := r.findGGUF(ctx)
+// defaultNote holds the name of the GGUF file that the repository's bare name stands for.
+// The cached files cannot show that: they may be other quantisations, pulled by their tags.
+func (s snapshot) defaultNote() string { return filepath.Join(s.dir, notesFolder, s.commit) }
+
+// defaultGGUF returns the file in the note, or "".
+func (s snapshot) defaultGGUF() string {
+	if file, err := os.ReadFile(s.defaultNote()); err == nil && sniff.IsLocalName(string(file)) {
+		return string(file)
+	}
+	return ""
+}
+
+// findGGUF returns the first part of the model that the name's tag picks.
+func (r *remote) findGGUF(ctx context.Context) (string, error) {
+	var found listing
+	if !isGGUF(r.name.tag) {
+		listErr := r.retry(ctx, func() (err error) {
+			found, err = r.list(ctx)
+			return err
+		})
+		if len(found.files) == 0 {
+			return r.guessGGUF(ctx, listErr)
+		}
+	}
+	file, err := pickGGUF(found.files, r.name.tag)
 	if err != nil {
 		return "", err
 	}
-	parts := sniff.SplitParts(file)
-	if err := r.require(ctx, parts...); err != nil {
-		return "", err
-	}
-	return r.snapshot.path(parts[0]), nil
+	_, err = r.stat(ctx, file) // which pins the commit
+	return file, aboutFile(file, err)
 }
 
-func (r *remote) findGGUF(ctx context.Context) (string, error) {
-	if isGGUF(r.name.tag) {
-		return r.name.tag, nil
+// guessGGUF tries the usual names, when the server has no listing or, with listErr, cannot give it now.
+func (r *remote) guessGGUF(ctx context.Context, listErr error) (string, error) {
+	tags := defaultTags
+	if r.name.tag != "" || listErr != nil {
+		// A second choice is not made for want of a listing that exists: it might show the first.
+		tags = []string{cmp.Or(r.name.tag, defaultTags[0])}
 	}
-	if files := r.list(ctx); len(files) > 0 {
-		return pickGGUF(files, r.name.tag)
-	}
-	guesses := usualNames(r.name.repo, cmp.Or(r.name.tag, defaultTag))
-	for _, file := range guesses {
-		if _, err := r.stat(ctx, file); !errors.Is(err, errNoFile) {
-			return file, err
+	for _, tag := range tags {
+		for _, file := range usualNames(r.name.repo, tag) {
+			if _, err := r.stat(ctx, file); !errors.Is(err, errNoFile) {
+				return file, err
+			}
 		}
 	}
-	tried := guesses[0]
+	if listErr != nil {
+		return "", fmt.Errorf("cannot list the repository's files: %w", listErr)
+	}
+	tried := usualNames(r.name.repo, tags[0])[0]
 	if r.name.tag == "" {
 		tried = configFile + " with safetensors weights, nor " + tried
 	}
 	return "", fmt.Errorf("model %w: the server has no %s or the like, and does not list its files; check the spelling, or name the file as in %s:FILE.gguf",
 		ErrNotFound, tried, r.name.repo)
-}
-
-// list returns the repository's files, or nil if the listing fails, as it does
-// on many mirrors. The error is dropped: if the server is down or refuses us,
-// the request for a file comes next and reports that.
-func (r *remote) list(ctx context.Context) (files []string) {
-	address := r.Endpoint + "/api/models/" + r.name.repo + "/revision/" + url.PathEscape(r.name.revision)
-	resp, err := r.send(ctx, request{method: http.MethodGet, url: address})
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = resp.Body.Close() }()
-	var model struct {
-		Siblings []struct {
-			Name string `json:"rfilename"`
-		} `json:"siblings"`
-	}
-	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, maxListing)).Decode(&model) != nil {
-		return nil
-	}
-	for _, file := range model.Siblings {
-		if sniff.IsLocalName(file.Name) {
-			files = append(files, file.Name)
-		}
-	}
-	return files
 }
 
 // usualNames lists the ways in which publishers name a quantisation's file, commonest first.
@@ -122,8 +122,8 @@ func usualNames(repo, tag string) (names []string) {
 	return names
 }
 
-// pickGGUF returns the one model among files that tag names. With no tag it is
-// the default quantisation, or the only model.
+// pickGGUF makes llama.cpp's choice among files: the first model that tag names. With
+// no tag it is the first of a default quantisation, or else the first of all.
 func pickGGUF(files []string, tag string) (string, error) {
 	if isGGUF(tag) {
 		return sniff.SplitParts(tag)[0], nil
@@ -131,39 +131,46 @@ func pickGGUF(files []string, tag string) (string, error) {
 	models := ggufModels(files)
 	switch {
 	case len(models) == 0 && tag == "":
-		return "", fmt.Errorf("model %w: the repository has neither config.json with safetensors weights nor a GGUF file", ErrNotFound)
+		return "", fmt.Errorf("model %w: the repository has neither config.json with safetensors weights nor a GGUF model", ErrNotFound)
 	case len(models) == 0:
-		return "", fmt.Errorf("%s %w: the repository has no GGUF file; try its name without the colon", tag, ErrNotFound)
-	case len(models) == 1 && tag == "":
+		return "", fmt.Errorf("%s %w: the repository has no GGUF model; try its name without the colon", tag, ErrNotFound)
+	case tag == "":
+		for _, tag := range defaultTags {
+			if matches := withTag(models, tag); len(matches) > 0 {
+				return matches[0], nil
+			}
+		}
 		return models[0], nil
 	}
-	// The tag must be followed by "-" or ".", so that Q4_K does not match Q4_K_M.
-	pattern, err := regexp.Compile(`(?i)(^|[-._])` + regexp.QuoteMeta(cmp.Or(tag, defaultTag)) + `[-.]`)
-	if err != nil {
-		return "", err
-	}
-	matches := slices.DeleteFunc(slices.Clone(models), func(file string) bool { return !pattern.MatchString(path.Base(file)) })
-	switch len(matches) {
-	case 0:
-		return "", fmt.Errorf("%s %w: put one of these, or its quantisation, after a colon: %s",
-			cmp.Or(tag, defaultTag), ErrNotFound, strings.Join(models, ", "))
-	case 1:
+	if matches := withTag(models, tag); len(matches) > 0 {
 		return matches[0], nil
 	}
-	return "", fmt.Errorf("several files match; put one of these after the colon: %s", strings.Join(matches, ", "))
+	return "", fmt.Errorf("%s %w: put one of these, or its quantisation, after a colon: %s", tag, ErrNotFound, strings.Join(models, ", "))
 }
 
-// ggufModels keeps one file for each model: not later parts, not a split copy
-// of a whole file, and not the vision projectors that lie beside some models.
-func ggufModels(files []string) (models []string) {
-	for _, file := range files {
-		if !isGGUF(file) || strings.Contains(strings.ToLower(file), "mmproj") {
-			continue
+// withTag returns the files that have tag as a whole word of their path, so that Q4_K does not match Q4_K_M, nor F16 BF16.
+func withTag(files []string, tag string) []string {
+	pattern, err := regexp.Compile(`(?i)(^|[-._/])` + regexp.QuoteMeta(tag) + `[-./]`)
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return err != nil || !pattern.MatchString(file) })
+}
+
+// ggufModels keeps one file for each model, in order: not side files, not later parts, and not a split copy of a whole file.
+func ggufModels(files []string) []string {
+	var models, doubtful []string
+	for _, file := range slices.Sorted(slices.Values(files)) {
+		base := path.Base(file)
+		stem, part, _ := sniff.SplitName(file)
+		switch {
+		case !isGGUF(file), sideFile.MatchString(base):
+		case part > 1, part == 1 && slices.Contains(files, stem+".gguf"):
+		case !likelySide.MatchString(base):
+			models = append(models, file)
+		case quantisation.MatchString(base):
+			doubtful = append(doubtful, file)
 		}
-		if stem, part, _ := sniff.SplitName(file); part > 1 || part == 1 && slices.Contains(files, stem+".gguf") {
-			continue
-		}
-		models = append(models, file)
+	}
+	if len(models) == 0 {
+		return doubtful // some publishers name every model like x-Q4_K_M-imatrix.gguf
 	}
 	return models
 }

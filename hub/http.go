@@ -8,15 +8,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 )
 
 const maxRedirects = 10
 
-// errNoFile means that the repository exists but lacks the file that was asked for.
-var errNoFile = fmt.Errorf("%w in the repository", ErrNotFound)
+var errWrongRange = transient{error: errors.New("the server did not send the range that was asked for")}
 
 func (r *remote) fileURL(revision, file string) string {
 	return r.Endpoint + "/" + r.name.repo + "/resolve/" + url.PathEscape(revision) + "/" +
@@ -25,7 +23,7 @@ func (r *remote) fileURL(revision, file string) string {
 
 type request struct {
 	method, url string
-	from        int64 // the first byte wanted
+	start, end  int64 // the bytes wanted; an end of 0 is the file's own
 	// redirected sees the headers of each redirect and says whether to follow it.
 	redirected func(http.Header) bool
 }
@@ -41,8 +39,10 @@ func (r *remote) send(ctx context.Context, q request) (*http.Response, error) {
 	}
 	req.Header.Set("User-Agent", "weft")
 	req.Header.Set("Accept-Encoding", "identity") // sizes and ranges must count the file's own bytes
-	if q.from > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", q.from))
+	if q.end > 0 {
+		req.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", q.start, q.end-1))
+	} else if q.start > 0 {
+		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", q.start))
 	}
 	if r.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+r.Token)
@@ -50,9 +50,13 @@ func (r *remote) send(ctx context.Context, q request) (*http.Response, error) {
 	client := *r.HTTPClient
 	client.CheckRedirect = q.checkRedirect
 
+	patience := r.stall
+	if q.method == http.MethodHead {
+		patience = r.headStall
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	body := &watchedBody{cancel: cancel, patience: r.stall}
-	body.timer = time.AfterFunc(r.stall, func() { cancel(fmt.Errorf("the server sent nothing for %v", r.stall)) })
+	body := &watchedBody{cancel: cancel, patience: patience}
+	body.timer = time.AfterFunc(patience, func() { cancel(fmt.Errorf("the server sent nothing for %v", patience)) })
 	resp, err := client.Do(req.WithContext(ctx))
 	body.timer.Stop()
 	if err != nil {
@@ -61,6 +65,28 @@ func (r *remote) send(ctx context.Context, q request) (*http.Response, error) {
 	}
 	body.ReadCloser, resp.Body = resp.Body, body
 	return resp, nil
+}
+
+// get requests bytes of a file by the revision's name. If the answer is for a newer
+// commit than the one being downloaded, it asks again by commit.
+func (r *remote) get(ctx context.Context, info fileInfo, start, end int64) (*http.Response, error) {
+	moved := false
+	current := func(h http.Header) bool {
+		commit := h.Get("X-Repo-Commit")
+		moved = moved || commit != "" && commit != info.commit
+		return !moved
+	}
+	resp, err := r.send(ctx, request{method: http.MethodGet, url: info.url, start: start, end: end, redirected: current})
+	if err != nil || current(resp.Header) {
+		return resp, err
+	}
+	_ = resp.Body.Close()
+	return r.send(ctx, request{method: http.MethodGet, url: r.fileURL(info.commit, info.name), start: start, end: end})
+}
+
+// startsAt reports whether resp is a part of a file, from that byte on.
+func startsAt(resp *http.Response, start int64) bool {
+	return resp.StatusCode == http.StatusPartialContent && strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", start))
 }
 
 // checkRedirect keeps the token from every server but the endpoint. net/http
@@ -114,26 +140,35 @@ func (b *watchedBody) Close() error {
 // statusError explains a refusal. The Hub's X-Error-Code says more than the
 // status does; mirrors often leave it out.
 func (r *remote) statusError(resp *http.Response) error {
-	token := "if it is private or gated, set HF_TOKEN to a token that may read it"
-	if r.Token != "" {
-		token = "check that HF_TOKEN is valid and may read it"
-	}
-	switch code, status := resp.Header.Get("X-Error-Code"), resp.StatusCode; {
+	code, status, wait := resp.Header.Get("X-Error-Code"), resp.StatusCode, askedWait(resp.Header)
+	answered := fmt.Sprintf("%s answered %.100s", resp.Request.URL.Host, resp.Status)
+	switch {
 	case code == "GatedRepo":
-		return fmt.Errorf("%w: the model is gated; accept its terms at https://huggingface.co/%s and set HF_TOKEN to a token of that account", ErrDenied, r.name.repo)
+		return fmt.Errorf("%w: the model is gated; accept its terms at https://huggingface.co/%s and %s", ErrDenied, r.name.repo, r.tokenAdvice())
 	case code == "RepoNotFound":
-		return fmt.Errorf("model %w: check the spelling; %s", ErrNotFound, token)
+		return fmt.Errorf("model %w: check the spelling; if it is private or gated, %s", ErrNotFound, r.tokenAdvice())
 	case code == "RevisionNotFound":
 		return fmt.Errorf("revision %q %w: check the spelling", r.name.revision, ErrNotFound)
+	case status == http.StatusNotFound && code != "EntryNotFound" && resp.Header.Get("X-Repo-Commit") == "":
+		return errBare404
 	case status == http.StatusNotFound:
 		return errNoFile
+	case status == http.StatusTooManyRequests, status == http.StatusForbidden && wait > 0:
+		return transient{error: errors.New("rate limit reached: " + answered), wait: wait, rateLimited: true}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		return fmt.Errorf("%w by %s (%s): check the model's spelling; %s", ErrDenied, resp.Request.URL.Host, resp.Status, token)
+		return fmt.Errorf("%w: %s; check the model's spelling; if it is private or gated, %s", ErrDenied, answered, r.tokenAdvice())
+	case status >= 500 && status != http.StatusNotImplemented, status == http.StatusRequestTimeout:
+		return transient{error: errors.New(answered), wait: wait}
 	}
-	err := fmt.Errorf("%s answered %s", resp.Request.URL.Host, resp.Status)
-	if resp.StatusCode >= 500 || resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusRequestTimeout {
-		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16) // zero if absent or a date
-		return transient{error: err, wait: time.Duration(seconds) * time.Second}
+	return errors.New(answered)
+}
+
+func (r *remote) tokenAdvice() string {
+	switch {
+	case r.Token != "":
+		return "check that HF_TOKEN is valid and may read it"
+	case r.noLogin:
+		return "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which keeps HF_TOKEN from being sent"
 	}
-	return err
+	return "set HF_TOKEN to a token that may read it"
 }

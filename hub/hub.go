@@ -3,11 +3,13 @@
 //
 // A model's name has one of these forms:
 //
-//	org/repo                the safetensors model, or a GGUF repository's Q4_K_M file
+//	org/repo                the safetensors model, or a GGUF repository's default file
 //	org/repo@revision       the same at a branch, tag or commit
 //	org/repo:Q8_0           the GGUF file of that quantisation
 //	org/repo:file.gguf      that GGUF file
 //	org/repo@revision:Q8_0
+//
+// It may follow "hf.co/", or be the address of a repository or a file on huggingface.co.
 //
 // A download resumes where an earlier one stopped, retries with back-off, is
 // checked against the size and hash that the server gave, and enters the cache
@@ -42,7 +44,8 @@ type Client struct {
 	// Endpoint is the server. The default is $HF_ENDPOINT, then https://huggingface.co.
 	Endpoint string
 	// Token is sent to Endpoint, and never to another host or port on a redirect.
-	// The default is $HF_TOKEN, then the file that `hf auth login` writes.
+	// The default is $HF_TOKEN, then the file that `hf auth login` writes, or
+	// none if HF_HUB_DISABLE_IMPLICIT_TOKEN=1.
 	Token string
 	// CacheDir is the cache. The default is $HF_HUB_CACHE, then $HF_HOME/hub,
 	// then huggingface/hub under $XDG_CACHE_HOME or ~/.cache.
@@ -58,9 +61,15 @@ type Client struct {
 	// Progress, if set, is called on the caller's goroutine at the start and the
 	// end of each file's download, and about ten times a second in between.
 	Progress func(Progress)
+	// Waiting, if set, is called on the caller's goroutine before a wait that the
+	// server imposes, as by a rate limit. The reason is a phrase to show.
+	Waiting func(wait time.Duration, reason string)
 
-	backOff time.Duration // the first wait before a retry; tests shorten it
-	stall   time.Duration // how long a server may stay silent
+	backOff    time.Duration // the first wait before a retry; tests shorten it
+	stall      time.Duration // how long a server may stay silent
+	headStall  time.Duration // the same, when it is asked about a file
+	noSymlinks bool
+	noLogin    bool // the environment's token is not to be sent
 }
 
 // Progress is the state of one file's download.
@@ -74,41 +83,34 @@ type Progress struct {
 // folder with config.json, the tokenizer and the safetensors weights, or a GGUF
 // file (the first part of a split one, with the others beside it).
 func (c *Client) Pull(ctx context.Context, name string) (string, error) {
-	return c.with(name, func(r *remote) (string, error) { return r.pull(ctx) })
+	p, err := c.Preview(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return p.Pull(ctx)
 }
 
 // File makes sure that one file of a repository, named "org/repo" or
 // "org/repo@revision", is in the cache and returns its path.
 func (c *Client) File(ctx context.Context, repo, file string) (string, error) {
-	return c.with(repo, func(r *remote) (string, error) {
-		if r.name.tag != "" {
-			return "", errors.New("a repository's name takes no :tag when the file is given")
-		}
-		if !sniff.IsLocalName(file) {
-			return "", fmt.Errorf("%q is not a path inside the repository", file)
-		}
-		if cached := r.cache.lookup(r.name.revision); cached.has(file) && !r.Refresh {
-			return cached.path(file), nil
-		}
-		if err := r.require(ctx, file); err != nil {
-			return "", err
-		}
-		return r.snapshot.path(file), r.publish()
-	})
-}
-
-func (c *Client) with(text string, do func(*remote) (string, error)) (string, error) {
-	name, err := parseName(text)
+	r, err := c.remote(repo)
 	if err != nil {
 		return "", err
 	}
-	settings, err := c.withDefaults()
-	if err != nil {
-		return "", err
+	if r.name.tag != "" {
+		return "", r.fail(errors.New("a repository's name takes no :tag when the file is given"))
 	}
-	path, err := do(&remote{Client: settings, name: name, cache: newCache(settings.CacheDir, name.repo)})
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", text, err)
+	if !sniff.IsLocalName(file) {
+		return "", r.fail(fmt.Errorf("%q is not a path inside the repository", file))
 	}
-	return path, nil
+	if cached := r.cache.lookup(r.name.revision); cached.has(file) && !r.Refresh {
+		return cached.path(file), nil
+	}
+	if err = r.require(ctx, file); err == nil {
+		err = r.publish()
+	}
+	if err != nil {
+		return "", r.fail(err)
+	}
+	return r.snapshot.path(file), nil
 }

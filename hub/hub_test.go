@@ -2,14 +2,14 @@ package hub
 
 import (
 	"errors"
+	"io"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/tools/modeltest"
 )
@@ -117,11 +117,7 @@ func TestRefreshRepairs(t *testing.T) {
 // A cache without links or markers, as Python leaves on Windows.
 func TestForeignSnapshots(t *testing.T) {
 	h, c := newHub(t, model())
-	dir := newCache(c.CacheDir, repo).dir
-	modeltest.WriteFile(t, dir, "refs/main", []byte(commitA))
-	for name, data := range model() {
-		modeltest.WriteFile(t, dir, "snapshots/"+commitA+"/"+name, data)
-	}
+	writeSnapshot(t, c, model())
 	path := pullCached(t, h, c, repo)
 
 	_ = os.Remove(filepath.Join(path, generationFile))
@@ -256,46 +252,73 @@ func TestServersCannotNameFilesOutsideTheCache(t *testing.T) {
 	}
 }
 
-func TestNames(t *testing.T) {
-	for _, s := range []string{"org/repo", "a.b/c-1_2.5@v1.0", "org/repo:Q4_K_M", "org/repo@refs/pr/1:sub/x.gguf"} {
-		if !IsName(s) {
-			t.Errorf("%q is not taken for a name", s)
-		}
-	}
-	for _, s := range []string{
-		"", "repo", "./repo", "../repo", "/org/repo", "org/repo/", "a/b/c", "models/x.GGUF", `C:\m`, "C:/m", "~/m", "a--b/c",
-		"org/repo@", "org/repo:", "org/repo@../x", "org/repo:../x.gguf", "org/my repo", "org/repo\n",
+func TestTheTokenCanBeWithheld(t *testing.T) {
+	h, c := newHub(t, model())
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "True")
+	modeltest.WriteFile(t, os.Getenv("HF_HOME"), "token", []byte("saved"))
+	for _, tc := range []struct{ variable, field, sent, advice string }{
+		{"", "", "", "unset HF_HUB_DISABLE_IMPLICIT_TOKEN"},
+		{"from the environment", "", "", "unset HF_HUB_DISABLE_IMPLICIT_TOKEN"},
+		{"", "given", "Bearer given", "check that HF_TOKEN"},
 	} {
-		if IsName(s) {
-			t.Errorf("%q is taken for a name", s)
+		t.Setenv("HF_TOKEN", tc.variable)
+		c.Token = tc.field
+		h.setIntercept(func(w http.ResponseWriter, r *http.Request, _ bool) bool {
+			if got := r.Header.Get("Authorization"); got != tc.sent {
+				t.Errorf("%+v: the hub saw %q", tc, got)
+			}
+			return refuse(w, 401, "GatedRepo")
+		})
+		_, err := c.Pull(t.Context(), repo)
+		modeltest.WantError(t, err, tc.advice)
+	}
+}
+
+func TestOtherVariables(t *testing.T) {
+	h, c := newHub(t, model())
+	disk := t.TempDir()
+	t.Setenv("WEFT_TEST_DISK", disk)
+	t.Setenv("HF_HUB_CACHE", "${WEFT_TEST_DISK}/$WEFT_TEST_UNSET")
+	t.Setenv("HF_HUB_DISABLE_SYMLINKS", "1")
+	t.Setenv("HF_HUB_ETAG_TIMEOUT", "7")
+	t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "8")
+	c.CacheDir = ""
+	dir := pull(t, c, repo)
+	wantFolder(t, pullCached(t, h, c, repo), model())
+	if !strings.HasPrefix(dir, filepath.Join(disk, "$WEFT_TEST_UNSET")) {
+		t.Errorf("the model is in %s", dir)
+	}
+	if target, err := os.Readlink(filepath.Join(dir, weightsFile)); err == nil {
+		t.Errorf("the weights are a link to %s", target)
+	}
+	if s, err := c.withDefaults(); s.headStall != 7*time.Second || s.stall != 8*time.Second {
+		t.Errorf("the time-outs are %v and %v (%v)", s.headStall, s.stall, err)
+	}
+}
+
+func TestAServersWordsAreShownAsText(t *testing.T) {
+	const escapes, shown = "\x1b]0;x\a\x9b2J", `\x1b]0;x\a\x9b2J`
+	for _, answer := range []string{"400 " + escapes, "403 " + escapes, "429 " + escapes, "503 " + escapes + strings.Repeat("!", 1e5), escapes} {
+		h, c := newHub(t, nil)
+		h.setIntercept(func(w http.ResponseWriter, _ *http.Request, _ bool) bool {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			_, _ = io.WriteString(conn, "HTTP/1.1 "+answer+"\r\nConnection: close\r\n\r\n")
+			return conn.Close() == nil
+		})
+		c.Waiting = func(_ time.Duration, reason string) {
+			if !strings.Contains(reason, shown) {
+				t.Errorf("the reason for a wait is %q", reason)
+			}
+		}
+		_, err := c.Pull(t.Context(), repo)
+		if modeltest.WantError(t, err, shown); len(err.Error()) > 500 {
+			t.Errorf("the error has %d bytes", len(err.Error()))
 		}
 	}
-}
 
-func checkName(t *testing.T, s string) {
-	n, err := parseName(s)
-	if err != nil {
-		return
+	h, c := newHub(t, map[string][]byte{"a\u009b2J-Q4_K_M.gguf": {1}, "b-Q8_0.gguf": {2}})
+	h.listing = true
+	if path := pull(t, c, repo); filepath.Base(path) != "b-Q8_0.gguf" {
+		t.Errorf("the path is %q", path)
 	}
-	c := newCache("root", n.repo)
-	inside := func(path, dir string) bool { return strings.HasPrefix(path, dir+string(filepath.Separator)) }
-	if filepath.Dir(c.dir) != "root" || !inside(c.ref(n.revision), c.ref("")) || n.tag != "" && !inside(filepath.Join("s", n.tag), "s") {
-		t.Errorf("%q leads outside its folder", s)
-	}
-}
-
-func TestRandomNames(t *testing.T) {
-	random, pieces := rand.New(rand.NewPCG(1, 2)), []string{"a", "/", "..", ".", "@", ":", `\`, "-", "\x00"}
-	for range 20_000 {
-		s := slices.Clone([]string{"org", "/", "repo"})
-		for range random.IntN(7) {
-			s = slices.Insert(s, len(s)-random.IntN(8)/7*random.IntN(len(s)), pieces[random.IntN(len(pieces))])
-		}
-		checkName(t, strings.Join(s, ""))
-	}
-}
-
-func FuzzName(f *testing.F) {
-	f.Add("org/repo@refs/pr/1:sub/x.gguf")
-	f.Fuzz(checkName)
 }

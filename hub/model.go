@@ -20,71 +20,119 @@ const (
 	tokenizerFile       = "tokenizer.json"
 	tokenizerConfigFile = "tokenizer_config.json"
 	templateFile        = "chat_template.jinja"
+	olderTemplateFile   = "chat_template.json"
+	piecesFile          = "tokenizer.model"
+	vocabularyFile      = "vocab.json"
+	mergesFile          = "merges.txt"
 	weightsFile         = "model.safetensors"
 	indexFile           = "model.safetensors.index.json"
 	pickleFile          = "pytorch_model.bin"
 )
 
-// Files that a model may lack.
 var (
+	// Files that a model may lack.
 	companionFiles = []string{
 		generationFile, tokenizerFile, tokenizerConfigFile, templateFile,
-		"chat_template.json", "special_tokens_map.json", "quantize_config.json", "quant_config.json",
+		olderTemplateFile, "special_tokens_map.json", "quantize_config.json", "quant_config.json",
 	}
-	olderTokenizerFiles = []string{"tokenizer.model", "vocab.json", "merges.txt", "added_tokens.json"}
+	olderTokenizerFiles = []string{piecesFile, vocabularyFile, mergesFile, "added_tokens.json"}
+
+	// modelFiles are all that are looked for by name.
+	modelFiles = slices.Concat([]string{configFile, weightsFile, indexFile}, companionFiles, olderTokenizerFiles)
+
+	errPickle = fmt.Errorf("the weights (%s) are a PyTorch pickle: %s", pickleFile, sniff.PickleAdvice)
 )
 
-func (r *remote) pull(ctx context.Context) (string, error) {
-	if cached := r.cache.lookup(r.name.revision); !r.Refresh {
-		if path, ok := cached.gguf(r.name.tag); ok {
-			return path, nil
-		}
-		if r.name.tag == "" && cached.has(configFile) && cached.hasWeights() {
-			return r.topUp(ctx, cached)
-		}
+// cachedWeights returns what findWeights would, if the cache holds the whole model and can tell that it is the one meant.
+func (r *remote) cachedWeights(cached snapshot) (weights string, ok bool) {
+	if r.name.tag != "" {
+		return cached.gguf(r.name.tag)
 	}
-	path, err := r.pullFiles(ctx)
+	if cached.hasFolderModel() {
+		return cached.folderWeights(), true
+	}
+	if file := cached.defaultGGUF(); file != "" && cached.hasAll(sniff.SplitParts(file)) {
+		return file, true
+	} else if file != "" && !r.Offline {
+		return "", false
+	}
+	// Another program filled the cache, or the file that the name stands for is out of reach.
+	noFolder := cached.marked(configFile) || cached.marked(weightsFile) && cached.marked(indexFile)
+	if noFolder || r.Offline {
+		return cached.gguf("")
+	}
+	return "", false
+}
+
+// findWeights asks the server which file the model's weights start from: a GGUF file, model.safetensors or its index.
+func (r *remote) findWeights(ctx context.Context) (string, error) {
+	if r.name.tag != "" {
+		return r.findGGUF(ctx)
+	}
+	hasConfig, err := r.exists(ctx, configFile)
 	if err != nil {
 		return "", err
 	}
-	return path, cacheError(r.publish())
+	if !hasConfig {
+		return r.findGGUF(ctx)
+	}
+	for _, file := range []string{weightsFile, indexFile} {
+		if found, err := r.exists(ctx, file); found || err != nil {
+			return file, err
+		}
+	}
+	file, err := r.findGGUF(ctx)
+	if errors.Is(err, ErrNotFound) && r.hasPickle(ctx) {
+		return "", errPickle
+	}
+	return file, err
 }
 
-func (r *remote) pullFiles(ctx context.Context) (string, error) {
-	if r.name.tag != "" {
-		return r.pullGGUF(ctx)
-	}
-	found, err := r.fetch(ctx, configFile)
-	if found {
-		found, err = r.pullFolder(ctx)
-	}
-	if found || err != nil {
-		return r.snapshot.path("."), err
-	}
-	path, err := r.pullGGUF(ctx)
-	if errors.Is(err, ErrNotFound) && r.snapshot.has(configFile) {
-		return "", r.explainNoWeights(ctx, err)
-	}
-	return path, err
+func (r *remote) hasPickle(ctx context.Context) bool {
+	return slices.ContainsFunc([]string{pickleFile, pickleFile + ".index.json"}, func(file string) bool {
+		_, err := r.stat(ctx, file)
+		return err == nil
+	})
 }
 
-// pullFolder downloads a safetensors model. The weights come last, so that a
-// later run which finds them knows that the other files are there too.
-func (r *remote) pullFolder(ctx context.Context) (found bool, err error) {
-	if err := r.fetchCompanions(ctx); err != nil {
-		return false, err
+// pull downloads the model that findWeights found. The weights come last, so that
+// a later run which finds them knows that the other files are there too.
+func (r *remote) pull(ctx context.Context, weights string) error {
+	if !isGGUF(weights) {
+		if err := r.require(ctx, configFile); err != nil {
+			return err
+		}
+		if err := r.fetchCompanions(ctx); err != nil {
+			return err
+		}
 	}
-	if found, err := r.fetch(ctx, weightsFile); found || err != nil {
-		return found, err
-	}
-	if found, err := r.fetch(ctx, indexFile); !found {
-		return false, err
-	}
-	shards, err := r.snapshot.shards()
+	parts, err := r.partsOf(ctx, weights)
 	if err != nil {
-		return false, err
+		return err
 	}
-	return true, r.require(ctx, shards...)
+	if err := r.require(ctx, parts...); err != nil {
+		return err
+	}
+	// No lock is held between two files, so another process may have removed the earlier ones meanwhile.
+	if err := r.require(ctx, slices.Sorted(maps.Keys(r.required))...); err != nil {
+		return err
+	}
+	if isGGUF(weights) && r.name.tag == "" {
+		// The cache may be read-only, and without the note the next run merely asks again.
+		_ = r.cache.write(r.snapshot.defaultNote(), weights)
+	}
+	return cacheError(r.publish())
+}
+
+// partsOf lists the files that hold a model's tensors.
+func (r *remote) partsOf(ctx context.Context, weights string) ([]string, error) {
+	if weights != indexFile {
+		return sniff.SplitParts(weights), nil
+	}
+	if err := r.require(ctx, indexFile); err != nil {
+		return nil, err
+	}
+	return r.snapshot.shards()
 }
 
 func (r *remote) fetchCompanions(ctx context.Context) error {
@@ -92,41 +140,31 @@ func (r *remote) fetchCompanions(ctx context.Context) error {
 		if slices.Contains(olderTokenizerFiles, file) && r.snapshot.has(tokenizerFile) {
 			break
 		}
-		if _, err := r.fetch(ctx, file); err != nil {
+		if err := r.fetch(ctx, file); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// topUp returns the folder of a cached model, after downloading any small files
-// that it lacks. Python fetches only what a script touches, so its snapshot may
-// have weights and no tokenizer. A failed download is ignored if the snapshot has
-// tokenizer.json or the client is offline.
-func (r *remote) topUp(ctx context.Context, cached snapshot) (string, error) {
-	if !cached.hasCompanions() {
-		r.snapshot, r.optional = cached, cached.has(tokenizerFile)
-		if r.optional {
-			r.stall = min(r.stall, 3*time.Second)
-		}
-		err := r.fetchCompanions(ctx)
-		if err == nil {
-			err = r.publish()
-		}
-		if err != nil && (ctx.Err() != nil || !r.optional && !r.Offline) {
-			return "", err
-		}
+// topUp downloads any small files that the pinned snapshot, which is a cached one, may lack. Python fetches only what a
+// script touches, so its snapshot may have weights and no tokenizer. A failure is ignored if the question of the
+// tokenizer has an answer already, or the client is offline.
+func (r *remote) topUp(ctx context.Context) error {
+	if r.snapshot.hasCompanions() {
+		return nil
 	}
-	return cached.path("."), nil
-}
-
-func (r *remote) explainNoWeights(ctx context.Context, cause error) error {
-	for _, file := range []string{pickleFile, pickleFile + ".index.json"} {
-		if _, err := r.stat(ctx, file); err == nil {
-			return fmt.Errorf("the weights (%s) are a PyTorch pickle: %s", pickleFile, sniff.PickleAdvice)
-		}
+	r.optional = r.snapshot.hasTokenizer() || r.snapshot.marked(tokenizerFile)
+	if r.optional {
+		const patience = 3 * time.Second
+		r.stall, r.headStall = min(r.stall, patience), min(r.headStall, patience)
 	}
-	return cause
+	err := r.fetchCompanions(ctx)
+	r.markMissing()
+	if ctx.Err() == nil && (r.optional || r.Offline) {
+		return nil
+	}
+	return err
 }
 
 func (s snapshot) shards() ([]string, error) {
@@ -141,27 +179,40 @@ func (s snapshot) shards() ([]string, error) {
 	return slices.Compact(slices.Sorted(maps.Values(index))), nil
 }
 
-func (s snapshot) hasWeights() bool {
+// folderWeights returns model.safetensors or its index, if all the weights are cached, and otherwise "".
+func (s snapshot) folderWeights() string {
 	if s.has(weightsFile) {
-		return true
+		return weightsFile
 	}
-	if !s.has(indexFile) {
-		return false
+	if s.has(indexFile) {
+		if shards, err := s.shards(); err == nil && s.hasAll(shards) {
+			return indexFile
+		}
 	}
-	shards, err := s.shards()
-	return err == nil && s.hasAll(shards)
+	return ""
+}
+
+func (s snapshot) hasFolderModel() bool { return s.has(configFile) && s.folderWeights() != "" }
+
+func (s snapshot) hasTokenizer() bool {
+	return s.has(tokenizerFile) || s.has(piecesFile) || s.has(vocabularyFile) && s.has(mergesFile)
 }
 
 // hasCompanions reports whether the tokenizer, the chat template and the
 // generation settings are each either cached or known not to exist.
 func (s snapshot) hasCompanions() bool {
-	if !s.settled(generationFile) || !s.settled(tokenizerFile) || !s.settled(tokenizerConfigFile) {
-		return false
+	needed := []string{generationFile, tokenizerFile, tokenizerConfigFile}
+	if !s.hasTokenizer() {
+		needed = append(needed, olderTokenizerFiles...)
 	}
-	if !s.has(tokenizerFile) && !slices.ContainsFunc(olderTokenizerFiles, s.settled) {
-		return false
+	if !s.hasTemplate() {
+		needed = append(needed, templateFile, olderTemplateFile)
 	}
-	if s.settled(templateFile) {
+	return !slices.ContainsFunc(needed, func(file string) bool { return !s.settled(file) })
+}
+
+func (s snapshot) hasTemplate() bool {
+	if s.has(templateFile) {
 		return true
 	}
 	var config struct {

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -123,6 +124,31 @@ func TestPythonUsesOurCache(t *testing.T) {
 	}
 }
 
+func TestListAndRemoveInPythonsCache(t *testing.T) {
+	_, c := newHub(t, model())
+	if err := python(t, c, "download").Run(); err != nil {
+		t.Fatal(err)
+	}
+	wantList(t, c, repo)
+	remove(t, c, repo)
+	if _, err := os.Stat(newCache(c.CacheDir, repo).dir); err == nil {
+		t.Error("the repository's folder is still there")
+	}
+}
+
+func TestAModelThatAnotherProcessDownloadsIsNotRemoved(t *testing.T) {
+	h, c := newHub(t, model())
+	other := command(t, c, otherProcess...)
+	finish := startHalfway(t, h, c, other)
+	wantList(t, c, repo+"@"+commitA+" (incomplete)")
+	_, err := c.Remove(t.Context(), repo)
+	modeltest.WantError(t, err, "another process is downloading")
+	if finish(); other.Wait() != nil {
+		t.Fatal("the other process failed")
+	}
+	wantFolder(t, pullCached(t, h, c, repo), model())
+}
+
 func TestWeWaitForPythonsLock(t *testing.T) {
 	h, c := newHub(t, model())
 	other := python(t, c, "download")
@@ -140,6 +166,9 @@ func TestWeWaitForPythonsLock(t *testing.T) {
 	case <-downloading:
 	case err := <-done:
 		t.Fatal("Python ended early:", err)
+	}
+	if _, err := c.Remove(t.Context(), repo); !errors.Is(err, errDownloading) {
+		t.Errorf("removing what Python downloads: %v", err)
 	}
 	path := newCache(c.CacheDir, repo).lock(strings.TrimSuffix(filepath.Base(partialPath(c)), ".incomplete"))
 	waited, release := false, sync.OnceFunc(func() { close(proceed) })

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/weft/weft/tools/modeltest"
 )
 
 const (
@@ -43,6 +45,24 @@ func model() map[string][]byte {
 	}
 }
 
+func quantisations() map[string][]byte {
+	return map[string][]byte{
+		"Tiny-Q4_K_M.gguf": noise(1), "Tiny-Q8_0-00001-of-00002.gguf": noise(2), "Tiny-Q8_0-00002-of-00002.gguf": noise(3),
+	}
+}
+
+// writeSnapshot fills the cache as another program might: with no links, and with empty markers for the missing files.
+func writeSnapshot(t *testing.T, c *Client, files map[string][]byte, missing ...string) {
+	dir := newCache(c.CacheDir, repo).dir
+	modeltest.WriteFile(t, dir, "refs/main", []byte(commitA))
+	for name, data := range files {
+		modeltest.WriteFile(t, dir, "snapshots/"+commitA+"/"+name, data)
+	}
+	for _, name := range missing {
+		modeltest.WriteFile(t, dir, ".no_exist/"+commitA+"/"+name, nil)
+	}
+}
+
 // A fakeHub answers as the Hub does: small files itself under their Git names,
 // and large ones by a redirect to a CDN on another port.
 type fakeHub struct {
@@ -60,7 +80,7 @@ type fakeHub struct {
 func newHub(t *testing.T, files map[string][]byte) (*fakeHub, *Client) {
 	for _, key := range []string{
 		"HF_ENDPOINT", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE",
-		"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "XDG_CACHE_HOME",
+		"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "XDG_CACHE_HOME", "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HF_HUB_DISABLE_SYMLINKS",
 	} {
 		t.Setenv(key, "")
 		_ = os.Unsetenv(key) // Python tells empty from unset
@@ -137,12 +157,12 @@ func (h *fakeHub) serveHub(w http.ResponseWriter, r *http.Request) {
 	mux.HandleFunc("/"+repo+"/resolve/{revision}/{file...}", h.resolve)
 	mux.HandleFunc("/{org}/{repo}/resolve/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, 401, "RepoNotFound") })
 	if h.listing && strings.HasPrefix(r.URL.Path, "/api/models/"+repo+"/revision/") {
-		_, files := h.at(filepath.Base(r.URL.Path))
+		commit, files := h.at(filepath.Base(r.URL.Path))
 		var siblings []map[string]string
 		for _, name := range slices.Sorted(maps.Keys(files)) {
 			siblings = append(siblings, map[string]string{"rfilename": name})
 		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"siblings": siblings})
+		_ = json.NewEncoder(w).Encode(map[string]any{"sha": commit, "siblings": siblings})
 		return
 	}
 	mux.ServeHTTP(w, r)
