@@ -3,19 +3,14 @@ package llm
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/hub"
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/family"
@@ -23,51 +18,14 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// source is a model that has been found.
-type source struct {
-	fsys  fs.FS
-	path  string // within fsys
-	label string // as the caller wrote it, for errors
-	name  string // for Info
-}
-
-// find resolves a path, or else a hub name, downloading the model if need be.
-func find(ctx context.Context, name string, client *hub.Client) (source, error) {
-	name = cmp.Or(name, DefaultModel)
-	s, local := source{label: name}, name
-	info, err := os.Stat(local)
-	if errors.Is(err, fs.ErrNotExist) && !hub.IsName(name) {
-		return s, s.fail(fs.ErrNotExist)
-	}
-	if err != nil && hub.IsName(name) { // Windows has another error for a name with a colon
-		if local, err = cmp.Or(client, &hub.Client{}).Pull(ctx, name); err != nil {
-			return s, err
-		}
-		s.name = name
-		info, err = os.Stat(local)
-	}
-	if err != nil {
-		return s, err
-	}
-	if local, err = filepath.Abs(local); err != nil {
-		return s, err
-	}
-	s.name = cmp.Or(s.name, filepath.Base(local))
-	if s.fsys, s.path = os.DirFS(local), "."; !info.IsDir() {
-		s.fsys, s.path = os.DirFS(filepath.Dir(local)), filepath.Base(local)
-	}
-	return s, nil
-}
-
-func (s source) fail(err error) error { return fmt.Errorf("model %s: %w", s.label, err) }
-
 // Open loads a model. name is the path of a GGUF file or a Hugging Face folder or, if there is no
-// such path, a name on the hub such as "org/repo" or "org/repo:Q4_K_M". An empty name means
-// [DefaultModel]. ctx covers the download and the load, not the life of the model.
+// such path, a name on the hub such as "org/repo" or "org/repo:Q4_K_M", or an address there. An empty
+// name means [DefaultModel]. A model on the hub is checked, as by [Inspect], before its weights are
+// downloaded. ctx covers the download and the load, not the life of the model.
 //
 // The model's files must not be changed until it is closed.
 func Open(ctx context.Context, name string, opt Options) (*Model, error) {
-	return open(ctx, opt, func() (source, error) { return find(ctx, name, opt.Hub) })
+	return open(ctx, opt, func() (source, error) { return download(ctx, name, opt) })
 }
 
 // OpenFS is [Open] for a GGUF file or a folder of fsys, such as an [embed.FS]. "." is its root.
@@ -184,12 +142,17 @@ func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Opti
 }
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
-// describes it without loading it. Of opt it uses Hub, ChatTemplate and NoTokenizer.
+// describes it without loading it. Of the weights of a model on the hub it fetches only the
+// headers. Of opt it uses Hub, Logger, ChatTemplate and NoTokenizer.
 func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
-	s, err := find(ctx, name, opt.Hub)
+	s, err := find(ctx, name, opt)
 	if err != nil {
 		return Info{}, err
 	}
+	return s.inspect(ctx, opt)
+}
+
+func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 	files, err := checkpoint.Open(s.fsys, s.path)
 	if err != nil {
 		return Info{}, s.fail(err)

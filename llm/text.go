@@ -55,7 +55,7 @@ func readTokenizer(file *gguf.File, folder fs.FS) (*tokenizer.Tokenizer, error) 
 // OpenTokenizer finds a model as [Open] does and reads only its tokenizer, so it takes a
 // vocabulary with no weights too, and any architecture. Of opt it uses Hub.
 func OpenTokenizer(ctx context.Context, name string, opt Options) (*tokenizer.Tokenizer, error) {
-	s, err := find(ctx, name, opt.Hub)
+	s, err := findTokenizer(ctx, name, opt)
 	if err != nil {
 		return nil, err
 	}
