@@ -21,6 +21,9 @@ var commands = map[string]command{
 	"perplexity": {"measure how well a model predicts a text", perplexity},
 	"bench":      {"measure speed", bench},
 	"pull":       {"download a model", pull},
+	"list":       {"list the downloaded models", list},
+	"rm":         {"remove a downloaded model", remove},
+	"version":    {"print this program's version", version},
 	"info":       {"describe a model and the memory that it needs", info},
 	"doctor":     {"say what this program and this machine can run on", doctor},
 }
@@ -39,6 +42,9 @@ func dispatch(ctx context.Context, args []string, c *console) error {
 			text += fmt.Sprintf("  %-11s %s\n", name, commands[name].summary)
 		}
 		return c.print(text + "\n\"weft help COMMAND\" lists a command's flags.\n")
+	}
+	if args[0] == "-version" || args[0] == "--version" {
+		return version(ctx, c, args[1:])
 	}
 	cmd, ok := commands[args[0]]
 	if !ok {

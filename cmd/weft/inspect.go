@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"strings"
 	"text/tabwriter"
 
@@ -26,23 +25,6 @@ func (c *console) parseName(command string, args []string) (name string, err err
 		name = fs.Arg(0)
 	}
 	return name, nil
-}
-
-func pull(ctx context.Context, c *console, args []string) error {
-	name, err := c.parseName("pull", args)
-	if err != nil {
-		return err
-	}
-	if !hub.IsName(name) {
-		return usagef("%q is not a hub name such as org/repo, org/repo@revision or org/repo:Q4_K_M", name)
-	}
-	client := c.hub()
-	client.Refresh = true
-	path, err := client.Pull(ctx, name)
-	if err != nil {
-		return err
-	}
-	return c.print(path + "\n")
 }
 
 func info(ctx context.Context, c *console, args []string) error {
@@ -97,7 +79,7 @@ func doctor(_ context.Context, c *console, args []string) error {
 		return err
 	}
 	lines := []string{
-		fmt.Sprintf("program\t%s, %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH),
+		"program\t" + versionText(),
 		"cpu\t" + cpu.Name + memoryText(cpu),
 	}
 	auto := "cpu"
