@@ -51,12 +51,13 @@ func (r *remote) cachedWeights(cached snapshot) (weights string, ok bool) {
 	if cached.hasFolderModel() {
 		return cached.folderWeights(), true
 	}
-	if file := cached.defaultGGUF(); file != "" && cached.hasAll(sniff.SplitParts(file)) {
+	switch file := cached.defaultGGUF(); {
+	case file != "" && cached.hasAll(sniff.SplitParts(file)):
 		return file, true
-	} else if file != "" && !r.Offline {
+	case file != "" && !r.Offline:
 		return "", false
 	}
-	// Another program filled the cache, or the file that the name stands for is out of reach.
+	// Choose among what is cached: another program filled the cache, or the noted file is out of reach.
 	noFolder := cached.marked(configFile) || cached.marked(weightsFile) && cached.marked(indexFile)
 	if noFolder || r.Offline {
 		return cached.gguf("")

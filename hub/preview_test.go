@@ -105,6 +105,23 @@ func TestPreviewOfAGGUF(t *testing.T) {
 	}
 }
 
+func TestPreviewOfAGGUFThatParsesWithZerosForItsEnd(t *testing.T) {
+	const besideText = 61 // the bytes of header up to the end of a tensor's name
+	for _, g := range []modeltest.GGUF{
+		{Metadata: map[string]any{"template": strings.Repeat("x", 3*firstGGUFRead)}},
+		{
+			Metadata: map[string]any{"template": strings.Repeat("x", firstGGUFRead-besideText)},
+			Tensors:  []gguf.Tensor{{Name: "a", Type: gguf.F32, Shape: []int{large / 4}, Data: make([]byte, large)}},
+		},
+	} {
+		_, c := newHub(t, map[string][]byte{"x.gguf": g.Bytes()})
+		p := preview(t, c, repo+":x.gguf")
+		if got, err := fs.ReadFile(p.FS, p.Path); !bytes.Equal(got, g.Bytes()) {
+			t.Errorf("with %d tensors the header is not whole (%v)", len(g.Tensors), err)
+		}
+	}
+}
+
 func TestPreviewOfDamagedFiles(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"cut off":   ggufWithHeader(0)[:2*large],

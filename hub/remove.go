@@ -60,7 +60,7 @@ func (r *removal) run(ctx context.Context, n name) (err error) {
 	}
 	blobs := r.linkedBlobs(selected)
 	locks := lockNames(blobs)
-	if len(selected) == len(r.files) {
+	if wholeRepository := len(selected) == len(r.files); wholeRepository {
 		locks = append(lockNames(r.under("blobs")), r.knownLocks()...)
 	}
 	defer r.unlockAll()
@@ -79,26 +79,29 @@ func (r *removal) run(ctx context.Context, n name) (err error) {
 // linkedBlobs returns the blobs that any of the paths is, or links to.
 func (v inventory) linkedBlobs(paths []string) []string {
 	targets := v.contents(paths)
-	return slices.DeleteFunc(v.under("blobs"), func(blob string) bool {
-		found := v.contents([]string{blob})
-		isTarget := len(found) > 0 && slices.ContainsFunc(targets, func(t fs.FileInfo) bool { return os.SameFile(t, found[0]) })
-		return !isTarget && !slices.Contains(paths, blob)
-	})
+	return slices.DeleteFunc(v.under("blobs"), func(blob string) bool { return !v.leadsTo(blob, targets) && !slices.Contains(paths, blob) })
+}
+
+// leadsTo reports whether a path is one of the files, or a link of either kind to one.
+func (v inventory) leadsTo(name string, files []fs.FileInfo) bool {
+	found := v.contents([]string{name})
+	return len(found) > 0 && slices.ContainsFunc(files, func(file fs.FileInfo) bool { return os.SameFile(file, found[0]) })
 }
 
 // removeFiles runs with the blobs locked, so no new link to one of them can appear. The
 // links go first: if it is stopped half way, none is left that leads nowhere.
 func (r *removal) removeFiles(ctx context.Context, selected, blobs []string) (err error) {
+	blobContents := r.contents(blobs)
 	for _, file := range selected {
 		if slices.Contains(blobs, file) {
 			continue
 		}
-		isCopy := len(r.linkedBlobs([]string{file})) == 0
+		isLink := r.leadsTo(file, blobContents)
 		size, err := removeFile(r.root, file)
 		if err != nil {
 			return err
 		}
-		if isCopy && strings.HasPrefix(file, "snapshots/") {
+		if !isLink && strings.HasPrefix(file, "snapshots/") {
 			r.freed += size
 		}
 	}

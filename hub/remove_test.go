@@ -191,6 +191,21 @@ func TestRemoveDuringAnotherQuantisationsDownload(t *testing.T) {
 	wantList(t, c, repo+":Q8_0")
 }
 
+// Python writes the revision and makes the folders before it downloads, and not again.
+func TestRemoveLeavesTheFoldersOfADownload(t *testing.T) {
+	_, c := newHub(t, quantisations())
+	dir, cache := filepath.Dir(pull(t, c, repo+":Q4_K_M")), newCache(c.CacheDir, repo)
+	unlock, err := lock(t.Context(), cache.lock("other"), func() {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	remove(t, c, repo+":Q4_K_M")
+	if wantFolder(t, dir, nil); !isFile(cache.ref("main")) {
+		t.Error("the revision is gone")
+	}
+}
+
 func TestARemovalBetweenTwoFilesOfAPull(t *testing.T) {
 	h, c := newHub(t, model())
 	h.setIntercept(func(_ http.ResponseWriter, r *http.Request, _ bool) bool {

@@ -43,7 +43,7 @@ func (v *view) Open(name string) (fs.File, error) {
 	defer v.mu.Unlock()
 	f, err := v.openFile(name)
 	if err != nil {
-		return nil, printable.Error(&fs.PathError{Op: "fetch", Path: name, Err: err})
+		return nil, &fs.PathError{Op: "fetch", Path: name, Err: printable.Error(err)}
 	}
 	if f == nil {
 		return v.skeleton.Open(name)
