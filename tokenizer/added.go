@@ -40,14 +40,6 @@ func (t *Tokenizer) add(a addedToken) error {
 	return t.put(int(a.ID), a.Content, k)
 }
 
-// looksLikeMarker catches turn markers that a file fails to flag, such as
-// DeepSeek's <｜User｜>, which a message could otherwise forge.
-func looksLikeMarker(s string) bool {
-	return strings.HasPrefix(s, "<|") && strings.HasSuffix(s, "|>") ||
-		strings.HasPrefix(s, "<｜") && strings.HasSuffix(s, "｜>") ||
-		s == "<start_of_turn>" || s == "<end_of_turn>"
-}
-
 func (t *Tokenizer) indexAdded() error {
 	size := 0
 	for _, a := range t.added {

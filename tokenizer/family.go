@@ -1,5 +1,7 @@
 package tokenizer
 
+import "strings"
+
 // A family is the pre-tokenizer and settings of a byte-level vocabulary, for
 // the formats that give only a name.
 type family struct {
@@ -9,29 +11,38 @@ type family struct {
 	addBOS     bool // unless the file says otherwise
 }
 
-var (
-	gpt2Family      = family{patterns: []string{gpt2Pattern}}
-	llama3Family    = family{patterns: []string{llama3Pattern}, wholeWords: true, addBOS: true}
-	dbrxFamily      = family{patterns: []string{llama3Pattern}}
-	qwen2Family     = family{patterns: []string{qwen2Pattern}, nfc: true}
-	starCoderFamily = family{patterns: []string{`\p{N}`, gpt2Pattern}}
-)
+// families is keyed by GGUF's tokenizer.ggml.pre. The names, and the settings
+// that go with each, are llama.cpp's.
+var families = func() map[string]family {
+	byName := map[string]family{}
+	for names, f := range map[string]family{
+		"gpt-2 phi-2 a.x-4.0 exaone4 gigachat granite-docling jais mellum modern-bert mpt olmo roberta-bpe trillion " +
+			"jina-de jina-es jina-v1-en jina-v2-code jina-v2-de jina-v2-es": {patterns: []string{gpt2Pattern}},
+		"smollm starcoder refact codeshell command-r exaone mellum2 minerva-7b": {patterns: []string{`\p{N}`, gpt2Pattern}},
 
-// families is keyed by GGUF's tokenizer.ggml.pre.
-var families = map[string]family{
-	"gpt-2": gpt2Family, "phi-2": gpt2Family,
-	"llama-bpe": llama3Family, "llama3": llama3Family, "llama-v3": llama3Family,
-	"dbrx": dbrxFamily, "smaug-bpe": dbrxFamily,
-	"qwen2": qwen2Family, "deepseek-r1-qwen": qwen2Family,
-	"smollm": starCoderFamily, "starcoder": starCoderFamily, "refact": starCoderFamily,
+		"llama-bpe llama3 llama-v3 falcon3 falcon-h1 jina-v5-nano lfm2 midm-2.0": {patterns: []string{llama3Pattern}, wholeWords: true, addBOS: true},
+		"glm4 glm5":                  {patterns: []string{llama3Pattern}, wholeWords: true},
+		"dbrx smaug-bpe chatglm-bpe": {patterns: []string{llama3Pattern}},
+		// Its own second pattern takes any number of digits, but is never given more than three.
+		"minicpm5": {patterns: []string{`\p{N}{1,3}`, llama3Pattern}, wholeWords: true},
 
-	"tekken": {patterns: []string{tekkenPattern}, wholeWords: true, addBOS: true},
-	"gpt-4o": {patterns: []string{gpt4oPattern}},
+		"qwen2 deepseek-r1-qwen": {patterns: []string{qwen2Pattern}, nfc: true},
+		"bailingmoe bailingmoe2 llada-moe domyn-edge f2llmv2 grok-2 hunyuan kormo megrez solar-open stablelm2": {patterns: []string{qwen2Pattern}},
 
-	"deepseek-coder": {patterns: []string{"[\r\n]", `\s?\p{L}+`, `\s?\p{P}+`, deepSeekAsian, `\p{N}`}},
-	"deepseek-llm":   {patterns: []string{"[\r\n]", deepSeekCased, deepSeekSigns, lineEndBlanks, deepSeekAsian, `\p{N}+`}},
-	"deepseek-v3":    {patterns: []string{`\p{N}{1,3}`, "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+", deepSeek3Pattern}},
-}
+		"tekken pixtral nemotron-3.5-embed":       {patterns: []string{tekkenPattern}, wholeWords: true, addBOS: true},
+		"gpt-4o llama4 kanana2 minimax-m2 talkie": {patterns: []string{gpt4oPattern}},
+		"granite-embed-multi-97m inkling2":        {patterns: []string{gpt4oPattern}, wholeWords: true},
+
+		"deepseek-coder": {patterns: []string{"[\r\n]", `\s?\p{L}+`, `\s?\p{P}+`, deepSeekAsian, `\p{N}`}},
+		"deepseek-llm":   {patterns: []string{"[\r\n]", deepSeekCased, deepSeekSigns, lineEndBlanks, deepSeekAsian, `\p{N}+`}},
+		"deepseek-v3 hunyuan-dense hy_v4 joyai-llm": {patterns: []string{`\p{N}{1,3}`, "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+", deepSeek3Pattern}},
+	} {
+		for name := range strings.FieldsSeq(names) {
+			byName[name] = f
+		}
+	}
+	return byName
+}()
 
 // These are escaped because an editor that normalizes Unicode would change them.
 const (

@@ -2,7 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -55,43 +55,27 @@ func FromFS(fsys fs.FS) (*Tokenizer, error) {
 // config is tokenizer_config.json, filled out from the older files beside it.
 type config struct {
 	Class          string               `json:"tokenizer_class"`
-	BOS            tokenName            `json:"bos_token"`
-	EOS            tokenName            `json:"eos_token"`
-	Unknown        tokenName            `json:"unk_token"`
-	Padding        tokenName            `json:"pad_token"`
-	MoreSpecial    tokenNames           `json:"additional_special_tokens"`
 	AddBOS         *bool                `json:"add_bos_token"`
 	AddEOS         *bool                `json:"add_eos_token"`
 	AddPrefixSpace *bool                `json:"add_prefix_space"`
 	Legacy         *bool                `json:"legacy"`
 	Added          map[int32]addedToken `json:"added_tokens_decoder"`
 
-	oldAdded map[string]int32
-	model    struct {
+	special, oldSpecial specialTokens // from tokenizer_config.json and special_tokens_map.json
+	oldAdded            map[string]int32
+	model               struct {
 		Type string `json:"model_type"`
 		BOS  any    `json:"bos_token_id"`
 		EOS  any    `json:"eos_token_id"`
 	}
 }
 
-// A tokenName is written as a string or as an object with "content".
-type tokenName string
-
-func (n *tokenName) UnmarshalJSON(data []byte) error {
-	if data[0] != '{' {
-		return json.Unmarshal(data, (*string)(n))
+// class returns the name of the tokenizer's class in transformers, or "".
+func (c *config) class() string {
+	if c.Class == "" && strings.HasPrefix(c.model.Type, "qwen") {
+		return "Qwen2Tokenizer"
 	}
-	return json.Unmarshal(data, &struct{ Content *string }{(*string)(n)})
-}
-
-// tokenNames is a list that is counted before it is read.
-type tokenNames []tokenName
-
-func (n *tokenNames) UnmarshalJSON(data []byte) error {
-	if list := (&scanner{data: data}).section(); list.length > maxAdded {
-		return overLimit("added tokens", list.length, maxAdded)
-	}
-	return json.Unmarshal(data, (*[]tokenName)(n))
+	return strings.TrimSuffix(c.Class, "Fast")
 }
 
 func (c *config) read(fsys fs.FS) error {
@@ -99,7 +83,7 @@ func (c *config) read(fsys fs.FS) error {
 		name string
 		into any
 	}{
-		{"special_tokens_map.json", c}, {"tokenizer_config.json", c},
+		{"special_tokens_map.json", &c.oldSpecial}, {"tokenizer_config.json", c}, {"tokenizer_config.json", &c.special},
 		{"added_tokens.json", &c.oldAdded}, {"config.json", &c.model},
 	} {
 		data, err := jsonfile.Read(fsys, file.name)
@@ -122,14 +106,15 @@ func (c *config) read(fsys fs.FS) error {
 
 // configure applies the settings that all formats share, and finishes.
 func (t *Tokenizer) configure(c *config) error {
+	t.readNames(c)
 	if err := t.addConfigured(c); err != nil {
 		return err
 	}
 	var err error
-	if t.bos, err = t.named("bos_token", c.BOS, t.bos, c.model.BOS); err != nil {
+	if t.bos, err = t.named("bos_token", t.bos, c.model.BOS); err != nil {
 		return err
 	}
-	if t.eos, err = t.named("eos_token", c.EOS, t.eos, c.model.EOS); err != nil {
+	if t.eos, err = t.named("eos_token", t.eos, c.model.EOS); err != nil {
 		return err
 	}
 	t.wrap(orElse(c.AddBOS, false), orElse(c.AddEOS, false))
@@ -148,7 +133,10 @@ func (t *Tokenizer) wrap(addBOS, addEOS bool) {
 
 // addConfigured adds the tokens that only the settings list as added or special.
 func (t *Tokenizer) addConfigured(c *config) error {
-	special := append([]tokenName{c.BOS, c.EOS, c.Unknown, c.Padding}, c.MoreSpecial...)
+	special := slices.Concat(c.special.unnamed, c.oldSpecial.unnamed)
+	for _, token := range t.names {
+		special = append(special, tokenName(token))
+	}
 	if n := max(len(c.Added), len(c.oldAdded)); n > maxAdded {
 		return overLimit("added tokens", n, maxAdded)
 	}
@@ -186,9 +174,9 @@ func (t *Tokenizer) addConfigured(c *config) error {
 
 // named resolves BOS or EOS: by name, else as the tokenizer's own file gave
 // it, else by the id in config.json.
-func (t *Tokenizer) named(setting string, name tokenName, own int32, configured any) (int32, error) {
-	if name != "" {
-		id := t.lookup(string(name))
+func (t *Tokenizer) named(setting string, own int32, configured any) (int32, error) {
+	if name := t.names[setting]; name != "" {
+		id := t.lookup(name)
 		if id == none {
 			return none, fmt.Errorf("the settings give %.40q as %s, but it is not in the vocabulary", name, setting)
 		}
@@ -203,11 +191,8 @@ func (t *Tokenizer) named(setting string, name tokenName, own int32, configured 
 // loadVocabAndMerges loads GPT-2's format, which leaves the pre-tokenizer to
 // the name of the tokenizer's class or, failing that, of the model's type.
 func (t *Tokenizer) loadVocabAndMerges(fsys fs.FS, data []byte, c *config) error {
-	name := strings.TrimSuffix(c.Class, "Fast")
-	if name == "" && strings.HasPrefix(c.model.Type, "qwen") {
-		name = "Qwen2Tokenizer"
-	}
-	family, ok := map[string]string{"": "gpt-2", "GPT2Tokenizer": "gpt-2", "Qwen2Tokenizer": "qwen2"}[name]
+	c.Class = cmp.Or(c.class(), "GPT2Tokenizer")
+	family, ok := map[string]string{"GPT2Tokenizer": "gpt-2", "Qwen2Tokenizer": "qwen2"}[c.Class]
 	if !ok {
 		return unsupported("without tokenizer.json, tokenizer_class", c.Class, "GPT2Tokenizer, Qwen2Tokenizer")
 	}
@@ -228,9 +213,6 @@ func (t *Tokenizer) loadVocabAndMerges(fsys fs.FS, data []byte, c *config) error
 	}
 	if err := t.readVocab(vocab); err != nil {
 		return err
-	}
-	if c.EOS == "" && t.lookup("<|endoftext|>") != none {
-		c.EOS = "<|endoftext|>" // the default of both classes
 	}
 	if err := t.readMergesText(fsys); err != nil {
 		return fmt.Errorf("merges.txt: %w", err)

@@ -55,12 +55,17 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	case "gpt2":
 		family, err := ggufFamily(m)
 		if err == nil {
+			family.nfc = optional(m, f.Bool, "normalizer.nfc", family.nfc)
 			err = t.useFamily(family)
 		}
 		if err != nil {
 			return err
 		}
 		addBOS, loadRanks = family.addBOS, t.readGGUFMerges
+	case "bert":
+		return unsupported(ggufPrefix+`model "bert":`, "WordPiece", "gpt2, llama")
+	case "t5":
+		return unsupported(ggufPrefix+`model "t5":`, "Unigram", "gpt2, llama")
 	default:
 		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, "gpt2, llama"))
 	}
@@ -74,6 +79,10 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	t.wrap(optional(m, f.Bool, "add_bos_token", addBOS), optional(m, f.Bool, "add_eos_token", false))
 	if m.err != nil {
 		return m.err
+	}
+	template, _ := f.String("tokenizer.chat_template") // whoever renders it reports its faults
+	if err := t.restoreMarkers(template); err != nil {
+		return err
 	}
 	return t.finish()
 }
@@ -144,6 +153,11 @@ func (t *Tokenizer) readGGUFMerges(m *metadata) (err error) {
 	return m.err
 }
 
+// ggufNames pairs transformers' names of special tokens with GGUF's, misspelling and all.
+var ggufNames = []struct{ name, key string }{
+	{"unk_token", "unknown"}, {"sep_token", "seperator"}, {"pad_token", "padding"}, {"cls_token", "cls"}, {"mask_token", "mask"},
+}
+
 func (t *Tokenizer) readGGUFSpecials(m *metadata) {
 	special := func(name string, otherwise int32) int32 {
 		id := optional(m, m.file.Int, name+"_token_id", int(otherwise))
@@ -155,7 +169,7 @@ func (t *Tokenizer) readGGUFSpecials(m *metadata) {
 			return none
 		}
 		// Some converters leave these typed as plain text.
-		if token := t.tokens[id]; t.kinds[id] == kindNormal && len(token) > 2 && token[0] == '<' {
+		if token := t.tokens[id]; t.kinds[id] == kindNormal && len(token) > 2 && (token[0] == '<' || tag.FindString(token) == token) {
 			m.err = cmp.Or(m.err, t.add(addedToken{ID: int32(id), Content: token, Special: true}))
 		} else if t.kinds[id] == kindAdded || t.kinds[id] == kindMarker {
 			t.kinds[id] = kindSpecial
@@ -172,6 +186,13 @@ func (t *Tokenizer) readGGUFSpecials(m *metadata) {
 	for _, name := range []string{"eot", "eom"} {
 		if id := special(name, none); id != none {
 			t.stops = append(t.stops, id)
+		}
+	}
+	t.name("unk_token", t.model.unknown)
+	for _, named := range ggufNames {
+		// Only templates use these, so an id that is no token's, which is common, is no fault.
+		if id, err := m.file.Int(ggufPrefix + named.key + "_token_id"); err == nil && 0 <= id && id < len(t.tokens) {
+			t.name(named.name, special(named.key, none))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -13,8 +14,11 @@ type tokenizerFile struct {
 	normalizer, preTokenizer, postProcessor, decoder *step
 	added, vocab, merges                             section
 
-	modelType, unknown, subwordPrefix, wordSuffix string
-	byteFallback, fuseUnknown, ignoreMerges       bool
+	padding struct {
+		Token string `json:"pad_token"`
+	}
+	unknown, subwordPrefix, wordSuffix      string
+	byteFallback, fuseUnknown, ignoreMerges bool
 }
 
 func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
@@ -23,6 +27,8 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 		return nil, err
 	}
 	f, s := &tokenizerFile{}, &scanner{data: data}
+	var modelType string
+	var settingErr error
 	members := func(fields map[string]any) func([]byte) {
 		return func(key []byte) {
 			switch field := fields[string(key)].(type) {
@@ -33,15 +39,15 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 			case func([]byte):
 				s.object(field)
 			default:
-				s.setting(key, field)
+				settingErr = cmp.Or(settingErr, s.section().decode(key, field))
 			}
 		}
 	}
 	s.object(members(map[string]any{
 		"added_tokens": &f.added, "normalizer": &f.normalizer, "pre_tokenizer": &f.preTokenizer,
-		"post_processor": &f.postProcessor, "decoder": &f.decoder,
+		"post_processor": &f.postProcessor, "decoder": &f.decoder, "padding": &f.padding,
 		"model": members(map[string]any{
-			"type": &f.modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
+			"type": &modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
 			"continuing_subword_prefix": &f.subwordPrefix, "end_of_word_suffix": &f.wordSuffix,
 			"byte_fallback": &f.byteFallback, "fuse_unk": &f.fuseUnknown, "ignore_merges": &f.ignoreMerges,
 		}),
@@ -49,11 +55,11 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 	if err := s.end(); err != nil {
 		return nil, err
 	}
-	return f, f.checkModel()
+	// The kind of model comes first: the other kinds have settings that ours cannot.
+	return f, cmp.Or(f.checkModel(modelType), settingErr)
 }
 
-func (f *tokenizerFile) checkModel() error {
-	name := f.modelType
+func (f *tokenizerFile) checkModel(name string) error {
 	if name == "" { // older files leave it to the fields
 		switch {
 		case f.vocab.data == nil:
@@ -62,8 +68,10 @@ func (f *tokenizerFile) checkModel() error {
 			name = "BPE"
 		case f.vocab.data[0] == '[':
 			name = "Unigram"
-		default:
+		case f.subwordPrefix != "":
 			name = "WordPiece"
+		default:
+			name = "WordLevel"
 		}
 	}
 	if name != "BPE" {
@@ -97,6 +105,9 @@ func (t *Tokenizer) loadTokenizerJSON(data []byte, c *config) error {
 		return err
 	}
 	t.model.byteFallback, t.model.fuseUnknown, t.model.wholeWords = f.byteFallback, f.fuseUnknown, f.ignoreMerges
+	if f.padding.Token != "" {
+		t.name("pad_token", t.lookup(f.padding.Token))
+	}
 	if f.unknown != "" {
 		t.model.unknown = t.lookup(f.unknown)
 	}
@@ -162,7 +173,7 @@ func (t *Tokenizer) readAdded(added section) error {
 	s := &scanner{data: added.data}
 	s.array(func() {
 		a := addedToken{ID: none}
-		s.setting([]byte("added_tokens"), &a)
+		s.fail(s.section().decode([]byte("added_tokens"), &a))
 		s.fail(t.add(a))
 	})
 	return s.err

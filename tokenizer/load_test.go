@@ -58,6 +58,16 @@ func TestGGUFPreTokenizers(t *testing.T) {
 	for pre, want := range map[string]string{
 		"gpt-2":          "33 33 Ġ w o r l d",
 		"llama-bpe":      "<s> 33 3 3 Ġworld",
+		"pixtral":        "<s> 3 3 3 3 Ġworld",
+		"falcon3":        "<s> 33 3 3 Ġworld",
+		"glm4":           "33 3 3 Ġworld",
+		"minicpm5":       "33 3 3 Ġworld",
+		"chatglm-bpe":    "33 3 3 Ġ w o r l d",
+		"llama4":         "33 3 3 Ġ w o r l d",
+		"hunyuan-dense":  "33 3 3 Ġ w o r l d",
+		"olmo":           "33 33 Ġ w o r l d",
+		"command-r":      "3 3 3 3 Ġ w o r l d",
+		"stablelm2":      "3 3 3 3 Ġ w o r l d",
 		"qwen2":          "3 3 3 3 Ġ w o r l d",
 		"smollm":         "3 3 3 3 Ġ w o r l d",
 		"tekken":         "<s> 3 3 3 3 Ġworld",
@@ -65,6 +75,40 @@ func TestGGUFPreTokenizers(t *testing.T) {
 		"deepseek-coder": "3 3 3 3 Ġ w o r l d",
 	} {
 		checkTokens(t, must(fromMetadata(byteLevelMetadata(), map[string]any{"pre": pre})), "3333 world", EncodeOptions{AddSpecial: true}, want)
+	}
+}
+
+func TestGGUFSaysWhetherToNormalize(t *testing.T) {
+	for _, c := range []struct {
+		pre  string
+		nfc  any
+		want string
+	}{{"qwen2", nil, "é"}, {"qwen2", false, "e\u0301"}, {"olmo", nil, "e\u0301"}, {"olmo", true, "é"}} {
+		tok := must(fromMetadata(byteLevelMetadata(), map[string]any{"pre": c.pre, "normalizer.nfc": c.nfc}))
+		if got := tok.Decode(encode(tok, "e\u0301"), DecodeOptions{}); got != c.want {
+			t.Errorf("%+v: got %+q", c, got)
+		}
+	}
+}
+
+func TestOtherKindsAreRefusedByName(t *testing.T) {
+	large := `{"type": "Precompiled", "precompiled_charsmap": "` + strings.Repeat("A", 300_000) + `"}`
+	for _, c := range [][2]string{
+		{"Unigram", `"type": "Unigram", "unk_id": 0, "vocab": [["a", 0]]`},
+		{"Unigram", `"unk_token": 0, "vocab": [["a", 0]]`},
+		{"WordPiece", `"type": "WordPiece", "vocab": {"a": 0}`},
+		{"WordPiece", `"continuing_subword_prefix": "##", "vocab": {"a": 0}`},
+		{"WordLevel", `"vocab": {"a": 0}, "type": "WordLevel"`},
+		{"WordLevel", `"vocab": {"a": 0}`},
+	} {
+		for _, other := range []string{`"normalizer": ` + large, `"pre_tokenizer": {"type": 3}`, `"decoder": {"type": "WordPiece"}`, `"added_tokens": [1]`} {
+			_, err := FromFS(folder("tokenizer.json", `{`+other+`, "model": {`+c[1]+`}}`))
+			checkError(t, err, `model "`+c[0]+`" is not supported`)
+		}
+	}
+	for model, kind := range map[string]string{"bert": "WordPiece", "t5": "Unigram"} {
+		_, err := fromMetadata(byteLevelMetadata(), map[string]any{"model": model})
+		checkError(t, err, kind)
 	}
 }
 
@@ -132,6 +176,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"HTML":                        folder("tokenizer.json", "<html>404</html>"),
 		"tokenizer_config.json":       folder("tokenizer.json", good, "tokenizer_config.json", `{"legacy": 3}`),
 		`"<x>" as eos_token`:          folder("tokenizer.json", good, "tokenizer_config.json", `{"eos_token": "<x>"}`),
+		"eos_token must be":           folder("tokenizer.json", good, "tokenizer_config.json", `{"eos_token": 2}`),
 		"merges.txt":                  folder("vocab.json", `{"a": 0}`),
 		`class "CLIPTokenizer"`:       folder("vocab.json", "{}", "tokenizer_config.json", `{"tokenizer_class": "CLIPTokenizer"}`),
 		"Git LFS":                     folder("tokenizer.model", "version https://git-lfs.github.com/spec/v1\n"),
@@ -163,20 +208,20 @@ func oversized() map[string]fstest.MapFS {
 	list := func(item string, n int) string { return strings.Repeat(item+",", n) + item }
 	const grow = `{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaaaaaaa"}`
 	return map[string]fstest.MapFS{
-		"too many tokens":              withModel(`"merges": [], "vocab": {` + list(`"a":0`, maxTokens) + `}`),
-		"model: too many tokens":       folder("tokenizer.model", strings.Repeat("\n\x00", maxTokens)+sentencePieceModel(tinyPieces(), true, true)),
-		"too many merges":              withModel(`"vocab": {"a": 0}, "merges": [` + list(`""`, maxMerges) + `]`),
-		"merges.txt: too many merges":  folder("vocab.json", `{"a": 0}`, "merges.txt", strings.Repeat("a\n", maxMerges)),
-		"outside the limit":            withModel(`"merges": [], "vocab": {"a": 2000000000}`),
-		"bytes in token 0":             withModel(`"merges": [], "vocab": {"` + strings.Repeat("a", maxTokenBytes+1) + `": 0}`),
-		"too many added tokens":        withSteps(`"added_tokens": [` + list("{}", maxAdded) + `]`),
-		"bytes in added token":         withSteps(`"added_tokens": [` + addedJSON(300, strings.Repeat("a", maxAddedBytes+1)) + `]`),
-		"steps":                        withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list("{}", 15_000) + `]}`),
-		`bytes in "decoder"`:           withSteps(`"decoder": {"decoders": [` + list("{}", 1<<20) + `]}`),
-		"times longer":                 withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list(grow, 2) + `]}`),
-		"nested":                       withSteps(`"x": ` + strings.Repeat("[", 1<<20)),
-		"config.json: too many bytes":  folder("tokenizer.json", "{}", "tokenizer_config.json", strings.Repeat(" ", maxConfigSize+1)),
-		"json: too many added tokens:": folder("tokenizer.json", byteLevelJSON("[]", "", ""), "tokenizer_config.json", `{"additional_special_tokens": [`+list(`""`, maxConfigSize/4)+`]}`),
+		"too many tokens":                withModel(`"merges": [], "vocab": {` + list(`"a":0`, maxTokens) + `}`),
+		"model: too many tokens":         folder("tokenizer.model", strings.Repeat("\n\x00", maxTokens)+sentencePieceModel(tinyPieces(), true, true)),
+		"too many merges":                withModel(`"vocab": {"a": 0}, "merges": [` + list(`""`, maxMerges) + `]`),
+		"merges.txt: too many merges":    folder("vocab.json", `{"a": 0}`, "merges.txt", strings.Repeat("a\n", maxMerges)),
+		"outside the limit":              withModel(`"merges": [], "vocab": {"a": 2000000000}`),
+		"bytes in token 0":               withModel(`"merges": [], "vocab": {"` + strings.Repeat("a", maxTokenBytes+1) + `": 0}`),
+		"too many added tokens":          withSteps(`"added_tokens": [` + list("{}", maxAdded) + `]`),
+		"bytes in added token":           withSteps(`"added_tokens": [` + addedJSON(300, strings.Repeat("a", maxAddedBytes+1)) + `]`),
+		"steps":                          withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list("{}", 15_000) + `]}`),
+		`bytes in "decoder"`:             withSteps(`"decoder": {"decoders": [` + list("{}", 1<<20) + `]}`),
+		"times longer":                   withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list(grow, 2) + `]}`),
+		"nested":                         withSteps(`"x": ` + strings.Repeat("[", 1<<20)),
+		"config.json: too many bytes":    folder("tokenizer.json", "{}", "tokenizer_config.json", strings.Repeat(" ", maxConfigSize+1)),
+		"tokens: too many added tokens:": folder("tokenizer.json", byteLevelJSON("[]", "", ""), "tokenizer_config.json", `{"additional_special_tokens": [`+list(`""`, maxConfigSize/4)+`]}`),
 	}
 }
 
@@ -215,6 +260,7 @@ func seedFiles() [][2]string {
 		{"tokenizer.model", sentencePieceModel(tinyPieces(), true, true)},
 		{"merges.txt", tinyMergesText},
 		{"tokenizer_config.json", `{"bos_token": {"content": "<s>"}, "add_bos_token": true, "added_tokens_decoder": {"300": {"content": "AI", "lstrip": true}}}`},
+		{"special_tokens_map.json", `{"pad_token": "<s>", "additional_special_tokens": ["hell"], "extra_special_tokens": {"a_token": {"content": "<s"}}}`},
 		{"gguf", string(ggufBytes(byteLevelMetadata()))},
 		{"gguf", string(ggufBytes(sentencePieceMetadata(tinyPieces())))},
 	}

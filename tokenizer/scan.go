@@ -135,19 +135,6 @@ func (s *scanner) integer() int {
 	return n
 }
 
-// setting decodes the next value, which must be small, into v.
-func (s *scanner) setting(name []byte, v any) {
-	value, _ := s.skip()
-	if len(value) > maxSettingSize {
-		s.fail(overLimit(fmt.Sprintf("bytes in %.40q", name), len(value), maxSettingSize))
-	}
-	if s.err == nil {
-		if err := jsonfile.Decode(value, v); err != nil {
-			s.fail(fmt.Errorf("%.40s: %w", name, err))
-		}
-	}
-}
-
 func (s *scanner) end() error {
 	if s.peek(); s.at < len(s.data) {
 		s.expected("the end of the file")
@@ -155,7 +142,7 @@ func (s *scanner) end() error {
 	return s.err
 }
 
-// A section is an array or object that has been measured but not yet read.
+// A section is a value that has been measured but not yet read.
 type section struct {
 	data   []byte
 	length int
@@ -164,4 +151,15 @@ type section struct {
 func (s *scanner) section() section {
 	data, length := s.skip()
 	return section{data, length}
+}
+
+// decode reads a setting, which must be small, into v.
+func (s section) decode(name []byte, v any) error {
+	if len(s.data) > maxSettingSize {
+		return overLimit(fmt.Sprintf("bytes in %.40q", name), len(s.data), maxSettingSize)
+	}
+	if err := jsonfile.Decode(s.data, v); err != nil {
+		return fmt.Errorf("%.40s: %w", name, err)
+	}
+	return nil
 }

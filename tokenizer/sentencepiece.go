@@ -147,6 +147,7 @@ func (t *Tokenizer) loadSentencePiece(data []byte, c *config) error {
 	if t.has(s.eos) {
 		t.eos = s.eos
 	}
+	t.name("unk_token", t.model.unknown)
 	if s.squeeze {
 		t.normalizers = append(t.normalizers, normalizer{rewrite: squeezeSpaces})
 	}

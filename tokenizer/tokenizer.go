@@ -54,12 +54,13 @@ type Tokenizer struct {
 	prefixSpace bool // Encode puts a space first, so Decode takes one off
 
 	bos, eos       int32
+	names          map[string]string // see NamedTokens; "" where the settings say that there is none
 	stops          []int32
 	prefix, suffix []int32 // what EncodeOptions.AddSpecial adds
 }
 
 func newTokenizer() *Tokenizer {
-	return &Tokenizer{bos: none, eos: none, model: bpe{unknown: none}, respelt: map[int32]string{}}
+	return &Tokenizer{bos: none, eos: none, model: bpe{unknown: none}, respelt: map[int32]string{}, names: map[string]string{}}
 }
 
 // Size returns one more than the highest token id. A model's embedding table
@@ -93,9 +94,6 @@ func (t *Tokenizer) EOS() (int32, bool) { return t.eos, t.eos != none }
 // common chat formats close a turn, such as <|im_end|> and <|eot_id|>.
 func (t *Tokenizer) StopIDs() []int32 { return slices.Clone(t.stops) }
 
-// turnEnds make up for the many files that list only the end of a document.
-var turnEnds = []string{"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<end_of_turn>", "<|EOT|>"}
-
 // finish checks what a loader filled in and builds the search tables.
 func (t *Tokenizer) finish() error {
 	if len(t.ids) == 0 {
@@ -109,16 +107,9 @@ func (t *Tokenizer) finish() error {
 	if err := t.indexAdded(); err != nil {
 		return err
 	}
-	if t.eos != none {
-		t.stops = append(t.stops, t.eos)
-	}
-	for _, name := range turnEnds {
-		if id := t.lookup(name); id != none && t.kinds[id].reserved() {
-			t.stops = append(t.stops, id)
-		}
-	}
-	slices.Sort(t.stops)
-	t.stops = slices.Compact(t.stops)
+	t.name("bos_token", t.bos)
+	t.name("eos_token", t.eos)
+	t.findStops()
 	t.model.index(&t.vocab)
 	t.floor = t.textFloor()
 	return nil

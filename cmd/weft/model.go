@@ -49,6 +49,10 @@ func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
 		if opt.ChatTemplate, err = c.readText(ctx, f.template); err != nil {
 			return nil, err
 		}
+		// Open would take an empty text for no template, and judge any other only after a download.
+		if err = jsonfile.Impostor([]byte(opt.ChatTemplate)); err != nil {
+			return nil, fmt.Errorf("-template %s: %w", inputName(f.template), err)
+		}
 	}
 	m, err := llm.Open(ctx, f.name, opt)
 	if err == nil && m.Device().Backend == "cpu" {

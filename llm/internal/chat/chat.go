@@ -3,6 +3,7 @@
 package chat
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm/internal/chat/jinja"
 	"github.com/weft/weft/tokenizer"
 )
@@ -53,7 +55,7 @@ type Template struct {
 
 // New compiles a Jinja chat template for a model's tokenizer.
 func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
-	compiled, err := jinja.Compile(source)
+	compiled, err := compile(source)
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}
@@ -62,10 +64,10 @@ func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
 		defaults:       map[string]any{"add_generation_prompt": true, "tools": nil, "documents": nil},
 		knowsDeveloper: strings.Contains(source, `'developer'`) || strings.Contains(source, `"developer"`),
 	}
+	for name, token := range tok.NamedTokens() {
+		t.defaults[name] = jinja.Trusted(token)
+	}
 	bos, _ := tok.BOS()
-	eos, _ := tok.EOS()
-	t.nameToken("bos_token", bos)
-	t.nameToken("eos_token", eos)
 	around, err := tok.Encode("", tokenizer.EncodeOptions{AddSpecial: true})
 	if len(around) > 0 && around[0] == bos {
 		t.start = around[:1]
@@ -73,10 +75,20 @@ func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
 	return t, err
 }
 
-func (t *Template) nameToken(variable string, id int32) {
-	if token, ok := t.tokenizer.Token(id); ok {
-		t.defaults[variable] = jinja.Trusted(token)
+// compile refuses what is plainly something else. Nearly any text is valid
+// Jinja, and would be the prompt of every conversation.
+func compile(source string) (*jinja.Template, error) {
+	if err := jsonfile.Impostor([]byte(source)); err != nil {
+		return nil, err
 	}
+	if json.Valid([]byte(source)) {
+		return nil, errors.New("the text is JSON, such as a server's error or a tokenizer_config.json, not a Jinja template")
+	}
+	compiled, err := jinja.Compile(source)
+	if err == nil && !compiled.Reads("messages") {
+		return nil, fmt.Errorf(`the text never uses "messages", so it is no chat template; it starts %.40q`, source)
+	}
+	return compiled, err
 }
 
 // Render returns the prompt as text, as transformers' apply_chat_template does.

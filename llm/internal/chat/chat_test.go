@@ -32,6 +32,7 @@ func model(addBOS bool, template string) *gguf.File {
 	metadata := map[string]any{
 		"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": append(tokens, "▁"), "tokenizer.ggml.token_type": append(types, 1),
 		"tokenizer.ggml.eos_token_id": imEnd, "tokenizer.ggml.add_bos_token": addBOS, "tokenizer.ggml.add_space_prefix": false,
+		"tokenizer.ggml.padding_token_id": userMark,
 	}
 	if template != "" {
 		metadata["tokenizer.chat_template"] = template
@@ -39,8 +40,11 @@ func model(addBOS bool, template string) *gguf.File {
 	return must(gguf.Parse(modeltest.GGUF{Metadata: metadata}.Bytes()))
 }
 
+// silent makes a chat template of any text, and writes nothing.
+const silent = "{% if messages %}{% endif %}"
+
 func load(addBOS bool, source string) *Template {
-	f := model(addBOS, source)
+	f := model(addBOS, silent+source)
 	return must(FromGGUF(f, must(tokenizer.FromGGUF(f))))
 }
 
@@ -151,24 +155,53 @@ func TestTemplateIsFound(t *testing.T) {
 		want  string // the rendering, or the end of the error
 		files []string
 	}{
-		{"A", []string{config, `{"chat_template": "A"}`}},
-		{"B", []string{config, `{"chat_template": [{"name": "tool_use", "template": "A"}, {"name": "default", "template": "B"}]}`}},
-		{"C\nD", []string{config, `{"chat_template": "A"}`, file, "\ufeffC\r\nD\r\n"}},
-		{"E", []string{config, `{"chat_template": null}`, "chat_template.json", `{"chat_template": "E"}`}},
+		{"A", []string{config, `{"chat_template": "…A"}`}},
+		{"B", []string{config, `{"chat_template": [{"name": "tool_use", "template": "…A"}, {"name": "default", "template": "…B"}]}`}},
+		{"C\nD", []string{config, `{"chat_template": "…A"}`, file, "\ufeff…C\r\nD\r\n"}},
+		{"E", []string{config, `{"chat_template": null}`, "chat_template.json", `{"chat_template": "…E"}`}},
 		{ErrNoTemplate.Error(), []string{config, `{}`}},
 		{ErrNoTemplate.Error(), nil},
 		{`["a" "b"] is named "default"`, []string{config, `{"chat_template": [{"name": "a"}, {"name": "b"}]}`}},
 		{"list of named templates", []string{config, `{"chat_template": 1}`}},
+		{`it starts "Entry not found"`, []string{file, "Entry not found"}},
 		{"`git lfs pull`", []string{file, "version https://git-lfs.github.com/spec/v1"}},
 	} {
 		fsys := fstest.MapFS{}
 		for pair := range slices.Chunk(c.files, 2) {
-			fsys[pair[0]] = &fstest.MapFile{Data: []byte(pair[1])}
+			fsys[pair[0]] = &fstest.MapFile{Data: []byte(strings.ReplaceAll(pair[1], "…", silent))}
 		}
 		template, err := FromFS(fsys, tok)
 		if err != nil && !strings.HasSuffix(err.Error(), c.want) || err == nil && must(template.Render(hello, Options{})) != c.want {
 			t.Errorf("%q: want %q (error: %v)", c.files, c.want, err)
 		}
+	}
+}
+
+func TestWhatIsNoTemplateIsRefused(t *testing.T) {
+	tok := must(tokenizer.FromGGUF(model(false, "")))
+	for source, want := range map[string]string{
+		"":                                     "empty",
+		" \n\t":                                "empty",
+		"<!DOCTYPE html><p>{{ messages }}</p>": "HTML",
+		"<?xml version='1.0'?><Error>No messages</Error>": `never uses "messages"`,
+		"version https://git-lfs.github.com/spec/v1":      "Git LFS",
+		`{"error": "Entry not found"}`:                    "JSON",
+		`{"chat_template": "{{ messages[0].role }}"}`:     "JSON",
+		"404: Not Found": `never uses "messages"`,
+		"chatml":         `starts "chatml"`,
+		"{# messages #}{{ 'messages' }}{{ x.messages }}": `never uses "messages"`,
+	} {
+		if _, err := New(source, tok); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", source, err, want)
+		}
+	}
+}
+
+func TestTemplateWritesNamedTokens(t *testing.T) {
+	f := model(false, silent+"{{ unk_token }}{{ pad_token }}{{ sep_token }}")
+	template := must(FromGGUF(f, must(tokenizer.FromGGUF(f))))
+	if got := must(template.Encode(hello, Options{})); !slices.Equal(got, []int32{0, userMark}) {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -50,7 +50,7 @@ func FromFS(fsys fs.FS, tok *tokenizer.Tokenizer) (*Template, error) {
 }
 
 func fromText(data []byte) (string, error) {
-	// Without this, an error page would be a template that ignores the messages.
+	// Without this, an empty file would pass for no template.
 	if err := jsonfile.Impostor(data); err != nil {
 		return "", err
 	}

@@ -33,7 +33,10 @@ const (
 var ErrRaised = errors.New("the chat template rejects the conversation")
 
 // A Template is a compiled template. It is safe for concurrent use.
-type Template struct{ body statement }
+type Template struct {
+	body      statement
+	variables map[string]bool
+}
 
 // Compile parses a template.
 func Compile(source string) (t *Template, err error) {
@@ -41,10 +44,13 @@ func Compile(source string) (t *Template, err error) {
 		return nil, fmt.Errorf("the template has %d bytes; the limit is %d", len(source), MaxSource)
 	}
 	defer catch(&err)
-	p := &parser{tokens: lex(source)}
+	p := &parser{tokens: lex(source), variables: map[string]bool{}}
 	body, _ := p.body()
-	return &Template{body}, nil
+	return &Template{body, p.variables}, nil
 }
+
+// Reads reports whether any expression of the template names the variable.
+func (t *Template) Reads(variable string) bool { return t.variables[variable] }
 
 // Render runs the template on vars, with now as the time for strftime_now.
 //

@@ -22,9 +22,10 @@ const (
 )
 
 type parser struct {
-	tokens  []token
-	nesting int
-	inLoop  bool
+	tokens    []token
+	nesting   int
+	inLoop    bool
+	variables map[string]bool // that expressions have named
 }
 
 func (p *parser) peek() token { return p.tokens[0] }
