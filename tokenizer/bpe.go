@@ -26,7 +26,8 @@ type bpe struct {
 	single    [256]int32    // the token that a byte, or an ASCII character, starts as
 	fallback  [256]int32    // "<0x00>" and so on
 	joinSpace map[rune]bool // characters that some token has in front of a ▁
-	floor     floor
+	longest   int           // the most bytes of a word that one token stands for
+	window    int           // how many symbols of a long word are merged at once
 }
 
 const noMerge = math.MaxInt32
@@ -49,7 +50,9 @@ func (m *bpe) addMerge(v *vocab, rank int, left, right []byte, joined *[]byte) e
 	if !okLeft || !okRight || !okJoined {
 		return fmt.Errorf("merge %d, of %.40q and %.40q, needs a token that is not in the vocabulary", rank, left, right)
 	}
-	m.merges.put(l, r, int32(rank), id)
+	if len(left) > 0 && len(right) > 0 { // or one token could stand for any amount of text
+		m.merges.put(l, r, int32(rank), id)
+	}
 	return nil
 }
 
@@ -64,7 +67,15 @@ func (m *bpe) index(v *vocab) {
 			m.fallback[b], v.kinds[id] = id, kindByte
 		}
 	}
-	m.floor = m.wordFloor()
+	m.longest = utf8.UTFMax // an unknown character
+	for token := range v.ids {
+		size := len(token)
+		if m.rawBytes && size > m.longest {
+			size = utf8.RuneCountInString(token)
+		}
+		m.longest = max(m.longest, size)
+	}
+	m.window = max(minWindow, tokensPerWindow*m.longest)
 	m.merges.disable(func(id int32) bool { return v.kinds[id].reserved() })
 	if m.rawBytes || v.ordinary(space) == none {
 		return

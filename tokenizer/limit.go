@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 )
 
 // ErrTooLong is wrapped by the error of [Tokenizer.Encode] for a text that has
@@ -38,14 +37,7 @@ func (f floor) tokens(text string) int {
 
 // wordFloor is the floor of what the splitters hand to the model.
 func (m *bpe) wordFloor() floor {
-	f := floor{bytesPerToken: utf8.UTFMax} // an unknown character
-	for token := range m.vocab.ids {
-		size := len(token)
-		if m.rawBytes && size > f.bytesPerToken {
-			size = utf8.RuneCountInString(token)
-		}
-		f.bytesPerToken = max(f.bytesPerToken, size)
-	}
+	f := floor{bytesPerToken: m.longest}
 	switch {
 	case m.rawBytes && slices.Contains(m.single[:], none):
 		f.dropped = new([256]bool)
@@ -63,7 +55,7 @@ func (m *bpe) wordFloor() floor {
 // textFloor is the floor of a whole text, which added tokens, normalizers and
 // splitters can all shorten before the model sees it.
 func (t *Tokenizer) textFloor() floor {
-	f := t.model.floor
+	f := t.model.wordFloor()
 	rewritten := len(t.normalizers) > 0
 	for _, s := range t.splitters {
 		p, onlyCuts := s.(patternSplitter)

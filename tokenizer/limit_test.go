@@ -70,11 +70,11 @@ func TestLimitStopsEarly(t *testing.T) {
 	all := lossy()
 	for _, name := range []string{"byte-level", "GGUF", "missing byte", "Strip"} {
 		for _, unit := range []string{"a", " ", "an AI ", "🦙", "<s>"} {
-			text := "a" + strings.Repeat(unit, 1<<20/len(unit))
+			text := "a" + strings.Repeat(unit, 4<<20/len(unit))
 			var err error
 			used := allocated(func() { _, err = all[name].Encode(text, EncodeOptions{ParseSpecial: true, Limit: 1000}) })
 			if !errors.Is(err, ErrTooLong) || used > len(text)/2 {
-				t.Errorf("%s, 1 MiB of %q: allocated %d bytes, %v", name, unit, used, err)
+				t.Errorf("%s, 4 MiB of %q: allocated %d bytes, %v", name, unit, used, err)
 			}
 		}
 	}

@@ -30,6 +30,8 @@ type merger struct {
 	spelling []byte
 	queue    mergeQueue
 	seen     []seenWord // by hash
+
+	afterUnknown bool // the last symbol written had no token
 }
 
 // A seenWord says where in the output a word's ids already are. Most words of
@@ -54,10 +56,12 @@ func (m *merger) appendWord(ids []int32, word string, limit int) (_ []int32, fit
 	}
 	for word != "" && len(ids) <= limit {
 		n := m.independentPrefix(word)
-		if room := limit - len(ids); n > room && m.floor.tokens(word[:n]) > room {
+		if n <= m.window {
+			ids = m.appendMerged(ids, word[:n])
+		} else if ids, fits = m.appendLong(ids, word[:n], limit); !fits {
 			return ids, false
 		}
-		ids, word = m.appendMerged(ids, word[:n]), word[n:]
+		word = word[n:]
 	}
 	return ids, len(ids) <= limit
 }
@@ -67,15 +71,20 @@ func (m *merger) appendMerged(ids []int32, word string) []int32 {
 	if seen.word == word {
 		return append(ids, ids[seen.start:seen.end]...)
 	}
-	if m.load(word); len(m.symbols) <= shortWord {
+	m.mergeWord(word, len(word))
+	start := len(ids)
+	m.afterUnknown = false
+	ids = m.appendSymbols(ids, 0, m.sentinel())
+	*seen = seenWord{word, start, len(ids)}
+	return ids
+}
+
+func (m *merger) mergeWord(word string, most int) {
+	if m.load(word, most); len(m.symbols) <= shortWord {
 		m.mergeByScan()
 	} else {
 		m.mergeByQueue()
 	}
-	start := len(ids)
-	ids = m.appendSymbols(ids)
-	*seen = seenWord{word, start, len(ids)}
-	return ids
 }
 
 func (m *merger) wholeWord(word string) int32 {
@@ -92,9 +101,9 @@ func (m *merger) wholeWord(word string) int32 {
 	return none
 }
 
-// load makes one symbol of each byte or character.
-func (m *merger) load(word string) {
-	m.word, m.symbols = word, slices.Grow(m.symbols[:0], len(word)+1)
+// load makes one symbol of each byte or character, up to most of them.
+func (m *merger) load(word string, most int) {
+	m.word, m.symbols = word, slices.Grow(m.symbols[:0], min(len(word), most)+1)
 	for at := 0; at < len(word); {
 		id, size := m.single[word[at]], 1
 		if !m.rawBytes && word[at] >= utf8.RuneSelf {
@@ -104,11 +113,15 @@ func (m *merger) load(word string) {
 		// With no way to write a character, Hugging Face drops it and lets its
 		// neighbours merge. The model was trained on that.
 		if id != none || m.byteFallback || m.unknown != none {
+			if len(m.symbols) == most {
+				m.word = word[:at]
+				break
+			}
 			m.push(id, at)
 		}
 		at += size
 	}
-	m.push(none, len(word))
+	m.push(none, len(m.word))
 	for i := range len(m.symbols) - 1 {
 		m.rate(int32(i))
 	}
@@ -185,19 +198,19 @@ func (m *merger) mergeByQueue() {
 	}
 }
 
-func (m *merger) appendSymbols(ids []int32) []int32 {
-	afterUnknown := false
-	for i := int32(0); i != m.sentinel(); i = m.symbols[i].next {
+// appendSymbols appends the tokens from symbol start up to symbol end.
+func (m *merger) appendSymbols(ids []int32, start, end int32) []int32 {
+	for i := start; i != end; i = m.symbols[i].next {
 		s, known := &m.symbols[i], true
 		if s.id != none {
 			ids = append(ids, s.id)
 		} else {
 			ids, known = m.appendFallback(ids, m.word[s.start:m.symbols[s.next].start])
 		}
-		if !known && m.unknown != none && (!afterUnknown || !m.fuseUnknown) {
+		if !known && m.unknown != none && (!m.afterUnknown || !m.fuseUnknown) {
 			ids = append(ids, m.unknown)
 		}
-		afterUnknown = !known
+		m.afterUnknown = !known
 	}
 	return ids
 }

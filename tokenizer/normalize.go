@@ -37,8 +37,13 @@ func trimmer(left, right bool) normalizer {
 
 // squeezeSpaces is SentencePiece's remove_extra_whitespaces.
 func squeezeSpaces(s string) string {
-	words := strings.FieldsFunc(s, func(r rune) bool { return r == ' ' })
-	return strings.TrimRight(strings.Join(words, " "), " "+space)
+	var out strings.Builder
+	out.Grow(len(s) + 1)
+	for word := range strings.FieldsFuncSeq(s, func(r rune) bool { return r == ' ' }) {
+		out.WriteString(word)
+		out.WriteByte(' ')
+	}
+	return strings.TrimRight(out.String(), " "+space)
 }
 
 // normalize applies the normalizers and moves the literal spans with the text.

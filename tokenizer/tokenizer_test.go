@@ -164,6 +164,24 @@ func TestUnicodeForms(t *testing.T) {
 	}
 }
 
+// One long run of marks makes all of a text take our own path, not package norm's.
+func TestUnicodeFormsAgreeWithNorm(t *testing.T) {
+	marks := " " + strings.Repeat("\u0301", 40)
+	r := rand.New(rand.NewPCG(17, 18))
+	chars := []rune("aeuoAα<ι\u0301\u0323\u0302\u0308\u0304\u0344\u0345\u0338\u031b\u1112\u1161\u11ab한ệǖᾅﬁ\u212a\u0b47\u0b3e\u0f73ｶﾞ\u3131㉠𝐀")
+	for range 3000 {
+		text := make([]rune, r.IntN(10))
+		for i := range text {
+			text[i] = chars[r.IntN(len(chars))]
+		}
+		for name, f := range unicodeForms {
+			if got, want := f.apply(string(text)+marks), f.form.String(string(text))+marks; got != want {
+				t.Fatalf("%s of %+q:\n got %+q\nwant %+q", name, string(text), got, want)
+			}
+		}
+	}
+}
+
 func stream(tok *Tokenizer, ids []int32, opts DecodeOptions) (chunks []string) {
 	d := tok.NewDecoder(opts)
 	for _, id := range ids {
@@ -275,12 +293,12 @@ func TestQueueAgreesWithScan(t *testing.T) {
 		m := merger{bpe: &must(fromMetadata(sentencePieceMetadata(pieces))).model}
 		for range 10 {
 			text := word(r.IntN(300))
-			m.load(text)
+			m.load(text, len(text))
 			m.mergeByScan()
-			want := m.appendSymbols(nil)
-			m.load(text)
+			want := m.appendSymbols(nil, 0, m.sentinel())
+			m.load(text, len(text))
 			m.mergeByQueue()
-			if got := m.appendSymbols(nil); !slices.Equal(got, want) {
+			if got := m.appendSymbols(nil, 0, m.sentinel()); !slices.Equal(got, want) {
 				t.Fatalf("%s:\n got %v\nwant %v", text, got, want)
 			}
 		}

@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -34,6 +33,7 @@ func (f unicodeForm) apply(text string) string {
 		return text
 	}
 	var out strings.Builder
+	out.Grow(len(text))
 	for text != "" {
 		end := strings.IndexFunc(text, func(r rune) bool {
 			return r >= utf8.RuneSelf && (r == utf8.RuneError || !unicode.Is(unicode9, r))
@@ -56,53 +56,93 @@ func (f unicodeForm) applyToKnown(text string) string {
 	}
 	// Package norm puts a joiner after every 30 marks in a row, which the
 	// standard forms do not. Such a text is normalized a character at a time.
-	chars := f.decompose(text)
+	chars := orderMarks(f.decompose(text))
 	if f.form != f.decomposed {
 		chars = compose(chars)
 	}
-	var b strings.Builder
-	for _, c := range chars {
-		b.WriteRune(c.r)
-	}
-	return b.String()
+	return string(chars)
 }
 
-type rankedRune struct {
-	r     rune
-	order uint8 // the canonical combining class; 0 for a base character
-}
-
-func (f unicodeForm) decompose(text string) (chars []rankedRune) {
-	for _, whole := range text {
-		for _, r := range f.decomposed.String(string(whole)) {
-			chars = append(chars, rankedRune{r, f.decomposed.PropertiesString(string(r)).CCC()})
+// decompose returns the parts of each character, with the marks still in their order in text.
+func (f unicodeForm) decompose(text string) []byte {
+	out := make([]byte, 0, len(text))
+	for at, r := range text {
+		switch parts := f.decomposed.PropertiesString(text[at:]).Decomposition(); {
+		case parts != nil:
+			out = append(out, parts...)
+		case unicode.Is(unicode.Hangul, r): // these are computed, and in no table
+			out = f.decomposed.AppendString(out, string(r))
+		default:
+			out = utf8.AppendRune(out, r)
 		}
 	}
-	for start := 0; start < len(chars); start++ {
-		end := start
-		for end < len(chars) && chars[end].order != 0 {
-			end++
-		}
-		slices.SortStableFunc(chars[start:end], func(a, b rankedRune) int { return cmp.Compare(a.order, b.order) })
-		start = end
-	}
-	return chars
+	return out
 }
 
-func compose(chars []rankedRune) []rankedRune {
-	out, base := chars[:0], -1
-	for _, c := range chars {
-		if last := len(out) - 1; base >= 0 && (base == last || out[last].order < c.order) {
-			pair := norm.NFC.String(string([]rune{out[base].r, c.r}))
-			if r, size := utf8.DecodeRuneInString(pair); size == len(pair) {
-				out[base].r = r
+// leadingMark returns the combining class and size of text's first character.
+// The class is 0 for a base character.
+func leadingMark(text []byte) (class uint8, size int) {
+	char := norm.NFD.Properties(text)
+	return char.CCC(), char.Size()
+}
+
+// orderMarks sorts each run of a base character and its marks by class. It
+// counts, so it keeps the order within a class and takes linear time.
+func orderMarks(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	var places [256]int // by class: how many bytes it has in the run, then where its next mark goes
+	var classes []uint8 // of the run
+	for len(text) > 0 {
+		end := 0
+		for classes = classes[:0]; end < len(text); {
+			class, size := leadingMark(text[end:])
+			if class == 0 && end > 0 {
+				break
+			}
+			if places[class] == 0 {
+				classes = append(classes, class)
+			}
+			places[class] += size
+			end += size
+		}
+		slices.Sort(classes)
+		for _, class := range classes {
+			places[class], out = len(out), out[:len(out)+places[class]]
+		}
+		for run := text[:end]; len(run) > 0; {
+			class, size := leadingMark(run)
+			places[class] += copy(out[places[class]:], run[:size])
+			run = run[size:]
+		}
+		for _, class := range classes {
+			places[class] = 0
+		}
+		text = text[end:]
+	}
+	return out
+}
+
+// compose joins each base character with what follows it, unless a mark of the
+// same class or a higher one is in between. It overwrites text.
+func compose(text []byte) []byte {
+	out := text[:0]
+	var pair, joined []byte
+	var baseStart, baseEnd int // in out
+	var lastClass uint8
+	for len(text) > 0 {
+		class, size := leadingMark(text)
+		char := text[:size]
+		text = text[size:]
+		if size > 1 && baseEnd > 0 && (baseEnd == len(out) || lastClass < class) {
+			pair = append(append(pair[:0], out[baseStart:baseEnd]...), char...)
+			if joined = norm.NFC.Append(joined[:0], pair...); utf8.RuneCount(joined) == 1 {
+				out, baseEnd = slices.Replace(out, baseStart, baseEnd, joined...), baseStart+len(joined)
 				continue
 			}
 		}
-		if c.order == 0 {
-			base = len(out)
+		if out, lastClass = append(out, char...), class; class == 0 {
+			baseStart, baseEnd = len(out)-size, len(out)
 		}
-		out = append(out, c)
 	}
 	return out
 }
