@@ -105,7 +105,7 @@ func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
 	if err != nil {
 		return nil, err
 	}
-	var literal []tokenizer.Span
+	literal := make([]tokenizer.Span, 0, len(messages))
 	for start, end := range text.Data() {
 		literal = append(literal, tokenizer.Span{Start: start, End: end})
 	}
@@ -129,13 +129,11 @@ func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) 
 	if _, ok := opts.Vars["messages"]; ok {
 		return jinja.Text{}, fmt.Errorf(`%w: "messages" cannot be set as a variable`, ErrRejected)
 	}
-	turns := make([]any, len(messages))
-	for i, m := range messages {
-		turns[i] = []jinja.Field{{Name: "role", Value: t.role(m.Role)}, {Name: "content", Value: m.Content}}
-	}
 	vars := maps.Clone(t.defaults)
 	maps.Copy(vars, opts.Vars)
-	vars["messages"] = turns
+	vars["messages"] = jinja.List{Len: len(messages), Item: func(i int) any {
+		return []jinja.Field{{Name: "role", Value: t.role(messages[i].Role)}, {Name: "content", Value: messages[i].Content}}
+	}}
 	if opts.Now.IsZero() {
 		opts.Now = time.Now()
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -112,6 +113,17 @@ func TestLimit(t *testing.T) {
 				t.Errorf("%s: %d ids at a limit of %d: %v", source, len(want), limit, err)
 			}
 		}
+	}
+}
+
+func TestManyMessagesTakeLittleMemory(t *testing.T) {
+	template, many := load(false, "{% for m in messages %}{{ m.content }}{% endfor %}"), slices.Repeat(hello, 20_000)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := template.Encode(many, Options{Limit: 1000})
+	runtime.ReadMemStats(&after)
+	if each := int(after.TotalAlloc-before.TotalAlloc) / len(many); !errors.Is(err, tokenizer.ErrTooLong) || each > 400 {
+		t.Errorf("allocated %d bytes a message, %v", each, err)
 	}
 }
 

@@ -28,8 +28,10 @@ func need(t *testing.T, variable string) string {
 
 func publishedTemplates(t *testing.T) map[string]string {
 	sources := map[string]string{}
-	for _, path := range must(filepath.Glob(filepath.Join(need(t, "WEFT_TESTDATA"), "templates", "*.jinja"))) {
-		sources[filepath.Base(path)] = string(must(os.ReadFile(path)))
+	for _, folder := range []string{"templates", "current/templates"} {
+		for _, path := range must(filepath.Glob(filepath.Join(need(t, "WEFT_TESTDATA"), folder, "*.jinja"))) {
+			sources[filepath.Base(path)] = string(must(os.ReadFile(path)))
+		}
 	}
 	if len(sources) == 0 {
 		t.Fatal("found no templates")

@@ -80,14 +80,23 @@ func (m *machine) path(v, attribute value) value {
 }
 
 func (l *loop) field(name string) (value, bool) {
+	l.scope.read = true // even if the loop was reached through a namespace
 	left := len(l.items) - l.at
-	if n, ok := map[string]int{
-		"index0": l.at, "index": l.at + 1, "revindex0": left - 1, "revindex": left,
-		"length": len(l.items), "depth0": 0, "depth": 1,
-	}[name]; ok {
-		return int64(n), true
-	}
 	switch {
+	case name == "index0":
+		return int64(l.at), true
+	case name == "index":
+		return int64(l.at + 1), true
+	case name == "revindex0":
+		return int64(left - 1), true
+	case name == "revindex":
+		return int64(left), true
+	case name == "length":
+		return int64(len(l.items)), true
+	case name == "depth0":
+		return int64(0), true
+	case name == "depth":
+		return int64(1), true
 	case name == "first":
 		return l.at == 0, true
 	case name == "last":

@@ -2,6 +2,7 @@ package jinja
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -93,8 +94,9 @@ func (m *machine) unpack(v value, n int) []value {
 	return items
 }
 
+const maxRange = 100_000 // as in Jinja's sandbox
+
 func rangeFunction(c call) value {
-	const most = 100_000 // as in Jinja's sandbox
 	start, stop := int64(0), c.integer(c.atMost(3).required(0, "stop"))
 	if len(c.args) > 1 {
 		start, stop = stop, c.integer(c.args[1])
@@ -103,14 +105,37 @@ func rangeFunction(c call) value {
 	if step == 0 {
 		panic(c.fault("a range's step cannot be zero"))
 	}
+	switch {
+	case step == 1 && 0 <= start && start <= stop && stop <= maxRange:
+		c.countTo(stop)
+		return list(c.upward[start:stop])
+	case step == -1 && -1 <= stop && stop <= start && start < maxRange:
+		c.countTo(start + 1)
+		top := int64(len(c.downward) - 1)
+		return list(c.downward[top-start : top-stop])
+	}
 	var items []value
 	for i := start; step > 0 && i < stop || step < 0 && i > stop; i += step {
-		if c.afford(1); len(items) == most {
-			panic(c.fault("a range exceeds the limit of %d items", most))
+		if c.afford(1); len(items) == maxRange {
+			panic(c.fault("a range exceeds the limit of %d items", maxRange))
 		}
 		items = append(items, i)
 	}
 	return list(items)
+}
+
+// countTo makes m.upward and m.downward hold at least the numbers below n. The
+// usual ranges are parts of them, so a template can ask for one in every message.
+func (m *machine) countTo(n int64) {
+	if n <= int64(len(m.upward)) {
+		return
+	}
+	m.upward = make([]value, m.afford(min(2*int(n), maxRange)))
+	for i := range m.upward {
+		m.upward[i] = int64(i)
+	}
+	m.downward = slices.Clone(m.upward)
+	slices.Reverse(m.downward)
 }
 
 var timeLayouts = map[string]string{

@@ -13,9 +13,15 @@ type Field struct {
 	Value any
 }
 
+// A List makes its items as they are asked for, so that a long one is not held twice.
+type List struct {
+	Len  int
+	Item func(i int) any
+}
+
 // adopt converts a variable, and grants the work that its size deserves.
 func (m *machine) adopt(v any) value {
-	m.work += workPerByte * itemCost
+	m.work += workPerValue
 	switch v := v.(type) {
 	case nil, bool:
 		return v
@@ -23,17 +29,18 @@ func (m *machine) adopt(v any) value {
 		m.work += workPerByte * int64(len(v))
 		return Text{s: v}
 	case Trusted:
-		return own(string(v))
-	case []any:
-		items := make([]value, len(v))
-		for i, item := range v {
-			items[i] = m.adopt(item)
+		return m.ownOnce(string(v))
+	case List:
+		items := make([]value, v.Len)
+		for i := range items {
+			items[i] = m.adopt(v.Item(i))
 		}
 		return list(items)
 	case []Field:
 		d := m.newDict()
+		d.keys, d.values = make([]value, 0, len(v)), make([]value, 0, len(v))
 		for _, f := range v {
-			m.put(d, own(f.Name), m.adopt(f.Value))
+			m.put(d, m.ownOnce(f.Name), m.adopt(f.Value))
 		}
 		return d
 	}
@@ -43,6 +50,14 @@ func (m *machine) adopt(v any) value {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return m.decode(decoder)
+}
+
+// ownOnce is own for the names and roles that every message repeats.
+func (m *machine) ownOnce(s string) value {
+	if m.owned[s] == nil {
+		m.owned[s] = own(s)
+	}
+	return m.owned[s]
 }
 
 func checkVariable(err error) {

@@ -22,11 +22,13 @@ const (
 
 	// Work is counted in bytes read or written; other things are priced to match
 	// their memory, or about 4 ns a unit.
-	baseWork    = 48 << 20
-	workPerByte = 32 // more for each byte of data
-	stepCost    = 16
-	itemCost    = 64
-	tableCost   = 256
+	baseWork     = 48 << 20
+	workPerByte  = 32      // more for each byte of data
+	workPerValue = 6 << 10 // and for each value: a message is three
+	maxWork      = 2 << 30 // for any amount of data
+	stepCost     = 16
+	itemCost     = 64
+	tableCost    = 256
 )
 
 // ErrRaised is wrapped by the error of a template that calls raise_exception.
@@ -54,16 +56,17 @@ func (t *Template) Reads(variable string) bool { return t.variables[variable] }
 
 // Render runs the template on vars, with now as the time for strftime_now.
 //
-// A variable is a string, [Trusted], bool, nil, []any of these, []Field, or
+// A variable is a string, [Trusted], bool, nil, [List], []Field, or
 // anything that encoding/json can write. A json.RawMessage keeps its key order
 // and tells 1.0 from 1.
 func (t *Template) Render(vars map[string]any, now time.Time) (out Text, err error) {
 	defer catch(&err)
-	m := &machine{work: baseWork, now: now}
+	m := &machine{work: baseWork, now: now, owned: map[string]value{}}
 	top := &scope{machine: m, vars: map[string]value{}}
 	for name, v := range vars {
 		top.vars[name] = m.adopt(v)
 	}
+	m.work = min(m.work, maxWork)
 	return top.capture(t.body), nil
 }
 
@@ -90,6 +93,10 @@ type machine struct {
 	depth int
 	line  int
 	now   time.Time
+
+	owned            map[string]value // see ownOnce
+	upward, downward []value          // see countTo
+	changes          int              // how often a field of a namespace has been set
 }
 
 func (m *machine) fault(format string, args ...any) fault { return faultAt(m.line, format, args...) }
@@ -117,6 +124,7 @@ type scope struct {
 	*machine
 	parent *scope
 	vars   map[string]value
+	read   bool // one of vars has been used
 }
 
 func (s *scope) child() *scope {
@@ -136,12 +144,14 @@ func (s *scope) reset() {
 		s.vars = nil // clearing costs by the table's size, on every later pass
 	}
 	clear(s.vars)
+	s.read = false
 }
 
 func (s *scope) get(name string) value {
 	for in := s; in != nil; in = in.parent {
 		s.spend(stepCost / 2)
 		if v, ok := in.vars[name]; ok {
+			in.read = true
 			return v
 		}
 	}

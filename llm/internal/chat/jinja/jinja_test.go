@@ -140,6 +140,8 @@ func hostile() map[string]string {
 		"join":           big + "{{ range(9999) | join(s) }}",
 		"escapes":        "{{ ('\x01' * 5000000) | tojson }}",
 		"idle":           forever("", ""),
+		"idle search":    forever("", "{% if not j %}{% set ns.x = 1 %}{% endif %}"),
+		"ranges":         forever("", "{% if range(j, 0, -2) %}{% endif %}"),
 		"output":         forever("", "some text"),
 		"loop fields":    forever("", "{% if loop.last and loop.index and loop.nextitem %}{% endif %}"),
 		"doubling":       forever("", "{% set ns.x = ns.x + ns.x %}"),
@@ -180,6 +182,15 @@ func TestHostileTemplatesAreRefused(t *testing.T) {
 		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 180 && !race {
 			t.Errorf("%s: allocated %d MiB", name, used)
 		}
+	}
+}
+
+// Gemma 4's template looks back from every message in this way.
+func TestSearchWithoutBreakTakesLinearWork(t *testing.T) {
+	const source = `{% for i in range(5000) %}{% set ns = namespace(found=false) %}{% for j in range(i - 1, -1, -1) %}` +
+		`{% if not ns.found %}{% set ns.found = true %}{{ i - j }}{% endif %}{% endfor %}{% endfor %}`
+	if got, err := render(source, nil); err != nil || got.s != strings.Repeat("1", 4999) {
+		t.Errorf("got %.40q, %v", got, err)
 	}
 }
 

@@ -207,16 +207,23 @@ func (p *parser) forStatement() statement {
 		otherwise, _ = p.block("endfor")
 	}
 	return func(s *scope, out *writer) flow {
-		l := &loop{items: s.items(source(s))}
-		if len(l.items) == 0 {
-			return otherwise(s.child(), out)
-		}
 		inner := s.child()
+		l := &loop{items: s.items(source(s)), scope: inner}
+		if len(l.items) == 0 {
+			return otherwise(inner, out)
+		}
+		atStart := s.changes
 		for i, item := range l.items {
+			changes, written := s.changes, out.s.Len()
 			inner.reset() // what one pass sets, the next does not see
 			l.at = i
 			inner.set("loop", l)
 			if bind(inner, item); body(inner, out) == breaking {
+				break
+			}
+			// Templates that avoid break set a flag in a namespace, and idle through the
+			// rest. After a pass that ignores its item and has no effect, all are alike.
+			if changes > atStart && changes == s.changes && written == out.s.Len() && !inner.read {
 				break
 			}
 		}
@@ -248,6 +255,7 @@ func (p *parser) target() target {
 		return targets[0]
 	}
 	return func(s *scope, v value) {
+		s.read = true // unpacking can fail, so it counts as a use
 		for i, item := range s.unpack(v, len(targets)) {
 			targets[i](s, item)
 		}
@@ -264,13 +272,14 @@ func (p *parser) singleTarget() target {
 	if !p.accept(".") {
 		return func(s *scope, v value) { s.set(name, v) }
 	}
-	field := own(p.name())
+	var field value = own(p.name())
 	return func(s *scope, v value) {
 		ns, ok := s.get(name).(namespace)
 		if !ok {
 			panic(s.fault("cannot set a field of %q, which is not a namespace", name))
 		}
 		s.put(ns.dict, field, v)
+		s.changes++
 	}
 }
 

@@ -15,6 +15,8 @@ type Text struct {
 
 const ownMark, dataMark = "t", "d"
 
+var dataMarks = strings.Repeat(dataMark, 4096)
+
 // Trusted is a variable that counts as the template's own text.
 type Trusted string
 
@@ -71,8 +73,9 @@ func (w *writer) write(parts ...Text) *writer {
 	w.mask.Grow(size)
 	for _, t := range parts {
 		w.s.WriteString(t.s)
-		if w.mask.WriteString(t.mask); t.mask == "" {
-			w.mask.WriteString(strings.Repeat(dataMark, len(t.s)))
+		w.mask.WriteString(t.mask)
+		for left := len(t.s) - len(t.mask); left > 0; left -= len(dataMarks) {
+			w.mask.WriteString(dataMarks[:min(left, len(dataMarks))])
 		}
 	}
 	return w
@@ -128,18 +131,29 @@ func (m *machine) find(s, needle string) int {
 	return i
 }
 
-// split cuts t at each separator, or at most limit times if that is not negative.
-func (m *machine) split(t Text, separator string, limit int64) []value {
-	var parts []value
-	for ; limit != 0; limit-- {
-		i := m.find(t.s, separator)
-		if i < 0 {
-			break
+// parts cuts t at each separator, or at most limit times if that is not
+// negative. It yields each part, and whether that is the last.
+func (m *machine) parts(t Text, separator string, limit int64) iter.Seq2[Text, bool] {
+	return func(yield func(Text, bool) bool) {
+		for ; limit != 0; limit-- {
+			i := m.find(t.s, separator)
+			if i < 0 {
+				break
+			}
+			if m.spend(itemCost); !yield(t.slice(0, i), false) {
+				return
+			}
+			t = t.slice(i+len(separator), len(t.s))
 		}
-		m.spend(itemCost)
-		parts, t = append(parts, t.slice(0, i)), t.slice(i+len(separator), len(t.s))
+		yield(t, true)
 	}
-	return append(parts, t)
+}
+
+func (m *machine) split(t Text, separator string, limit int64) (all []value) {
+	for part := range m.parts(t, separator, limit) {
+		all = append(all, part)
+	}
+	return all
 }
 
 // fields is split at runs of white space.
@@ -205,7 +219,13 @@ func (m *machine) replace(t Text, old string, with Text, limit int64) Text {
 	if old == "" {
 		panic(m.fault("replacing the empty string is not supported"))
 	}
-	return m.join(m.split(t, old, limit), with)
+	w := m.newWriter()
+	for part, last := range m.parts(t, old, limit) {
+		if w.write(part); !last {
+			w.write(with)
+		}
+	}
+	return w.text()
 }
 
 // recase maps each character to upper case where upper, given the one before

@@ -27,8 +27,11 @@ func list(items []value) sequence { return sequence{items, kindList} }
 // A dict keeps its keys in the order of insertion.
 type dict struct {
 	keys, values []value
-	index        map[any]int
+	index        map[any]int // nil while the keys are a few strings, as in a message
 }
+
+// fewKeys is how many keys are searched faster than they are hashed.
+const fewKeys = 8
 
 type namespace struct{ *dict }
 
@@ -37,11 +40,12 @@ type function func(c call) value
 type loop struct {
 	items []value
 	at    int
+	scope *scope // of its passes
 }
 
 func (m *machine) newDict() *dict {
 	m.spend(2 * tableCost)
-	return &dict{index: map[any]int{}}
+	return &dict{}
 }
 
 // afford pays for n items and returns n.
@@ -66,19 +70,40 @@ func (m *machine) hashable(key value) any {
 	panic(m.fault("a %s cannot be a key", typeName(key)))
 }
 
+// position returns the place of a key in d, and whether it has one.
+func (m *machine) position(d *dict, key value) (int, bool) {
+	if d.index != nil {
+		i, ok := d.index[m.hashable(key)]
+		return i, ok
+	}
+	name, ok := key.(Text)
+	if !ok {
+		m.hashable(key) // for its fault
+		return 0, false
+	}
+	m.spend(len(name.s))
+	i := slices.IndexFunc(d.keys, func(k value) bool { return m.string(k).s == name.s })
+	return i, i >= 0
+}
+
 func (m *machine) put(d *dict, key, v value) {
-	hash := m.hashable(key)
-	if i, ok := d.index[hash]; ok {
+	if i, ok := m.position(d, key); ok {
 		d.values[i] = v
 		return
 	}
 	m.afford(3)
-	d.index[hash] = len(d.keys)
 	d.keys, d.values = append(d.keys, key), append(d.values, v)
+	if d.index == nil && (len(d.keys) > fewKeys || !is[Text](key)) {
+		d.index = map[any]int{}
+	}
+	for d.index != nil && len(d.index) < len(d.keys) {
+		i := len(d.index)
+		d.index[m.hashable(d.keys[i])] = i
+	}
 }
 
 func (m *machine) lookup(d *dict, key value) (value, bool) {
-	if i, ok := d.index[m.hashable(key)]; ok {
+	if i, ok := m.position(d, key); ok {
 		return d.values[i], true
 	}
 	return nil, false
