@@ -138,6 +138,9 @@ func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) 
 		opts.Now = time.Now()
 	}
 	text, err := t.compiled.Render(vars, opts.Now)
+	if errors.Is(err, jinja.ErrTooLong) {
+		err = fmt.Errorf("%w: %w", tokenizer.ErrTooLong, err)
+	}
 	if err != nil && !errors.Is(err, ErrRejected) {
 		err = fmt.Errorf("chat template: %w", err)
 	}

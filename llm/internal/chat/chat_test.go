@@ -127,6 +127,14 @@ func TestManyMessagesTakeLittleMemory(t *testing.T) {
 	}
 }
 
+func TestVariableRepeatedForEveryMessageIsBounded(t *testing.T) {
+	opts := Options{Vars: map[string]any{"eos_token": strings.Repeat("a", 60_000)}}
+	text, err := load(false, chatML).Render(slices.Repeat(hello, 200), opts)
+	if !errors.Is(err, tokenizer.ErrTooLong) {
+		t.Errorf("got %d bytes, %v", len(text), err)
+	}
+}
+
 func TestVariables(t *testing.T) {
 	vars := map[string]any{"add_generation_prompt": false, "d": json.RawMessage(`{"b": "x > 1 & y", "a": 2, "c": 1.0}`)}
 	got := must(load(false, chatML+"{{ d | tojson }}").Render([]Message{{"developer", "hi"}}, Options{Vars: vars}))

@@ -26,7 +26,7 @@ func (m *machine) adopt(v any) value {
 	case nil, bool:
 		return v
 	case string:
-		m.work += workPerByte * int64(len(v))
+		m.grant(len(v))
 		return Text{s: v}
 	case Trusted:
 		return m.ownOnce(string(v))
@@ -46,10 +46,16 @@ func (m *machine) adopt(v any) value {
 	}
 	data, err := json.Marshal(v)
 	checkVariable(err)
-	m.work += workPerByte * int64(len(data))
+	m.grant(len(data))
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return m.decode(decoder)
+}
+
+// grant raises the limits for so many bytes of data.
+func (m *machine) grant(bytes int) {
+	m.work += workPerByte * int64(bytes)
+	m.maxText += textPerByte * bytes
 }
 
 // ownOnce is own for the names and roles that every message repeats.

@@ -29,10 +29,18 @@ const (
 	stepCost     = 16
 	itemCost     = 64
 	tableCost    = 256
+
+	// Work grows with the number of messages, so it does not stop a template from
+	// writing a long variable once for each. The size of one text is bounded too.
+	baseText    = 4 << 20
+	textPerByte = 2 // more for each byte of data
 )
 
 // ErrRaised is wrapped by the error of a template that calls raise_exception.
 var ErrRaised = errors.New("the chat template rejects the conversation")
+
+// ErrTooLong is wrapped by the error of a template that writes far more than its data.
+var ErrTooLong = errors.New("the output exceeds the limit on size")
 
 // A Template is a compiled template. It is safe for concurrent use.
 type Template struct {
@@ -61,13 +69,15 @@ func (t *Template) Reads(variable string) bool { return t.variables[variable] }
 // and tells 1.0 from 1.
 func (t *Template) Render(vars map[string]any, now time.Time) (out Text, err error) {
 	defer catch(&err)
-	m := &machine{work: baseWork, now: now, owned: map[string]value{}}
+	m := &machine{work: baseWork, maxText: baseText, now: now, owned: map[string]value{}}
 	top := &scope{machine: m, vars: map[string]value{}}
 	for name, v := range vars {
 		top.vars[name] = m.adopt(v)
 	}
 	m.work = min(m.work, maxWork)
-	return top.capture(t.body), nil
+	m.output = m.newWriter()
+	t.body(top, m.output)
+	return m.output.text(), nil
 }
 
 // A fault unwinds the parser or the interpreter to catch, as in text/template.
@@ -89,10 +99,12 @@ func faultAt(line int, format string, args ...any) fault {
 
 // A machine is the state of one rendering.
 type machine struct {
-	work  int64 // left
-	depth int
-	line  int
-	now   time.Time
+	work    int64 // left
+	maxText int   // in bytes
+	output  *writer
+	depth   int
+	line    int
+	now     time.Time
 
 	owned            map[string]value // see ownOnce
 	upward, downward []value          // see countTo

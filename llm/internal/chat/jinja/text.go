@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"fmt"
 	"iter"
 	"strings"
 	"unicode"
@@ -68,6 +69,12 @@ func (w *writer) write(parts ...Text) *writer {
 	for _, t := range parts {
 		w.m.spend(2*len(t.s) + 1)
 		size += len(t.s)
+	}
+	if w.s.Len()+size > w.m.maxText {
+		if w == w.m.output {
+			panic(fault{fmt.Errorf("%w, %d bytes", ErrTooLong, w.m.maxText)})
+		}
+		panic(w.m.fault("a string exceeds the limit of %d bytes", w.m.maxText))
 	}
 	w.s.Grow(size)
 	w.mask.Grow(size)
