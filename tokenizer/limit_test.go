@@ -24,7 +24,8 @@ func lossy() map[string]*Tokenizer {
 	all["shortening Replace"] = normalizing(`{"type": "Replace", "pattern": {"String": "` + strings.Repeat("~", 50) + `"}, "content": "a"}`)
 	all["missing byte"] = fromJSON(noTilde)
 	all["Replace by a missing byte"] = fromJSON(`{"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "~"},` + noTilde[1:])
-	all["Removed"] = fromJSON(strings.Replace(plain, `{"type": "ByteLevel", "add_prefix_space": false}`, splitStep("Regex", "~|x+y", "Removed", false), 1))
+	all["Removed"] = must(FromFS(withSteps(`"pre_tokenizer": {"type": "Sequence", "pretokenizers": [` +
+		splitStep("Regex", "~|x+y", "Removed", false) + `, {"type": "ByteLevel", "add_prefix_space": false}]}`)))
 	all["fused unknowns"] = must(fromMetadata(sentencePieceMetadata(noBytes)))
 	all["squeezed spaces"] = must(FromFS(folder("tokenizer.model", sentencePieceModel(tinyPieces(), true, true))))
 	return all

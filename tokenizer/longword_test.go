@@ -50,18 +50,28 @@ func TestWindowsAgreeWithTheWholeWord(t *testing.T) {
 }
 
 // In this vocabulary each pair of letters outranks the one before, so the last
-// letter of a word decides how its first is merged.
+// letter of a word decides how its first is merged. Only the pairs that start
+// at an even place merge again, so one more letter can halve the tokens.
 func TestWindowsGoBack(t *testing.T) {
-	var letters []rune
+	letters := make([]rune, 400)
+	for i := range letters {
+		letters[i] = '一' + rune(i)
+	}
 	pieces := tinyPieces()[:3]
-	for i := range rune(200) {
-		letters = append(letters, '一'+i)
-		pieces = append(pieces, piece{string('一' + i), 0, pieceNormal}, piece{string([]rune{'一' + i, '一' + i + 1}), float32(i), pieceNormal})
+	for i := range letters {
+		pieces = append(pieces, piece{string(letters[i]), 0, pieceNormal})
+		if i > 0 {
+			pieces = append(pieces, piece{string(letters[i-1 : i+1]), float32(i), pieceNormal})
+		}
+		if i%4 == 0 {
+			pieces = append(pieces, piece{string(letters[i : i+4]), 0, pieceNormal})
+		}
 	}
 	model := must(fromMetadata(sentencePieceMetadata(pieces))).model
 	for slack := range 20 {
 		checkWindows(t, model, string(letters), slack)
-		checkWindows(t, model, string(letters[:199]), slack)
+		checkWindows(t, model, string(letters[:399]), slack)
+		checkWindows(t, model, string(letters[1:]), slack)
 	}
 }
 
