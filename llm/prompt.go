@@ -23,6 +23,10 @@ type Prompt struct {
 const (
 	encodingPerByte    = 12
 	encodingPerMessage = 1 << 10
+	// A template may write a variable for every message, until the prompt is this much longer than its data.
+	maxRepeatedBytes = 4 << 20
+	// A variable's values take as much memory as this many repeats of their JSON.
+	repeatsPerVariable = 50
 )
 
 // encoding is the memory of all the prompts that the process is turning into ids.
@@ -30,15 +34,17 @@ var encoding = budget.New(64<<20, 1<<20)
 
 // encodingBytes estimates the memory that encoding the prompt takes.
 func (p Prompt) encodingBytes(vars map[string]any) int64 {
-	size := len(p.Text)
+	var text, variables int64
 	for _, message := range p.Messages {
-		size += len(message.Content)
+		text += int64(len(message.Content))
 	}
 	for _, value := range vars {
 		raw, _ := value.(json.RawMessage) // as a server passes them
-		size += len(raw)
+		variables += int64(len(raw))
 	}
-	return encodingPerByte*int64(size) + encodingPerMessage*int64(len(p.Messages))
+	messages := int64(len(p.Messages))
+	text += int64(len(p.Text)) + variables + min(variables*(messages+repeatsPerVariable), maxRepeatedBytes)
+	return encodingPerByte*text + encodingPerMessage*messages
 }
 
 // encode returns the ids of a prompt, in a slice of their own. It gives up on one that is far past the context.
