@@ -1,6 +1,9 @@
 package cpu
 
-import "github.com/weft/weft/internal/op"
+import (
+	"github.com/weft/weft/internal/mmap"
+	"github.com/weft/weft/internal/op"
+)
 
 // cache holds float16 keys and values. For each page and head it has the keys as HeadDim×PageSize
 // and then the values as PageSize×HeadDim, so that both halves of attention are a floatProduct.
@@ -27,7 +30,7 @@ func (c *cache) Bytes() int64 { return 2 * int64(c.Pages) * int64(c.KVHeads) * i
 func (c *cache) Free() error {
 	data := c.data
 	c.data = nil
-	return unmapMemory(data)
+	return mmap.Free(data)
 }
 
 func (c *cache) CopyPage(to, from int32) error {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -15,9 +16,9 @@ import (
 func fenced[T number](t *testing.T, data []T) []T {
 	size := len(view[byte](data))
 	end := roundUp(size, os.Getpagesize())
-	memory, err := mapMemory(end + os.Getpagesize())
+	memory, err := mmap.Allocate(end+os.Getpagesize(), false)
 	succeed(t, err)
-	t.Cleanup(func() { succeed(t, unmapMemory(memory)) })
+	t.Cleanup(func() { succeed(t, mmap.Free(memory)) })
 	succeed(t, unix.Mprotect(memory[end:], unix.PROT_NONE))
 	copy(memory[end-size:end], view[byte](data))
 	return view[T](memory[end-size : end])

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -13,14 +14,12 @@ const (
 	slabBytes = 64 << 20
 )
 
-// reserve returns zeroed memory outside the Go heap, where it does not count towards the
-// collector's growth target. It becomes resident as it is written.
+// reserve is mmap.Allocate, with the error that the named op gives.
 func reserve(what string, size int, huge bool) ([]byte, error) {
-	data, err := mapMemory(size)
+	data, err := mmap.Allocate(size, huge)
 	if err != nil {
 		return nil, fmt.Errorf("weft: %s: %w: the system refused %d MB: %w", what, op.ErrOutOfMemory, size>>20, err)
 	}
-	adviseHuge(data, huge)
 	return data, nil
 }
 
@@ -42,7 +41,7 @@ func (a *arena) take(size int) (lease, error) {
 	s := a.open
 	if s == nil || s.used+size > len(s.data) {
 		if s != nil && s.data != nil {
-			discard(s.data[s.used:]) // the unused part of its last huge page
+			mmap.Discard(s.data[s.used:]) // the unused part of its last huge page
 		}
 		data, err := reserve("NewWeight", roundUp(max(size, slabBytes), hugePage), true)
 		if err != nil {
@@ -63,11 +62,11 @@ func (l *lease) Free() error {
 	s, data := l.slab, l.data
 	*l = lease{}
 	if s.users--; s.users > 0 {
-		discard(data)
+		mmap.Discard(data)
 		return nil
 	}
 	data, s.data = s.data, nil
-	return unmapMemory(data)
+	return mmap.Free(data)
 }
 
 type number interface {

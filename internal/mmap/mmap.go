@@ -1,5 +1,6 @@
 // Package mmap gives read-only access to a whole file as one byte slice: a
-// memory mapping where the system has them, and a copy otherwise.
+// memory mapping where the system has them, and a copy otherwise. It also maps
+// plain memory, for buffers that are too large for the Go heap.
 package mmap
 
 import (

@@ -1,6 +1,6 @@
 //go:build !unix && !windows
 
-package cpu
+package mmap
 
 func mapMemory(size int) ([]byte, error) { return make([]byte, size), nil }
 

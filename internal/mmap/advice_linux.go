@@ -1,4 +1,4 @@
-package cpu
+package mmap
 
 import (
 	"os"
@@ -16,7 +16,6 @@ func adviseHuge(data []byte, huge bool) {
 	_ = unix.Madvise(data, advice)
 }
 
-// discard gives back the pages that lie wholly inside data.
 func discard(data []byte) {
 	page := os.Getpagesize()
 	skip := int(-address(data) % uintptr(page))

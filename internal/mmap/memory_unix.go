@@ -1,6 +1,6 @@
 //go:build unix
 
-package cpu
+package mmap
 
 import "golang.org/x/sys/unix"
 
