@@ -39,12 +39,15 @@ func open(load opener, name string) (*File, error) {
 	return openSplit(load, sniff.SplitParts(name))
 }
 
-func openPart(load opener, name string, spent int) (*File, error) {
+func openPart(load opener, name string, spent int) (f *File, err error) {
 	source, err := load(name)
 	if err != nil {
 		return nil, err
 	}
-	f, err := parse(source, spent)
+	err = mmap.Guard(func() error {
+		f, err = parse(source, spent)
+		return err
+	})
 	if err != nil {
 		_ = source.Close()
 		return nil, fmt.Errorf("%s: %w", name, err)

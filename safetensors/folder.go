@@ -97,13 +97,22 @@ func ParseIndex(data []byte) (map[string]string, error) {
 	return index.WeightMap, nil
 }
 
+// parseMappedIndex is ParseIndex for a file that may be cut short while it is read.
+func parseMappedIndex(source *mmap.File) (index map[string]string, err error) {
+	err = mmap.Guard(func() error {
+		index, err = ParseIndex(source.Bytes())
+		return err
+	})
+	return index, err
+}
+
 func readIndex(fsys fs.FS, name string) (map[string]string, error) {
 	source, err := mmap.OpenFS(fsys, name)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = source.Close() }()
-	index, err := ParseIndex(source.Bytes())
+	index, err := parseMappedIndex(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

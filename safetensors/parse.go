@@ -28,6 +28,15 @@ type entry struct {
 	name string
 }
 
+// parseMapped is parse for a file that may be cut short while it is read.
+func parseMapped(source *mmap.File) (f *File, err error) {
+	err = mmap.Guard(func() error {
+		f, err = parse(source)
+		return err
+	})
+	return f, err
+}
+
 func parse(source *mmap.File) (*File, error) {
 	data := source.Bytes()
 	header, err := headerOf(data)

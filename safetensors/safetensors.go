@@ -106,7 +106,7 @@ func openFile(fsys fs.FS, name string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := parse(source)
+	f, err := parseMapped(source)
 	if err != nil {
 		_ = source.Close()
 		return nil, fmt.Errorf("%s: %w", name, err)

@@ -1,10 +1,12 @@
 package cpu
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
 	"github.com/weft/weft/internal/float16"
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -39,7 +41,12 @@ func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
 	if w.lease, err = k.weights.take(w.panels() * w.panelBytes); err != nil {
 		return nil, err
 	}
-	k.pool.run(ceilDiv(w.panels(), repackPanels), &repack{w, data})
+	job := &repack{weight: w, file: data, errs: make([]error, k.pool.workers())}
+	k.pool.run(ceilDiv(w.panels(), repackPanels), job)
+	if err := cmp.Or(job.errs...); err != nil {
+		_ = w.Free() // the first error is the cause
+		return nil, fmt.Errorf("weft: NewWeight: %w", err)
+	}
 	return w, nil
 }
 
@@ -110,9 +117,19 @@ const repackPanels = 8
 type repack struct {
 	*weight
 	file op.WeightData
+	errs []error // for each worker; the data may lie in a mapped file that is cut short meanwhile
 }
 
-func (r *repack) do(task, _ int) {
+func (r *repack) do(task, worker int) {
+	if r.errs[worker] == nil {
+		r.errs[worker] = mmap.Guard(func() error {
+			r.fillPanels(task)
+			return nil
+		})
+	}
+}
+
+func (r *repack) fillPanels(task int) {
 	for panel := task * repackPanels; panel < min((task+1)*repackPanels, r.panels()); panel++ {
 		rows := min(lanes, r.rows-panel*lanes)
 		if r.format != nil && r.format.fill != nil {

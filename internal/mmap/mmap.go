@@ -19,6 +19,10 @@ type File struct {
 	mu     sync.RWMutex // keeps Release from advising on an address that Close has given back
 	data   []byte
 	mapped bool
+
+	// Of a mapped file.
+	name     string
+	lastPage []byte // a copy, as it was when the file was opened
 }
 
 // Open maps the file at path.
@@ -80,7 +84,7 @@ func load(f fs.File, name string) (*File, error) {
 	if osFile, ok := f.(*os.File); ok && size > 0 {
 		data, err := mapFile(osFile, size)
 		if err == nil {
-			return &File{data: data, mapped: true}, nil
+			return watch(osFile, name, data)
 		}
 		if !errors.Is(err, errors.ErrUnsupported) {
 			return nil, &fs.PathError{Op: "mmap", Path: name, Err: err}
@@ -128,5 +132,6 @@ func (f *File) Close() error {
 	if !mapped {
 		return nil
 	}
+	mappings.Delete(f)
 	return unmap(data)
 }

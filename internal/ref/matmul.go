@@ -2,6 +2,7 @@ package ref
 
 import (
 	"github.com/weft/weft/cpuref"
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -17,8 +18,12 @@ func (w *weight) Free() error {
 	return nil
 }
 
-// decode fills out with whole rows, from row first on.
+// decode fills out with whole rows, from row first on. They may lie in a mapped file that has been cut short since.
 func (w *weight) decode(out []float32, first int) error {
+	return mmap.Guard(func() error { return w.decodeRows(out, first) })
+}
+
+func (w *weight) decodeRows(out []float32, first int) error {
 	rows := len(out) / w.Cols
 	if w.Type != op.AWQ {
 		size := len(w.Data) / w.Rows
