@@ -117,6 +117,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if opt.Context > settings.Context {
 		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
 	}
+	for _, doubt := range settings.Doubts {
+		m.log.Warn(doubt)
+	}
 	if leftOut := found.usage.LeftOut; len(leftOut) > 0 {
 		m.log.Warn("some tensors belong to no part of the text model, and were left out", "tensors", len(leftOut), "first", leftOut[0])
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weft/weft/gguf"
@@ -12,6 +13,8 @@ import (
 type GGUF struct {
 	reader
 	Architecture string
+	// Doubts describes each key that can mean two things, and how it was read.
+	Doubts []string
 
 	file *gguf.File
 }
@@ -46,10 +49,15 @@ func (f *GGUF) Bool(key string, otherwise bool) bool { return optional(f, f.file
 
 // Pattern reads a key that holds either a flag for each layer or the n of AllButEvery.
 func (f *GGUF) Pattern(key string, layers, otherwise int) Pattern {
-	if flags, err := f.file.Bools(f.fullKey(key)); err == nil && len(flags) >= layers {
-		return func(layer int) bool { return flags[layer] }
+	flags, err := f.file.Bools(f.fullKey(key))
+	if err != nil {
+		return AllButEvery(f.Int(key, otherwise))
 	}
-	return AllButEvery(f.Int(key, otherwise))
+	if len(flags) < layers {
+		f.Fail(fmt.Errorf("%s has %d entries for %d layers", f.fullKey(key), len(flags), layers))
+		return EveryLayer
+	}
+	return func(layer int) bool { return flags[layer] }
 }
 
 func (f *GGUF) required(key string) int {
@@ -74,7 +82,7 @@ func (f *GGUF) sameInEveryLayer(key string, otherwise int) int {
 func (f *GGUF) Decoder() Decoder {
 	embedding, ok := f.file.Tensor("token_embd.weight")
 	if !ok || len(embedding.Shape) != 2 {
-		f.Fail(errors.New("it has no matrix token_embd.weight: it holds a vocabulary or an adapter, not a model"))
+		f.Fail(errors.New("it has no matrix token_embd.weight: it holds a vocabulary alone, or only a part of a model"))
 		return Decoder{}
 	}
 	c := Decoder{
@@ -117,21 +125,4 @@ func (f *GGUF) checkFeatures(c *Decoder) error {
 		return Unsupported("attention that is not causal", "")
 	}
 	return nil
-}
-
-func (f *GGUF) rope(context int) Rope {
-	r := Rope{
-		Kind:            optional(f, f.file.String, "rope.scaling.type", ropeLinear),
-		Theta:           f.Float("rope.freq_base", 1e4),
-		Dims:            f.Int("rope.dimension_count", 0),
-		Factor:          f.Float("rope.scaling.factor", f.Float("rope.scale_linear", 0)),
-		OriginalContext: f.Float("rope.scaling.original_context_length", float64(context)),
-		BetaFast:        f.Float("rope.scaling.yarn_beta_fast", 0),
-		BetaSlow:        f.Float("rope.scaling.yarn_beta_slow", 0),
-	}
-	if r.Kind == "none" || r.Kind == ropeLinear && r.Factor == 0 {
-		r.Kind = ropeDefault
-	}
-	r.AttentionFactor = f.Float("rope.scaling.yarn_attn_factor", r.yarnScale(1)*f.Float("rope.scaling.attn_factor", 1))
-	return r
 }

@@ -21,6 +21,7 @@ type Rope struct {
 	Dims            int     `json:"-"` // how many values of a head are rotated; 0 means all
 	Factor          float64 `json:"factor"`
 	OriginalContext float64 `json:"original_max_position_embeddings"`
+	Gain            float64 `json:"-"` // multiplies the rotated values, whatever the kind; 0 means 1
 
 	// For llama3.
 	LowFreqFactor  float64 `json:"low_freq_factor"`
@@ -116,16 +117,18 @@ func (r *Rope) yarnRamp(pair int) float32 {
 }
 
 // Scale returns what the rotated values are multiplied by.
-func (r *Rope) Scale() float32 {
+func (r *Rope) Scale() float32 { return float32(r.scaleOfKind() * cmp.Or(r.Gain, 1)) }
+
+func (r *Rope) scaleOfKind() float64 {
 	switch {
 	case r.Kind != ropeYaRN:
 		return 1
 	case r.AttentionFactor != 0:
-		return float32(r.AttentionFactor)
+		return r.AttentionFactor
 	case r.MScale != 0 && r.MScaleAllDim != 0:
-		return float32(r.yarnScale(r.MScale) / r.yarnScale(r.MScaleAllDim))
+		return r.yarnScale(r.MScale) / r.yarnScale(r.MScaleAllDim)
 	}
-	return float32(r.yarnScale(1))
+	return r.yarnScale(1)
 }
 
 func (r *Rope) yarnScale(weight float64) float64 { return 1 + 0.1*weight*math.Log(max(r.Factor, 1)) }

@@ -28,6 +28,7 @@ type family interface {
 type Settings struct {
 	Family string
 	config.Decoder
+	Doubts []string // what the file left open, and how it was read
 
 	family family
 }
@@ -89,6 +90,7 @@ func fromGGUF(file *gguf.File) (*Settings, error) {
 		if r.gguf == f.Architecture {
 			s := &Settings{Family: r.modelTypes[0], family: r.new()}
 			s.Decoder = s.family.readGGUF(f)
+			s.Doubts = f.Doubts
 			return s.finish(f.Err())
 		}
 		known = append(known, r.gguf)

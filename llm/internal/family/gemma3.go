@@ -45,7 +45,7 @@ func (g *gemma3) readGGUF(f *config.GGUF) config.Decoder {
 	c.Activation = weft.GELUTanh
 	c.ContextIsStretched = true
 	c.Rope.Theta = f.Float("rope.freq_base", 1e6)
-	c.WindowRope = config.Rope{Theta: f.Float("rope.freq_base_swa", 1e4), Dims: c.Rope.Dims}
+	c.WindowRope = f.WindowRope(c.Rope, 1e4)
 	c.SetWindow(f.Int("attention.sliding_window", 0), f.Pattern("attention.sliding_window_pattern", c.Layers, 6))
 
 	// The file does not state the scale of the queries. It follows the head size in every model but the 27B.

@@ -42,7 +42,7 @@ func (s *smolLM3) readJSON(f *config.JSON) config.Decoder {
 func (s *smolLM3) readGGUF(f *config.GGUF) config.Decoder {
 	c := f.Decoder()
 	c.Interleaved = true
-	s.hasRope = config.AllButEvery(4) // the file does not say
+	s.hasRope = f.Pattern("attention.rope_pattern", c.Layers, 4)
 	return c
 }
 
