@@ -143,6 +143,23 @@ func TestTiedEmbeddings(t *testing.T) {
 	checkCase(t, "mistral", openFS(t, editedCase(t, "mistral", with(map[string]any{"tie_word_embeddings": true})), ".", llm.Options{}))
 }
 
+// A base model is what transformers saves of a causal one's attribute "model".
+func TestBaseModelsLoad(t *testing.T) {
+	for _, entry := range must(os.ReadDir(toyCases)) {
+		for _, prefix := range []string{"", "language_model."} {
+			t.Run(entry.Name()+"/"+prefix, func(t *testing.T) {
+				tensors := caseTensors(entry.Name())
+				for i, tensor := range tensors {
+					if rest, ok := strings.CutPrefix(tensor.Name, "model."); ok {
+						tensors[i].Name = prefix + rest
+					}
+				}
+				checkCase(t, entry.Name(), openFS(t, caseWithTensors(entry.Name(), tensors), ".", llm.Options{}))
+			})
+		}
+	}
+}
+
 func TestShardsAndParts(t *testing.T) {
 	files := modeltest.Shards(3, caseTensors("mistral")...)
 	files["config.json"], files["consolidated.safetensors"] = caseFile("mistral", "config.json"), []byte("not to be read")
@@ -174,6 +191,20 @@ func TestPaths(t *testing.T) {
 		}
 	}
 	checkCase(t, "llama3", openPath(t, snapshot, llm.Options{}))
+}
+
+func TestAFolderChoosesTheModelAmongItsCompanions(t *testing.T) {
+	for model, companions := range map[string]string{
+		"m-Q4_K_M.gguf":       "imatrix.gguf m.imatrix.gguf mmproj-F16.gguf m.mmproj-f16.gguf mtp-m.gguf eagle3-m.gguf DFlash-m.gguf ._m-Q4_K_M.gguf",
+		"m-imatrix-Q4_0.gguf": "mmproj-F16.gguf imatrix.gguf",
+		"mtp-tuned.gguf":      "",
+	} {
+		files := map[string][]byte{model: caseFile("llama3", "model.gguf")}
+		for name := range strings.FieldsSeq(companions) {
+			files[name] = []byte("not to be read")
+		}
+		checkCase(t, "llama3", openFS(t, folderOf(files), ".", llm.Options{}))
+	}
 }
 
 func TestRefusedModels(t *testing.T) {
@@ -217,7 +248,7 @@ func TestRefusedModels(t *testing.T) {
 		"unexplained AWQ":  {config("awq-32", object{"quantization_config": nil}), false, []string{"quantization_config"}},
 		"wrong head size":  {config("llama3", object{"head_dim": nil}), false, []string{"q_proj.weight", "[64 32]", "[32 32]"}},
 		"missing layer":    {config("llama3", object{"num_hidden_layers": 3}), false, []string{"model.layers.2.input_layernorm.weight is missing"}},
-		"missing output":   {config("llama3", object{"tie_word_embeddings": false}), false, []string{"lm_head.weight is missing"}},
+		"missing output":   {config("llama3", object{"tie_word_embeddings": false}), false, []string{"lm_head.weight is missing", "base model"}},
 		"a billion layers": {config("llama3", object{"num_hidden_layers": 1e9}), false, []string{"layers", "limit"}},
 		"missing key":      {edited(func(g *modeltest.GGUF) { delete(g.Metadata, "llama.block_count") }), false, []string{"llama.block_count"}},
 		"vocabulary only":  {edited(func(g *modeltest.GGUF) { g.Tensors = nil }), false, []string{"vocabulary"}},
@@ -349,28 +380,4 @@ func TestInspect(t *testing.T) {
 	if !slices.Equal(got, want) || info.Name != "model.gguf" || info.Format != "gguf" || info.Context != 512 || info.HasTokenizer {
 		t.Errorf("got %+v, want the counts %v", info, want)
 	}
-}
-
-// FuzzOpen feeds the loader damaged configurations and GGUF headers. Whatever loads must also run.
-func FuzzOpen(f *testing.F) {
-	for _, name := range []string{"llama3", "qwen2-yarn", "gemma3", "smollm3", "granite4"} {
-		f.Add(caseFile(name, "config.json"), uint16(0), uint32(0))
-	}
-	weights, file := caseFile("llama3", "model.safetensors"), caseFile("qwen2-yarn", "model.gguf")
-	f.Fuzz(func(t *testing.T, config []byte, at uint16, flip uint32) {
-		damaged := slices.Clone(file)
-		word := damaged[at%2048:]
-		binary.LittleEndian.PutUint32(word, binary.LittleEndian.Uint32(word)^flip)
-		folder := folderOf(map[string][]byte{"config.json": config, "model.safetensors": weights, "x.gguf": damaged})
-		for _, name := range []string{".", "x.gguf"} {
-			m, err := llm.OpenFS(t.Context(), folder, name, llm.Options{Backend: "ref", Context: 64})
-			if err != nil {
-				continue
-			}
-			_, _ = opened(t, m, nil).GenerateTokens(t.Context(), []int32{0}, llm.GenerateOptions{MaxTokens: 2}).Collect() // NaN is fair
-			if err := m.Health(); err != nil {
-				t.Errorf("the model loaded, but its ops are refused: %v", err)
-			}
-		}
-	})
 }

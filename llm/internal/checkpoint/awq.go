@@ -10,11 +10,10 @@ import (
 	"github.com/weft/weft/llm/internal/config"
 )
 
-// readAWQGroup returns the group size that a config.json's quantization_config states, or 0 if it has none.
+// readAWQGroup returns the group size that a config.json's quantization_config states for AWQ.
 func readAWQGroup(configJSON []byte) (int, error) {
 	var file struct {
-		Quantization *struct {
-			Method    string `json:"quant_method"`
+		Quantization struct {
 			Version   string `json:"version"`
 			Format    string `json:"format"`
 			Bits      int    `json:"bits"`
@@ -22,30 +21,27 @@ func readAWQGroup(configJSON []byte) (int, error) {
 			ZeroPoint *bool  `json:"zero_point"`
 		} `json:"quantization_config"`
 	}
-	if err := jsonfile.Decode(configJSON, &file); err != nil || file.Quantization == nil {
+	if err := jsonfile.Decode(configJSON, &file); err != nil {
 		return 0, err
 	}
-	const supported = `AWQ "gemm" with 4 bits, zero points and groups of a multiple of 32; GGUF's quantised types`
 	q := file.Quantization
 	layout := cmp.Or(q.Version, q.Format, "gemm")
 	group := cmp.Or(q.Group, 128)
 	switch {
-	case !strings.EqualFold(q.Method, "awq"):
-		return 0, config.Unsupported(fmt.Sprintf("quantization method %q", q.Method), supported)
 	case !strings.EqualFold(layout, "gemm"):
-		return 0, config.Unsupported(fmt.Sprintf("AWQ version %q", layout), supported)
+		return 0, config.Unsupported(fmt.Sprintf("AWQ version %q", layout), supportedQuantization)
 	case cmp.Or(q.Bits, 4) != 4:
-		return 0, config.Unsupported(fmt.Sprintf("AWQ with %d bits", q.Bits), supported)
+		return 0, config.Unsupported(fmt.Sprintf("AWQ with %d bits", q.Bits), supportedQuantization)
 	case q.ZeroPoint != nil && !*q.ZeroPoint:
-		return 0, config.Unsupported("AWQ without zero points", supported)
+		return 0, config.Unsupported("AWQ without zero points", supportedQuantization)
 	case group != -1 && (group < 0 || group%32 != 0):
-		return 0, config.Unsupported(fmt.Sprintf("AWQ with groups of %d", group), supported)
+		return 0, config.Unsupported(fmt.Sprintf("AWQ with groups of %d", group), supportedQuantization)
 	}
 	return group, nil
 }
 
 // awqMatrix loads a module that is stored as qweight, qzeros and scales.
-func (l *Loader) awqMatrix(module Name, rows, cols int) *weft.Weight {
+func (l *Loader) awqMatrix(module Name, rows, cols int) (weight *weft.Weight) {
 	group := l.checkpoint.awqGroup
 	switch {
 	case group == 0:
@@ -66,15 +62,17 @@ func (l *Loader) awqMatrix(module Name, rows, cols int) *weft.Weight {
 	if values.dtype != "I32" || zeros.dtype != "I32" {
 		l.Fail(fmt.Errorf("tensors %s and %s are %s and %s; want I32", values.name, zeros.name, values.dtype, zeros.dtype))
 	}
-	halves, err := scales.halves() // some checkpoints keep their scales in the model's own type
-	l.Fail(err)
-	l.count(weft.AWQ, rows, cols, values, zeros, scales)
-	if !l.uploading() {
-		return nil
-	}
-	weight, err := l.device.NewAWQWeight(weft.AWQData{
-		Rows: rows, Cols: cols, Group: group, QWeight: values.data, QZeros: zeros.data, Scales: halves,
+	l.Fail(scales.checkIsFloat())
+	stored := matrix{values, zeros, scales}
+	l.count(weft.AWQ, rows, cols, stored)
+	l.upload(stored, func(m matrix) error {
+		halves, err := m[2].halves() // some checkpoints keep their scales in the model's own type
+		if err == nil {
+			weight, err = l.device.NewAWQWeight(weft.AWQData{
+				Rows: rows, Cols: cols, Group: group, QWeight: m[0].data, QZeros: m[1].data, Scales: halves,
+			})
+		}
+		return err
 	})
-	l.uploaded(err, values, zeros, scales)
 	return weight
 }

@@ -3,6 +3,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,7 +35,7 @@ type Checkpoint struct {
 	background sync.WaitGroup // goroutines that use the mapping
 }
 
-// Open opens a GGUF file or a Hugging Face folder of fsys.
+// Open opens a GGUF file or a Hugging Face folder of fsys, unless its settings show that it is no language model.
 func Open(fsys fs.FS, name string) (*Checkpoint, error) {
 	name, isGGUF, err := Locate(fsys, name)
 	if err != nil {
@@ -51,6 +52,10 @@ func openGGUF(fsys fs.FS, name string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkKindOfGGUF(f); err != nil {
+		_ = f.Close() // it was only read
+		return nil, err
+	}
 	c := &Checkpoint{GGUF: f, file: f, tensors: map[string]tensor{}, copies: map[[2]string]bool{}}
 	for _, t := range f.Tensors() {
 		c.tensors[t.Name] = tensor{name: t.Name, dtype: t.Type.String(), shape: t.Shape, data: t.Data, release: t.Release}
@@ -65,9 +70,12 @@ func openFolder(fsys fs.FS, name string) (*Checkpoint, error) {
 	}
 	text, err := jsonfile.Read(folder, "config.json")
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the folder has no GGUF file and no config.json: %w", fs.ErrNotExist)
+		return nil, cmp.Or(refuseAdapter(folder), fmt.Errorf("the folder has no GGUF file and no config.json: %w", fs.ErrNotExist))
 	}
 	if err != nil {
+		return nil, err
+	}
+	if err := checkKindOfConfig(text); err != nil {
 		return nil, err
 	}
 	if strings.Contains(path.Base(name), "-of-0") && strings.HasSuffix(name, ".safetensors") {
@@ -79,7 +87,10 @@ func openFolder(fsys fs.FS, name string) (*Checkpoint, error) {
 }
 
 func (c *Checkpoint) openSafetensors(fsys fs.FS, name string) (err error) {
-	if c.awqGroup, err = readAWQGroup(c.ConfigJSON); err != nil {
+	if err := refuseAdapter(c.Folder); err != nil {
+		return err
+	}
+	if c.awqGroup, err = readQuantization(c.ConfigJSON); err != nil {
 		return fmt.Errorf("config.json: %w", err)
 	}
 	f, err := safetensors.OpenFS(fsys, name)

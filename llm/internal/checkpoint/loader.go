@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/llm/internal/config"
 )
@@ -20,7 +21,7 @@ type Loader struct {
 	ctx        context.Context
 	checkpoint *Checkpoint
 	device     *weft.Device
-	loaded     func(tensor) // called once the device has a tensor
+	stager     *stager // nil unless the device is a GPU
 
 	sought, used map[string]bool // by the tensors' names
 	usage        Usage
@@ -36,6 +37,14 @@ func (c *Checkpoint) newLoader(ctx context.Context) *Loader {
 
 // Fail makes the load fail with err, unless err is nil or an earlier error stands.
 func (l *Loader) Fail(err error) { l.err = cmp.Or(l.err, err) }
+
+// run calls build, which reads the mapped files.
+func (l *Loader) run(build func(*Loader)) {
+	l.Fail(mmap.Guard(func() error {
+		build(l)
+		return nil
+	}))
+}
 
 // spell returns the name of a module's part in this checkpoint's format.
 func (l *Loader) spell(module Name, part string) string {
@@ -96,16 +105,14 @@ func (l *Loader) Matrices(module Name, count int, shape ...int) []*weft.Weight {
 	}
 	dtype, last := l.weightType(t), len(shape)-1
 	rows, cols := product(shape[:last]), shape[last]
-	l.count(dtype, rows, cols, t)
-	if !l.uploading() {
-		return weights
-	}
-	var err error
-	size := len(t.data) / count
-	for i := 0; i < count && err == nil; i++ {
-		weights[i], err = l.device.NewWeight(dtype, rows/count, cols, t.data[i*size:][:size])
-	}
-	l.uploaded(err, t)
+	l.count(dtype, rows, cols, matrix{t})
+	l.upload(matrix{t}, func(m matrix) (err error) {
+		size := len(t.data) / count
+		for i := 0; i < count && err == nil; i++ {
+			weights[i], err = l.device.NewWeight(dtype, rows/count, cols, m[0].data[i*size:][:size])
+		}
+		return err
+	})
 	return weights
 }
 
@@ -123,24 +130,32 @@ func (l *Loader) weightType(t tensor) weft.DType {
 	return 0
 }
 
-// count adds a matrix, which is stored in those tensors, to the usage.
-func (l *Loader) count(dtype weft.DType, rows, cols int, parts ...tensor) {
+// count adds a matrix to the usage.
+func (l *Loader) count(dtype weft.DType, rows, cols int, m matrix) {
 	l.usage.Parameters += int64(rows) * int64(cols)
-	for _, t := range parts {
-		l.usage.Bytes += int64(len(t.data))
-		l.usage.byType[dtype.String()] += int64(len(t.data))
-	}
+	l.usage.Bytes += int64(m.size())
+	l.usage.byType[dtype.String()] += int64(m.size())
+	l.usage.matrices = append(l.usage.matrices, m)
 }
 
 func (l *Loader) uploading() bool { return l.device != nil && l.err == nil }
 
-// uploaded takes the outcome of making a weight from some tensors.
-func (l *Loader) uploaded(err error, parts ...tensor) {
-	if err != nil {
-		l.Fail(fmt.Errorf("tensor %s: %w", parts[0].name, err))
+// upload has newWeight put a matrix on the device, unless this is a survey or the load has failed.
+func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
+	if !l.uploading() {
+		return
 	}
-	for _, t := range parts {
-		l.loaded(t)
+	var err error
+	if l.stager != nil {
+		m, err = l.stager.next() // the survey met the matrices in the same order
+	} else {
+		defer m.release()
+	}
+	if err == nil {
+		err = newWeight(m)
+	}
+	if err != nil {
+		l.Fail(fmt.Errorf("tensor %s: %w", m[0].name, err))
 	}
 }
 
@@ -150,7 +165,11 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 	in, hasTable := l.find(tableName, "weight")
 	out, hasOutput := l.find(outputName, "weight")
 	switch {
-	case !mayBeTied || l.Has(outputName, "qweight"):
+	case l.Has(outputName, "qweight"):
+	case !mayBeTied && hasTable && !hasOutput:
+		l.Fail(fmt.Errorf("tensor %s is missing, and the embeddings are not tied: "+
+			"a base model with no output matrix, such as an embedding model, cannot generate text", l.spell(outputName, "weight")))
+	case !mayBeTied:
 	case hasOutput && !hasTable:
 		output = l.Matrix(outputName, vocab, width)
 		return output, output
@@ -163,20 +182,22 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 	return l.Matrix(tableName, vocab, width), l.Matrix(outputName, vocab, width)
 }
 
-// Floats returns the values of a part of a module.
+// Floats returns the values of a part of a module. A survey checks their type alone, and gets nil.
 func (l *Loader) Floats(module Name, part string, shape ...int) []float32 {
 	counted := l.used[l.spell(module, part)]
 	t := l.take(module, part, shape...)
 	if l.err != nil {
 		return nil
 	}
-	values, err := t.floats()
-	l.Fail(err)
+	l.Fail(t.checkIsFloat())
 	if !counted {
-		l.usage.Parameters += int64(len(values))
-		l.usage.Bytes += 4 * int64(len(values))
+		l.usage.Parameters += int64(product(shape))
+		l.usage.Bytes += 4 * int64(product(shape))
 	}
-	return values
+	if !l.uploading() {
+		return nil
+	}
+	return t.floats()
 }
 
 // OptionalFloats is Floats, but returns nil if the checkpoint lacks the tensor.

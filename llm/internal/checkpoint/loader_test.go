@@ -36,7 +36,7 @@ func folderOf(tensors ...safetensors.Tensor) fstest.MapFS {
 	return fstest.MapFS{"config.json": {Data: []byte("{}")}, "model.safetensors": {Data: modeltest.Safetensors(tensors...)}}
 }
 
-// The files are mapped and read ahead, so the race detector and Close would catch a goroutine that outlived the load.
+// The files are mapped and copied as for a GPU, so the race detector and Close would catch a goroutine that outlived the load.
 func TestTensorsOfAnyRankLoad(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, folderOf(counting("experts.weight", 3, 2, 4), counting("conv.weight", 2, 1, 3), counting("gain.weight"))))
@@ -51,7 +51,7 @@ func TestTensorsOfAnyRankLoad(t *testing.T) {
 	}
 	usage, err := c.Survey(t.Context(), build)
 	check(t, err)
-	device, err := weft.Open(weft.Options{Backend: "ref"})
+	device, err := weft.Open(weft.Options{Backend: "cpu"})
 	check(t, err)
 	check(t, c.Load(t.Context(), device, true, usage, build))
 
@@ -68,6 +68,20 @@ func TestTensorsOfAnyRankLoad(t *testing.T) {
 		t.Errorf("counted %d parameters", usage.Parameters)
 	}
 	check(t, errors.Join(device.Close(), c.Close()))
+}
+
+// A caller with a file's header alone can survey it, unless it holds both matrices of embeddings that may be tied.
+func TestASurveyReadsNoValues(t *testing.T) {
+	c, err := Open(folderOf(counting("up.weight", 2, 2), counting("norm.weight", 2)), ".")
+	check(t, err)
+	usage, err := c.Survey(t.Context(), func(l *Loader) {
+		if weight, values := l.Matrix(module("up"), 2, 2), l.Floats(module("norm"), "weight", 2); weight != nil || values != nil {
+			t.Errorf("the survey gave %v and %v", weight, values)
+		}
+	})
+	if check(t, err); usage.Parameters != 6 || usage.Bytes != 24 {
+		t.Errorf("counted %d parameters in %d bytes", usage.Parameters, usage.Bytes)
+	}
 }
 
 func TestUnusedTensorsAreNoticed(t *testing.T) {

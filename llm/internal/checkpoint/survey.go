@@ -19,8 +19,9 @@ type Usage struct {
 	LookupBytes int64    // of Bytes, the table that is only looked up in
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
 
-	byType  map[string]int64
-	tensors []tensor // in the order that they are taken
+	byType   map[string]int64
+	tensors  []tensor
+	matrices []matrix // in the order that they are taken
 }
 
 // Types lists the types of the matrices, the one with the most bytes first.
@@ -39,11 +40,29 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 		}
 	}
 	l := c.newLoader(ctx)
-	build(l)
+	l.run(build)
+	names := slices.Sorted(maps.Keys(c.tensors))
 	if l.err == nil {
-		l.checkLeftovers()
+		l.checkLeftovers(names)
 	}
-	return &l.usage, l.err
+	switch {
+	case ctx.Err() != nil:
+		return &l.usage, ctx.Err()
+	case l.err != nil:
+		return &l.usage, cmp.Or(c.explainMismatch(names), l.err)
+	case l.usage.LookupBytes == 0: // with tied embeddings, a model whose output was replaced would run all the same
+		return &l.usage, refuseBySigns(replacementSigns, "tensor", l.usage.LeftOut...)
+	}
+	return &l.usage, nil
+}
+
+// explainMismatch says why the tensors are not those of their family, if it can tell. Otherwise it returns nil.
+func (c *Checkpoint) explainMismatch(names []string) error {
+	err := cmp.Or(refuseBySigns(replacementSigns, "tensor", names...), refuseBySigns(additionSigns, "tensor", names...))
+	if err != nil || c.Folder == nil {
+		return err
+	}
+	return c.refuseUndeclaredQuantization(names)
 }
 
 // layerPrefix matches a name up to its first number, such as "blk.3." or "model.layers.3.".
@@ -58,12 +77,12 @@ func partOf(tensorName string) string {
 }
 
 // checkLeftovers refuses an unused tensor in a part of the model that is run: the model would run, and be wrong.
-func (l *Loader) checkLeftovers() {
+func (l *Loader) checkLeftovers(names []string) {
 	run := map[string]bool{}
 	for name := range l.sought {
 		run[partOf(name)] = true
 	}
-	for _, name := range slices.Sorted(maps.Keys(l.checkpoint.tensors)) {
+	for _, name := range names {
 		switch {
 		case l.used[name]:
 		case strings.HasSuffix(name, "rotary_emb.inv_freq"): // old checkpoints save what is derived from their settings

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/llm/internal/config"
@@ -17,6 +18,22 @@ type tensor struct {
 	shape       []int // the slowest dimension first
 	data        []byte
 	release     func() // drops its pages from memory
+}
+
+// matrix is the tensors that one weight is made from.
+type matrix []tensor
+
+func (m matrix) size() (size int) {
+	for _, t := range m {
+		size += len(t.data)
+	}
+	return size
+}
+
+func (m matrix) release() {
+	for _, t := range m {
+		t.release()
+	}
 }
 
 // hasShape ignores leading dimensions of 1, which one format keeps and the other may drop.
@@ -64,8 +81,15 @@ func (t tensor) isCopyOf(other tensor) bool {
 	return true
 }
 
-func (t tensor) floats() ([]float32, error) {
-	var values []float32
+// checkIsFloat refuses a tensor that floats and halves cannot read.
+func (t tensor) checkIsFloat() error {
+	if types := []string{"F32", "F16", "BF16"}; !slices.Contains(types, t.dtype) {
+		return config.Unsupported(fmt.Sprintf("type %s, of tensor %s,", t.dtype, t.name), strings.Join(types, ", "))
+	}
+	return nil
+}
+
+func (t tensor) floats() (values []float32) {
 	switch t.dtype {
 	case "F32":
 		for b := range slices.Chunk(t.data, 4) {
@@ -79,10 +103,8 @@ func (t tensor) floats() ([]float32, error) {
 		for b := range slices.Chunk(t.data, 2) {
 			values = append(values, float16.FromHalf(binary.LittleEndian.Uint16(b)))
 		}
-	default:
-		return nil, config.Unsupported(fmt.Sprintf("type %s, of tensor %s,", t.dtype, t.name), "F32, F16, BF16")
 	}
-	return values, nil
+	return values
 }
 
 // halves returns the tensor as float16.
@@ -90,7 +112,7 @@ func (t tensor) halves() ([]byte, error) {
 	if t.dtype == "F16" {
 		return t.data, nil
 	}
-	values, err := t.floats()
+	values := t.floats()
 	data := make([]byte, 0, 2*len(values))
 	for _, v := range values {
 		if !(math.Abs(float64(v)) <= float16.MaxHalf) {
@@ -98,5 +120,5 @@ func (t tensor) halves() ([]byte, error) {
 		}
 		data = binary.LittleEndian.AppendUint16(data, float16.ToHalf(v))
 	}
-	return data, err
+	return data, nil
 }

@@ -61,17 +61,23 @@ type llamaNames struct {
 	head string // the safetensors name of that
 }
 
-// findLlamaNames looks for the text model, which a checkpoint with a vision tower nests in one of two ways.
+// findLlamaNames looks for the text model, whose place depends on the class that saved it.
 func findLlamaNames(b *nn.Builder) llamaNames {
-	for _, nested := range []llamaNames{
+	usual := llamaNames{body: "model.", head: "lm_head"}
+	for _, names := range []llamaNames{
+		// Beside a vision tower.
 		{body: "language_model.model.", head: "language_model.lm_head"},
 		{body: "model.language_model.", head: "lm_head"},
+		usual,
+		// A base model, as embedding models are: alone, and beside a vision tower.
+		{body: "", head: "lm_head"},
+		{body: "language_model.", head: "lm_head"},
 	} {
-		if b.Has(nested.decoder().Norm, "weight") {
-			return nested
+		if b.Has(names.decoder().Norm, "weight") {
+			return names
 		}
 	}
-	return llamaNames{body: "model.", head: "lm_head"}
+	return usual
 }
 
 func (n llamaNames) decoder() nn.DecoderSpec {

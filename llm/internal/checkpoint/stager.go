@@ -1,0 +1,132 @@
+package checkpoint
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/mmap"
+)
+
+const (
+	stageBytes = 128 << 20 // a batch has at most this much, unless one matrix is larger
+	pieceBytes = 2 << 20   // what one core copies at a time: a huge page
+	maxCopiers = 8
+)
+
+// stager copies matrices out of the files, ahead of the one thread that feeds a GPU. That thread then meets no page
+// faults, and the C library never reads a mapping, where a file that is cut short would end the process.
+//
+// There are two buffers. Other cores fill one with the next batch of matrices while the GPU is fed from the other.
+type stager struct {
+	buffers [2][]byte
+	// filled has no room, so a batch is handed over only when the one before it is used up, and its buffer is free.
+	filled   chan batch
+	current  batch // what is left of it
+	stopping chan struct{}
+	filling  sync.WaitGroup
+}
+
+// batch is the copies in one buffer, which are good only if err is nil.
+type batch struct {
+	matrices []matrix
+	err      error
+}
+
+// startStager begins to copy matrices, in batches of about that many bytes.
+func startStager(matrices []matrix, batchBytes int) (*stager, error) {
+	s := &stager{filled: make(chan batch), stopping: make(chan struct{})}
+	batches, largest := inBatches(matrices, batchBytes)
+	for i := range min(len(s.buffers), len(batches)) {
+		var err error
+		if s.buffers[i], err = mmap.Allocate(largest, true); err != nil {
+			s.stop()
+			return nil, fmt.Errorf("%w: the system refused %d MB to copy the weights through: %w", weft.ErrOutOfMemory, largest>>20, err)
+		}
+	}
+	s.filling.Go(func() {
+		for i, matrices := range batches {
+			select {
+			case s.filled <- fill(s.buffers[i%len(s.buffers)], matrices):
+			case <-s.stopping:
+				return
+			}
+		}
+	})
+	return s, nil
+}
+
+// inBatches cuts matrices into runs of at most limit bytes, or of one matrix. It also returns the size of the largest.
+func inBatches(matrices []matrix, limit int) (batches [][]matrix, largest int) {
+	for len(matrices) > 0 {
+		count, bytes := 1, matrices[0].size()
+		for count < len(matrices) && bytes+matrices[count].size() <= limit {
+			bytes += matrices[count].size()
+			count++
+		}
+		batches = append(batches, matrices[:count])
+		matrices = matrices[count:]
+		largest = max(largest, bytes)
+	}
+	return batches, largest
+}
+
+// fill copies matrices into buffer, end to end.
+func fill(buffer []byte, matrices []matrix) (b batch) {
+	var from, to [][]byte
+	for _, m := range matrices {
+		copied := slices.Clone(m)
+		for i, t := range m {
+			copied[i].data, buffer = buffer[:len(t.data)], buffer[len(t.data):]
+			from = slices.AppendSeq(from, slices.Chunk(t.data, pieceBytes))
+			to = slices.AppendSeq(to, slices.Chunk(copied[i].data, pieceBytes))
+		}
+		b.matrices = append(b.matrices, copied)
+	}
+	b.err = copyPieces(to, from)
+	return b
+}
+
+// copyPieces uses several cores, but leaves one to the thread that feeds the GPU.
+func copyPieces(to, from [][]byte) error {
+	errs := make([]error, max(1, min(runtime.GOMAXPROCS(0)-1, maxCopiers)))
+	var next atomic.Int64
+	var copiers sync.WaitGroup
+	for copier := range errs {
+		copiers.Go(func() {
+			errs[copier] = mmap.Guard(func() error {
+				for i := next.Add(1) - 1; i < int64(len(from)); i = next.Add(1) - 1 {
+					copy(to[i], from[i])
+				}
+				return nil
+			})
+		})
+	}
+	copiers.Wait()
+	return cmp.Or(errs...)
+}
+
+// next returns the copy of the next matrix, which lasts until next is called again.
+func (s *stager) next() (matrix, error) {
+	if len(s.current.matrices) == 0 {
+		s.current = <-s.filled
+	}
+	m := s.current.matrices[0]
+	s.current.matrices = s.current.matrices[1:]
+	return m, s.current.err
+}
+
+// stop ends the copying and frees the buffers.
+func (s *stager) stop() {
+	close(s.stopping)
+	s.filling.Wait()
+	for _, buffer := range s.buffers {
+		if buffer != nil {
+			_ = mmap.Free(buffer) // it fails only for memory that was not allocated
+		}
+	}
+}
