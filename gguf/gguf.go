@@ -98,7 +98,7 @@ func (f *File) Close() error {
 
 func (f *File) addTensor(t Tensor) error {
 	if _, ok := f.byName[t.Name]; ok {
-		return fmt.Errorf("tensor %q appears twice", t.Name)
+		return fmt.Errorf("tensor %.200q appears twice", t.Name)
 	}
 	f.byName[t.Name] = len(f.tensors)
 	f.tensors = append(f.tensors, t)

@@ -81,10 +81,10 @@ func (f *File) readKey(c *cursor) error {
 	k := c.kind()
 	start := c.pos
 	if c.skip(k, 0); c.err != nil {
-		return fmt.Errorf("key %q: %w", key, c.err)
+		return fmt.Errorf("key %.200q: %w", key, c.err)
 	}
 	if _, ok := f.values[key]; ok {
-		return fmt.Errorf("key %q appears twice", key)
+		return fmt.Errorf("key %.200q appears twice", key)
 	}
 	f.keys = append(f.keys, key)
 	f.values[key] = value{k, string(c.data[start:c.pos])}
@@ -107,7 +107,7 @@ func (c *cursor) tensor() (placed, error) {
 		t.size, err = dataSize(t.Type, t.Shape)
 	}
 	if err != nil {
-		return t, fmt.Errorf("tensor %q: %w", t.Name, err)
+		return t, fmt.Errorf("tensor %.200q: %w", t.Name, err)
 	}
 	return t, nil
 }
@@ -180,9 +180,9 @@ func checkLayout(tensors []placed, alignment uint64) (end uint64, err error) {
 		case t.size == 0:
 			continue
 		case t.offset%alignment != 0 || t.offset > math.MaxInt64:
-			return 0, fmt.Errorf("tensor %q: offset %d is not a valid multiple of the alignment %d", t.Name, t.offset, alignment)
+			return 0, fmt.Errorf("tensor %.200q: offset %d is not a valid multiple of the alignment %d", t.Name, t.offset, alignment)
 		case t.offset < end:
-			return 0, fmt.Errorf("tensor %q overlaps the one before it: the file is damaged", t.Name)
+			return 0, fmt.Errorf("tensor %.200q overlaps the one before it: the file is damaged", t.Name)
 		}
 		end = t.offset + t.size
 	}

@@ -269,6 +269,24 @@ func TestRefusedModels(t *testing.T) {
 	}
 }
 
+func TestNamesFromAFileAreQuotedAndCut(t *testing.T) {
+	name := "two\nlines \x1b[2J" + strings.Repeat("long", 200)
+	oddTensor := safetensors.Tensor{Name: "model.norm." + name, Type: safetensors.F32, Shape: []int{1}, Data: make([]byte, 4)}
+	folders := []fstest.MapFS{
+		caseWithTensors("llama3", append(caseTensors("llama3"), oddTensor)),
+		caseGGUFWith("llama3", map[string]any{"rope.scaling.type": name}),
+	}
+	for key, value := range map[string]any{"model_type": name, "hidden_act": name, "layer_types": []string{name, name}} {
+		folders = append(folders, editedCase(t, "llama3", with(map[string]any{key: value})))
+	}
+	for _, folder := range folders {
+		_, err := llm.OpenFS(t.Context(), folder, ".", llm.Options{Backend: "ref"})
+		if wantError(t, err, `two\nlines \x1b[2Jlong`); len(err.Error()) > 400 {
+			t.Errorf("the error has %d bytes: %v", len(err.Error()), err)
+		}
+	}
+}
+
 func TestALayerThatIsNotRunIsLogged(t *testing.T) {
 	var log bytes.Buffer
 	folder := editedCase(t, "llama3", with(map[string]any{"num_hidden_layers": 1}))

@@ -29,7 +29,7 @@ func readAWQGroup(configJSON []byte) (int, error) {
 	group := cmp.Or(q.Group, 128)
 	switch {
 	case !strings.EqualFold(layout, "gemm"):
-		return 0, config.Unsupported(fmt.Sprintf("AWQ version %q", layout), supportedQuantization)
+		return 0, config.Unsupported(fmt.Sprintf("AWQ version %.100q", layout), supportedQuantization)
 	case cmp.Or(q.Bits, 4) != 4:
 		return 0, config.Unsupported(fmt.Sprintf("AWQ with %d bits", q.Bits), supportedQuantization)
 	case q.ZeroPoint != nil && !*q.ZeroPoint:

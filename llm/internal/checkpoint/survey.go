@@ -87,7 +87,7 @@ func (l *Loader) checkLeftovers(names []string) {
 		case l.used[name]:
 		case strings.HasSuffix(name, "rotary_emb.inv_freq"): // old checkpoints save what is derived from their settings
 		case run[partOf(name)]:
-			l.Fail(config.Unsupported(fmt.Sprintf("tensor %s, which the forward pass would not use,", name), ""))
+			l.Fail(config.Unsupported(fmt.Sprintf("tensor %.200q, which the forward pass would not use,", name), ""))
 		default:
 			l.usage.LeftOut = append(l.usage.LeftOut, name)
 		}

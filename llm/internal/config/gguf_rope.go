@@ -50,7 +50,7 @@ func (f *GGUF) WindowRope(full Rope, theta float64) Rope {
 func (f *GGUF) checkScalingKeys() {
 	for _, key := range f.file.Keys() {
 		if name, ok := strings.CutPrefix(key, f.fullKey("rope.scaling.")); ok && !slices.Contains(scalingKeys, name) {
-			f.Fail(Unsupported(fmt.Sprintf("the key %q", key), ""))
+			f.Fail(Unsupported(fmt.Sprintf("the key %.100q", key), ""))
 		}
 	}
 	if f.Float("rope.scaling.alpha", 0) != 0 {

@@ -153,7 +153,7 @@ func (f *JSON) activation(name string) weft.Activation {
 		return weft.GELUTanh
 	case "silu", "swish":
 	default:
-		f.Fail(Unsupported(fmt.Sprintf("activation %q", name), "silu, gelu_pytorch_tanh"))
+		f.Fail(Unsupported(fmt.Sprintf("activation %.100q", name), "silu, gelu_pytorch_tanh"))
 	}
 	return weft.SiLU
 }
@@ -165,7 +165,7 @@ func (f *JSON) CheckLayerTypes(k *Keys, known ...string) {
 	}
 	for _, kind := range k.LayerTypes {
 		if !slices.Contains(known, kind) {
-			f.Fail(Unsupported(fmt.Sprintf("layer type %q", kind), strings.Join(known, ", ")))
+			f.Fail(Unsupported(fmt.Sprintf("layer type %.100q", kind), strings.Join(known, ", ")))
 		}
 	}
 }

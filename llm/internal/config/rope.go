@@ -45,7 +45,7 @@ func (r *Rope) check(headDim int) error {
 			return fmt.Errorf("llama3 rope scaling has low_freq_factor %v and high_freq_factor %v", r.LowFreqFactor, r.HighFreqFactor)
 		}
 	default:
-		return Unsupported(fmt.Sprintf("rope scaling %q", r.Kind), "linear, llama3, yarn")
+		return Unsupported(fmt.Sprintf("rope scaling %.100q", r.Kind), "linear, llama3, yarn")
 	}
 	if r.Dims < 2 || r.Dims > headDim || r.Dims%2 != 0 {
 		return fmt.Errorf("the rotary embedding covers %d values of a head of %d", r.Dims, headDim)

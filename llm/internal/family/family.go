@@ -74,7 +74,7 @@ func fromJSON(text []byte) (*Settings, error) {
 		}
 		known = append(known, r.modelTypes...)
 	}
-	return nil, config.Unsupported(fmt.Sprintf("architecture %q", f.ModelType), strings.Join(known, ", "))
+	return nil, config.Unsupported(fmt.Sprintf("architecture %.100q", f.ModelType), strings.Join(known, ", "))
 }
 
 func fromGGUF(file *gguf.File) (*Settings, error) {
@@ -95,7 +95,7 @@ func fromGGUF(file *gguf.File) (*Settings, error) {
 		}
 		known = append(known, r.gguf)
 	}
-	return nil, config.Unsupported(fmt.Sprintf("architecture %q", f.Architecture), strings.Join(known, ", "))
+	return nil, config.Unsupported(fmt.Sprintf("architecture %.100q", f.Architecture), strings.Join(known, ", "))
 }
 
 // finish checks the settings, unless reading them has failed already.
