@@ -8,17 +8,20 @@ import (
 	"github.com/weft/weft/llm"
 )
 
-// FuzzOpen opens sketches of models. Its input is a short script of edits, since nearly any change to a file's own bytes
-// stops at the file's reader, which has a fuzz target of its own.
+// FuzzOpen opens sketches of models, with three edits each. Nearly any change to a file's own bytes would stop at the
+// file's reader, which has a fuzz target of its own. The input is no []byte, which the fuzzer would spend its time minimising.
 //
 //	go test ./llm -run '^$' -fuzz FuzzOpen
 func FuzzOpen(f *testing.F) {
-	for family := range sketchFamilies {
-		for _, format := range []byte{0, 1} {
-			f.Add([]byte{byte(family), format, 0, 0, 0})
+	const z = byte(0)
+	for family := range byte(len(sketchFamilies)) {
+		for variant := range byte(sketchVariants) {
+			f.Add(family, variant, z, z, z, z, z, z, z, z, z)
 		}
 	}
-	f.Fuzz(func(t *testing.T, script []byte) { openSketch(t, newSketch(script)) })
+	f.Fuzz(func(t *testing.T, family, variant, kind1, target1, value1, kind2, target2, value2, kind3, target3, value3 byte) {
+		openSketch(t, newSketch(family, variant, edit{kind1, target1, value1}, edit{kind2, target2, value2}, edit{kind3, target3, value3}))
+	})
 }
 
 // openSketch reports whether a sketch loads. If so it must run, and if not its error must be one short line.
@@ -43,25 +46,23 @@ func openSketch(t *testing.T, s *sketch) (loaded bool) {
 
 // FuzzOpen is of use only while its seeds load, and while many of its edits leave a model that does.
 func TestSketchesReachTheLoader(t *testing.T) {
-	random := rand.NewChaCha8([32]byte{})
-	for family, f := range sketchFamilies {
-		for _, format := range []byte{0, 1} {
-			start := []byte{byte(family), format}
-			if !openSketch(t, newSketch(start)) {
-				t.Errorf("%s does not load in format %d", f.modelType, format)
+	const tries = 20
+	random := rand.New(rand.NewPCG(1, 1))
+	randomByte := func() byte { return byte(random.Uint32()) }
+	for variant := range byte(sketchVariants) {
+		loaded := 0
+		for family := range byte(len(sketchFamilies)) {
+			if !openSketch(t, newSketch(family, variant)) {
+				t.Errorf("variant %d of %s does not load", variant, sketchFamilies[family].modelType)
 			}
-			const tries = 40
-			loaded := 0
 			for range tries {
-				edit := make([]byte, editBytes)
-				must(random.Read(edit))
-				if openSketch(t, newSketch(append(start, edit...))) {
+				if openSketch(t, newSketch(family, variant, edit{randomByte(), randomByte(), randomByte()})) {
 					loaded++
 				}
 			}
-			if loaded < tries/4 || loaded == tries {
-				t.Errorf("%s in format %d: %d of %d edits leave a model that loads", f.modelType, format, loaded, tries)
-			}
+		}
+		if share := float64(loaded) / float64(tries*len(sketchFamilies)); share < 0.5 || share > 0.9 {
+			t.Errorf("variant %d: %.0f%% of the edits leave a model that loads; want 50%% to 90%%", variant, 100*share)
 		}
 	}
 }

@@ -49,27 +49,29 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "granite", architecture: "granite"},
 }
 
-// edit is one step of a script: what to do, to which key or tensor, and with which value.
+// edit says what to do, to which key or tensor, and with which value. Any three bytes are an edit, and zeros change nothing.
 type edit struct{ kind, target, value byte }
-
-const editBytes, maxEdits = 3, 4
 
 func pick[T any](choice byte, list ...T) T { return list[int(choice)%len(list)] }
 
-// newSketch follows a script: a byte for the family, one for the format and the backend, and then edits.
-func newSketch(script []byte) *sketch {
-	var start [2]byte
-	script = script[copy(start[:], script):]
+// sketchVariants counts the pairs of a format and a backend.
+const sketchVariants = 4
+
+// newSketch returns an edited model of a family.
+func newSketch(family, variant byte, edits ...edit) *sketch {
 	s := &sketch{
-		sketchFamily: pick(start[0], sketchFamilies...), isGGUF: start[1]%2 == 1, backend: pick(start[1]/2, "ref", "cpu"),
+		sketchFamily: pick(family, sketchFamilies...), isGGUF: variant%2 == 1, backend: pick(variant/2, "ref", "cpu"),
 		layers: 1, hidden: 4, inner: 4, kvHeads: 1, headsPerKV: 2, headDim: 2, vocab: 3,
 	}
-	// A change of size applies to both the keys and the tensors, so it comes before they are made.
 	var later []edit
-	for b := range slices.Chunk(script[:min(len(script)/editBytes, maxEdits)*editBytes], editBytes) {
-		if e := (edit{b[0] / 4, b[1], b[2]}); b[0]%4 == 0 {
+	for _, e := range edits {
+		group := e.kind % 4
+		e.kind /= 4
+		switch group {
+		case 0:
+		case 1: // a size is in both the keys and the tensors, so it changes before they are made
 			s.resize(e)
-		} else {
+		default:
 			later = append(later, e)
 		}
 	}
