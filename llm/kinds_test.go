@@ -133,6 +133,7 @@ func TestQuantizationFormatsAreRefusedByName(t *testing.T) {
 		{oldMLX, "MLX quantization"},
 		{withFile(tiedCaseWith(up+"input_scale"), "hf_quant_config.json", `{"quantization": {"quant_algo": "NVFP4"}}`), `ModelOpt "NVFP4"`},
 		{tiedCaseWith(up + "weight_scale " + up + "weight_scale_2"), "ModelOpt NVFP4"},
+		{tiedCaseWith(up + "weight_scale_inv mtp.fc.weight"), "FP8"}, // a whole model, although it has a draft head too
 		{tiedCaseWith(up + "weight.absmax"), "bitsandbytes"},
 		{tiedCaseWith(up + "qweight " + up + "g_idx"), "GPTQ"},
 	})

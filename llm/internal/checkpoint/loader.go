@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/llm/internal/config"
 )
+
+var errMissing = errors.New("is missing")
 
 // Name is what each format calls a module. The module's tensors are its parts: Name + ".weight", ".bias" and so on.
 type Name struct{ GGUF, Safetensors string }
@@ -74,7 +77,7 @@ func (l *Loader) take(module Name, part string, shape ...int) tensor {
 	t, ok := l.find(module, part)
 	switch {
 	case !ok:
-		l.Fail(fmt.Errorf("tensor %s is missing", l.spell(module, part)))
+		l.Fail(fmt.Errorf("tensor %s %w", l.spell(module, part), errMissing))
 	case !t.hasShape(shape):
 		l.Fail(fmt.Errorf("tensor %s has shape %v, but the model's configuration needs %v", t.name, t.shape, shape))
 	default:
@@ -167,8 +170,8 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 	switch {
 	case l.Has(outputName, "qweight"):
 	case !mayBeTied && hasTable && !hasOutput:
-		l.Fail(fmt.Errorf("tensor %s is missing, and the embeddings are not tied: "+
-			"a base model with no output matrix, such as an embedding model, cannot generate text", l.spell(outputName, "weight")))
+		l.Fail(fmt.Errorf("tensor %s %w, and the embeddings are not tied: "+
+			"a base model with no output matrix, such as an embedding model, cannot generate text", l.spell(outputName, "weight"), errMissing))
 	case !mayBeTied:
 	case hasOutput && !hasTable:
 		output = l.Matrix(outputName, vocab, width)

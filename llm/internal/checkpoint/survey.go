@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -49,20 +50,23 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 	case ctx.Err() != nil:
 		return &l.usage, ctx.Err()
 	case l.err != nil:
-		return &l.usage, cmp.Or(c.explainMismatch(names), l.err)
+		return &l.usage, c.explain(l.err, names)
 	case l.usage.LookupBytes == 0: // with tied embeddings, a model whose output was replaced would run all the same
 		return &l.usage, refuseBySigns(replacementSigns, "tensor", l.usage.LeftOut...)
 	}
 	return &l.usage, nil
 }
 
-// explainMismatch says why the tensors are not those of their family, if it can tell. Otherwise it returns nil.
-func (c *Checkpoint) explainMismatch(names []string) error {
-	err := cmp.Or(refuseBySigns(replacementSigns, "tensor", names...), refuseBySigns(additionSigns, "tensor", names...))
-	if err != nil || c.Folder == nil {
-		return err
+// explain returns the cause of a mismatch between the tensors and their family if it can tell, and else the mismatch.
+func (c *Checkpoint) explain(mismatch error, names []string) error {
+	cause := refuseBySigns(replacementSigns, "tensor", names...)
+	if cause == nil && errors.Is(mismatch, errMissing) {
+		cause = refuseBySigns(additionSigns, "tensor", names...)
 	}
-	return c.refuseUndeclaredQuantization(names)
+	if cause == nil && c.Folder != nil {
+		cause = c.refuseUndeclaredQuantization(names)
+	}
+	return cmp.Or(cause, mismatch)
 }
 
 // layerPrefix matches a name up to its first number, such as "blk.3." or "model.layers.3.".
