@@ -62,7 +62,7 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 		return nil, err
 	}
 	if m.deviceInfo.Fallback != "" {
-		m.log.Info("using the CPU", "reason", m.deviceInfo.Fallback)
+		m.log.Info("using the CPU", "fallback", m.deviceInfo.Fallback)
 	}
 	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name,
 		"context", m.info.Context, "cache_pages", m.Stats().Pages, "took", time.Since(started))

@@ -101,6 +101,9 @@ func bench(ctx context.Context, c *console, args []string) error {
 		}
 		c.note("%s (%s, %s) on %s, loaded in %.2f s", info.Name, strings.Join(info.WeightTypes, ", "),
 			formatBytes(info.WeightBytes), deviceText(m), time.Since(started).Seconds())
+		if note := unusedGPUNote(m.Device(), hasNVIDIAGPU); note != "" {
+			c.note("%s", note)
+		}
 		if err := b.runAll(ctx); err != nil {
 			return err
 		}

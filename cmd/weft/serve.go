@@ -87,14 +87,25 @@ func serve(ctx context.Context, c *console, args []string) error {
 	if s.verbose {
 		level = slog.LevelDebug
 	}
-	log := slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level}))
+	log := slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level, ReplaceAttr: withoutFallback}))
 	mf.options.Logger, s.handler.Logger = log, log
 	return mf.use(ctx, c, func(model *llm.Model) error {
 		if !model.Info().HasTokenizer {
 			return errors.New("the model has no tokenizer, so it cannot serve text")
 		}
+		if note := unusedGPUNote(model.Device(), hasNVIDIAGPU); note != "" {
+			log.Warn(note)
+		}
 		return s.listen(ctx, model)
 	})
+}
+
+// withoutFallback drops the library's reason for taking the CPU, which is noise on a machine with no GPU.
+func withoutFallback(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == "fallback" {
+		return slog.Attr{}
+	}
+	return attr
 }
 
 func probeAddress(addr string) error {
