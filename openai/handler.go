@@ -68,18 +68,15 @@ const (
 // A Handler serves one model to any number of clients at once. The model's
 // [llm.Options] set how many run together and how many may wait.
 type Handler struct {
-	model   model
-	options Options
-	name    string
-	started time.Time
-	metrics *metrics
-	memory  *budget.Budget
-	logged  loggedNames
-
+	model    model
+	options  Options
+	name     string
+	started  time.Time
+	metrics  *metrics
+	memory   *budget.Budget
+	logged   *loggedNames
+	traffic  *traffic
 	draining atomic.Bool
-	inFlight atomic.Int64
-	aborted  context.Context
-	abort    context.CancelFunc
 }
 
 // NewHandler returns a handler for m, which the caller still owns and closes.
@@ -89,12 +86,11 @@ func newHandler(m model, options Options) *Handler {
 	options.MaxBodyBytes = cmp.Or(options.MaxBodyBytes, 8<<20)
 	options.WriteTimeout = cmp.Or(options.WriteTimeout, 30*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	h := &Handler{
+	return &Handler{
 		model: m, options: options, name: cmp.Or(options.ModelName, m.Info().Name), started: time.Now(),
-		metrics: newMetrics(), memory: budget.New(sharedMemory, ownMemory), logged: loggedNames{names: map[string]bool{}},
+		metrics: newMetrics(), memory: budget.New(sharedMemory, ownMemory), logged: &loggedNames{names: map[string]bool{}},
+		traffic: newTraffic(),
 	}
-	h.aborted, h.abort = context.WithCancel(context.Background())
-	return h
 }
 
 // Drain makes /healthz answer 503 from now on, so that a load balancer stops
@@ -106,8 +102,8 @@ func (h *Handler) Drain() { h.draining.Store(true) }
 // flight. Call it when [http.Server.Shutdown] has run out of time, and give the clients a moment to read the error. An
 // unstreamed answer that is already being written cannot carry one, and goes on until its connection is closed.
 func (h *Handler) Abort() int {
-	defer h.abort()
-	return int(h.inFlight.Load())
+	defer h.traffic.abort()
+	return int(h.traffic.inFlight.Load())
 }
 
 type route struct {
@@ -130,14 +126,8 @@ var routes = map[string]route{
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.inFlight.Add(1)
-	defer h.inFlight.Add(-1)
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
-	if h.aborted.Err() != nil {
-		cancel(errAborted)
-	}
-	defer context.AfterFunc(h.aborted, func() { cancel(errAborted) })()
+	ctx, leave := h.traffic.enter(r.Context())
+	defer leave()
 	x := h.newExchange(ctx, w, r)
 	defer x.finish()
 	path := r.URL.Path
