@@ -70,7 +70,7 @@ func TestAnAnswerTooLargeToHold(t *testing.T) {
 	wantRefusal(t, call(h, textPath, `{"echo": true, "logprobs": 20, "stream": true, "prompt": [`+
 		strings.Repeat(`"`+strings.Repeat("a", 4000)+`",`, 127)+`""]}`), 400, "answer_too_large", "prompt")
 	for body, want := range map[string]int{
-		wide + `, "max_tokens": 1000}`: 1000, wide + `, "max_tokens": 4000, "stream": true}`: 4000, wide + `}`: 2016,
+		wide + `, "max_tokens": 1000}`: 1000, wide + `, "max_tokens": 4000, "stream": true}`: 4000, wide + `}`: 1512,
 		`{` + hello + `, "logprobs": true, "top_logprobs": 20}`: 0,
 	} {
 		model.requests = nil

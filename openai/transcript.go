@@ -10,7 +10,7 @@ import (
 
 // An answer that is not streamed is held until it is whole, and so are the log-probabilities of an echoed prompt.
 const (
-	maxHeldBytes = 64 << 20
+	maxHeldBytes = 48 << 20
 
 	textPerToken  = 8 // twice the usual
 	bytesPerScore = 12
