@@ -38,7 +38,8 @@ type Piece struct {
 // caller when the batch's places are shared out.
 //
 // The pieces of different choices come mixed, and each choice's last has a Result. Run keeps nothing that it has yielded,
-// so a Result has no Text or Tokens. An error is the last pair, and ends every choice. Otherwise it behaves as a [Stream].
+// so a Result has no Text or Tokens. An error is the last pair, and ends every choice. The prompts and
+// TemplateVars are not read once a pair has been yielded. Otherwise it behaves as a [Stream].
 func (m *Model) Run(ctx context.Context, r Request) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
 		stays := true

@@ -93,7 +93,7 @@ func TestASpecialTokenCanBeAStopString(t *testing.T) {
 		"<|im_start|>": true, "<|im_end|>": true, "b<|im_end|>": true, "<|im_start|>ab": true, "<|im_e": true,
 		"<|im_start|>never": false, "end": false, "<": false,
 	} {
-		opt.Stop = []string{stop}
+		opt.Stop = []string{stop, "start", "<|im_end|>never"}
 		want, reason := written, llm.FinishLength
 		if stops {
 			want, reason = written[:strings.Index(written, stop)], llm.FinishStop

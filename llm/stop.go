@@ -7,52 +7,66 @@ import (
 
 // stopFilter passes on text up to the first stop string, holding back what may be the start of one.
 type stopFilter struct {
-	stops  []string
-	held   string
-	hidden []bool // for each byte of held: it spells a special token, which counts in a match but is never sent
-	found  bool
+	stops []string
+	held  string
+	kinds []byteKind // for each byte of held
+	found bool
 }
+
+// byteKind tells text from the spelling of a special token, which counts in a match but is never sent.
+type byteKind uint8
+
+const (
+	inText byteKind = iota
+	startsSpecial
+	insideSpecial
+)
 
 // pass takes the next text, and returns what is now safe to send.
 func (f *stopFilter) pass(text string) (safe string) {
 	if len(f.stops) == 0 {
 		return text
 	}
-	return f.scan(text, false)
+	f.hold(text, inText)
+	return f.scan()
 }
 
-// passSpecial is pass for a special token. It counts only if a stop string holds it whole or is its start, or else a stop
-// string such as "end" would be found inside <|end_header_id|>.
+// passSpecial is pass for a special token. It counts only if a stop string holds it whole or is its start, so that other
+// stop strings are still found in the text on both sides of it.
 func (f *stopFilter) passSpecial(text string) (safe string) {
 	names := func(stop string) bool {
 		return strings.Contains(stop, text) || len(stop) > 1 && strings.HasPrefix(text, stop)
 	}
-	if !slices.ContainsFunc(f.stops, names) {
+	if text == "" || !slices.ContainsFunc(f.stops, names) {
 		return ""
 	}
-	return f.scan(text, true)
+	f.hold(text[:1], startsSpecial)
+	f.hold(text[1:], insideSpecial)
+	return f.scan()
 }
 
-func (f *stopFilter) scan(text string, hidden bool) (safe string) {
+func (f *stopFilter) hold(text string, kind byteKind) {
 	f.held += text
 	for range len(text) {
-		f.hidden = append(f.hidden, hidden)
+		f.kinds = append(f.kinds, kind)
 	}
+}
+
+// scan looks for the earliest stop string, or else for the earliest start of one. None starts inside a special token, or
+// "end" would be found in <|end_header_id|>.
+func (f *stopFilter) scan() (safe string) {
 	end := len(f.held)
-	for _, stop := range f.stops {
-		if at := strings.Index(f.held, stop); at >= 0 {
-			end, f.found = min(end, at), true
-		}
-	}
-	if f.found {
-		safe = f.release(end)
-		f.held, f.hidden = "", nil
-		return safe
-	}
-	for _, stop := range f.stops {
-		for at := max(len(f.held)-len(stop)+1, 0); at < end; at++ {
-			if strings.HasPrefix(stop, f.held[at:]) {
-				end = at
+	for at, kind := range f.kinds {
+		rest := f.held[at:]
+		for _, stop := range f.stops {
+			switch {
+			case kind == insideSpecial || kind == startsSpecial && len(stop) == 1:
+			case strings.HasPrefix(rest, stop):
+				safe = f.release(at)
+				f.held, f.kinds, f.found = "", nil, true
+				return safe
+			case strings.HasPrefix(stop, rest):
+				end = min(end, at)
 			}
 		}
 	}
@@ -66,11 +80,11 @@ func (f *stopFilter) flush() string { return f.release(len(f.held)) }
 func (f *stopFilter) release(n int) string {
 	var shown strings.Builder
 	for i := range n {
-		if !f.hidden[i] {
+		if f.kinds[i] == inText {
 			shown.WriteByte(f.held[i])
 		}
 	}
 	f.held = f.held[n:]
-	f.hidden = slices.Delete(f.hidden, 0, n)
+	f.kinds = slices.Delete(f.kinds, 0, n)
 	return shown.String()
 }

@@ -9,23 +9,24 @@ import (
 	"time"
 )
 
-// The memory that a body takes, for each of its bytes.
-const (
-	readingPerByte = 2
-	parsingPerByte = 8
-)
-
 const defaultReadTimeout = time.Minute
+
+// readTimeout is how long a client may send nothing.
+func (x *exchange) readTimeout() time.Duration {
+	if server, ok := x.ctx.Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout > 0 {
+		return server.ReadTimeout
+	}
+	return defaultReadTimeout
+}
 
 // upload reads a request's body for as long as it makes progress.
 type upload struct {
-	x       *exchange
-	body    io.Reader
-	timeout time.Duration
+	x    *exchange
+	body io.Reader
 }
 
 func (u *upload) Read(p []byte) (int, error) {
-	u.x.setReadDeadline(time.Now().Add(u.timeout))
+	u.x.setReadDeadline(time.Now().Add(u.x.readTimeout()))
 	if u.x.ctx.Err() != nil { // or the deadline has just replaced the one that was to end this read
 		return 0, context.Cause(u.x.ctx)
 	}
@@ -39,10 +40,7 @@ func (x *exchange) receive(read func(io.Reader) error) error {
 	if x.request.ContentLength > limit {
 		return tooLarge
 	}
-	u := &upload{x: x, body: http.MaxBytesReader(x.ResponseWriter, x.request.Body, limit), timeout: defaultReadTimeout}
-	if server, ok := x.ctx.Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout > 0 {
-		u.timeout = server.ReadTimeout
-	}
+	u := &upload{x: x, body: http.MaxBytesReader(x.ResponseWriter, x.request.Body, limit)}
 
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(x.ctx, func() {
@@ -63,8 +61,10 @@ func (x *exchange) receive(read func(io.Reader) error) error {
 		return tooLarge
 	case errors.Is(context.Cause(x.ctx), errAborted):
 		return errAborted
+	case errors.Is(err, errNoMemory):
+		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refusal(http.StatusRequestTimeout, "timeout", "", "the request's body came too slowly: nothing arrived for %v", u.timeout)
+		return refusal(http.StatusRequestTimeout, "timeout", "", "the request's body came too slowly: nothing arrived for %v", x.readTimeout())
 	case x.ctx.Err() != nil:
 		return x.ctx.Err()
 	}
@@ -80,7 +80,7 @@ func (x *exchange) readBody() (body []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return body, x.memory.Resize(x.ctx, parsingPerByte*int64(len(body)))
+	return body, x.reserve(parsingPerByte * int64(len(body)))
 }
 
 // skipBody lets a client finish sending. Many would otherwise see a broken connection instead of the refusal.
@@ -99,7 +99,7 @@ type leasingReader struct {
 }
 
 func (r *leasingReader) Read(p []byte) (int, error) {
-	if err := r.x.memory.Resize(r.x.ctx, readingPerByte*r.read); err != nil {
+	if err := r.x.reserve(readingPerByte * r.read); err != nil {
 		return 0, err
 	}
 	n, err := r.Reader.Read(p)

@@ -19,7 +19,10 @@ const (
 func (h *Handler) chat(x *exchange) error { return h.generate(x, parseChat) }
 
 func parseChat(f fields) *request {
-	r := parseRequest(f, 0, 1)
+	r := parseRequest(f, -1)
+	if r.NoAnswer {
+		f.reject("invalid_value", "max_tokens", "must be at least 1 in a chat")
+	}
 	r.Prompts = []llm.Prompt{{Messages: parseMessages(f)}}
 	o := &r.Options
 	o.Logprobs = f.flag("logprobs")
@@ -61,7 +64,10 @@ func parseMessages(f fields) (messages []llm.Message) {
 	if !bytes.HasPrefix(raw, []byte("[")) {
 		f.reject("invalid_type", "messages", "must be a list of messages")
 	}
-	for i, item := range f.elements("messages", raw, maxMessages) {
+	for i, item := range f.elements("messages", raw, maxMessages+1) {
+		if i == maxMessages { // by this code, clients know to drop old turns
+			f.reject("context_length_exceeded", "messages", "has more than %d elements, so the prompt is too long", maxMessages)
+		}
 		messages = append(messages, parseMessage(f.child(fmt.Sprintf("messages[%d]", i), item)))
 	}
 	if len(messages) == 0 {
@@ -88,6 +94,8 @@ func parseMessage(f fields) llm.Message {
 	f.lack("refusal", `""`)
 	f.lack("function_call")
 	f.lack("audio")
+	f.lack("images", "[]")
+	f.lack("prefix", "false")
 	f.skip("name", "id", "reasoning_content", "reasoning")
 	if role != "assistant" {
 		f.need("content")

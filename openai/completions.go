@@ -17,8 +17,7 @@ func (h *Handler) completions(x *exchange) error {
 }
 
 func parseText(f fields, vocabulary *tokenizer.Tokenizer) *request {
-	r := parseRequest(f, defaultCompletionTokens, 0)
-	r.NoAnswer = r.Options.MaxTokens == 0
+	r := parseRequest(f, defaultCompletionTokens)
 	r.Prompts = parsePrompts(f)
 	if r.answers() == 0 || r.answers() > maxChoices {
 		f.reject("invalid_value", "prompt", "and 'n' ask for %d choices, which must be from 1 to %d", r.answers(), maxChoices)

@@ -35,7 +35,7 @@ type exchange struct {
 func (h *Handler) newExchange(ctx context.Context, w http.ResponseWriter, r *http.Request) *exchange {
 	x := &exchange{
 		ResponseWriter: w, request: r, ctx: ctx, control: http.NewResponseController(w),
-		options: h.options, memory: h.memory.Lease(), id: rand.Text(), started: time.Now(),
+		options: h.options, memory: h.memory.leaseForBody(r), id: rand.Text(), started: time.Now(),
 	}
 	w.Header().Set("X-Request-Id", x.id)
 	x.setWriteDeadline(time.Time{})

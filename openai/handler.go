@@ -23,7 +23,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weft/weft/internal/budget"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/tokenizer"
 )
@@ -59,12 +58,6 @@ type model interface {
 	Health() error
 }
 
-// The memory of the bodies, parsed requests and transcripts in flight: see package budget.
-const (
-	sharedMemory = 128 << 20
-	ownMemory    = 1 << 20
-)
-
 // A Handler serves one model to any number of clients at once. The model's
 // [llm.Options] set how many run together and how many may wait.
 type Handler struct {
@@ -73,7 +66,7 @@ type Handler struct {
 	name     string
 	started  time.Time
 	metrics  *metrics
-	memory   *budget.Budget
+	memory   memory
 	logged   *loggedNames
 	traffic  *traffic
 	draining atomic.Bool
@@ -88,7 +81,7 @@ func newHandler(m model, options Options) *Handler {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	return &Handler{
 		model: m, options: options, name: cmp.Or(options.ModelName, m.Info().Name), started: time.Now(),
-		metrics: newMetrics(), memory: budget.New(sharedMemory, ownMemory), logged: &loggedNames{names: map[string]bool{}},
+		metrics: newMetrics(), memory: newMemory(), logged: &loggedNames{names: map[string]bool{}},
 		traffic: newTraffic(),
 	}
 }

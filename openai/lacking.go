@@ -27,6 +27,8 @@ var lacking = []struct {
 	{"guided_choice", nil},
 	{"guided_grammar", nil},
 	{"structured_outputs", []string{`{}`}},
+	{"structural_tag", nil},
+	{"lora_path", nil},
 	{"regex", nil},
 	{"ebnf", nil},
 	{"allowed_token_ids", nil},

@@ -3,6 +3,7 @@ package openai
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -132,7 +133,7 @@ func TestLargeBodiesWaitForMemoryAndSmallOnesPass(t *testing.T) {
 			script(ctx, yield)
 		}}
 		h := newHandler(model, Options{})
-		h.memory = budget.New(1<<20, 4<<10)
+		h.memory.smallBodies = budget.New(256<<10, 4<<10)
 		large := `{"prompt": "` + strings.Repeat("a", 100<<10) + `"}`
 		codes := make(chan int)
 		send := func(body string) { codes <- call(h, textPath, body).Code }
@@ -142,7 +143,7 @@ func TestLargeBodiesWaitForMemoryAndSmallOnesPass(t *testing.T) {
 		}
 		admitted := len(model.requests)
 		go send(`{"prompt": "a"}`)
-		if synctest.Wait(); admitted != 2 && admitted != 3 || len(model.requests) != admitted+1 {
+		if synctest.Wait(); admitted < 2 || admitted > 4 || len(model.requests) != admitted+1 {
 			t.Errorf("%d large requests reached the model, and then %d in all", admitted, len(model.requests))
 		}
 		close(release)
@@ -151,5 +152,41 @@ func TestLargeBodiesWaitForMemoryAndSmallOnesPass(t *testing.T) {
 				t.Errorf("status %d", code)
 			}
 		}
+	})
+}
+
+func TestLargeRequestsHoldUpNoUsualOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, leave := context.WithCancel(t.Context())
+		defer leave()
+		model := &scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
+			yield(llm.Chunk{}, nil)
+			<-ctx.Done()
+			yield(llm.Chunk{}, ctx.Err())
+		}}
+		h := newHandler(model, Options{})
+		h.memory.largeBodies = budget.New(4<<20, allowanceBytes)
+		large := "{" + hello + `, "chat_template_kwargs": {"a": "` + strings.Repeat("a", 3<<20) + `"}}`
+		send := func(body io.Reader) *httptest.ResponseRecorder {
+			w := httptest.NewRecorder()
+			h.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, chatPath, body))
+			return w
+		}
+		for range 6 {
+			go send(strings.NewReader(large))
+		}
+		if synctest.Wait(); len(model.requests) != 6 {
+			t.Errorf("only %d large requests run at once, although they have been encoded", len(model.requests))
+		}
+
+		stalled, end := io.Pipe()
+		defer func() { _ = end.Close() }()
+		go send(io.MultiReader(strings.NewReader(large), stalled))
+		synctest.Wait()
+		go send(strings.NewReader(`{"messages": [{"role": "user", "content": "` + strings.Repeat("a", 500<<10) + `"}]}`))
+		if synctest.Wait(); len(model.requests) != 7 {
+			t.Error("a stalled upload holds up a prompt of the usual size")
+		}
+		wantRefusal(t, send(strings.NewReader(large)), 429, "rate_limit_exceeded", "")
 	})
 }

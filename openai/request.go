@@ -1,7 +1,6 @@
 package openai
 
 import (
-	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
@@ -24,7 +23,6 @@ type request struct {
 	model        string
 	stream       bool
 	includeUsage bool
-	bytes        int64 // that it holds until it has been answered
 
 	dialect              dialect
 	idPrefix             string
@@ -60,36 +58,15 @@ func (h *Handler) accept(x *exchange, parse func(fields) *request) (*request, er
 		return nil, err
 	}
 	if err := h.model.Admits(r.answers()); errors.Is(err, llm.ErrInvalid) {
-		return nil, refusal(http.StatusBadRequest, "invalid_value", "n", "'n' is too large for this server: %v", err)
+		return nil, refusal(http.StatusBadRequest, "invalid_value", "n", "'n', times the number of prompts, is too large for this server: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	if err := r.fitTranscripts(h.model.Info().Context); err != nil {
-		return nil, err
-	}
-	r.bytes = r.measure()
-	return r, x.memory.Resize(x.ctx, r.bytes)
+	return r, r.fitTranscripts(h.model.Info().Context)
 }
 
-// measure estimates the memory of a parsed request, with the ids that the model makes of it.
-func (r *request) measure() int64 {
-	const perTextByte, perID, perEntry = 5, 8, 64
-	bytes := perEntry * len(r.Options.LogitBias)
-	for _, value := range r.Options.TemplateVars {
-		raw, _ := value.(json.RawMessage)
-		bytes += perTextByte * len(raw)
-	}
-	for _, prompt := range r.Prompts {
-		bytes += perTextByte*len(prompt.Text) + perID*len(prompt.Tokens)
-		for _, message := range prompt.Messages {
-			bytes += perEntry + perTextByte*len(message.Content)
-		}
-	}
-	return int64(bytes)
-}
-
-// parseRequest reads the members that both routes have. max_tokens may be as low as leastTokens.
-func parseRequest(f fields, defaultTokens, leastTokens int) *request {
+// parseRequest reads the members that both routes have. An answer has defaultTokens, or no limit if that is -1.
+func parseRequest(f fields, defaultTokens int) *request {
 	r := &request{model: f.text("model"), stream: f.flag("stream")}
 	r.Choices = f.integer("n", 1, 1, maxChoices)
 	if f.integer("best_of", 1, 1, maxChoices) > r.Choices {
@@ -103,8 +80,9 @@ func parseRequest(f fields, defaultTokens, leastTokens int) *request {
 	}
 	r.Options = parseSampling(f)
 	o := &r.Options
-	o.MaxTokens = f.integer("max_tokens", defaultTokens, leastTokens, math.MaxInt32)
-	o.MaxTokens = f.integer("max_completion_tokens", o.MaxTokens, leastTokens, math.MaxInt32)
+	maxTokens := f.integer("max_tokens", defaultTokens, -1, math.MaxInt32) // -1 is llama.cpp's "no limit"
+	maxTokens = f.integer("max_completion_tokens", maxTokens, -1, math.MaxInt32)
+	o.MaxTokens, r.NoAnswer = max(maxTokens, 0), maxTokens == 0
 	o.Stop = parseStop(f)
 	o.IgnoreEOS = f.flag("ignore_eos")
 

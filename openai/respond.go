@@ -4,8 +4,10 @@ import (
 	"iter"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/budget"
 	"github.com/weft/weft/llm"
 )
 
@@ -34,7 +36,8 @@ type response struct {
 	request *request
 
 	prompts, answers []transcript
-	held             int64 // by those
+	held             int64         // by those
+	lease            *budget.Lease // on that much
 	begun            []bool
 	results          []*llm.Result
 }
@@ -46,12 +49,22 @@ func (h *Handler) generate(x *exchange, parse func(fields) *request) error {
 	if err != nil {
 		return err
 	}
+	untilEncoded, rest := request.measure(h.model.Info().Context)
+	if err := x.reserve(untilEncoded + rest); err != nil {
+		return err
+	}
 	r := &response{
-		Handler: h, x: x, request: request,
+		Handler: h, x: x, request: request, lease: h.memory.answers.Lease(),
 		prompts: make([]transcript, len(request.Prompts)), answers: make([]transcript, request.answers()),
 		begun: make([]bool, request.answers()), results: make([]*llm.Result, request.answers()),
 	}
+	defer r.lease.Release()
+	encoded := sync.OnceFunc(func() {
+		request.forgetEncoded()
+		_ = x.reserve(rest) // shrinking cannot fail
+	})
 	for piece, err := range h.model.Run(x.ctx, request.Request) {
+		encoded()
 		if err == nil {
 			err = r.take(piece)
 		}
@@ -91,7 +104,7 @@ func (r *response) hold(t *transcript, chunk llm.Chunk) error {
 	if r.held += t.bytes() - before; r.held > maxHeldBytes {
 		return errHeldTooMuch
 	}
-	return r.x.memory.Resize(r.x.ctx, r.request.bytes+r.held)
+	return r.lease.Resize(r.x.ctx, r.held)
 }
 
 func (r *response) envelope(kind string, choices, usage any) object {
@@ -119,7 +132,7 @@ func (r *response) sendWhole() error {
 			}
 			r.held -= t.bytes()
 			*t = transcript{}
-			_ = r.x.memory.Resize(r.x.ctx, r.request.bytes+r.held) // shrinking cannot fail
+			_ = r.lease.Resize(r.x.ctx, r.held) // shrinking cannot fail
 		}
 	}
 	return r.x.sendJSON(http.StatusOK, r.envelope(r.request.wholeKind, list(choices), r.usage()))

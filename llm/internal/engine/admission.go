@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 
 // Who runs is decided by three rules.
 //
-//   - The turn goes to the job with the fewest places, and among equals to the sequence that came first.
+//   - The turn goes to the job with the fewest places, and among equals to the one that has waited longest for one.
 //   - While a long prompt is in the way, others may overtake those that are at least twice as long as they are.
 //   - When places or pages run out, the job with the most places gives up its newest sequence, which waits to be computed
 //     again. So the oldest always finishes.
@@ -24,23 +25,27 @@ func (s *scheduler) admitFor(rows int) {
 	if len(s.waiting) == 0 || len(s.running) == s.limits.Batch && s.leastDeserving().job.places == 1 {
 		return
 	}
-	var refused *Sequence
-	for refused == nil && s.rowsAheadInTurn() < rows {
-		seq := s.nextInTurn()
-		if seq == nil {
-			return
-		}
-		if !s.admit(seq) {
-			refused = seq
-		}
+	refused := s.admitInTurn(rows, func() []*Sequence { return s.waiting })
+	if refused != nil { // those that came before it go on at full width, and so free their pages soonest
+		s.admitInTurn(rows, func() []*Sequence { return s.waiting[:s.placeInQueue(refused)] })
 	}
 	for s.longIsInTheWay() {
-		seq := s.shortest()
-		if seq == nil || s.rowsAheadOf(seq) >= rows || refused != nil && !s.mayPass(seq, refused) || !s.admit(seq) {
+		seq := s.overtaker(rows)
+		if seq == nil || refused != nil && !s.mayPass(seq, refused) || !s.admit(seq) {
 			return
 		}
 		seq.overtook = true
 	}
+}
+
+// admitInTurn takes sequences from a part of the queue, and returns the one that found no room, if any.
+func (s *scheduler) admitInTurn(rows int, queue func() []*Sequence) (refused *Sequence) {
+	for s.rowsAheadInTurn() < rows {
+		if seq := nextInTurn(queue()); seq == nil || !s.admit(seq) {
+			return seq
+		}
+	}
+	return nil
 }
 
 // canStart reports whether a waiting sequence could use a place.
@@ -50,12 +55,13 @@ func (seq *Sequence) canStart() bool { return seq.request.computedBy == nil && !
 func (seq *Sequence) cost() int { return seq.request.unknown + seq.generated() }
 
 // nextInTurn returns the sequence whose turn it is, or nil if none can start.
-func (s *scheduler) nextInTurn() (next *Sequence) {
-	for _, seq := range s.waiting {
-		if seq.canStart() && (next == nil || seq.job.places < next.job.places) {
-			if next = seq; next.job.places == 0 {
-				break
-			}
+func nextInTurn(queue []*Sequence) (next *Sequence) {
+	for _, seq := range queue {
+		if next != nil && next.job.places == 0 && next.job.waitingSince <= seq.job.arrived {
+			break // none of the rest can have waited longer
+		}
+		if seq.canStart() && (next == nil || cmp.Or(seq.job.places-next.job.places, seq.job.waitingSince-next.job.waitingSince) < 0) {
+			next = seq
 		}
 	}
 	return next
@@ -65,14 +71,20 @@ func (s *scheduler) longIsInTheWay() bool {
 	if slices.ContainsFunc(s.running, func(seq *Sequence) bool { return seq.uncomputed() > longPrompt }) {
 		return true
 	}
-	next := s.nextInTurn()
+	next := nextInTurn(s.waiting)
 	return next != nil && next.cost() > longPrompt
 }
 
-// shortest is nextInTurn with the least cost in place of the earliest arrival.
-func (s *scheduler) shortest() (best *Sequence) {
+// overtaker returns a sequence that would get rows in this step: of the jobs with the fewest places, the shortest.
+func (s *scheduler) overtaker(rows int) (best *Sequence) {
+	tooLong := math.MaxInt
 	for _, seq := range s.waiting {
-		if seq.canStart() && (best == nil || cmp.Or(seq.job.places-best.job.places, seq.cost()-best.cost()) < 0) {
+		switch {
+		case !seq.canStart() || seq.cost() >= tooLong:
+		case best != nil && cmp.Or(seq.job.places-best.job.places, seq.cost()-best.cost()) >= 0:
+		case s.rowsAheadOf(seq) >= rows:
+			tooLong = seq.cost()
+		default:
 			best = seq
 		}
 	}
@@ -109,8 +121,9 @@ func (s *scheduler) mayPass(seq, refused *Sequence) bool {
 // admit moves a sequence into the batch, if need be at the cost of a job that will still have as many places as its own.
 func (s *scheduler) admit(seq *Sequence) bool {
 	seq.restore()
-	for len(s.running) == s.limits.Batch || !s.claim(seq) {
-		if len(s.running) == 0 || s.leastDeserving().job.places < seq.job.places+2 {
+	for displaced := false; len(s.running) == s.limits.Batch || !s.claim(seq); displaced = true {
+		if len(s.running) == 0 || s.leastDeserving().job.places < seq.job.places+2 || seq.displacedInVain {
+			seq.displacedInVain = seq.displacedInVain || displaced
 			return false
 		}
 		s.preempt(s.leastDeserving())
@@ -119,7 +132,8 @@ func (s *scheduler) admit(seq *Sequence) bool {
 	s.waiting = slices.Delete(s.waiting, at, at+1)
 	s.running = append(s.running, seq)
 	seq.job.places++
-	seq.overtook = false
+	seq.job.waitingSince = s.tick()
+	seq.overtook, seq.displacedInVain = false, false
 	seq.computed = seq.reuse.Computed
 	if seq.generated() == 0 && seq.uncomputed() > 0 {
 		seq.request.computedBy = seq
@@ -185,6 +199,12 @@ func (s *scheduler) vacate(seq *Sequence) {
 	if seq.request.computedBy == seq {
 		seq.request.computedBy = nil
 	}
+}
+
+// tick returns a number that orders arrivals and admissions.
+func (s *scheduler) tick() int {
+	s.clock++
+	return s.clock
 }
 
 func (s *scheduler) placeInQueue(seq *Sequence) int {

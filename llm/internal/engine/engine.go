@@ -43,11 +43,11 @@ type Profile struct {
 
 // Engine is the callers' side of a scheduler. It is safe for concurrent use.
 type Engine struct {
-	capacity int
-	wake     chan struct{}
-	stopped  chan struct{}
-	news     atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
-	profiler atomic.Pointer[func(Profile)]
+	batch, capacity int
+	wake            chan struct{}
+	stopped         chan struct{}
+	news            atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
+	profiler        atomic.Pointer[func(Profile)]
 
 	mu                 sync.Mutex
 	incoming           []*Sequence
@@ -59,7 +59,7 @@ type Engine struct {
 
 // New starts a scheduler, for an executor whose state is laid out as layout says.
 func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger) *Engine {
-	e := &Engine{capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	e := &Engine{batch: limits.Batch, capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
 	for turn := range s.steps {
 		s.steps[turn].Turn = turn
@@ -78,12 +78,16 @@ func (e *Engine) Admits(sequences int) error {
 }
 
 func (e *Engine) admits(sequences int) error {
+	free := e.capacity - e.inFlight
+	if sequences > 1 && e.inFlight >= e.batch {
+		free -= (e.capacity - e.batch) / 8 // or a few jobs of many choices would shut everyone else out
+	}
 	switch {
 	case e.err != nil:
 		return e.err
 	case sequences > e.capacity:
 		return fmt.Errorf("%w: it asks for %d answers, but the batch and the queue have %d places in all", ErrInvalid, sequences, e.capacity)
-	case sequences > e.capacity-e.inFlight:
+	case sequences > free:
 		e.rejected++
 		return fmt.Errorf("%w: %d of its %d places are taken", ErrBusy, e.inFlight, e.capacity)
 	}

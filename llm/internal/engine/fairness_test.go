@@ -198,3 +198,45 @@ func TestAJobThatIsNotReadIsPausedAndResumed(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestJobsTakeTurnsAtASinglePlace(t *testing.T) {
+	limits := cpuLike
+	limits.Batch = 1
+	s, _ := newStepper(t, limits, Request{Prompt: prompt(0, 2), Choices: 100, MaxTokens: 5})
+	s.stepsToToken(s.submit(t, Request{Prompt: prompt(1, 3), MaxTokens: 2}), 2*5+1)
+}
+
+func TestAllChoicesOfAShortRequestOvertake(t *testing.T) {
+	s, _ := newStepper(t, cpuLike, Request{Prompt: prompt(1, 4000), MaxTokens: 1})
+	s.submit(t, Request{Prompt: prompt(2, 4000), MaxTokens: 1})
+	s.stepsToToken(s.submit(t, Request{Prompt: prompt(3, 3), Choices: 4, MaxTokens: 50}), 3)
+	if running := s.Stats().Running; running != 5 {
+		t.Errorf("%d sequences run", running)
+	}
+}
+
+func TestJobsThatCannotShareTheCacheRunAtFullWidth(t *testing.T) {
+	m, limits := load(t, "cpu", ""), cpuLike
+	limits.Context, limits.Batch = 1536, 8
+	limits.CacheBytes = m.costs().Bytes(limits.Context, 1)
+	r := m.start(t, limits)
+	for _, job := range r.submitAll(t, []Request{
+		{Prompt: prompt(1, 800), Choices: 32, MaxTokens: 20}, {Prompt: prompt(2, 800), Choices: 32, MaxTokens: 20},
+	}) {
+		answers(t, job)
+	}
+	if s := r.Stats(); s.Steps > 64*20/3 {
+		t.Errorf("the choices ran fewer than three at a time: %+v", s)
+	}
+}
+
+func TestJobsOfManyChoicesLeaveRoomInTheQueue(t *testing.T) {
+	s, _ := newStepper(t, cpuLike, endless)
+	several := endless
+	several.Choices = 2
+	for s.Admits(several.Choices) == nil {
+		s.submit(t, several)
+	}
+	s.submit(t, endless)
+	s.submit(t, endless)
+}

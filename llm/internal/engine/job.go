@@ -71,7 +71,9 @@ type Job struct {
 	unfinished int   // sequences
 	err        error // written by the scheduler alone
 
-	places int // how many of its sequences are running; this belongs to the scheduler
+	// The rest belongs to the scheduler.
+	places                int // how many of its sequences are running
+	arrived, waitingSince int // ticks; the second is that of its last admission, if it has had one
 }
 
 func newJob(e *Engine, requests []Request) *Job {

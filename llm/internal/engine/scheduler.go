@@ -22,7 +22,8 @@ type scheduler struct {
 	running []*Sequence // in the order of admission
 	waiting []*Sequence // in the order of submission
 	prompts []*Sequence // working space
-	steps   [2]step     // one for each turn
+	clock   int
+	steps   [2]step // one for each turn
 	host    hostSampler
 	stats   Stats
 }
@@ -34,7 +35,7 @@ func (s *scheduler) run() {
 			s.drop(err, func(*Sequence) bool { return true })
 			return
 		}
-		if len(s.running) == 0 && s.nextInTurn() == nil {
+		if len(s.running) == 0 && nextInTurn(s.waiting) == nil {
 			s.rest()
 			continue
 		}
@@ -71,6 +72,10 @@ func (s *scheduler) takeNews() error {
 	e.mu.Unlock()
 
 	for _, seq := range arrivals {
+		if seq.index == 0 {
+			seq.job.arrived = s.tick()
+			seq.job.waitingSince = seq.job.arrived
+		}
 		if seq.choice == 0 {
 			seq.request.unknown = len(seq.tokens) - s.store.Known(&seq.table, seq.tokens[:seq.wantFrom])
 		}

@@ -40,6 +40,8 @@ type Sequence struct {
 	penalties sample.Penalties
 	overtook  bool // it was admitted before its turn
 	ended     bool
+
+	displacedInVain bool // others gave up their pages for it, and those were too few: it now waits until some end
 }
 
 // newSequence makes the next sequence of a job.
