@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/sniff"
 )
 
 var (
@@ -49,7 +51,7 @@ func shortName(s string) (string, error) {
 		}
 		return nameOfFile(repo, revision, file)
 	}
-	if m := uriFile.FindStringSubmatch(rest); m != nil && (uri != "" || isGGUF(m[3])) && !strings.Contains(rest, ":") {
+	if m := uriFile.FindStringSubmatch(rest); m != nil && (uri != "" || sniff.IsGGUFName(m[3])) && !strings.Contains(rest, ":") {
 		return nameOfFile(m[1], unescape(m[2]), unescape(m[3]))
 	}
 	return nameOfFile(strings.TrimSuffix(unescape(rest), ".git"), "", shown)
@@ -63,7 +65,7 @@ func unescape(part string) string {
 // nameOfFile names the model that a file, which may be "", belongs to.
 func nameOfFile(repo, revision, file string) (string, error) {
 	switch {
-	case isGGUF(file):
+	case sniff.IsGGUFName(file):
 		return name{repo, revision, file}.String(), nil
 	case strings.Contains(file, "/"):
 		return "", errors.New("only a GGUF file can be opened from a folder inside a repository")

@@ -22,18 +22,7 @@ var (
 	defaultTags = []string{"Q4_K_M", "Q8_0"}
 
 	repoSuffix = regexp.MustCompile(`(?i)[-_.]gguf$`)
-	// quantisation finds the like of Q4_K_M, UD-IQ1_S or BF16 in a file's name.
-	quantisation = regexp.MustCompile(`(?i)(?:^|[-._])((?:UD-)?(?:[IT]?Q\d\w*|B?F(?:16|32)|(?:MX|NV)?FP\d+\w*))[-.]`)
-
-	// Side files lie beside a model and are none: vision projectors, the statistics that
-	// guided a quantisation, and draft heads. llama.cpp passes over a name that has one
-	// of these words anywhere, in lower case.
-	sideWords  = `imatrix|mtp-|eagle3-|dflash-|dspark-`
-	sideFile   = regexp.MustCompile(`(?i)mmproj|^(` + sideWords + `)`)
-	likelySide = regexp.MustCompile(sideWords)
 )
-
-func isGGUF(file string) bool { return strings.EqualFold(path.Ext(file), ".gguf") }
 
 // gguf returns the file that tag picks among those that are cached with all their parts.
 func (s snapshot) gguf(tag string) (file string, ok bool) {
@@ -57,7 +46,7 @@ func (s snapshot) defaultGGUF() string {
 // findGGUF returns the first part of the model that the name's tag picks.
 func (r *remote) findGGUF(ctx context.Context) (string, error) {
 	var found listing
-	if !isGGUF(r.name.tag) {
+	if !sniff.IsGGUFName(r.name.tag) {
 		listErr := r.retry(ctx, func() (err error) {
 			found, err = r.list(ctx)
 			return err
@@ -125,7 +114,7 @@ func usualNames(repo, tag string) (names []string) {
 // pickGGUF makes llama.cpp's choice among files: the first model that tag names. With
 // no tag it is the first of a default quantisation, or else the first of all.
 func pickGGUF(files []string, tag string) (string, error) {
-	if isGGUF(tag) {
+	if sniff.IsGGUFName(tag) {
 		return sniff.SplitParts(tag)[0], nil
 	}
 	models := ggufModels(files)
@@ -154,23 +143,10 @@ func withTag(files []string, tag string) []string {
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return err != nil || !pattern.MatchString(file) })
 }
 
-// ggufModels keeps one file for each model, in order: not side files, not later parts, and not a split copy of a whole file.
+// ggufModels keeps one file for each model, in order.
 func ggufModels(files []string) []string {
-	var models, doubtful []string
-	for _, file := range slices.Sorted(slices.Values(files)) {
-		base := path.Base(file)
-		stem, part, _ := sniff.SplitName(file)
-		switch {
-		case !isGGUF(file), sideFile.MatchString(base):
-		case part > 1, part == 1 && slices.Contains(files, stem+".gguf"):
-		case !likelySide.MatchString(base):
-			models = append(models, file)
-		case quantisation.MatchString(base):
-			doubtful = append(doubtful, file)
-		}
+	if models, areModels := sniff.LikeliestGGUFs(files); areModels {
+		return models
 	}
-	if len(models) == 0 {
-		return doubtful // some publishers name every model like x-Q4_K_M-imatrix.gguf
-	}
-	return models
+	return nil
 }

@@ -101,7 +101,7 @@ func (v inventory) modelsAt(commit string) (models []stored) {
 	folder := "snapshots/" + commit
 	ggufs, others := map[string][]string{}, []string(nil)
 	for _, file := range v.under(folder) {
-		if isGGUF(file) {
+		if sniff.IsGGUFName(file) {
 			first := sniff.SplitParts(strings.TrimPrefix(file, folder+"/"))[0]
 			ggufs[first] = append(ggufs[first], file)
 		} else {
@@ -137,8 +137,8 @@ func (v inventory) shortestRevision(commit string) string {
 
 // shortestTag returns a GGUF file's quantisation if that picks it alone among files, and otherwise its name.
 func shortestTag(file string, files []string) string {
-	if m := quantisation.FindStringSubmatch(path.Base(file)); m != nil && slices.Equal(withTag(ggufModels(files), m[1]), []string{file}) {
-		return strings.ToUpper(m[1])
+	if tag := sniff.Quantisation(file); tag != "" && slices.Equal(withTag(ggufModels(files), tag), []string{file}) {
+		return strings.ToUpper(tag)
 	}
 	return file
 }

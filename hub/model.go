@@ -99,7 +99,7 @@ func (r *remote) hasPickle(ctx context.Context) bool {
 // pull downloads the model that findWeights found. The weights come last, so that
 // a later run which finds them knows that the other files are there too.
 func (r *remote) pull(ctx context.Context, weights string) error {
-	if !isGGUF(weights) {
+	if !sniff.IsGGUFName(weights) {
 		if err := r.require(ctx, configFile); err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func (r *remote) pull(ctx context.Context, weights string) error {
 	if err := r.require(ctx, slices.Sorted(maps.Keys(r.required))...); err != nil {
 		return err
 	}
-	if isGGUF(weights) && r.name.tag == "" {
+	if sniff.IsGGUFName(weights) && r.name.tag == "" {
 		// The cache may be read-only, and without the note the next run merely asks again.
 		_ = r.cache.write(r.snapshot.defaultNote(), weights)
 	}

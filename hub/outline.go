@@ -65,7 +65,7 @@ func (r *remote) outline(ctx context.Context, file string) (*outline, error) {
 		return nil, err
 	}
 	o := &outline{info: info, samples: map[int64][]byte{}, spare: r.CacheDir}
-	if isGGUF(file) {
+	if sniff.IsGGUFName(file) {
 		err = r.outlineGGUF(ctx, o)
 	} else {
 		err = r.outlineSafetensors(ctx, o)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+
+	"github.com/weft/weft/internal/sniff"
 )
 
 // A Preview is a model that has been found, and can be read before its weights are downloaded.
@@ -73,7 +75,7 @@ func (r *remote) preview(ctx context.Context) (*Preview, error) {
 	cached := r.cache.lookup(r.name.revision)
 	if weights, ok := r.cachedWeights(cached); ok && !r.Refresh {
 		r.snapshot = cached
-		if !isGGUF(weights) {
+		if !sniff.IsGGUFName(weights) {
 			if err := r.topUp(ctx); err != nil {
 				return nil, err
 			}
@@ -81,7 +83,7 @@ func (r *remote) preview(ctx context.Context) (*Preview, error) {
 		return &Preview{FS: os.DirFS(cached.path(".")), Path: modelPath(weights), Cached: true, remote: r}, nil
 	}
 	weights, err := r.findWeights(ctx)
-	if err == nil && !isGGUF(weights) {
+	if err == nil && !sniff.IsGGUFName(weights) {
 		err = r.require(ctx, configFile)
 	}
 	if err != nil {
@@ -92,7 +94,7 @@ func (r *remote) preview(ctx context.Context) (*Preview, error) {
 
 // modelPath returns the path within a snapshot by which a model is opened.
 func modelPath(weights string) string {
-	if isGGUF(weights) {
+	if sniff.IsGGUFName(weights) {
 		return weights
 	}
 	return "."

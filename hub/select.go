@@ -54,7 +54,7 @@ func selectUntagged(models []stored, everything []string) ([]string, error) {
 
 func selectTagged(models []stored, tag string, all []stored) ([]string, error) {
 	files := withTag(ggufModels(ggufFiles(models)), tag)
-	if isGGUF(tag) {
+	if sniff.IsGGUFName(tag) {
 		files = sniff.SplitParts(tag)[:1]
 	}
 	switch matches := slices.DeleteFunc(models, func(m stored) bool { return !slices.Contains(files, m.gguf) }); len(matches) {

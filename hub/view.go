@@ -9,6 +9,7 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft/internal/printable"
+	"github.com/weft/weft/internal/sniff"
 )
 
 // A view is the file system of a Preview. It fetches a file when that is first opened, so a
@@ -55,7 +56,7 @@ func (v *view) Open(name string) (fs.File, error) {
 func (v *view) openFile(name string) (fs.File, error) {
 	r := v.remote
 	isCompanion := slices.Contains(companionFiles, name) || slices.Contains(olderTokenizerFiles, name)
-	if isCompanion && !isGGUF(v.weights) {
+	if isCompanion && !sniff.IsGGUFName(v.weights) {
 		if err := v.fetchCompanions(); err != nil {
 			return nil, err
 		}

@@ -4,16 +4,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/sniff"
 )
-
-// sideFiles match the names that llama.cpp takes for a model's companions: projectors, draft heads and importance matrices.
-// A name that starts with the word is the surer sign, so it comes first.
-var sideFiles = []*regexp.Regexp{regexp.MustCompile(`(?i)^` + sideWords), regexp.MustCompile(`(?i)` + sideWords)}
-
-const sideWords = `(mmproj|mtp-|eagle3-|dflash-|dspark-|imatrix)`
 
 // Locate resolves name, a file or a folder of fsys. It reports whether the result is a GGUF file;
 // if not, it is a folder, or the weights of the folder that they lie in.
@@ -35,23 +29,15 @@ func Locate(fsys fs.FS, name string) (found string, isGGUF bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	var ggufs []string
+	var files []string
 	for _, entry := range entries {
-		lower := strings.ToLower(entry.Name())
-		if strings.HasSuffix(lower, ".safetensors") {
+		if strings.EqualFold(path.Ext(entry.Name()), ".safetensors") {
 			return name, false, nil
 		}
-		laterPart := strings.Contains(lower, "-of-0") && !strings.Contains(lower, "-00001-of-")
-		if strings.HasSuffix(lower, ".gguf") && !laterPart && !strings.HasPrefix(lower, "._") {
-			ggufs = append(ggufs, entry.Name())
-		}
+		files = append(files, entry.Name())
 	}
-	// If no other is left, such a file is taken after all: some models have the word in their name.
-	for _, sideFile := range sideFiles {
-		if models := slices.DeleteFunc(slices.Clone(ggufs), sideFile.MatchString); len(models) > 0 {
-			ggufs = models
-		}
-	}
+	// What is named like a side file is taken if there is no other: its header tells whether it is a model.
+	ggufs, _ := sniff.LikeliestGGUFs(files)
 	switch len(ggufs) {
 	case 0:
 		return name, false, nil
