@@ -104,8 +104,8 @@ func (r *remote) outlineGGUF(ctx context.Context, o *outline) error {
 	return nil
 }
 
-// ggufSampleOffsets reports whether the head holds the whole header and, if so, where the tensors
-// start whose values are part of a model's description.
+// ggufSampleOffsets reports whether the head holds the whole header and, if so, where the token table and the
+// output matrix start. A reader takes the two for one if their values are the same, as two holes would be.
 func (o *outline) ggufSampleOffsets() (offsets []int64, whole bool, err error) {
 	mapped, err := mmap.OpenFS(o, o.info.name)
 	if err != nil {
@@ -123,14 +123,9 @@ func (o *outline) ggufSampleOffsets() (offsets []int64, whole bool, err error) {
 		// The header ends before any tensor starts. Short of that, zeros may have passed for its last fields.
 		whole = whole || len(t.Data) > 0 && offsetOf(t) <= int64(len(o.head))
 	}
-	// The rotary scaling is a small tensor.
-	if scaling, _ := f.Tensor("rope_freqs.weight"); len(scaling.Data) > 0 {
-		offsets = append(offsets, offsetOf(scaling))
-	}
-	// Two embeddings with the same values count as one, and two holes would be the same.
 	table, _ := f.Tensor("token_embd.weight")
 	if output, _ := f.Tensor("output.weight"); len(output.Data) > 0 && len(output.Data) == len(table.Data) {
-		offsets = append(offsets, offsetOf(table), offsetOf(output))
+		offsets = []int64{offsetOf(table), offsetOf(output)}
 	}
 	return offsets, whole, nil
 }

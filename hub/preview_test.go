@@ -68,7 +68,7 @@ func ggufWithHeader(padding int) []byte {
 	}
 	return modeltest.GGUF{
 		Metadata: map[string]any{"padding": strings.Repeat("x", padding)},
-		Tensors:  []gguf.Tensor{tensor("a", 1), tensor("output.weight", 2), tensor("token_embd.weight", 3), tensor("rope_freqs.weight", 4), tensor("z", 5)},
+		Tensors:  []gguf.Tensor{tensor("a", 1), tensor("output.weight", 2), tensor("token_embd.weight", 3), tensor("z", 5)},
 	}.Bytes()
 }
 
