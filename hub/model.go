@@ -27,10 +27,13 @@ const (
 	weightsFile         = "model.safetensors"
 	indexFile           = "model.safetensors.index.json"
 	pickleFile          = "pytorch_model.bin"
+
+	// modelOptFile only explains why some weights do not load, so it is never asked for on behalf of a cached model.
+	modelOptFile = "hf_quant_config.json"
 )
 
 var (
-	// Files that a model may lack.
+	// Files that a model may lack. The last two are for other programs, which read a quantisation's settings there.
 	companionFiles = []string{
 		generationFile, tokenizerFile, tokenizerConfigFile, templateFile,
 		olderTemplateFile, "special_tokens_map.json", "quantize_config.json", "quant_config.json",
@@ -38,7 +41,7 @@ var (
 	olderTokenizerFiles = []string{piecesFile, vocabularyFile, mergesFile, "added_tokens.json"}
 
 	// modelFiles are all that are looked for by name.
-	modelFiles = slices.Concat([]string{configFile, weightsFile, indexFile}, companionFiles, olderTokenizerFiles)
+	modelFiles = slices.Concat([]string{configFile, weightsFile, indexFile, modelOptFile}, companionFiles, olderTokenizerFiles)
 
 	errPickle = fmt.Errorf("the weights (%s) are a PyTorch pickle: %s", pickleFile, sniff.PickleAdvice)
 )
@@ -104,6 +107,9 @@ func (r *remote) pull(ctx context.Context, weights string) error {
 			return err
 		}
 		if err := r.fetchCompanions(ctx); err != nil {
+			return err
+		}
+		if err := r.fetch(ctx, modelOptFile); err != nil {
 			return err
 		}
 	}

@@ -54,22 +54,30 @@ func (v *view) Open(name string) (fs.File, error) {
 
 // openFile returns nil if name is not one of the model's files.
 func (v *view) openFile(name string) (fs.File, error) {
-	r := v.remote
-	isCompanion := slices.Contains(companionFiles, name) || slices.Contains(olderTokenizerFiles, name)
-	if isCompanion && !sniff.IsGGUFName(v.weights) {
+	switch isFolder := !sniff.IsGGUFName(v.weights); {
+	case isFolder && (slices.Contains(companionFiles, name) || slices.Contains(olderTokenizerFiles, name)):
 		if err := v.fetchCompanions(); err != nil {
 			return nil, err
 		}
-	}
-	if isCompanion || name == configFile {
-		if !r.snapshot.has(name) {
-			return nil, nil
+	case name == configFile:
+	case name == "." || v.weights == "":
+		return nil, nil
+	case isFolder && name == modelOptFile:
+		if err := v.remote.fetch(v.ctx, name); err != nil {
+			return nil, err
 		}
-		return os.Open(r.snapshot.path(name))
+	default:
+		return v.openWeights(name)
 	}
-	if name == "." || v.weights == "" {
+	if !v.remote.snapshot.has(name) {
 		return nil, nil
 	}
+	return os.Open(v.remote.snapshot.path(name))
+}
+
+// openWeights is openFile for the weights and their index. What is not cached is an outline.
+func (v *view) openWeights(name string) (fs.File, error) {
+	r := v.remote
 	parts, err := r.partsOf(v.ctx, v.weights)
 	switch {
 	case err != nil:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft/weft/hub"
 	"github.com/weft/weft/internal/printable"
+	"github.com/weft/weft/llm/internal/checkpoint"
 )
 
 // source is a model that has been found.
@@ -34,12 +35,29 @@ func (s source) fail(err error) error {
 // find resolves a path, or else a hub name. It downloads no weights, so the source may be good only for inspection.
 func find(ctx context.Context, name string, opt Options) (source, error) {
 	s, onHub, err := findOnDisk(name)
-	if onHub {
-		if s.preview, err = hubClient(opt).Preview(ctx, s.label); err == nil {
-			s.fsys, s.path = s.preview.FS, s.preview.Path
+	if !onHub {
+		return s, err
+	}
+	client := hubClient(opt)
+	s.preview, err = client.Preview(ctx, s.label)
+	switch {
+	case errors.Is(err, hub.ErrNotFound):
+		return s, cmp.Or(s.refuseAdapter(ctx, client), err)
+	case err != nil:
+		return s, err
+	}
+	s.fsys, s.path = s.preview.FS, s.preview.Path
+	return s, nil
+}
+
+// refuseAdapter returns the error for a repository that has an adapter in place of a model, or nil.
+func (s source) refuseAdapter(ctx context.Context, client *hub.Client) error {
+	if file, err := client.File(ctx, s.label, checkpoint.AdapterFile); err == nil {
+		if refusal := checkpoint.RefuseAdapter(os.DirFS(filepath.Dir(file))); refusal != nil {
+			return s.fail(refusal)
 		}
 	}
-	return s, err
+	return nil
 }
 
 // findTokenizer is find for a caller that reads only the tokenizer.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,7 +15,9 @@ import (
 	"testing"
 
 	"github.com/weft/weft/gguf"
+	"github.com/weft/weft/hub"
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/safetensors"
 	"github.com/weft/weft/tools/modeltest"
 	"github.com/weft/weft/tools/tinymodel"
 )
@@ -66,6 +69,31 @@ func TestAnUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 			t.Errorf("%v, after %d and %d bytes of weights", err, a, b)
 		}
 	}
+}
+
+func TestTheHubRefusesWhatAFolderDoes(t *testing.T) {
+	adapter := map[string][]byte{"adapter_config.json": []byte(`{"peft_type": "LORA"}`), "adapter_model.safetensors": make([]byte, ballastBytes)}
+	withConfig := maps.Clone(adapter)
+	withConfig["config.json"] = caseFile("llama3", "config.json")
+	modelOpt := map[string][]byte{
+		"config.json": withConfig["config.json"], "hf_quant_config.json": []byte(`{"quantization": {"quant_algo": "NVFP4"}}`),
+		"model.safetensors": modeltest.Safetensors(safetensors.Tensor{Name: "x", Type: "U8", Shape: []int{ballastBytes}, Data: make([]byte, ballastBytes)}),
+	}
+	for _, files := range []map[string][]byte{adapter, withConfig, modelOpt} {
+		h, dir := modeltest.ServeHub(t, files), modeltest.WriteFiles(t, files)
+		_, local := llm.Inspect(t.Context(), dir, llm.Options{})
+		_, err := llm.Open(t.Context(), "org/repo", llm.Options{Backend: "cpu"})
+		if wantError(t, err, strings.Replace(local.Error(), dir, "org/repo", 1)); !errors.Is(err, llm.ErrUnsupported) {
+			t.Errorf("%v is not ErrUnsupported", err)
+		}
+		if n := h.Sent("adapter_model.safetensors") + h.Sent("model.safetensors"); n > ballastBytes/8 {
+			t.Errorf("%v, after %d bytes of weights", err, n)
+		}
+	}
+	modeltest.ServeHub(t, modelOpt)
+	must((&hub.Client{}).Pull(t.Context(), "org/repo"))
+	_, err := llm.Inspect(t.Context(), "org/repo", llm.Options{Hub: &hub.Client{Offline: true}})
+	wantError(t, err, `ModelOpt "NVFP4"`)
 }
 
 // Open relies on this too: a family whose survey reads values that a preview lacks would be refused wrongly.

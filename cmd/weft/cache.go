@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,11 +23,14 @@ func pull(ctx context.Context, c *console, args []string) error {
 	client := c.hub()
 	client.Refresh = true
 	preview, err := client.Preview(ctx, name)
+	if errors.Is(err, hub.ErrNotFound) {
+		err = cmp.Or(whyUnsupported(ctx, c, name), err) // such as an adapter with no model
+	}
 	if err != nil {
 		return err
 	}
 	// The cache serves other programs too, so a model that this one cannot run gets only a warning.
-	if _, err := llm.Inspect(ctx, name, llm.Options{Hub: c.hub(), NoTokenizer: true}); errors.Is(err, llm.ErrUnsupported) {
+	if err := whyUnsupported(ctx, c, name); err != nil {
 		c.note("warning: weft will download this model but cannot run it: %s", oneLine(err))
 	}
 	path, err := preview.Pull(ctx)
@@ -34,6 +38,14 @@ func pull(ctx context.Context, c *console, args []string) error {
 		return err
 	}
 	return c.print(path + "\n")
+}
+
+// whyUnsupported returns nil unless the model is known to be of a kind that does not run.
+func whyUnsupported(ctx context.Context, c *console, name string) error {
+	if _, err := llm.Inspect(ctx, name, llm.Options{Hub: c.hub(), NoTokenizer: true}); errors.Is(err, llm.ErrUnsupported) {
+		return err
+	}
+	return nil
 }
 
 func list(_ context.Context, c *console, args []string) error {

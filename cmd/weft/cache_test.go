@@ -46,6 +46,11 @@ func TestPullWarnsOfAModelThatCannotRun(t *testing.T) {
 	}
 }
 
+func TestPullRefusesAnAdapter(t *testing.T) {
+	modeltest.ServeHub(t, map[string][]byte{"adapter_config.json": []byte("{}")})
+	wantRun(t, "pull org/repo", 1, "it is a LoRA adapter")
+}
+
 func TestVersion(t *testing.T) {
 	if a, b := wantRun(t, "version", 0, "weft ", "go1."), wantRun(t, "--version", 0, "weft "); a != b {
 		t.Errorf("got %q and %q", a, b)

@@ -70,7 +70,7 @@ func openFolder(fsys fs.FS, name string) (*Checkpoint, error) {
 	}
 	text, err := jsonfile.Read(folder, "config.json")
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, cmp.Or(refuseAdapter(folder), fmt.Errorf("the folder has no GGUF file and no config.json: %w", fs.ErrNotExist))
+		return nil, cmp.Or(RefuseAdapter(folder), fmt.Errorf("the folder has no GGUF file and no config.json: %w", fs.ErrNotExist))
 	}
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func openFolder(fsys fs.FS, name string) (*Checkpoint, error) {
 }
 
 func (c *Checkpoint) openSafetensors(fsys fs.FS, name string) (err error) {
-	if err := refuseAdapter(c.Folder); err != nil {
+	if err := RefuseAdapter(c.Folder); err != nil {
 		return err
 	}
 	if c.awqGroup, err = readQuantization(c.ConfigJSON); err != nil {

@@ -127,20 +127,23 @@ func checkKindOfGGUF(f *gguf.File) error {
 	return cmp.Or(refuseBySigns(architectureSigns, "general.type", fileType), refuseBySigns(architectureSigns, "architecture", architecture))
 }
 
-// refuseAdapter returns the error for a folder that holds an adapter and no whole model, or nil.
-func refuseAdapter(folder fs.FS) error {
+// AdapterFile holds the settings of a PEFT adapter.
+const AdapterFile = "adapter_config.json"
+
+// RefuseAdapter returns the error for a folder that holds an adapter and no whole model, or nil.
+func RefuseAdapter(folder fs.FS) error {
 	var file struct {
 		Method string `json:"peft_type"`
 		Base   string `json:"base_model_name_or_path"`
 	}
-	if jsonfile.DecodeFile(folder, "adapter_config.json", &file) != nil {
+	if jsonfile.DecodeFile(folder, AdapterFile, &file) != nil {
 		return nil
 	}
 	entries, _ := fs.ReadDir(folder, ".") // if it cannot be listed, no model is found in it either
 	if slices.ContainsFunc(entries, isModelWeights) {
 		return nil
 	}
-	adapter, evidence := loraAdapter, "it has adapter_config.json"
+	adapter, evidence := loraAdapter, "it has "+AdapterFile
 	if file.Method != "" && !strings.EqualFold(file.Method, "lora") {
 		adapter.what = fmt.Sprintf("a PEFT adapter of type %.40q", file.Method)
 	}
