@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/term"
 )
@@ -17,6 +18,8 @@ import (
 type console struct {
 	in       io.Reader
 	out, err io.Writer
+
+	midProgress atomic.Bool // the cursor is at the end of a download's line
 }
 
 func (c *console) print(text string) error {
@@ -30,7 +33,16 @@ func (c *console) printJSON(v any) error { return json.NewEncoder(c.out).Encode(
 func (c *console) status(format string, args ...any) { _, _ = fmt.Fprintf(c.err, format, args...) }
 
 // note is status for a whole line.
-func (c *console) note(format string, args ...any) { c.status(format+"\n", args...) }
+func (c *console) note(format string, args ...any) {
+	c.endProgress()
+	c.status(format+"\n", args...)
+}
+
+func (c *console) endProgress() {
+	if c.midProgress.Swap(false) {
+		c.status("\n")
+	}
+}
 
 func isTerminal(stream any) bool {
 	f, ok := stream.(*os.File)

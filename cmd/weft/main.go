@@ -17,6 +17,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/weft/weft/internal/printable"
 )
 
 func main() {
@@ -42,7 +44,7 @@ func run(ctx context.Context, args []string, c *console) int {
 }
 
 func oneLine(err error) string {
-	return strings.NewReplacer("weft: ", "", "\r", "", "\n", "; ").Replace(err.Error())
+	return printable.Text(strings.NewReplacer("weft: ", "", "\r", "", "\n", "; ").Replace(err.Error()))
 }
 
 // usageError is a mistake on the command line.

@@ -47,7 +47,6 @@ type meter struct {
 	file    string
 	reports []progressReport // of file, over the last rateWindow
 	logged  time.Time
-	midLine bool
 }
 
 type progressReport struct {
@@ -61,8 +60,9 @@ func (m *meter) show(p hub.Progress, now time.Time) {
 	if width := m.width(); width > 0 {
 		// A line that reached the last column would wrap, and could not be written over.
 		m.status("\r%-*s", width-1, fitLine(name, figures, width-1))
-		if m.midLine = true; finished {
-			m.endLine()
+		m.midProgress.Store(true)
+		if finished {
+			m.endProgress()
 		}
 	} else if finished || now.Sub(m.logged) >= logInterval {
 		m.logged = now
@@ -117,14 +117,6 @@ func fitLine(name, figures string, width int) string {
 }
 
 func (m *meter) waiting(wait time.Duration, reason string) {
-	m.endLine()
 	m.reports = nil // the wait is no part of the rate
 	m.note("%s; waiting %v", reason, wholeSeconds(wait.Seconds()))
-}
-
-func (m *meter) endLine() {
-	if m.midLine {
-		m.midLine = false
-		m.note("")
-	}
 }

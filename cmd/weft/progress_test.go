@@ -58,3 +58,12 @@ func TestAWaitGetsALineOfItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErrorInMidDownloadIsOnePrintableLine(t *testing.T) {
+	m, screen := newMeter(80)
+	m.show(hub.Progress{File: "a", Total: 9}, time.Now())
+	run(t.Context(), []string{"tokenize", "-\x1b[2J"}, m.console)
+	if lines := strings.Split(screen.String(), "\n"); len(lines) != 3 || !strings.HasPrefix(lines[1], "weft: ") || !strings.Contains(lines[1], `\x1b[2J`) {
+		t.Errorf("got %q", lines)
+	}
+}
