@@ -86,14 +86,14 @@ func survey(ctx context.Context, files *checkpoint.Checkpoint) (found surveyed, 
 }
 
 func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
-	if m.deviceInfo, err = m.device.Info(); err != nil {
-		return err
-	}
 	if m.files, err = checkpoint.Open(s.fsys, s.path); err != nil {
 		return err
 	}
 	found, err := survey(ctx, m.files)
 	if err != nil {
+		return err
+	}
+	if m.deviceInfo, err = m.device.Info(); err != nil {
 		return err
 	}
 	settings := found.settings

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -81,14 +82,16 @@ func TestLimitStopsEarly(t *testing.T) {
 	}
 }
 
+// FuzzLimit tries one tokenizer and a short text in each run, since the fuzzer repeats a run many times to minimise its input.
 func FuzzLimit(f *testing.F) {
-	for _, text := range variedTexts(5, "<s>", "<|strip|>") {
-		f.Add(text, uint8(40))
-	}
+	const mostBytes = 512
 	tokenizers := lossy()
-	f.Fuzz(func(t *testing.T, text string, times uint8) {
-		for name, tok := range tokenizers {
-			checkLimit(t, name, tok, strings.Repeat(text, int(times)))
-		}
+	names := slices.Sorted(maps.Keys(tokenizers))
+	for i := range names {
+		f.Add(uint8(i), "<s> hell~é<|strip|>", uint8(4))
+	}
+	f.Fuzz(func(t *testing.T, choice uint8, unit string, times uint8) {
+		name, text := names[int(choice)%len(names)], strings.Repeat(unit, int(times))
+		checkLimit(t, name, tokenizers[name], text[:min(len(text), mostBytes)])
 	})
 }
