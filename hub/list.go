@@ -49,6 +49,9 @@ func (c *Client) List() (entries []Entry, err error) {
 func (v inventory) entries() (entries []Entry) {
 	for _, m := range v.models() {
 		entry := Entry{Name: m.name.String(), Complete: m.complete()}
+		if !entry.Complete && m.gguf == "" && len(v.commits()) == 1 && len(v.under("refs")) == 0 {
+			entry.Name = v.repo // a revision is recorded only when its files are in
+		}
 		entry.add(v.contents(m.paths))
 		entries = append(entries, entry)
 	}

@@ -140,7 +140,7 @@ func TestAModelThatAnotherProcessDownloadsIsNotRemoved(t *testing.T) {
 	h, c := newHub(t, model())
 	other := command(t, c, otherProcess...)
 	finish := startHalfway(t, h, c, other)
-	wantList(t, c, repo+"@"+commitA+" (incomplete)")
+	wantList(t, c, repo+" (incomplete)")
 	_, err := c.Remove(t.Context(), repo)
 	modeltest.WantError(t, err, "another process is downloading")
 	if finish(); other.Wait() != nil {

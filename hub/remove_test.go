@@ -121,7 +121,7 @@ func TestListAndRemoveWhatIsUnfinished(t *testing.T) {
 	modeltest.WriteFile(t, "", partialPath(c), noise(1))
 	modeltest.WriteFile(t, c.CacheDir, "models--gpt2/snapshots/"+commitB+"/config.json", []byte("{}"))
 	modeltest.WriteFile(t, c.CacheDir, "datasets--org--Tiny-GGUF/snapshots/"+commitB+"/x", nil)
-	entries := wantList(t, c, "gpt2@"+commitB+" (incomplete)", repo+" (incomplete)")
+	entries := wantList(t, c, "gpt2 (incomplete)", repo+" (incomplete)")
 	for _, e := range entries {
 		if freed := remove(t, c, e.Name); freed != e.Size || freed == 0 {
 			t.Errorf("%+v freed %d bytes", e, freed)

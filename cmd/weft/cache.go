@@ -84,14 +84,15 @@ func remove(ctx context.Context, c *console, args []string) error {
 	if names = append(names, fs.Args()...); len(names) == 0 {
 		return usagef("name a model to remove: weft list shows them")
 	}
+	var failures error
 	for _, name := range names {
 		freed, err := c.hub().Remove(ctx, name)
-		if err != nil {
-			return err
+		if err == nil {
+			err = c.print(fmt.Sprintf("removed %s, which freed %s\n", name, formatBytes(freed)))
 		}
-		if err := c.print(fmt.Sprintf("removed %s, which freed %s\n", name, formatBytes(freed))); err != nil {
-			return err
+		if failures = errors.Join(failures, err); ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
-	return nil
+	return failures
 }

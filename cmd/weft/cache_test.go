@@ -32,7 +32,7 @@ func TestPullListAndRemove(t *testing.T) {
 	wantRun(t, "list", 0, "org/repo:Q4_K_M  4.0 kB", "org/repo:Q8_0    8.0 kB")
 	wantRun(t, "rm", 2, "name a model")
 	wantRun(t, "rm org/repo", 1, "several models")
-	wantRun(t, "rm org/repo:Q4_K_M", 0, "freed 4.0 kB")
+	wantRun(t, "rm org/none org/repo:Q4_K_M", 1, "org/none: not found", "freed 4.0 kB")
 	wantRun(t, "rm org/repo:Q4_K_M", 1, "not found in the cache, which has org/repo:Q8_0")
 	wantRun(t, "rm -m org/repo", 0, "freed 8.0 kB")
 	wantRun(t, "list", 0, "no models")
@@ -40,6 +40,8 @@ func TestPullListAndRemove(t *testing.T) {
 
 func TestPullWarnsOfAModelThatCannotRun(t *testing.T) {
 	modeltest.ServeHub(t, map[string][]byte{"config.json": []byte(`{"model_type": "mamba"}`), "model.safetensors": {1}})
+	wantRun(t, "info org/repo", 1, `"mamba" is not supported`)
+	wantRun(t, "list", 0, "org/repo  0.0 kB  incomplete")
 	text := wantRun(t, "pull org/repo", 0, `"mamba" is not supported`, "downloading model.safetensors")
 	if strings.Index(text, "warning") > strings.Index(text, "downloading model.safetensors") {
 		t.Errorf("the warning comes too late: %q", text)
