@@ -29,10 +29,14 @@ const (
 	likelySideFile
 	sideFile
 	projectorFile
+	laterPart // of a split file
 )
 
 func rankOf(file string) rank {
+	_, part, _ := SplitName(file)
 	switch base := path.Base(file); {
+	case part > 1:
+		return laterPart
 	case projector.MatchString(base):
 		return projectorFile
 	case startsSideWord.MatchString(base):
@@ -56,15 +60,15 @@ func Quantisation(file string) string {
 	return ""
 }
 
-// LikeliestGGUFs returns, in order, the GGUF files whose names are most like a model's. A split file counts once, by its
-// first part, and not at all beside a whole copy. areModels is false if there is nothing better than side files.
+// LikeliestGGUFs returns, in order, the GGUF files whose names are most like a model's. A split file counts by its
+// first part, and not at all beside a whole copy. areModels is false if there are only side files and later parts.
 func LikeliestGGUFs(files []string) (likeliest []string, areModels bool) {
-	best := projectorFile
+	best := laterPart
 	for _, file := range slices.Sorted(slices.Values(files)) {
 		stem, part, _ := SplitName(file)
 		switch {
 		case !IsGGUFName(file), strings.HasPrefix(path.Base(file), "._"): // macOS keeps a file's attributes in those
-		case part > 1, part == 1 && slices.Contains(files, stem+".gguf"):
+		case part == 1 && slices.Contains(files, stem+".gguf"):
 		case rankOf(file) < best:
 			likeliest, best = []string{file}, rankOf(file)
 		case rankOf(file) == best:

@@ -17,6 +17,7 @@ func TestLikeliestGGUFs(t *testing.T) {
 		{"a-imatrix.gguf imatrix.gguf", "a-imatrix.gguf", false},
 		{"MTP-a.gguf a-mmproj-F16.gguf", "MTP-a.gguf", false},
 		{"mmproj.gguf", "mmproj.gguf", false},
+		{"a-00002-of-00002.gguf", "a-00002-of-00002.gguf", false},
 		{"README.md", "", false},
 	} {
 		if got, areModels := LikeliestGGUFs(strings.Fields(tc.files)); strings.Join(got, " ") != tc.want || areModels != tc.areModels {

@@ -1,5 +1,6 @@
 // Package sniff recognises the files that people have in place of a model, so
-// that an error can say which it is and what to do.
+// that an error can say which it is and what to do. It also reads what a
+// file's name says, for the hub and for folders alike.
 package sniff
 
 import (

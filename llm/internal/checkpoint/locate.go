@@ -36,7 +36,7 @@ func Locate(fsys fs.FS, name string) (found string, isGGUF bool, err error) {
 		}
 		files = append(files, entry.Name())
 	}
-	// What is named like a side file is taken if there is no other: its header tells whether it is a model.
+	// A side file or a later part is taken if there is no other: its header tells what it is, or what is missing.
 	ggufs, _ := sniff.LikeliestGGUFs(files)
 	switch len(ggufs) {
 	case 0:
