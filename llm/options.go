@@ -30,7 +30,7 @@ type Options struct {
 	// 0 means 16,384, and a negative number none.
 	MaxQueue int
 
-	// ChatTemplate is the text of a Jinja template to use in place of the model's own. It must use "messages".
+	// ChatTemplate is the text of a Jinja template to use in place of the model's own.
 	ChatTemplate string
 	// NoTokenizer leaves the model's tokenizer unread, for a program that works with ids alone.
 	NoTokenizer bool

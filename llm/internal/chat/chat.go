@@ -84,11 +84,10 @@ func compile(source string) (*jinja.Template, error) {
 	if json.Valid([]byte(source)) {
 		return nil, errors.New("the text is JSON, such as a server's error or a tokenizer_config.json, not a Jinja template")
 	}
-	compiled, err := jinja.Compile(source)
-	if err == nil && !compiled.Reads("messages") {
-		return nil, fmt.Errorf(`the text never uses "messages", so it is no chat template; it starts %.40q`, source)
+	if !strings.Contains(source, "{{") && !strings.Contains(source, "{%") {
+		return nil, fmt.Errorf("the text has no Jinja tag, so it is no chat template; it starts %.40q", source)
 	}
-	return compiled, err
+	return jinja.Compile(source)
 }
 
 // Render returns the prompt as text, as transformers' apply_chat_template does.

@@ -42,7 +42,7 @@ func model(addBOS bool, template string) *gguf.File {
 }
 
 // silent makes a chat template of any text, and writes nothing.
-const silent = "{% if messages %}{% endif %}"
+const silent = "{{ '' }}"
 
 func load(addBOS bool, source string) *Template {
 	f := model(addBOS, silent+source)
@@ -203,13 +203,12 @@ func TestWhatIsNoTemplateIsRefused(t *testing.T) {
 		"":                                     "empty",
 		" \n\t":                                "empty",
 		"<!DOCTYPE html><p>{{ messages }}</p>": "HTML",
-		"<?xml version='1.0'?><Error>No messages</Error>": `never uses "messages"`,
+		"<?xml version='1.0'?><Error>No messages</Error>": "no Jinja tag",
 		"version https://git-lfs.github.com/spec/v1":      "Git LFS",
 		`{"error": "Entry not found"}`:                    "JSON",
 		`{"chat_template": "{{ messages[0].role }}"}`:     "JSON",
-		"404: Not Found": `never uses "messages"`,
+		"404: Not Found": "no Jinja tag",
 		"chatml":         `starts "chatml"`,
-		"{# messages #}{{ 'messages' }}{{ x.messages }}": `never uses "messages"`,
 	} {
 		if _, err := New(source, tok); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", source, err, want)
@@ -218,7 +217,7 @@ func TestWhatIsNoTemplateIsRefused(t *testing.T) {
 }
 
 func TestTemplateWritesNamedTokens(t *testing.T) {
-	f := model(false, silent+"{{ unk_token }}{{ pad_token }}{{ sep_token }}")
+	f := model(false, "{{ unk_token }}{{ pad_token }}{{ sep_token }}")
 	template := must(FromGGUF(f, must(tokenizer.FromGGUF(f))))
 	if got := must(template.Encode(hello, Options{})); !slices.Equal(got, []int32{0, userMark}) {
 		t.Errorf("got %v", got)

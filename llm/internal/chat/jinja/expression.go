@@ -274,7 +274,6 @@ func (p *parser) primary() expression {
 		if v, ok := keywords[p.next().text]; ok {
 			return constant(v)
 		}
-		p.variables[t.text] = true
 		return p.step(func(s *scope) value { return s.get(t.text) })
 	case t.kind == tokenString:
 		var joined strings.Builder

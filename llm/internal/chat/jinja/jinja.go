@@ -44,8 +44,7 @@ var ErrTooLong = errors.New("the output exceeds the limit on size")
 
 // A Template is a compiled template. It is safe for concurrent use.
 type Template struct {
-	body      statement
-	variables map[string]bool
+	body statement
 }
 
 // Compile parses a template.
@@ -54,13 +53,10 @@ func Compile(source string) (t *Template, err error) {
 		return nil, fmt.Errorf("the template has %d bytes; the limit is %d", len(source), MaxSource)
 	}
 	defer catch(&err)
-	p := &parser{tokens: lex(source), variables: map[string]bool{}}
+	p := &parser{tokens: lex(source)}
 	body, _ := p.body()
-	return &Template{body, p.variables}, nil
+	return &Template{body}, nil
 }
-
-// Reads reports whether any expression of the template names the variable.
-func (t *Template) Reads(variable string) bool { return t.variables[variable] }
 
 // Render runs the template on vars, with now as the time for strftime_now.
 //

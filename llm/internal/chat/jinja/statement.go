@@ -22,10 +22,9 @@ const (
 )
 
 type parser struct {
-	tokens    []token
-	nesting   int
-	inLoop    bool
-	variables map[string]bool // that expressions have named
+	tokens  []token
+	nesting int
+	inLoop  bool
 }
 
 func (p *parser) peek() token { return p.tokens[0] }
