@@ -177,8 +177,7 @@ func TestServeCountsAnUploadThatItCutsOff(t *testing.T) {
 }
 
 func TestLMEvalAgreesWithTransformers(t *testing.T) {
-	python := modeltest.Getenv(t, "WEFT_TEST_PYTHON")
-	modeltest.Getenv(t, "WEFT_TEST_HUB")
+	python := modeltest.Getenv(t, "WEFT_TEST_LM_EVAL")
 	s := startServer(t, "-m", llm.DefaultModel, "-backend", "cpu")
 	if out, err := exec.Command(python, "../../tools/fixtures/lm_eval_task.py", "http://"+s.addr, llm.DefaultModel).CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
