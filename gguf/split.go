@@ -39,15 +39,12 @@ func open(load opener, name string) (*File, error) {
 	return openSplit(load, sniff.SplitParts(name))
 }
 
-func openPart(load opener, name string, spent int) (f *File, err error) {
+func openPart(load opener, name string, spent int) (*File, error) {
 	source, err := load(name)
 	if err != nil {
 		return nil, err
 	}
-	err = mmap.Guard(func() error {
-		f, err = parse(source, spent)
-		return err
-	})
+	f, err := mmap.Guarded(func() (*File, error) { return parse(source, spent) })
 	if err != nil {
 		_ = source.Close()
 		return nil, fmt.Errorf("%s: %w", name, err)

@@ -98,12 +98,8 @@ func ParseIndex(data []byte) (map[string]string, error) {
 }
 
 // parseMappedIndex is ParseIndex for a file that may be cut short while it is read.
-func parseMappedIndex(source *mmap.File) (index map[string]string, err error) {
-	err = mmap.Guard(func() error {
-		index, err = ParseIndex(source.Bytes())
-		return err
-	})
-	return index, err
+func parseMappedIndex(source *mmap.File) (map[string]string, error) {
+	return mmap.Guarded(func() (map[string]string, error) { return ParseIndex(source.Bytes()) })
 }
 
 func readIndex(fsys fs.FS, name string) (map[string]string, error) {

@@ -29,12 +29,8 @@ type entry struct {
 }
 
 // parseMapped is parse for a file that may be cut short while it is read.
-func parseMapped(source *mmap.File) (f *File, err error) {
-	err = mmap.Guard(func() error {
-		f, err = parse(source)
-		return err
-	})
-	return f, err
+func parseMapped(source *mmap.File) (*File, error) {
+	return mmap.Guarded(func() (*File, error) { return parse(source) })
 }
 
 func parse(source *mmap.File) (*File, error) {

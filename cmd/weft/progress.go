@@ -29,11 +29,10 @@ func (c *console) hub() *hub.Client {
 
 // terminalWidth returns 0 for a stream that is no terminal.
 func terminalWidth(stream any) int {
-	f, ok := stream.(*os.File)
-	if !ok || !term.IsTerminal(int(f.Fd())) {
+	if !isTerminal(stream) {
 		return 0
 	}
-	if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+	if width, _, err := term.GetSize(int(stream.(*os.File).Fd())); err == nil && width > 0 {
 		return width
 	}
 	return 80

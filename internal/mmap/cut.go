@@ -51,6 +51,15 @@ func Guard(read func() error) (err error) {
 	return read()
 }
 
+// Guarded is Guard for a read that returns a value.
+func Guarded[T any](read func() (T, error)) (value T, err error) {
+	err = Guard(func() error {
+		value, err = read()
+		return err
+	})
+	return value, err
+}
+
 // CheckWhole returns an error if b lies in a mapped file that has lost its end. A caller that has read all it needs
 // learns from this whether it was given zeros, which Guard cannot see.
 func CheckWhole(b []byte) error {

@@ -185,15 +185,15 @@ func (s *scheduler) leastDeserving() *Sequence {
 func (s *scheduler) preempt(seq *Sequence) {
 	s.log.Debug("a request gives up its place, and will be recomputed", "tokens", len(seq.tokens))
 	s.stats.Preemptions++
-	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
 	s.vacate(seq)
 	seq.shrink()
 	at := s.placeInQueue(seq)
 	s.waiting = slices.Insert(s.waiting, at, seq)
 }
 
-// vacate gives back what a sequence held while it ran.
+// vacate takes a sequence out of the batch, and gives back what it held.
 func (s *scheduler) vacate(seq *Sequence) {
+	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
 	s.store.Release(&seq.table)
 	seq.job.places--
 	if seq.request.computedBy == seq {

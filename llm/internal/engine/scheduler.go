@@ -97,16 +97,19 @@ func (s *scheduler) rest() {
 // drop ends the chosen sequences, running or waiting.
 func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 	var dropped []*Sequence
-	take := func(seq *Sequence) bool {
+	s.waiting = slices.DeleteFunc(s.waiting, func(seq *Sequence) bool {
 		if !chosen(seq) {
 			return false
 		}
 		dropped = append(dropped, seq)
 		return true
-	}
-	s.waiting = slices.DeleteFunc(s.waiting, take)
+	})
 	wereWaiting := len(dropped)
-	s.running = slices.DeleteFunc(s.running, take)
+	for _, seq := range s.running {
+		if chosen(seq) {
+			dropped = append(dropped, seq)
+		}
+	}
 	for _, seq := range dropped[wereWaiting:] {
 		s.vacate(seq)
 	}
@@ -119,7 +122,6 @@ func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 // finish ends a running sequence.
 func (s *scheduler) finish(seq *Sequence, err error) {
 	s.vacate(seq)
-	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
 	s.report()
 	seq.end(err)
 }

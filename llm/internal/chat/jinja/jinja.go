@@ -43,9 +43,7 @@ var ErrRaised = errors.New("the chat template rejects the conversation")
 var ErrTooLong = errors.New("the output exceeds the limit on size")
 
 // A Template is a compiled template. It is safe for concurrent use.
-type Template struct {
-	body statement
-}
+type Template struct{ body statement }
 
 // Compile parses a template.
 func Compile(source string) (t *Template, err error) {
