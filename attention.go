@@ -43,53 +43,71 @@ type AttentionOptions struct {
 	Rope         Rope    // rotates each head of q and k
 	Scale        float32 // multiplies q·k; 0 means 1/√HeadDim
 	Window       int     // a row sees only this many positions, its own included; 0 means all
+
+	VNorm Norm // normalises each head of v
+	// Long is I32, rows×1. A row whose entry is not 0 turns by LongFreqs in place of Rope.Freqs, as LongRoPE asks.
+	Long, LongFreqs *Tensor
+	// Growth, unless 0, multiplies q by 1 + Growth × ln(1 + ⌊position / GrowthPeriod⌋).
+	Growth       float32
+	GrowthPeriod int
+	// Sinks is 1×heads. It gives each head's softmax one more score, which Scale does not multiply and whose value is zero.
+	Sinks *Tensor
+	// Gated says that each head of q is followed by a gate of the same size, so that q is twice as wide as out.
+	// The gate's sigmoid multiplies the head's result.
+	Gated bool
 }
 
 // Attention stores k and v in cache at the positions that batch gives their rows, then lets each
 // row of q attend to its sequence up to its own position.
 //
 // k and v are rows × KVHeads·HeadDim; q and out are rows × heads·HeadDim, where heads is a
-// multiple of KVHeads and consecutive heads share a key. q, k and v are left as they were.
+// multiple of KVHeads and consecutive heads share a key. q, k and v are left as they were, and k may be v.
+// If k and v are nil, nothing is stored: an earlier Attention must have stored these rows.
 func (o *Ops) Attention(out, q, k, v *Tensor, cache *Cache, batch *Batch, opt AttentionOptions) error {
 	return o.do("Attention", func(c *checker) {
-		if !c.use("cache", cache.resource()) || !c.use("batch", batch.resource()) {
+		if !c.use("cache", cache.resource()) || !c.batch("batch", batch, cache.shape.Pages) {
 			return
 		}
-		c.require(batch.shape.rows > 0, "batch is empty: call Set first")
 		rows, headDim := batch.shape.rows, cache.shape.HeadDim
 		kvCols := cache.shape.KVHeads * headDim
-		a := &op.Attention{
-			Q: c.tensor("q", q, F32, rows, anySize), K: c.tensor("k", k, F32, rows, kvCols), V: c.tensor("v", v, F32, rows, kvCols),
-			Cache: cache.impl, Shape: cache.shape, Batch: &batch.data,
-			QNorm: c.norm("QNorm", opt.QNorm, headDim), KNorm: c.norm("KNorm", opt.KNorm, headDim),
-			Rope:  c.rope("Rope", opt.Rope, headDim),
-			Scale: c.finite("Scale", opt.Scale, float32(1/math.Sqrt(float64(headDim)))), Window: min(opt.Window, maxDim),
+		a := &op.Attention{Q: c.tensor("q", q, F32, rows, anySize), Cache: cache.impl, Shape: cache.shape, Batch: &batch.data}
+		if k != nil || v != nil {
+			a.K, a.V = c.tensor("k", k, F32, rows, kvCols), c.tensor("v", v, F32, rows, kvCols)
 		}
-		c.require(a.Q.Cols%kvCols == 0 && a.Q.Cols <= maxHeads*headDim,
-			"q has %d columns; want a multiple of the cache's %d heads of %d, up to %d heads", a.Q.Cols, cache.shape.KVHeads, headDim, maxHeads)
-		c.require(opt.Window >= 0, "Window is %d", opt.Window)
-		a.Out = c.tensor("out", out, F32, rows, a.Q.Cols)
-		c.apart("out", out, "q", q)
-		c.apart("out", out, "k", k)
-		c.apart("out", out, "v", v)
-		c.apart("out", out, "QNorm.Weight", opt.QNorm.Weight)
-		c.apart("out", out, "KNorm.Weight", opt.KNorm.Weight)
-		c.apart("out", out, "Rope.Freqs", opt.Rope.Freqs)
-		c.guard, c.guardsBatch = attentionGuard(batch, cache.shape.Pages), true
+		colsPerHead := headDim
+		if opt.Gated {
+			colsPerHead *= 2
+		}
+		heads := a.Q.Cols / colsPerHead
+		c.require(a.Q.Cols%(cache.shape.KVHeads*colsPerHead) == 0 && heads <= maxHeads,
+			"q has %d columns; want a multiple of the cache's %d heads of %d, up to %d heads", a.Q.Cols, cache.shape.KVHeads, colsPerHead, maxHeads)
+		c.attentionOptions(a, opt, heads)
+		a.Out = c.tensor("out", out, F32, rows, heads*headDim)
+		c.apartFromAll("out", out, []named{
+			{"q", q}, {"k", k}, {"v", v}, {"QNorm.Weight", opt.QNorm.Weight}, {"KNorm.Weight", opt.KNorm.Weight},
+			{"VNorm.Weight", opt.VNorm.Weight}, {"Rope.Freqs", opt.Rope.Freqs}, {"LongFreqs", opt.LongFreqs}, {"Sinks", opt.Sinks},
+		})
 		c.run = func(k op.Kernels) error { return k.Attention(a) }
 	})
 }
 
-func attentionGuard(batch *Batch, pages int) func() error {
-	was := batch.shape
-	return func() error {
-		if now := batch.shape; now != was {
-			return errorf(ErrInvalid, "Attention: batch has %d spans (%d of one row) and %d rows, but was recorded with %d (%d) and %d",
-				now.spans, now.singles, now.rows, was.spans, was.singles, was.rows)
-		}
-		if int(batch.lastPage) >= pages {
-			return errorf(ErrInvalid, "Attention: batch names page %d, but cache has %d pages", batch.lastPage, pages)
-		}
-		return nil
+// attentionOptions checks opt, and copies it to a.
+func (c *checker) attentionOptions(a *op.Attention, opt AttentionOptions, heads int) {
+	headDim := a.Shape.HeadDim
+	a.QNorm = c.norm("QNorm", opt.QNorm, headDim)
+	a.KNorm = c.norm("KNorm", opt.KNorm, headDim)
+	a.VNorm = c.norm("VNorm", opt.VNorm, headDim)
+	a.Rope = c.rope("Rope", opt.Rope, headDim)
+	if opt.Long != nil || opt.LongFreqs != nil {
+		a.Long = c.tensor("Long", opt.Long, I32, a.Q.Rows, 1)
+		a.LongFreqs = c.tensor("LongFreqs", opt.LongFreqs, F32, 1, a.Rope.Freqs.Cols)
 	}
+	a.Scale = c.finite("Scale", opt.Scale, float32(1/math.Sqrt(float64(headDim))))
+	a.Growth = c.finite("Growth", opt.Growth, 0)
+	c.require(opt.Growth == 0 || opt.GrowthPeriod >= 1, "GrowthPeriod is %d; with a Growth, want at least 1", opt.GrowthPeriod)
+	a.GrowthPeriod = min(max(opt.GrowthPeriod, 1), maxDim)
+	c.require(opt.Window >= 0, "Window is %d", opt.Window)
+	a.Window = min(opt.Window, maxDim)
+	a.Sinks = c.optional("Sinks", opt.Sinks, 1, heads)
+	a.Gated = opt.Gated
 }

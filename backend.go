@@ -40,11 +40,10 @@ type readback interface {
 type call struct {
 	name string
 	uses []use
-	// guard, if set, checks what can change between replays: a batch's pages, a tensor's indices.
-	guard func() error
-	// guardsBatch says that no op can change what guard looks at, so a replay can ask before it runs any.
-	guardsBatch bool
-	run         func(op.Kernels) error
+	// The guards, if set, check what can change between replays. guard looks at a tensor's indices, which an earlier op
+	// may write. batchGuard looks at a batch, which none can, so a replay asks it before it runs any.
+	guard, batchGuard func() error
+	run               func(op.Kernels) error
 }
 
 // use is an argument of a call, which must stay open for as long as the call may run.
@@ -54,8 +53,11 @@ type use struct {
 }
 
 func (c *call) execute(k op.Kernels) error {
-	if c.guard != nil {
-		if err := c.guard(); err != nil {
+	for _, guard := range [...]func() error{c.batchGuard, c.guard} {
+		if guard == nil {
+			continue
+		}
+		if err := guard(); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ type BatchLimits struct {
 	Pages int // the page tables of all spans together
 }
 
-// Batch tells Attention which sequence and position each row belongs to: the rows of its spans
+// Batch tells Attention and the recurrent ops which sequence and position each row belongs to: the rows of its spans
 // lie one after another. It lives on the device, so a recorded step follows its latest contents.
 type Batch struct {
 	res    *resource
@@ -33,7 +33,7 @@ type Batch struct {
 	lastPage int32
 }
 
-// batchShape is what a recorded Attention depends on.
+// batchShape is what a recorded op depends on.
 type batchShape struct{ spans, singles, rows int }
 
 // NewBatch makes an empty batch.
@@ -109,6 +109,27 @@ func (b *Batch) check(spans []Span) error {
 			len(spans), rows, pages, b.limits)
 	}
 	return nil
+}
+
+// batch is use for a batch, which must have been set. Each time that the op runs, it then checks that the batch has kept
+// its shape, and that its page numbers are below pages.
+func (c *checker) batch(argument string, b *Batch, pages int) bool {
+	if !c.use(argument, b.resource()) {
+		return false
+	}
+	c.require(b.shape.rows > 0, "%s is empty: call Set first", argument)
+	name, was := c.name, b.shape
+	c.batchGuard = func() error {
+		if now := b.shape; now != was {
+			return errorf(ErrInvalid, "%s: %s has %d spans (%d of one row) and %d rows, but was recorded with %d (%d) and %d",
+				name, argument, now.spans, now.singles, now.rows, was.spans, was.singles, was.rows)
+		}
+		if int(b.lastPage) >= pages {
+			return errorf(ErrInvalid, "%s: %s names page %d, but cache has %d pages", name, argument, b.lastPage, pages)
+		}
+		return nil
+	}
+	return c.err == nil
 }
 
 // Close frees the batch. Closing twice does nothing.

@@ -6,7 +6,7 @@ import "github.com/weft/weft/internal/op"
 const PageSize = op.PageSize
 
 const (
-	maxHeadDim = 256
+	maxHeadDim = 512
 	maxHeads   = 4096
 	maxPages   = maxDim / PageSize
 )
@@ -15,7 +15,7 @@ const (
 type CacheShape struct {
 	Pages   int
 	KVHeads int
-	HeadDim int // at most 256
+	HeadDim int // at most 512
 }
 
 // Cache holds one layer's keys and values, in pages that the caller hands out to sequences.

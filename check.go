@@ -112,6 +112,18 @@ func (c *checker) apart(outName string, out *Tensor, inName string, in *Tensor) 
 	c.require(a.FirstRow >= b.FirstRow+b.Rows || b.FirstRow >= a.FirstRow+a.Rows, "%s overlaps %s", outName, inName)
 }
 
+// named is a tensor argument, which may be nil, and what messages call it.
+type named struct {
+	name   string
+	tensor *Tensor
+}
+
+func (c *checker) apartFromAll(outName string, out *Tensor, inputs []named) {
+	for _, in := range inputs {
+		c.apart(outName, out, in.name, in.tensor)
+	}
+}
+
 // sameOrApart is apart for an op that can work in place, on tensors of one shape.
 func (c *checker) sameOrApart(outName string, out *Tensor, inName string, in *Tensor) {
 	if c.err == nil && in != nil && out.data.FirstRow != in.data.FirstRow {
@@ -125,6 +137,12 @@ func (c *checker) finite(argument string, v, otherwise float32) float32 {
 	if v == 0 {
 		return otherwise
 	}
+	return v
+}
+
+// notNegative requires a finite v of 0 or more, and returns it.
+func (c *checker) notNegative(argument string, v float32) float32 {
+	c.require(c.finite(argument, v, 0) >= 0, "%s is %v", argument, v)
 	return v
 }
 

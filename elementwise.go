@@ -1,6 +1,10 @@
 package weft
 
-import "github.com/weft/weft/internal/op"
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/op"
+)
 
 // Norm is an RMS normalisation: x × Weight / √(mean(x²) + Eps). The zero Norm does nothing.
 type Norm struct {
@@ -9,8 +13,8 @@ type Norm struct {
 }
 
 func (c *checker) norm(argument string, n Norm, width int) op.Norm {
-	c.require(c.finite(argument+".Eps", n.Eps, 0) >= 0, "%s.Eps is %v", argument, n.Eps)
-	return op.Norm{Weight: c.optional(argument+".Weight", n.Weight, 1, width), Eps: n.Eps}
+	eps := c.notNegative(argument+".Eps", n.Eps)
+	return op.Norm{Weight: c.optional(argument+".Weight", n.Weight, 1, width), Eps: eps}
 }
 
 // Activation is the function that a gate goes through.
@@ -46,6 +50,56 @@ func (o *Ops) RMSNorm(out, x *Tensor, norm Norm, opt NormOptions) error {
 		c.sameOrApart("out", out, "Residual", opt.Residual)
 		c.apart("out", out, "norm.Weight", norm.Weight)
 		c.run = func(k op.Kernels) error { return k.RMSNorm(n) }
+	})
+}
+
+// Branch is a term of a Join.
+type Branch struct {
+	X    *Tensor
+	Norm Norm // normalises each row of X first
+}
+
+// JoinOptions holds what a Join does to the sum of its branches, in the order that it applies.
+type JoinOptions struct {
+	Norm  Norm    // normalises each row of the sum, before the residual is added
+	Scale float32 // multiplies the result, the residual included; 0 means 1
+}
+
+// Join adds one or two branches to a residual stream: out = (residual + Norm(Σ branches)) × Scale.
+// All have one shape, and out may be any of them.
+func (o *Ops) Join(out, residual *Tensor, opt JoinOptions, branches ...Branch) error {
+	return o.do("Join", func(c *checker) {
+		j := &op.Join{Residual: c.tensor("residual", residual, F32, anySize, anySize), Scale: c.finite("Scale", opt.Scale, 1)}
+		rows, cols := j.Residual.Rows, j.Residual.Cols
+		j.Out = c.tensor("out", out, F32, rows, cols)
+		j.Norm = c.norm("Norm", opt.Norm, cols)
+		c.sameOrApart("out", out, "residual", residual)
+		c.apart("out", out, "Norm.Weight", opt.Norm.Weight)
+		c.require(len(branches) == 1 || len(branches) == 2, "there are %d branches; want 1 or 2", len(branches))
+		for i, b := range branches {
+			name := fmt.Sprintf("branches[%d].", i)
+			j.Branches = append(j.Branches, op.Branch{X: c.tensor(name+"X", b.X, F32, rows, cols), Norm: c.norm(name+"Norm", b.Norm, cols)})
+			c.sameOrApart("out", out, name+"X", b.X)
+			c.apart("out", out, name+"Norm.Weight", b.Norm.Weight)
+		}
+		c.run = func(k op.Kernels) error { return k.Join(j) }
+	})
+}
+
+// CopyOptions says which part of its input a Copy takes.
+type CopyOptions struct {
+	FirstCol int
+}
+
+// Copy sets each row of out to the same row of x, from FirstCol on and as far as out is wide.
+func (o *Ops) Copy(out, x *Tensor, opt CopyOptions) error {
+	return o.do("Copy", func(c *checker) {
+		p := &op.Copy{X: c.tensor("x", x, F32, anySize, anySize), FirstCol: opt.FirstCol}
+		p.Out = c.tensor("out", out, F32, p.X.Rows, anySize)
+		c.require(opt.FirstCol >= 0 && opt.FirstCol <= p.X.Cols-p.Out.Cols,
+			"FirstCol is %d and out has %d columns, but x has %d", opt.FirstCol, p.Out.Cols, p.X.Cols)
+		c.apart("out", out, "x", x)
+		c.run = func(k op.Kernels) error { return k.Copy(p) }
 	})
 }
 

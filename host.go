@@ -132,10 +132,10 @@ func (r *hostRecording) replay() error {
 
 func checkBatches(calls []*call) error {
 	for _, c := range calls {
-		if !c.guardsBatch {
+		if c.batchGuard == nil {
 			continue
 		}
-		if err := c.guard(); err != nil {
+		if err := c.batchGuard(); err != nil {
 			return err
 		}
 	}

@@ -12,7 +12,8 @@ type MatMulOptions struct {
 	Bias       *Tensor // 1×N, added to each row
 	Gate       *Weight // N×K: the result is multiplied by Activation(x·Gateᵀ)
 	Activation Activation
-	Residual   *Tensor // rows×N, added last; it may be out
+	Residual   *Tensor // rows×N, added; it may be out
+	Cap        float32 // unless 0, a result r becomes Cap × tanh(r / Cap)
 }
 
 // MatMul sets out (rows×N) to x (rows×K) times the transpose of w (N×K).
@@ -30,6 +31,7 @@ func (o *Ops) MatMul(out, x *Tensor, w *Weight, opt MatMulOptions) error {
 		m.Activation = c.activation("Activation", opt.Activation)
 		m.Residual = c.optional("Residual", opt.Residual, part.Out.Rows, part.Out.Cols)
 		c.sameOrApart("out", out, "Residual", opt.Residual)
+		m.Cap = c.notNegative("Cap", opt.Cap)
 	})
 }
 
@@ -40,12 +42,12 @@ type Projection struct {
 	Bias   *Tensor // optional
 }
 
-// Project is MatMul for one to three weights that share an input, such as Q, K and V.
+// Project is MatMul for one to four weights that share an input, such as Q, K and V.
 // The weights may differ in type and in rows.
 func (o *Ops) Project(x *Tensor, norm Norm, parts ...Projection) error {
 	return o.do("Project", func(c *checker) {
 		m := c.matMulInput(x, "norm", norm)
-		c.require(len(parts) >= 1 && len(parts) <= 3, "parts has %d projections; want 1 to 3", len(parts))
+		c.require(len(parts) >= 1 && len(parts) <= op.MaxParts, "parts has %d projections; want 1 to %d", len(parts), op.MaxParts)
 		for i, p := range parts {
 			name := fmt.Sprintf("parts[%d].", i)
 			m.Parts = append(m.Parts, c.projection([3]string{name + "Out", name + "Weight", name + "Bias"}, p, x, norm))

@@ -40,10 +40,15 @@ func Rotate(x []float32, headDim, position int, rope Rope) error {
 // Attend sets out to the mean of values, weighted by softmax(scale × q·key), for one head of one
 // row. The caller passes only the positions that the row may see; with none, out is zero.
 func Attend(out, q []float32, keys, values [][]float32, scale float32) error {
+	return AttendWithSink(out, q, keys, values, scale, float32(math.Inf(-1)))
+}
+
+// AttendWithSink is Attend with one more score in the softmax, sink, whose value is zero.
+func AttendWithSink(out, q []float32, keys, values [][]float32, scale, sink float32) error {
 	if len(keys) != len(values) {
 		return errorf("Attend: keys has %d positions and values %d", len(keys), len(values))
 	}
-	scores, top := make([]float64, len(keys)), math.Inf(-1)
+	scores, top := make([]float64, len(keys)), float64(sink)
 	for p, key := range keys {
 		if len(key) != len(q) || len(values[p]) != len(out) {
 			return errorf("Attend: keys[%d] has %d values and values[%d] %d; q has %d and out %d", p, len(key), p, len(values[p]), len(q), len(out))
@@ -51,7 +56,7 @@ func Attend(out, q []float32, keys, values [][]float32, scale float32) error {
 		scores[p] = float64(scale) * dot(q, key)
 		top = max(top, scores[p])
 	}
-	var total float64
+	total := math.Exp(float64(sink) - top)
 	for p := range scores {
 		scores[p] = math.Exp(scores[p] - top)
 		total += scores[p]
@@ -67,4 +72,9 @@ func Attend(out, q []float32, keys, values [][]float32, scale float32) error {
 		out[i] = float32(sum)
 	}
 	return nil
+}
+
+// QueryGrowth returns the factor by which Mistral 3 scales a query: 1 + growth × ln(1 + ⌊position / period⌋).
+func QueryGrowth(position int, growth float32, period int) float32 {
+	return float32(1 + float64(growth)*math.Log1p(math.Floor(float64(position)/float64(period))))
 }

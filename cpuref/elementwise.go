@@ -54,6 +54,16 @@ func Gate(out, gate, up []float32, activation func(float64) float64) error {
 // SiLU is x × sigmoid(x).
 func SiLU(x float64) float64 { return x / (1 + math.Exp(-x)) }
 
+// Sigmoid is 1 / (1 + e^−x).
+func Sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+// Cap sets x to limit × tanh(x / limit).
+func Cap(x []float32, limit float32) {
+	for i, v := range x {
+		x[i] = float32(float64(limit) * math.Tanh(float64(v)/float64(limit)))
+	}
+}
+
 // GELUTanh is the tanh approximation of GELU.
 func GELUTanh(x float64) float64 {
 	return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))

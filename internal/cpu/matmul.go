@@ -1,6 +1,10 @@
 package cpu
 
-import "github.com/weft/weft/internal/op"
+import (
+	"math"
+
+	"github.com/weft/weft/internal/op"
+)
 
 const (
 	taskPanels = 4 // a task makes at most this many panels of outputs
@@ -132,6 +136,16 @@ func (m *matMul) finish(s *matMulSpace, part *op.Projection, first, col, cols in
 		} else {
 			copy(out, sums)
 		}
+		if m.Cap != 0 {
+			softCap(out, m.Cap)
+		}
+	}
+}
+
+// softCap sets x to limit × tanh(x / limit).
+func softCap(x []float32, limit float32) {
+	for i, v := range x {
+		x[i] = limit * float32(math.Tanh(float64(v/limit)))
 	}
 }
 

@@ -103,16 +103,20 @@ type Projection struct {
 	Bias   Tensor // optional
 }
 
-// MatMul is Out = Norm(X)·Weightᵀ + Bias for one to three projections of one input.
+// MaxParts is the most projections of a MatMul.
+const MaxParts = 4
+
+// MatMul is Out = Norm(X)·Weightᵀ + Bias for one to MaxParts projections of one input.
 // With a single projection, the result may then be multiplied by Activation(Norm(X)·Gateᵀ),
-// and then Residual, which may be Out itself, is added. No Out overlaps X.
+// and then Residual, which may be Out itself, is added, and Cap is applied. No Out overlaps X.
 type MatMul struct {
 	X          Tensor
 	Norm       Norm
 	Parts      []Projection
 	Gate       Resource // optional; may differ from the projection's weight in type
 	Activation Activation
-	Residual   Tensor // optional
+	Residual   Tensor  // optional
+	Cap        float32 // unless 0, a result r becomes Cap × tanh(r / Cap)
 }
 
 // Embed is Out[r] = Scale × Table[IDs[r]]. On the host the ids are known to be in range.
@@ -133,6 +137,26 @@ type RMSNorm struct {
 	Residual Tensor // optional
 }
 
+// Branch is a term of a Join.
+type Branch struct {
+	X    Tensor
+	Norm Norm // optional
+}
+
+// Join is Out = (Residual + Norm(Σ branch.Norm(branch.X))) × Scale, over whole rows. Out may be any of its inputs.
+type Join struct {
+	Out, Residual Tensor
+	Branches      []Branch // one or two
+	Norm          Norm     // optional
+	Scale         float32  // never 0
+}
+
+// Copy is Out[r][c] = X[r][FirstCol+c].
+type Copy struct {
+	Out, X   Tensor
+	FirstCol int
+}
+
 // Add is Out = A + B. Out may be either.
 type Add struct{ Out, A, B Tensor }
 
@@ -150,16 +174,21 @@ type Rotate struct {
 }
 
 // Attention normalises and rotates the heads of Q and K, stores K and V in the cache, and
-// attends causally. It leaves Q, K and V as they were.
+// attends causally. It leaves Q, K and V as they were. If K and V are absent, it stores nothing.
 type Attention struct {
-	Out, Q, K, V Tensor
-	Cache        Resource
-	Shape        CacheShape
-	Batch        *Batch
-	QNorm, KNorm Norm
-	Rope         Rope
-	Scale        float32 // never 0
-	Window       int     // 0 for no limit
+	Out, Q, K, V        Tensor
+	Cache               Resource
+	Shape               CacheShape
+	Batch               *Batch
+	QNorm, KNorm, VNorm Norm
+	Rope                Rope
+	LongFreqs, Long     Tensor  // optional: a row whose entry in Long is not 0 turns by LongFreqs
+	Scale               float32 // never 0
+	Growth              float32 // q is multiplied by 1 + Growth × ln(1 + ⌊position / GrowthPeriod⌋)
+	GrowthPeriod        int     // at least 1
+	Window              int     // 0 for no limit
+	Sinks               Tensor  // optional, 1×heads: one more score of each head, whose value is zero
+	Gated               bool    // each head of Q is followed by a gate, whose sigmoid multiplies the head's result
 }
 
 // The columns of Sample.Settings.
@@ -184,10 +213,15 @@ type Kernels interface {
 	Embed(*Embed) error
 	Gather(*Gather) error
 	RMSNorm(*RMSNorm) error
+	Join(*Join) error
+	Copy(*Copy) error
 	Add(*Add) error
 	Gate(*Gate) error
 	Rotate(*Rotate) error
 	Attention(*Attention) error
+	Experts(*Experts) error
+	ShortConv(*ShortConv) error
+	DeltaNet(*DeltaNet) error
 	Sample(*Sample) error
 	SparseKernels
 

@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft/weft/cpuref"
@@ -77,49 +78,70 @@ func (kernels) Rotate(r *op.Rotate) error {
 	})
 }
 
-// prepared returns a copy of a row of Q or K with its heads normalised and rotated.
-func prepared(a *op.Attention, row []float32, norm op.Norm, position int) ([]float32, error) {
-	heads, err := normalised(row, norm)
+// prepared returns a copy of heads of Q or K, from row r of the batch, normalised and rotated.
+func prepared(a *op.Attention, heads []float32, norm op.Norm, r, position int) ([]float32, error) {
+	heads, err := normalised(heads, norm)
 	if err != nil {
 		return nil, err
 	}
-	return heads, rotate(heads, a.Shape.HeadDim, position, a.Rope)
+	rope := a.Rope
+	if a.Long.Present() && a.Long.I32[r] != 0 {
+		rope.Freqs = a.LongFreqs
+	}
+	return heads, rotate(heads, a.Shape.HeadDim, position, rope)
 }
 
 func (kernels) Attention(a *op.Attention) error {
 	c := a.Cache.(*cache)
 	places := c.places(a.Batch, a.Window)
-	for r, p := range places {
-		key, err := prepared(a, run(a.K.F32, r, a.K.Cols), a.KNorm, p.position)
-		if err != nil {
+	for r := range a.K.Rows { // none if K is absent
+		key, keyErr := prepared(a, run(a.K.F32, r, a.K.Cols), a.KNorm, r, places[r].position)
+		value, valueErr := normalised(run(a.V.F32, r, a.V.Cols), a.VNorm)
+		if err := cmp.Or(keyErr, valueErr); err != nil {
 			return err
 		}
-		k, v := c.at(p)
+		k, v := c.at(places[r])
 		copy(k, key)
-		copy(v, run(a.V.F32, r, a.V.Cols))
+		copy(v, value)
 	}
 	return Parallel(len(places), func(r int) error { return c.attend(a, r, places[r]) })
 }
 
 func (c *cache) attend(a *op.Attention, r int, p place) error {
-	q, err := prepared(a, run(a.Q.F32, r, a.Q.Cols), a.QNorm, p.position)
-	if err != nil {
-		return err
-	}
 	first := horizon(p.position, a.Window)
 	seen := p.position + 1 - first
 	keys, values := make([][]float32, seen), make([][]float32, seen)
-	out, headDim, group := run(a.Out.F32, r, a.Out.Cols), c.shape.HeadDim, a.Q.Cols/c.width()
+	headDim, group := c.shape.HeadDim, a.Out.Cols/c.width()
 	for kvHead := range c.shape.KVHeads {
 		for i := range seen {
 			k, v := c.at(place{first + i, p.pages})
 			keys[i], values[i] = run(k, kvHead, headDim), run(v, kvHead, headDim)
 		}
 		for head := kvHead * group; head < (kvHead+1)*group; head++ {
-			if err := cpuref.Attend(run(out, head, headDim), run(q, head, headDim), keys, values, a.Scale); err != nil {
+			if err := attendHead(a, r, head, p.position, keys, values); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func attendHead(a *op.Attention, r, head, position int, keys, values [][]float32) error {
+	headDim := a.Shape.HeadDim
+	out := run(run(a.Out.F32, r, a.Out.Cols), head, headDim)
+	withGate := run(run(a.Q.F32, r, a.Q.Cols), head, headDim*a.Q.Cols/a.Out.Cols)
+	q, err := prepared(a, withGate[:headDim], a.QNorm, r, position)
+	if err != nil {
+		return err
+	}
+	cpuref.Scale(q, cpuref.QueryGrowth(position, a.Growth, a.GrowthPeriod))
+	if a.Sinks.Present() {
+		err = cpuref.AttendWithSink(out, q, keys, values, a.Scale, a.Sinks.F32[head])
+	} else {
+		err = cpuref.Attend(out, q, keys, values, a.Scale)
+	}
+	if err != nil || !a.Gated {
+		return err
+	}
+	return cpuref.Gate(out, withGate[headDim:], out, cpuref.Sigmoid)
 }

@@ -38,22 +38,25 @@ func (w *weight) decodeRows(out []float32, first int) error {
 	return nil
 }
 
-// product returns x times the transpose of w, which it decodes a strip at a time.
-func (w *weight) product(x []float32) ([]float32, error) {
+// product returns x times the transpose of w.
+func (w *weight) product(x []float32) ([]float32, error) { return w.productOfRows(x, 0, w.Rows) }
+
+// productOfRows is product for that many rows of w, from firstRow on. It decodes them a strip at a time.
+func (w *weight) productOfRows(x []float32, firstRow, outputs int) ([]float32, error) {
 	const strip, stripsPerTask = 8, 8
 	rows := len(x) / w.Cols
-	result := make([]float32, rows*w.Rows)
-	return result, Parallel((w.Rows-1)/(strip*stripsPerTask)+1, func(task int) error {
-		buffer := make([]float32, min(strip, w.Rows)*w.Cols)
-		end := min(w.Rows, (task+1)*strip*stripsPerTask)
+	result := make([]float32, rows*outputs)
+	return result, Parallel((outputs-1)/(strip*stripsPerTask)+1, func(task int) error {
+		buffer := make([]float32, min(strip, outputs)*w.Cols)
+		end := min(outputs, (task+1)*strip*stripsPerTask)
 		for first := task * strip * stripsPerTask; first < end; first += strip {
 			n := min(strip, end-first)
 			decoded := buffer[:n*w.Cols]
-			if err := w.decode(decoded, first); err != nil {
+			if err := w.decode(decoded, firstRow+first); err != nil {
 				return err
 			}
 			for r := range rows {
-				if err := cpuref.MatMul(run(result, r, w.Rows)[first:first+n], run(x, r, w.Cols), decoded, w.Cols); err != nil {
+				if err := cpuref.MatMul(run(result, r, outputs)[first:first+n], run(x, r, w.Cols), decoded, w.Cols); err != nil {
 					return err
 				}
 			}
@@ -92,7 +95,11 @@ func project(m *op.MatMul, part op.Projection, x []float32) error {
 			return err
 		}
 	}
-	return store(part.Out.F32, result, m.Residual)
+	err = store(part.Out.F32, result, m.Residual)
+	if m.Cap != 0 {
+		cpuref.Cap(part.Out.F32, m.Cap)
+	}
+	return err
 }
 
 func (kernels) Embed(e *op.Embed) error {

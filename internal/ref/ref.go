@@ -80,6 +80,27 @@ func store(out, result []float32, addend op.Tensor) error {
 	return nil
 }
 
+func (kernels) Join(j *op.Join) error {
+	sum := make([]float32, len(j.Out.F32))
+	for _, branch := range j.Branches {
+		term, err := normalised(branch.X.F32, branch.Norm)
+		if err = cmp.Or(err, cpuref.Add(sum, sum, term)); err != nil {
+			return err
+		}
+	}
+	sum, err := normalised(sum, j.Norm)
+	err = cmp.Or(err, store(j.Out.F32, sum, j.Residual))
+	cpuref.Scale(j.Out.F32, j.Scale)
+	return err
+}
+
+func (kernels) Copy(c *op.Copy) error {
+	for r := range c.X.Rows {
+		copy(run(c.Out.F32, r, c.Out.Cols), run(c.X.F32, r, c.X.Cols)[c.FirstCol:])
+	}
+	return nil
+}
+
 func (kernels) Add(a *op.Add) error { return cpuref.Add(a.Out.F32, a.A.F32, a.B.F32) }
 
 var activations = [...]func(float64) float64{op.SiLU: cpuref.SiLU, op.GELUTanh: cpuref.GELUTanh}

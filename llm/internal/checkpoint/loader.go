@@ -49,12 +49,16 @@ func (l *Loader) run(build func(*Loader)) {
 	}))
 }
 
-// spell returns the name of a module's part in this checkpoint's format.
+// spell returns the name of a module's part in this checkpoint's format. The part "" is a tensor with the module's own name.
 func (l *Loader) spell(module Name, part string) string {
+	name := module.Safetensors
 	if l.checkpoint.GGUF != nil {
-		return module.GGUF + "." + part
+		name = module.GGUF
 	}
-	return module.Safetensors + "." + part
+	if part == "" {
+		return name
+	}
+	return name + "." + part
 }
 
 // Has reports whether the checkpoint holds a part of a module.
@@ -89,30 +93,38 @@ func (l *Loader) take(module Name, part string, shape ...int) tensor {
 
 // Matrix loads a module's weight. The last of its dimensions is the inputs, and the others together are the outputs.
 func (l *Loader) Matrix(module Name, shape ...int) *weft.Weight {
+	last := len(shape) - 1
 	if l.Has(module, "qweight") {
-		last := len(shape) - 1
 		return l.awqMatrix(module, product(shape[:last]), shape[last])
 	}
-	return l.Matrices(module, 1, shape...)[0]
+	return l.split(l.take(module, "weight", shape...), shape[last], product(shape[:last]))[0]
 }
 
-// Matrices is Matrix for a weight whose outputs are those of count equal matrices, one after another.
-func (l *Loader) Matrices(module Name, count int, shape ...int) []*weft.Weight {
-	weights := make([]*weft.Weight, count)
+// Split loads a module's weight as several matrices, which have so many of its rows each, one after another.
+func (l *Loader) Split(module Name, cols int, rows ...int) []*weft.Weight {
 	if l.Has(module, "qweight") {
 		l.Fail(config.Unsupported(fmt.Sprintf("AWQ for the joined matrices of %s", module.Safetensors), ""))
 	}
-	t := l.take(module, "weight", shape...)
+	total := 0
+	for _, count := range rows {
+		total += count
+	}
+	return l.split(l.take(module, "weight", total, cols), cols, rows...)
+}
+
+func (l *Loader) split(t tensor, cols int, rows ...int) []*weft.Weight {
+	weights := make([]*weft.Weight, len(rows))
 	if l.err != nil {
 		return weights
 	}
-	dtype, last := l.weightType(t), len(shape)-1
-	rows, cols := product(shape[:last]), shape[last]
-	l.count(dtype, rows, cols, matrix{t})
+	dtype, total := l.weightType(t), product(t.shape)/cols
+	l.count(dtype, total, cols, matrix{t})
 	l.upload(matrix{t}, func(m matrix) (err error) {
-		size := len(t.data) / count
-		for i := 0; i < count && err == nil; i++ {
-			weights[i], err = l.device.NewWeight(dtype, rows/count, cols, m[0].data[i*size:][:size])
+		left := m[0].data
+		for i := 0; i < len(rows) && err == nil; i++ {
+			size := len(t.data) / total * rows[i]
+			weights[i], err = l.device.NewWeight(dtype, rows[i], cols, left[:size])
+			left = left[size:]
 		}
 		return err
 	})
@@ -212,11 +224,14 @@ func (l *Loader) OptionalFloats(module Name, part string, shape ...int) []float3
 }
 
 // Vector puts values on the device as one row. It returns nil for none.
-func (l *Loader) Vector(values []float32) *weft.Tensor {
+func (l *Loader) Vector(values []float32) *weft.Tensor { return l.Table(values, 1) }
+
+// Table is Vector for that many rows.
+func (l *Loader) Table(values []float32, rows int) *weft.Tensor {
 	if !l.uploading() || values == nil {
 		return nil
 	}
-	t, err := l.device.NewTensor(weft.F32, 1, len(values))
+	t, err := l.device.NewTensor(weft.F32, rows, len(values)/rows)
 	if err == nil {
 		err = t.WriteFloats(values)
 	}

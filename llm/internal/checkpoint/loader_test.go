@@ -42,10 +42,10 @@ func TestTensorsOfAnyRankLoad(t *testing.T) {
 	check(t, os.CopyFS(dir, folderOf(counting("experts.weight", 3, 2, 4), counting("conv.weight", 2, 1, 3), counting("gain.weight"))))
 	c, err := Open(os.DirFS(dir), ".")
 	check(t, err)
-	var experts []*weft.Weight
+	var experts *weft.Weight
 	var conv, gain []float32
 	build := func(l *Loader) {
-		experts = l.Matrices(module("experts"), 3, 3, 2, 4)
+		experts = l.Matrix(module("experts"), 3, 2, 4)
 		conv = l.Floats(module("conv"), "weight", 2, 1, 3)
 		gain = l.Floats(module("gain"), "weight")
 	}
@@ -60,7 +60,7 @@ func TestTensorsOfAnyRankLoad(t *testing.T) {
 	row, err := device.NewTensor(weft.F32, 1, 4)
 	check(t, err)
 	got := make([]float32, 4)
-	check(t, errors.Join(ids.WriteInts([]int32{1}), device.Embed(row, ids, experts[2], weft.EmbedOptions{}), row.ReadFloats(got)))
+	check(t, errors.Join(ids.WriteInts([]int32{5}), device.Embed(row, ids, experts, weft.EmbedOptions{}), row.ReadFloats(got)))
 	if !slices.Equal(got, []float32{20, 21, 22, 23}) || !slices.Equal(conv, []float32{0, 1, 2, 3, 4, 5}) || len(gain) != 1 {
 		t.Errorf("got the last expert's last row %v, and %v and %v", got, conv, gain)
 	}

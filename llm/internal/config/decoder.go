@@ -12,7 +12,7 @@ import (
 const (
 	maxLayers  = 1024
 	maxHeads   = 1024
-	maxHeadDim = 256
+	maxHeadDim = 512
 	maxVocab   = 1 << 22
 	// MaxWidth bounds the hidden and feed-forward sizes.
 	MaxWidth = 1 << 18

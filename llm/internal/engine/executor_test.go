@@ -45,7 +45,8 @@ type slotReader struct {
 }
 
 func (r *slotReader) Body(p *nn.Pass) {
-	states, owned := p.Slot(r.slot)
+	slot := p.Slot(r.slot)
+	states, owned := slot.States, slot.Slots
 	r.states = states
 	p.Do(func(o *weft.Ops) error { return o.Gather(p.Rows(nn.Residual), states, owned) })
 }

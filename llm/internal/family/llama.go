@@ -42,15 +42,21 @@ func (*llama) build(b *nn.Builder) nn.Network {
 	})
 }
 
-// llamaLayer is the pre-norm layer:
+// llamaLayer is the pre-norm layer of attention and a dense feed-forward block.
+func llamaLayer(b *nn.Builder, attention nn.AttentionSpec, feedForward nn.FeedForwardSpec) nn.Layer {
+	return preNormLayer(b.Attention(attention), b.FeedForward(feedForward))
+}
+
+// block normalises x, and adds its result to x.
+type block interface{ AddTo(p *nn.Pass, x nn.Buffer) }
+
+// preNormLayer is:
 //
-//	x += attention(norm(x))
+//	x += mixer(norm(x))
 //	x += feedForward(norm(x))
-func llamaLayer(b *nn.Builder, attentionSpec nn.AttentionSpec, feedForwardSpec nn.FeedForwardSpec) nn.Layer {
-	attention := b.Attention(attentionSpec)
-	feedForward := b.FeedForward(feedForwardSpec)
+func preNormLayer(mixer, feedForward block) nn.Layer {
 	return func(p *nn.Pass, x nn.Buffer) {
-		attention.AddTo(p, x)
+		mixer.AddTo(p, x)
 		feedForward.AddTo(p, x)
 	}
 }

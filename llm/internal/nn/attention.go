@@ -1,62 +1,97 @@
 package nn
 
 import (
+	"cmp"
+
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// AttentionSpec describes an attention block. Its sizes are those of the builder's Config.
+// AttentionSpec describes an attention block.
 type AttentionSpec struct {
-	Norm, Q, K, V, Out checkpoint.Name
+	Norm, Q, K, V, Out checkpoint.Name // without a V, the keys serve as values too
+	QKV                checkpoint.Name // if set, it replaces Q, K and V with one matrix
 	QNorm, KNorm       checkpoint.Name // if set, each head is normalised
+
+	KVHeads, HeadDim int // 0 means those of the builder's Config
 
 	Window int     // how many positions a row sees, its own included; 0 means all
 	Scale  float32 // multiplies q·k; 0 means 1/√HeadDim
 	NoRope bool    // the layer has no position embedding
+	Gated  bool    // Q also makes a gate for each head
+
+	// Borrow, if set, is an earlier block of the same shape and window. This one attends to its keys and values, and has none.
+	Borrow *Attention
 }
 
 // Attention is grouped-query self-attention behind an RMS norm.
 type Attention struct {
-	norm         weft.Norm
-	q, k, v, out linear
-	options      weft.AttentionOptions
+	// Options is what the spec asks for. A family may add to it.
+	Options weft.AttentionOptions
 
-	cache                           Cache
-	queries, keys, values, attended Buffer
+	norm   weft.Norm
+	inputs []projection // Q; then K, unless the cache is borrowed; then V, unless K serves as it
+	out    linear
+
+	cache    Cache
+	attended Buffer
 }
 
 // Attention loads an attention block.
 func (b *Builder) Attention(spec AttentionSpec) *Attention {
 	c := b.Config
-	queryWidth := c.Heads * c.HeadDim
-	keyWidth := c.KVHeads * c.HeadDim
+	shape := state.Shape{KVHeads: cmp.Or(spec.KVHeads, c.KVHeads), HeadDim: cmp.Or(spec.HeadDim, c.HeadDim)}
+	width := c.Heads * shape.HeadDim
 	a := &Attention{
-		norm:    b.norm(spec.Norm, c.Hidden),
-		q:       b.linear(spec.Q, queryWidth, c.Hidden),
-		k:       b.linear(spec.K, keyWidth, c.Hidden),
-		v:       b.linear(spec.V, keyWidth, c.Hidden),
-		out:     b.linear(spec.Out, c.Hidden, queryWidth),
-		options: weft.AttentionOptions{Scale: spec.Scale, Window: spec.Window},
-
-		cache:    b.Cache(state.CacheNeed{Shape: state.Shape{KVHeads: c.KVHeads, HeadDim: c.HeadDim}, Window: spec.Window}),
-		queries:  b.Buffer("queries", queryWidth),
-		keys:     b.Buffer("keys", keyWidth),
-		values:   b.Buffer("values", keyWidth),
-		attended: b.CarriedBuffer("attended", queryWidth),
+		Options:  weft.AttentionOptions{Scale: spec.Scale, Window: spec.Window, Gated: spec.Gated},
+		norm:     b.norm(spec.Norm, c.Hidden),
+		inputs:   b.attentionInputs(spec, width, shape.KVHeads*shape.HeadDim),
+		out:      b.linear(spec.Out, c.Hidden, width),
+		attended: b.CarriedBuffer("attended", width),
 	}
-	if spec.QNorm != (checkpoint.Name{}) {
-		a.options.QNorm = b.norm(spec.QNorm, c.HeadDim)
-		a.options.KNorm = b.norm(spec.KNorm, c.HeadDim)
+	if isSet(spec.QNorm) {
+		a.Options.QNorm = b.norm(spec.QNorm, shape.HeadDim)
+	}
+	if spec.Borrow != nil {
+		a.cache = spec.Borrow.cache
+	} else {
+		a.cache = b.Cache(state.CacheNeed{Shape: shape, Window: spec.Window})
+		if isSet(spec.KNorm) {
+			a.Options.KNorm = b.norm(spec.KNorm, shape.HeadDim)
+		}
 	}
 	switch {
 	case spec.NoRope:
 	case spec.Window > 0:
-		a.options.Rope = b.rope(c.WindowRope)
+		a.Options.Rope = b.rope(c.WindowRope)
 	default:
-		a.options.Rope = b.rope(c.Rope)
+		a.Options.Rope = b.rope(c.Rope)
 	}
 	return a
+}
+
+func (b *Builder) attentionInputs(spec AttentionSpec, queryWidth, keyWidth int) []projection {
+	if spec.Gated {
+		queryWidth *= 2
+	}
+	if isSet(spec.QKV) {
+		parts := b.Split(spec.QKV, b.Config.Hidden, queryWidth, keyWidth, keyWidth)
+		return []projection{
+			{linear{weight: parts[0]}, b.Buffer("queries", queryWidth)},
+			{linear{weight: parts[1]}, b.Buffer("keys", keyWidth)},
+			{linear{weight: parts[2]}, b.Buffer("values", keyWidth)},
+		}
+	}
+	inputs := []projection{b.projection(spec.Q, "queries", queryWidth)}
+	if spec.Borrow != nil {
+		return inputs
+	}
+	inputs = append(inputs, b.projection(spec.K, "keys", keyWidth))
+	if isSet(spec.V) {
+		inputs = append(inputs, b.projection(spec.V, "values", keyWidth))
+	}
+	return inputs
 }
 
 // Apply sets out to attention(norm(x)).
@@ -72,13 +107,14 @@ func (a *Attention) AddTo(p *Pass, x Buffer) {
 }
 
 func (a *Attention) attend(p *Pass, x Buffer) {
+	project(p, x, a.norm, a.inputs)
 	p.Do(func(o *weft.Ops) error {
-		q, k, v := p.Rows(a.queries), p.Rows(a.keys), p.Rows(a.values)
-		if err := o.Project(p.Rows(x), a.norm, a.q.into(q), a.k.into(k), a.v.into(v)); err != nil {
-			return err
+		var k, v *weft.Tensor
+		if last := len(a.inputs) - 1; last > 0 {
+			k, v = p.Rows(a.inputs[1].out), p.Rows(a.inputs[last].out)
 		}
 		cache, batch := p.Cache(a.cache)
-		return o.Attention(p.Rows(a.attended), q, k, v, cache, batch, a.options)
+		return o.Attention(p.Rows(a.attended), p.Rows(a.inputs[0].out), k, v, cache, batch, a.Options)
 	})
 	p.Narrow()
 }

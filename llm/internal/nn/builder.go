@@ -31,6 +31,9 @@ func Build(l *checkpoint.Loader, c *config.Decoder, build func(*Builder) Network
 	return &Model{Network: network, Needs: b.needs}
 }
 
+// isSet reports whether a spec has given an optional module a name.
+func isSet(name checkpoint.Name) bool { return name != checkpoint.Name{} }
+
 // Buffer declares working space. Blocks that give the same name and width share it.
 func (b *Builder) Buffer(name string, width int) Buffer {
 	return b.declare(buffer{name: name, width: width})

@@ -13,6 +13,7 @@ type DecoderSpec struct {
 
 	EmbedScale float32 // multiplies the embeddings; 0 means 1
 	LogitScale float32 // multiplies the logits; 0 means 1
+	LogitCap   float32 // unless 0, a logit l then becomes LogitCap × tanh(l / LogitCap)
 }
 
 // Layer is the forward pass of one layer, which updates the residual stream x.
@@ -23,7 +24,7 @@ type decoder struct {
 	table, output *weft.Weight
 	embed         weft.EmbedOptions
 	layers        []Layer
-	norm          weft.Norm
+	head          weft.MatMulOptions
 }
 
 // Decoder loads a causal decoder, and calls newLayer for each of its layers in turn.
@@ -31,7 +32,10 @@ func (b *Builder) Decoder(spec DecoderSpec, newLayer func(index int) Layer) Netw
 	c := b.Config
 	d := &decoder{
 		embed: weft.EmbedOptions{Scale: spec.EmbedScale},
-		norm:  b.scaledNorm(spec.Norm, c.Hidden, cmp.Or(spec.LogitScale, 1)), // the logits are linear in its result
+		head: weft.MatMulOptions{
+			Norm: b.scaledNorm(spec.Norm, c.Hidden, cmp.Or(spec.LogitScale, 1)), // the logits are linear in its result
+			Cap:  spec.LogitCap,
+		},
 	}
 	d.table, d.output = b.Embeddings(spec.Table, spec.Output, c.Vocab, c.Hidden, c.Tied)
 	for index := range c.Layers {
@@ -51,6 +55,6 @@ func (d *decoder) Body(p *Pass) {
 
 func (d *decoder) Head(p *Pass, logits *weft.Tensor) {
 	p.Do(func(o *weft.Ops) error {
-		return o.MatMul(logits, p.Rows(Residual), d.output, weft.MatMulOptions{Norm: d.norm})
+		return o.MatMul(logits, p.Rows(Residual), d.output, d.head)
 	})
 }

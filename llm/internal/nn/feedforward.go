@@ -1,15 +1,18 @@
 package nn
 
 import (
+	"cmp"
+
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
 )
 
-// FeedForwardSpec describes a feed-forward block. Its sizes and activation are those of the builder's Config.
+// FeedForwardSpec describes a feed-forward block. Its activation is that of the builder's Config.
 type FeedForwardSpec struct {
 	Norm, Gate, Up, Down checkpoint.Name
 	// GateUp, if set, replaces Gate and Up with one matrix, whose first half is the gate.
 	GateUp checkpoint.Name
+	Width  int // 0 means that of the Config
 }
 
 // FeedForward is a gated feed-forward layer behind an RMS norm.
@@ -22,19 +25,26 @@ type FeedForward struct {
 
 // FeedForward loads a feed-forward block.
 func (b *Builder) FeedForward(spec FeedForwardSpec) *FeedForward {
-	c := b.Config
-	f := &FeedForward{
-		gated: weft.MatMulOptions{Norm: b.norm(spec.Norm, c.Hidden), Activation: c.Activation},
-		inner: b.Buffer("inner", c.FeedForward),
+	weights := b.feedForward(spec)
+	return &FeedForward{
+		gated: weft.MatMulOptions{Norm: weights.Norm, Gate: weights.Gate, Activation: b.Config.Activation},
+		up:    weights.Up,
+		down:  linear{weight: weights.Down},
+		inner: b.Buffer("inner", cmp.Or(spec.Width, b.Config.FeedForward)),
 	}
-	if spec.GateUp != (checkpoint.Name{}) {
-		halves := b.Matrices(spec.GateUp, 2, 2*c.FeedForward, c.Hidden)
-		f.gated.Gate, f.up = halves[0], halves[1]
+}
+
+func (b *Builder) feedForward(spec FeedForwardSpec) weft.FeedForward {
+	hidden, width := b.Config.Hidden, cmp.Or(spec.Width, b.Config.FeedForward)
+	f := weft.FeedForward{Norm: b.norm(spec.Norm, hidden)}
+	if isSet(spec.GateUp) {
+		halves := b.Split(spec.GateUp, hidden, width, width)
+		f.Gate, f.Up = halves[0], halves[1]
 	} else {
-		f.gated.Gate = b.Matrix(spec.Gate, c.FeedForward, c.Hidden)
-		f.up = b.Matrix(spec.Up, c.FeedForward, c.Hidden)
+		f.Gate = b.Matrix(spec.Gate, width, hidden)
+		f.Up = b.Matrix(spec.Up, width, hidden)
 	}
-	f.down = linear{weight: b.Matrix(spec.Down, c.Hidden, c.FeedForward)}
+	f.Down = b.Matrix(spec.Down, hidden, width)
 	return f
 }
 

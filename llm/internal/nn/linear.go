@@ -18,10 +18,6 @@ func (b *Builder) linear(name checkpoint.Name, outputs, inputs int) linear {
 	}
 }
 
-func (l linear) into(out *weft.Tensor) weft.Projection {
-	return weft.Projection{Out: out, Weight: l.weight, Bias: l.bias}
-}
-
 // apply sets out to the layer's result for x.
 func (l linear) apply(p *Pass, out, x Buffer) {
 	p.Do(func(o *weft.Ops) error {
@@ -33,5 +29,26 @@ func (l linear) apply(p *Pass, out, x Buffer) {
 func (l linear) addTo(p *Pass, sum, x Buffer) {
 	p.Do(func(o *weft.Ops) error {
 		return o.MatMul(p.Rows(sum), p.Rows(x), l.weight, weft.MatMulOptions{Bias: l.bias, Residual: p.Rows(sum)})
+	})
+}
+
+// projection is a linear layer that reads the residual stream, and the buffer that it writes.
+type projection struct {
+	linear
+	out Buffer
+}
+
+func (b *Builder) projection(name checkpoint.Name, buffer string, outputs int) projection {
+	return projection{b.linear(name, outputs, b.Config.Hidden), b.Buffer(buffer, outputs)}
+}
+
+// project takes norm(x) through up to four projections at once.
+func project(p *Pass, x Buffer, norm weft.Norm, projections []projection) {
+	p.Do(func(o *weft.Ops) error {
+		parts := make([]weft.Projection, len(projections))
+		for i, part := range projections {
+			parts[i] = weft.Projection{Out: p.Rows(part.out), Weight: part.weight, Bias: part.bias}
+		}
+		return o.Project(p.Rows(x), norm, parts...)
 	})
 }

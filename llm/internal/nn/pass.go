@@ -86,8 +86,14 @@ func (p *Pass) Cache(c Cache) (*weft.Cache, *weft.Batch) {
 	return p.space.caches[pool][place.Cache], p.space.batches[place.Group]
 }
 
-// Slot returns a recurrent layer's states, a row for each sequence, and which of those rows each span of the step owns.
-func (p *Pass) Slot(s Slot) (states, owned *weft.Tensor) { return p.space.slots[s], p.slotIDs }
+// Slot returns a recurrent layer's states, and says which of them each span of the step owns.
+func (p *Pass) Slot(s Slot) weft.Recurrence {
+	r := weft.Recurrence{States: p.space.slots[s], Slots: p.slotIDs}
+	if len(p.space.batches) > 0 {
+		r.Batch = p.space.batches[0]
+	}
+	return r
+}
 
 // Narrow is called by a block once it has stored its state, and rows no longer depend on each other. In the last layer
 // only the wanted rows go on from there, which spares a long prompt most of that layer's work.

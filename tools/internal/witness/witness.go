@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// The families: seven of ops, then three that check how ops run together.
+// The families: nine of ops, then three that check how ops run together.
 const (
 	FamilyDecode      = "matmul-decode"
 	FamilyPrefill     = "matmul-prefill"
@@ -20,6 +20,8 @@ const (
 	FamilyArgmax      = "argmax"
 	FamilySparse      = "sparse-attention"
 	FamilyAWQ         = "awq"
+	FamilyExperts     = "experts"
+	FamilyRecurrent   = "recurrent"
 	FamilyGraph       = "graph-replay"
 	FamilyTransfer    = "host-transfer"
 	FamilyModel       = "whole-model"
@@ -28,7 +30,7 @@ const (
 // Families lists the families in the order that they run.
 var Families = []string{
 	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
-	FamilyGraph, FamilyTransfer, FamilyModel,
+	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel,
 }
 
 // Witness is a group of cases that share an entry in floors.
