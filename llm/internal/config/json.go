@@ -45,9 +45,12 @@ type Keys struct {
 	OriginalContext float64   `json:"original_max_position_embeddings"`
 	// WindowTheta, if a family sets it, gives the layers with a window an unscaled rotary embedding of their own.
 	WindowTheta *float64 `json:"-"`
+	// PartialRotary is the share of a head that is rotated. It is refused unless the family sets RotatesPart: in the
+	// other families transformers either ignores it or fails.
+	PartialRotary float64 `json:"partial_rotary_factor"`
+	RotatesPart   bool    `json:"-"`
 
 	// Features that are refused.
-	PartialRotary    float64 `json:"partial_rotary_factor"`
 	MLPBias          bool    `json:"mlp_bias"`
 	LogitCap         float64 `json:"final_logit_softcapping"`
 	AttentionCap     float64 `json:"attn_logit_softcapping"`
@@ -125,7 +128,7 @@ func (f *JSON) Decoder(k *Keys) Decoder {
 	f.Fail(c.checkSizes())
 	f.Fail(k.checkFeatures())
 	c.Activation = f.activation(k.Activation)
-	c.Rope, c.WindowRope = f.ropes(k)
+	c.Rope, c.WindowRope = f.ropes(k, c.HeadDim)
 	if f.err != nil {
 		return Decoder{}
 	}
@@ -186,7 +189,7 @@ func (f *JSON) Windows(c *Decoder, k *Keys, usual Pattern) {
 //
 // Older files have rope_theta and rope_scaling. Newer ones have rope_parameters, which holds both. A user who adds
 // rope_scaling to a newer file expects it to apply, with the base that rope_parameters gives.
-func (f *JSON) ropes(k *Keys) (Rope, Rope) {
+func (f *JSON) ropes(k *Keys, headDim int) (Rope, Rope) {
 	full := cmp.Or(k.RopeScaling, k.RopeParameters, &ropeKeys{})
 	sliding, slidingTheta := full, k.Theta
 	if k.WindowTheta != nil {
@@ -204,10 +207,23 @@ func (f *JSON) ropes(k *Keys) (Rope, Rope) {
 	if sliding == full {
 		slidingTheta = theta
 	}
-	if share := cmp.Or(full.PartialRotary, sliding.PartialRotary, k.PartialRotary, 1); share != 1 {
-		f.Fail(Unsupported(fmt.Sprintf("partial_rotary_factor %v", share), ""))
+	fullRope, slidingRope := k.resolve(full, theta), k.resolve(sliding, slidingTheta)
+	fullRope.Dims = f.rotatedDims(k, full, headDim)
+	slidingRope.Dims = f.rotatedDims(k, sliding, headDim)
+	return fullRope, slidingRope
+}
+
+// rotatedDims returns how many values of a head r rotates, or 0 if that is all of them.
+func (f *JSON) rotatedDims(k *Keys, r *ropeKeys, headDim int) int {
+	share := cmp.Or(r.PartialRotary, cmp.Or(k.RopeParameters, r).PartialRotary, k.PartialRotary, 1)
+	if share == 1 {
+		return 0
 	}
-	return k.resolve(full, theta), k.resolve(sliding, slidingTheta)
+	if !k.RotatesPart {
+		f.Fail(Unsupported(fmt.Sprintf("partial_rotary_factor %v in this family", share), ""))
+	}
+	f.InRange("partial_rotary_factor", share, 2/float64(headDim), 1)
+	return int(float64(headDim) * share)
 }
 
 // resolve fills in what r leaves to the rest of the file.
