@@ -90,7 +90,7 @@ func checkCases(t *testing.T, root string) {
 	}
 	for _, name := range family.Names() {
 		if !slices.Contains(families, name) {
-			t.Errorf("%s has no %s model: add a case to tools/fixtures/architectures.py", root, name)
+			t.Errorf("%s has no %s model: add a case to tools/fixtures/cases", root, name)
 		}
 	}
 	onEachBackend(t, func(t *testing.T, backend string) {

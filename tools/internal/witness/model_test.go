@@ -46,7 +46,7 @@ func TestEveryModelFamilyHasAWitness(t *testing.T) {
 	}
 	for _, modelType := range advertisedFamilies(t) {
 		if !slices.Contains(witnessed, modelType) {
-			t.Errorf("llm runs %s models, but no toy model is one: add a case to tools/fixtures/architectures.py", modelType)
+			t.Errorf("llm runs %s models, but no toy model is one: add a case to tools/fixtures/cases", modelType)
 		}
 	}
 }
