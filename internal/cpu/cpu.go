@@ -28,6 +28,7 @@ type kernels struct {
 	rowwise   rowwise
 	sampler   sampler
 	sparse    sparse
+	recurrent recurrent
 }
 
 // New returns the backend. With threads 0, it has as many workers as GOMAXPROCS.
@@ -41,6 +42,7 @@ func New(threads int) op.Kernels {
 	k.attention = attention{loops: k.loops, spaces: make([]attentionSpace, threads)}
 	k.rowwise = rowwise{loops: k.loops, turns: make([][]turn, threads)}
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}
+	k.recurrent = recurrent{loops: k.loops, spaces: make([]recurrentSpace, threads)}
 	return k
 }
 
