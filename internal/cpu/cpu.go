@@ -24,6 +24,7 @@ type kernels struct {
 	weights arena
 
 	matMul    matMul
+	mixture   mixture
 	attention attention
 	rowwise   rowwise
 	sampler   sampler
@@ -38,7 +39,8 @@ func New(threads int) op.Kernels {
 	}
 	threads = min(threads, maxThreads)
 	k := &kernels{loops: chosenLoops(), pool: newPool(threads)}
-	k.matMul = matMul{loops: k.loops, spaces: make([]matMulSpace, threads)}
+	k.matMul = matMul{operand: operand{loops: k.loops}, spaces: make([]matMulSpace, threads)}
+	k.mixture = mixture{loops: k.loops, spaces: make([]mixtureSpace, threads)}
 	k.attention = attention{loops: k.loops, spaces: make([]attentionSpace, threads)}
 	k.rowwise = rowwise{loops: k.loops, turns: make([][]turn, threads)}
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}

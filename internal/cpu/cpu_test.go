@@ -92,6 +92,7 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 					Out: out, Q: x, K: x, V: x, Cache: held(t)(k.NewCache(shape)), Shape: shape, Rope: rope, Scale: 1,
 					Batch: &op.Batch{Spans: []op.Span{{Start: 300, Rows: rows, Pages: []int32{0, 1, 2, 3, 4}}}},
 				}),
+				bind(k.Experts, *randomMixture(t, k, mixtureCase{rows: rows, experts: 4, active: 2, width: 32, cols: 256, dtype: op.Q8_0, shared: 32})),
 				bind(k.RMSNorm, op.RMSNorm{Out: out, X: x, Norm: norm}),
 				bind(k.Add, op.Add{Out: out, A: x, B: x}),
 				bind(k.Gate, op.Gate{Out: out, Gate: x, Up: x}),

@@ -129,7 +129,7 @@ func (s *stretch) seek(w *weight, panel, col, limit int) {
 }
 
 // integerProduct adds the product of some panels with rows of X, from first on, to sums.
-func (m *matMul) integerProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
+func (m *operand) integerProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
 	rows, offsetSums := len(sums)/taskCols, resize(&s.offsetSums, len(sums))
 	_, perBlock := m.rounded.totalsFor(w.format)
 	if perBlock > 0 {
@@ -150,7 +150,7 @@ func (m *matMul) integerProduct(s *matMulSpace, sums []float32, w *weight, first
 	}
 }
 
-func (m *matMul) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight, row, panel int) {
+func (m *operand) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight, row, panel int) {
 	totals, perBlock := m.rounded.totalsFor(w.format)
 	run := &s.stretch
 	for col := 0; col < w.cols; col += dotCols {
@@ -161,7 +161,7 @@ func (m *matMul) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight,
 	}
 }
 
-func (m *matMul) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight, first, panel int) {
+func (m *operand) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight, first, panel int) {
 	totals, perBlock := m.rounded.totalsFor(w.format)
 	rows, rowBlocks := ceilDiv(len(sums), taskCols), w.cols/blockCols
 	run, t := &s.stretch, &s.tile

@@ -15,17 +15,31 @@ const (
 
 // matMul is the job of a MatMul. Its tasks tile the outputs of all the projections.
 type matMul struct {
-	loops  *loops
 	spaces []matMulSpace
 
 	*op.MatMul
-	wantFloats, wantRounded bool      // the forms of Norm(X) that the weights take
-	x                       []float32 // X itself, or normed
-	normed                  []float32
-	rounded                 roundedInput
+	operand // Norm(X); its x is X itself, or normed
+	normed  []float32
 
 	rows, cols int // in a task
 	strips     int // tasks that it takes to cover the rows once
+}
+
+// operand is the left side of products, in the forms that their weights take.
+type operand struct {
+	loops                   *loops
+	wantFloats, wantRounded bool
+	x                       []float32
+	rounded                 roundedInput
+}
+
+// want adds the form that a weight takes, unless the weight is nil.
+func (m *operand) want(r op.Resource) {
+	if w, ok := r.(*weight); ok && w.integer != nil {
+		m.wantRounded = true
+	} else if ok {
+		m.wantFloats = true
+	}
 }
 
 type matMulSpace struct {
@@ -40,7 +54,7 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 	m := &k.matMul
 	m.MatMul = args
 	m.prepareInput(k.pool)
-	m.rows = min(args.X.Rows, roundUp(ceilDiv(args.X.Rows, ceilDiv(args.X.Rows, taskRows)), tileRows))
+	m.rows = bandRows(args.X.Rows)
 	bands := ceilDiv(args.X.Rows, m.rows)
 	m.cutStrips(taskCols)
 	// With several tasks each, the workers finish together. One row of floats needs all its panels.
@@ -49,6 +63,11 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 	}
 	k.pool.run(m.strips*bands, m)
 	return nil
+}
+
+// bandRows returns the rows of a task, so that the fewest tasks share so many about evenly.
+func bandRows(rows int) int {
+	return min(rows, roundUp(ceilDiv(rows, ceilDiv(rows, taskRows)), tileRows))
 }
 
 func (m *matMul) cutStrips(cols int) {
@@ -60,16 +79,9 @@ func (m *matMul) cutStrips(cols int) {
 
 func (m *matMul) prepareInput(p *pool) {
 	m.x, m.wantFloats, m.wantRounded = m.X.F32, false, false
-	note := func(r op.Resource) {
-		if w, ok := r.(*weight); ok && w.integer != nil {
-			m.wantRounded = true
-		} else if ok {
-			m.wantFloats = true
-		}
-	}
-	note(m.Gate)
+	m.want(m.Gate)
 	for i := range m.Parts {
-		note(m.Parts[i].Weight)
+		m.want(m.Parts[i].Weight)
 	}
 	if m.wantRounded {
 		m.rounded.resize(len(m.x))
@@ -150,7 +162,7 @@ func softCap(x []float32, limit float32) {
 }
 
 // multiply sets sums, whose rows are taskCols apart, to a tile of X·wᵀ.
-func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
+func (m *operand) multiply(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
 	clear(sums)
 	switch {
 	case w.format == nil:
@@ -163,7 +175,7 @@ func (m *matMul) multiply(s *matMulSpace, sums []float32, w *weight, first, col,
 }
 
 // floatProduct sums each stretch of columns from zero, which keeps the error of a long row small.
-func (m *matMul) floatProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
+func (m *operand) floatProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
 	part := resize(&s.part, len(sums))
 	for k := 0; k < w.cols; k += floatDepth {
 		clear(part)
@@ -178,7 +190,7 @@ func (m *matMul) floatProduct(s *matMulSpace, sums []float32, w *weight, first, 
 }
 
 // decodedProduct serves quantised weights that have no integer loops.
-func (m *matMul) decodedProduct(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
+func (m *operand) decodedProduct(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
 	wide := &s.decoded
 	for c := 0; c < cols; c += len(wide) {
 		for k := 0; k < w.cols; k += floatDepth {
