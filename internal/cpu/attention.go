@@ -56,8 +56,8 @@ const peakFromEnd, sumFromEnd = 2, 1
 func (k *kernels) Attention(args *op.Attention) error {
 	a := &k.attention
 	a.Attention, a.cache = args, args.Cache.(*cache)
-	a.group, a.width = args.Q.Cols/args.K.Cols, roundUp(args.Shape.HeadDim, lanes)+lanes
-	resize(&a.queries, len(args.Q.F32))
+	a.group, a.width = args.Out.Cols/(args.Shape.KVHeads*args.Shape.HeadDim), roundUp(args.Shape.HeadDim, lanes)+lanes
+	resize(&a.queries, len(args.Out.F32))
 	a.cutRuns(storeRows)
 	k.pool.run(len(a.runs), (*attentionStore)(a))
 
@@ -99,24 +99,52 @@ type attentionStore attention
 
 func (j *attentionStore) do(task, worker int) {
 	a := (*attention)(j)
-	s, r, dim := &a.spaces[worker], &a.runs[task], a.Shape.HeadDim
-	halves := resize(&s.halves, dim)
+	s, r := &a.spaces[worker], &a.runs[task]
 	for i := range r.rows {
 		at, position := r.row+i, r.position+i
-		page, slot := r.pages[position/op.PageSize], position%op.PageSize
-		turns := turnsAt(&s.turns, &a.Rope, position)
-		for head := range a.Shape.KVHeads {
-			q, key := a.query(head, at)[:a.group*dim], resize(&s.heads, dim)
-			a.prepare(q, row(&a.Q, at)[head*len(q):], &a.QNorm, turns)
-			multiply(q, a.Scale)
-			a.prepare(key, row(&a.K, at)[head*dim:], &a.KNorm, turns)
-			a.loops.toHalves(halves, key)
-			keys := view[uint16](a.cache.keys(page, head))[slot:]
-			for d, h := range halves {
-				keys[d*op.PageSize] = h
-			}
-			a.loops.toHalves(view[uint16](a.cache.values(page, head))[slot*dim:][:dim], row(&a.V, at)[head*dim:])
+		rope := a.Rope
+		if a.Long.Present() && a.Long.I32[at] != 0 {
+			rope.Freqs = a.LongFreqs
 		}
+		turns := turnsAt(&s.turns, &rope, position)
+		a.prepareQueries(at, position, turns)
+		if a.K.Present() {
+			a.store(s, at, r.pages[position/op.PageSize], position%op.PageSize, turns)
+		}
+	}
+}
+
+func (a *attention) prepareQueries(row, position int, turns []turn) {
+	dim, scale := a.Shape.HeadDim, a.Scale
+	if a.Growth != 0 {
+		scale *= 1 + a.Growth*float32(math.Log1p(float64(position/a.GrowthPeriod)))
+	}
+	for head := range a.Shape.KVHeads * a.group {
+		q := a.query(head/a.group, row)[head%a.group*dim:][:dim]
+		a.prepare(q, a.givenHead(row, head)[:dim], &a.QNorm, turns)
+		multiply(q, scale)
+	}
+}
+
+// givenHead returns a head of Q, followed by its gate if it has one.
+func (a *attention) givenHead(r, head int) []float32 {
+	width := a.Q.Cols / (a.Shape.KVHeads * a.group)
+	return row(&a.Q, r)[head*width:][:width]
+}
+
+// store writes row r of K and V to a slot of a page.
+func (a *attention) store(s *attentionSpace, r int, page int32, slot int, turns []turn) {
+	dim := a.Shape.HeadDim
+	scratch, halves := resize(&s.heads, dim), resize(&s.halves, dim)
+	for head := range a.Shape.KVHeads {
+		a.prepare(scratch, row(&a.K, r)[head*dim:][:dim], &a.KNorm, turns)
+		a.loops.toHalves(halves, scratch)
+		keys := view[uint16](a.cache.keys(page, head))[slot:]
+		for d, h := range halves {
+			keys[d*op.PageSize] = h
+		}
+		value := a.loops.normalised(scratch, row(&a.V, r)[head*dim:][:dim], &a.VNorm)
+		a.loops.toHalves(view[uint16](a.cache.values(page, head))[slot*dim:][:dim], value)
 	}
 }
 
@@ -125,13 +153,10 @@ func (a *attention) query(head, row int) []float32 {
 	return a.queries[(head*a.Q.Rows+row)*a.group*a.Shape.HeadDim:]
 }
 
-func (a *attention) prepare(out, heads []float32, norm *op.Norm, turns []turn) {
-	dim := a.Shape.HeadDim
-	copy(out, heads)
-	for at := 0; norm.Weight.Present() && at < len(out); at += dim {
-		a.loops.normalise(out[at:][:dim], out[at:][:dim], norm)
-	}
-	rotate(out, dim, turns, a.Rope.Interleaved)
+// prepare sets out to a head, normalised and rotated.
+func (a *attention) prepare(out, head []float32, norm *op.Norm, turns []turn) {
+	copy(out, a.loops.normalised(out, head, norm))
+	rotate(out, len(out), turns, a.Rope.Interleaved)
 }
 
 // do attends for one key head of a run.
@@ -200,13 +225,22 @@ func (a *attention) merge(totals, partials []float32) {
 	}
 }
 
-func (a *attention) finish(totals []float32, r *run, head int) {
+func (a *attention) finish(totals []float32, r *run, kvHead int) {
 	dim := a.Shape.HeadDim
 	for i := range r.rows * a.group {
 		total := totals[i*a.width:][:a.width]
-		out := row(&a.Out, r.row+i/a.group)[(head*a.group+i%a.group)*dim:][:dim]
+		at, head := r.row+i/a.group, kvHead*a.group+i%a.group
+		sum := total[a.width-sumFromEnd]
+		if a.Sinks.Present() {
+			// If this overflows, the result is zero, as it should be.
+			sum += exp(a.Sinks.F32[head] - total[a.width-peakFromEnd])
+		}
+		out := row(&a.Out, at)[head*dim:][:dim]
 		clear(out)
-		a.loops.mix(out, total, 0, 1/total[a.width-sumFromEnd])
+		a.loops.mix(out, total, 0, 1/sum)
+		for d, gate := range a.givenHead(at, head)[dim:] {
+			out[d] /= 1 + exp(-gate)
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func New(threads int) op.Kernels {
 	k.matMul = matMul{operand: operand{loops: k.loops}, spaces: make([]matMulSpace, threads)}
 	k.mixture = mixture{loops: k.loops, spaces: make([]mixtureSpace, threads)}
 	k.attention = attention{loops: k.loops, spaces: make([]attentionSpace, threads)}
-	k.rowwise = rowwise{loops: k.loops, turns: make([][]turn, threads)}
+	k.rowwise = rowwise{loops: k.loops, spaces: make([]rowSpace, threads)}
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}
 	k.recurrent = recurrent{loops: k.loops, spaces: make([]recurrentSpace, threads)}
 	return k

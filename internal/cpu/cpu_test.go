@@ -94,6 +94,8 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 				}),
 				bind(k.Experts, *randomMixture(t, k, mixtureCase{rows: rows, experts: 4, active: 2, width: 32, cols: 256, dtype: op.Q8_0, shared: 32})),
 				bind(k.RMSNorm, op.RMSNorm{Out: out, X: x, Norm: norm}),
+				bind(k.Join, op.Join{Out: out, Residual: x, Branches: []op.Branch{{X: x, Norm: norm}}, Scale: 2}),
+				bind(k.Copy, op.Copy{Out: out, X: x}),
 				bind(k.Add, op.Add{Out: out, A: x, B: x}),
 				bind(k.Gate, op.Gate{Out: out, Gate: x, Up: x}),
 				bind(k.Gather, op.Gather{Out: out, X: x, Rows: ids}),

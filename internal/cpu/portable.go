@@ -147,6 +147,15 @@ func (l *loops) normalise(out, x []float32, n *op.Norm) {
 	l.scaleBy(out, x, n.Weight.F32, l.normFactor(x, n.Eps))
 }
 
+// normalised returns x itself if n is off, and otherwise scratch, set to x normalised.
+func (l *loops) normalised(scratch, x []float32, n *op.Norm) []float32 {
+	if !n.Weight.Present() {
+		return x
+	}
+	l.normalise(scratch, x, n)
+	return scratch
+}
+
 func (l *loops) normFactor(x []float32, eps float32) float32 {
 	return float32(1 / math.Sqrt(l.sumSquares(x)/float64(len(x))+float64(eps)))
 }

@@ -11,11 +11,17 @@ const taskValues = 4096
 
 // rowwise is the job of the ops that treat each row alone.
 type rowwise struct {
-	loops *loops
-	turns [][]turn // for each worker
+	loops  *loops
+	spaces []rowSpace // for each worker
 
 	args          any
 	rows, perTask int
+}
+
+type rowSpace struct {
+	turns     []turn
+	sum, term []float32
+	_         [cacheLine]byte
 }
 
 func (k *kernels) eachRow(args any, shape *op.Tensor) error {
@@ -43,12 +49,14 @@ func (j *rowwise) do(task, worker int) {
 			copy(row(&a.Out, r), row(&a.X, int(a.Rows.I32[r])))
 		case *op.RMSNorm:
 			j.rmsNorm(a, r)
+		case *op.Join:
+			j.join(a, r, &j.spaces[worker])
 		case *op.Add:
 			j.loops.add(row(&a.Out, r), row(&a.A, r), row(&a.B, r))
 		case *op.Gate:
 			j.loops.activate(row(&a.Out, r), row(&a.Gate, r), row(&a.Up, r), a.Activation)
 		case *op.Rotate:
-			turns := turnsAt(&j.turns[worker], &a.Rope, int(a.Positions.I32[r]))
+			turns := turnsAt(&j.spaces[worker].turns, &a.Rope, int(a.Positions.I32[r]))
 			rotate(row(&a.X, r), a.HeadDim, turns, a.Rope.Interleaved)
 		}
 	}

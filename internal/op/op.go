@@ -185,7 +185,7 @@ type Attention struct {
 	LongFreqs, Long     Tensor  // optional: a row whose entry in Long is not 0 turns by LongFreqs
 	Scale               float32 // never 0
 	Growth              float32 // q is multiplied by 1 + Growth × ln(1 + ⌊position / GrowthPeriod⌋)
-	GrowthPeriod        int     // at least 1
+	GrowthPeriod        int     // at least 1, unless Growth is 0
 	Window              int     // 0 for no limit
 	Sinks               Tensor  // optional, 1×heads: one more score of each head, whose value is zero
 	Gated               bool    // each head of Q is followed by a gate, whose sigmoid multiplies the head's result

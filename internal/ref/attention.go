@@ -134,7 +134,9 @@ func attendHead(a *op.Attention, r, head, position int, keys, values [][]float32
 	if err != nil {
 		return err
 	}
-	cpuref.Scale(q, cpuref.QueryGrowth(position, a.Growth, a.GrowthPeriod))
+	if a.Growth != 0 {
+		cpuref.Scale(q, cpuref.QueryGrowth(position, a.Growth, a.GrowthPeriod))
+	}
 	if a.Sinks.Present() {
 		err = cpuref.AttendWithSink(out, q, keys, values, a.Scale, a.Sinks.F32[head])
 	} else {
