@@ -23,6 +23,10 @@ const (
 	Q5_K = DType(op.Q5_K)
 	Q6_K = DType(op.Q6_K)
 	AWQ  = DType(op.AWQ) // made by Device.NewAWQWeight
+
+	MXFP4  = DType(op.MXFP4)
+	IQ4_NL = DType(op.IQ4_NL)
+	IQ4_XS = DType(op.IQ4_XS)
 )
 
 // String returns the name of the constant, such as "Q4_K".

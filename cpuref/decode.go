@@ -29,10 +29,14 @@ var formats = map[string]format{
 	"Q4_K": {256, 144, decodeQ4K},
 	"Q5_K": {256, 176, decodeQ5K},
 	"Q6_K": {256, 210, decodeQ6K},
+
+	"MXFP4":  {32, 17, decodeMXFP4},
+	"IQ4_NL": {32, 18, decodeIQ4NL},
+	"IQ4_XS": {256, 136, decodeIQ4XS},
 }
 
 // Decode expands little-endian floats or GGUF blocks into out. dtype is the type's name in GGUF:
-// F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K or Q6_K.
+// F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, MXFP4, IQ4_NL or IQ4_XS.
 func Decode(out []float32, dtype string, data []byte) error {
 	f, ok := formats[dtype]
 	if !ok {

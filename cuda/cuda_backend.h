@@ -109,7 +109,10 @@ typedef enum {
     WEFT_Q4_K = 12,
     WEFT_Q5_K = 13,
     WEFT_Q6_K = 14,
-    WEFT_AWQ = 15
+    WEFT_AWQ = 15,
+    WEFT_MXFP4 = 16,
+    WEFT_IQ4_NL = 17,
+    WEFT_IQ4_XS = 18
 } weft_dtype;
 
 /* A run of rows of an allocation. For a view, copy the handle and narrow first_row and rows. */

@@ -239,8 +239,8 @@ func TestRefusedModels(t *testing.T) {
 		"GGUF architecture": {edited(func(g *modeltest.GGUF) { g.Metadata["general.architecture"] = "rwkv6" }), true,
 			[]string{`"rwkv6"`, "qwen3"}},
 		"experts": {edited(func(g *modeltest.GGUF) { g.Metadata["llama.expert_count"] = 8 }), true, []string{"experts"}},
-		"IQ type": {edited(func(g *modeltest.GGUF) { g.Tensors[0].Type, g.Tensors[0].Data = gguf.IQ4_NL, make([]byte, 51*18) }), true,
-			[]string{"IQ4_NL", "token_embd.weight", "Q4_K, Q5_K, Q6_K"}},
+		"GGUF type": {edited(func(g *modeltest.GGUF) { g.Tensors[0].Type, g.Tensors[0].Data = gguf.Q8_1, make([]byte, 51*36) }), true,
+			[]string{"Q8_1", "token_embd.weight", "Q4_K, Q5_K, Q6_K"}},
 
 		"short list":       {config("smollm3", object{"no_rope_layers": []int{1}}), false, []string{"no_rope_layers has 1 entries for 5"}},
 		"a factor of 0":    {config("granite", object{"residual_multiplier": 0}), false, []string{"residual multiplier is 0"}},

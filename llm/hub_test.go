@@ -44,7 +44,7 @@ func TestAnUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 	mamba.Metadata["general.architecture"] = "mamba"
 	for i, tensor := range smallTypes.Tensors {
 		if tensor.Name == "token_embd.weight" {
-			smallTypes.Tensors[i].Type = gguf.IQ4_NL
+			smallTypes.Tensors[i].Type = gguf.Q8_1
 		}
 	}
 	for _, tc := range []struct {
@@ -55,7 +55,7 @@ func TestAnUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 		{want: `"mamba"`, config: map[string]any{"model_type": "mamba"}},
 		{want: "gptq", config: map[string]any{"quantization_config": map[string]any{"quant_method": "gptq"}}},
 		{want: `"mamba"`, tag: ":Q8_0", gguf: mamba},
-		{want: "IQ4_NL", tag: ":Q8_0", gguf: smallTypes},
+		{want: "Q8_1", tag: ":Q8_0", gguf: smallTypes},
 	} {
 		files := tinyChatFiles()
 		files["config.json"] = editedCase(t, "llama3", with(tc.config))["config.json"].Data

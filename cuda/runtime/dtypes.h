@@ -24,7 +24,10 @@
     X(Q4_K, 256, 144) \
     X(Q5_K, 256, 176) \
     X(Q6_K, 256, 210) \
-    X(AWQ, 0, 0)
+    X(AWQ, 0, 0) \
+    X(MXFP4, 32, 17) \
+    X(IQ4_NL, 32, 18) \
+    X(IQ4_XS, 256, 136)
 /* clang-format on */
 
 static inline const char *wrt_dtype_name(weft_dtype dtype) {
@@ -68,6 +71,9 @@ static inline bool wrt_is_block_weight(weft_dtype dtype) {
     if (dtype == WEFT_Q4_K) return true;
     if (dtype == WEFT_Q5_K) return true;
     if (dtype == WEFT_Q6_K) return true;
+    if (dtype == WEFT_MXFP4) return true;
+    if (dtype == WEFT_IQ4_NL) return true;
+    if (dtype == WEFT_IQ4_XS) return true;
     return false;
 }
 

@@ -87,6 +87,10 @@ var assemblyFormats = map[op.DType]*formatLoops{
 	op.Q5_K: {dot: dotQ5K, expand: expandQ5K},
 	op.Q6_K: {dot: dotQ6K, expand: expandQ6K},
 	op.AWQ:  {dot: dotAWQ, expand: expandAWQ},
+
+	op.MXFP4:  {dot: dotMXFP4, expand: expandMXFP4},
+	op.IQ4_NL: {dot: dotIQ4NL, expand: expandIQ4NL},
+	op.IQ4_XS: {dot: dotIQ4XS, expand: expandIQ4XS},
 }
 
 func dotQ80(s *stretch)
@@ -100,6 +104,9 @@ func dotQ4K(s *stretch)
 func dotQ5K(s *stretch)
 func dotQ6K(s *stretch)
 func dotAWQ(s *stretch)
+func dotMXFP4(s *stretch)
+func dotIQ4NL(s *stretch)
+func dotIQ4XS(s *stretch)
 
 func expandQ80(s *stretch)
 func expandQ40(s *stretch)
@@ -112,6 +119,9 @@ func expandQ4K(s *stretch)
 func expandQ5K(s *stretch)
 func expandQ6K(s *stretch)
 func expandAWQ(s *stretch)
+func expandMXFP4(s *stretch)
+func expandIQ4NL(s *stretch)
+func expandIQ4XS(s *stretch)
 
 // Each xVectors is xGo for whole vectors, and xAsm leaves the rest to xGo.
 

@@ -22,7 +22,7 @@ type format struct {
 	low, high int     // bits in the planes
 	zero      byte    // the code for 0, where the scheme does not store it
 
-	// A file of GGUF blocks is read with the next three. Each of its blocks becomes one row of a group.
+	// A file of GGUF blocks is read with the next four. Each of its blocks becomes one row of a group.
 
 	// codes extracts block b from one row's group as the file stores it.
 	codes func(q *codes, group []byte, b int)
@@ -30,8 +30,10 @@ type format struct {
 	scaleAt int
 	// factors extracts the two factor bytes of block b, where the scheme has them.
 	factors func(group []byte, b int) (first, second byte)
+	// factor replaces factors where a block has only one.
+	factor func(group []byte, b int) byte
 
-	// fill replaces those three for a file that is laid out in some other way. It fills the first rows of a panel.
+	// fill replaces those four for a file that is laid out in some other way. It fills the first rows of a panel.
 	fill func(r *repack, panel, rows int)
 }
 
@@ -49,15 +51,22 @@ var formats = map[op.DType]*format{
 	op.Q5_K: {scheme: twoLevel, low: 4, high: 1, codes: codesQ5K, factors: factorsQ4K},
 	op.Q6_K: {scheme: splitSigned, low: 4, high: 2, zero: 32, codes: codesQ6K, scaleAt: 208, factors: factorsQ6K},
 	op.AWQ:  {scheme: zeroed, low: 4, fill: (*repack).awq},
+
+	op.MXFP4:  {scheme: powerOfTwoLevels, low: 4, codes: codesMXFP4},
+	op.IQ4_NL: {scheme: scaledLevels, low: 4, codes: codesQ40},
+	op.IQ4_XS: {scheme: factoredLevels, low: 4, codes: codesIQ4XS, factor: factorIQ4XS},
 }
 
 func (f *format) headerBytes() int { return lanes * f.scheme.headerSize }
 
 func (f *format) factorBytes() int {
-	if f.factors == nil {
-		return 0
+	switch {
+	case f.factors != nil:
+		return lanes * 2
+	case f.factor != nil:
+		return lanes
 	}
-	return lanes * 2
+	return 0
 }
 
 func (f *format) blockBytes() int { return f.factorBytes() + lanes*4*(f.low+f.high) }

@@ -96,6 +96,12 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 	}
 	values, size := dtype.Block()
 	w.Data = s.bytes(rows * cols / values * size)
+	if dtype == op.MXFP4 {
+		for at := 0; at < len(w.Data); at += size {
+			w.Data[at] = 118 + w.Data[at]%8 // its scale is a power of two, and 127 stands for 1
+		}
+		return w
+	}
 	if f := formats[dtype]; f != nil {
 		for i := 0; i < f.scheme.headerSize; i += 2 {
 			scales(w.Data, f.scaleAt+i, size)

@@ -112,6 +112,11 @@ block:
 	SPLAT(high*0x01010101, X13, Y13); \
 	SPLAT(0x00ff00ff, X12, Y12)
 
+// Codes that pick one of 16 levels become that level plus 128. LEVELS replaces MASKS, and keeps those in Y13.
+#define FRONT_LEVEL(at, q, h) FRONT_4(at, q, h); VPSHUFB Y0, Y13, Y0
+#define BACK_LEVEL(at, q, h) BACK_4(at, q, h); VPSHUFB Y0, Y13, Y0
+#define LEVELS(levels) MASKS(15, 128); VBROADCASTI128 levels(SB), Y0; VPXOR Y0, Y13, Y13
+
 // SPLIT leaves the even bytes of Y0 in Y1 and the odd ones in Y0.
 #define SPLIT VPAND Y12, Y0, Y1; VPSRLW $8, Y0, Y0
 
@@ -147,7 +152,11 @@ block:
 #define OFFSET_SHIFTED(i, h) FIELD_M(h); VPXOR Y0, Y0, Y0; VSUBPS Y1, Y0, Y1
 #define OFFSET_NIBBLE(i, h) FIELD_M(h); FACTOR(i, h, Y0); VPSRLD $4, Y0, Y0; TIMES_Y0
 #define SIGNED_FACTOR(i, h, y) VPMOVSXBD (i*16+h*8)(SI), y
+#define SCALE_FACTORED(h) FIELD_D(h); SIGNED_FACTOR(0, h, Y0); TIMES_Y0
 #define NIBBLE_FACTOR(i, h, y) FACTOR(i, h, y); VPSLLD $28, y, y; VPSRLD $28, y, y
+
+// 2^(e − 128) has the exponent field e − 1, and Y15 holds that 1. The two scales below 2⁻¹²⁶ become 0.
+#define SCALE_POWER_OF_TWO(h) VPMOVZXBD (h*8)(BX), Y1; VPSUBUSB Y15, Y1, Y1; VPSLLD $23, Y1, Y1
 
 // These apply USE to each offset of a block, and then give next their count.
 #define NO_OFFSETS(USE, next)
@@ -406,3 +415,35 @@ TEXT ·expandAWQ(SB), NOSPLIT, $0-8
 	MOVQ s+0(FP), DX
 	MASKS(15, 0)
 	EXPAND(FRONT_4, BACK_4, 0, 256, 48, CENTRED_QUAD, STORED_ZEROS, 0, FIELD_D, NO_OFFSETS)
+
+TEXT ·dotMXFP4(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsMXFP4)
+	SPLAT(1, X15, Y15)
+	DOT(FRONT_LEVEL, BACK_LEVEL, 0, 256, 16, AS_IS, LESS_ZERO, 7, SCALE_POWER_OF_TWO, NO_OFFSETS)
+
+TEXT ·expandMXFP4(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsMXFP4)
+	SPLAT(1, X15, Y15)
+	EXPAND(FRONT_LEVEL, BACK_LEVEL, 0, 256, 16, CENTRED_QUAD, NO_TERMS, 128, SCALE_POWER_OF_TWO, NO_OFFSETS)
+
+TEXT ·dotIQ4NL(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsIQ4)
+	DOT(FRONT_LEVEL, BACK_LEVEL, 0, 256, 32, AS_IS, LESS_ZERO, 7, FIELD_D, NO_OFFSETS)
+
+TEXT ·expandIQ4NL(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsIQ4)
+	EXPAND(FRONT_LEVEL, BACK_LEVEL, 0, 256, 32, CENTRED_QUAD, NO_TERMS, 128, FIELD_D, NO_OFFSETS)
+
+TEXT ·dotIQ4XS(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsIQ4)
+	DOT(FRONT_LEVEL, BACK_LEVEL, 16, 272, 32, AS_IS, LESS_ZERO, 7, SCALE_FACTORED, NO_OFFSETS)
+
+TEXT ·expandIQ4XS(SB), NOSPLIT, $0-8
+	MOVQ s+0(FP), DX
+	LEVELS(·levelsIQ4)
+	EXPAND(FRONT_LEVEL, BACK_LEVEL, 16, 272, 32, CENTRED_QUAD, NO_TERMS, 128, SCALE_FACTORED, NO_OFFSETS)

@@ -107,6 +107,10 @@ block:
 #define CODES_5(at, q, v) CODES_4(at, q, v); HIGH(4, 1, at, q, v)
 #define CODES_6(at, q, v) CODES_4(at, q, v); HIGH(4, 2, at, q, v)
 
+// Codes that pick one of 16 signed levels, which LEVELS keeps in V20.
+#define CODES_LEVEL(at, q, v) CODES_4(at, q, v); TBL_16B(0, 20, 0)
+#define LEVELS(levels) MOVD $levels(SB), R1; LDR_Q(20, 1, 0)
+
 #define QUAD(USE, CODES, at, q) USE(CODES, at, q, 0); USE(CODES, at, q, 1); USE(CODES, at, q, 2); USE(CODES, at, q, 3)
 #define HALF(USE, CODES, at, half) \
 	QUAD(USE, CODES, at, 4*half); \
@@ -123,10 +127,14 @@ block:
 #define TIMES_V0 SCVTF_V(0, 0); FMUL_V(1, 1, 0)
 #define SCALE_TWO_LEVEL(half, v) FIELD_D(half, v); FACTOR(0, v); TIMES_V0
 #define SCALE_SIGNED(half, v) FIELD_D(half, v); LDR_S(0, 2, 16*half+4*v); SXTL_8B(0, 0); SXTL_4H(0, 0); TIMES_V0
+#define SCALE_FACTORED(half, v) SCALE_SIGNED(0, v)
 #define SCALE_NIBBLE(half, v) FIELD_D(half, v); FACTOR(half, v); AND_V(0, 0, 31); TIMES_V0
 #define OFFSET_SHIFTED(half, v) FIELD_M(half, v); FNEG_V(1, 1)
 #define OFFSET_TWO_LEVEL(half, v) FIELD_M(half, v); FACTOR(1, v); TIMES_V0
 #define OFFSET_NIBBLE(half, v) FIELD_M(half, v); FACTOR(half, v); USHR_8H(0, 0, 4); TIMES_V0
+
+// 2^(e − 128) has the exponent field e − 1. The two scales below 2⁻¹²⁶ become 0.
+#define SCALE_POWER_OF_TWO(half, v) BYTES(1, 1, 4*v); UQSUB_16B(1, 1, 30); SHL_V(1, 1, 23)
 
 #define FIXED_ZERO(unused, v)
 #define STORED_ZERO(unused, v) BYTES(24+v, 1, 32+4*v); MUL_V(24+v, 24+v, 30)
@@ -215,6 +223,9 @@ done: \
 #define Q5K(LOOP) LOOP(CODES_5, 4, 1, 32, 64, 0, FIXED_ZERO, WHOLE, SCALE_TWO_LEVEL, TWO_LEVEL_OFFSETS)
 #define Q6K(LOOP) LOOP(CODES_6, 4, 2, 32, 32, 32, FIXED_ZERO, SPLIT, SCALE_SIGNED, NO_OFFSETS)
 #define AWQ(LOOP) LOOP(CODES_4, 4, 0, 0, 48, 0, STORED_ZERO, WHOLE, FIELD_D, NO_OFFSETS)
+#define MXFP4(LOOP) LEVELS(·levelsMXFP4); LOOP(CODES_LEVEL, 4, 0, 0, 16, 0, FIXED_ZERO, WHOLE, SCALE_POWER_OF_TWO, NO_OFFSETS)
+#define IQ4NL(LOOP) LEVELS(·levelsIQ4); LOOP(CODES_LEVEL, 4, 0, 0, 32, 0, FIXED_ZERO, WHOLE, FIELD_D, NO_OFFSETS)
+#define IQ4XS(LOOP) LEVELS(·levelsIQ4); LOOP(CODES_LEVEL, 4, 0, 16, 32, 0, FIXED_ZERO, WHOLE, SCALE_FACTORED, NO_OFFSETS)
 
 TEXT ·dotQ80(SB), NOSPLIT, $0-8
 	MOVD s+0(FP), R0
@@ -303,3 +314,27 @@ TEXT ·dotAWQ(SB), NOSPLIT, $0-8
 TEXT ·expandAWQ(SB), NOSPLIT, $0-8
 	MOVD s+0(FP), R0
 	AWQ(EXPAND)
+
+TEXT ·dotMXFP4(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	MXFP4(DOT)
+
+TEXT ·expandMXFP4(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	MXFP4(EXPAND)
+
+TEXT ·dotIQ4NL(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	IQ4NL(DOT)
+
+TEXT ·expandIQ4NL(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	IQ4NL(EXPAND)
+
+TEXT ·dotIQ4XS(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	IQ4XS(DOT)
+
+TEXT ·expandIQ4XS(SB), NOSPLIT, $0-8
+	MOVD s+0(FP), R0
+	IQ4XS(EXPAND)

@@ -60,7 +60,7 @@ func TestMatMulAtEveryTail(t *testing.T) {
 		shapes = append(shapes, [3]int{rows, 11 * rows, 640 - 41*rows})
 	}
 	eachType(t, func(t *testing.T, name string, dtype op.DType) {
-		k, s := openBackend(t, name, 3), seeded(2)
+		k, s := openBackend(t, name, 3), seeded(6)
 		for _, shape := range shapes {
 			rows, cols := fit(dtype, shape[1], shape[2])
 			x, w := s.tensor(shape[0], cols), s.weight(dtype, rows, cols)

@@ -45,6 +45,8 @@
 #define MUL_V(d, n, m) OP3(0x4ea09c00, d, n, m)
 #define UMAX_V(d, n, m) OP3(0x6ea06400, d, n, m)
 #define SUB_16B(d, n, m) OP3(0x6e208400, d, n, m)
+#define UQSUB_16B(d, n, m) OP3(0x6e202c00, d, n, m)
+#define TBL_16B(d, table, m) OP3(0x4e000000, d, table, m)
 #define AND_V(d, n, m) OP3(0x4e201c00, d, n, m)
 #define BIC_V(d, n, m) OP3(0x4e601c00, d, n, m)
 #define ORR_V(d, n, m) OP3(0x4ea01c00, d, n, m)

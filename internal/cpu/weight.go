@@ -208,6 +208,8 @@ func (r *repack) blocks(to, from []byte, rowBytes int) {
 				block := to[headerBytes+b*blockBytes:][:blockBytes]
 				if f.factors != nil {
 					block[lane], block[lanes+lane] = f.factors(group, b)
+				} else if f.factor != nil {
+					block[lane] = f.factor(group, b)
 				}
 				f.codes(q, group, b)
 				f.putCodes(view[uint32](block[factorBytes:]), lane, q)

@@ -28,6 +28,9 @@ const (
 	Q5_K
 	Q6_K
 	AWQ
+	MXFP4
+	IQ4_NL
+	IQ4_XS
 )
 
 type description struct {
@@ -56,6 +59,10 @@ var dtypes = [...]description{
 	Q5_K: {name: "Q5_K", values: 256, bytes: 176, weight: true},
 	Q6_K: {name: "Q6_K", values: 256, bytes: 210, weight: true},
 	AWQ:  {name: "AWQ", weight: true},
+
+	MXFP4:  {name: "MXFP4", values: 32, bytes: 17, weight: true},
+	IQ4_NL: {name: "IQ4_NL", values: 32, bytes: 18, weight: true},
+	IQ4_XS: {name: "IQ4_XS", values: 256, bytes: 136, weight: true},
 }
 
 // describe returns zeros for an unknown type.

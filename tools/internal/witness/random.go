@@ -106,6 +106,10 @@ var randomisers = map[weft.DType]randomiser{
 	weft.Q4_K: halfScaled{rms: 258, offset: 7.5}.random,
 	weft.Q5_K: halfScaled{rms: 527, offset: 15.5}.random,
 	weft.Q6_K: halfScaled{at: 208, rms: 1367}.random,
+
+	weft.MXFP4:  randomMXFP4,
+	weft.IQ4_NL: halfScaled{rms: 67}.random,
+	weft.IQ4_XS: halfScaled{rms: 1245}.random,
 }
 
 func quantised(dtype weft.DType) bool { return blockValues(dtype) > 1 }
@@ -144,6 +148,23 @@ func random16Bit(narrow func(float32) uint16, widen func(uint16) float32) random
 		}
 		return data
 	}
+}
+
+// randomMXFP4 draws each block's scale from the two powers of two round the ideal one, in the proportion that gives the
+// size sigma.
+func randomMXFP4(t *trial, dtype weft.DType, n int, sigma float64) []byte {
+	const rms, exponentOfOne = 2.93, 127 // of the values when the scale is 1, and the byte for that scale
+	values, size := op.DType(dtype).Block()
+	data := t.randomBytes(n / values * size)
+	fraction, exponent := math.Frexp(sigma / rms)
+	shareOfLower := (1 - fraction*fraction) / (1 - 0.5*0.5)
+	for at := 0; at < len(data); at += size {
+		data[at] = byte(exponentOfOne + exponent)
+		if t.rand.Float64() < shareOfLower {
+			data[at]--
+		}
+	}
+	return data
 }
 
 // halfScaled describes a block that may hold any bytes but for a float16 scale, and perhaps a float16 offset after it.
