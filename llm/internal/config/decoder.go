@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -25,6 +26,8 @@ type Decoder struct {
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int
 	Vocab, Context              int
+	// WindowHeadDim, unless 0, replaces HeadDim in the layers with a window.
+	WindowHeadDim int
 
 	Eps        float32
 	Activation weft.Activation
@@ -79,6 +82,19 @@ func (c *Decoder) checkSizes() error {
 	return nil
 }
 
+// LayerSizes are the sizes of one layer, in a family where they differ from layer to layer.
+type LayerSizes struct{ FeedForward, KVHeads, HeadDim int }
+
+// CheckLayer holds the sizes of a layer to the limits of the model's.
+func (c *Decoder) CheckLayer(s LayerSizes) error {
+	if s.KVHeads == 0 || s.HeadDim == 0 { // checkSizes would fill them in
+		return fmt.Errorf("a layer has %d key/value heads of size %d", s.KVHeads, s.HeadDim)
+	}
+	layer := *c
+	layer.FeedForward, layer.KVHeads, layer.HeadDim = s.FeedForward, s.KVHeads, s.HeadDim
+	return layer.checkSizes()
+}
+
 // Finish checks what a family has set, and stretches the context as far as the rotary scaling does.
 func (c *Decoder) Finish() error {
 	if !(c.Eps >= 0 && c.Eps <= 1) {
@@ -89,10 +105,8 @@ func (c *Decoder) Finish() error {
 			return fmt.Errorf("the sliding window is %d", window)
 		}
 	}
-	for _, rope := range []*Rope{&c.Rope, &c.WindowRope} {
-		if err := rope.check(c.HeadDim); err != nil {
-			return err
-		}
+	if err := cmp.Or(c.Rope.check(c.HeadDim), c.WindowRope.check(cmp.Or(c.WindowHeadDim, c.HeadDim))); err != nil {
+		return err
 	}
 	context := float64(c.Context)
 	switch {

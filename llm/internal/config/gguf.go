@@ -16,7 +16,8 @@ type GGUF struct {
 	// Doubts describes each key that can mean two things, and how it was read.
 	Doubts []string
 
-	file *gguf.File
+	file    *gguf.File
+	allowed []string
 }
 
 // NewGGUF starts to read a file's metadata.
@@ -66,16 +67,34 @@ func (f *GGUF) required(key string) int {
 	return value
 }
 
-// sameInEveryLayer reads a key that may hold a list, with a value for each layer.
-func (f *GGUF) sameInEveryLayer(key string, otherwise int) int {
+// Allow tells Decoder that the family reads some keys itself: a feature that is otherwise refused, or a size that may
+// differ from layer to layer.
+func (f *GGUF) Allow(keys ...string) { f.allowed = append(f.allowed, keys...) }
+
+func (f *GGUF) allows(key string) bool { return slices.Contains(f.allowed, key) }
+
+// IntsByLayer returns a value for each layer, from a key that holds a list of them or one for all.
+func (f *GGUF) IntsByLayer(key string, layers, otherwise int) []int {
+	values, err := f.file.Ints(f.fullKey(key))
+	if err == nil && len(values) < layers {
+		f.Fail(fmt.Errorf("%s has %d entries for %d layers", f.fullKey(key), len(values), layers))
+	}
+	if err != nil || len(values) < layers {
+		return slices.Repeat([]int{f.Int(key, otherwise)}, layers)
+	}
+	return values[:layers]
+}
+
+// size reads a key that may hold a list, with a value for each layer. If those are allowed to differ, it returns the largest.
+func (f *GGUF) size(key string) int {
 	values, err := f.file.Ints(f.fullKey(key))
 	if err != nil || len(values) == 0 {
-		return f.Int(key, otherwise)
+		return f.Int(key, 0)
 	}
-	if slices.Min(values) != slices.Max(values) {
+	if slices.Min(values) != slices.Max(values) && !f.allows(key) {
 		f.Fail(Unsupported("a "+f.fullKey(key)+" that differs from layer to layer", ""))
 	}
-	return values[0]
+	return slices.Max(values)
 }
 
 // Decoder reads the keys that most families share. No layer has a window yet.
@@ -88,10 +107,10 @@ func (f *GGUF) Decoder() Decoder {
 	c := Decoder{
 		Layers:      f.required("block_count"),
 		Hidden:      f.required("embedding_length"),
-		FeedForward: f.required("feed_forward_length"),
+		FeedForward: f.size("feed_forward_length"),
 		Context:     f.required("context_length"),
 		Heads:       f.required("attention.head_count"),
-		KVHeads:     f.sameInEveryLayer("attention.head_count_kv", 0),
+		KVHeads:     f.size("attention.head_count_kv"),
 		HeadDim:     f.Int("attention.key_length", 0),
 		Eps:         float32(f.Float("attention.layer_norm_rms_epsilon", 1e-5)),
 		Vocab:       embedding.Shape[0],
@@ -115,11 +134,11 @@ func (f *GGUF) Decoder() Decoder {
 
 func (f *GGUF) checkFeatures(c *Decoder) error {
 	switch {
-	case f.Int("expert_count", 0) > 0:
+	case f.Int("expert_count", 0) > 0 && !f.allows("expert_count"):
 		return Unsupported("a mixture of experts", "")
 	case f.Int("attention.value_length", c.HeadDim) != c.HeadDim:
 		return Unsupported("a value head of another size than the key head", "")
-	case f.Float("final_logit_softcapping", 0) != 0 || f.Float("attn_logit_softcapping", 0) != 0:
+	case f.Float("final_logit_softcapping", 0) != 0 && !f.allows("final_logit_softcapping"), f.Float("attn_logit_softcapping", 0) != 0:
 		return Unsupported("logit soft-capping", "")
 	case !f.Bool("attention.causal", true):
 		return Unsupported("attention that is not causal", "")

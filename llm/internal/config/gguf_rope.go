@@ -44,7 +44,10 @@ func (f *GGUF) rope(context int) Rope {
 // WindowRope returns an unscaled rotary embedding for the layers with a window, in a family where they have their own.
 // theta is its base, unless the file gives one.
 func (f *GGUF) WindowRope(full Rope, theta float64) Rope {
-	return Rope{Theta: f.Float("rope.freq_base_swa", theta), Dims: f.Int("rope.dimension_count_swa", full.Dims), Gain: full.Gain}
+	return Rope{
+		Theta: f.Float("rope.freq_base_swa", theta), Dims: f.Int("rope.dimension_count_swa", full.Dims),
+		Gain: full.Gain, Undivided: true,
+	}
 }
 
 func (f *GGUF) checkScalingKeys() {

@@ -54,7 +54,7 @@ type Keys struct {
 	MLPBias          bool    `json:"mlp_bias"`
 	LogitCap         float64 `json:"final_logit_softcapping"`
 	AttentionCap     float64 `json:"attn_logit_softcapping"`
-	SeesFutureTokens bool    `json:"use_bidirectional_attention"`
+	SeesFutureTokens any     `json:"use_bidirectional_attention"` // a flag, or the tokens that do: "all" or "vision"
 }
 
 // ropeKeys is rope_scaling or rope_parameters: one embedding, or one for each type of layer.
@@ -144,7 +144,7 @@ func (k *Keys) checkFeatures() error {
 		return Unsupported("final_logit_softcapping", "")
 	case k.AttentionCap != 0:
 		return Unsupported("attn_logit_softcapping", "")
-	case k.SeesFutureTokens:
+	case !slices.Contains([]any{nil, false, "vision"}, k.SeesFutureTokens):
 		return Unsupported("use_bidirectional_attention", "")
 	}
 	return nil
@@ -208,22 +208,25 @@ func (f *JSON) ropes(k *Keys, headDim int) (Rope, Rope) {
 		slidingTheta = theta
 	}
 	fullRope, slidingRope := k.resolve(full, theta), k.resolve(sliding, slidingTheta)
-	fullRope.Dims = f.rotatedDims(k, full, headDim)
-	slidingRope.Dims = f.rotatedDims(k, sliding, headDim)
+	f.rotatePart(&fullRope, k, full, headDim)
+	f.rotatePart(&slidingRope, k, sliding, headDim)
 	return fullRope, slidingRope
 }
 
-// rotatedDims returns how many values of a head r rotates, or 0 if that is all of them.
-func (f *JSON) rotatedDims(k *Keys, r *ropeKeys, headDim int) int {
+// rotatePart applies partial_rotary_factor to the embedding that r describes.
+func (f *JSON) rotatePart(rope *Rope, k *Keys, r *ropeKeys, headDim int) {
 	share := cmp.Or(r.PartialRotary, cmp.Or(k.RopeParameters, r).PartialRotary, k.PartialRotary, 1)
-	if share == 1 {
-		return 0
-	}
-	if !k.RotatesPart {
+	switch {
+	case share == 1:
+	case rope.Kind == ropeProportional:
+		f.InRange("partial_rotary_factor", share, 0, 1)
+		rope.Proportion = share
+	case k.RotatesPart:
+		f.InRange("partial_rotary_factor", share, 2/float64(headDim), 1)
+		rope.Dims = int(float64(headDim) * share)
+	default:
 		f.Fail(Unsupported(fmt.Sprintf("partial_rotary_factor %v in this family", share), ""))
 	}
-	f.InRange("partial_rotary_factor", share, 2/float64(headDim), 1)
-	return int(float64(headDim) * share)
 }
 
 // resolve fills in what r leaves to the rest of the file.
@@ -232,6 +235,9 @@ func (k *Keys) resolve(r *ropeKeys, theta float64) Rope {
 	out.Kind = cmp.Or(r.Kind, r.OldKind)
 	out.Theta = cmp.Or(r.Theta, theta)
 	out.OriginalContext = cmp.Or(k.OriginalContext, r.OriginalContext, float64(k.Context))
+	if out.Kind == ropeProportional {
+		out.Factor = cmp.Or(out.Factor, 1)
+	}
 	if out.Kind == ropeYaRN {
 		out.Factor = cmp.Or(out.Factor, float64(k.Context)/out.OriginalContext)
 	}

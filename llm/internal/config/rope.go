@@ -12,6 +12,8 @@ const (
 	ropeLinear  = "linear"
 	ropeLlama3  = "llama3"
 	ropeYaRN    = "yarn"
+	// ropeProportional is linear scaling in which only the fastest pairs turn.
+	ropeProportional = "proportional"
 )
 
 // Rope describes a rotary embedding. The tags are those of config.json.
@@ -22,6 +24,10 @@ type Rope struct {
 	Factor          float64 `json:"factor"`
 	OriginalContext float64 `json:"original_max_position_embeddings"`
 	Gain            float64 `json:"-"` // multiplies the rotated values, whatever the kind; 0 means 1
+	Undivided       bool    `json:"-"` // GGUF's divisors, rope_freqs, are for the other layers alone
+
+	// For proportional: the share of the pairs that turn; 0 means all.
+	Proportion float64 `json:"-"`
 
 	// For llama3.
 	LowFreqFactor  float64 `json:"low_freq_factor"`
@@ -39,13 +45,13 @@ type Rope struct {
 func (r *Rope) check(headDim int) error {
 	r.Kind, r.Dims = cmp.Or(r.Kind, ropeDefault), cmp.Or(r.Dims, headDim)
 	switch r.Kind {
-	case ropeDefault, ropeLinear, ropeYaRN:
+	case ropeDefault, ropeLinear, ropeYaRN, ropeProportional:
 	case ropeLlama3:
 		if !(0 < r.LowFreqFactor && r.LowFreqFactor <= r.HighFreqFactor) {
 			return fmt.Errorf("llama3 rope scaling has low_freq_factor %v and high_freq_factor %v", r.LowFreqFactor, r.HighFreqFactor)
 		}
 	default:
-		return Unsupported(fmt.Sprintf("rope scaling %.100q", r.Kind), "linear, llama3, yarn")
+		return Unsupported(fmt.Sprintf("rope scaling %.100q", r.Kind), "linear, llama3, proportional, yarn")
 	}
 	if r.Dims < 2 || r.Dims > headDim || r.Dims%2 != 0 {
 		return fmt.Errorf("the rotary embedding covers %d values of a head of %d", r.Dims, headDim)
@@ -56,7 +62,7 @@ func (r *Rope) check(headDim int) error {
 	if r.Kind != ropeDefault && !(r.Factor > 0 && r.OriginalContext > 0) {
 		return fmt.Errorf("%s rope scaling has factor %v and original context %v", r.Kind, r.Factor, r.OriginalContext)
 	}
-	for _, v := range append(r.Frequencies(), r.Scale()) {
+	for _, v := range append(r.Frequencies()[:r.turningPairs()], r.Scale()) {
 		if !(v > 0 && v <= math.MaxFloat32) {
 			return fmt.Errorf("the rope parameters give %v as a frequency or scale", v)
 		}
@@ -64,17 +70,19 @@ func (r *Rope) check(headDim int) error {
 	return nil
 }
 
+func (r *Rope) turningPairs() int { return int(cmp.Or(r.Proportion, 1) * float64(r.Dims) / 2) }
+
 // Frequencies returns the angle by which each pair turns from one position to the next.
 //
 // Each step is rounded to float32 where transformers rounds it: a position multiplies any
 // difference by up to 100,000. The conversions also keep the compiler from fusing steps.
 func (r *Rope) Frequencies() []float32 {
 	freqs := make([]float32, r.Dims/2)
-	for i := range freqs {
+	for i := range r.turningPairs() {
 		exponent := float32(2*i) / float32(r.Dims)
 		period := float32(math.Pow(float64(float32(r.Theta)), float64(exponent)))
 		switch freq := 1 / period; r.Kind {
-		case ropeLinear:
+		case ropeLinear, ropeProportional:
 			freqs[i] = freq / float32(r.Factor)
 		case ropeLlama3:
 			freqs[i] = r.llama3(freq)

@@ -72,7 +72,11 @@ func (b *Builder) rope(r config.Rope) weft.Rope {
 		return made
 	}
 	freqs := r.Frequencies()
-	for i, divisor := range b.OptionalFloats(ropeDivisors, "weight", len(freqs)) {
+	var divisors []float32
+	if !r.Undivided {
+		divisors = b.OptionalFloats(ropeDivisors, "weight", len(freqs))
+	}
+	for i, divisor := range divisors {
 		if !(divisor > 0) {
 			b.Fail(fmt.Errorf("tensor rope_freqs.weight holds %v", divisor))
 		}
