@@ -20,19 +20,23 @@ static wrt_weight *allocate_weight(wrt_call *call, wrt_matrix format, int64_t ro
 }
 
 // The power of two that brings the largest finite value of an F32 weight to between 2^13 and 2^14, near the top of
-// float16's range.
-static float prescale_of(const uint8_t *data, size_t bytes) {
-    constexpr uint32_t NOT_FINITE = 255;      // as the exponent field of a float32
-    constexpr int WANTED_EXPONENT = 127 + 13; // likewise
-    constexpr int MOST_DOUBLINGS = 100;       // keeps the prescale and its inverse finite for a weight of zeros
+// float16's range, or the largest scale of an MXFP4 weight to where its decoder wants it. Other types need none.
+static float prescale_of(weft_dtype dtype, const uint8_t *data, size_t bytes) {
+    if (dtype != WEFT_F32 && dtype != WEFT_MXFP4) return 1;
+    constexpr uint32_t NOT_FINITE = 255; // as the exponent field of a float32
+    constexpr int MOST_DOUBLINGS = 100;  // keeps the prescale and its inverse finite for a weight of zeros
+    // Both types have such a field in the first word of each block.
+    int shift = dtype == WEFT_F32 ? 23 : 0;
+    int wanted = dtype == WEFT_F32 ? 127 + 13 : MXFP4::LARGEST_EXPONENT;
+    size_t block_bytes = wrt_block_bytes(dtype);
     uint32_t largest = 0;
-    for (size_t at = 0; at < bytes; at += sizeof(float)) {
+    for (size_t at = 0; at < bytes; at += block_bytes) {
         uint32_t bits;
         memcpy(&bits, data + at, sizeof bits);
-        uint32_t exponent = bits >> 23 & 255;
+        uint32_t exponent = bits >> shift & 255;
         largest = exponent > largest && exponent < NOT_FINITE ? exponent : largest;
     }
-    return ldexpf(1, (int)wrt_min(WANTED_EXPONENT - (int)largest, MOST_DOUBLINGS));
+    return ldexpf(1, (int)wrt_min(wanted - (int)largest, MOST_DOUBLINGS));
 }
 
 // How many rows go through the working space at once.
@@ -80,6 +84,7 @@ static void upload_blocks(wrt_call *call, const wrt_matrix &matrix, const uint8_
         source.data = staged;
         source.rows = (int)wrt_min(most_rows, matrix.rows - row);
         source.cols = matrix.cols;
+        source.prescale = matrix.prescale;
         wrt_upload(call, staged, data + row * row_bytes, source.rows * row_bytes);
         launch_pack(call, matrix, row, source);
     }
@@ -137,7 +142,7 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
 
     wrt_weight *made = allocate_weight(&call, format, rows, cols);
     if (wrt_ok(&call)) {
-        if (dtype == WEFT_F32) made->matrix.prescale = prescale_of((const uint8_t *)data, bytes);
+        made->matrix.prescale = prescale_of(dtype, (const uint8_t *)data, bytes);
         if (is_row_major(made->matrix))
             upload_floats(&call, made, (const uint8_t *)data, row_bytes);
         else

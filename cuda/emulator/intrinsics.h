@@ -78,6 +78,17 @@ WEFT_DEVICE void copy_wait() {
 
 WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) { return (a & mask) | bits; }
 
+WEFT_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    uint32_t bytes = __byte_perm(low, high, selector);
+    for (int i = 0; i < 4; i++) {
+        uint32_t byte = 0xffu << 8 * i;
+        if (selector >> 4 * i & 8) bytes = bytes >> 8 * i & 0x80 ? bytes | byte : bytes & ~byte;
+    }
+    return bytes;
+}
+
+WEFT_DEVICE uint32_t in_register(uint32_t constant) { return constant; }
+
 WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) {
     for (int step = 16; step > 0; step /= 2) v = max(v, __shfl_xor_sync(0xffffffffu, v, step));
     return v;

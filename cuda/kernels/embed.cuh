@@ -21,6 +21,7 @@ template <class Format>
 WEFT_DEVICE void embed_slab(const EmbedParams &p, float *out, int id, int slab) {
     if constexpr (!Format::ROW_MAJOR) {
         typename Format::Fragment fragment = load_slab<Format>(p.table, slab_address(p.table, id / TILE_ROWS, slab));
+        float scale = __fdividef(p.scale, p.table.prescale);
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / STEP_COLS; step++) {
             StepWeights weights = decode_step<Format>(fragment, step);
@@ -30,8 +31,8 @@ WEFT_DEVICE void embed_slab(const EmbedParams &p, float *out, int id, int slab) 
                 uint32_t pair = id % TILE_ROWS < 8 ? weights.upper[i] : weights.lower[i];
                 if (quad_index() == id % 8 && col < p.table.cols) {
                     float2 values = widen2(pair, Format::BFLOAT);
-                    out[col + 2 * i] = p.scale * values.x;
-                    out[col + 2 * i + 1] = p.scale * values.y;
+                    out[col + 2 * i] = scale * values.x;
+                    out[col + 2 * i + 1] = scale * values.y;
                 }
             }
         }

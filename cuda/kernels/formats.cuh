@@ -43,7 +43,9 @@
 #include "formats/awq.cuh"
 #include "formats/floats.cuh"
 #include "formats/gguf_32.cuh"
+#include "formats/gguf_iq4.cuh"
 #include "formats/gguf_k.cuh"
+#include "formats/gguf_mxfp4.cuh"
 
 // ---- The table ----
 
@@ -63,6 +65,9 @@
     X(LAYOUT_Q4_K, Quantised<Q4_K>)         \
     X(LAYOUT_Q5_K, Quantised<Q5_K>)         \
     X(LAYOUT_Q6_K, Quantised<Q6_K>)         \
+    X(LAYOUT_MXFP4, Quantised<MXFP4>)       \
+    X(LAYOUT_IQ4_NL, Quantised<IQ4_NL>)     \
+    X(LAYOUT_IQ4_XS, Quantised<IQ4_XS>)     \
     X(LAYOUT_AWQ_128, Quantised<Awq<128>>)  \
     X(LAYOUT_AWQ_64, Quantised<Awq<64>>)    \
     X(LAYOUT_AWQ_32, Quantised<Awq<32>>)

@@ -189,6 +189,22 @@ WEFT_DEVICE uint32_t and_or(uint32_t a, uint32_t mask, uint32_t bits) {
     return d;
 }
 
+// Byte i of the result is the one that nibble i of `selector` picks from the 8 bytes of `low` and `high`. Unlike
+// __byte_perm, this heeds the nibble's top bit: if that is set, the byte's own top bit fills all of it.
+WEFT_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+    uint32_t d;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(d) : "r"(low), "r"(high), "r"(selector));
+    return d;
+}
+
+// Gives `constant`, in a way that makes ptxas keep it in a register. A byte permutation takes one constant at most, and
+// ptxas would move any other into a new register before each use. Lane 31 is below no lane, so this adds 0.
+WEFT_DEVICE uint32_t in_register(uint32_t constant) {
+    uint32_t lanes_below;
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes_below));
+    return constant + (lanes_below >> 31);
+}
+
 // The largest of a warp's values, in one instruction.
 WEFT_DEVICE uint32_t warp_max_bits(uint32_t v) { return __reduce_max_sync(0xffffffffu, v); }
 

@@ -51,7 +51,7 @@ struct scalar_case {
     float x, y;
     uint32_t a, b, c;
     float widened, power;
-    uint32_t halves, bfloats, difference, product, fused, first, second, permuted, masked;
+    uint32_t halves, bfloats, difference, product, fused, first, second, permuted, picked, masked;
     int32_t dot, ones, leading, lowest;
 };
 
@@ -67,6 +67,7 @@ static __global__ void scalar_kernel(scalar_case *cases) {
     s.first = half2_first(s.a);
     s.second = half2_second(s.a);
     s.permuted = __byte_perm(s.a, s.b, s.c & 0x7777);
+    s.picked = pick_bytes(in_register(s.a), s.b, s.c);
     s.masked = and_or(s.a, s.b, s.c);
     s.dot = dot4(s.a, s.b, (int16_t)s.c);
     s.ones = __popc(s.a);
@@ -105,7 +106,9 @@ static void check_bits(const scalar_case &s) {
     int dot = (int16_t)s.c, ones = 0, leading = 32, lowest = 0;
     for (int i = 0; i < 4; i++) {
         dot += bytes[i] * bytes[4 + i];
-        REQUIRE((int8_t)(s.permuted >> 8 * i) == bytes[s.c >> 4 * i & 7]);
+        int8_t byte = bytes[s.c >> 4 * i & 7];
+        REQUIRE((int8_t)(s.permuted >> 8 * i) == byte);
+        REQUIRE((int8_t)(s.picked >> 8 * i) == (s.c >> 4 * i & 8 ? byte >> 7 : byte));
     }
     for (int i = 0; i < 32; i++) {
         if (!(s.a >> i & 1)) continue;

@@ -14,6 +14,7 @@ struct Source {
     const uint8_t *scales; // AWQ only
     int rows, cols;
     int group_cols; // AWQ only: the columns that share a scale
+    float prescale; // the weight's
 };
 
 // Whether (row, col) is a weight, and not padding.
