@@ -142,6 +142,14 @@ func TestToyCasesDependOnTheirFeatures(t *testing.T) {
 		{"granite", func(c map[string]any) { c["attention_multiplier"] = 0.25 }},
 		{"granite", func(c map[string]any) { c["rms_norm_eps"] = 0.05 * 0.4 * 0.4 }},
 		{"granite4", func(c map[string]any) { c["position_embedding_type"] = "nope" }},
+		{"granite-moe-shared", func(c map[string]any) { c["num_experts_per_tok"] = 3 }},
+		{"qwen3-moe", func(c map[string]any) { c["norm_topk_prob"] = false }},
+		{"qwen3-moe-mixed", func(c map[string]any) { c["norm_topk_prob"] = true }},
+		{"qwen3-moe-mixed", func(c map[string]any) { c["use_sliding_window"] = false }},
+		{"gpt-oss-odd", func(c map[string]any) { delete(c, "swiglu_alpha") }},
+		{"gpt-oss-odd", func(c map[string]any) { delete(c, "layer_types") }},
+		{"gpt-oss-mxfp4", func(c map[string]any) { c["swiglu_limit"] = 100 }},
+		{"gpt-oss-mxfp4", func(c map[string]any) { c["rope_parameters"].(map[string]any)["truncate"] = true }},
 		{"gemma3", func(c map[string]any) { c["query_pre_attn_scalar"] = 20 }},
 		{"gemma3", func(c map[string]any) {
 			ropes := c["rope_parameters"].(map[string]any)

@@ -186,5 +186,6 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		info.Format = "gguf"
 	}
 	info.CacheBytesPerToken = info.CacheBytes(1)
+	info.addExperts(found.needs.Routed)
 	return info
 }

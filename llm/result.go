@@ -3,8 +3,10 @@ package llm
 import (
 	"cmp"
 	"iter"
+	"math"
 	"time"
 
+	"github.com/weft/weft/llm/internal/nn"
 	"github.com/weft/weft/llm/internal/state"
 )
 
@@ -117,13 +119,18 @@ type Info struct {
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int
 	Vocabulary                  int
+	// A mixture has so many Experts of that width in a layer, of which ActiveExperts work on each token. Other models have 0.
+	Experts, ActiveExperts, ExpertWidth int
 	// Context is the most tokens in a prompt and its answer: for an open Model the limit in force.
 	Context int
 
-	Parameters  int64
-	WeightTypes []string // such as "Q4_K", the one with the most bytes first
-	WeightBytes int64
-	// StepBytes is the part of WeightBytes that every step reads: all but an untied embedding table.
+	Parameters int64
+	// ActiveParameters is Parameters less those of the experts that a token does not choose.
+	ActiveParameters int64
+	WeightTypes      []string // such as "Q4_K", the one with the most bytes first
+	WeightBytes      int64
+	// StepBytes is the part of WeightBytes that a step of one token reads: all but an untied embedding table and the
+	// experts that are not chosen.
 	StepBytes int64
 	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache, until it leaves a layer's window.
 	CacheBytesPerToken int64
@@ -131,6 +138,22 @@ type Info struct {
 	HasTokenizer, HasChatTemplate bool
 
 	caches []state.CacheNeed
+	routed nn.Routed
+}
+
+// addExperts takes the experts that a token does not choose out of the figures for one token.
+func (info *Info) addExperts(r nn.Routed) {
+	info.routed = r
+	info.Experts, info.ActiveExperts, info.ExpertWidth = r.Count, r.Active, r.Width
+	info.ActiveParameters = info.Parameters - int64(math.Round(r.Unused(1)*float64(r.Parameters)))
+	info.StepBytes -= int64(math.Round(r.Unused(1) * float64(r.Bytes)))
+}
+
+// BatchBytes is StepBytes for a step of so many tokens. For a mixture it is an estimate, which takes all experts to be
+// equally likely.
+func (info Info) BatchBytes(tokens int) int64 {
+	r := info.routed
+	return info.StepBytes + int64(math.Round((r.Unused(1)-r.Unused(max(tokens, 1)))*float64(r.Bytes)))
 }
 
 // CacheBytes returns what a sequence of that many tokens takes in a 16-bit key/value cache. A layer with a sliding window

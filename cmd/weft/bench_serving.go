@@ -56,7 +56,7 @@ func (t servingTest) measure(ctx context.Context, r *benchResult) error {
 	}
 	info := t.model.Info()
 	r.Batch = t.count
-	r.summarize(float64(info.StepBytes)/float64(t.count) + float64(info.CacheBytes(t.callerPrompt+t.n/2)))
+	r.summarize(float64(info.BatchBytes(t.count))/float64(t.count) + float64(info.CacheBytes(t.callerPrompt+t.n/2)))
 	r.Milliseconds = map[string]float64{
 		"first_token_p50": percentile(first, 0.5), "first_token_p99": percentile(first, 0.99),
 		"between_tokens_p50": percentile(between, 0.5), "between_tokens_p99": percentile(between, 0.99),
@@ -103,7 +103,7 @@ func (b *benchmark) measurePrefix(ctx context.Context, r *benchResult) error {
 	for _, wait := range waits[1] {
 		r.Samples = append(r.Samples, rate(b.prefix+b.callerPrompt, wait))
 	}
-	r.summarize(float64(b.model.Info().StepBytes) / float64(b.prefix+b.callerPrompt))
+	r.summarize(float64(b.model.Info().BatchBytes(b.callerPrompt)) / float64(b.prefix+b.callerPrompt))
 	r.Milliseconds = map[string]float64{"first_token_new": percentile(waits[0], 0.5), "first_token_repeated": percentile(waits[1], 0.5)}
 	return nil
 }

@@ -62,7 +62,7 @@ func (t promptTest) measure(ctx context.Context, r *benchResult) error {
 		r.Samples = append(r.Samples, rate(computed, result.Timings.Queue+result.Timings.Prompt))
 	}
 	r.Depth = t.depth
-	r.summarize(float64(t.model.Info().StepBytes) / float64(t.n))
+	r.summarize(float64(t.model.Info().BatchBytes(t.n)) / float64(t.n))
 	return t.addProfile(r, func(llm.StepProfile) bool { return true }, func() error {
 		_, err := once(t.n)
 		return err
@@ -102,7 +102,7 @@ func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
 	}
 	info := t.model.Info()
 	r.Depth, r.Batch = t.depth, t.batch
-	r.summarize(float64(info.StepBytes)/float64(t.batch) + float64(info.CacheBytes(t.depth+t.n/2)))
+	r.summarize(float64(info.BatchBytes(t.batch))/float64(t.batch) + float64(info.CacheBytes(t.depth+t.n/2)))
 	return t.addProfile(r, func(p llm.StepProfile) bool { return p.Sequences == t.batch && p.Rows == t.batch }, func() error {
 		_, err := t.once(ctx, prompts, min(t.n, 8))
 		return err

@@ -43,13 +43,18 @@ func info(ctx context.Context, c *console, args []string) error {
 	if m.Context > 4096 {
 		need = memory(4096) + ", " + need
 	}
+	parameters, feedForward := fmt.Sprint(m.Parameters), fmt.Sprintf("feed-forward width %d", m.FeedForward)
+	if m.Experts > 0 {
+		parameters += fmt.Sprintf(", of which %d are active", m.ActiveParameters)
+		feedForward = fmt.Sprintf("%d experts of width %d, with %d active", m.Experts, m.ExpertWidth, m.ActiveExperts)
+	}
 	yes := map[bool]string{true: "yes", false: "no"}
 	return c.printTable([]string{
 		"name\t" + m.Name,
 		"format\t" + m.Format,
 		"architecture\t" + m.Architecture,
-		fmt.Sprintf("parameters\t%d", m.Parameters),
-		fmt.Sprintf("layers\t%d, of width %d and feed-forward width %d", m.Layers, m.Hidden, m.FeedForward),
+		"parameters\t" + parameters,
+		fmt.Sprintf("layers\t%d, of width %d and %s", m.Layers, m.Hidden, feedForward),
 		fmt.Sprintf("heads\t%d of size %d, sharing %d for keys and values", m.Heads, m.HeadDim, m.KVHeads),
 		fmt.Sprintf("vocabulary\t%d", m.Vocabulary),
 		fmt.Sprintf("context\t%d", m.Context),

@@ -68,6 +68,8 @@ func readQuantization(configJSON []byte) (awqGroup int, err error) {
 	switch {
 	case strings.EqualFold(method, "awq"):
 		return readAWQGroup(configJSON)
+	case strings.EqualFold(method, "mxfp4"): // only interleaved experts are, and their tensors show it
+		return 0, nil
 	case strings.HasPrefix(strings.ToLower(method), "modelopt"):
 		return 0, refuseQuantization("ModelOpt"+q.detail(), fmt.Sprintf("quant_method %.40q", method))
 	case method != "":

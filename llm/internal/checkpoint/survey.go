@@ -32,6 +32,9 @@ func (u *Usage) Types() []string {
 	})
 }
 
+// Taken returns the size of all that the family has taken so far.
+func (l *Loader) Taken() (parameters, bytes int64) { return l.usage.Parameters, l.usage.Bytes }
+
 // Survey runs build with no device, so that a missing or unused tensor, a wrong shape or type and the memory
 // needed are all known before anything is loaded.
 func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, error) {

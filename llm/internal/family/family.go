@@ -82,20 +82,33 @@ func fromGGUF(file *gguf.File) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	r, err := rowOfGGUF(f)
+	if err != nil {
+		return nil, err
+	}
+	s := &Settings{Family: r.modelTypes[0], family: r.new()}
+	s.Decoder = s.family.readGGUF(f)
+	s.Doubts = f.Doubts
+	return s.finish(f.Err())
+}
+
+func rowOfGGUF(f *config.GGUF) (row, error) {
+	for _, r := range families {
+		if r.ggufWithExperts != "" && r.ggufWithExperts == f.Architecture && f.Int("expert_count", 0) > 0 {
+			return r, nil
+		}
+	}
 	var known []string
 	for _, r := range families {
 		if r.gguf == "" {
 			continue
 		}
 		if r.gguf == f.Architecture {
-			s := &Settings{Family: r.modelTypes[0], family: r.new()}
-			s.Decoder = s.family.readGGUF(f)
-			s.Doubts = f.Doubts
-			return s.finish(f.Err())
+			return r, nil
 		}
 		known = append(known, r.gguf)
 	}
-	return nil, config.Unsupported(fmt.Sprintf("architecture %.100q", f.Architecture), strings.Join(known, ", "))
+	return row{}, config.Unsupported(fmt.Sprintf("architecture %.100q", f.Architecture), strings.Join(known, ", "))
 }
 
 // finish checks the settings, unless reading them has failed already.

@@ -25,7 +25,7 @@ func TestPublishedConfigs(t *testing.T) {
 		"Qwen2.5-1.5B-Instruct":      "qwen2 28×1536, 12/2 heads of 128, 32768 positions, default rope at 1e+06, tied true, window 0, EOS [151645]",
 		"Qwen3-0.6B":                 "qwen3 28×1024, 16/8 heads of 128, 40960 positions, default rope at 1e+06, tied true, window 0, EOS [151645]",
 		"Qwen3-8B":                   "qwen3 36×4096, 32/8 heads of 128, 40960 positions, default rope at 1e+06, tied false, window 0, EOS [151645]",
-		"Qwen3-30B-A3B":              `architecture "qwen3_moe" is not supported`,
+		"Qwen3-30B-A3B":              "qwen3_moe 48×2048, 32/4 heads of 128, 40960 positions, default rope at 1e+06, tied false, window 0, EOS [151645]",
 	}
 	entries, err := os.ReadDir(filepath.Join(root, "configs"))
 	if err != nil || len(entries) != len(want) {

@@ -8,7 +8,8 @@ import (
 	"github.com/weft/weft/llm/internal/nn"
 )
 
-// granite is the dense Granite 3 and 4: Llama with four constant factors.
+// granite is Granite 3 and 4 without Mamba layers: Llama with four constant factors. Its feed-forward block may be a
+// mixture of experts.
 //
 //	x  = Embedding × embed(token)
 //	x += Residual × attention(norm(x))      with q·k multiplied by Attention
@@ -20,9 +21,10 @@ type granite struct {
 	Attention float64 `json:"attention_multiplier"`
 	Logits    float64 `json:"logits_scaling"`
 
-	noRope bool
-	// Granite 4 is published under the type of its hybrid siblings, where its feed-forward layer is the shared expert.
-	isSharedExpert bool
+	noRope  bool
+	experts nn.ExpertSizes // its Count is 0 in a dense model
+	// sharedWidth is that of the shared expert, if there is one. The dense Granite 4 is published with that expert alone.
+	sharedWidth int
 }
 
 func (g *granite) readJSON(f *config.JSON) config.Decoder {
@@ -33,35 +35,47 @@ func (g *granite) readJSON(f *config.JSON) config.Decoder {
 	keys.FeedForward = 11008
 	keys.Heads = 32
 	f.Decode(&keys, g)
-	if f.ModelType == "granitemoehybrid" {
-		g.readHybridKeys(f, &keys)
+	if f.ModelType != "granite" {
+		g.readMixtureKeys(f, &keys)
 	}
-	g.checkFactors(f.InRange)
+	g.checkRanges(f.InRange)
 	return f.Decoder(&keys)
 }
 
-// readHybridKeys accepts a hybrid model only if it has neither Mamba layers nor experts.
-func (g *granite) readHybridKeys(f *config.JSON, keys *config.Keys) {
-	hybrid := struct {
-		Experts     int    `json:"num_local_experts"`
+// readMixtureKeys reads the keys of the types that may have experts.
+func (g *granite) readMixtureKeys(f *config.JSON, keys *config.Keys) {
+	experts := expertKeys{Count: 8, Active: 2}
+	own := struct {
 		SharedWidth int    `json:"shared_intermediate_size"`
 		Positions   string `json:"position_embedding_type"`
-	}{Experts: 8, SharedWidth: 1024}
-	f.Decode(&hybrid)
-	if hybrid.Experts > 0 {
-		f.Fail(config.Unsupported("Granite with a mixture of experts", ""))
+	}{}
+	isHybrid := f.ModelType == "granitemoehybrid"
+	if isHybrid {
+		own.SharedWidth = 1024
+	}
+	f.Decode(&experts, &own)
+	g.experts = experts.sizes(keys.FeedForward)
+	if f.ModelType != "granitemoe" {
+		g.sharedWidth = own.SharedWidth
+	}
+	if !isHybrid {
+		return
 	}
 	if keys.LayerTypes == nil { // then every layer is one
 		f.Fail(config.Unsupported("Granite with Mamba layers", ""))
 	}
 	f.CheckLayerTypes(keys, "attention", "full_attention")
-	keys.FeedForward = hybrid.SharedWidth
-	g.noRope = hybrid.Positions != "rope"
-	g.isSharedExpert = true
+	g.noRope = own.Positions != "rope"
+	if g.experts.Count == 0 {
+		keys.FeedForward = own.SharedWidth
+	}
 }
 
-func (g *granite) readGGUF(f *config.GGUF) config.Decoder {
-	c := f.Decoder()
+func (g *granite) readGGUF(f *config.GGUF) (c config.Decoder) {
+	c, g.experts = readGGUFMixture(f)
+	if g.experts.Count != 0 {
+		g.sharedWidth = f.Int("expert_shared_feed_forward_length", 0)
+	}
 	c.Interleaved = true
 	// A factor of 0 stands for the usual one.
 	g.Embedding = cmp.Or(f.Float("embedding_scale", 0), 1)
@@ -69,16 +83,17 @@ func (g *granite) readGGUF(f *config.GGUF) config.Decoder {
 	g.Attention = cmp.Or(f.Float("attention.scale", 0), 1/math.Sqrt(float64(c.HeadDim)))
 	g.Logits = cmp.Or(f.Float("logit_scale", 0), 1)
 	g.noRope = !f.Bool("rope.scaling.finetuned", true) // llama.cpp uses this key as Granite's switch
-	g.checkFactors(f.InRange)
+	g.checkRanges(f.InRange)
 	return c
 }
 
-func (g *granite) checkFactors(inRange func(name string, value, low, high float64)) {
+func (g *granite) checkRanges(inRange func(name string, value, low, high float64)) {
 	const low, high = 1e-6, 1e6
 	inRange("the embedding multiplier", g.Embedding, low, high)
 	inRange("the residual multiplier", g.Residual, low, high)
 	inRange("the attention multiplier", g.Attention, low, high)
 	inRange("the scaling of the logits", g.Logits, low, high)
+	inRange("the size of the shared expert", float64(g.sharedWidth), 0, config.MaxWidth)
 }
 
 // build keeps x/Residual in place of x, so that the blocks are added unscaled, as Llama's are. Only norms read x, and a
@@ -93,11 +108,38 @@ func (g *granite) build(b *nn.Builder) nn.Network {
 		attention := names.attention(i)
 		attention.Scale = float32(g.Attention)
 		attention.NoRope = g.noRope
-		feedForward := names.feedForward(i)
-		if g.isSharedExpert {
-			feedForward.GateUp = names.inLayer(i, "", "shared_mlp.input_linear")
-			feedForward.Down = names.inLayer(i, "", "shared_mlp.output_linear")
-		}
-		return llamaLayer(b, attention, feedForward)
+		return preNormLayer(b.Attention(attention), g.feedForward(b, names, i))
 	})
+}
+
+func (g *granite) feedForward(b *nn.Builder, names llamaNames, i int) block {
+	switch {
+	case g.experts.Count == 0 && g.sharedWidth == 0:
+		return b.FeedForward(names.feedForward(i))
+	case g.experts.Count == 0:
+		return b.FeedForward(g.sharedExpert(b, names, i))
+	}
+	spec := names.experts(i, "block_sparse_moe", g.experts)
+	spec.Names.Each = nil
+	spec.Router = names.inLayer(i, "ffn_gate_inp", "block_sparse_moe.router")
+	if !b.Has(spec.Router, "weight") { // the names as published
+		spec.Router.Safetensors += ".layer"
+		spec.Names.GateUp = names.inLayer(i, "ffn_gate_up_exps", "block_sparse_moe.input_linear")
+		spec.Names.Down = names.inLayer(i, "ffn_down_exps", "block_sparse_moe.output_linear")
+	}
+	if g.sharedWidth > 0 {
+		spec.Shared = new(g.sharedExpert(b, names, i))
+	}
+	return b.Experts(spec)
+}
+
+func (g *granite) sharedExpert(b *nn.Builder, names llamaNames, i int) nn.FeedForwardSpec {
+	spec := names.feedForward(i)
+	spec.Width = g.sharedWidth
+	spec.Gate, spec.Up = names.inLayer(i, "ffn_gate_shexp", ""), names.inLayer(i, "ffn_up_shexp", "")
+	spec.Down = names.inLayer(i, "ffn_down_shexp", "shared_mlp.output_linear")
+	if !b.Has(spec.Gate, "weight") { // safetensors joins the two
+		spec.GateUp = names.inLayer(i, "ffn_gate_shexp", "shared_mlp.input_linear")
+	}
+	return spec
 }

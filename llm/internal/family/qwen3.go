@@ -19,10 +19,14 @@ func (*qwen3) readGGUF(f *config.GGUF) config.Decoder { return f.Decoder() }
 func (*qwen3) build(b *nn.Builder) nn.Network {
 	names := findLlamaNames(b)
 	return b.Decoder(names.decoder(), func(i int) nn.Layer {
-		attention := names.attention(i)
-		attention.QNorm = names.inLayer(i, "attn_q_norm", "self_attn.q_norm")
-		attention.KNorm = names.inLayer(i, "attn_k_norm", "self_attn.k_norm")
-		attention.Window = b.Config.Windows[i]
-		return llamaLayer(b, attention, names.feedForward(i))
+		return llamaLayer(b, qwen3Attention(b, names, i), names.feedForward(i))
 	})
+}
+
+func qwen3Attention(b *nn.Builder, names llamaNames, i int) nn.AttentionSpec {
+	attention := names.attention(i)
+	attention.QNorm = names.inLayer(i, "attn_q_norm", "self_attn.q_norm")
+	attention.KNorm = names.inLayer(i, "attn_k_norm", "self_attn.k_norm")
+	attention.Window = b.Config.Windows[i]
+	return attention
 }

@@ -9,6 +9,10 @@ var families = []row{
 	{modelTypes: []string{"gemma3", "gemma3_text"}, gguf: "gemma3", new: func() family { return &gemma3{} }},
 	{modelTypes: []string{"smollm3"}, gguf: "smollm3", new: func() family { return &smolLM3{} }},
 	{modelTypes: []string{"granite", "granitemoehybrid"}, gguf: "granite", new: func() family { return &granite{} }},
+	{modelTypes: []string{"granitemoe", "granitemoeshared"}, gguf: "granitemoe", new: func() family { return &granite{} }},
+	{modelTypes: []string{"mixtral"}, ggufWithExperts: "llama", new: func() family { return &mixtral{} }},
+	{modelTypes: []string{"qwen3_moe"}, gguf: "qwen3moe", new: func() family { return &qwen3MoE{} }},
+	{modelTypes: []string{"gpt_oss"}, gguf: "gpt-oss", new: newGPTOSS},
 }
 
 // row says which files are a family's.
@@ -16,4 +20,6 @@ type row struct {
 	modelTypes []string // as config.json has them; the first is the family's name
 	gguf       string   // its general.architecture, if it has one of its own
 	new        func() family
+
+	ggufWithExperts string // another family's architecture, whose files are this one's if they have experts
 }

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/op"
@@ -28,11 +29,26 @@ func (s ExpertSizes) check() error {
 	return nil
 }
 
+// Routed is the routed experts of all a network's layers. A token uses only its share of them.
+type Routed struct {
+	ExpertSizes
+	Parameters, Bytes int64
+}
+
+// Unused returns the share of the experts that none of so many tokens chooses, if they choose at random.
+func (r Routed) Unused(tokens int) float64 {
+	if r.Count == 0 {
+		return 0
+	}
+	return math.Pow(1-float64(r.Active)/float64(r.Count), float64(tokens))
+}
+
 // ExpertsSpec describes a mixture of experts. Its activation is that of the builder's Config.
 type ExpertsSpec struct {
 	ExpertSizes
 	Norm, Router checkpoint.Name
 	Names        checkpoint.ExpertNames
+	Interleaved  bool // they are stored as gpt-oss's are, and have biases
 
 	Shared       *FeedForwardSpec // an expert that every token goes through, if there is one
 	SharedRouter checkpoint.Name  // if set, it gives the shared expert its share
@@ -59,7 +75,7 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 		Routed:     weft.FeedForward{Norm: norm},
 		Activation: b.Config.Activation,
 	}
-	m.Routed.Gate, m.Routed.Up, m.Routed.Down = b.Loader.Experts(spec.Names, spec.Count, spec.Width, hidden)
+	b.loadRouted(&m, spec)
 	if spec.Shared != nil {
 		m.Shared = b.feedForward(*spec.Shared)
 	}
@@ -67,6 +83,22 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 		m.SharedRouter = b.Vector(b.Floats(spec.SharedRouter, "weight", hidden))
 	}
 	return &Experts{m}
+}
+
+// loadRouted gives m the weights of its routed experts, and counts them.
+func (b *Builder) loadRouted(m *weft.Mixture, spec ExpertsSpec) {
+	parametersBefore, bytesBefore := b.Taken()
+	if hidden := b.Config.Hidden; spec.Interleaved {
+		m.Routed.Gate, m.Routed.Up, m.Routed.Down = b.InterleavedExperts(spec.Names, spec.Count, spec.Width, hidden)
+		m.GateBias, m.UpBias, m.DownBias = b.InterleavedBiases(spec.Names, spec.Count, spec.Width, hidden)
+	} else {
+		m.Routed.Gate, m.Routed.Up, m.Routed.Down = b.Loader.Experts(spec.Names, spec.Count, spec.Width, hidden)
+	}
+	parameters, bytes := b.Taken()
+	routed := &b.needs.Routed
+	routed.ExpertSizes = spec.ExpertSizes
+	routed.Parameters += parameters - parametersBefore
+	routed.Bytes += bytes - bytesBefore
 }
 
 // AddTo adds experts(norm(x)) to x.

@@ -38,8 +38,9 @@ type Slot int
 
 // Needs is what a network's blocks have declared.
 type Needs struct {
-	Vocab int
-	State state.Needs
+	Vocab  int
+	State  state.Needs
+	Routed Routed
 
 	buffers []buffer
 }

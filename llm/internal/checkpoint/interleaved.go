@@ -1,0 +1,169 @@
+package checkpoint
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/mmap"
+	"github.com/weft/weft/internal/op"
+)
+
+// In the safetensors files of gpt-oss, the outputs of an expert's gate and up alternate. Its matrices take one of two forms:
+//
+//	NAME                      floats, experts × inputs × outputs
+//	NAME_blocks, NAME_scales  MXFP4, experts × outputs × blocks of 32 inputs: 16 bytes of codes, and one of scale
+
+const (
+	mxfp4Values    = 32
+	mxfp4CodeBytes = mxfp4Values / 2
+)
+
+// InterleavedExperts is Experts for a checkpoint that, unless it is GGUF, has them in that form.
+func (l *Loader) InterleavedExperts(names ExpertNames, count, width, hidden int) (gate, up, down *weft.Weight) {
+	if l.checkpoint.GGUF != nil {
+		return l.Experts(names, count, width, hidden)
+	}
+	halves := l.deinterleave(names.GateUp, interleaving{experts: count, stacks: 2, rows: width, cols: hidden})
+	return halves[0], halves[1], l.deinterleave(names.Down, interleaving{experts: count, stacks: 1, rows: hidden, cols: width})[0]
+}
+
+// InterleavedBiases loads the biases of such experts, with a row for each expert.
+func (l *Loader) InterleavedBiases(names ExpertNames, count, width, hidden int) (gate, up, down *weft.Tensor) {
+	var gates, ups, downs []float32
+	if l.checkpoint.GGUF != nil {
+		gates = l.Floats(names.Gate, "bias", count, width)
+		ups = l.Floats(names.Up, "bias", count, width)
+		downs = l.Floats(names.Down, "bias", count, hidden)
+	} else {
+		both := l.Floats(withEnding(names.GateUp, "_bias"), "", count, 2*width)
+		for i := 0; i < len(both); i += 2 {
+			gates, ups = append(gates, both[i]), append(ups, both[i+1])
+		}
+		downs = l.Floats(withEnding(names.Down, "_bias"), "", count, hidden)
+	}
+	return l.Table(gates, count), l.Table(ups, count), l.Table(downs, count)
+}
+
+func withEnding(module Name, ending string) Name {
+	return Name{Safetensors: module.Safetensors + ending}
+}
+
+// interleaving is the size of some stacks of rows×cols matrices, whose rows alternate in the file.
+type interleaving struct{ experts, stacks, rows, cols int }
+
+func (l *Loader) deinterleave(module Name, in interleaving) []*weft.Weight {
+	stored, dtype := l.takeInterleaved(module, in)
+	weights := make([]*weft.Weight, in.stacks)
+	if l.err != nil {
+		return weights
+	}
+	l.count(dtype, in.experts*in.stacks*in.rows, in.cols, stored)
+	l.upload(stored, func(m matrix) error {
+		gather := in.transposeFloats
+		if dtype == weft.MXFP4 {
+			gather = in.joinMXFP4
+		}
+		rowBytes := m.size() / (in.experts * in.stacks * in.rows)
+		expertBytes := op.StackedRows(in.rows) * rowBytes
+		for stack := range weights {
+			data := make([]byte, in.experts*expertBytes)
+			err := eachExpert(in.experts, func(expert int) { gather(data[expert*expertBytes:], m, expert, stack) })
+			if err == nil {
+				weights[stack], err = l.device.NewWeight(dtype, in.experts*op.StackedRows(in.rows), in.cols, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return weights
+}
+
+func (l *Loader) takeInterleaved(module Name, in interleaving) (matrix, weft.DType) {
+	outputs, blocks := in.stacks*in.rows, in.cols/mxfp4Values
+	if !l.Has(withEnding(module, "_blocks"), "") {
+		t := l.take(module, "", in.experts, in.cols, outputs)
+		l.Fail(t.checkIsFloat())
+		return matrix{t}, l.weightType(t)
+	}
+	if in.cols%mxfp4Values != 0 {
+		l.Fail(fmt.Errorf("%s has %d inputs, but MXFP4 needs a multiple of %d", module.Safetensors, in.cols, mxfp4Values))
+	}
+	stored := matrix{
+		l.take(withEnding(module, "_blocks"), "", in.experts, outputs, blocks, mxfp4CodeBytes),
+		l.take(withEnding(module, "_scales"), "", in.experts, outputs, blocks),
+	}
+	for _, t := range stored {
+		if t.dtype != "U8" {
+			l.Fail(fmt.Errorf("tensor %s has type %s, but MXFP4 needs U8", t.name, t.dtype))
+		}
+	}
+	return stored, weft.MXFP4
+}
+
+// eachExpert shares out among the cores some work that reads the mapped files.
+func eachExpert(experts int, work func(expert int)) error {
+	errs := make([]error, min(runtime.GOMAXPROCS(0), experts))
+	var workers sync.WaitGroup
+	for worker := range errs {
+		workers.Go(func() {
+			errs[worker] = mmap.Guard(func() error {
+				for expert := worker; expert < experts; expert += len(errs) {
+					work(expert)
+				}
+				return nil
+			})
+		})
+	}
+	workers.Wait()
+	return cmp.Or(errs...)
+}
+
+// transposeFloats writes one expert's matrix of a stack, row by row.
+func (in interleaving) transposeFloats(to []byte, m matrix, expert, stack int) {
+	const band = 32 // inputs whose cache lines are kept while the rows go by
+	outputs := in.stacks * in.rows
+	size := m.size() / (in.experts * in.cols * outputs)
+	from := m[0].data[expert*in.cols*outputs*size:]
+	for first := 0; first < in.cols; first += band {
+		for row := range in.rows {
+			for col := first; col < min(first+band, in.cols); col++ {
+				target, value := to[(row*in.cols+col)*size:], from[(col*outputs+row*in.stacks+stack)*size:]
+				if size == 2 {
+					*(*[2]byte)(target) = [2]byte(value)
+				} else {
+					*(*[4]byte)(target) = [4]byte(value)
+				}
+			}
+		}
+	}
+}
+
+// joinMXFP4 writes one expert's matrix of a stack as GGUF's blocks. Those start with their scale, and their byte i holds
+// codes i and i+16, where the file's holds 2i and 2i+1.
+func (in interleaving) joinMXFP4(to []byte, m matrix, expert, stack int) {
+	le, blocks := binary.LittleEndian, in.cols/mxfp4Values
+	for row := range in.rows {
+		first := ((expert*in.rows+row)*in.stacks + stack) * blocks
+		for b := first; b < first+blocks; b++ {
+			codes := m[0].data[b*mxfp4CodeBytes:][:mxfp4CodeBytes]
+			to[0] = m[1].data[b]
+			le.PutUint64(to[1:], spreadNibbles(le.Uint32(codes))|spreadNibbles(le.Uint32(codes[8:]))<<4)
+			le.PutUint64(to[9:], spreadNibbles(le.Uint32(codes[4:]))|spreadNibbles(le.Uint32(codes[12:]))<<4)
+			to = to[1+mxfp4CodeBytes:]
+		}
+	}
+}
+
+// spreadNibbles gives each of eight nibbles a byte of its own.
+func spreadNibbles(nibbles uint32) uint64 {
+	x := uint64(nibbles)
+	x = (x | x<<16) & 0x0000ffff0000ffff
+	x = (x | x<<8) & 0x00ff00ff00ff00ff
+	return (x | x<<4) & 0x0f0f0f0f0f0f0f0f
+}
