@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -37,6 +38,8 @@ type sketchTensor struct {
 type sketchFamily struct {
 	modelType, architecture     string
 	hasHeadNorms, hasGemmaNorms bool
+	norm                        string                     // what GGUF calls the norm before the feed-forward block, if not ffn_norm
+	mixture                     func(*sketch, sketchLayer) // if set, it replaces the feed-forward block
 }
 
 var sketchFamilies = []sketchFamily{
@@ -47,6 +50,10 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "gemma3_text", architecture: "gemma3", hasHeadNorms: true, hasGemmaNorms: true},
 	{modelType: "smollm3", architecture: "smollm3"},
 	{modelType: "granite", architecture: "granite"},
+	{modelType: "granitemoe", architecture: "granitemoe", mixture: (*sketch).graniteExperts},
+	{modelType: "mixtral", architecture: "llama", mixture: separateExperts("block_sparse_moe", "w1", "w3", "w2")},
+	{modelType: "qwen3_moe", architecture: "qwen3moe", hasHeadNorms: true, mixture: separateExperts("mlp", "gate_proj", "up_proj", "down_proj")},
+	{modelType: "gpt_oss", architecture: "gpt-oss", mixture: (*sketch).gptOSSExperts, norm: "post_attention_norm"},
 }
 
 // edit says what to do, to which key or tensor, and with which value. Any three bytes are an edit, and zeros change nothing.
@@ -130,9 +137,13 @@ func (s *sketch) addTensors() {
 		inLayer("attn_k", "self_attn.k_proj", keyWidth, s.hidden)
 		inLayer("attn_v", "self_attn.v_proj", keyWidth, s.hidden)
 		inLayer("attn_output", "self_attn.o_proj", s.hidden, s.headsPerKV*keyWidth)
-		inLayer("ffn_gate", "mlp.gate_proj", s.inner, s.hidden)
-		inLayer("ffn_up", "mlp.up_proj", s.inner, s.hidden)
-		inLayer("ffn_down", "mlp.down_proj", s.hidden, s.inner)
+		if s.mixture != nil {
+			s.addMixture(i)
+		} else {
+			inLayer("ffn_gate", "mlp.gate_proj", s.inner, s.hidden)
+			inLayer("ffn_up", "mlp.up_proj", s.inner, s.hidden)
+			inLayer("ffn_down", "mlp.down_proj", s.hidden, s.inner)
+		}
 		if s.hasHeadNorms {
 			inLayer("attn_q_norm", "self_attn.q_norm", s.headDim)
 			inLayer("attn_k_norm", "self_attn.k_norm", s.headDim)
@@ -142,7 +153,7 @@ func (s *sketch) addTensors() {
 			inLayer("ffn_norm", "pre_feedforward_layernorm", s.hidden)
 			inLayer("post_ffw_norm", "post_feedforward_layernorm", s.hidden)
 		} else {
-			inLayer("ffn_norm", "post_attention_layernorm", s.hidden)
+			inLayer(cmp.Or(s.norm, "ffn_norm"), "post_attention_layernorm", s.hidden)
 		}
 	}
 }
@@ -154,14 +165,16 @@ var (
 		hidden_act hidden_activation tie_word_embeddings eos_token_id sliding_window use_sliding_window max_window_layers
 		sliding_window_pattern layer_types rope_theta rope_local_base_freq rope_scaling rope_parameters partial_rotary_factor
 		original_max_position_embeddings query_pre_attn_scalar no_rope_layers no_rope_layer_interval embedding_multiplier
-		residual_multiplier attention_multiplier logits_scaling num_local_experts shared_intermediate_size`)
+		residual_multiplier attention_multiplier logits_scaling num_local_experts shared_intermediate_size num_experts
+		num_experts_per_tok moe_intermediate_size norm_topk_prob decoder_sparse_step mlp_only_layers swiglu_limit swiglu_alpha`)
 	jsonRopeKeys = strings.Fields(`factor rope_theta original_max_position_embeddings low_freq_factor high_freq_factor beta_fast
 		beta_slow attention_factor mscale mscale_all_dim truncate full_attention sliding_attention`)
 	ggufKeys = strings.Fields(`block_count embedding_length feed_forward_length context_length attention.head_count
 		attention.head_count_kv attention.key_length attention.value_length attention.layer_norm_rms_epsilon attention.causal
 		attention.sliding_window attention.sliding_window_pattern attention.rope_pattern attention.scale embedding_scale
 		residual_scale logit_scale expert_count nextn_predict_layers general.architecture general.type general.alignment
-		split.count tokenizer.ggml.eos_token_id tokenizer.ggml.model`)
+		split.count tokenizer.ggml.eos_token_id tokenizer.ggml.model expert_used_count expert_feed_forward_length
+		expert_shared_feed_forward_length`)
 	ggufRopeKeys = strings.Fields(`freq_base freq_base_swa dimension_count dimension_count_swa scale_linear scaling.type scaling.factor
 		scaling.original_context_length scaling.attn_factor scaling.finetuned scaling.yarn_attn_factor scaling.yarn_truncate
 		scaling.yarn_log_multiplier scaling.yarn_beta_fast scaling.yarn_beta_slow`)
