@@ -16,21 +16,29 @@ func cWeight(r op.Resource) C.weft_weight {
 
 func cNorm(n op.Norm) C.weft_norm { return C.weft_norm{weight: cTensor(n.Weight), eps: C.float(n.Eps)} }
 
-func cRope(r op.Rope) C.weft_rope {
-	rope := C.weft_rope{freqs: cTensor(r.Freqs), scale: C.float(r.Scale)}
-	if r.Interleaved {
-		rope.interleaved = 1
+func cFlag(on bool) C.int32_t {
+	if on {
+		return 1
 	}
-	return rope
+	return 0
+}
+
+func cRope(r op.Rope) C.weft_rope {
+	return C.weft_rope{freqs: cTensor(r.Freqs), interleaved: cFlag(r.Interleaved), scale: C.float(r.Scale)}
 }
 
 func (g *gpu) MatMul(m *op.MatMul) error {
 	args := C.weft_matmul_args{
 		size: C.sizeof_weft_matmul_args, x: cTensor(m.X), norm: cNorm(m.Norm), part_count: C.int32_t(len(m.Parts)),
-		gate: cWeight(m.Gate), activation: C.weft_activation(m.Activation), residual: cTensor(m.Residual),
+		gate: cWeight(m.Gate), activation: C.weft_activation(m.Activation), residual: cTensor(m.Residual), cap: C.float(m.Cap),
 	}
 	for i, p := range m.Parts {
-		args.parts[i] = C.weft_projection{out: cTensor(p.Out), weight: cWeight(p.Weight), bias: cTensor(p.Bias)}
+		part := C.weft_projection{out: cTensor(p.Out), weight: cWeight(p.Weight), bias: cTensor(p.Bias)}
+		if i < len(args.parts) {
+			args.parts[i] = part
+		} else {
+			args.fourth_part = part
+		}
 	}
 	return check(func() C.weft_status { return C.weft_op_matmul(g.handle, &args) })
 }

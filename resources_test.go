@@ -37,7 +37,7 @@ func TestConstructorsNameWhatIsWrong(t *testing.T) {
 			"NewAWQWeight: Scales":          awq(func(w *weft.AWQData) { w.Scales = w.QWeight }),
 			"{Pages:0":                      errorOf(b.NewCache(weft.CacheShape{KVHeads: 1, HeadDim: 8})),
 			"KVHeads:-1":                    errorOf(b.NewCache(weft.CacheShape{Pages: 1, KVHeads: -1, HeadDim: 8})),
-			"HeadDim:257":                   errorOf(b.NewCache(weft.CacheShape{Pages: 1, KVHeads: 1, HeadDim: 257})),
+			"HeadDim:513":                   errorOf(b.NewCache(weft.CacheShape{Pages: 1, KVHeads: 1, HeadDim: 513})),
 			"CopyPage: to is 2":             b.cache(2, 1, 8).CopyPage(2, 0),
 			"from is -1":                    b.cache(2, 1, 8).CopyPage(0, -1),
 			"two different pages":           b.cache(2, 1, 8).CopyPage(1, 1),

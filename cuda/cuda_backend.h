@@ -254,12 +254,14 @@ typedef struct {
     size_t size;
     weft_tensor x; /* rows x K */
     weft_norm norm;
-    int32_t part_count; /* 1 to 3 */
+    int32_t part_count; /* 1 to 4; the last of 4 is fourth_part */
     weft_projection parts[3];
-    /* The rest is optional, and needs a single part. */
+    /* The next four are optional, and need a single part. */
     weft_weight gate; /* N x K */
     weft_activation activation;
     weft_tensor residual; /* rows x N; may be out */
+    float cap;            /* unless 0, a result r becomes cap * tanh(r / cap) */
+    weft_projection fourth_part;
 } weft_matmul_args;
 
 /* For each part, out = (n * weight^T + bias) * activation(n * gate^T) + residual, where n = norm(x). The factors are
@@ -307,6 +309,51 @@ WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_
  * softmax(logits / temperature), and the pick is the first column at which the running sum of what they keep passes
  * the random number times its total. */
 WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings);
+
+/* ---- Mixtures of experts ---- */
+
+/* down * (activation(gate * n) * (up * n)), where n = norm(x). gate and up are width x K, and both BF16 or neither.
+ * down is K x width. */
+typedef struct {
+    weft_norm norm;
+    weft_weight gate, up, down;
+} weft_feed_forward;
+
+typedef struct {
+    size_t size;
+    weft_tensor out, x;   /* rows x K; out may be x */
+    weft_tensor residual; /* optional, added to out; may be out */
+
+    /* The logits are router_norm(x) * router^T + router_bias, in float32. A row's experts are those with the largest,
+     * the lower index on a tie. Their shares are the softmax of all the logits, divided by the sum over the chosen, and
+     * multiplied by scales. */
+    weft_norm router_norm;
+    weft_tensor router;              /* experts x K, of up to 1,024 experts */
+    weft_tensor router_bias, scales; /* 1 x experts, optional */
+    int32_t active;                  /* experts for each row: 1 to 32 */
+    int32_t unnormalised;            /* 1 leaves out the division */
+    /* 1 replaces the softmax with the sigmoid of each logit, and adds 1e-6 to the sum. The experts are then chosen by
+     * that sigmoid plus choice_bias, which is 1 x experts and optional. */
+    int32_t sigmoid;
+    weft_tensor choice_bias;
+
+    /* Each weight is the experts' matrices one after another, each padded to a multiple of 16 rows. */
+    weft_feed_forward routed;
+    weft_tensor gate_bias, up_bias, down_bias; /* optional, with a row for each expert */
+    weft_activation activation;
+    /* A limit other than 0 gives the routed experts gpt-oss's clamped SwiGLU: with g = min(gate, limit) and u = up
+     * clamped to +-limit, their inner value is g * sigmoid(slope * g) * (u + 1). */
+    float limit, slope;
+
+    /* The rest is optional: an expert that every row goes through. */
+    weft_feed_forward shared;
+    weft_tensor shared_router; /* 1 x K: its share is sigmoid(shared_router . shared.norm(x)), and not 1 */
+    weft_tensor shared_out;    /* rows x K: gets its term, which out then lacks */
+} weft_experts_args;
+
+/* Sets each row of out to the sum of the results of its chosen experts for that row of x, each times its share. The
+ * choice never leaves the device. The experts' products are rounded as weft_op_matmul's are. */
+WEFT_API weft_status weft_op_experts(weft_device device, const weft_experts_args *args);
 
 /* ---- Sparse attention, as in DeepSeek-V3.2 ----
  *

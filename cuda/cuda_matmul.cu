@@ -9,7 +9,8 @@ struct PartNames {
 
 static const PartNames PART_NAMES[MAX_PARTS] = {{"parts[0].weight", "parts[0].out", "parts[0].bias"},
                                                 {"parts[1].weight", "parts[1].out", "parts[1].bias"},
-                                                {"parts[2].weight", "parts[2].out", "parts[2].bias"}};
+                                                {"parts[2].weight", "parts[2].out", "parts[2].bias"},
+{"fourth_part.weight", "fourth_part.out", "fourth_part.bias"}};
 
 static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     Product product = {};
@@ -17,6 +18,8 @@ static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     (void)WRT_REQUIRE(call, count >= 1 && count <= MAX_PARTS, "part_count is %d; want 1 to %d", count, MAX_PARTS);
     (void)WRT_REQUIRE(call, count == 1 || !(args->gate.id || args->residual.id),
                       "%s needs a single part, but part_count is %d", args->gate.id ? "gate" : "residual", count);
+    (void)WRT_REQUIRE(call, args->cap >= 0 && args->cap < INFINITY, "cap is %g", args->cap);
+    (void)WRT_REQUIRE(call, count == 1 || args->cap == 0, "cap needs a single part, but part_count is %d", count);
     if (!wrt_ok(call)) return product;
 
     wrt_view x = wrt_tensor_arg(call, "x", args->x, WEFT_F32, WRT_ANY, WRT_ANY);
@@ -30,10 +33,11 @@ static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     wrt_view outs[MAX_PARTS], biases[MAX_PARTS];
     int64_t all_outputs = 0;
     for (int i = 0; i < count; i++) {
+        const weft_projection &given = i == MAX_PARTS - 1 ? args->fourth_part : args->parts[i];
         Part &part = product.parts[i];
-        part.weight = wrt_weight_arg(call, PART_NAMES[i].weight, args->parts[i].weight, WRT_ANY, x.cols);
-        outs[i] = wrt_tensor_arg(call, PART_NAMES[i].out, args->parts[i].out, WEFT_F32, x.rows, part.weight.rows);
-        biases[i] = wrt_optional_arg(call, PART_NAMES[i].bias, args->parts[i].bias, 1, part.weight.rows);
+        part.weight = wrt_weight_arg(call, PART_NAMES[i].weight, given.weight, WRT_ANY, x.cols);
+        outs[i] = wrt_tensor_arg(call, PART_NAMES[i].out, given.out, WEFT_F32, x.rows, part.weight.rows);
+        biases[i] = wrt_optional_arg(call, PART_NAMES[i].bias, given.bias, 1, part.weight.rows);
         part.out = (float *)outs[i].data;
         part.bias = (const float *)biases[i].data;
         all_outputs += (int64_t)part.weight.rows * (args->gate.id ? 2 : 1);
@@ -58,6 +62,7 @@ static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     wrt_view residual = wrt_optional_arg(call, "residual", args->residual, x.rows, outs[0].cols);
     wrt_same_or_apart(call, outs[0], residual);
     product.residual = (const float *)residual.data;
+    product.cap = args->cap;
     return product;
 }
 

@@ -2,6 +2,9 @@
 //
 // A limit that a kernel was compiled for decides what is possible. Every other threshold here decides only speed: each
 // side of it gives a right result, though the order of the additions, and so the last bits, may differ.
+#include <stdlib.h>
+#include "kernels/experts_choose.cuh"
+#include "kernels/experts_fused_layout.cuh"
 #include "kernels/matmul_fused_layout.cuh"
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) { return wrt_min(wrt_max(value, least), most); }
@@ -19,10 +22,8 @@ static bool suits_fused(const Product &product) {
     if (product.rows > FUSED_MAX_ROWS) return false;
     int64_t most_values = product.rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES;
     if ((int64_t)product.rows * product.cols > most_values) return false;
-    // The kernel keeps x in one type only.
-    for (int i = 1; i < product.part_count; i++)
-        if (decodes_to_bfloat(product.parts[i].weight) != decodes_to_bfloat(product.parts[0].weight)) return false;
-    return true;
+    // A block keeps x in one type only, and takes a weight together with its gate.
+    return !product.gated || decodes_to_bfloat(product.parts[0].weight) == decodes_to_bfloat(product.parts[1].weight);
 }
 
 static int tiles_per_block(const wrt_matrix &weight, int blocks) {
@@ -119,7 +120,7 @@ static bool blas_can_finish(const Product &product) {
         const Part &part = product.parts[i];
         if (part.bias || part.weight.rows % 8 != 0 || !aligned16(part.out)) return false;
     }
-    return !product.gated && aligned16(product.residual);
+    return !product.gated && product.cap == 0 && aligned16(product.residual);
 }
 
 static void plan_blas(const Product &product, StagedPlan *plan) {
@@ -135,16 +136,19 @@ static void plan_blas(const Product &product, StagedPlan *plan) {
 
 // The two sides of a paired block meet at barriers, so they must run the same loop equally often.
 static bool can_pair(const wrt_context *context, const Product &product, const StagedPlan &plan) {
-    if (2 * tiled_shared_bytes(plan.tiled_rows) > context->shared_limit) return false;
+    if (2 * tiled_shared_bytes(plan.tiled_rows) > context->shared_limit || product.cap != 0) return false;
     if (product.gated) return plan.raw.splits == 1 && product.parts[0].weight.layout == product.parts[1].weight.layout;
     return product.cols == 2 * plan.chunks_per_split * CHUNK_COLS;
 }
 
+// The smallest block that holds all the rows wastes the fewest mma on padding.
+static int choose_tiled_rows(int64_t rows) {
+    if (rows <= 16) return 16;
+    return rows <= 32 ? 32 : TILED_MAX_ROWS;
+}
+
 static void plan_tiled(const wrt_context *context, const Product &product, StagedPlan *plan) {
-    // The smallest block that holds all the rows wastes the fewest mma on padding.
-    plan->tiled_rows = TILED_MAX_ROWS;
-    if (product.rows <= 32) plan->tiled_rows = 32;
-    if (product.rows <= 16) plan->tiled_rows = 16;
+    plan->tiled_rows = choose_tiled_rows(product.rows);
 
     // An SM holds two blocks, so the columns are split until there are that many.
     int64_t blocks = 0;
@@ -205,6 +209,70 @@ MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
     if (!plan.is_fused) plan.staged = plan_staged(call, product);
     return plan;
 }
+
+// ---- Mixtures of experts ----
+
+static int knob(const char *name, int otherwise) { const char *v = getenv(name); return v ? atoi(v) : otherwise; }
+
+// The fused kernels read an expert again for each row that has chosen it. Past these many rows, that costs more than the
+// sorted way's further launches.
+constexpr int EXPERT_MAX_ROWS = 8;
+
+// A block's tasks take 80 bytes of shared memory each.
+constexpr int EXPERT_MAX_TASKS = 512;
+
+// Deals tiles of so many tasks out to a block on each SM, or to more if their tasks or their outputs are too many.
+static TaskPlan plan_tasks(int sms, int tiles, int tasks_per_tile, int input_chunks, int warps) {
+    int most_tiles = (int)clamp(EXPERT_MAX_TASKS / tasks_per_tile, 1, 32 * warps / TILE_ROWS);
+    int tiles_each = (int)wrt_min(wrt_ceil_div(tiles, sms), most_tiles);
+    TaskPlan plan = {};
+    plan.blocks = (int)wrt_ceil_div(tiles, tiles_each);
+    if (knob("K_SPREAD", 0)) plan.blocks = (int)wrt_max(plan.blocks, wrt_min(sms, tiles));
+    plan.warps = warps;
+    plan.tasks = tiles_each * tasks_per_tile;
+    plan.input_chunks = input_chunks;
+    plan.tasks_ahead = knob("K_AHEAD", 96);
+    return plan;
+}
+
+static bool fits(const wrt_context *context, const TaskPlan &plan) {
+    if (plan.tasks > EXPERT_MAX_TASKS) return false;
+    return task_layout(plan.tasks, plan.input_chunks).route_at + sizeof(ChoiceSpace) <= context->shared_limit;
+}
+
+static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
+    int64_t row_bytes = 0;
+    for (const FeedForward &f : m.kinds)
+        row_bytes += f.active * (2 * narrowed_pitch(f) + 4 * sums_pitch(f) + 4 * (int64_t)f.down.cols);
+    SortedPlan plan = {};
+    int64_t passes = wrt_ceil_div(m.rows, wrt_ceil_div(context->limits.pass_bytes, row_bytes));
+    plan.pass_rows = wrt_ceil_div(m.rows, passes);
+    for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
+        const FeedForward &f = m.kinds[kind];
+        int64_t pairs = plan.pass_rows * f.active;
+        plan.block_rows[kind] = choose_tiled_rows(wrt_ceil_div(pairs, f.count));
+        // An expert's first pair starts a block, and so may every block's worth of the other pairs.
+        int64_t experts = wrt_min(f.count, pairs);
+        plan.blocks[kind] = (int)(experts + (pairs - experts) / plan.block_rows[kind]);
+    }
+    return plan;
+}
+
+ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
+    ExpertsPlan plan = {};
+    int sms = (int)wrt_max(context->sms / m.rows, 1);
+    int tiles = inner_tiles(m.kinds[ROUTED]) + inner_tiles(m.kinds[SHARED]);
+    plan.inner = plan_tasks(sms, tiles, 2 * chunks_in(m.cols), x_chunks(m), knob("K_IW", 32));
+    plan.down = plan_tasks(sms, tile_count(m.kinds[ROUTED].down), inner_chunks(m), inner_chunks(m), knob("K_DW", 32));
+    plan.down_bytes_ahead = (knob("K_DOWN", 24) << 20) / m.rows / choice_count(m) / plan.inner.blocks;
+    plan.mode = knob("K_MODE", 0);
+    plan.is_fused = m.rows <= knob("K_ROWS", EXPERT_MAX_ROWS) && fits(context, plan.inner) && fits(context, plan.down);
+    if (!plan.is_fused) plan.sorted = plan_sorted(context, m);
+    return plan;
+}
+
+// A block for each row and expert has the shortest way to its result, but reads the router again for every row.
+bool wrt_plan_wide_router(int rows) { return rows > 4; }
 
 // ---- Attention ----
 

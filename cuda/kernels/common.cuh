@@ -132,10 +132,12 @@ WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
 
 WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqrtf(squares / (float)count + eps); }
 
+WEFT_DEVICE float sigmoid(float x) { return __frcp_rn(1 + fast_exp2(-LOG2_E * x)); }
+
 // Both activations are x * sigmoid(z). SiLU has z = x. GELU is x * (1 + tanh(y)) / 2, which is x * sigmoid(2y), with
 // y = sqrt(2 / pi) * x * (1 + 0.044715 x^2).
 WEFT_DEVICE float activate(float x, int activation) {
     constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
     float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + 0.044715f * x * x);
-    return x * __frcp_rn(1 + fast_exp2(-LOG2_E * z));
+    return x * sigmoid(z);
 }

@@ -1,6 +1,6 @@
 // What the matmul kernels share: the checked arguments, the way x becomes 16-bit floats, and one step's products.
 //
-// A matmul multiplies rows of x by one to three weights. formats.cuh defines tile, slab, step and half. Further terms:
+// A matmul multiplies rows of x by one to four weights. formats.cuh defines tile, slab, step and half. Further terms:
 //   part     one of those weights, with its bias and its result
 //   output   a row of a weight, and so a column of its result
 //   chunk    CHUNK_COLS columns of one row of x
@@ -27,6 +27,7 @@ struct Product {
     bool gated; // parts[1] is the gate of parts[0], and has no out or bias of its own
     int activation;
     const float *residual; // shaped as parts[0].out, or null
+    float cap;             // 0 if there is none
 };
 
 WEFT_HOST_DEVICE int chunk_count(const Product &product) { return (product.cols + CHUNK_COLS - 1) / CHUNK_COLS; }

@@ -1,6 +1,6 @@
 // The ending of every matmul: from the sums of one row of x and one output to the stored result.
 //
-//   out[row][output] = (sum + bias[output]) * activation(gate's sum) + residual[row][output]
+//   out[row][output] = capped((sum + bias[output]) * activation(gate's sum) + residual[row][output])
 //
 // The loads are apart from the arithmetic, so that a kernel can start them early and hide their trip to L2.
 #pragma once
@@ -37,6 +37,11 @@ WEFT_DEVICE float finish_value(const Product &product, float sum, float gate_sum
     return apply_ending(sum * scale, bias, gate, residual);
 }
 
+// The last step is apart from the others, since matmul_tiled has no registers for it and leaves it to finish_sums.
+WEFT_DEVICE float capped(const Product &product, float value) {
+    return product.cap == 0 ? value : product.cap * tanhf(__fdividef(value, product.cap));
+}
+
 WEFT_DEVICE void store_result(const Part &part, int row, int output, float value) {
     part.out[row_start(part, row) + output] = value;
 }
@@ -61,10 +66,10 @@ WEFT_DEVICE float4 finish_value4(const Product &product, float4 sum, float4 gate
         gate.w = activate(gate_sum.w, product.activation);
     }
     float4 value;
-    value.x = apply_ending(sum.x, bias.x, gate.x, residual.x);
-    value.y = apply_ending(sum.y, bias.y, gate.y, residual.y);
-    value.z = apply_ending(sum.z, bias.z, gate.z, residual.z);
-    value.w = apply_ending(sum.w, bias.w, gate.w, residual.w);
+    value.x = capped(product, apply_ending(sum.x, bias.x, gate.x, residual.x));
+    value.y = capped(product, apply_ending(sum.y, bias.y, gate.y, residual.y));
+    value.z = capped(product, apply_ending(sum.z, bias.z, gate.z, residual.z));
+    value.w = capped(product, apply_ending(sum.w, bias.w, gate.w, residual.w));
     return value;
 }
 

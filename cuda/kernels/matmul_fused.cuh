@@ -22,6 +22,7 @@
 // slabs are on their way to L2 by then.
 #pragma once
 
+#include "matmul_chunks.cuh"
 #include "matmul_ending.cuh"
 #include "matmul_fused_layout.cuh"
 
@@ -127,51 +128,19 @@ WEFT_DEVICE void prefetch_slab(const wrt_matrix &weight, const uint8_t *slab) {
 
 // ---- x into shared memory ----
 
-// A lane's 8 values of a chunk: 4 from each half of it.
-struct ChunkFragment {
-    float4 left;
-    float4 right;
-};
-
-// With WHOLE, the row is known to be aligned and a whole number of chunks long.
-template <bool WHOLE>
-WEFT_DEVICE ChunkFragment load_chunk(const float *row, int chunk, int cols) {
-    int col = chunk * CHUNK_COLS + 4 * lane_index();
-    ChunkFragment fragment;
-    if constexpr (WHOLE) {
-        fragment.left = *(const float4 *)(row + col);
-        fragment.right = *(const float4 *)(row + col + CHUNK_COLS / 2);
-    } else {
-        fragment.left = load4(row, col, cols);
-        fragment.right = load4(row, col + CHUNK_COLS / 2, cols);
-    }
-    return fragment;
-}
-
-// A warp converts one chunk. Each chunk has a Range of its own, and the norm's divisor is left for the ending, so no
-// warp has to wait for the rest of the row.
 WEFT_DEVICE void stage_chunk(const Product &product, FusedLayout layout, int row, int chunk, ChunkFragment x,
-                             ChunkFragment norm_weight) {
-    float squares = 0;
-    if (product.norm.weight) {
-        squares = warp_sum(squares4(x.left) + squares4(x.right));
-        x.left = mul4(x.left, norm_weight.left);
-        x.right = mul4(x.right, norm_weight.right);
-    }
-    Range range = fit_range(warp_max_magnitude(fmaxf(largest4(x.left), largest4(x.right))));
-    bool bfloat = decodes_to_bfloat(product.parts[0].weight);
-    uint2 *to = (uint2 *)(shared_memory() + FUSED_X_AT + row * layout.x_pitch + 2 * CHUNK_COLS * chunk) + lane_index();
-    to[0] = narrow4(scale4(x.left, range.scale), bfloat);
-    to[32] = narrow4(scale4(x.right, range.scale), bfloat);
+                             ChunkFragment norm_weight, bool bfloat) {
+    uint8_t *to = shared_memory() + FUSED_X_AT + row * layout.x_pitch + 2 * CHUNK_COLS * chunk;
+    ChunkScales scales = convert_chunk(to, x, product.norm.weight, norm_weight, bfloat);
     if (lane_index() == 0) {
-        ((float *)(shared_memory() + layout.inverses_at))[row * chunk_count(product) + chunk] = range.inverse;
-        ((float *)(shared_memory() + layout.squares_at))[row * chunk_count(product) + chunk] = squares;
+        ((float *)(shared_memory() + layout.inverses_at))[row * chunk_count(product) + chunk] = scales.inverse;
+        ((float *)(shared_memory() + layout.squares_at))[row * chunk_count(product) + chunk] = scales.squares;
     }
 }
 
 // The warps take turns over the chunks of all rows, each with the loads of two chunks in flight.
 template <bool WHOLE>
-WEFT_DEVICE void stage_rows(const Product &product, FusedLayout layout, int warp) {
+WEFT_DEVICE void stage_rows(const Product &product, FusedLayout layout, int warp, bool bfloat) {
     int chunks = chunk_count(product);
     int count = product.rows * chunks;
     for (int first = warp; first < count; first += 2 * FUSED_WARPS) {
@@ -187,8 +156,8 @@ WEFT_DEVICE void stage_rows(const Product &product, FusedLayout layout, int warp
             x[i] = load_chunk<WHOLE>(product.x + (int64_t)row[i] * product.cols, chunk[i], product.cols);
             if (product.norm.weight) norm_weight[i] = load_chunk<WHOLE>(product.norm.weight, chunk[i], product.cols);
         }
-        stage_chunk(product, layout, row[0], chunk[0], x[0], norm_weight[0]);
-        if (first + FUSED_WARPS < count) stage_chunk(product, layout, row[1], chunk[1], x[1], norm_weight[1]);
+        stage_chunk(product, layout, row[0], chunk[0], x[0], norm_weight[0], bfloat);
+        if (first + FUSED_WARPS < count) stage_chunk(product, layout, row[1], chunk[1], x[1], norm_weight[1], bfloat);
     }
 }
 
@@ -306,7 +275,7 @@ WEFT_DEVICE void finish_tile(const Product &product, FusedLayout layout, const F
         float sum = add_partials(product, layout, finisher, 0, row);
         float gate_sum = product.gated ? add_partials(product, layout, finisher, 1, row) : 0;
         float value = finish_value(product, sum, gate_sum, norm_factor, addends.bias, addends.residual);
-        store_result(part, row, output, value);
+        store_result(part, row, output, capped(product, value));
         addends = next;
     }
 }
@@ -331,9 +300,9 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_fused(const
 
     await_inputs(p.stamp);
     if (whole)
-        stage_rows<true>(product, layout, warp);
+        stage_rows<true>(product, layout, warp, decodes_to_bfloat(weight));
     else
-        stage_rows<false>(product, layout, warp);
+        stage_rows<false>(product, layout, warp, decodes_to_bfloat(weight));
     __syncthreads();
 
     const Finisher &finisher = finishers[threadIdx.x / TILE_ROWS];

@@ -14,6 +14,9 @@ struct NarrowParams {
     uint64_t *stamp;
     const float *x; // [row][cols]
     int cols, pitch;
+    // Block b converts row b / repeats of x, into row places[b] of the results, or with no places into row b.
+    int repeats;
+    const int32_t *places;
     wrt_norm norm;
     uint16_t *halves;  // [row][pitch], or null
     uint16_t *bfloats; // likewise
@@ -28,7 +31,7 @@ WEFT_DEVICE int held_col(int first, int i) { return first + 4 * (i * blockDim.x 
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
 template <bool ALIGNED>
 WEFT_DEVICE void load_segment(const NarrowParams &p, int first, float4 *held, float *squares) {
-    const float *x = p.x + (int64_t)blockIdx.x * p.cols;
+    const float *x = p.x + (int64_t)(blockIdx.x / p.repeats) * p.cols;
     float4 weights[NARROW_HELD];
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
@@ -47,12 +50,12 @@ WEFT_DEVICE void load_segment(const NarrowParams &p, int first, float4 *held, fl
 }
 
 // From each thread's sum of squares and largest value, the factor by which to multiply the row.
-WEFT_DEVICE float row_scale(const NarrowParams &p, float squares, float largest) {
+WEFT_DEVICE float row_scale(const NarrowParams &p, int place, float squares, float largest) {
     float warp_largest = warp_max_magnitude(largest);
     float2 of_warps = from_each_warp(make_float2(warp_sum(squares), warp_largest), (float2 *)shared_memory());
     float norm_factor = p.norm.weight ? inverse_rms(warp_sum(of_warps.x), p.cols, p.norm.eps) : 1;
     Range range = fit_range(warp_max_magnitude(of_warps.y));
-    if (p.halves && threadIdx.x == 0) p.inverses[blockIdx.x] = range.inverse * norm_factor;
+    if (p.halves && threadIdx.x == 0) p.inverses[place] = range.inverse * norm_factor;
     return p.halves ? range.scale : norm_factor;
 }
 
@@ -61,6 +64,7 @@ template <bool ALIGNED>
 static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
     if (ALIGNED && p.norm.weight && blockIdx.x == 0 && threadIdx.x == 0) prefetch_l2(p.norm.weight, 4 * p.cols);
     release_then_await(p.stamp);
+    int place = p.places ? p.places[blockIdx.x] : (int)blockIdx.x;
     int segment_cols = 4 * NARROW_HELD * blockDim.x;
     int last_segment = (p.pitch - 1) / segment_cols * segment_cols;
     float4 held[NARROW_HELD];
@@ -72,16 +76,19 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
         WEFT_UNROLL
         for (int i = 0; i < NARROW_HELD; i++) largest = fmaxf(largest, largest4(held[i]));
     }
-    float scale = p.norm.weight || p.halves ? row_scale(p, squares, largest) : 1;
+    float scale = p.norm.weight || p.halves ? row_scale(p, place, squares, largest) : 1;
     WEFT_NO_UNROLL
     for (int first = last_segment; first >= 0; first -= segment_cols) {
         if (first != last_segment) load_segment<ALIGNED>(p, first, held, &squares);
         WEFT_UNROLL
         for (int i = 0; i < NARROW_HELD; i++) {
             int col = held_col(first, i);
-            int64_t at = (int64_t)blockIdx.x * p.pitch + col;
+            int64_t at = (int64_t)place * p.pitch + col;
             if (col < p.pitch && p.halves) *(uint2 *)(p.halves + at) = narrow4(scale4(held[i], scale), false);
             if (col < p.pitch && p.bfloats) *(uint2 *)(p.bfloats + at) = narrow4(scale4(held[i], scale), true);
         }
     }
 }
+
+// Launches that many blocks of it. Only cuda_matmul_staged.cu compiles the kernel.
+void wrt_launch_narrow(wrt_call *call, const NarrowParams &p, int blocks);

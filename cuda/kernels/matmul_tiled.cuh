@@ -33,6 +33,9 @@ struct TiledParams {
     int row_blocks; // how many times ROWS rows x has
     int chunks_per_split;
     RawSums raw;
+    // If set, each weight is the first of a stack of them, and this says which of those each block of rows takes. A
+    // block with a negative number is left out.
+    const int32_t *experts;
 };
 
 struct TiledWork {
@@ -61,7 +64,7 @@ WEFT_DEVICE void stage_x(uint8_t *to, const uint16_t *from, int pitch, int rows_
 
 // sums[i] is the mma result for rows 8i to 8i + 7 of the block's x.
 template <int ROWS, class Format>
-WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, TiledWork work, float (*sums)[4]) {
+WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, TiledWork work, int expert, float (*sums)[4]) {
     constexpr int BUFFER_BYTES = ROWS * TILED_PITCH;
     constexpr int THREADS_PER_ROW = Format::COLS / 8;
     // What this thread copies of x, and what it then reads.
@@ -72,7 +75,7 @@ WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, 
     copy_from += (int64_t)(work.first_row + row) * p.x_pitch + work.first_slab * Format::COLS + piece * 8;
     uint8_t *copy_to = work.buffers + row * TILED_PITCH + piece * 16;
     const uint8_t *x = work.buffers + quad_index() * TILED_PITCH + lane_in_quad() * 16;
-    const uint8_t *address = slab_address(weight, work.tile, work.first_slab);
+    const uint8_t *address = slab_address(weight, expert * tile_count(weight) + work.tile, work.first_slab);
 
     // Each turn starts the loads for the next, so the first turn only loads and the last only multiplies. The first
     // loads are not ahead of the loop, because ptxas would then wait for every slab as soon as it had asked for it.
@@ -178,11 +181,21 @@ WEFT_DEVICE void store_raw_sums(const TiledParams &p, int part, int split, Tiled
 }
 
 // blockIdx.y is the split. In blockIdx.x the rows of x vary fastest, so that the blocks that read the same weights run
-// together and find them in L2.
+// together and find them in L2. With experts, whose weights differ, it is the blocks that read the same rows of x.
 template <int ROWS>
 static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(const __grid_constant__ TiledParams p) {
     int part = 0;
     int weight_block = blockIdx.x / p.row_blocks;
+    int row_block = blockIdx.x % p.row_blocks;
+    int expert = 0;
+    if (p.experts) {
+        int weight_blocks = gridDim.x / p.row_blocks;
+        weight_block = blockIdx.x % weight_blocks;
+        row_block = blockIdx.x / weight_blocks;
+        dependency_wait();
+        expert = p.experts[row_block];
+        if (expert < 0) return;
+    }
     int side = warp_index() / TILED_WARPS;
     while (weight_block >= p.weight_blocks[part]) {
         weight_block -= p.weight_blocks[part];
@@ -196,7 +209,7 @@ static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(cons
     // A warp past the last tile must still copy x and meet the barriers, so it repeats that tile and stores nothing.
     TiledWork work;
     work.tile = min(tile, tile_count(weight) - 1);
-    work.first_row = (int)(blockIdx.x % p.row_blocks) * ROWS;
+    work.first_row = row_block * ROWS;
     work.first_slab = split * slabs_per_split;
     work.end_slab = min((split + 1) * slabs_per_split, weight.slabs);
     work.buffers = shared_memory() + side * 2 * ROWS * TILED_PITCH;
@@ -204,7 +217,7 @@ static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(cons
     float sums[ROWS / 8][4] = {};
     switch (weight.layout) {
 #define CASE(layout, Format)                                                                                           \
-    case layout: multiply_tiles<ROWS, Format>(p, weight, work, sums); break;
+    case layout: multiply_tiles<ROWS, Format>(p, weight, work, expert, sums); break;
         FOR_EACH_FORMAT(CASE)
 #undef CASE
     }
@@ -215,3 +228,6 @@ static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(cons
     else
         store_raw_sums<ROWS>(p, part, split, work, has_tile, sums);
 }
+
+// Launches the kernel whose ROWS is tiled_rows, with one side or two. Only cuda_matmul_staged.cu compiles it.
+void wrt_launch_tiled(wrt_call *call, const char *name, const TiledParams &p, int tiled_rows, dim3 grid, int sides);

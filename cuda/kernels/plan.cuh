@@ -12,7 +12,7 @@
 
 // x is converted, and padded with zeros, in whole chunks. Every format's slab divides a chunk.
 constexpr int CHUNK_COLS = 256;
-constexpr int MAX_PARTS = 3;
+constexpr int MAX_PARTS = 4;
 
 // In shared memory a row of x is followed by this many bytes. A 16-byte load is served eight lanes at a time, which
 // read 64 bytes from each of two rows, and the padding puts those in different banks.
@@ -81,6 +81,40 @@ static inline int64_t raw_sum_bytes(const RawSums &raw) { return raw.bfloat ? si
 // The first product that could use cuBLASLt loads it.
 struct Product;
 MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product);
+
+// ---- Mixtures of experts ----
+
+constexpr int EXPERT_MAX_WARPS = 32;
+
+// For experts_inner or experts_down.
+struct TaskPlan {
+    int blocks; // for each row
+    int warps;
+    int tasks; // the most in a block
+    int input_chunks;
+    int tasks_ahead;
+};
+
+struct SortedPlan {
+    int64_t pass_rows; // the rows of x that go through the stages together
+    // For each kind of expert, the rows in a block of matmul_tiled, and the most such blocks that a pass can fill.
+    int block_rows[2];
+    int blocks[2];
+};
+
+struct ExpertsPlan {
+    bool is_fused;
+    TaskPlan inner, down;
+    int down_bytes_ahead;
+    int mode;
+    SortedPlan sorted;
+};
+
+struct Mixture;
+ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m);
+
+// Whether a block of route_logits takes several rows and experts.
+bool wrt_plan_wide_router(int rows);
 
 // ---- attend_decode ----
 

@@ -25,7 +25,12 @@ typedef struct {
 static const history matmul_history = {
     .argument = "args",
     .size = sizeof(weft_matmul_args),
-    .layouts = {LAYOUT(weft_matmul_args, residual)},
+    .layouts = {LAYOUT(weft_matmul_args, residual), LAYOUT(weft_matmul_args, fourth_part)},
+};
+static const history experts_history = {
+    .argument = "args",
+    .size = sizeof(weft_experts_args),
+    .layouts = {LAYOUT(weft_experts_args, shared_out)},
 };
 static const history attention_history = {
     .argument = "args",
@@ -107,6 +112,11 @@ static void write_struct(wrt_call *call, const history *type, void *theirs, cons
 const weft_matmul_args *wrt_read_matmul_args(wrt_call *call, const weft_matmul_args *args) {
     static WRT_THREAD_LOCAL weft_matmul_args copy;
     return read_struct(call, &matmul_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_experts_args *wrt_read_experts_args(wrt_call *call, const weft_experts_args *args) {
+    static WRT_THREAD_LOCAL weft_experts_args copy;
+    return read_struct(call, &experts_history, &copy, args) ? &copy : NULL;
 }
 
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args) {

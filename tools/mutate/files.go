@@ -18,21 +18,22 @@ var (
 	decode    = []string{"matmul-decode"}
 	prefill   = []string{"matmul-prefill"}
 	attention = []string{"attention"}
+	experts   = []string{"experts"}
 	sparse    = []string{"sparse-attention"}
 )
 
 const (
 	products       = "^(decode|prefill|awq)"
 	fusedProducts  = "^(decode|awq)"
-	stagedProducts = "^(prefill|awq)"
+	stagedProducts = "^(prefill|awq|experts-prefill)"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
 	small          = "^(rmsnorm|add|gate|rotate|gather|argmax|sample)/"
-	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse)"
+	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
 )
 
 // plannedFamilies are those for which cuda_plan.cu chooses something.
-var plannedFamilies = slices.Concat(matmul, attention, sparse, []string{"argmax"})
+var plannedFamilies = slices.Concat(matmul, attention, sparse, experts, []string{"argmax"})
 
 // subjects has a row for each file of kernels or launchers. An empty pattern means every case.
 var subjects = map[string]subject{
@@ -59,6 +60,7 @@ var subjects = map[string]subject{
 	"cuda_matmul.cu":                  {matmul, products},
 	"kernels/matmul.cuh":              {matmul, products},
 	"kernels/matmul_ending.cuh":       {matmul, products},
+	"kernels/matmul_chunks.cuh":       {decode, "^(decode|awq|experts-decode)"},
 	"kernels/matmul_fused.cuh":        {decode, fusedProducts},
 	"kernels/matmul_fused_layout.cuh": {decode, fusedProducts},
 	"cuda_matmul_staged.cu":           {prefill, stagedProducts},
@@ -66,6 +68,15 @@ var subjects = map[string]subject{
 	"kernels/matmul_finish.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_narrow.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},
+
+	"cuda_experts.cu":                  {experts, "^experts"},
+	"kernels/experts.cuh":              {experts, "^experts"},
+	"kernels/experts_router.cuh":       {experts, "^experts"},
+	"kernels/experts_choose.cuh":       {experts, "^experts"},
+	"kernels/experts_fused.cuh":        {experts, "^experts-decode"},
+	"kernels/experts_fused_layout.cuh": {experts, "^experts-decode"},
+	"cuda_experts_sorted.cu":           {experts, "^experts-prefill"},
+	"kernels/experts_sorted.cuh":       {experts, "^experts-prefill"},
 
 	"kernels/formats.cuh":            {matmul, weights},
 	"kernels/formats/affine.cuh":     {matmul, weights},

@@ -28,6 +28,9 @@ var floors = map[string]floor{
 	"awq":           {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
 	"awq-gated":     {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
 
+	"experts-decode":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
+	"experts-prefill": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
+
 	"rmsnorm": {CPU: 1e-5, CUDA: 1e-5},
 	"gate":    {CPU: 1e-5, CUDA: 1e-5},
 	"rotate":  {CPU: 1e-5, CUDA: 1e-5},

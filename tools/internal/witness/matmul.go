@@ -19,6 +19,7 @@ const (
 	withResidual
 	inPlace // the residual is the output
 	withGELU
+	withCap
 )
 
 // part is one weight of a product, with n outputs.
@@ -62,7 +63,7 @@ func (p product) String() string {
 	if p.hasGate() {
 		name += ",gate=" + p.gate.String()
 	}
-	for bit, word := range []string{"norm", "bias", "residual", "in-place", "gelu"} {
+	for bit, word := range []string{"norm", "bias", "residual", "in-place", "gelu", "cap"} {
 		if p.has(1 << bit) {
 			name += "," + word
 		}
@@ -177,6 +178,10 @@ func (p product) check(t *trial) {
 		residual := t.normal(len(wants[0]), 0.5)
 		opt.Residual = t.operand(outs[0], p.has(inPlace), residual)
 		t.must(cpuref.Add(wants[0], wants[0], residual))
+	}
+	if p.has(withCap) {
+		opt.Cap = 1.5
+		cpuref.Cap(wants[0], opt.Cap)
 	}
 
 	t.run(func(o *weft.Ops) error { return multiply(o, x, projections, opt) })

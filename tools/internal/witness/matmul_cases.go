@@ -49,6 +49,8 @@ func variations(rows int, first tier) []testCase {
 		mul(bf16, rows, 172, 64).with(withNorm | withBias | withResidual | inPlace).at(small),
 		mul(q4K, rows, 512, 64).and(q4K, 16).and(q6K, 16).with(withNorm).at(first),
 		mul(bf16, rows, 256, 33).and(q80, 17).and(f16, 7).with(withBias).at(first),
+		mul(q80, rows, 256, 40).and(q4K, 24).and(bf16, 6).and(f32, 5).with(withNorm | withBias).at(small),
+		mul(q6K, rows, 512, 51).with(withNorm | withResidual | withCap).at(small), mul(bf16, rows, 64, 24).with(withCap).at(small),
 		mul(f32, rows, 61, 19).and(f32, 40).with(withNorm | withBias).at(small),
 		// Weights outside the range of float16, on either side.
 		mul(f32, rows, 64, 16).sized(1e7).at(small), mul(f32, rows, 64, 16).sized(1e-12).at(small),

@@ -68,7 +68,9 @@ void check_matmul(void) {
     INVALID("args", weft_op_matmul(gpu, NULL));
     WRONG(size_t, m.size, 0, "size", matmul);
     WRONG(int32_t, m.part_count, 0, "part_count", matmul);
-    WRONG(int32_t, m.part_count, 4, "part_count", matmul);
+    WRONG(int32_t, m.part_count, 5, "part_count", matmul);
+    WRONG(int32_t, m.part_count, 4, "fourth_part.weight", matmul);
+    WRONG(float, m.cap, 30, "cap needs a single part", matmul);
     WRONG(float, m.norm.eps, -1, "eps", matmul);
     WRONG(float, m.norm.eps, NAN, "eps", matmul);
     FLOATS(matmul, "x", m.x, K, ANY_SHAPE);

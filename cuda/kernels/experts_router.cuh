@@ -1,0 +1,104 @@
+// The logits of a mixture's routers, in float32 throughout, since a rounding could change a row's experts.
+// experts.cuh has the terms.
+//
+// A block takes ROWS rows of x and EXPERTS rows of a router, and its threads share out the columns, four at a time.
+// blockIdx.y says which experts, the shared one's block coming last, and blockIdx.x which rows.
+#pragma once
+
+#include "experts.cuh"
+
+constexpr int ROUTER_WARPS = 8;
+constexpr int ROUTER_THREADS = 32 * ROUTER_WARPS;
+
+struct RouterParams {
+    uint64_t *stamp;
+    Mixture m;
+    float *logits;
+    int routed_blocks;
+};
+
+// For each row, its products with the experts' rows, and then its sum of squares.
+template <int ROWS, int EXPERTS>
+struct RouterSums {
+    float values[ROWS][EXPERTS + 1];
+};
+
+WEFT_DEVICE float dot4(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
+
+// Past the last row or expert, that one stands in. With ALIGNED, every row is known to be whole, aligned float4.
+template <int ROWS, int EXPERTS, bool ALIGNED>
+WEFT_DEVICE RouterSums<ROWS, EXPERTS> own_sums(const Mixture &m, const FeedForward &f, int first_row, int first_expert) {
+    constexpr int TURNS = ROWS == 1 ? 3 : 1; // whose loads are in flight together
+    RouterSums<ROWS, EXPERTS> sums = {};
+    WEFT_NO_UNROLL
+    for (int first = 4 * threadIdx.x; first < m.cols; first += TURNS * 4 * ROUTER_THREADS) {
+        float4 norm[TURNS], weights[TURNS][EXPERTS], x[TURNS][ROWS];
+        WEFT_UNROLL
+        for (int turn = 0; turn < TURNS; turn++) {
+            int col = first + turn * 4 * ROUTER_THREADS;
+            auto load = [&](const float *rows, int row) {
+                const float *from = rows + (int64_t)row * m.cols;
+                if (col >= m.cols) return zeros4();
+                return ALIGNED ? *(const float4 *)(from + col) : load4(from, col, m.cols);
+            };
+            norm[turn] = f.router_norm.weight ? load(f.router_norm.weight, 0) : make_float4(1, 1, 1, 1);
+            WEFT_UNROLL
+            for (int e = 0; e < EXPERTS; e++) weights[turn][e] = load(f.router, min(first_expert + e, f.count - 1));
+            WEFT_UNROLL
+            for (int r = 0; r < ROWS; r++) x[turn][r] = load(m.x, min(first_row + r, m.rows - 1));
+        }
+        WEFT_UNROLL
+        for (int i = 0; i < TURNS * ROWS; i++) {
+            int turn = i / ROWS;
+            int r = i % ROWS;
+            float4 weighted = mul4(x[turn][r], norm[turn]);
+            WEFT_UNROLL
+            for (int e = 0; e < EXPERTS; e++) sums.values[r][e] += dot4(weighted, weights[turn][e]);
+            sums.values[r][EXPERTS] += squares4(x[turn][r]);
+        }
+    }
+    return sums;
+}
+
+template <int ROWS, int EXPERTS>
+static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __grid_constant__ RouterParams p) {
+    const Mixture &m = p.m;
+    int kind = (int)blockIdx.y < p.routed_blocks ? ROUTED : SHARED;
+    const FeedForward &f = m.kinds[kind];
+    int first_row = blockIdx.x * ROWS;
+    int first_expert = kind == ROUTED ? blockIdx.y * EXPERTS : 0;
+    bool aligned = m.cols % 4 == 0 && aligned16(m.x) && aligned16(f.router) && aligned16(f.router_norm.weight);
+    if (aligned && threadIdx.x == 0 && blockIdx.x == 0) {
+        prefetch_l2(f.router + (int64_t)first_expert * m.cols, 4 * m.cols);
+        if (first_expert == 0 && f.router_norm.weight) prefetch_l2(f.router_norm.weight, 4 * m.cols);
+    }
+    release_then_await(p.stamp);
+
+    // The first threads each finish one logit.
+    int r = threadIdx.x / EXPERTS;
+    int expert = first_expert + threadIdx.x % EXPERTS;
+    bool finishes = r < ROWS && first_row + r < m.rows && expert < f.count;
+    float bias = finishes && f.router_bias ? f.router_bias[expert] : 0;
+
+    RouterSums<ROWS, EXPERTS> own = aligned ? own_sums<ROWS, EXPERTS, true>(m, f, first_row, first_expert)
+                                            : own_sums<ROWS, EXPERTS, false>(m, f, first_row, first_expert);
+    RouterSums<ROWS, EXPERTS> *of_warps = (RouterSums<ROWS, EXPERTS> *)shared_memory();
+    WEFT_UNROLL
+    for (int i = 0; i < ROWS * (EXPERTS + 1); i++) {
+        float sum = warp_sum(own.values[i / (EXPERTS + 1)][i % (EXPERTS + 1)]);
+        if (lane_index() == 0) of_warps[threadIdx.x / 32].values[i / (EXPERTS + 1)][i % (EXPERTS + 1)] = sum;
+    }
+    __syncthreads();
+    if (!finishes) return;
+
+    float sum = 0;
+    float squares = 0;
+    WEFT_UNROLL
+    for (int warp = 0; warp < ROUTER_WARPS; warp++) {
+        sum += of_warps[warp].values[r][expert - first_expert];
+        squares += of_warps[warp].values[r][EXPERTS];
+    }
+    if (f.router_norm.weight) sum *= inverse_rms(squares, m.cols, f.router_norm.eps);
+    int column = kind == ROUTED ? expert : m.kinds[ROUTED].count;
+    p.logits[(int64_t)(first_row + r) * logits_pitch(m) + column] = sum + bias;
+}

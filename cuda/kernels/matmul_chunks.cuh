@@ -1,0 +1,58 @@
+// How the kernels for a few rows bring x into shared memory: a warp takes one chunk through the norm's weight and into
+// 16-bit floats. Each chunk has a Range of its own, and the norm's divisor is left for the ending, so no warp has to wait
+// for the rest of the row. matmul.cuh has the terms.
+#pragma once
+
+#include "matmul.cuh"
+
+// A lane's 8 values of a chunk: 4 from each half of it.
+struct ChunkFragment {
+    float4 left;
+    float4 right;
+};
+
+// With WHOLE, the row is known to be aligned and a whole number of chunks long.
+template <bool WHOLE>
+WEFT_DEVICE ChunkFragment load_chunk(const float *row, int chunk, int cols) {
+    int col = chunk * CHUNK_COLS + 4 * lane_index();
+    ChunkFragment fragment;
+    if constexpr (WHOLE) {
+        fragment.left = *(const float4 *)(row + col);
+        fragment.right = *(const float4 *)(row + col + CHUNK_COLS / 2);
+    } else {
+        fragment.left = load4(row, col, cols);
+        fragment.right = load4(row, col + CHUNK_COLS / 2, cols);
+    }
+    return fragment;
+}
+
+// The chunk with zeros from column `count` on.
+WEFT_DEVICE ChunkFragment first_values(ChunkFragment x, int count) {
+    auto keep = [](float4 v, int left) { return make_float4(left > 0 ? v.x : 0, left > 1 ? v.y : 0, left > 2 ? v.z : 0, left > 3 ? v.w : 0); };
+    x.left = keep(x.left, count - 4 * lane_index());
+    x.right = keep(x.right, count - 4 * lane_index() - CHUNK_COLS / 2);
+    return x;
+}
+
+// What is left to be applied to the sums of a converted chunk.
+struct ChunkScales {
+    float inverse; // of its Range
+    float squares; // its sum of them, if there is a norm
+};
+
+// Writes CHUNK_COLS values at `to`. Unless `normed`, norm_weight is ignored.
+WEFT_DEVICE ChunkScales convert_chunk(uint8_t *to, ChunkFragment x, bool normed, ChunkFragment norm_weight,
+                                      bool bfloat) {
+    ChunkScales scales = {};
+    if (normed) {
+        scales.squares = warp_sum(squares4(x.left) + squares4(x.right));
+        x.left = mul4(x.left, norm_weight.left);
+        x.right = mul4(x.right, norm_weight.right);
+    }
+    Range range = fit_range(warp_max_magnitude(fmaxf(largest4(x.left), largest4(x.right))));
+    uint2 *own = (uint2 *)to + lane_index();
+    own[0] = narrow4(scale4(x.left, range.scale), bfloat);
+    own[32] = narrow4(scale4(x.right, range.scale), bfloat);
+    scales.inverse = range.inverse;
+    return scales;
+}
