@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/hostmem"
+	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -31,9 +32,16 @@ func (h *host) headBytes(headDim int) int {
 	return 2 * headDim
 }
 
+// isMapped reports whether a tensor lives outside the Go heap. There its rows take memory only once they are written, which
+// most of those that are meant for recurrent states never are, and they do not raise the collector's target.
+func isMapped(t *op.Tensor) bool { return t.Type == op.F32 && tensorBytes(t) >= 16<<20 }
+
 func (h *host) newTensor(t *op.Tensor) error {
 	if err := checkHostRoom("NewTensor", tensorBytes(t)); err != nil {
 		return err
+	}
+	if isMapped(t) {
+		return mapTensor(t)
 	}
 	switch n := t.Rows * t.Cols; t.Type {
 	case op.F32:
@@ -43,6 +51,15 @@ func (h *host) newTensor(t *op.Tensor) error {
 	default:
 		t.BF16 = make([]uint16, n)
 	}
+	return nil
+}
+
+func mapTensor(t *op.Tensor) error {
+	data, err := mmap.Allocate(int(tensorBytes(t)), false)
+	if err != nil {
+		return errorf(ErrOutOfMemory, "NewTensor: out of memory: the system refused %d MB: %v", tensorBytes(t)>>20, err)
+	}
+	t.F32 = unsafe.Slice((*float32)(unsafe.Pointer(&data[0])), t.Rows*t.Cols)
 	return nil
 }
 
@@ -65,7 +82,12 @@ func checkHostRoom(name string, bytes int64) error {
 	return nil
 }
 
-func (h *host) freeTensor(*op.Tensor) error { return nil }
+func (h *host) freeTensor(t *op.Tensor) error {
+	if isMapped(t) {
+		return mmap.Free(hostBytes(t))
+	}
+	return nil
+}
 
 func (h *host) write(t *op.Tensor, data []byte) error {
 	h.counts.BytesWritten += int64(copy(hostBytes(t), data))

@@ -62,7 +62,7 @@ func (m *Model) Logits(ctx context.Context, tokens []int32, from int) iter.Seq2[
 		tokens := slices.Clone(tokens)
 		// The positions go in pieces, each a request that finds the pages of the last, so that a slow
 		// reader neither holds pages nor piles up logits.
-		r := engine.Request{Score: true, ScoreFrom: from, Scope: m.newScope()}
+		r := engine.Request{Score: true, ScoreFrom: from, ScoreLength: len(tokens), Scope: m.newScope()}
 		piece := m.limits.LogitRows / weft.PageSize * weft.PageSize
 		for stays := true; stays && r.ScoreFrom < len(tokens); r.ScoreFrom = len(r.Prompt) {
 			r.Prompt = tokens[:min(r.ScoreFrom/weft.PageSize*weft.PageSize+piece, len(tokens))]

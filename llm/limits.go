@@ -81,6 +81,7 @@ func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, e
 	l.Context = cmp.Or(opt.Context, model.context)
 	l.Queue = min(max(cmp.Or(opt.MaxQueue, defaultQueue), 0), math.MaxInt32-maxBatch)
 	l.LogitRows = max(l.LogitRows, l.Batch)
+	l.ShortContext = model.needs.ShortContext
 	workBytes := func() int64 { return model.needs.WorkBytes(l.StepSize()) }
 
 	room := int64(math.MaxInt64 / 2)
@@ -93,32 +94,26 @@ func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, e
 	}
 	room -= workBytes()
 
-	leastContext := cmp.Or(opt.Context, weft.PageSize)
-	leastBytes := model.cache.Bytes(leastContext, 1)
-	if opt.CacheBytes == 0 {
-		l.CacheBytes = max(min(t.usualCacheBytes(model.cache, l), room/2), leastBytes)
+	plan := newCachePlan(model.cache, opt, l, t.cacheTokens)
+	budget := opt.CacheBytes
+	if budget == 0 {
+		budget = plan.defaultBudget(room)
 	} else {
-		l.CacheBytes = opt.CacheBytes
 		l.Retain = state.MaxPages // the caller has said how much may be kept
 	}
 	switch {
-	case l.CacheBytes < leastBytes:
-		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s", size(opt.CacheBytes), leastContext, size(leastBytes))
-	case l.CacheBytes > room:
+	case budget < plan.leastBytes():
+		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s", size(budget), plan.leastContext, size(plan.leastBytes()))
+	case budget > room:
 		return l, fmt.Errorf("%w: it needs %s for weights, %s for the key/value cache and %s to work in, but %s (%s) has %s free",
-			weft.ErrOutOfMemory, size(model.weightBytes), size(l.CacheBytes), size(t.reserve+workBytes()),
+			weft.ErrOutOfMemory, size(model.weightBytes), size(budget), size(t.reserve+workBytes()),
 			device.Backend, device.Name, size(device.FreeMemory))
 	}
-	l.Context = model.cache.Context(l.CacheBytes, l.Context)
+	l.Slots, l.Batch = plan.slots(budget)
+	l.CacheBytes = budget - int64(l.Slots)*model.cache.SlotBytes()
+	l.Context = plan.context(l.CacheBytes)
 	l.Batch = min(l.Batch, state.MaxPages/state.BlocksFor(l.Context))
 	return l, nil
-}
-
-// usualCacheBytes returns room for one full context or for cacheTokens, but no more than a whole batch can fill.
-func (t tuning) usualCacheBytes(cache state.Costs, l engine.Limits) int64 {
-	oneContext := cache.Bytes(l.Context, l.StepSize().Rows)
-	manyShort := int64(state.BlocksFor(t.cacheTokens)) * cache.BlockBytes()
-	return min(max(oneContext, manyShort), int64(l.Batch)*oneContext)
 }
 
 func size(bytes int64) string {

@@ -65,7 +65,7 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 		m.log.Info("using the CPU", "fallback", m.deviceInfo.Fallback)
 	}
 	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name,
-		"context", m.info.Context, "cache_pages", m.Stats().Pages, "took", time.Since(started))
+		"context", m.info.Context, "batch", m.limits.Batch, "cache_pages", m.Stats().Pages, "took", time.Since(started))
 	return m, nil
 }
 
@@ -108,7 +108,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	}
 
 	m.info = describe(s, m.files, found, m.text)
-	m.info.Context = m.limits.Context
+	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
 	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
 	m.stopIDs = settings.EOS
 	if m.text.tokenizer != nil {
@@ -117,6 +117,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if opt.Context > settings.Context {
 		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
 	}
+	if opt.MaxBatch > m.limits.Batch {
+		m.log.Warn("the cache has room for a smaller batch than was asked for", "batch", m.limits.Batch, "asked", opt.MaxBatch)
+	}
 	for _, doubt := range settings.Doubts {
 		m.log.Warn(doubt)
 	}
@@ -124,7 +127,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		m.log.Warn("some tensors belong to no part of the text model, and were left out", "tensors", len(leftOut), "first", leftOut[0])
 	}
 
-	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Batch)
+	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
 	executor, err := engine.NewExecutor(m.device, model, layout, m.limits)
 	if err != nil {
 		return err
@@ -180,12 +183,12 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(),
-		caches: found.needs.State.Caches,
+		keeps: found.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"
 	}
-	info.CacheBytesPerToken = info.CacheBytes(1)
+	info.CacheBytesPerToken = info.CacheBytes(1) - info.CacheBytes(0)
 	info.addExperts(found.needs.Routed)
 	return info
 }

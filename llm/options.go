@@ -21,10 +21,11 @@ type Options struct {
 	// Context is the most tokens that a prompt and its answer may have together. 0 means the
 	// model's own limit, or what the cache holds if that is less.
 	Context int
-	// CacheBytes is the memory budget of the key/value cache. 0 takes room for a long context or
-	// many short ones, within half of the memory that the weights leave free.
+	// CacheBytes is the memory budget of the key/value cache, and of a recurrent model's states and their
+	// snapshots. 0 takes room for a long context or many short ones, within half of the memory that the weights leave free.
 	CacheBytes int64
 	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 128 on a GPU and 32 on a CPU.
+	// A recurrent model runs fewer if the cache has no room for their states: see Info.MaxBatch.
 	MaxBatch int
 	// MaxQueue is how many requests are accepted beyond MaxBatch before [ErrBusy].
 	// 0 means 16,384, and a negative number none.

@@ -123,6 +123,8 @@ type Info struct {
 	Experts, ActiveExperts, ExpertWidth int
 	// Context is the most tokens in a prompt and its answer: for an open Model the limit in force.
 	Context int
+	// MaxBatch is the most requests that an open Model runs at once.
+	MaxBatch int
 
 	Parameters int64
 	// ActiveParameters is Parameters less those of the experts that a token does not choose.
@@ -137,7 +139,7 @@ type Info struct {
 
 	HasTokenizer, HasChatTemplate bool
 
-	caches []state.CacheNeed
+	keeps  state.Needs
 	routed nn.Routed
 }
 
@@ -158,9 +160,11 @@ func (info Info) BatchBytes(tokens int) int64 {
 
 // CacheBytes returns what a sequence of that many tokens takes in a 16-bit key/value cache. A layer with a sliding window
 // keeps that window alone. A cache holds whole pages, so a budget for the sequence must be a little larger.
+// The state of recurrent layers counts too, which is the same for any number of tokens, even 0.
 func (info Info) CacheBytes(tokens int) (bytes int64) {
 	const keyAndValue, halfBytes = 2, 2
-	for _, layer := range info.caches {
+	bytes = info.keeps.SlotBytes()
+	for _, layer := range info.keeps.Caches {
 		kept := min(tokens, cmp.Or(layer.Window, tokens))
 		bytes += int64(kept) * int64(layer.KVHeads) * int64(layer.HeadDim) * keyAndValue * halfBytes
 	}

@@ -16,13 +16,21 @@ func (b *benchmark) cacheTokens() int { return b.model.Stats().Pages * weft.Page
 // checkCache refuses a batch that the cache cannot hold, which would measure recomputation instead.
 func (b *benchmark) checkCache(sequences, tokens int) error {
 	info := b.model.Info()
+	stateBytes := info.CacheBytes(0)
 	whole := (tokens + weft.PageSize - 1) / weft.PageSize * weft.PageSize
 	// Layers with a window keep less than that. Their pages are not all full, which a tenth and two pages more allow for.
-	windowed := int(info.CacheBytes(whole)/info.CacheBytesPerToken)*11/10 + 2*weft.PageSize
+	windowed := int((info.CacheBytes(whole)-stateBytes)/max(info.CacheBytesPerToken, 1))*11/10 + 2*weft.PageSize
 	need := min(whole, windowed) * sequences
-	if need > b.cacheTokens() {
-		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more",
-			need, b.cacheTokens(), int64(need)*info.CacheBytesPerToken>>20+64)
+	budget := int64(need) * info.CacheBytesPerToken
+	if stateBytes > 0 { // pages and recurrent states get half each
+		budget = 2 * max(budget, int64(sequences+1)*stateBytes)
+	}
+	switch {
+	case stateBytes > 0 && sequences > info.MaxBatch:
+		return fmt.Errorf("it needs the states of %d sequences, and there is room for %d: set -cache-mb to %d or more",
+			sequences, info.MaxBatch, budget>>20+64)
+	case info.CacheBytesPerToken > 0 && need > b.cacheTokens():
+		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more", need, b.cacheTokens(), budget>>20+64)
 	}
 	return nil
 }

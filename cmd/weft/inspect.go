@@ -48,6 +48,10 @@ func info(ctx context.Context, c *console, args []string) error {
 		parameters += fmt.Sprintf(", of which %d are active", m.ActiveParameters)
 		feedForward = fmt.Sprintf("%d experts of width %d, with %d active", m.Experts, m.ExpertWidth, m.ActiveExperts)
 	}
+	cache := formatBytes(m.CacheBytesPerToken) + " a token"
+	if state := m.CacheBytes(0); state > 0 {
+		cache += ", and " + formatBytes(state) + " of recurrent state a request"
+	}
 	yes := map[bool]string{true: "yes", false: "no"}
 	return c.printTable([]string{
 		"name\t" + m.Name,
@@ -61,7 +65,7 @@ func info(ctx context.Context, c *console, args []string) error {
 		"tokenizer\t" + yes[m.HasTokenizer],
 		"chat template\t" + yes[m.HasChatTemplate],
 		fmt.Sprintf("weights\t%s (%s)", formatBytes(m.WeightBytes), strings.Join(m.WeightTypes, ", ")),
-		fmt.Sprintf("key/value cache\t%s a token", formatBytes(m.CacheBytesPerToken)),
+		"key/value cache\t" + cache,
 		"memory\t" + need + ", plus working space",
 	})
 }

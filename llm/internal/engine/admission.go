@@ -134,7 +134,7 @@ func (s *scheduler) admit(seq *Sequence) bool {
 	seq.job.places++
 	seq.job.waitingSince = s.tick()
 	seq.overtook, seq.displacedInVain = false, false
-	seq.computed = seq.reuse.Computed
+	seq.computed, seq.queued = seq.reuse.Computed, 0
 	if seq.generated() == 0 && seq.uncomputed() > 0 {
 		seq.request.computedBy = seq
 	}
@@ -154,6 +154,7 @@ func (s *scheduler) claim(seq *Sequence) (ok bool) {
 	}
 	// Half of the running sequences can still start a new block, so that the newcomer is not preempted at once.
 	spareBlocks := len(s.running) / 2
+	seq.table.Long = s.limits.isLong(seq, len(seq.tokens))
 	seq.reuse, ok = s.store.Claim(&seq.table, seq.tokens, reusable, spareBlocks)
 	return ok
 }
@@ -171,7 +172,7 @@ func (s *scheduler) countPrompt(seq *Sequence) {
 // of it go on from the same bits. Computing a prompt of one page or less again gives the same bits anyway.
 func (s *scheduler) remembers(seq *Sequence) bool {
 	isWanted := len(seq.tokens) > weft.PageSize || seq.request.Choices > 1
-	return isWanted && seq.generated() == 0 && !seq.request.Score && s.store.Shares(&seq.table)
+	return isWanted && seq.generated() == 0 && !seq.request.Score && !seq.table.Private
 }
 
 // leastDeserving returns the newest running sequence of the jobs with the most places.
@@ -181,20 +182,25 @@ func (s *scheduler) leastDeserving() *Sequence {
 	})
 }
 
-// preempt sends a running sequence back to the queue. Its full pages stay in the cache until they are needed.
+// preempt sends a running sequence back to the queue. What it has computed stays in the cache until the room is needed.
 func (s *scheduler) preempt(seq *Sequence) {
 	s.log.Debug("a request gives up its place, and will be recomputed", "tokens", len(seq.tokens))
 	s.stats.Preemptions++
-	s.vacate(seq)
+	s.vacate(seq, nil)
 	seq.shrink()
 	at := s.placeInQueue(seq)
 	s.waiting = slices.Insert(s.waiting, at, seq)
 }
 
-// vacate takes a sequence out of the batch, and gives back what it held.
-func (s *scheduler) vacate(seq *Sequence) {
+// vacate takes a sequence out of the batch, and gives back what it held. After an error its state is of no use to others.
+func (s *scheduler) vacate(seq *Sequence, err error) {
 	s.running = slices.DeleteFunc(s.running, func(other *Sequence) bool { return other == seq })
-	s.store.Release(&seq.table)
+	if err == nil {
+		// A step that was queued ahead takes the state past the token that ended the answer.
+		s.store.Suspend(&seq.table, seq.tokens[:min(max(seq.computed, seq.queued), len(seq.tokens))])
+	} else {
+		s.store.Release(&seq.table)
+	}
 	seq.job.places--
 	if seq.request.computedBy == seq {
 		seq.request.computedBy = nil

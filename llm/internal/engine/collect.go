@@ -48,7 +48,7 @@ func (s *scheduler) take(p part, events []Event, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		s.store.Remember(&seq.table, seq.tokens, final)
+		s.store.Remember(&seq.table, seq.tokens, final, seq.choice+1 < seq.request.Choices)
 	}
 	seq.computed = p.end
 	s.store.Advance(&seq.table, seq.tokens[:p.end])

@@ -106,7 +106,7 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 	if err := e.setDraws(plan.Draws); err != nil {
 		return nil, err
 	}
-	if err := e.space.CopyPages(plan.Copies); err != nil {
+	if err := e.space.Copy(plan.Copies); err != nil {
 		return nil, err
 	}
 	if plan.Final != nil {

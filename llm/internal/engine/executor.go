@@ -19,7 +19,7 @@ type Plan struct {
 	// Final, if set, replaces Spans and Tokens: it holds the final state of each wanted row, from an earlier step.
 	Final []float32
 	// Copies are made first.
-	Copies []state.PageCopy
+	Copies state.Copies
 }
 
 func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }

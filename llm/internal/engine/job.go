@@ -36,8 +36,9 @@ type Request struct {
 	// PromptLogprobs has the first choice begin with an event for each token of the prompt but the first.
 	PromptLogprobs bool
 
-	Score     bool
-	ScoreFrom int // the first position whose logits are wanted
+	Score       bool
+	ScoreFrom   int // the first position whose logits are wanted
+	ScoreLength int // of the whole text, if Prompt is only its start
 
 	Scope   uint32 // see state.Table
 	Private bool

@@ -5,7 +5,8 @@ import "github.com/weft/weft/llm/internal/nn"
 // Limits sizes an engine.
 type Limits struct {
 	Context    int   // the most positions of a sequence
-	CacheBytes int64 // enough for one sequence of that length, at least
+	CacheBytes int64 // of pages: enough for one sequence of that length, at least
+	Slots      int   // of recurrent state, if the model has any: at least Batch. Those that no sequence owns keep snapshots
 	Retain     int   // see state.NewStore
 
 	Batch int // sequences that run at once
@@ -14,6 +15,9 @@ type Limits struct {
 	Chunk       int // rows of a step in which nobody is decoding
 	SharedChunk int // rows of a step that others wait on for their next token
 	LogitRows   int // rows of a step that may have logits: at least Batch
+
+	// ShortContext, unless 0, is the length past which a model computes all of a sequence in another way, as with LongRoPE.
+	ShortContext int
 
 	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
 	RunAhead bool
@@ -25,6 +29,11 @@ func (l Limits) stepRows(decoding int) int {
 		return max(l.Chunk, l.Batch)
 	}
 	return max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
+}
+
+// isLong reports whether a sequence counts as long once it has that many tokens.
+func (l Limits) isLong(seq *Sequence, tokens int) bool {
+	return l.ShortContext > 0 && max(tokens, seq.request.ScoreLength) > l.ShortContext
 }
 
 // StepSize returns the most that a step can have.

@@ -65,11 +65,12 @@ func (s *scheduler) addPiece(st *step, seq *Sequence, stepRows, logitRows int) {
 	}
 }
 
-// makeRoom takes the sequences of paused jobs out of the batch, and gives the others the pages for their next position.
+// makeRoom takes the sequences of paused jobs out of the batch, and those that have just become long and must start
+// again. It gives the others the pages for their next position.
 func (s *scheduler) makeRoom() {
 	for i := 0; i < len(s.running); {
 		switch seq := s.running[i]; {
-		case seq.job.paused.Load():
+		case seq.job.paused.Load() || seq.table.Long != s.limits.isLong(seq, len(seq.tokens)):
 			s.preempt(seq)
 		case s.store.Grow(&seq.table, len(seq.tokens)):
 			i++
@@ -91,6 +92,7 @@ func (s *scheduler) recall(st *step) error {
 	if len(st.parts) == 0 {
 		return nil
 	}
+	st.Copies = s.store.TakeCopies()
 	if err := s.executor.Launch(&st.Plan); err != nil {
 		return err
 	}
@@ -118,7 +120,8 @@ func (s *scheduler) planAhead(current, next *step) bool {
 func (s *scheduler) canRunAhead(seq *Sequence, position int) bool {
 	hostReadsThisStep := seq.needsLogits() || seq.generated() == 0
 	isLastToken := position+1 >= seq.maxLength()
-	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken {
+	becomesLong := seq.table.Long != s.limits.isLong(seq, position+1)
+	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken || becomesLong {
 		return false
 	}
 	return s.store.Stretch(&seq.table, position, position+1) > position

@@ -62,7 +62,7 @@ func load(t *testing.T, backend, toy string) (m loaded) {
 func (m loaded) costs() state.Costs { return state.NewCosts(m.Needs.State, m.device.PageBytes) }
 
 func (m loaded) layout(limits Limits) state.Layout {
-	return m.costs().Layout(limits.CacheBytes, limits.Context, limits.Batch)
+	return m.costs().Layout(limits.CacheBytes, limits.Context, max(limits.Slots, limits.Batch))
 }
 
 func (m loaded) executor(t *testing.T, limits Limits) Executor {

@@ -51,6 +51,7 @@ func (s *scheduler) fail(err error) {
 	if errors.Is(err, weft.ErrOutOfMemory) {
 		s.log.Error("a step found no memory", "error", err, "requests", len(s.running))
 		s.drop(err, func(seq *Sequence) bool { return seq.job.places > 0 })
+		s.store.DropSnapshots()
 		return
 	}
 	s.log.Error("the device failed", "error", err, "requests", len(s.running)+len(s.waiting))
@@ -77,6 +78,7 @@ func (s *scheduler) takeNews() error {
 			seq.job.waitingSince = seq.job.arrived
 		}
 		if seq.choice == 0 {
+			seq.table.Long = s.limits.isLong(seq, len(seq.tokens))
 			seq.request.unknown = len(seq.tokens) - s.store.Known(&seq.table, seq.tokens[:seq.wantFrom])
 		}
 	}
@@ -111,7 +113,7 @@ func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 		}
 	}
 	for _, seq := range dropped[wereWaiting:] {
-		s.vacate(seq)
+		s.vacate(seq, err)
 	}
 	s.report() // before their callers hear of it, so that Stats agrees with what they see
 	for _, seq := range dropped {
@@ -121,7 +123,7 @@ func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 
 // finish ends a running sequence.
 func (s *scheduler) finish(seq *Sequence, err error) {
-	s.vacate(seq)
+	s.vacate(seq, err)
 	s.report()
 	seq.end(err)
 }
@@ -160,6 +162,9 @@ func (s *scheduler) advance() error {
 		if err := s.executor.Launch(&next.Plan); err != nil {
 			return err
 		}
+		for _, p := range next.parts {
+			p.sequence.queued = p.end
+		}
 		if err := s.collect(current); err != nil {
 			return err
 		}
@@ -174,6 +179,7 @@ func (s *scheduler) advance() error {
 
 // launch starts a step, and times it if there is a profiler.
 func (s *scheduler) launch(st *step) error {
+	st.Copies = s.store.TakeCopies()
 	profiler := s.engine.profiler.Load()
 	if profiler == nil {
 		return s.executor.Launch(&st.Plan)

@@ -34,6 +34,7 @@ type Sequence struct {
 	tokens    []int32 // the prompt and the answer so far
 	setAside  []int32 // the answer instead, while it is preempted, so that it holds no copy of the prompt
 	computed  int     // how many tokens the cache holds
+	queued    int     // how many it will hold after the last step that was queued ahead, if that is more
 	wantFrom  int     // the first position whose logits are still needed
 	table     state.Table
 	reuse     state.Reuse // until its first token has been drawn from that

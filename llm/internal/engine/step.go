@@ -56,7 +56,6 @@ func (st *step) addRecall(seq *Sequence) {
 	st.addPart(seq, seq.computed, 1)
 	st.want(len(st.Picks), seq, seq.wantFrom)
 	st.Final = append(st.Final, seq.reuse.Final...)
-	st.Copies = append(st.Copies, seq.reuse.Copies...)
 	seq.reuse = state.Reuse{}
 }
 
@@ -71,5 +70,5 @@ func (st *step) want(row int, seq *Sequence, position int) {
 }
 
 func (st *step) addSpan(seq *Sequence, start, rows int) {
-	st.Spans = append(st.Spans, state.Span{Start: start, Rows: rows, Pages: seq.table.Pages, Slot: seq.table.Slot})
+	st.Spans = append(st.Spans, state.Span{Start: start, Rows: rows, Pages: seq.table.Pages, Slot: seq.table.Slot, Long: seq.table.Long})
 }

@@ -41,6 +41,8 @@ type Needs struct {
 	Vocab  int
 	State  state.Needs
 	Routed Routed
+	// ShortContext, unless 0, is the length past which a sequence is long to LongRoPE.
+	ShortContext int
 
 	buffers []buffer
 }
@@ -63,7 +65,7 @@ type Size struct {
 	Context   int // positions of one sequence
 }
 
-// WorkBytes returns the device memory that a Workspace takes beside its caches.
+// WorkBytes returns the device memory that a Workspace takes beside its caches and slots.
 func (n *Needs) WorkBytes(size Size) int64 {
 	values := int64(size.Wanted) * int64(n.Vocab)
 	for _, b := range n.buffers {
@@ -72,5 +74,5 @@ func (n *Needs) WorkBytes(size Size) int64 {
 			values += int64(size.Wanted) * int64(b.width)
 		}
 	}
-	return 4*values + int64(size.Sequences)*n.State.SlotBytes()
+	return 4 * values
 }

@@ -14,9 +14,9 @@ type Pass struct {
 	// that the next step can start from them. Both are nil if no row is wanted.
 	Logits, IDs *weft.Tensor
 
-	space       *Workspace
-	slotIDs     *weft.Tensor
-	all, wanted []*weft.Tensor // for each Buffer
+	space         *Workspace
+	slotIDs, long *weft.Tensor
+	all, wanted   []*weft.Tensor // for each Buffer
 
 	// The state of a run.
 	ops       *weft.Ops
@@ -29,9 +29,8 @@ type Pass struct {
 func (w *Workspace) NewPass(rows, wanted, sequences int) (*Pass, error) {
 	m := &maker{}
 	p := &Pass{space: w, Tokens: m.view(w.tokens, rows), all: m.views(w.all, rows)}
-	if w.slotIDs != nil {
-		p.slotIDs = m.view(w.slotIDs, sequences)
-	}
+	p.slotIDs = m.view(w.slotIDs.tensor, sequences)
+	p.long = m.view(w.long.tensor, rows)
 	if wanted == 0 {
 		return p, m.err
 	}
@@ -88,11 +87,7 @@ func (p *Pass) Cache(c Cache) (*weft.Cache, *weft.Batch) {
 
 // Slot returns a recurrent layer's states, and says which of them each span of the step owns.
 func (p *Pass) Slot(s Slot) weft.Recurrence {
-	r := weft.Recurrence{States: p.space.slots[s], Slots: p.slotIDs}
-	if len(p.space.batches) > 0 {
-		r.Batch = p.space.batches[0]
-	}
-	return r
+	return weft.Recurrence{Batch: p.space.batches[0], States: p.space.slots[s], Slots: p.slotIDs}
 }
 
 // Narrow is called by a block once it has stored its state, and rows no longer depend on each other. In the last layer

@@ -9,6 +9,7 @@ import (
 
 // Workspace is the memory that a network runs in on one device. It is freed with the device.
 type Workspace struct {
+	device *weft.Device
 	layout state.Layout
 
 	// At full size. A Pass has views of them.
@@ -16,13 +17,36 @@ type Workspace struct {
 	all, wanted           []*weft.Tensor // for each Buffer; only a carried one has a second tensor
 
 	caches  [][]*weft.Cache // for each pool
-	batches []*weft.Batch   // for each group
-	slots   []*weft.Tensor  // for each Slot, with a row for each sequence
-	slotIDs *weft.Tensor    // for each span of the step, its row in those
+	batches []*weft.Batch   // for each group; with no attention at all, one whose page tables are noPages
+	noPages []int32
+	slots   []*weft.Tensor // for each Slot, with a row for each sequence or snapshot
+	slotIDs column         // for each span of the step, its row in those
+	long    column         // for each row of the step, 1 if its sequence is long
 
-	// Working space, kept so that a step allocates nothing.
-	spans       []weft.Span
-	slotNumbers []int32
+	spans []weft.Span // working space, kept so that a step allocates nothing
+}
+
+// column is an I32 tensor, which may be nil, and the values that it is to hold. They seldom change between steps.
+type column struct {
+	tensor  *weft.Tensor
+	values  []int32
+	changed bool
+}
+
+func (c *column) set(row int, value int32) {
+	if c.tensor != nil && c.values[row] != value {
+		c.values[row], c.changed = value, true
+	}
+}
+
+// send brings the tensor up to date.
+func (c *column) send() error {
+	if !c.changed {
+		return nil
+	}
+	err := c.tensor.WriteInts(c.values)
+	c.changed = err != nil
+	return err
 }
 
 // maker allocates or slices tensors, and keeps the first error.
@@ -40,7 +64,15 @@ func (m *maker) tensor(dtype weft.DType, rows, cols int) *weft.Tensor {
 	return t
 }
 
+func (m *maker) column(rows int) column {
+	return column{tensor: m.tensor(weft.I32, rows, 1), values: make([]int32, rows), changed: true}
+}
+
+// view returns the first rows of a tensor, or nil for a nil one.
 func (m *maker) view(t *weft.Tensor, rows int) *weft.Tensor {
+	if t == nil {
+		return nil
+	}
 	view, err := t.Slice(0, rows)
 	m.err = cmp.Or(m.err, err)
 	return view
@@ -57,6 +89,7 @@ func (m *maker) views(tensors []*weft.Tensor, rows int) (views []*weft.Tensor) {
 func NewWorkspace(device *weft.Device, needs *Needs, layout state.Layout, size Size) (*Workspace, error) {
 	m := &maker{device: device}
 	w := &Workspace{
+		device: device,
 		layout: layout,
 		tokens: m.tensor(weft.I32, size.Rows, 1),
 		picks:  m.tensor(weft.I32, size.Wanted, 1),
@@ -75,20 +108,22 @@ func NewWorkspace(device *weft.Device, needs *Needs, layout state.Layout, size S
 		w.slots = append(w.slots, m.tensor(weft.F32, layout.Slots, values))
 	}
 	if layout.Slots > 0 {
-		w.slotIDs = m.tensor(weft.I32, size.Sequences, 1)
-		w.slotNumbers = make([]int32, size.Sequences)
+		w.slotIDs = m.column(size.Sequences)
+	}
+	if needs.ShortContext > 0 {
+		w.long = m.column(size.Rows)
 	}
 	if m.err != nil {
 		return nil, m.err
 	}
-	return w, w.allocatePages(device, size)
+	return w, w.allocatePages(size)
 }
 
-func (w *Workspace) allocatePages(device *weft.Device, size Size) error {
+func (w *Workspace) allocatePages(size Size) error {
 	w.caches = make([][]*weft.Cache, len(w.layout.Pools))
 	for i, pool := range w.layout.Pools {
 		for range pool.Caches {
-			cache, err := device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim})
+			cache, err := w.device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim})
 			if err != nil {
 				return err
 			}
@@ -96,8 +131,11 @@ func (w *Workspace) allocatePages(device *weft.Device, size Size) error {
 		}
 	}
 	limits := weft.BatchLimits{Spans: size.Sequences, Rows: size.Rows, Pages: size.Sequences * state.BlocksFor(size.Context)}
-	for range w.layout.Groups {
-		batch, err := device.NewBatch(limits)
+	if len(w.layout.Groups) == 0 {
+		w.noPages = make([]int32, state.BlocksFor(size.Context))
+	}
+	for range max(len(w.layout.Groups), 1) {
+		batch, err := w.device.NewBatch(limits)
 		if err != nil {
 			return err
 		}
@@ -111,31 +149,59 @@ func (w *Workspace) SetSpans(spans []state.Span) error {
 	for group, batch := range w.batches {
 		w.spans = w.spans[:0]
 		for _, span := range spans {
-			w.spans = append(w.spans, weft.Span{Start: span.Start, Rows: span.Rows, Pages: span.Pages[group]})
+			pages := w.noPages
+			if pages == nil {
+				pages = span.Pages[group]
+			}
+			w.spans = append(w.spans, weft.Span{Start: span.Start, Rows: span.Rows, Pages: pages})
 		}
 		if err := batch.Set(w.spans); err != nil {
 			return err
 		}
 	}
-	if w.slotIDs == nil {
-		return nil
-	}
+	row := 0
 	for i, span := range spans {
-		w.slotNumbers[i] = span.Slot
+		w.slotIDs.set(i, span.Slot)
+		var long int32
+		if span.Long {
+			long = 1
+		}
+		for end := row + span.Rows; row < end; row++ {
+			w.long.set(row, long)
+		}
 	}
-	return w.slotIDs.WriteInts(w.slotNumbers)
+	return cmp.Or(w.slotIDs.send(), w.long.send())
 }
 
-// CopyPages makes the copies, in every layer that their pages hold.
-func (w *Workspace) CopyPages(copies []state.PageCopy) error {
-	for _, c := range copies {
+// Copy makes the copies, in every layer that their pages and slots hold.
+func (w *Workspace) Copy(copies state.Copies) error {
+	for _, c := range copies.Pages {
 		for _, cache := range w.caches[c.Pool] {
 			if err := cache.CopyPage(c.To, c.From); err != nil {
 				return err
 			}
 		}
 	}
+	for _, c := range copies.Slots {
+		for _, states := range w.slots {
+			if err := w.copyRow(states, int(c.To), int(c.From)); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
+}
+
+func (w *Workspace) copyRow(t *weft.Tensor, to, from int) error {
+	target, err := t.Slice(to, to+1)
+	if err != nil {
+		return err
+	}
+	source, err := t.Slice(from, from+1)
+	if err != nil {
+		return err
+	}
+	return w.device.Copy(target, source, weft.CopyOptions{})
 }
 
 // Logits returns the tensor whose first rows are the logits of the last step.

@@ -27,7 +27,9 @@ type Layout struct {
 	Pools  []Pool
 	Groups []Group
 	Places []Place // for each of Needs.Caches
-	Slots  int     // 0 unless the network is recurrent
+
+	Slots     int // for sequences and snapshots together; 0 unless the network is recurrent
+	SlotBytes int64
 }
 
 // Pool describes the pages of one shape.

@@ -8,8 +8,8 @@ type page struct {
 	group  int // whose keys and values it holds
 	users  int
 
-	block  *prefix // lists it as a full block, which any sequence that starts the same way can share
-	ending *prefix // lists it as the page in which a prompt ended, which the same prompt can take up again
+	block   *prefix   // lists it as a full block, which any sequence that starts the same way can share
+	endings []*prefix // list it as the page in which they end, where a sequence that goes on from there writes
 
 	valued  bool          // a later request is likely to want it
 	waiting *list.Element // its place in a queue while it is idle
@@ -61,7 +61,7 @@ func (p *pool) evict() {
 	}
 	victim := oldest.Value.(*page)
 	p.prefixes.unlistBlock(victim)
-	p.prefixes.unlistEnding(victim)
+	p.prefixes.unlistEndingsPast(victim, 0)
 	p.freeIfUnlisted(victim)
 }
 
@@ -82,7 +82,7 @@ func (p *pool) release(pg *page) {
 
 // freeIfUnlisted frees a page that has no users, unless a prefix lists it.
 func (p *pool) freeIfUnlisted(pg *page) {
-	if pg.block == nil && pg.ending == nil {
+	if pg.block == nil && len(pg.endings) == 0 {
 		p.leaveQueue(pg)
 		p.free = append(p.free, pg)
 	}

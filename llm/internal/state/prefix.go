@@ -1,38 +1,50 @@
 package state
 
-import "github.com/weft/weft"
+import (
+	"slices"
+
+	"github.com/weft/weft"
+)
+
+// scope is what sequences must have in common in order to share a prefix. See Table.
+type scope struct {
+	number uint32
+	long   bool
+}
 
 // key names a prefix exactly: a hash could collide, and hand one caller the text of another.
 type key struct {
-	scope    uint32
+	scope    scope
 	parent   *prefix // the blocks before the last; nil if there are none
 	isEnding bool
 	length   int // of the last block, which only an ending may leave unfilled
 	tokens   [weft.PageSize]int32
 }
 
-func blockKey(scope uint32, parent *prefix, tokens []int32) key {
-	k := key{scope: scope, parent: parent, length: len(tokens)}
+func blockKey(in scope, parent *prefix, tokens []int32) key {
+	k := key{scope: in, parent: parent, length: len(tokens)}
 	copy(k.tokens[:], tokens)
 	return k
 }
 
-func endingKey(scope uint32, parent *prefix, tokens []int32) key {
-	k := blockKey(scope, parent, tokens)
+func endingKey(in scope, parent *prefix, tokens []int32) key {
+	k := blockKey(in, parent, tokens)
 	k.isEnding = true
 	return k
 }
 
-// prefix is a run of tokens from the start of a sequence: some whole blocks or, if it is an ending, a whole prompt.
+// prefix is a run of tokens from the start of a sequence: some whole blocks or, if it is an ending, a whole prompt or all
+// that a sequence had computed when it stopped.
 //
 // It outlives its pages for as long as a longer prefix depends on it: a window group needs only the last few blocks, but
 // they are found by way of all those before.
 type prefix struct {
-	key   key
-	pages []*page   // of its last block, for each group; nil where that page has been recycled
-	final []float32 // for an ending, what the layers made of its last token
+	key      key
+	pages    []*page   // of its last block, for each group; nil where that page has been recycled
+	final    []float32 // for the ending of a prompt, what the layers made of its last token
+	snapshot *snapshot // the recurrent state after its last token, if that is kept
 
-	holders int // its pages, the prefixes that extend it, and the tables that have got as far as it
+	holders int // its pages, its snapshot, the prefixes that extend it, and the tables that have got as far as it
 }
 
 // prefixes is the tree of the prefixes that have been computed.
@@ -70,8 +82,7 @@ func (ps *prefixes) letGo(p *prefix) {
 func (ps *prefixes) list(p *prefix, pg *page) {
 	p.holders++
 	if p.key.isEnding {
-		ps.unlistEnding(pg)
-		pg.ending = p
+		pg.endings = append(pg.endings, p)
 	} else {
 		ps.unlistBlock(pg)
 		pg.block = p
@@ -84,9 +95,19 @@ func (ps *prefixes) unlistBlock(pg *page) {
 	pg.block = nil
 }
 
-func (ps *prefixes) unlistEnding(pg *page) {
-	ps.unlist(pg.ending, pg)
-	pg.ending = nil
+func (ps *prefixes) unlistEnding(ending *prefix, pg *page) {
+	at := slices.Index(pg.endings, ending)
+	pg.endings = slices.Delete(pg.endings, at, at+1)
+	ps.unlist(ending, pg)
+}
+
+// unlistEndingsPast takes a page from the endings that fill more than that many of its positions.
+func (ps *prefixes) unlistEndingsPast(pg *page, length int) {
+	for _, ending := range slices.Backward(pg.endings) {
+		if ending.key.length > length {
+			ps.unlistEnding(ending, pg)
+		}
+	}
 }
 
 func (ps *prefixes) unlist(p *prefix, pg *page) {
@@ -94,4 +115,12 @@ func (ps *prefixes) unlist(p *prefix, pg *page) {
 		p.pages[pg.group] = nil
 		ps.letGo(p)
 	}
+}
+
+// lastOf returns the longest prefix of a chain, or nil if the chain is empty.
+func lastOf(chain []*prefix) *prefix {
+	if len(chain) == 0 {
+		return nil
+	}
+	return chain[len(chain)-1]
 }

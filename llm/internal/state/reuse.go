@@ -13,86 +13,100 @@ type Reuse struct {
 	// recomputes nothing, and gives the same bits as the first time, although the kernels that suit a few rows round
 	// differently from those that suit many.
 	Final []float32
-	// Copies come with Final. They must be made before any further step, in the order of the claims.
-	Copies []PageCopy
 }
 
-// PageCopy gives a sequence its own copy of an unfilled page in which another is writing its answer.
-type PageCopy struct {
-	Pool     int
-	To, From int32
+// start is the longest known prefix from which a sequence can go on.
+type start struct {
+	blocks   []*prefix
+	last     *prefix // if set, one more block or an ending
+	computed int     // the length of them all
+	branch   int     // how far the sequence's blocks are known, whether or not they can be used
 }
-
-// Shares reports whether a table's work is offered to others, and theirs to it. A recurrent layer's state cannot be
-// rewound to the end of a prefix, so a layout with slots shares nothing.
-func (s *Store) Shares(t *Table) bool { return !t.Private && s.layout.Slots == 0 }
 
 // Known returns about how many leading positions of tokens a Claim would reuse at present.
 func (s *Store) Known(t *Table, tokens []int32) int {
-	if !s.Shares(t) {
+	if t.Private {
 		return 0
 	}
-	return len(s.usablePart(s.findChain(t.Scope, tokens))) * weft.PageSize
+	chain := s.findChain(t.scope(), tokens)
+	if s.layout.Slots > 0 {
+		return s.findSnapshot(t.scope(), chain, tokens, len(tokens)).computed
+	}
+	return len(s.usablePart(chain)) * weft.PageSize
 }
 
 // Claim gives an empty table its slot and the pages that Grow would give it for tokens, provided that this leaves spare
 // blocks available. It reuses what it can of the first limit positions; a whole prompt, if limit covers it.
 func (s *Store) Claim(t *Table, tokens []int32, limit, spare int) (reuse Reuse, ok bool) {
-	var blocks []*prefix
-	var toCopy *prefix
-	branch := 0
-	if s.Shares(t) {
-		// The last token is computed for its logits, unless the whole prompt is found below.
-		chain := s.findChain(t.Scope, tokens[:min(limit, len(tokens)-1)])
-		branch = len(chain) * weft.PageSize
-		blocks = s.usablePart(chain)
-		reuse.Computed = len(blocks) * weft.PageSize
-		if ending := s.findEnding(t.Scope, chain, tokens); ending != nil && limit == len(tokens) {
-			reuse = Reuse{Computed: len(tokens), Final: ending.final}
-			if ending.isBeingWritten() {
-				blocks, toCopy = chain, ending
-				spare++ // the originals are held too, for a moment
-			} else {
-				blocks = append(chain, ending) //nolint:gocritic // chain is working space
-			}
-		}
+	from := s.findStart(t, tokens, limit)
+	blocks, mustCopy := from.blocks, from.last != nil && from.last.isBeingWritten()
+	if mustCopy {
+		spare++ // the originals are held too, for a moment
+	} else if from.last != nil {
+		blocks = append(blocks, from.last)
 	}
-	if !s.hasRoomFor(blocks, reuse.Computed, len(tokens), spare) {
+	if !s.hasRoomFor(blocks, from.computed, len(tokens), spare) {
 		return Reuse{}, false
 	}
-	t.claimed, t.branch, t.promptEnd = true, branch, len(tokens)
-	if s.layout.Slots > 0 {
-		last := len(s.freeSlots) - 1
-		t.Slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
+	t.claimed, t.branch, t.promptEnd = true, from.branch, len(tokens)
+	s.takeOver(t, blocks, from.computed)
+	if mustCopy {
+		s.copyEnding(t, from, len(tokens))
 	}
-	s.takeOver(t, blocks, reuse.Computed)
-	if toCopy != nil {
-		reuse.Copies = s.copyEnding(t, toCopy, len(tokens))
+	if s.layout.Slots > 0 {
+		var state *snapshot
+		if from.last != nil {
+			state = from.last.snapshot
+		}
+		s.claimSlot(t, state)
+		s.planSnapshots(t, from.computed, limit)
+	}
+	reuse.Computed = from.computed
+	if from.computed == len(tokens) {
+		reuse.Final = from.last.final
 	}
 	return reuse, s.Grow(t, len(tokens))
 }
 
-// copyEnding gives a table pages of its own for the last block of a prompt, and lists the copies that fill them.
-func (s *Store) copyEnding(t *Table, ending *prefix, length int) (copies []PageCopy) {
-	for g, original := range ending.pages {
+// findStart looks for the first limit positions of tokens. Its blocks are working space.
+func (s *Store) findStart(t *Table, tokens []int32, limit int) (found start) {
+	if t.Private {
+		return start{}
+	}
+	// The last token is computed for its logits, unless the whole prompt is found.
+	chain := s.findChain(t.scope(), tokens[:min(limit, len(tokens)-1)])
+	if s.layout.Slots > 0 {
+		found = s.findSnapshot(t.scope(), chain, tokens, limit)
+	} else if ending := s.findEnding(t.scope(), chain, tokens); ending != nil && limit == len(tokens) {
+		found = start{blocks: chain, last: ending, computed: len(tokens)}
+	} else {
+		found.blocks = s.usablePart(chain)
+		found.computed = len(found.blocks) * weft.PageSize
+	}
+	found.branch = len(chain) * weft.PageSize
+	return found
+}
+
+// copyEnding gives a table for a sequence of that length pages of its own for the block in which its start ends.
+func (s *Store) copyEnding(t *Table, from start, length int) {
+	for g, original := range from.last.pages {
 		s.poolOf(g).share(original) // or an idle one could be recycled as the target of another's copy
 	}
 	s.Grow(t, length)
-	for g, original := range ending.pages {
-		own := t.Pages[g][BlocksFor(length)-1]
-		copies = append(copies, PageCopy{Pool: s.layout.Groups[g].Pool, To: own, From: original.number})
+	for g, original := range from.last.pages {
+		own := t.Pages[g][len(from.blocks)]
+		s.copies.Pages = append(s.copies.Pages, PageCopy{Pool: s.layout.Groups[g].Pool, To: own, From: original.number})
 		s.poolOf(g).release(original)
 	}
-	return copies
 }
 
 // findChain returns a prefix for each of the leading blocks of tokens that has been computed before. Their pages may be gone.
-func (s *Store) findChain(scope uint32, tokens []int32) []*prefix {
+func (s *Store) findChain(in scope, tokens []int32) []*prefix {
 	clear(s.chain)
 	s.chain = s.chain[:0]
 	var parent *prefix
 	for ; len(tokens) >= weft.PageSize; tokens = tokens[weft.PageSize:] {
-		parent = s.prefixes.byKey[blockKey(scope, parent, tokens[:weft.PageSize])]
+		parent = s.prefixes.byKey[blockKey(in, parent, tokens[:weft.PageSize])]
 		if parent == nil {
 			break
 		}
@@ -123,22 +137,27 @@ func (s *Store) lacksPage(p *prefix, block, position int) bool {
 }
 
 // findEnding returns the ending of a prompt whose other blocks are chain, if an answer can go on from there.
-func (s *Store) findEnding(scope uint32, chain []*prefix, prompt []int32) *prefix {
+func (s *Store) findEnding(in scope, chain []*prefix, prompt []int32) *prefix {
 	if len(chain) != BlocksFor(len(prompt))-1 {
 		return nil
 	}
-	var parent *prefix
-	for block, p := range chain {
-		if s.lacksPage(p, block, len(prompt)) {
-			return nil
-		}
-		parent = p
-	}
-	ending := s.prefixes.byKey[endingKey(scope, parent, prompt[len(chain)*weft.PageSize:])]
-	if ending == nil || s.lacksPage(ending, len(chain), len(prompt)) {
+	ending := s.prefixes.byKey[endingKey(in, lastOf(chain), prompt[len(chain)*weft.PageSize:])]
+	if ending == nil || !s.hasPages(chain, ending, len(prompt)) {
 		return nil
 	}
 	return ending
+}
+
+// hasPages reports whether a prefix of that length has every page that the position after it reads. chain holds at least
+// the blocks before its last.
+func (s *Store) hasPages(chain []*prefix, last *prefix, length int) bool {
+	before := BlocksFor(length) - 1
+	for block, p := range chain[:before] {
+		if s.lacksPage(p, block, length) {
+			return false
+		}
+	}
+	return !s.lacksPage(last, before, length)
 }
 
 // isBeingWritten reports whether an ending's block is unfilled, and a running sequence has its answer there.
@@ -159,7 +178,7 @@ func (s *Store) hasRoomFor(blocks []*prefix, computed, length, spare int) bool {
 			}
 		}
 	}
-	return s.canMeetDemand() && (s.layout.Slots == 0 || len(s.freeSlots) > 0)
+	return s.canMeetDemand() && (s.layout.Slots == 0 || s.slots.available() > 0)
 }
 
 // takeOver fills an empty table with those pages of blocks that the position computed reads.
@@ -180,8 +199,9 @@ func (s *Store) takeOver(t *Table, blocks []*prefix, computed int) {
 			pg := p.pages[g]
 			s.poolOf(g).share(pg)
 			pages = append(pages, pg.number)
-			if p.key.length < weft.PageSize {
-				s.prefixes.unlistBlock(pg) // the new answer overwrites the old one
+			if p.key.length < weft.PageSize { // the new answer overwrites the old one
+				s.prefixes.unlistBlock(pg)
+				s.prefixes.unlistEndingsPast(pg, p.key.length)
 			}
 		}
 		t.Pages = append(t.Pages, pages)
@@ -191,12 +211,12 @@ func (s *Store) takeOver(t *Table, blocks []*prefix, computed int) {
 
 // publish offers other sequences the full blocks of computed, the tokens that the table holds.
 func (s *Store) publish(t *Table, computed []int32) {
-	if !s.Shares(t) {
+	if t.Private {
 		return
 	}
 	for ; t.published < len(computed)/weft.PageSize; t.published++ {
 		tokens := computed[t.published*weft.PageSize:][:weft.PageSize]
-		longer := s.prefixes.hold(blockKey(t.Scope, t.prefix, tokens))
+		longer := s.prefixes.hold(blockKey(t.scope(), t.prefix, tokens))
 		s.prefixes.letGo(t.prefix)
 		t.prefix = longer
 		s.offer(t, t.published, longer)
@@ -211,7 +231,7 @@ func (s *Store) offer(t *Table, block int, p *prefix) {
 		}
 		if listed != nil { // an idle copy could be recycled at any time, and this one lasts as long as its sequence
 			if p.key.isEnding {
-				s.prefixes.unlistEnding(listed)
+				s.prefixes.unlistEnding(p, listed)
 			} else {
 				s.prefixes.unlistBlock(listed)
 			}
@@ -221,18 +241,31 @@ func (s *Store) offer(t *Table, block int, p *prefix) {
 	}
 }
 
-// Remember notes that a table holds exactly prompt, and that final is what the layers made of its last token. It must come
-// before the Advance over the whole prompt.
-func (s *Store) Remember(t *Table, prompt []int32, final []float32) {
-	if !s.Shares(t) {
+// Remember notes that a table holds exactly prompt, and that final is what the layers made of its last token. awaited says
+// that other choices of the prompt are to come. It must come before the Advance over the whole prompt.
+func (s *Store) Remember(t *Table, prompt []int32, final []float32, awaited bool) {
+	if t.Private {
 		return
 	}
-	last := BlocksFor(len(prompt)) - 1
-	s.publish(t, prompt[:last*weft.PageSize])
-	ending := s.prefixes.hold(endingKey(t.Scope, t.prefix, prompt[last*weft.PageSize:]))
+	ending := s.holdEnding(t, prompt)
+	defer s.prefixes.letGo(ending)
 	if ending.final == nil {
 		ending.final = slices.Clone(final)
 	}
+	if t.hasSlot {
+		snap := snapshot{prefix: ending, position: len(prompt), worth: minor} // the one near the end serves almost as well
+		if awaited {
+			snap.worth, snap.wanted = usual, true
+		}
+		s.copyState(t, snap)
+	}
+}
+
+// holdEnding lists a table's pages under the ending of computed, whose last block it has not published.
+func (s *Store) holdEnding(t *Table, computed []int32) *prefix {
+	last := BlocksFor(len(computed)) - 1
+	s.publish(t, computed[:last*weft.PageSize])
+	ending := s.prefixes.hold(endingKey(t.scope(), t.prefix, computed[last*weft.PageSize:]))
 	s.offer(t, last, ending)
-	s.prefixes.letGo(ending)
+	return ending
 }

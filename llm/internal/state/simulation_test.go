@@ -10,16 +10,18 @@ import (
 )
 
 // simulation runs sequences through a store as the scheduler does. In place of keys and values, each position of a page
-// records the whole prefix that it was computed from, and the layer that computed it.
+// records the whole prefix that it was computed from, and the layer that computed it. A slot records that prefix too.
 type simulation struct {
 	*testing.T
 	needs  Needs
 	layout Layout
 	store  *Store
 	memory map[cell]content
-	slots  map[int32]*sequence
+	slots  map[int32]uint64
 
-	reused, recalled, copied, cutShort int
+	ended [][]int32 // the tokens of the latest sequences to stop
+
+	reused, resumed, recalled, copied, cutShort int
 }
 
 type cell struct{ pool, cache, page, offset int }
@@ -40,7 +42,7 @@ var seed = maphash.MakeSeed()
 
 func (seq *sequence) extend(tokens []int32) {
 	for _, token := range tokens {
-		before := uint64(seq.table.Scope)
+		before := maphash.Comparable(seed, seq.table.scope())
 		if len(seq.prefixes) > 0 {
 			before = seq.prefixes[len(seq.prefixes)-1]
 		}
@@ -72,9 +74,6 @@ func (s *simulation) check(seq *sequence, start, end int) {
 			}
 		}
 	}
-	if s.layout.Slots > 0 && s.slots[seq.table.Slot] != seq {
-		s.Fatalf("slot %d was given away", seq.table.Slot)
-	}
 }
 
 // step computes up to that many positions. It reports false if the sequence has to be preempted.
@@ -90,6 +89,13 @@ func (s *simulation) step(seq *sequence, rows int, isPrompt bool) bool {
 	if end < wanted {
 		s.cutShort++
 	}
+	s.makeCopies()
+	if s.layout.Slots > 0 {
+		if seq.computed > 0 && s.slots[seq.table.Slot] != seq.prefixes[seq.computed-1] {
+			s.Fatalf("slot %d holds another state than that of position %d", seq.table.Slot, seq.computed)
+		}
+		s.slots[seq.table.Slot] = seq.prefixes[end-1]
+	}
 	for layer := range s.needs.Caches {
 		for position := seq.computed; position < end; position++ {
 			s.memory[s.cellOf(seq, layer, position)] = content{layer, seq.prefixes[position]}
@@ -97,7 +103,7 @@ func (s *simulation) step(seq *sequence, rows int, isPrompt bool) bool {
 	}
 	s.check(seq, seq.computed, end)
 	if isPrompt && end == len(seq.tokens) {
-		s.store.Remember(&seq.table, seq.tokens, seq.final())
+		s.store.Remember(&seq.table, seq.tokens, seq.final(), len(seq.tokens)%64 == 0)
 	}
 	seq.computed = end
 	s.store.Advance(&seq.table, seq.tokens[:end])
@@ -110,19 +116,28 @@ func (s *simulation) admit(seq *sequence) bool {
 		return false
 	}
 	seq.computed = reuse.Computed
-	s.slots[seq.table.Slot] = seq
 	s.reused += reuse.Computed
+	if reuse.Final == nil && reuse.Computed%weft.PageSize != 0 {
+		s.resumed++
+	}
 	if reuse.Final != nil {
 		s.recalled++
 		if !slices.Equal(reuse.Final, seq.final()) || reuse.Computed != len(seq.tokens) {
 			s.Fatalf("a prompt of %d tokens was given %+v, the state of another", len(seq.tokens), reuse)
 		}
 	}
-	for _, c := range reuse.Copies {
+	return true
+}
+
+// makeCopies comes only with a step, so a sequence may have been admitted and have left again since the last.
+func (s *simulation) makeCopies() {
+	copies := s.store.TakeCopies()
+	for _, c := range copies.Pages {
 		s.copyPage(c)
 	}
-	s.check(seq, seq.computed, seq.computed)
-	return true
+	for _, c := range copies.Slots {
+		s.slots[c.To] = s.slots[c.From]
+	}
 }
 
 func (s *simulation) copyPage(c PageCopy) {
@@ -139,11 +154,15 @@ func (s *simulation) run(random *rand.Rand, context int) {
 	run := func(n int) []int32 { return slices.Repeat([]int32{random.Int32N(2)}, n) }
 	var running []*sequence
 	prompts := map[*sequence]int{}
-	for range 1000 {
+	for range 1500 {
 		i := random.IntN(min(len(running)+1, 6))
 		if i == len(running) {
-			seq := &sequence{table: Table{Scope: random.Uint32N(2), Private: random.IntN(9) == 0}}
-			seq.extend(slices.Concat(run(64), run(192), run([]int{1, 32, 64, 96}[random.IntN(4)])))
+			seq := &sequence{table: Table{Scope: random.Uint32N(5) / 4, Long: random.IntN(5) == 0, Private: random.IntN(9) == 0}}
+			start := slices.Concat(run(64), run(192))
+			if turn := random.IntN(8); turn < len(s.ended) && len(s.ended[turn]) < context-96 { // it goes on from an earlier one
+				start = s.ended[turn]
+			}
+			seq.extend(slices.Concat(start, run([]int{1, 32, 64, 96}[random.IntN(4)])))
 			if s.admit(seq) {
 				running = append(running, seq)
 				prompts[seq] = len(seq.tokens)
@@ -154,7 +173,7 @@ func (s *simulation) run(random *rand.Rand, context int) {
 		}
 		seq := running[i]
 		if seq.computed == len(seq.tokens) {
-			seq.extend(run(32))
+			seq.extend(run([]int{5, 32}[random.IntN(2)]))
 		}
 		goesOn := len(seq.tokens) <= context && random.IntN(8) > 0
 		if goesOn && s.step(seq, []int{1, 50, 200, 400}[random.IntN(4)], len(seq.tokens) == prompts[seq]) {
@@ -163,7 +182,8 @@ func (s *simulation) run(random *rand.Rand, context int) {
 		if goesOn && len(running) == 1 {
 			s.Fatalf("a sequence on its own was preempted at %d tokens", len(seq.tokens))
 		}
-		s.store.Release(&seq.table)
+		s.store.Suspend(&seq.table, seq.tokens[:seq.computed])
+		s.ended = slices.Insert(s.ended[:min(len(s.ended), 3)], 0, seq.tokens)
 		running = slices.Delete(running, i, i+1)
 	}
 	for _, seq := range running {
@@ -174,42 +194,44 @@ func (s *simulation) run(random *rand.Rand, context int) {
 func TestNoSequenceSeesAnothersState(t *testing.T) {
 	const context = 512
 	for name, needs := range map[string]Needs{
-		"full":       {Caches: layers(small, 0, 0)},
-		"window":     {Caches: layers(small, 70, 70)},
-		"mixed":      {Caches: layers(small, 24, 24, 0, 24, 24, 0)},
-		"two shapes": {Caches: slices.Concat(layers(small, 64, 0, 129), layers(large, 1, 0))},
-		"recurrent":  {Caches: layers(small, 0, 24), Slots: []int{8}},
+		"full":         {Caches: layers(small, 0, 0)},
+		"window":       {Caches: layers(small, 70, 70)},
+		"mixed":        {Caches: layers(small, 24, 24, 0, 24, 24, 0)},
+		"two shapes":   {Caches: slices.Concat(layers(small, 64, 0, 129), layers(large, 1, 0))},
+		"recurrent":    {Caches: layers(small, 0, 24), Slots: []int{8}},
+		"no attention": {Slots: []int{8}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			costs := NewCosts(needs, pageBytes)
 			cutShort := 0
 			for _, contexts := range []int64{1, 3, 30} {
-				layout := costs.Layout(contexts*costs.Bytes(context, 1), context, 4)
+				layout := costs.Layout(contexts*costs.Bytes(context, 1), context, int(contexts))
 				s := &simulation{
 					T: t, needs: needs, layout: layout, store: NewStore(layout, 4*int(contexts)),
-					memory: map[cell]content{}, slots: map[int32]*sequence{},
+					memory: map[cell]content{}, slots: map[int32]uint64{},
 				}
 				s.run(rand.New(rand.NewPCG(1, uint64(contexts))), context)
 				cutShort += s.cutShort
-				if shares := layout.Slots == 0; contexts == 30 && (s.reused > 0 != shares || s.recalled > 0 != shares || s.copied > 0 != shares) {
-					t.Errorf("with room for %d contexts, %d positions were reused, %d prompts recalled and %d pages copied",
-						contexts, s.reused, s.recalled, s.copied)
+				if contexts == 30 && (s.reused == 0 || s.recalled == 0 || s.copied > 0 != (needs.Caches != nil) || s.resumed > 0 != (needs.Slots != nil)) {
+					t.Errorf("with room for %d contexts, %d positions were reused, %d prompts recalled, %d resumed within a page and %d pages copied",
+						contexts, s.reused, s.recalled, s.resumed, s.copied)
 				}
 				checkNothingIsLeft(t, s.store)
 			}
 			if cutShort > 0 != (name != "full") {
-				t.Errorf("%d steps were cut short for lack of pages", cutShort)
+				t.Errorf("%d steps were cut short for lack of pages, or for a snapshot", cutShort)
 			}
 		})
 	}
 }
 
-// checkNothingIsLeft recycles every idle page, after which no prefix may remain.
+// checkNothingIsLeft recycles every snapshot and idle page, after which no prefix may remain.
 func checkNothingIsLeft(t *testing.T, store *Store) {
 	t.Helper()
-	if usage := store.Usage(); usage.InUse != 0 || len(store.freeSlots) != store.layout.Slots {
-		t.Errorf("with no sequence left: %+v, and %d free slots", usage, len(store.freeSlots))
+	if usage := store.Usage(); usage.InUse != 0 || store.slots.available() != store.layout.Slots {
+		t.Errorf("with no sequence left: %+v, and %d available slots", usage, store.slots.available())
 	}
+	store.DropSnapshots()
 	for _, p := range store.pools {
 		for p.idle() > 0 {
 			p.evict()

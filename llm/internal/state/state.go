@@ -3,13 +3,14 @@
 //
 // The terms:
 //
-//	page    the keys and values of weft.PageSize positions, for the layers of one group
-//	group   layers that share a page table. A full group keeps every page; a window group gives back the pages that
-//	        have left its window
-//	pool    the pages of one shape. Its groups draw on it alike, so the same memory serves one long sequence, which
-//	        is mostly full pages, or many short ones
-//	slot    the state of all the recurrent layers for one sequence, whatever its length
-//	block   the nth weft.PageSize positions of a sequence, which take one page in each group
+//	page      the keys and values of weft.PageSize positions, for the layers of one group
+//	group     layers that share a page table. A full group keeps every page; a window group gives back the pages that
+//	          have left its window
+//	pool      the pages of one shape. Its groups draw on it alike, so the same memory serves one long sequence, which
+//	          is mostly full pages, or many short ones
+//	block     the nth weft.PageSize positions of a sequence, which take one page in each group
+//	slot      the state of all the recurrent layers for one sequence, whatever its length
+//	snapshot  a slot that keeps the state at the end of a prefix, for later sequences to go on from
 package state
 
 import "github.com/weft/weft"
@@ -45,4 +46,20 @@ type Span struct {
 	Start, Rows int
 	Pages       [][]int32 // a page table for each group
 	Slot        int32
+	Long        bool // see Table
 }
+
+// Copies are what a device has to copy before its next step, each list in its order.
+type Copies struct {
+	Pages []PageCopy
+	Slots []SlotCopy
+}
+
+// PageCopy gives a sequence its own copy of an unfilled page in which another is writing its answer.
+type PageCopy struct {
+	Pool     int
+	To, From int32
+}
+
+// SlotCopy takes a snapshot, or starts a sequence from one.
+type SlotCopy struct{ To, From int32 }

@@ -8,18 +8,23 @@ import (
 
 // Store hands out the pages and slots of a layout.
 type Store struct {
-	layout    Layout
-	pools     []*pool
-	prefixes  *prefixes
-	freeSlots []int32
+	layout   Layout
+	pools    []*pool
+	prefixes *prefixes
+	slots    slots
+	copies   Copies // that have yet to be taken
 
 	// Working space, kept so that a step allocates nothing.
 	demand []int     // for each pool
 	chain  []*prefix // the blocks that a new sequence has in common with earlier ones
 }
 
+// leastRetained is how many snapshots are kept however large they are, if there are the slots: enough for a few chats.
+const leastRetained = 8
+
 // NewStore makes a store in which nothing is in use. While more than retain blocks' worth of pages are idle, it recycles
-// one in preference to a page that has never been written, which on a CPU takes no memory yet.
+// one in preference to a page that has never been written, which on a CPU takes no memory yet. Snapshots may take as
+// much memory again.
 func NewStore(layout Layout, retain int) *Store {
 	s := &Store{
 		layout:   layout,
@@ -32,10 +37,18 @@ func NewStore(layout Layout, retain int) *Store {
 	for g := range layout.Groups {
 		s.poolOf(g).retain += retain
 	}
-	for slot := range layout.Slots {
-		s.freeSlots = append(s.freeSlots, int32(slot))
+	retained := int64(retain) * layout.BlockBytes() / max(layout.SlotBytes, 1)
+	if retain >= MaxPages {
+		retained = MaxPages // even if there are no pages to measure it by
 	}
+	s.slots = slots{size: layout.Slots, retain: int(min(max(retained, leastRetained), MaxPages)), prefixes: s.prefixes}
 	return s
+}
+
+// TakeCopies returns the copies that the calls so far rely on. They must be made before the next step, whoever is in it.
+func (s *Store) TakeCopies() (copies Copies) {
+	copies, s.copies = s.copies, Copies{}
+	return copies
 }
 
 func (s *Store) poolOf(group int) *pool { return s.pools[s.layout.Groups[group].Pool] }
@@ -65,14 +78,19 @@ type Table struct {
 	Scope uint32
 	// Private turns sharing off altogether.
 	Private bool
+	// Long says that the sequence's keys are rotated as LongRoPE does for a long one, so that no short one can share them.
+	// It may change only while the table is empty.
+	Long bool
 
 	// Pages has a page table for each group. The entries of the pages that a window group has given back are still
 	// valid numbers, but must not be read.
 	Pages [][]int32
-	// Slot is the sequence's own, if the layout has slots. It holds another's state until position 0 is computed.
+	// Slot is the sequence's own, if the layout has slots. It holds another's state until position 0 is computed,
+	// or a snapshot is copied to it.
 	Slot int32
 
 	claimed   bool
+	hasSlot   bool
 	first     []int   // for each group, the first block whose page the table still holds
 	published int     // how many blocks have been offered to others
 	prefix    *prefix // those blocks
@@ -80,7 +98,11 @@ type Table struct {
 	// Positions from which a later request is likely to go on, so that the windows before them are worth keeping.
 	branch    int // where this sequence parts from all earlier ones, as at the end of a system prompt
 	promptEnd int
+
+	planned []int // the positions at which snapshots are yet to be taken, in order
 }
+
+func (t *Table) scope() scope { return scope{number: t.Scope, long: t.Long} }
 
 // pageAt returns the page of a block that the table holds.
 func (s *Store) pageAt(t *Table, group, block int) *page {
@@ -99,8 +121,11 @@ func (s *Store) blocksToKeep(group, first, length int) int {
 }
 
 // Stretch lends a table the further pages that one step needs to compute the positions from start up to end. It returns
-// how far the step can go with the pages that there are.
+// how far the step can go with the pages that there are, and without passing the place of a snapshot.
 func (s *Store) Stretch(t *Table, start, end int) int {
+	if len(t.planned) > 0 {
+		end = min(end, t.planned[0])
+	}
 	for block := start / weft.PageSize; block < BlocksFor(end); block++ {
 		if !s.extend(t, func(int) int { return block + 1 }) {
 			return max(start, block*weft.PageSize)
@@ -139,6 +164,7 @@ func (s *Store) canMeetDemand() bool {
 // and gives back the pages that have left their windows.
 func (s *Store) Advance(t *Table, computed []int32) {
 	s.publish(t, computed)
+	s.takePlanned(t, computed)
 	for g, group := range s.layout.Groups {
 		for ; t.first[g] < group.firstBlock(len(computed)); t.first[g]++ {
 			pg := s.pageAt(t, g, t.first[g])
@@ -177,9 +203,9 @@ func (s *Store) Release(t *Table) {
 			}
 		}
 	}
-	if s.layout.Slots > 0 {
-		s.freeSlots = append(s.freeSlots, t.Slot)
+	if t.hasSlot {
+		s.slots.free = append(s.slots.free, t.Slot)
 	}
 	s.prefixes.letGo(t.prefix)
-	*t = Table{Scope: t.Scope, Private: t.Private}
+	*t = Table{Scope: t.Scope, Private: t.Private, Long: t.Long}
 }
