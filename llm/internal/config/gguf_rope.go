@@ -27,6 +27,11 @@ func (f *GGUF) rope(context int) Rope {
 		OriginalContext: f.Float("rope.scaling.original_context_length", float64(context)),
 		Gain:            f.Float("rope.scaling.attn_factor", 1),
 	}
+	if _, ok := f.file.Tensor("rope_factors_long.weight"); ok {
+		r.Kind, r.Factor = ropeLong, 1 // attn_factor is the whole scale
+	} else if r.Kind == ropeLong {
+		f.Fail(Unsupported("longrope without the tensor rope_factors_long.weight", ""))
+	}
 	if r.Kind == "none" || r.Kind == ropeLinear && r.Factor == 0 {
 		r.Kind = ropeDefault
 	}

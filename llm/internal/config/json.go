@@ -60,6 +60,7 @@ type Keys struct {
 // ropeKeys is rope_scaling or rope_parameters: one embedding, or one for each type of layer.
 type ropeKeys struct {
 	Rope
+	LongFactors
 	OldKind       string    `json:"type"`
 	PartialRotary float64   `json:"partial_rotary_factor"`
 	Full          *ropeKeys `json:"full_attention"`
@@ -238,7 +239,10 @@ func (k *Keys) resolve(r *ropeKeys, theta float64) Rope {
 	if out.Kind == ropeProportional {
 		out.Factor = cmp.Or(out.Factor, 1)
 	}
-	if out.Kind == ropeYaRN {
+	if out.Kind == ropeLong || out.Kind == "su" { // as it was called at first
+		out.Kind, out.Factors = ropeLong, &r.LongFactors
+	}
+	if out.Kind == ropeYaRN || out.Kind == ropeLong {
 		out.Factor = cmp.Or(out.Factor, float64(k.Context)/out.OriginalContext)
 	}
 	return out

@@ -12,6 +12,7 @@ const (
 	ropeLinear  = "linear"
 	ropeLlama3  = "llama3"
 	ropeYaRN    = "yarn"
+	ropeLong    = "longrope"
 	// ropeProportional is linear scaling in which only the fastest pairs turn.
 	ropeProportional = "proportional"
 )
@@ -33,7 +34,10 @@ type Rope struct {
 	LowFreqFactor  float64 `json:"low_freq_factor"`
 	HighFreqFactor float64 `json:"high_freq_factor"`
 
-	// For YaRN.
+	// For longrope. It is nil if the factors are tensors of a GGUF file.
+	Factors *LongFactors `json:"-"`
+
+	// For YaRN; AttentionFactor is for longrope too.
 	BetaFast        float64 `json:"beta_fast"`
 	BetaSlow        float64 `json:"beta_slow"`
 	AttentionFactor float64 `json:"attention_factor"`
@@ -45,13 +49,13 @@ type Rope struct {
 func (r *Rope) check(headDim int) error {
 	r.Kind, r.Dims = cmp.Or(r.Kind, ropeDefault), cmp.Or(r.Dims, headDim)
 	switch r.Kind {
-	case ropeDefault, ropeLinear, ropeYaRN, ropeProportional:
+	case ropeDefault, ropeLinear, ropeYaRN, ropeProportional, ropeLong:
 	case ropeLlama3:
 		if !(0 < r.LowFreqFactor && r.LowFreqFactor <= r.HighFreqFactor) {
 			return fmt.Errorf("llama3 rope scaling has low_freq_factor %v and high_freq_factor %v", r.LowFreqFactor, r.HighFreqFactor)
 		}
 	default:
-		return Unsupported(fmt.Sprintf("rope scaling %.100q", r.Kind), "linear, llama3, proportional, yarn")
+		return Unsupported(fmt.Sprintf("rope scaling %.100q", r.Kind), "linear, llama3, longrope, proportional, yarn")
 	}
 	if r.Dims < 2 || r.Dims > headDim || r.Dims%2 != 0 {
 		return fmt.Errorf("the rotary embedding covers %d values of a head of %d", r.Dims, headDim)
@@ -61,6 +65,11 @@ func (r *Rope) check(headDim int) error {
 	}
 	if r.Kind != ropeDefault && !(r.Factor > 0 && r.OriginalContext > 0) {
 		return fmt.Errorf("%s rope scaling has factor %v and original context %v", r.Kind, r.Factor, r.OriginalContext)
+	}
+	if r.IsLong() {
+		if err := r.checkLong(); err != nil {
+			return err
+		}
 	}
 	for _, v := range append(r.Frequencies()[:r.turningPairs()], r.Scale()) {
 		if !(v > 0 && v <= math.MaxFloat32) {
@@ -79,8 +88,7 @@ func (r *Rope) turningPairs() int { return int(cmp.Or(r.Proportion, 1) * float64
 func (r *Rope) Frequencies() []float32 {
 	freqs := make([]float32, r.Dims/2)
 	for i := range r.turningPairs() {
-		exponent := float32(2*i) / float32(r.Dims)
-		period := float32(math.Pow(float64(float32(r.Theta)), float64(exponent)))
+		period := r.period(i)
 		switch freq := 1 / period; r.Kind {
 		case ropeLinear, ropeProportional:
 			freqs[i] = freq / float32(r.Factor)
@@ -94,6 +102,12 @@ func (r *Rope) Frequencies() []float32 {
 		}
 	}
 	return freqs
+}
+
+// period returns the positions in which an unscaled pair turns by one radian.
+func (r *Rope) period(pair int) float32 {
+	exponent := float32(2*pair) / float32(r.Dims)
+	return float32(math.Pow(float64(float32(r.Theta)), float64(exponent)))
 }
 
 // llama3 slows the long waves by Factor, leaves the short ones and blends those between.
@@ -129,6 +143,8 @@ func (r *Rope) Scale() float32 { return float32(r.scaleOfKind() * cmp.Or(r.Gain,
 
 func (r *Rope) scaleOfKind() float64 {
 	switch {
+	case r.IsLong():
+		return r.longScale()
 	case r.Kind != ropeYaRN:
 		return 1
 	case r.AttentionFactor != 0:

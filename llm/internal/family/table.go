@@ -7,6 +7,7 @@ var families = []row{
 	{modelTypes: []string{"qwen2"}, gguf: "qwen2", new: func() family { return &qwen2{} }},
 	{modelTypes: []string{"qwen3"}, gguf: "qwen3", new: func() family { return &qwen3{} }},
 	{modelTypes: []string{"gemma3", "gemma3_text"}, gguf: "gemma3", new: func() family { return &gemma3{} }},
+	{modelTypes: []string{"phi3"}, gguf: "phi3", new: func() family { return &phi3{} }},
 	{modelTypes: []string{"smollm3"}, gguf: "smollm3", new: func() family { return &smolLM3{} }},
 	{modelTypes: []string{"granite", "granitemoehybrid"}, gguf: "granite", new: func() family { return &granite{} }},
 	{modelTypes: []string{"granitemoe", "granitemoeshared"}, gguf: "granitemoe", new: func() family { return &granite{} }},

@@ -64,9 +64,9 @@ func (b *Builder) Attention(spec AttentionSpec) *Attention {
 	switch {
 	case spec.NoRope:
 	case spec.Window > 0:
-		a.Options.Rope = b.rope(c.WindowRope)
+		b.setRope(&a.Options, c.WindowRope)
 	default:
-		a.Options.Rope = b.rope(c.Rope)
+		b.setRope(&a.Options, c.Rope)
 	}
 	return a
 }
@@ -113,8 +113,12 @@ func (a *Attention) attend(p *Pass, x Buffer) {
 		if last := len(a.inputs) - 1; last > 0 {
 			k, v = p.Rows(a.inputs[1].out), p.Rows(a.inputs[last].out)
 		}
+		opt := a.Options
+		if opt.LongFreqs != nil {
+			opt.Long = p.long
+		}
 		cache, batch := p.Cache(a.cache)
-		return o.Attention(p.Rows(a.attended), p.Rows(a.inputs[0].out), k, v, cache, batch, a.Options)
+		return o.Attention(p.Rows(a.attended), p.Rows(a.inputs[0].out), k, v, cache, batch, opt)
 	})
 	p.Narrow()
 }

@@ -1,10 +1,8 @@
 package nn
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/state"
@@ -20,12 +18,12 @@ type Builder struct {
 	NormOffset float32 // added to each weight of the file
 
 	needs Needs
-	ropes map[config.Rope]weft.Rope
+	ropes map[config.Rope]rotation
 }
 
 // Build runs a family's build function.
 func Build(l *checkpoint.Loader, c *config.Decoder, build func(*Builder) Network) *Model {
-	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Vocab: c.Vocab}, ropes: map[config.Rope]weft.Rope{}}
+	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Vocab: c.Vocab}, ropes: map[config.Rope]rotation{}}
 	b.CarriedBuffer("residual", c.Hidden)
 	network := build(b)
 	return &Model{Network: network, Needs: b.needs}
@@ -61,27 +59,4 @@ func (b *Builder) Cache(need state.CacheNeed) Cache {
 func (b *Builder) Slot(values int) Slot {
 	b.needs.State.Slots = append(b.needs.State.Slots, values)
 	return Slot(len(b.needs.State.Slots) - 1)
-}
-
-// ropeDivisors is where GGUF stores llama3 scaling, worked out as a divisor for each pair.
-var ropeDivisors = checkpoint.Name{GGUF: "rope_freqs"}
-
-// rope returns a rotary embedding, which the layers that ask for the same one share.
-func (b *Builder) rope(r config.Rope) weft.Rope {
-	if made, ok := b.ropes[r]; ok {
-		return made
-	}
-	freqs := r.Frequencies()
-	var divisors []float32
-	if !r.Undivided {
-		divisors = b.OptionalFloats(ropeDivisors, "weight", len(freqs))
-	}
-	for i, divisor := range divisors {
-		if !(divisor > 0) {
-			b.Fail(fmt.Errorf("tensor rope_freqs.weight holds %v", divisor))
-		}
-		freqs[i] /= divisor
-	}
-	b.ropes[r] = weft.Rope{Freqs: b.Vector(freqs), Interleaved: b.Config.Interleaved, Scale: r.Scale()}
-	return b.ropes[r]
 }
