@@ -228,7 +228,7 @@ func TestRefusedModels(t *testing.T) {
 		want        []string
 	}{
 		"architecture": {config("llama3", object{"model_type": "mamba"}), true, []string{`"mamba"`, "llama, mistral, qwen2, qwen3, gemma3"}},
-		"rope kind":    {config("llama3", object{"rope_scaling": object{"type": "longrope"}}), true, []string{`"longrope"`, "linear, llama3, yarn"}},
+		"rope kind":    {config("llama3", object{"rope_scaling": object{"type": "dynamic"}}), true, []string{`"dynamic"`, "linear, llama3, longrope"}},
 		"activation":   {config("llama3", object{"hidden_act": "relu"}), true, []string{`"relu"`}},
 		"soft cap":     {config("gemma3", object{"final_logit_softcapping": 30}), true, []string{"final_logit_softcapping"}},
 		"Mamba layers": {config("granite4", object{"layer_types": []string{"attention", "mamba"}}), true, []string{`"mamba"`}},

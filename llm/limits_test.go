@@ -14,6 +14,8 @@ import (
 
 const gb = 1 << 30
 
+func halfPageBytes(kvHeads, headDim int) int64 { return int64(4 * weft.PageSize * kvHeads * headDim) }
+
 // demandOf declares the buffers and caches of a decoder that has a window in all but every nth layer.
 func demandOf(c config.Decoder, window, fullEvery int, weightBytes int64) demand {
 	model := nn.Build(&checkpoint.Loader{}, &c, func(b *nn.Builder) nn.Network {
@@ -29,8 +31,7 @@ func demandOf(c config.Decoder, window, fullEvery int, weightBytes int64) demand
 		}
 		return nil
 	})
-	pageBytes := func(kvHeads, headDim int) int64 { return int64(4 * weft.PageSize * kvHeads * headDim) }
-	return demand{needs: &model.Needs, cache: state.NewCosts(model.Needs.State, pageBytes), weightBytes: weightBytes, context: c.Context}
+	return demand{needs: &model.Needs, cache: state.NewCosts(model.Needs.State, halfPageBytes), weightBytes: weightBytes, context: c.Context}
 }
 
 func TestWindowsStretchABudget(t *testing.T) {
@@ -57,21 +58,18 @@ func TestLimitsFitTheDevice(t *testing.T) {
 	llama8B := demandOf(config.Decoder{
 		Layers: 32, Hidden: 4096, FeedForward: 14336, Heads: 32, KVHeads: 8, HeadDim: 128, Vocab: 128256, Context: 131072,
 	}, 0, 1, weights)
-	device := func(backend string, free int64) weft.Info {
-		return weft.Info{Backend: backend, Name: "a device", TotalMemory: free, FreeMemory: free}
-	}
 	for _, c := range []struct {
 		device         weft.Info
 		opt            Options
 		context, chunk int
 	}{
-		{device("cuda", 80*gb), Options{}, 131072, 4096},
-		{device("cuda", 8*gb), Options{}, 5824, 4096},
-		{device("cuda", 8*gb), Options{Context: 10000}, 10000, 4096},
-		{device("cuda", 6*gb+gb/2), Options{}, 1024, 1024},
-		{device("cuda", 80*gb), Options{CacheBytes: gb}, 8192, 4096},
-		{device("cpu", 16*gb), Options{}, 44544, 256},
-		{device("cpu", 0), Options{}, 131072, 256},
+		{deviceWith("cuda", 80*gb), Options{}, 131072, 4096},
+		{deviceWith("cuda", 8*gb), Options{}, 5824, 4096},
+		{deviceWith("cuda", 8*gb), Options{Context: 10000}, 10000, 4096},
+		{deviceWith("cuda", 6*gb+gb/2), Options{}, 1024, 1024},
+		{deviceWith("cuda", 80*gb), Options{CacheBytes: gb}, 8192, 4096},
+		{deviceWith("cpu", 16*gb), Options{}, 44544, 256},
+		{deviceWith("cpu", 0), Options{}, 131072, 256},
 	} {
 		l, err := chooseLimits(llama8B, c.opt, c.device)
 		work := llama8B.needs.WorkBytes(l.StepSize())
@@ -81,7 +79,7 @@ func TestLimitsFitTheDevice(t *testing.T) {
 		}
 	}
 
-	_, err := chooseLimits(llama8B, Options{}, device("cuda", 4*gb))
+	_, err := chooseLimits(llama8B, Options{}, deviceWith("cuda", 4*gb))
 	if !errors.Is(err, weft.ErrOutOfMemory) || !strings.Contains(err.Error(), "5.4 GB for weights") || !strings.Contains(err.Error(), "4.3 GB free") {
 		t.Errorf("a model too big for the device gave %v", err)
 	}

@@ -38,6 +38,7 @@ type sketchTensor struct {
 type sketchFamily struct {
 	modelType, architecture     string
 	hasHeadNorms, hasGemmaNorms bool
+	isJoined                    bool                       // Q, K and V are one matrix, and so are the gate and up
 	norm                        string                     // what GGUF calls the norm before the feed-forward block, if not ffn_norm
 	mixture                     func(*sketch, sketchLayer) // if set, it replaces the feed-forward block
 }
@@ -48,6 +49,7 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "qwen2", architecture: "qwen2"},
 	{modelType: "qwen3", architecture: "qwen3", hasHeadNorms: true},
 	{modelType: "gemma3_text", architecture: "gemma3", hasHeadNorms: true, hasGemmaNorms: true},
+	{modelType: "phi3", architecture: "phi3", isJoined: true},
 	{modelType: "smollm3", architecture: "smollm3"},
 	{modelType: "granite", architecture: "granite"},
 	{modelType: "granitemoe", architecture: "granitemoe", mixture: (*sketch).graniteExperts},
@@ -133,13 +135,21 @@ func (s *sketch) addTensors() {
 			add(fmt.Sprintf("blk.%d.%s", i, inGGUF), fmt.Sprintf("model.layers.%d.%s", i, inFolder), shape...)
 		}
 		inLayer("attn_norm", "input_layernorm", s.hidden)
-		inLayer("attn_q", "self_attn.q_proj", s.headsPerKV*keyWidth, s.hidden)
-		inLayer("attn_k", "self_attn.k_proj", keyWidth, s.hidden)
-		inLayer("attn_v", "self_attn.v_proj", keyWidth, s.hidden)
-		inLayer("attn_output", "self_attn.o_proj", s.hidden, s.headsPerKV*keyWidth)
-		if s.mixture != nil {
-			s.addMixture(i)
+		if s.isJoined {
+			inLayer("attn_qkv", "self_attn.qkv_proj", (s.headsPerKV+2)*keyWidth, s.hidden)
 		} else {
+			inLayer("attn_q", "self_attn.q_proj", s.headsPerKV*keyWidth, s.hidden)
+			inLayer("attn_k", "self_attn.k_proj", keyWidth, s.hidden)
+			inLayer("attn_v", "self_attn.v_proj", keyWidth, s.hidden)
+		}
+		inLayer("attn_output", "self_attn.o_proj", s.hidden, s.headsPerKV*keyWidth)
+		switch {
+		case s.mixture != nil:
+			s.addMixture(i)
+		case s.isJoined:
+			inLayer("ffn_up", "mlp.gate_up_proj", 2*s.inner, s.hidden)
+			inLayer("ffn_down", "mlp.down_proj", s.hidden, s.inner)
+		default:
 			inLayer("ffn_gate", "mlp.gate_proj", s.inner, s.hidden)
 			inLayer("ffn_up", "mlp.up_proj", s.inner, s.hidden)
 			inLayer("ffn_down", "mlp.down_proj", s.hidden, s.inner)
@@ -168,7 +178,7 @@ var (
 		residual_multiplier attention_multiplier logits_scaling num_local_experts shared_intermediate_size num_experts
 		num_experts_per_tok moe_intermediate_size norm_topk_prob decoder_sparse_step mlp_only_layers swiglu_limit swiglu_alpha`)
 	jsonRopeKeys = strings.Fields(`factor rope_theta original_max_position_embeddings low_freq_factor high_freq_factor beta_fast
-		beta_slow attention_factor mscale mscale_all_dim truncate full_attention sliding_attention`)
+		beta_slow attention_factor mscale mscale_all_dim truncate full_attention sliding_attention short_factor long_factor`)
 	ggufKeys = strings.Fields(`block_count embedding_length feed_forward_length context_length attention.head_count
 		attention.head_count_kv attention.key_length attention.value_length attention.layer_norm_rms_epsilon attention.causal
 		attention.sliding_window attention.sliding_window_pattern attention.rope_pattern attention.scale embedding_scale
@@ -214,7 +224,7 @@ func (s *sketch) setRopeKey(e edit) {
 	}
 	rope, ok := s.keys["rope_scaling"].(map[string]any)
 	if !ok {
-		rope = map[string]any{"type": pick(e.target/16, "yarn", "linear", "llama3"), "factor": 4, "low_freq_factor": 1, "high_freq_factor": 4}
+		rope = map[string]any{"type": pick(e.target/16, "yarn", "linear", "llama3", "longrope"), "factor": 4, "low_freq_factor": 1, "high_freq_factor": 4}
 		s.keys["rope_scaling"] = rope
 	}
 	rope[pick(e.target, jsonRopeKeys...)] = s.oddValue(e.value)

@@ -91,6 +91,15 @@ func TestRunningAheadChangesNoAnswer(t *testing.T) {
 	}
 }
 
+func TestNoStepRunsAheadOfASequenceThatBecomesLong(t *testing.T) {
+	m := load(t, "cpu", "phi3-long")
+	r := m.start(t, roomy)
+	for seed := range 4 {
+		request := []Request{{Prompt: prompt(seed, 60+seed), MaxTokens: 20, Draw: weft.Draw{Temperature: 1}}}
+		r.wantAnswers(t, request, plainAnswers(t, m, request))
+	}
+}
+
 func TestDecodeStepIsOneReplayAndAllocatesNothing(t *testing.T) {
 	const steps = 400
 	r := newRig(t, fastBackend(), roomy)

@@ -113,6 +113,7 @@ func start(t *testing.T, executor Executor, layout state.Layout, limits Limits) 
 
 func (m loaded) start(t *testing.T, limits Limits) *rig {
 	t.Helper()
+	limits.ShortContext = m.Needs.ShortContext
 	r := start(t, m.executor(t, limits), m.layout(limits), limits)
 	r.device = m.device
 	return r
