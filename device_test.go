@@ -3,6 +3,7 @@ package weft_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -62,6 +63,25 @@ func quadruple(d *weft.Device, v float32) error {
 		return fmt.Errorf("4 × %v gave %v", v, values[0])
 	}
 	return nil
+}
+
+func TestALargeHostTensorStaysOutOfTheHeap(t *testing.T) {
+	const rows, cols = 1 << 24, 2
+	dev := open(t, "cpu")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	large, err := dev.NewTensor(weft.F32, rows, cols)
+	must(t, err)
+	runtime.ReadMemStats(&after)
+	if grown := after.TotalAlloc - before.TotalAlloc; grown > rows {
+		t.Errorf("it took %d bytes of the heap", grown)
+	}
+	last, err := large.Slice(rows-1, rows)
+	must(t, err)
+	got := make([]float32, cols)
+	must(t, errors.Join(last.WriteFloats([]float32{1, 2}), last.ReadFloats(got), last.Close()))
+	equal(t, got, 1, 2)
+	refused(t, last.ReadFloats(got), weft.ErrClosed)
 }
 
 func TestGoroutinesShareDevices(t *testing.T) {

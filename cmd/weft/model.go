@@ -30,7 +30,7 @@ func addModelFlags(fs *flag.FlagSet) *modelFlags {
 	fs.IntVar(&f.options.GPU, "gpu", 0, "the index of the CUDA device")
 	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
 	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a prompt and its answer (default the model's limit)")
-	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache in `MiB` (default by free memory)")
+	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache and recurrent states in `MiB` (default by free memory)")
 	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
 	return f
 }

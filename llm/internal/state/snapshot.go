@@ -64,7 +64,7 @@ func (s *Store) planSnapshots(t *Table, computed, limit int) {
 		return
 	}
 	nearEnd := max(t.promptEnd-rewrittenTokens, 0) / weft.PageSize * weft.PageSize
-	for _, position := range []int{min(t.branch, nearEnd), max(t.branch, nearEnd)} {
+	for _, position := range []int{min(t.branch, nearEnd), nearEnd} {
 		if computed < position && position <= limit {
 			t.planned = append(t.planned, position)
 			computed = position
@@ -76,7 +76,7 @@ func (s *Store) planSnapshots(t *Table, computed, limit int) {
 func (s *Store) takePlanned(t *Table, computed []int32) {
 	if len(t.planned) > 0 && t.planned[0] == len(computed) {
 		t.planned = t.planned[1:]
-		s.copyState(t, snapshot{prefix: t.prefix, position: len(computed), worth: usual, wanted: len(computed) == t.branch})
+		s.copyState(t, snapshot{prefix: t.prefix, position: len(computed), worth: usual, wanted: len(computed) <= t.branch})
 	}
 }
 
