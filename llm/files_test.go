@@ -151,7 +151,7 @@ func TestBaseModelsLoad(t *testing.T) {
 				tensors := caseTensors(entry.Name())
 				for i, tensor := range tensors {
 					if rest, ok := strings.CutPrefix(tensor.Name, "model."); ok {
-						tensors[i].Name = prefix + rest
+						tensors[i].Name = prefix + strings.TrimPrefix(rest, "language_model.")
 					}
 				}
 				checkCase(t, entry.Name(), openFS(t, caseWithTensors(entry.Name(), tensors), ".", llm.Options{}))

@@ -12,10 +12,14 @@ func (s *sketch) addMixture(i int) {
 	s.keys[s.spell("expert_count", "num_local_experts")] = sketchExperts
 	s.keys[s.spell("expert_used_count", "num_experts_per_tok")] = 1
 	s.keys[s.spell("expert_feed_forward_length", "moe_intermediate_size")] = s.inner
-	s.mixture(s, func(inGGUF, inFolder string, shape ...int) {
+	s.mixture(s, s.layer(i))
+}
+
+func (s *sketch) layer(i int) sketchLayer {
+	return func(inGGUF, inFolder string, shape ...int) {
 		name := s.spell(fmt.Sprintf("blk.%d.%s", i, inGGUF), fmt.Sprintf("model.layers.%d.%s", i, inFolder))
 		s.tensors = append(s.tensors, sketchTensor{name, "F32", shape})
-	})
+	}
 }
 
 func (s *sketch) ggufExperts(add sketchLayer) {

@@ -26,6 +26,7 @@ type sketch struct {
 	layers, hidden, inner, kvHeads, headsPerKV, headDim, vocab int
 
 	keys    map[string]any // of config.json, or of the GGUF file without its architecture's prefix
+	ownKeys []string       // those that only this family has
 	tensors []sketchTensor
 	flips   []edit // of bytes in the finished file
 }
@@ -41,13 +42,18 @@ type sketchFamily struct {
 	isJoined                    bool                       // Q, K and V are one matrix, and so are the gate and up
 	norm                        string                     // what GGUF calls the norm before the feed-forward block, if not ffn_norm
 	mixture                     func(*sketch, sketchLayer) // if set, it replaces the feed-forward block
+	adapt                       func(*sketch)              // if set, it turns the keys and tensors of the above into the family's
 }
 
 var sketchFamilies = []sketchFamily{
 	{modelType: "llama", architecture: "llama"},
 	{modelType: "mistral", architecture: "llama"},
+	{modelType: "ministral3", architecture: "mistral3", adapt: (*sketch).asMistral3},
 	{modelType: "qwen2", architecture: "qwen2"},
 	{modelType: "qwen3", architecture: "qwen3", hasHeadNorms: true},
+	{modelType: "qwen3_vl", architecture: "qwen3vl", hasHeadNorms: true},
+	{modelType: "qwen3_5_text", architecture: "qwen35", hasHeadNorms: true, adapt: (*sketch).asQwen35},
+	{modelType: "lfm2", architecture: "lfm2", hasHeadNorms: true, adapt: (*sketch).asLFM2},
 	{modelType: "gemma3_text", architecture: "gemma3", hasHeadNorms: true, hasGemmaNorms: true},
 	{modelType: "phi3", architecture: "phi3", isJoined: true},
 	{modelType: "smollm3", architecture: "smollm3"},
@@ -55,6 +61,8 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "granitemoe", architecture: "granitemoe", mixture: (*sketch).graniteExperts},
 	{modelType: "mixtral", architecture: "llama", mixture: separateExperts("block_sparse_moe", "w1", "w3", "w2")},
 	{modelType: "qwen3_moe", architecture: "qwen3moe", hasHeadNorms: true, mixture: separateExperts("mlp", "gate_proj", "up_proj", "down_proj")},
+	{modelType: "qwen3_5_moe_text", architecture: "qwen35moe", hasHeadNorms: true, mixture: (*sketch).qwen35Experts, adapt: (*sketch).asQwen35},
+	{modelType: "lfm2_moe", architecture: "lfm2moe", hasHeadNorms: true, mixture: (*sketch).lfm2Experts, adapt: (*sketch).asLFM2},
 	{modelType: "gpt_oss", architecture: "gpt-oss", mixture: (*sketch).gptOSSExperts, norm: "post_attention_norm"},
 }
 
@@ -86,6 +94,9 @@ func newSketch(family, variant byte, edits ...edit) *sketch {
 	}
 	s.addKeys()
 	s.addTensors()
+	if s.adapt != nil {
+		s.adapt(s)
+	}
 	for _, e := range later {
 		pick(e.kind, s.setKey, s.setKey, s.setKey, s.setRopeKey, s.setRopeKey, s.deleteKey,
 			s.retype, s.reshape, s.rename, s.addPart, s.packAsAWQ, s.flipByte)(e)
@@ -210,7 +221,11 @@ func (s *sketch) oddValue(choice byte) any {
 }
 
 func (s *sketch) setKey(e edit) {
-	s.keys[s.spell(pick(e.target, ggufKeys...), pick(e.target, jsonKeys...))] = s.oddValue(e.value)
+	shared := jsonKeys
+	if s.isGGUF {
+		shared = ggufKeys
+	}
+	s.keys[pick(e.target, slices.Concat(shared, s.ownKeys)...)] = s.oddValue(e.value)
 }
 
 // setRopeKey starts from a scaling that is valid.

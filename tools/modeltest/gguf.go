@@ -78,8 +78,14 @@ func appendValue(b []byte, v reflect.Value) []byte {
 		return appendString(b, v.String())
 	case reflect.Int:
 		return appendFixed(b, int32(v.Int()))
+	case reflect.Interface:
+		return appendValue(b, v.Elem())
 	case reflect.Slice:
-		b = appendFixed(appendFixed(b, ggufKinds[v.Type().Elem().Kind()]), uint64(v.Len()))
+		kind := v.Type().Elem().Kind()
+		if kind == reflect.Interface && v.Len() > 0 { // a list as gguf.File.Value returns it
+			kind = v.Index(0).Elem().Kind()
+		}
+		b = appendFixed(appendFixed(b, ggufKinds[kind]), uint64(v.Len()))
 		for i := range v.Len() {
 			b = appendValue(b, v.Index(i))
 		}

@@ -12,9 +12,10 @@ import (
 // anything is allocated by them.
 const (
 	maxLayers  = 1024
-	maxHeads   = 1024
 	maxHeadDim = 512
 	maxVocab   = 1 << 22
+	// MaxHeads bounds the heads of a layer.
+	MaxHeads = 1024
 	// MaxWidth bounds the hidden and feed-forward sizes.
 	MaxWidth = 1 << 18
 	// MaxContext is where float32 stops telling positions apart.
@@ -60,8 +61,8 @@ func (c *Decoder) checkSizes() error {
 		{"number of layers", c.Layers, maxLayers},
 		{"hidden size", c.Hidden, MaxWidth},
 		{"feed-forward size", c.FeedForward, MaxWidth},
-		{"number of heads", c.Heads, maxHeads},
-		{"number of key/value heads", c.KVHeads, maxHeads},
+		{"number of heads", c.Heads, MaxHeads},
+		{"number of key/value heads", c.KVHeads, MaxHeads},
 		{"head size", c.HeadDim, maxHeadDim},
 		{"vocabulary size", c.Vocab, maxVocab},
 		{"context length", c.Context, math.MaxInt},

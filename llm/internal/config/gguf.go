@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,6 +48,12 @@ func (f *GGUF) Float(key string, otherwise float64) float64 {
 
 // Bool returns a key's value, or otherwise if the file lacks it.
 func (f *GGUF) Bool(key string, otherwise bool) bool { return optional(f, f.file.Bool, key, otherwise) }
+
+// HasTensor reports whether the file holds a tensor, for a setting that shows in nothing else.
+func (f *GGUF) HasTensor(name string) bool {
+	_, ok := f.file.Tensor(name)
+	return ok
+}
 
 // Pattern reads a key that holds either a flag for each layer or the n of AllButEvery.
 func (f *GGUF) Pattern(key string, layers, otherwise int) Pattern {
@@ -105,9 +112,9 @@ func (f *GGUF) Decoder() Decoder {
 		return Decoder{}
 	}
 	c := Decoder{
-		Layers:      f.required("block_count"),
+		Layers:      f.required("block_count") - max(f.Int("nextn_predict_layers", 0), 0), // a draft head's come last
 		Hidden:      f.required("embedding_length"),
-		FeedForward: f.size("feed_forward_length"),
+		FeedForward: cmp.Or(f.size("feed_forward_length"), f.size("expert_feed_forward_length")),
 		Context:     f.required("context_length"),
 		Heads:       f.required("attention.head_count"),
 		KVHeads:     f.size("attention.head_count_kv"),
@@ -142,6 +149,8 @@ func (f *GGUF) checkFeatures(c *Decoder) error {
 		return Unsupported("logit soft-capping", "")
 	case !f.Bool("attention.causal", true):
 		return Unsupported("attention that is not causal", "")
+	case slices.Contains(f.file.Keys(), "prism.hadamard.version"):
+		return Unsupported("a model whose weights are rotated by a Hadamard transform", "")
 	}
 	return nil
 }

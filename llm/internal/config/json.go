@@ -67,6 +67,13 @@ type ropeKeys struct {
 	Sliding       *ropeKeys `json:"sliding_attention"`
 }
 
+// SetRopeIfAbsent gives the keys a rotary embedding, if the file has described none.
+func (k *Keys) SetRopeIfAbsent(r Rope) {
+	if k.RopeScaling == nil && k.RopeParameters == nil {
+		k.RopeParameters = &ropeKeys{Rope: r}
+	}
+}
+
 // idList is a token id or a list of them.
 type idList []int32
 

@@ -44,6 +44,9 @@ type Rope struct {
 	MScale          float64 `json:"mscale"`
 	MScaleAllDim    float64 `json:"mscale_all_dim"`
 	Truncate        *bool   `json:"truncate"`
+
+	// Growth is for a family that scales its queries by position. It has no part in the rotation.
+	Growth float64 `json:"llama_4_scaling_beta"`
 }
 
 func (r *Rope) check(headDim int) error {

@@ -63,13 +63,18 @@ func preNormLayer(mixer, feedForward block) nn.Layer {
 
 // llamaNames spells the names of Llama's tensors.
 type llamaNames struct {
-	body string // the prefix of the safetensors names, but for the output matrix
-	head string // the safetensors name of that
+	body string          // the prefix of the safetensors names, but for the output matrix
+	head string          // the safetensors name of that
+	norm checkpoint.Name // the last norm, without body
 }
 
-// findLlamaNames looks for the text model, whose place depends on the class that saved it.
 func findLlamaNames(b *nn.Builder) llamaNames {
-	usual := llamaNames{body: "model.", head: "lm_head"}
+	return findNames(b, checkpoint.Name{GGUF: "output_norm", Safetensors: "norm"})
+}
+
+// findNames looks for the text model, whose place depends on the class that saved it, by the name of its last norm.
+func findNames(b *nn.Builder, norm checkpoint.Name) llamaNames {
+	usual := llamaNames{body: "model.", head: "lm_head", norm: norm}
 	for _, names := range []llamaNames{
 		// Beside a vision tower.
 		{body: "language_model.model.", head: "language_model.lm_head"},
@@ -79,6 +84,7 @@ func findLlamaNames(b *nn.Builder) llamaNames {
 		{body: "", head: "lm_head"},
 		{body: "language_model.", head: "lm_head"},
 	} {
+		names.norm = norm
 		if b.Has(names.decoder().Norm, "weight") {
 			return names
 		}
@@ -89,7 +95,7 @@ func findLlamaNames(b *nn.Builder) llamaNames {
 func (n llamaNames) decoder() nn.DecoderSpec {
 	return nn.DecoderSpec{
 		Table:  checkpoint.Name{GGUF: "token_embd", Safetensors: n.body + "embed_tokens"},
-		Norm:   checkpoint.Name{GGUF: "output_norm", Safetensors: n.body + "norm"},
+		Norm:   checkpoint.Name{GGUF: n.norm.GGUF, Safetensors: n.body + n.norm.Safetensors},
 		Output: checkpoint.Name{GGUF: "output", Safetensors: n.head},
 	}
 }

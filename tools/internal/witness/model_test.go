@@ -37,12 +37,15 @@ func TestEveryModelFamilyHasAWitness(t *testing.T) {
 	for _, name := range folders {
 		var config struct {
 			ModelType string `json:"model_type"`
+			Text      struct {
+				ModelType string `json:"model_type"`
+			} `json:"text_config"`
 		}
 		data, err := fs.ReadFile(toymodels.FS(), name+"/config.json")
 		if err := errors.Join(err, json.Unmarshal(data, &config)); err != nil {
 			t.Fatal(err)
 		}
-		witnessed = append(witnessed, config.ModelType, strings.TrimSuffix(config.ModelType, "_text")) // with a vision tower or not
+		witnessed = append(witnessed, config.ModelType, config.Text.ModelType, strings.TrimSuffix(config.ModelType, "_text")) // with a vision tower or not
 	}
 	for _, modelType := range advertisedFamilies(t) {
 		if !slices.Contains(witnessed, modelType) {

@@ -1,0 +1,16 @@
+package family
+
+import "github.com/weft/weft/llm/internal/config"
+
+// qwen3VL is the text model of Qwen3-VL. It is Qwen3, since a token of text has the same position in every section of the
+// rotary embedding.
+type qwen3VL struct{ qwen3 }
+
+func (*qwen3VL) readJSON(f *config.JSON) config.Decoder {
+	keys := config.Keys{
+		Layers: 32, Hidden: 4096, FeedForward: 22016, Heads: 32, KVHeads: 32, HeadDim: 128,
+		Vocab: 151936, Context: 128000, Eps: 1e-6, Theta: 5e5, Activation: "silu",
+	}
+	f.DecodeText(&keys)
+	return f.Decoder(&keys)
+}

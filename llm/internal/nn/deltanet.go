@@ -1,0 +1,130 @@
+package nn
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/op"
+	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
+)
+
+// DeltaNetSpec describes a gated delta net, in the terms of weft.DeltaLayer and weft.DeltaInputs.
+type DeltaNetSpec struct {
+	Shape weft.DeltaShape
+
+	Norm, QKV, Gate, Strength, Decay checkpoint.Name
+	// A checkpoint may join two of those matrices in one, with the rows of the first before those of the second.
+	QKVAndGate, StrengthAndDecay checkpoint.Name
+
+	Conv, HeadNorm, Out   checkpoint.Name // the builder's NormOffset does not apply to HeadNorm
+	DecayScale, DecayBias checkpoint.Name // these name tensors, not modules
+
+	DecayScaleIsLog bool // the checkpoint holds ln(−DecayScale)
+	Cyclic          bool
+}
+
+// DeltaNet is a gated delta net behind an RMS norm. A sequence keeps a matrix for each value head.
+type DeltaNet struct {
+	norm   weft.Norm
+	inputs []projection // QKV, the gate, the strength and the decay
+	layer  weft.DeltaLayer
+	out    linear
+
+	slot  Slot
+	mixed Buffer
+}
+
+// DeltaNet loads a gated delta net.
+func (b *Builder) DeltaNet(spec DeltaNetSpec) *DeltaNet {
+	s := spec.Shape
+	if err := checkDeltaShape(s); err != nil {
+		b.Fail(err)
+		return &DeltaNet{}
+	}
+	width := s.ValueHeads * s.ValueDim
+	return &DeltaNet{
+		norm: b.norm(spec.Norm, b.Config.Hidden),
+		inputs: slices.Concat(
+			b.projectionPair(spec.QKVAndGate, input{spec.QKV, "delta qkv", s.Channels()}, input{spec.Gate, "delta gate", width}),
+			b.projectionPair(spec.StrengthAndDecay, input{spec.Strength, "strength", s.ValueHeads}, input{spec.Decay, "decay", s.ValueHeads}),
+		),
+		layer: weft.DeltaLayer{
+			Shape:      s,
+			Kernel:     b.Kernel(spec.Conv, s.Channels(), s.Taps),
+			DecayScale: b.decayScale(spec),
+			DecayBias:  b.Vector(b.Floats(spec.DecayBias, "", s.ValueHeads)),
+			Norm:       weft.Norm{Weight: b.Vector(b.Floats(spec.HeadNorm, "weight", s.ValueDim)), Eps: b.Eps},
+			Cyclic:     spec.Cyclic,
+		},
+		out:   b.linear(spec.Out, b.Config.Hidden, width),
+		slot:  b.Slot(s.StateValues()),
+		mixed: b.CarriedBuffer("attended", width), // shared with attention, if that is as wide
+	}
+}
+
+func checkDeltaShape(s weft.DeltaShape) error {
+	for _, size := range []struct {
+		name         string
+		value, limit int
+	}{
+		{"number of key heads", s.KeyHeads, config.MaxHeads},
+		{"number of value heads", s.ValueHeads, config.MaxHeads},
+		{"size of a key head", s.KeyDim, op.MaxDeltaDim},
+		{"size of a value head", s.ValueDim, op.MaxDeltaDim},
+		{"length of the convolution", s.Taps, op.MaxTaps},
+	} {
+		if size.value < 1 || size.value > size.limit {
+			return fmt.Errorf("in the delta net, the %s is %d or missing; want 1 to %d", size.name, size.value, size.limit)
+		}
+	}
+	if s.ValueHeads%s.KeyHeads != 0 {
+		return fmt.Errorf("in the delta net, %d value heads cannot share %d key heads evenly", s.ValueHeads, s.KeyHeads)
+	}
+	return nil
+}
+
+// input describes a projection.
+type input struct {
+	module checkpoint.Name
+	buffer string
+	width  int
+}
+
+// projectionPair loads two projections, from the one matrix joined if the checkpoint has that.
+func (b *Builder) projectionPair(joined checkpoint.Name, first, second input) []projection {
+	if !b.Has(joined, "weight") {
+		return []projection{b.projection(first.module, first.buffer, first.width), b.projection(second.module, second.buffer, second.width)}
+	}
+	parts := b.Split(joined, b.Config.Hidden, first.width, second.width)
+	return []projection{
+		{linear{weight: parts[0]}, b.Buffer(first.buffer, first.width)},
+		{linear{weight: parts[1]}, b.Buffer(second.buffer, second.width)},
+	}
+}
+
+func (b *Builder) decayScale(spec DeltaNetSpec) *weft.Tensor {
+	scales := b.Floats(spec.DecayScale, "", spec.Shape.ValueHeads)
+	if spec.DecayScaleIsLog {
+		for i, logarithm := range scales {
+			scales[i] = float32(-math.Exp(float64(logarithm)))
+		}
+	}
+	return b.Vector(scales)
+}
+
+// AddTo adds deltaNet(norm(x)) to x.
+func (d *DeltaNet) AddTo(p *Pass, x Buffer) {
+	project(p, x, d.norm, d.inputs)
+	p.Do(func(o *weft.Ops) error {
+		in := weft.DeltaInputs{
+			QKV: p.Rows(d.inputs[0].out), Gate: p.Rows(d.inputs[1].out),
+			Strength: p.Rows(d.inputs[2].out), Decay: p.Rows(d.inputs[3].out),
+		}
+		return o.DeltaNet(p.Rows(d.mixed), in, &d.layer, p.Slot(d.slot))
+	})
+	p.Narrow()
+	d.out.addTo(p, x, d.mixed)
+}
