@@ -150,6 +150,13 @@ func TestAWholeModelOpensWhateverLiesBesideIt(t *testing.T) {
 	}
 }
 
+func TestADraftHeadDoesNotHideAMissingTensor(t *testing.T) {
+	const missing = "model.layers.1.mlp.up_proj.weight"
+	tensors := slices.DeleteFunc(caseTensors("llama3"), func(t safetensors.Tensor) bool { return t.Name == missing })
+	_, err := llm.OpenFS(t.Context(), caseWithTensors("llama3", append(tensors, placeholders("mtp.fc.weight")...)), ".", llm.Options{Backend: "ref"})
+	wantError(t, err, missing+" is missing")
+}
+
 func TestPublishedConfigsAreRefusedForWhatTheyAre(t *testing.T) {
 	for name, want := range map[string]string{
 		"ome-skywork_reward_llama":       "reward model",

@@ -38,6 +38,7 @@ func (m *Model) newScope() uint32 { return m.scopes.Add(1) | 1<<31 }
 func (m *Model) Info() Info {
 	info := m.info
 	info.WeightTypes = slices.Clone(info.WeightTypes)
+	info.LeftOut = slices.Clone(info.LeftOut)
 	return info
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -123,8 +124,8 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	for _, doubt := range settings.Doubts {
 		m.log.Warn(doubt)
 	}
-	if leftOut := found.usage.LeftOut; len(leftOut) > 0 {
-		m.log.Warn("some tensors belong to no part of the text model, and were left out", "tensors", len(leftOut), "first", leftOut[0])
+	if len(m.info.LeftOut) > 0 {
+		m.log.Warn("parts that the text model does not use were left out", "parts", strings.Join(m.info.LeftOut, ", "))
 	}
 
 	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
@@ -182,7 +183,7 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Layers: c.Layers, Hidden: c.Hidden, FeedForward: c.FeedForward,
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
-		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(),
+		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
 		keeps: found.needs.State,
 	}
 	if files.GGUF != nil {

@@ -138,6 +138,9 @@ type Info struct {
 	CacheBytesPerToken int64
 
 	HasTokenizer, HasChatTemplate bool
+	// LeftOut describes what the checkpoint holds beside the text model, which is not loaded: "vision tower", "audio tower",
+	// "draft head", and a few words on any other tensors.
+	LeftOut []string
 
 	keeps  state.Needs
 	routed nn.Routed

@@ -53,7 +53,7 @@ func info(ctx context.Context, c *console, args []string) error {
 		cache += ", and " + formatBytes(state) + " of recurrent state a request"
 	}
 	yes := map[bool]string{true: "yes", false: "no"}
-	return c.printTable([]string{
+	lines := []string{
 		"name\t" + m.Name,
 		"format\t" + m.Format,
 		"architecture\t" + m.Architecture,
@@ -67,7 +67,11 @@ func info(ctx context.Context, c *console, args []string) error {
 		fmt.Sprintf("weights\t%s (%s)", formatBytes(m.WeightBytes), strings.Join(m.WeightTypes, ", ")),
 		"key/value cache\t" + cache,
 		"memory\t" + need + ", plus working space",
-	})
+	}
+	if len(m.LeftOut) > 0 {
+		lines = append(lines, "left out\t"+strings.Join(m.LeftOut, ", "))
+	}
+	return c.printTable(lines)
 }
 
 // printTable prints lines of tab-separated cells in columns.

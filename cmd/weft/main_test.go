@@ -228,6 +228,16 @@ func TestDescriptions(t *testing.T) {
 	}
 }
 
+func TestWhatIsLeftOutIsSaid(t *testing.T) {
+	const model, parts = "../../tools/toymodels/testdata/qwen3.5", "vision tower, draft head"
+	if got := strings.Join(strings.Fields(output(t, "", "info", model)), " "); !strings.Contains(got, "left out "+parts) {
+		t.Errorf("weft info gave %q", got)
+	}
+	if status, _, log := invoke(t, "", "logits", "-m", model, "-tokens", "1,2"); status != 0 || !strings.Contains(log, "left out: "+parts) {
+		t.Errorf("weft logits exited %d, and said %q", status, log)
+	}
+}
+
 func TestFailuresAreOneLine(t *testing.T) {
 	m, dir := tinyFolder(t), t.TempDir()
 	damaged := modeltest.WriteFile(t, dir, "x.gguf", []byte("GGUF\x03\x00\x00\x00\x01"))

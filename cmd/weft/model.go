@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm"
@@ -55,10 +56,16 @@ func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
 		}
 	}
 	m, err := llm.Open(ctx, f.name, opt)
-	if err == nil && m.Device().Backend == "cpu" {
+	if err != nil {
+		return nil, err
+	}
+	if leftOut := m.Info().LeftOut; len(leftOut) > 0 && opt.Logger == nil { // a log has it already
+		c.note("loaded the text model, and left out: %s", strings.Join(leftOut, ", "))
+	}
+	if m.Device().Backend == "cpu" {
 		debug.FreeOSMemory() // reading a tokenizer leaves garbage that would otherwise stay resident
 	}
-	return m, err
+	return m, nil
 }
 
 // use opens the model, passes it to work and closes it.

@@ -75,6 +75,10 @@ var replacementSigns = []sign{
 var additionSigns = []sign{
 	{regexp.MustCompile(`\.lora_[AaBb]\b`), loraAdapter},
 	{regexp.MustCompile(`^(v_head|value_head|reward_head|regression_layer)\.`), rewardModel},
+}
+
+// draftSigns are like additionSigns, but so many whole models carry them that they explain only why no layer was found.
+var draftSigns = []sign{
 	{regexp.MustCompile(`medusa_head|^\d+\.\d+\.linear\.`), medusaHead},
 	{regexp.MustCompile(`(^|\.)(mtp|mtp_layers|nextn|eh_proj)\.`), mtpHead},
 }

@@ -53,7 +53,7 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 	case ctx.Err() != nil:
 		return &l.usage, ctx.Err()
 	case l.err != nil:
-		return &l.usage, c.explain(l.err, names)
+		return &l.usage, l.explain(names)
 	case l.usage.LookupBytes == 0: // with tied embeddings, a model whose output was replaced would run all the same
 		return &l.usage, refuseBySigns(replacementSigns, "tensor", l.usage.LeftOut...)
 	}
@@ -61,10 +61,15 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 }
 
 // explain returns the cause of a mismatch between the tensors and their family if it can tell, and else the mismatch.
-func (c *Checkpoint) explain(mismatch error, names []string) error {
+func (l *Loader) explain(names []string) error {
+	c, mismatch := l.checkpoint, l.err
 	cause := refuseBySigns(replacementSigns, "tensor", names...)
 	if cause == nil && errors.Is(mismatch, errMissing) {
 		cause = refuseBySigns(additionSigns, "tensor", names...)
+	}
+	isUsedLayer := func(name string) bool { return l.used[name] && layerPrefix.MatchString(name) }
+	if cause == nil && errors.Is(mismatch, errMissing) && !slices.ContainsFunc(names, isUsedLayer) {
+		cause = refuseBySigns(draftSigns, "tensor", names...)
 	}
 	if cause == nil && c.Folder != nil {
 		cause = c.refuseUndeclaredQuantization(names)
