@@ -59,6 +59,21 @@ func (g *gpu) RMSNorm(n *op.RMSNorm) error {
 	})
 }
 
+func (g *gpu) Join(j *op.Join) error {
+	args := C.weft_join_args{
+		size: C.sizeof_weft_join_args, out: cTensor(j.Out), residual: cTensor(j.Residual),
+		branch_count: C.int32_t(len(j.Branches)), norm: cNorm(j.Norm), scale: C.float(j.Scale),
+	}
+	for i, b := range j.Branches {
+		args.branches[i] = C.weft_branch{x: cTensor(b.X), norm: cNorm(b.Norm)}
+	}
+	return check(func() C.weft_status { return C.weft_op_join(g.handle, &args) })
+}
+
+func (g *gpu) Copy(c *op.Copy) error {
+	return check(func() C.weft_status { return C.weft_op_copy(g.handle, cTensor(c.Out), cTensor(c.X), C.int64_t(c.FirstCol)) })
+}
+
 func (g *gpu) Add(a *op.Add) error {
 	return check(func() C.weft_status { return C.weft_op_add(g.handle, cTensor(a.Out), cTensor(a.A), cTensor(a.B)) })
 }
@@ -80,6 +95,11 @@ func (g *gpu) Attention(a *op.Attention) error {
 		size: C.sizeof_weft_attention_args, out: cTensor(a.Out), q: cTensor(a.Q), k: cTensor(a.K), v: cTensor(a.V),
 		cache: a.Cache.(*gpuCache).handle, batch: cBatch(a.Batch), q_norm: cNorm(a.QNorm), k_norm: cNorm(a.KNorm),
 		rope: cRope(a.Rope), scale: C.float(a.Scale), window: C.int32_t(a.Window),
+		v_norm: cNorm(a.VNorm), long_rows: cTensor(a.Long), long_freqs: cTensor(a.LongFreqs), sinks: cTensor(a.Sinks),
+		growth: C.float(a.Growth), growth_period: C.int32_t(a.GrowthPeriod),
+	}
+	if a.Gated {
+		args.gated = 1
 	}
 	return check(func() C.weft_status { return C.weft_op_attention(g.handle, &args) })
 }

@@ -10,7 +10,7 @@ static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodeP
     p.head_blocks = plan.head_blocks;
     p.partials = scratch;
     p.arrived = (uint32_t *)call->context->counters.data;
-    dim3 grid(spans, a.kv_heads * plan.head_blocks, plan.splits);
+    dim3 grid(spans * decode_slices(Cache::DIM), a.kv_heads * plan.head_blocks, plan.splits);
     size_t shared_bytes = sizeof(DecodeShared<Cache::DIM>);
     launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * DECODE_WARPS, shared_bytes, p);
 }
@@ -23,8 +23,8 @@ static void launch_prefill(wrt_call *call, const Attention &a, wrt_batch_shape s
     p.a = a;
     p.first_piece = shape.singles;
     p.queries = (uint16_t *)scratch;
-    size_t turn_bytes = DIM / 2 * sizeof(float2);
-    launch(call, "append_rows", append_rows<Cache>, dim3(pieces * WRT_TILE_ROWS), 32 * APPEND_WARPS, turn_bytes, p);
+    size_t append_bytes = sizeof(AppendShared<DIM>);
+    launch(call, "append_rows", append_rows<Cache>, dim3(pieces * WRT_TILE_ROWS), 32 * APPEND_WARPS, append_bytes, p);
 
     auto kernel = attend_prefill<Cache, Mask, false>;
     size_t shared_bytes = prefill_shared_bytes<DIM, false>();
@@ -34,56 +34,87 @@ static void launch_prefill(wrt_call *call, const Attention &a, wrt_batch_shape s
             shared_bytes = prefill_shared_bytes<DIM, true>();
         }
     }
-    launch(call, "attend_prefill", kernel, dim3(pieces * a.heads), PREFILL_THREADS, shared_bytes, p);
+    dim3 grid(pieces * Sides<DIM>::COUNT * a.heads);
+    launch(call, "attend_prefill", kernel, grid, PREFILL_THREADS, shared_bytes, p);
 }
 
 template <class Cache, class Mask>
 static void launch_attention(wrt_call *call, const Attention &a, wrt_batch_shape shape) {
-    DecodePlan plan = wrt_plan_decode(call->context, shape.singles, a.heads, a.kv_heads);
+    constexpr int DIM = Cache::DIM;
+    DecodePlan plan = wrt_plan_decode(call->context, shape.singles, a.heads, a.kv_heads, DIM);
     bool has_longer_spans = wrt_batch_tiles(shape) > 0;
     // The partials are merged before the queries are written, so the two share the working space.
-    size_t partial_bytes = plan.splits > 1 ? sizeof(Partial<Cache::DIM>) * shape.singles * a.heads * plan.splits : 0;
-    size_t query_bytes = has_longer_spans ? sizeof(uint16_t) * shape.rows * a.heads * Cache::DIM : 0;
+    size_t head_bytes = sizeof(Partial<SLICE<DIM>>) * decode_slices(DIM);
+    size_t partial_bytes = plan.splits > 1 ? head_bytes * shape.singles * a.heads * plan.splits : 0;
+    size_t query_bytes = has_longer_spans ? sizeof(uint16_t) * shape.rows * a.heads * DIM : 0;
     uint8_t *scratch = wrt_scratch(call, (size_t)wrt_max(partial_bytes, query_bytes));
     if (shape.singles) launch_decode<Cache, Mask>(call, a, shape.singles, plan, scratch);
     if (has_longer_spans) launch_prefill<Cache, Mask>(call, a, shape, scratch);
 }
 
+// Checks the norms and the rotation, and sets them in `a`.
+static void check_preparation(wrt_call *call, const weft_attention_args *args, wrt_view out, Attention *a) {
+    wrt_view q_norm_weight, k_norm_weight, v_norm_weight, freqs, long_freqs = {};
+    a->q_norm = wrt_norm_arg(call, "q_norm", args->q_norm, a->head_dim, &q_norm_weight);
+    a->k_norm = wrt_norm_arg(call, "k_norm", args->k_norm, a->head_dim, &k_norm_weight);
+    a->v_norm = wrt_norm_arg(call, "v_norm", args->v_norm, a->head_dim, &v_norm_weight);
+    a->rope = wrt_rope_arg(call, args->rope, a->head_dim, &freqs);
+    if (args->long_rows.id || args->long_freqs.id) {
+        a->long_rows = (const int32_t *)wrt_tensor_arg(call, "long_rows", args->long_rows, WEFT_I32, out.rows, 1).data;
+        long_freqs = wrt_tensor_arg(call, "long_freqs", args->long_freqs, WEFT_F32, 1, freqs.cols);
+        a->long_freqs = (const float *)long_freqs.data;
+    }
+    const wrt_view inputs[] = {q_norm_weight, k_norm_weight, v_norm_weight, freqs, long_freqs};
+    for (wrt_view input : inputs) wrt_apart(call, out, input);
+}
+
+// Checks what changes the scores, and sets it in `a`.
+static void check_softmax(wrt_call *call, const weft_attention_args *args, wrt_view out, Attention *a) {
+    a->scale = wrt_scale_arg(call, "scale", args->scale, (float)(1 / sqrt((double)a->head_dim)));
+    a->growth = wrt_scale_arg(call, "growth", args->growth, 0);
+    (void)WRT_REQUIRE(call, a->growth == 0 || args->growth_period >= 1,
+                      "growth_period is %d; with a growth, want at least 1", args->growth_period);
+    a->growth_period = args->growth_period;
+    (void)WRT_REQUIRE(call, args->window >= 0, "window is %d", args->window);
+    a->window = (int)(args->window ? wrt_min(args->window, WRT_MAX_DIM) : WRT_MAX_DIM);
+    wrt_view sinks = wrt_optional_arg(call, "sinks", args->sinks, 1, a->heads);
+    wrt_apart(call, out, sinks);
+    a->sinks = (const float *)sinks.data;
+}
+
 static Attention check_attention(wrt_call *call, const weft_attention_args *args, const wrt_cache *cache,
                                  const wrt_batch *batch) {
-    int64_t rows = batch->shape.rows;
-    int64_t dim = cache->head_dim;
-    int64_t kv_cols = cache->kv_heads * dim;
+    Attention a = {};
+    a.cache = cache->object.memory.data;
+    a.batch = (const int32_t *)batch->object.memory.data;
+    a.kv_heads = cache->kv_heads;
+    a.head_dim = cache->head_dim;
+    a.q_pitch = args->gated ? 2 * a.head_dim : a.head_dim;
+
+    int rows = batch->shape.rows;
     (void)WRT_REQUIRE(call, rows > 0, "batch is empty: call weft_batch_set first");
     wrt_view q = wrt_tensor_arg(call, "q", args->q, WEFT_F32, rows, WRT_ANY);
-    wrt_view k = wrt_tensor_arg(call, "k", args->k, WEFT_F32, rows, kv_cols);
-    wrt_view v = wrt_tensor_arg(call, "v", args->v, WEFT_F32, rows, kv_cols);
-    (void)WRT_REQUIRE(call, q.cols % kv_cols == 0 && q.cols <= WRT_MAX_HEADS * dim,
+    wrt_view k = {}, v = {};
+    if (args->k.id || args->v.id) {
+        k = wrt_tensor_arg(call, "k", args->k, WEFT_F32, rows, a.kv_heads * a.head_dim);
+        v = wrt_tensor_arg(call, "v", args->v, WEFT_F32, rows, a.kv_heads * a.head_dim);
+    }
+    a.heads = (int)(q.cols / a.q_pitch);
+    (void)WRT_REQUIRE(call, q.cols % (a.kv_heads * a.q_pitch) == 0 && a.heads <= WRT_MAX_HEADS,
                       "q has %lld columns; want a multiple of the cache's %d heads of %d, up to %d heads",
-                      (long long)q.cols, cache->kv_heads, cache->head_dim, WRT_MAX_HEADS);
-    (void)WRT_REQUIRE(call, args->window >= 0, "window is %d", args->window);
-    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, rows, q.cols);
+                      (long long)q.cols, a.kv_heads, a.q_pitch, WRT_MAX_HEADS);
+    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, rows, a.heads * a.head_dim);
+    const wrt_view inputs[] = {q, k, v};
+    for (wrt_view input : inputs) wrt_apart(call, out, input);
+    check_preparation(call, args, out, &a);
+    check_softmax(call, args, out, &a);
+    if (!wrt_guard_batch(call, batch, cache->pages)) return a;
 
-    wrt_view q_norm_weight, k_norm_weight, freqs;
-    Attention a = {};
     a.out = (float *)out.data;
     a.q = (const float *)q.data;
     a.k = (const float *)k.data;
     a.v = (const float *)v.data;
-    a.cache = cache->object.memory.data;
-    a.batch = (const int32_t *)batch->object.memory.data;
-    a.heads = (int)(q.cols / dim);
-    a.kv_heads = cache->kv_heads;
-    a.head_dim = cache->head_dim;
-    a.q_norm = wrt_norm_arg(call, "q_norm", args->q_norm, dim, &q_norm_weight);
-    a.k_norm = wrt_norm_arg(call, "k_norm", args->k_norm, dim, &k_norm_weight);
-    a.rope = wrt_rope_arg(call, args->rope, dim, &freqs);
-    a.scale = wrt_scale_arg(call, "scale", args->scale, (float)(1 / sqrt((double)dim)));
-    a.window = (int)(args->window ? wrt_min(args->window, WRT_MAX_DIM) : WRT_MAX_DIM);
-
-    const wrt_view inputs[] = {q, k, v, q_norm_weight, k_norm_weight, freqs};
-    for (wrt_view input : inputs) wrt_apart(call, out, input);
-    wrt_guard_batch(call, batch, cache->pages);
+    if (args->gated) a.gates = a.q + a.head_dim;
     return a;
 }
 
@@ -100,6 +131,7 @@ WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_
     case 64: launch_attention<HalfCache<64>, CausalMask>(&call, a, batch->shape); break;
     case 128: launch_attention<HalfCache<128>, CausalMask>(&call, a, batch->shape); break;
     case 256: launch_attention<HalfCache<256>, CausalMask>(&call, a, batch->shape); break;
+    case 512: launch_attention<HalfCache<512>, CausalMask>(&call, a, batch->shape); break;
     default: wrt_fail(&call, WEFT_ERROR_INVALID, "no kernel takes heads padded to %d values", cache->padded_dim);
     }
     return wrt_end(&call);

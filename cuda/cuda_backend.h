@@ -170,7 +170,7 @@ typedef struct {
     uint64_t id;
 } weft_cache;
 
-/* Allocates one layer's keys and values as float16, with head_dim (at most 256) padded to 64, 128 or 256.
+/* Allocates one layer's keys and values as float16, with head_dim (at most 512) padded to 64, 128, 256 or 512.
  * It starts as zeros. The limits are 2^24 pages and 4,096 heads. */
 WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
                                     weft_cache *cache);
@@ -286,21 +286,53 @@ WEFT_API weft_status weft_op_gate(weft_device device, weft_tensor out, weft_tens
 /* Rotates each head of x in place, row r at positions[r]. positions is I32, rows x 1. rope.freqs is required. */
 WEFT_API weft_status weft_op_rotate(weft_device device, weft_tensor x, weft_tensor positions, int32_t head_dim,
                                     weft_rope rope);
+/* out[r][c] = x[r][first_col + c]. out has as many rows as x, and may be narrower. */
+WEFT_API weft_status weft_op_copy(weft_device device, weft_tensor out, weft_tensor x, int64_t first_col);
+
+typedef struct {
+    weft_tensor x;
+    weft_norm norm; /* over each row of x */
+} weft_branch;
+
+typedef struct {
+    size_t size;
+    weft_tensor out, residual;
+    int32_t branch_count; /* 1 or 2 */
+    weft_branch branches[2];
+    weft_norm norm; /* over each row of the branches' sum */
+    float scale;    /* 0 means 1 */
+} weft_join_args;
+
+/* out = (residual + norm(the sum of the branches)) * scale, where a branch is its norm of its x. out, residual and each
+ * x have one shape, and out may be any of them. */
+WEFT_API weft_status weft_op_join(weft_device device, const weft_join_args *args);
 
 typedef struct {
     size_t size;
     weft_tensor out, q; /* rows x heads * head_dim, where heads is a multiple of the cache's kv_heads */
-    weft_tensor k, v;   /* rows x kv_heads * head_dim */
+    weft_tensor k, v;   /* rows x kv_heads * head_dim; they may be one tensor, or both be left out */
     weft_cache cache;
     weft_batch batch;
     weft_norm q_norm, k_norm; /* over each head, before the rotation */
     weft_rope rope;
     float scale;    /* multiplies q.k; 0 means 1 / sqrt(head_dim) */
     int32_t window; /* a row sees only this many positions, its own included; 0 means all */
+
+    weft_norm v_norm; /* over each head */
+    /* Both or neither. long_rows is I32, rows x 1. A row whose entry is not 0 turns by long_freqs, which has the shape of
+     * rope.freqs. */
+    weft_tensor long_rows, long_freqs;
+    /* 1 x heads, optional. Each head's softmax gets one more score, which scale does not multiply and whose value is 0. */
+    weft_tensor sinks;
+    float growth;          /* multiplies q by 1 + growth * ln(1 + floor(position / growth_period)) */
+    int32_t growth_period; /* at least 1, unless growth is 0 */
+    /* Unless 0, q is twice as wide as out: each head is followed by a gate, whose sigmoid multiplies the head's result. */
+    int32_t gated;
 } weft_attention_args;
 
 /* Stores k and v in the cache, clamped to the range of float16, at the positions that the batch gives their rows.
- * Then each row of q attends to its sequence up to its own position. q, k and v are left as they were. */
+ * Then each row of q attends to its sequence up to its own position. q, k and v are left as they were. Without k and v
+ * nothing is stored: an earlier call must have stored these rows. */
 WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_args *args);
 
 /* Picks a column of each row of logits into ids (I32, rows x 1), or -1 for a row that holds a NaN. With no settings

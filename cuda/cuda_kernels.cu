@@ -1,6 +1,7 @@
 // Entry points of the small ops: check the arguments, and launch. The larger families have a cuda_*.cu each, so that an
 // edit recompiles only its own.
 #include "kernels/elementwise.cuh"
+#include "kernels/join.cuh"
 #include "kernels/sample.cuh"
 
 // ---- The runtime's own kernel ----
@@ -82,6 +83,62 @@ WEFT_API weft_status weft_op_rmsnorm(weft_device device, weft_tensor out, weft_t
     p.width = (int)weight.cols;
     int threads = threads_for_row(p.width, 4, NORM_MAX_THREADS);
     launch(&call, "normalise_runs", normalise_runs, strided_grid(p.runs), threads, 32 * sizeof(float), p);
+    return wrt_end(&call);
+}
+
+static void check_branch(wrt_call *call, const weft_join_args *args, int i, wrt_view out, JoinParams *p) {
+    static const char *const x_names[] = {"branches[0].x", "branches[1].x"};
+    static const char *const norm_names[] = {"branches[0].norm", "branches[1].norm"};
+    wrt_view weight;
+    wrt_view x = wrt_tensor_arg(call, x_names[i], args->branches[i].x, WEFT_F32, out.rows, out.cols);
+    p->x[i] = (const float *)x.data;
+    p->branch_norms[i] = wrt_norm_arg(call, norm_names[i], args->branches[i].norm, out.cols, &weight);
+    wrt_same_or_apart(call, out, x);
+    wrt_apart(call, out, weight);
+}
+
+WEFT_API weft_status weft_op_join(weft_device device, const weft_join_args *args) {
+    wrt_call call = wrt_begin(__func__, device, WRT_OP);
+    if (!WRT_SIZED(&call, args)) return wrt_end(&call);
+    JoinParams p = {};
+    wrt_view weight;
+    wrt_view residual = wrt_tensor_arg(&call, "residual", args->residual, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view out = wrt_tensor_arg(&call, "out", args->out, WEFT_F32, residual.rows, residual.cols);
+    p.norm = wrt_norm_arg(&call, "norm", args->norm, out.cols, &weight);
+    p.scale = wrt_scale_arg(&call, "scale", args->scale, 1);
+    wrt_same_or_apart(&call, out, residual);
+    wrt_apart(&call, out, weight);
+    if (!wrt_check_count(&call, "branch_count", args->branch_count, JOIN_BRANCHES)) return wrt_end(&call);
+    for (int i = 0; i < args->branch_count; i++) check_branch(&call, args, i, out, &p);
+
+    p.out = (float *)out.data;
+    p.residual = (const float *)residual.data;
+    p.rows = (int)out.rows;
+    p.cols = (int)out.cols;
+    int threads = threads_for_row(p.cols, 4, JOIN_MAX_THREADS);
+    launch(&call, "join_rows", join_rows, strided_grid(p.rows), threads, sizeof(JoinShared), p);
+    return wrt_end(&call);
+}
+
+WEFT_API weft_status weft_op_copy(weft_device device, weft_tensor out, weft_tensor x, int64_t first_col) {
+    wrt_call call = wrt_begin(__func__, device, WRT_OP);
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, WRT_ANY);
+    (void)WRT_REQUIRE(&call, first_col >= 0 && first_col <= x_view.cols - out_view.cols,
+                      "first_col is %lld and out has %lld columns, but x has %lld", (long long)first_col,
+                      (long long)out_view.cols, (long long)x_view.cols);
+    wrt_apart(&call, out_view, x_view);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+
+    CopyParams p = {};
+    p.out = (float *)out_view.data;
+    p.x = (const float *)x_view.data + first_col;
+    p.cols = (int)out_view.cols;
+    p.x_cols = (int)x_view.cols;
+    int threads = threads_for_row(p.cols, 4, ELEMENTWISE_THREADS);
+    p.row_stretches = (int)wrt_ceil_div(p.cols, 4 * threads);
+    p.stretches = out_view.rows * p.row_stretches;
+    launch(&call, "copy_columns", copy_columns, strided_grid(p.stretches), threads, 0, p);
     return wrt_end(&call);
 }
 

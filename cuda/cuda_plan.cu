@@ -281,10 +281,10 @@ bool wrt_plan_wide_router(int rows) { return rows > 4; }
 constexpr int DECODE_BLOCKS_PER_SM = 2;
 constexpr int DECODE_MAX_SPLITS = 32;
 
-DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads) {
+DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim) {
     DecodePlan plan = {};
     plan.head_blocks = (int)wrt_ceil_div(heads / kv_heads, DECODE_HEADS);
-    int64_t unsplit_blocks = wrt_max((int64_t)spans * kv_heads * plan.head_blocks, 1);
+    int64_t unsplit_blocks = wrt_max((int64_t)spans * decode_slices(dim) * kv_heads * plan.head_blocks, 1);
     // Each block that is split needs one of the device's counters.
     int64_t wanted_blocks = wrt_min(DECODE_BLOCKS_PER_SM * context->sms, WRT_COUNTERS);
     plan.splits = (int)clamp(wanted_blocks / unsplit_blocks, 1, DECODE_MAX_SPLITS);

@@ -3,7 +3,7 @@
 //   position   a token's index in its sequence. A row of q, k and v belongs to one position.
 //   piece      rows of one sequence at consecutive positions: one row, or up to WRT_TILE_ROWS of a longer span. It has
 //              the sequence's page table.
-//   DIM        the cache's padded head size: 64, 128 or 256. A head is zero from head_dim on.
+//   DIM        the cache's padded head size: 64, 128, 256 or 512. A head is zero from head_dim on.
 //   score      q . k. Queries are multiplied by scale * log2(e) beforehand, so that softmax needs only exp2.
 //   weight     exp2(score - peak), where the peak is the largest score so far. The total is the sum of the weights.
 //   fade       the factor that brings earlier sums to a new peak
@@ -17,15 +17,22 @@
 // The checked arguments of weft_op_attention.
 struct Attention {
     float *out;           // [row][heads][head_dim]
-    const float *q;       // likewise
-    const float *k, *v;   // [row][kv_heads][head_dim]
+    const float *q;       // [row][heads][q_pitch]
+    const float *k, *v;   // [row][kv_heads][head_dim]; null if the cache has the rows already
     void *cache;          // only a Cache knows its layout
     const int32_t *batch; // written by copies alone, so it may be read before await_inputs
     int heads, kv_heads, head_dim;
-    wrt_norm q_norm, k_norm;
+    int q_pitch; // head_dim, or twice that if there are gates
+    wrt_norm q_norm, k_norm, v_norm;
     wrt_rope rope;
+    const int32_t *long_rows; // [row], or null: whether the row turns by long_freqs
+    const float *long_freqs;
     float scale;
-    int window; // at least 1
+    float growth; // 0 if queries do not grow with their position
+    int growth_period;
+    int window;         // at least 1
+    const float *sinks; // [heads], or null
+    const float *gates; // laid out as q is, or null
 };
 
 // The first peak. It is below any real score, but finite, so that a row with everything masked so far gives zeros and
@@ -34,6 +41,19 @@ struct Attention {
 
 // The two things that the cache keeps for a position and a key head.
 enum { KEY, VALUE };
+
+// Where a head starts in a.q, and its gate in a.gates.
+WEFT_DEVICE int64_t query_offset(const Attention &a, int64_t row, int head) {
+    return (row * a.heads + head) * a.q_pitch;
+}
+
+WEFT_DEVICE float load_sink(const Attention &a, int head) { return a.sinks ? a.sinks[head] : -INFINITY; }
+
+// What a head's weighted values are multiplied by, once all its positions are in. A sink adds only to the total. If its
+// weight overflows, this is zero, as it should be.
+WEFT_DEVICE float softmax_factor(float peak, float total, float sink) {
+    return __frcp_rn(total + fast_exp2(sink * LOG2_E - peak));
+}
 
 // One 16-byte load.
 WEFT_DEVICE wrt_piece load_piece(const Attention &a, int index) {

@@ -16,6 +16,24 @@ struct PrefillParams {
     uint16_t *queries; // [row][head][DIM]
 };
 
+template <int DIM>
+struct AppendShared {
+    float2 turns[DIM / 2];
+    uint16_t heads[APPEND_WARPS][DIM];
+};
+
+// Prepares a head by way of the warp's own part of shared memory.
+template <int DIM>
+WEFT_DEVICE HalfHead<DIM> finished_head(const Attention &a, const HeadSource &source, FloatHead<DIM> loaded,
+                                        AppendShared<DIM> *shared) {
+    uint16_t *in_order = shared->heads[threadIdx.x / 32];
+    prepare_head(in_order, a, source, loaded, shared->turns);
+    __syncwarp();
+    HalfHead<DIM> head = load_head<DIM>(in_order);
+    __syncwarp();
+    return head;
+}
+
 template <class Cache>
 static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __grid_constant__ PrefillParams p) {
     constexpr int DIM = Cache::DIM;
@@ -27,15 +45,17 @@ static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __
 
     int64_t row = piece.first_row + row_in_piece;
     int position = piece.start + row_in_piece;
-    float2 *turns = (float2 *)shared_memory();
-    compute_turns(a, position, turns);
+    AppendShared<DIM> *shared = (AppendShared<DIM> *)shared_memory();
+    for (int pair = threadIdx.x; pair < a.rope.pairs; pair += blockDim.x)
+        store_turn(a, position, pair, load_frequency(a, row, pair), shared->turns);
     __syncthreads();
 
     for (int head = warp_index(); head < a.heads; head += APPEND_WARPS) {
-        HeadSource source = query_source(a, row, head);
+        HeadSource source = query_source(a, row, head, position);
         store_head(p.queries + (row * a.heads + head) * DIM,
-                   prepare_head(a, source, load_source<DIM>(a, source), turns));
+                   finished_head(a, source, load_source<DIM>(a, source), shared));
     }
+    if (!a.k) return;
     for (int kv_head = warp_index(); kv_head < a.kv_heads; kv_head += APPEND_WARPS) {
         HeadSource key = cached_source(a, row, kv_head, KEY);
         HeadSource value = cached_source(a, row, kv_head, VALUE);
@@ -43,7 +63,7 @@ static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __
         FloatHead<DIM> loaded_key = load_source<DIM>(a, key);
         FloatHead<DIM> loaded_value = load_source<DIM>(a, value);
         typename Cache::Place place = Cache::locate(a, piece, kv_head, position);
-        Cache::write(place, KEY, prepare_head(a, key, loaded_key, turns));
-        Cache::write(place, VALUE, prepare_head(a, value, loaded_value, turns));
+        Cache::write(place, KEY, finished_head(a, key, loaded_key, shared));
+        Cache::write(place, VALUE, finished_head(a, value, loaded_value, shared));
     }
 }

@@ -10,7 +10,11 @@
 //   |      a round       |
 //
 // The block merges its warps' partials. If there are several splits, the last block to finish then merges theirs.
-// blockIdx.x is the row, blockIdx.y the key head and which of its query heads, and blockIdx.z the split.
+//
+// A block makes one slice of its heads' results: all of their values, unless a head is too large for that. The blocks
+// of a row's slices each work out the same scores.
+//
+// blockIdx.x is the row and the slice, blockIdx.y the key head and which of its query heads, and blockIdx.z the split.
 // clang-format on
 //
 // Keys and values go straight from global memory into mma operands. The scores are Q * K^T, which gives each quad a
@@ -25,16 +29,20 @@ struct DecodeParams {
     uint64_t *stamp;
     Attention a;
     int head_blocks;   // that share out the query heads of one key head
-    void *partials;    // Partial [row][head][split]
-    uint32_t *arrived; // [row][blockIdx.y]: how many splits have stored theirs
+    void *partials;    // Partial [blockIdx.x][head][split]
+    uint32_t *arrived; // [blockIdx.x][blockIdx.y]: how many splits have stored theirs
 };
+
+// The values of a head in one slice.
+template <int DIM>
+constexpr int SLICE = DIM / decode_slices(DIM);
 
 template <int DIM>
 struct DecodeShared {
     uint16_t queries[DECODE_HEADS][DIM + X_ROW_PADDING / 2];
-    uint16_t fresh[2][DIM]; // this row's own key and value
+    uint16_t fresh[2][DIM]; // this row's own key and value; zeros if the cache has them already
     float2 turns[DIM / 2];
-    Partial<DIM> partials[DECODE_WARPS][DECODE_HEADS];
+    Partial<SLICE<DIM>> partials[DECODE_WARPS][DECODE_HEADS]; // their values are in the order of stored_value
     bool arrived_last;
 };
 
@@ -45,21 +53,26 @@ struct DecodeWork {
     int kv_head;
     int first_head;
     int heads;
+    int first_value; // of the slice
     int first_seen;
+    int cached;   // the cache has the positions before this one
     int from, to; // this block's split; `from` is a multiple of 16
     int splits;   // that have positions
 };
 
-template <class Mask>
+template <class Mask, int DIM>
 WEFT_DEVICE DecodeWork decode_work(const DecodeParams &p) {
+    constexpr unsigned SLICES = DIM / SLICE<DIM>;
     int group = p.a.heads / p.a.kv_heads;
     int first_in_group = blockIdx.y % p.head_blocks * DECODE_HEADS;
     DecodeWork work;
-    work.piece = load_piece(p.a, blockIdx.x);
+    work.piece = load_piece(p.a, blockIdx.x / SLICES);
     work.kv_head = blockIdx.y / p.head_blocks;
     work.first_head = work.kv_head * group + first_in_group;
     work.heads = min(group - first_in_group, DECODE_HEADS);
+    work.first_value = blockIdx.x % SLICES * SLICE<DIM>;
     work.first_seen = Mask::first_seen(p.a, work.piece.start);
+    work.cached = p.a.k ? work.piece.start : work.piece.start + 1;
 
     // Rounding down stays in the same page, so no earlier page is looked up.
     static_assert(WEFT_PAGE_SIZE % 16 == 0, "a warp's 16 positions must lie in one page");
@@ -86,31 +99,53 @@ WEFT_DEVICE void prefetch_turn(const Attention &a, const DecodeWork &work, int p
         Cache::prefetch(Cache::locate(a, work.piece, work.kv_head, position), 16);
 }
 
-// For the few constants of a layer, which the other layers' weights have pushed out of L2. They may be absent.
-WEFT_DEVICE void prefetch_floats(const float *values, int count) {
-    if (values && count >= 4 && aligned16(values)) prefetch_l2(values, count / 4 * 16);
+WEFT_DEVICE void prefetch_constants(const Attention &a) {
+    prefetch_floats(a.rope.freqs, a.rope.pairs);
+    prefetch_floats(a.q_norm.weight, a.head_dim);
+    prefetch_floats(a.k_norm.weight, a.head_dim);
+    prefetch_floats(a.v_norm.weight, a.head_dim);
+    prefetch_floats(a.long_freqs, a.rope.pairs);
+    prefetch_floats(a.sinks, a.heads);
 }
 
-// Puts the row's key, its value and the block's queries in shared memory. The warps take turns over them in that order.
+// ---- The row's own heads ----
+
+// Warp w stages query w, if the block has so many. The last two warps, which are the least likely to have a query or
+// positions, also stage the key and the value: this gives KEY or VALUE for those, and less for the others.
+WEFT_DEVICE int staged_kind(int warp) { return warp - (DECODE_WARPS - 2); }
+
+// What a thread loads for that.
 template <int DIM>
-WEFT_DEVICE void stage_heads(const Attention &a, const DecodeWork &work, DecodeShared<DIM> *shared, int warp) {
-    constexpr int FIRST_QUERY = 2;
+struct OwnHeads {
+    Frequency frequency;
+    HeadSource query_source, fresh_source;
+    FloatHead<DIM> query, fresh;
+};
+
+template <int DIM>
+WEFT_DEVICE OwnHeads<DIM> load_own_heads(const Attention &a, const DecodeWork &work, int warp) {
+    static_assert(DIM / 2 <= 32 * DECODE_WARPS && DECODE_HEADS <= DECODE_WARPS, "a thread a pair, and a warp a query");
     int row = work.piece.first_row;
-    int count = FIRST_QUERY + work.heads;
-    // A warp with no head still takes the first turn, for its barrier.
-    for (int i = warp, turn = 0; turn == 0 || i < count; i += DECODE_WARPS, turn++) {
-        bool has_head = i < count;
-        int query = has_head ? i - FIRST_QUERY : 0;
-        HeadSource source =
-            i < FIRST_QUERY ? cached_source(a, row, work.kv_head, i) : query_source(a, row, work.first_head + query);
-        FloatHead<DIM> head = load_source<DIM>(a, source);
-        if (turn == 0) { // while those loads are in flight
-            compute_turns(a, work.piece.start, shared->turns);
-            __syncthreads();
-        }
-        uint16_t *to = i < FIRST_QUERY ? shared->fresh[i] : shared->queries[query];
-        if (has_head) store_head(to, prepare_head(a, source, head, shared->turns));
+    OwnHeads<DIM> own = {};
+    own.frequency = load_frequency(a, row, threadIdx.x);
+    own.query_source = query_source(a, row, work.first_head + warp, work.piece.start);
+    if (warp < work.heads) own.query = load_source<DIM>(a, own.query_source);
+    if (staged_kind(warp) >= KEY && a.k) {
+        own.fresh_source = cached_source(a, row, work.kv_head, staged_kind(warp));
+        own.fresh = load_source<DIM>(a, own.fresh_source);
     }
+    return own;
+}
+
+// Puts the block's queries, and the row's key and value, in shared memory.
+template <int DIM>
+WEFT_DEVICE void stage_own_heads(const Attention &a, const DecodeWork &work, const OwnHeads<DIM> &own,
+                                 DecodeShared<DIM> *shared, int warp) {
+    store_turn(a, work.piece.start, threadIdx.x, own.frequency, shared->turns);
+    __syncthreads();
+    if (warp < work.heads) prepare_head(shared->queries[warp], a, own.query_source, own.query, shared->turns);
+    int kind = staged_kind(warp);
+    if (kind >= KEY) prepare_head(shared->fresh[kind], a, own.fresh_source, own.fresh, shared->turns);
     __syncthreads();
 }
 
@@ -118,13 +153,13 @@ WEFT_DEVICE void stage_heads(const Attention &a, const DecodeWork &work, DecodeS
 
 // A warp's running softmax. Quad h has the peak of head h, and each of its lanes a part of the total.
 //
-// values[i][j] is an mma result. It has dimensions 64i + 8 * quad + 2j (in [0] and [1]) and the next (in [2] and [3]),
-// of heads 2 * lane_in_quad and the next.
+// values[i][j] is an mma result. It has the slice's dimensions 64i + 8 * quad + 2j (in [0] and [1]) and the next (in [2]
+// and [3]), of heads 2 * lane_in_quad and the next.
 template <int DIM>
 struct DecodeState {
     float peak;
     float total;
-    float values[DIM / 64][4][4];
+    float values[SLICE<DIM> / 64][4][4];
 };
 
 // Of the 16 positions, the j-th of the four whose scores a lane gets and whose values it loads.
@@ -134,32 +169,42 @@ WEFT_DEVICE int own_position(int j) { return j / 2 * 8 + 2 * lane_in_quad() + j 
 template <int DIM>
 struct TurnFragment {
     uint4 keys[2][DIM / 32];   // [j][i]: of position quad + 8j, from dimension 32i + 8 * lane_in_quad
-    uint4 values[4][DIM / 64]; // [j][i]: of own_position(j), from dimension 64i + 8 * quad
+    uint4 values[4][SLICE<DIM> / 64]; // [j][i]: of own_position(j), from the slice's dimension 64i + 8 * quad
 };
 
 WEFT_DEVICE bool is_cached(const DecodeWork &work, int position) {
-    return position >= work.first_seen && position < work.piece.start;
+    return position >= work.first_seen && position < work.cached;
+}
+
+// Which positions of a turn to load.
+enum Positions { CACHED, UNCACHED, ALL_POSITIONS };
+
+template <Positions WHICH>
+WEFT_DEVICE bool is_among(bool cached) {
+    return WHICH == ALL_POSITIONS || cached == (WHICH == CACHED);
 }
 
 // The row's own position comes from shared memory. So do hidden ones, whose place in the page may hold a NaN, which a
 // weight of zero would not cancel.
-template <class Cache, int DIM>
-WEFT_DEVICE TurnFragment<DIM> load_turn(const DecodeWork &work, const DecodeShared<DIM> *shared,
-                                        typename Cache::Place place, int first) {
-    TurnFragment<DIM> turn;
+template <class Cache, Positions WHICH, int DIM>
+WEFT_DEVICE void load_turn(TurnFragment<DIM> &turn, const DecodeWork &work, const DecodeShared<DIM> *shared,
+                           typename Cache::Place place, int first) {
     WEFT_UNROLL
     for (int j = 0; j < 2; j++) {
         int ahead = 8 * j + quad_index();
-        Cache::template read<DIM / 32, 32>(turn.keys[j], place, KEY, ahead, 8 * lane_in_quad(),
-                                           is_cached(work, first + ahead), shared->fresh[KEY]);
+        bool cached = is_cached(work, first + ahead);
+        if (!is_among<WHICH>(cached)) continue;
+        Cache::template read<DIM / 32, 32>(turn.keys[j], place, KEY, ahead, 8 * lane_in_quad(), cached,
+                                           shared->fresh[KEY]);
     }
     WEFT_UNROLL
     for (int j = 0; j < 4; j++) {
         int ahead = own_position(j);
-        Cache::template read<DIM / 64, 64>(turn.values[j], place, VALUE, ahead, 8 * quad_index(),
-                                           is_cached(work, first + ahead), shared->fresh[VALUE]);
+        bool cached = is_cached(work, first + ahead);
+        if (!is_among<WHICH>(cached)) continue;
+        Cache::template read<SLICE<DIM> / 64, 64>(turn.values[j], place, VALUE, ahead,
+                                                  work.first_value + 8 * quad_index(), cached, shared->fresh[VALUE]);
     }
-    return turn;
 }
 
 // scores[j] is that of own_position(j), for the quad's head. The heads fill only the upper 8 rows of each mma.
@@ -211,7 +256,7 @@ WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const Tu
     uint32_t early_weights = pack_half2(weights[0], weights[1]);
     uint32_t late_weights = pack_half2(weights[2], weights[3]);
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) {
+    for (int i = 0; i < SLICE<DIM> / 64; i++) {
         uint32_t v[4][4]; // [position][pair of dimensions]
         WEFT_UNROLL
         for (int j = 0; j < 4; j++) unpack4(v[j], turn.values[j][i]);
@@ -229,14 +274,18 @@ WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const Tu
 
 // ---- Merging ----
 
+// A lane has eight consecutive values of every 64. In a warp's partial, the first four of all the quads come before
+// their other four, which keeps the stores free of bank conflicts. This returns the value that lies at a multiple of 4.
+WEFT_DEVICE int stored_value(unsigned at) { return at / 64 * 64 + at % 32 * 2 + at % 64 / 32 * 4; }
+
 // Stores a warp's state as a partial for each head.
 template <int DIM>
-WEFT_DEVICE void store_state(const DecodeState<DIM> &state, int heads, Partial<DIM> *partials) {
+WEFT_DEVICE void store_state(const DecodeState<DIM> &state, int heads, Partial<SLICE<DIM>> *partials) {
     float total = warp_sum<4>(state.total);
     if (lane_in_quad() == 0 && quad_index() < heads)
         partials[quad_index()].softmax = make_float4(state.peak, total, 0, 0);
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) {
+    for (int i = 0; i < SLICE<DIM> / 64; i++) {
         WEFT_UNROLL
         for (int odd = 0; odd < 2; odd++) {
             int head = 2 * lane_in_quad() + odd;
@@ -245,7 +294,7 @@ WEFT_DEVICE void store_state(const DecodeState<DIM> &state, int heads, Partial<D
                 const float *left = state.values[i][j];
                 const float *right = state.values[i][j + 1];
                 float4 four = make_float4(left[odd], left[2 + odd], right[odd], right[2 + odd]);
-                if (head < heads) *(float4 *)(partials[head].values + 64 * i + 8 * quad_index() + 2 * j) = four;
+                if (head < heads) *(float4 *)(partials[head].values + 64 * i + 16 * j + 4 * quad_index()) = four;
             }
         }
     }
@@ -264,32 +313,71 @@ WEFT_DEVICE void arrive(uint32_t *counter, int splits, bool *was_last) {
     __syncthreads();
 }
 
-// The threads take turns over the block's heads, four values at a time.
-template <int DIM>
-WEFT_DEVICE void finish_heads(const DecodeParams &p, const DecodeWork &work, DecodeShared<DIM> *shared) {
-    const Attention &a = p.a;
-    float *out = a.out + ((int64_t)work.piece.first_row * a.heads + work.first_head) * a.head_dim;
-    Partial<DIM> *of_splits = (Partial<DIM> *)p.partials;
-    int64_t first_head = (int64_t)blockIdx.x * a.heads + work.first_head; // among those of all rows
-    int count = work.heads * DIM / 4;
+// The threads take turns over the quartets of the block's results: the groups of four values.
+struct Quartet {
+    int head;   // among the block's
+    int stored; // where it lies in a warp's partial
+    int value;  // its first, in the slice
+};
 
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
-        int head = i / (DIM / 4);
-        int d = i % (DIM / 4) * 4;
-        Merged merged = merge_partials<false>(&shared->partials[0][head], DECODE_HEADS, DECODE_WARPS, d);
+template <int DIM>
+WEFT_DEVICE Quartet quartet_at(unsigned index) {
+    Quartet quartet;
+    quartet.head = 4 * index / SLICE<DIM>;
+    quartet.stored = 4 * index % SLICE<DIM>;
+    quartet.value = stored_value(quartet.stored);
+    return quartet;
+}
+
+// Past the block's last head, this loads nothing.
+WEFT_DEVICE HeadEnding quartet_ending(const Attention &a, const DecodeWork &work, Quartet quartet) {
+    if (quartet.head >= work.heads) return {};
+    return load_ending(a, work.piece.first_row, work.first_head + quartet.head, work.first_value + quartet.value);
+}
+
+WEFT_DEVICE void store_quartet(const Attention &a, const DecodeWork &work, Quartet quartet, Merged merged,
+                               HeadEnding ending) {
+    int head = work.first_head + quartet.head;
+    store_attended(a, work.piece.first_row, head, work.first_value + quartet.value, merged, ending);
+}
+
+// Merges the warps' states, and then the splits, and stores the results.
+template <int DIM>
+WEFT_DEVICE void finish_heads(const DecodeParams &p, const DecodeWork &work, const DecodeState<DIM> &state,
+                              DecodeShared<DIM> *shared, int warp) {
+    constexpr int THREADS = 32 * DECODE_WARPS;
+    constexpr int EACH = (DECODE_HEADS * SLICE<DIM> / 4 + THREADS - 1) / THREADS; // quartets of a thread
+    const Attention &a = p.a;
+    // The gates and the sinks arrive while the warps are merged.
+    HeadEnding endings[EACH];
+    WEFT_UNROLL
+    for (int i = 0; i < EACH; i++) endings[i] = quartet_ending(a, work, quartet_at<DIM>(i * THREADS + threadIdx.x));
+    store_state(state, work.heads, shared->partials[warp]);
+    __syncthreads();
+
+    Partial<SLICE<DIM>> *of_splits = (Partial<SLICE<DIM>> *)p.partials;
+    int64_t first_head = (int64_t)blockIdx.x * a.heads + work.first_head; // among those of all rows and slices
+    WEFT_UNROLL
+    for (int i = 0; i < EACH; i++) {
+        Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
+        if (quartet.head >= work.heads) break;
+        Merged merged =
+            merge_partials<false>(&shared->partials[0][quartet.head], DECODE_HEADS, DECODE_WARPS, quartet.stored);
         if (work.splits == 1)
-            store_attended(a, out + head * a.head_dim, d, merged);
+            store_quartet(a, work, quartet, merged, endings[i]);
         else
-            store_partial(of_splits + ((first_head + head) * gridDim.z + blockIdx.z), d, merged);
+            store_partial(of_splits + ((first_head + quartet.head) * gridDim.z + blockIdx.z), quartet.stored, merged);
     }
     if (work.splits == 1) return;
 
     arrive(p.arrived + blockIdx.x * gridDim.y + blockIdx.y, work.splits, &shared->arrived_last);
-    for (int i = threadIdx.x; shared->arrived_last && i < count; i += blockDim.x) {
-        int head = i / (DIM / 4);
-        int d = i % (DIM / 4) * 4;
-        Merged merged = merge_partials<true>(of_splits + (first_head + head) * gridDim.z, 1, work.splits, d);
-        store_attended(a, out + head * a.head_dim, d, merged);
+    WEFT_UNROLL
+    for (int i = 0; i < EACH; i++) {
+        Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
+        if (!shared->arrived_last || quartet.head >= work.heads) break;
+        Merged merged =
+            merge_partials<true>(of_splits + (first_head + quartet.head) * gridDim.z, 1, work.splits, quartet.stored);
+        store_quartet(a, work, quartet, merged, endings[i]);
     }
 }
 
@@ -300,7 +388,7 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, Cache::DIM <= 128 ? 
     const Attention &a = p.a;
     DecodeShared<DIM> *shared = (DecodeShared<DIM> *)shared_memory();
     dependency_release();
-    const DecodeWork work = decode_work<Mask>(p);
+    const DecodeWork work = decode_work<Mask, DIM>(p);
     // A block with no positions makes room for the next kernel at once. The grid still cannot end before the kernel
     // ahead of it, since the first split always has positions, and waits.
     if (work.from >= work.to) return;
@@ -309,35 +397,39 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, Cache::DIM <= 128 ? 
     int position = work.from + 16 * warp;
     prefetch_turn<Cache>(a, work, position);
     prefetch_turn<Cache>(a, work, position + DECODE_ROUND);
-    if (threadIdx.x == 0) {
-        prefetch_floats(a.rope.freqs, a.rope.pairs);
-        prefetch_floats(a.q_norm.weight, a.head_dim);
-        prefetch_floats(a.k_norm.weight, a.head_dim);
-    }
+    if (threadIdx.x == 0) prefetch_constants(a);
     typename Cache::Place place = locate_turn<Cache>(a, work, position);
     await_inputs(p.stamp);
 
-    stage_heads(a, work, shared, warp);
-    // One block of the last split stores the row's own key and value, with a warp for each.
-    bool writes_cache = work.to > work.piece.start && blockIdx.y % p.head_blocks == 0;
-    if (writes_cache && warp <= VALUE) {
-        typename Cache::Place own = Cache::locate(a, work.piece, work.kv_head, work.piece.start);
-        Cache::write(own, warp, load_head<DIM>(shared->fresh[warp]));
+    // The first turn's keys and values are on their way while the row's own heads are prepared.
+    OwnHeads<DIM> own = load_own_heads<DIM>(a, work, warp);
+    TurnFragment<DIM> turn;
+    load_turn<Cache, CACHED>(turn, work, shared, place, position);
+    stage_own_heads(a, work, own, shared, warp);
+
+    // One block of the last split stores the row's own key and value.
+    bool writes_cache = a.k && work.to > work.piece.start && blockIdx.y % p.head_blocks == 0 && work.first_value == 0;
+    int kind = staged_kind(warp);
+    if (writes_cache && kind >= KEY) {
+        typename Cache::Place own_place = Cache::locate(a, work.piece, work.kv_head, work.piece.start);
+        Cache::write(own_place, kind, load_head<DIM>(shared->fresh[kind]));
     }
 
     DecodeState<DIM> state = {};
     state.peak = NO_SCORE;
-    WEFT_NO_UNROLL
-    for (; position < work.to; position += DECODE_ROUND) {
-        // The page table is read a turn ahead, so that the loads of keys never wait for it.
-        typename Cache::Place next = locate_turn<Cache>(a, work, position + DECODE_ROUND);
-        TurnFragment<DIM> turn = load_turn<Cache>(work, shared, place, position);
-        float scores[4];
-        score_turn(scores, work, shared, turn, position);
-        add_turn(state, scores, turn);
-        place = next;
+    if (position < work.to) {
+        load_turn<Cache, UNCACHED>(turn, work, shared, place, position);
+        WEFT_NO_UNROLL
+        while (true) {
+            // The page table is read a turn ahead, so that the loads of keys never wait for it.
+            place = locate_turn<Cache>(a, work, position + DECODE_ROUND);
+            float scores[4];
+            score_turn(scores, work, shared, turn, position);
+            add_turn(state, scores, turn);
+            position += DECODE_ROUND;
+            if (position >= work.to) break;
+            load_turn<Cache, ALL_POSITIONS>(turn, work, shared, place, position);
+        }
     }
-    store_state(state, work.heads, shared->partials[warp]);
-    __syncthreads();
-    finish_heads(p, work, shared);
+    finish_heads(p, work, state, shared, warp);
 }

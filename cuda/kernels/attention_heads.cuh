@@ -1,79 +1,99 @@
 // A head's way from q, k or v into float16: the norm, the rotation and the scale. attention.cuh has the terms.
 //
-// clang-format off
-// A warp takes one head. A lane holds two neighbouring values of every 64:
+// A warp takes one head, and its lanes take turns over the head's pairs, as pair_place in rope.cuh makes them. So a
+// lane has both of the values that turn together. The head is put back in order in shared memory.
 //
-//   value   0 1   2 3   ...   62 63 | 64 65   66 67   ...
-//   lane     0     1            31  |   0       1
-// clang-format on
+// Loading is apart from computing, so that a kernel can have all its loads in flight at once.
 #pragma once
 
 #include "attention.cuh"
 #include "rope.cuh"
 
-// Which value of the head is a lane's i-th.
-WEFT_DEVICE int held_value(int i) { return i / 2 * 64 + 2 * lane_index() + i % 2; }
+// ---- A row's turns ----
+
+// What a thread needs to know the frequency of its pair. Both are loaded, so that neither waits for the choice.
+struct Frequency {
+    float usual, if_long;
+    int32_t is_long;
+};
+
+WEFT_DEVICE Frequency load_frequency(const Attention &a, int64_t row, int pair) {
+    Frequency frequency = {};
+    if (pair < a.rope.pairs) frequency.usual = a.rope.freqs[pair];
+    if (pair < a.rope.pairs && a.long_rows) {
+        frequency.if_long = a.long_freqs[pair];
+        frequency.is_long = a.long_rows[row];
+    }
+    return frequency;
+}
+
+// Sets a pair's entry of `turns`, which is in shared memory. A barrier must follow.
+WEFT_DEVICE void store_turn(const Attention &a, int position, int pair, Frequency frequency, float2 *turns) {
+    float chosen = frequency.is_long ? frequency.if_long : frequency.usual;
+    if (pair < a.rope.pairs) turns[pair] = rope_turn(a.rope, position, chosen);
+}
+
+// ---- Preparing a head ----
 
 // One head of q, k or v, and what is to be done to it.
 struct HeadSource {
     const float *values;
     wrt_norm norm;
-    int rotated; // how many of its values are
+    int rotated; // how many of its pairs are
     float scale;
 };
 
-WEFT_DEVICE HeadSource query_source(const Attention &a, int64_t row, int head) {
+WEFT_DEVICE HeadSource query_source(const Attention &a, int64_t row, int head, int position) {
     HeadSource source;
-    source.values = a.q + (row * a.heads + head) * a.head_dim;
+    source.values = a.q + query_offset(a, row, head);
     source.norm = a.q_norm;
-    source.rotated = 2 * a.rope.pairs;
+    source.rotated = a.rope.pairs;
     source.scale = a.scale * LOG2_E;
+    if (a.growth != 0) source.scale *= 1 + a.growth * __logf((float)(1 + position / a.growth_period));
     return source;
 }
 
-// A key or a value. A value is neither normalised nor rotated.
+// A key or a value. A value is not rotated.
 WEFT_DEVICE HeadSource cached_source(const Attention &a, int64_t row, int kv_head, int kind) {
     int64_t at = (row * a.kv_heads + kv_head) * a.head_dim;
     HeadSource source = {};
     source.scale = 1;
     if (kind == VALUE) {
         source.values = a.v + at;
+        source.norm = a.v_norm;
     } else {
         source.values = a.k + at;
         source.norm = a.k_norm;
-        source.rotated = 2 * a.rope.pairs;
+        source.rotated = a.rope.pairs;
     }
     return source;
 }
 
-// A lane's fragment of a head, each value with its partner in the rotation.
+// Which pair of the head is a lane's i-th.
+WEFT_DEVICE int held_pair(int i) { return 32 * i + lane_index(); }
+
+// A lane's fragment of a head, and of its norm's weight.
 template <int DIM>
 struct FloatHead {
-    float own[DIM / 32];
-    float partner[DIM / 32];
+    float2 values[DIM / 64];
+    float2 weights[DIM / 64];
 };
 
-// A lane's fragment of a finished head.
-template <int DIM>
-struct HalfHead {
-    uint32_t pairs[DIM / 64];
-};
+// Zeros from `count` on.
+WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count) {
+    return make_float2(place.first < count ? head[place.first] : 0, place.second < count ? head[place.second] : 0);
+}
 
 template <int DIM>
 WEFT_DEVICE FloatHead<DIM> load_source(const Attention &a, const HeadSource &source) {
     FloatHead<DIM> head;
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 32; i++) {
-        int d = held_value(i);
-        head.own[i] = d < a.head_dim ? source.values[d] : 0;
-        head.partner[i] = d < source.rotated ? source.values[rope_place(a.rope, d).partner] : 0;
+    for (int i = 0; i < DIM / 64; i++) {
+        PairPlace place = pair_place(a.rope, held_pair(i));
+        head.values[i] = load_pair(source.values, place, a.head_dim);
+        head.weights[i] = load_pair(source.norm.weight, place, source.norm.weight ? a.head_dim : 0);
     }
     return head;
-}
-
-// The block fills `turns` with rope_turn of each pair, for one position. A barrier must follow.
-WEFT_DEVICE void compute_turns(const Attention &a, int position, float2 *turns) {
-    if ((int)threadIdx.x < a.rope.pairs) turns[threadIdx.x] = rope_turn(a.rope, position, threadIdx.x);
 }
 
 // Unlike fminf and fmaxf, this keeps a NaN.
@@ -82,48 +102,53 @@ WEFT_DEVICE float clamp_to_half(float value) {
     return fabsf(value) > LARGEST_HALF ? copysignf(LARGEST_HALF, value) : value;
 }
 
-// Normalises, rotates and scales a head.
+// Normalises, rotates and scales a head, and stores it as DIM float16 in shared memory.
 template <int DIM>
-WEFT_DEVICE HalfHead<DIM> prepare_head(const Attention &a, const HeadSource &source, FloatHead<DIM> head,
-                                       const float2 *turns) {
+WEFT_DEVICE void prepare_head(uint16_t *to, const Attention &a, const HeadSource &source, FloatHead<DIM> head,
+                              const float2 *turns) {
     float scale = source.scale;
     if (source.norm.weight) {
         float squares = 0;
         WEFT_UNROLL
-        for (int i = 0; i < DIM / 32; i++) {
-            int d = held_value(i);
-            squares += head.own[i] * head.own[i];
-            head.own[i] *= d < a.head_dim ? source.norm.weight[d] : 0;
-            head.partner[i] *= d < source.rotated ? source.norm.weight[rope_place(a.rope, d).partner] : 0;
+        for (int i = 0; i < DIM / 64; i++) {
+            float2 pair = head.values[i];
+            squares += pair.x * pair.x + pair.y * pair.y;
+            head.values[i] = make_float2(pair.x * head.weights[i].x, pair.y * head.weights[i].y);
         }
         scale *= inverse_rms(warp_sum(squares), a.head_dim, source.norm.eps);
     }
+    // These loads come before any store, which the compiler would not move them past.
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 32; i++) {
-        if (held_value(i) < source.rotated) {
-            RopePlace place = rope_place(a.rope, held_value(i));
-            float2 turn = turns[place.pair];
-            head.own[i] = head.own[i] * turn.x + head.partner[i] * (place.second ? turn.y : -turn.y);
-        }
-        head.own[i] = clamp_to_half(head.own[i] * scale);
+    for (int i = 0; i < DIM / 64; i++)
+        if (held_pair(i) < source.rotated) head.values[i] = turned(head.values[i], turns[held_pair(i)]);
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 64; i++) {
+        uint32_t halves = pack_half2(clamp_to_half(head.values[i].x * scale), clamp_to_half(head.values[i].y * scale));
+        PairPlace place = pair_place(a.rope, held_pair(i));
+        to[place.first] = (uint16_t)halves;
+        to[place.second] = (uint16_t)(halves >> 16);
     }
-    HalfHead<DIM> halves;
-    WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) halves.pairs[i] = pack_half2(head.own[2 * i], head.own[2 * i + 1]);
-    return halves;
 }
+
+// ---- A finished head ----
+
+// A lane's fragment of it: two neighbouring values of every 64.
+template <int DIM>
+struct HalfHead {
+    uint32_t pairs[DIM / 64];
+};
 
 // To and from DIM consecutive float16.
 template <int DIM>
 WEFT_DEVICE void store_head(uint16_t *to, HalfHead<DIM> head) {
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) *(uint32_t *)(to + held_value(2 * i)) = head.pairs[i];
+    for (int i = 0; i < DIM / 64; i++) ((uint32_t *)to)[held_pair(i)] = head.pairs[i];
 }
 
 template <int DIM>
 WEFT_DEVICE HalfHead<DIM> load_head(const uint16_t *from) {
     HalfHead<DIM> head;
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) head.pairs[i] = *(const uint32_t *)(from + held_value(2 * i));
+    for (int i = 0; i < DIM / 64; i++) head.pairs[i] = ((const uint32_t *)from)[held_pair(i)];
     return head;
 }

@@ -61,7 +61,25 @@ WEFT_DEVICE void store_partial(Partial<DIM> *to, int d, Merged merged) {
     if (d == 0) to->softmax = make_float4(merged.peak, merged.total, 0, 0);
 }
 
+// What a thread needs, beside its Merged, to finish values d to d + 3 of a head.
+struct HeadEnding {
+    float4 gates;
+    float sink;
+};
+
+WEFT_DEVICE HeadEnding load_ending(const Attention &a, int64_t row, int head, int d) {
+    HeadEnding ending;
+    ending.gates = a.gates ? load4(a.gates + query_offset(a, row, head), d, a.head_dim) : zeros4();
+    ending.sink = load_sink(a, head);
+    return ending;
+}
+
 // Once all of a row's positions are merged: stores values d to d + 3 of one head of out.
-WEFT_DEVICE void store_attended(const Attention &a, float *head, int d, Merged merged) {
-    store4(head, d, a.head_dim, scale4(merged.values, __frcp_rn(merged.total)));
+WEFT_DEVICE void store_attended(const Attention &a, int64_t row, int head, int d, Merged merged, HeadEnding ending) {
+    float4 values = scale4(merged.values, softmax_factor(merged.peak, merged.total, ending.sink));
+    if (a.gates) {
+        float4 gates = ending.gates;
+        values = mul4(values, make_float4(sigmoid(gates.x), sigmoid(gates.y), sigmoid(gates.z), sigmoid(gates.w)));
+    }
+    store4(a.out + (row * a.heads + head) * a.head_dim, d, a.head_dim, values);
 }

@@ -14,14 +14,46 @@
 //
 // The two products run on wgmma where there is one, and on mma elsewhere. Sums and tiles are laid out alike for both,
 // so all the rest is shared.
+//
+// A warp has registers for 256 dimensions. So a head of 512 has two sides, and a block takes half a piece: warps 0 to 3
+// have one side of its 64 rows, and warps 4 to 7 the other. The two add up their scores through shared memory.
 #pragma once
 
 #include "attention_append.cuh"
 
 constexpr int PREFILL_THREADS = 32 * (WRT_TILE_ROWS / 16);
 
-// The first of a lane's two rows, within the piece.
-WEFT_DEVICE int upper_row() { return (int)threadIdx.x / 32 * 16 + quad_index(); }
+template <int DIM>
+struct Sides {
+    static constexpr int COUNT = DIM <= 256 ? 1 : 2;
+    static constexpr int WIDTH = DIM / COUNT; // in dimensions
+    static constexpr int THREADS = PREFILL_THREADS / COUNT;
+    static constexpr int ROWS = WRT_TILE_ROWS / COUNT; // of a block
+
+    // The thread's place in its side, and that side's first dimension.
+    WEFT_DEVICE int thread() { return COUNT == 1 ? threadIdx.x : threadIdx.x % THREADS; }
+    WEFT_DEVICE int first_dim() { return COUNT == 1 ? 0 : threadIdx.x / THREADS * WIDTH; }
+};
+
+// The first of a lane's two rows, among the block's.
+template <int DIM>
+WEFT_DEVICE int upper_row() {
+    return Sides<DIM>::thread() / 32 * 16 + quad_index();
+}
+
+// The rows of a block, of which there may be none. `index` counts the blocks of one head.
+template <int DIM>
+WEFT_DEVICE wrt_piece block_rows(const PrefillParams &p, unsigned index) {
+    typedef Sides<DIM> S;
+    wrt_piece piece = load_piece(p.a, p.first_piece + index / S::COUNT);
+    if constexpr (S::COUNT > 1) {
+        int skipped = min((int)(index % S::COUNT) * S::ROWS, piece.rows);
+        piece.first_row += skipped;
+        piece.start += skipped;
+        piece.rows = min(piece.rows - skipped, S::ROWS);
+    }
+    return piece;
+}
 
 // ---- Tiles ----
 
@@ -30,7 +62,7 @@ WEFT_DEVICE int upper_row() { return (int)threadIdx.x / 32 * 16 + quad_index(); 
 // conflicts.
 template <int DIM>
 struct Tile {
-    static constexpr int POSITIONS = DIM == 256 ? 32 : 64; // two buffers fit the smallest supported GPU
+    static constexpr int POSITIONS = DIM <= 128 ? 64 : 8192 / DIM; // two buffers fit the smallest supported GPU
     static constexpr int OCTETS = DIM / 8;                 // of a position
     static constexpr int BYTES = POSITIONS * DIM * 2;
     static constexpr int BUFFER_BYTES = 2 * BYTES; // the keys, and then the values
@@ -67,24 +99,25 @@ WEFT_DEVICE void stage_tile(uint8_t *buffer, typename Cache::Place place, int fr
 // The block's queries. Rows past the piece's end repeat its last, and are dropped.
 //
 // multiply gives their scores for a tile of keys: scores[4j] to scores[4j + 3] are the mma result for positions 8j to
-// 8j + 7. For mma, the queries stay in registers.
+// 8j + 7. For mma, the queries stay in registers, and `first` and `keys` start at the warp's side.
 template <int DIM, bool WGMMA>
 struct Queries {
     typedef Tile<DIM> T;
     static constexpr int SHARED_BYTES = 0;
-    uint32_t q[DIM / 16][4]; // the first operand for each 16 dimensions
+    static constexpr int WIDTH = Sides<DIM>::WIDTH;
+    uint32_t q[WIDTH / 16][4]; // the first operand for each 16 dimensions
 
     __device__ __forceinline__ void load(const uint16_t *first, int64_t pitch, int rows) {
         WEFT_UNROLL
-        for (int i = 0; i < DIM / 4; i++) {
-            int row = min(upper_row() + i % 2 * 8, rows - 1);
+        for (int i = 0; i < WIDTH / 4; i++) {
+            int row = min(upper_row<DIM>() + i % 2 * 8, rows - 1);
             q[i / 4][i % 4] = *(const uint32_t *)(first + row * pitch + i / 2 * 8 + lane_in_quad() * 2);
         }
     }
 
     __device__ __forceinline__ void multiply(float *scores, const uint8_t *keys) const {
         WEFT_UNROLL
-        for (int k = 0; k < DIM / 16; k += 2) {
+        for (int k = 0; k < WIDTH / 16; k += 2) {
             WEFT_UNROLL
             for (int j = 0; j < T::POSITIONS / 8; j++) {
                 // 32 dimensions of 8 keys.
@@ -126,13 +159,27 @@ struct Queries<DIM, true> {
     }
 };
 
+// Adds the other side's part of each score. Both sides get the same bits. The shared memory after the two buffers is
+// free again after the next barrier.
+template <int DIM>
+WEFT_DEVICE void add_other_side(float *scores) {
+    constexpr int SCORES = Tile<DIM>::POSITIONS / 2;
+    float *parts = (float *)(shared_memory() + 2 * Tile<DIM>::BUFFER_BYTES); // [score][thread]
+    WEFT_UNROLL
+    for (int i = 0; i < SCORES; i++) parts[i * PREFILL_THREADS + threadIdx.x] = scores[i];
+    __syncthreads();
+    WEFT_UNROLL
+    for (int i = 0; i < SCORES; i++) scores[i] += parts[i * PREFILL_THREADS + (threadIdx.x ^ Sides<DIM>::THREADS)];
+}
+
 template <int DIM, bool WGMMA>
 static size_t prefill_shared_bytes() {
-    return 2 * Tile<DIM>::BUFFER_BYTES + Queries<DIM, WGMMA>::SHARED_BYTES;
+    size_t score_bytes = Sides<DIM>::COUNT > 1 ? sizeof(float) * Tile<DIM>::POSITIONS / 2 * PREFILL_THREADS : 0;
+    return 2 * Tile<DIM>::BUFFER_BYTES + Queries<DIM, WGMMA>::SHARED_BYTES + score_bytes;
 }
 
 // out += weights * values. weights[k] is the first operand for positions 16k to 16k + 15, and out[4j] to out[4j + 3]
-// are the mma result for octet j.
+// are the mma result for octet j of the warp's side, at which `values` starts.
 template <int DIM, bool WGMMA>
 WEFT_DEVICE void multiply_values(float *out, const uint32_t (*weights)[4], const uint8_t *values) {
     typedef Tile<DIM> T;
@@ -142,7 +189,7 @@ WEFT_DEVICE void multiply_values(float *out, const uint32_t (*weights)[4], const
     for (int k = 0; k < T::POSITIONS / 16; k++) {
         const uint32_t *w = weights[k];
         WEFT_UNROLL
-        for (int j = 0; j < T::OCTETS; j += OCTETS_AT_ONCE) {
+        for (int j = 0; j < Sides<DIM>::WIDTH / 8; j += OCTETS_AT_ONCE) {
             if constexpr (WGMMA) {
                 wgmma_half_by_rows(out + 4 * j, w, wgmma_operand(values) + T::operand_offset(16 * k, j));
             } else {
@@ -159,11 +206,11 @@ WEFT_DEVICE void multiply_values(float *out, const uint32_t (*weights)[4], const
 // ---- The softmax ----
 
 // Sets the scores that a lane's rows do not see to -infinity, in the tile that starts at position `first`.
-template <class Mask, int POSITIONS>
+template <class Mask, int DIM>
 WEFT_DEVICE void mask_tile(const Attention &a, wrt_piece piece, int first, float *scores) {
     WEFT_UNROLL
-    for (int i = 0; i < POSITIONS / 2; i++) {
-        int row = min(upper_row() + i / 2 % 2 * 8, piece.rows - 1);
+    for (int i = 0; i < Tile<DIM>::POSITIONS / 2; i++) {
+        int row = min(upper_row<DIM>() + i / 2 % 2 * 8, piece.rows - 1);
         int position = first + i / 4 * 8 + 2 * lane_in_quad() + i % 2;
         scores[i] = Mask::sees(a, piece.start + row, position) ? scores[i] : -INFINITY;
     }
@@ -174,7 +221,7 @@ template <int DIM>
 struct PrefillState {
     float peak[2];
     float total[2];
-    float out[DIM / 2];
+    float out[Sides<DIM>::WIDTH / 2];
 };
 
 // Turns a tile's scores into weights, and fades what came before. In an mma result, row r has elements 2r and 2r + 1.
@@ -200,24 +247,45 @@ WEFT_DEVICE void softmax_tile(PrefillState<DIM> &state, const float *scores, uin
         state.peak[r] = peak;
         state.total[r] = state.total[r] * fade + total;
         WEFT_UNROLL
-        for (int j = 0; j < DIM / 8; j++) {
+        for (int j = 0; j < Sides<DIM>::WIDTH / 8; j++) {
             state.out[4 * j + 2 * r] *= fade;
             state.out[4 * j + 2 * r + 1] *= fade;
         }
     }
 }
 
+// The first of the two dimensions that a lane has of octet j.
 template <int DIM>
-WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, wrt_piece piece, int head) {
+WEFT_DEVICE int held_dim(int j) {
+    return Sides<DIM>::first_dim() + 8 * j + 2 * lane_in_quad();
+}
+
+template <int DIM>
+WEFT_DEVICE void apply_gates(const Attention &a, PrefillState<DIM> &state, wrt_piece piece, int head) {
     WEFT_UNROLL
     for (int r = 0; r < 2; r++) {
-        float scale = __frcp_rn(warp_sum<4>(state.total[r]));
-        int row = upper_row() + 8 * r;
+        int row = piece.first_row + min(upper_row<DIM>() + 8 * r, piece.rows - 1);
+        const float *gates = a.gates + query_offset(a, row, head);
+        WEFT_UNROLL
+        for (int i = 0; i < Sides<DIM>::WIDTH / 4; i++) {
+            int d = held_dim<DIM>(i / 2) + i % 2;
+            state.out[i / 2 * 4 + 2 * r + i % 2] *= sigmoid(d < a.head_dim ? gates[d] : 0);
+        }
+    }
+}
+
+template <int DIM>
+WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, wrt_piece piece, int head) {
+    float sink = load_sink(a, head);
+    WEFT_UNROLL
+    for (int r = 0; r < 2; r++) {
+        float scale = softmax_factor(state.peak[r], warp_sum<4>(state.total[r]), sink);
+        int row = upper_row<DIM>() + 8 * r;
         if (row >= piece.rows) continue;
         float *out = a.out + ((int64_t)(piece.first_row + row) * a.heads + head) * a.head_dim;
         WEFT_UNROLL
-        for (int j = 0; j < DIM / 8; j++) {
-            int d = 8 * j + lane_in_quad() * 2;
+        for (int j = 0; j < Sides<DIM>::WIDTH / 8; j++) {
+            int d = held_dim<DIM>(j);
             float2 two = make_float2(state.out[4 * j + 2 * r] * scale, state.out[4 * j + 2 * r + 1] * scale);
             if (d < a.head_dim && a.head_dim % 2 == 0) {
                 *(float2 *)(out + d) = two;
@@ -237,7 +305,7 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
     const Attention &a = p.a;
     int head = blockIdx.x % a.heads;
     int kv_head = head / (a.heads / a.kv_heads);
-    wrt_piece piece = load_piece(a, p.first_piece + blockIdx.x / a.heads);
+    wrt_piece piece = block_rows<DIM>(p, blockIdx.x / a.heads);
     await_inputs(p.stamp);
     if (piece.rows == 0) return;
 
@@ -252,7 +320,8 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
     typename Cache::Place next_place = Cache::locate(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
 
     Queries<DIM, WGMMA> queries;
-    queries.load(p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM, (int64_t)a.heads * DIM, piece.rows);
+    const uint16_t *first_query = p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM;
+    queries.load(first_query + Sides<DIM>::first_dim(), (int64_t)a.heads * DIM, piece.rows);
 
     PrefillState<DIM> state = {};
     state.peak[0] = NO_SCORE;
@@ -268,17 +337,19 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
         if (next < to) stage_tile<Cache>(shared_memory() + (buffer ^ 1) * T::BUFFER_BYTES, next_place, 0, to - next);
         next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
 
-        const uint8_t *keys = shared_memory() + buffer * T::BUFFER_BYTES;
+        const uint8_t *keys = shared_memory() + buffer * T::BUFFER_BYTES + T::offset(0, Sides<DIM>::first_dim() / 8);
         float scores[T::POSITIONS / 2] = {};
         queries.multiply(scores, keys);
+        if constexpr (Sides<DIM>::COUNT > 1) add_other_side<DIM>(scores);
         // In most tiles every row sees every position.
         bool partly_hidden = next - 1 > Mask::last_seen(a, piece.start) || first < Mask::first_seen(a, last_position);
-        if (partly_hidden) mask_tile<Mask, T::POSITIONS>(a, piece, first, scores);
+        if (partly_hidden) mask_tile<Mask, DIM>(a, piece, first, scores);
         uint32_t weights[T::POSITIONS / 16][4];
         softmax_tile(state, scores, weights);
         multiply_values<DIM, WGMMA>(state.out, weights, keys + T::BYTES);
         first = next;
         buffer ^= 1;
     } while (first < to);
+    if (a.gates) apply_gates(a, state, piece, head);
     store_rows(a, state, piece, head);
 }

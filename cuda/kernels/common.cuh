@@ -93,6 +93,11 @@ WEFT_DEVICE void store4(float *row, int at, int count, float4 v) {
         if (at + i < count) row[at + i] = values[i];
 }
 
+// One thread asks L2 for a few constants of a layer, which the other layers' weights have pushed out. They may be absent.
+WEFT_DEVICE void prefetch_floats(const float *values, int count) {
+    if (values && count >= 4 && aligned16(values)) prefetch_l2(values, count / 4 * 16);
+}
+
 WEFT_DEVICE float4 add4(float4 a, float4 b) { return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }
 WEFT_DEVICE float4 mul4(float4 a, float4 b) { return make_float4(a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w); }
 WEFT_DEVICE float4 scale4(float4 a, float s) { return make_float4(a.x * s, a.y * s, a.z * s, a.w * s); }

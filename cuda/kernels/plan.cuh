@@ -126,12 +126,16 @@ constexpr int DECODE_ROUND = 16 * DECODE_WARPS; // the positions that a block ta
 // rounds, so it makes no split shorter than that.
 constexpr int DECODE_SHORTEST_SPLIT = 2 * DECODE_ROUND;
 
+// How many blocks share out the values of a head of this padded size. At 512, a turn's keys alone take half of a
+// thread's registers, which leaves room for 128 values and their sums.
+constexpr int decode_slices(int dim) { return dim <= 256 ? 1 : dim / 128; }
+
 struct DecodePlan {
     int head_blocks; // that share out the query heads of one key head
     int splits;      // the most for one span
 };
 
-DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads);
+DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim);
 
 // ---- attend_prefill ----
 

@@ -3,11 +3,12 @@
 #include "call.h"
 #include "memory.h"
 
-enum { MAX_PAGES = 1 << 24, MAX_HEAD_DIM = 256 };
+enum { MAX_PAGES = 1 << 24, MAX_HEAD_DIM = 512 };
 
 static int32_t padded_dim(int32_t head_dim) {
     if (head_dim <= 64) return 64;
     if (head_dim <= 128) return 128;
+    if (head_dim <= 256) return 256;
     return MAX_HEAD_DIM;
 }
 

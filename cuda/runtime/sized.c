@@ -35,7 +35,12 @@ static const history experts_history = {
 static const history attention_history = {
     .argument = "args",
     .size = sizeof(weft_attention_args),
-    .layouts = {LAYOUT(weft_attention_args, window)},
+    .layouts = {LAYOUT(weft_attention_args, window), LAYOUT(weft_attention_args, gated)},
+};
+static const history join_history = {
+    .argument = "args",
+    .size = sizeof(weft_join_args),
+    .layouts = {LAYOUT(weft_join_args, scale)},
 };
 static const history sparse_attention_history = {
     .argument = "args",
@@ -117,6 +122,11 @@ const weft_matmul_args *wrt_read_matmul_args(wrt_call *call, const weft_matmul_a
 const weft_experts_args *wrt_read_experts_args(wrt_call *call, const weft_experts_args *args) {
     static WRT_THREAD_LOCAL weft_experts_args copy;
     return read_struct(call, &experts_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_join_args *wrt_read_join_args(wrt_call *call, const weft_join_args *args) {
+    static WRT_THREAD_LOCAL weft_join_args copy;
+    return read_struct(call, &join_history, &copy, args) ? &copy : NULL;
 }
 
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args) {

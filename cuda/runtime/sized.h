@@ -9,6 +9,7 @@
  * caller's lacks. The copy lasts until the call ends. On failure they return NULL. */
 const weft_matmul_args *wrt_read_matmul_args(wrt_call *call, const weft_matmul_args *args);
 const weft_experts_args *wrt_read_experts_args(wrt_call *call, const weft_experts_args *args);
+const weft_join_args *wrt_read_join_args(wrt_call *call, const weft_join_args *args);
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args);
 const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
                                                                  const weft_sparse_attention_args *args);
@@ -25,6 +26,7 @@ static inline auto wrt_read_args(wrt_call *call, const weft_matmul_args *args) {
 static inline auto wrt_read_args(wrt_call *call, const weft_experts_args *args) {
     return wrt_read_experts_args(call, args);
 }
+static inline auto wrt_read_args(wrt_call *call, const weft_join_args *args) { return wrt_read_join_args(call, args); }
 static inline auto wrt_read_args(wrt_call *call, const weft_attention_args *args) {
     return wrt_read_attention_args(call, args);
 }

@@ -28,7 +28,7 @@ const (
 	stagedProducts = "^(prefill|awq|experts-prefill)"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
-	small          = "^(rmsnorm|add|gate|rotate|gather|argmax|sample)/"
+	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather|argmax|sample)/"
 	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
 )
 
@@ -55,6 +55,7 @@ var subjects = map[string]subject{
 
 	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled"},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
+	"kernels/join.cuh":        {[]string{"elementwise"}, "^join/"},
 	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},
 
 	"cuda_matmul.cu":                  {matmul, products},

@@ -1,7 +1,6 @@
 package witness
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -20,7 +19,12 @@ type scene struct {
 	spans               []span
 	window              int
 	rope                ropeKind
-	qkNorm              bool
+	qkNorm, vNorm       bool
+	long                bool // the rows that isLong names turn by other frequencies
+	growthPeriod        int
+	sinks, gated        bool
+	kIsV                bool // one tensor is both
+	stored              bool // an earlier call has stored the step's rows, and the step is given no k and v
 	scale               float32
 	values              pattern
 	sharedPages         int  // the first pages of every sequence are those of the first
@@ -59,6 +63,8 @@ func (s scene) String() string {
 		text string
 	}{
 		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
+		{s.vNorm, "v-norm"}, {s.long, "long"}, {s.growthPeriod > 0, fmt.Sprint("growth=", s.growthPeriod)},
+		{s.sinks, "sinks"}, {s.gated, "gated"}, {s.kIsV, "k-is-v"}, {s.stored, "stored"},
 		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
 		{s.stalePages, "stale-pages"}, {s.copiedPages, "copied-pages"},
 	} {
@@ -71,6 +77,14 @@ func (s scene) String() string {
 
 func (s scene) qCols() int  { return s.heads * s.dim }
 func (s scene) kvCols() int { return s.kvHeads * s.dim }
+
+// givenCols is the width of q with its gates.
+func (s scene) givenCols() int {
+	if s.gated {
+		return 2 * s.qCols()
+	}
+	return s.qCols()
+}
 
 func (s scene) rows() (rows int) {
 	for _, sp := range s.spans {
@@ -128,7 +142,7 @@ func (t *trial) batch(spans ...weft.Span) *weft.Batch {
 // store writes keys and values to the cache through the cheapest Attention that does so.
 func (t *trial) store(cache *weft.Cache, k, v *weft.Tensor, opt weft.AttentionOptions, spans ...weft.Span) {
 	rows, cols := k.Shape()
-	opt.Window = 1
+	opt.Window, opt.Sinks, opt.Gated = 1, nil, false
 	t.must(t.dev.Attention(t.tensor(weft.F32, rows, cols), k, k, v, cache, t.batch(spans...), opt))
 }
 
@@ -208,6 +222,9 @@ func (s scene) draw(t *trial) (q []float32, sequences []sequence) {
 	for i, sp := range s.spans {
 		n := (sp.start + sp.rows) * s.kvCols()
 		sequences = append(sequences, sequence{t.normal(n, kSigma), t.normal(n, vSigma)})
+		if s.kIsV {
+			copy(sequences[i].v, sequences[i].k)
+		}
 		shared := s.sharedPages * weft.PageSize * s.kvCols()
 		copy(sequences[i].k, sequences[0].k[:shared])
 		copy(sequences[i].v, sequences[0].v[:shared])
@@ -235,24 +252,6 @@ func (s scene) plantLoudKeys(q []float32, sequences []sequence) {
 	}
 }
 
-// oracle is what cpuref needs to follow a scene.
-type oracle struct {
-	scene
-	rope         cpuref.Rope
-	qNorm, kNorm []float32
-}
-
-func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
-	opt, o := weft.AttentionOptions{Scale: s.scale, Window: s.window}, oracle{scene: s}
-	opt.Rope, o.rope = t.rope(s.rope, s.dim)
-	if s.qkNorm {
-		o.qNorm, o.kNorm = t.normWeight(s.dim), t.normWeight(s.dim)
-		opt.QNorm = weft.Norm{Weight: t.input(1, s.dim, o.qNorm), Eps: normEps}
-		opt.KNorm = weft.Norm{Weight: t.input(1, s.dim, o.kNorm), Eps: normEps}
-	}
-	return opt, o
-}
-
 func (s scene) check(t *trial) {
 	spans, pages := s.layout(t)
 	nanPage := int32(pages)
@@ -277,18 +276,28 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 	var k, v []float32
 	rows, width := s.rows(), s.kvCols()
 	for i, sp := range spans {
-		seq, from := sequences[i], min(i, 1)*s.sharedPages*weft.PageSize
-		if n := sp.Start - from; n > 0 {
-			history := func(values []float32) *weft.Tensor { return t.plain(n, width, values[from*width:sp.Start*width]) }
-			t.store(cache, history(seq.k), history(seq.v), opt, weft.Span{Start: from, Rows: n, Pages: sp.Pages})
+		from, to := min(i, 1)*s.sharedPages*weft.PageSize, sp.Start
+		if s.stored {
+			to += sp.Rows
 		}
-		k, v = append(k, seq.k[sp.Start*width:]...), append(v, seq.v[sp.Start*width:]...)
+		if from < to {
+			s.storeHistory(t, cache, sequences[i], opt, weft.Span{Start: from, Rows: to - from, Pages: sp.Pages})
+		}
+		k, v = append(k, sequences[i].k[sp.Start*width:]...), append(v, sequences[i].v[sp.Start*width:]...)
 	}
 	if s.copiedPages {
 		s.restoreFromCopies(t, cache, spans)
 	}
-	out := t.output(rows, s.qCols())
-	queries, keys, values := t.input(rows, s.qCols(), q), t.input(rows, width, k), t.input(rows, width, v)
+	out, queries := t.output(rows, s.qCols()), t.input(rows, s.givenCols(), s.withGates(q, oracle.gates))
+	var keys, values *weft.Tensor
+	switch {
+	case s.stored:
+	case s.kIsV:
+		keys = t.input(rows, width, k)
+		values = keys
+	default:
+		keys, values = t.input(rows, width, k), t.input(rows, width, v)
+	}
 	t.run(func(o *weft.Ops) error { return o.Attention(out.Tensor, queries, keys, values, cache, batch, opt) })
 
 	if s.values != largeAll {
@@ -299,69 +308,23 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 	}
 }
 
-// query is a row of the batch.
-type query struct{ row, span, position int }
-
-// queries returns the rows to judge: all, unless that is too much work for cpuref.
-func (s scene) queries(t *trial) []query {
-	var all []query
-	var work int64
-	for i, sp := range s.spans {
-		for r := range sp.rows {
-			all = append(all, query{len(all), i, sp.start + r})
-			work += int64(s.seen(sp.start+r)) * int64(s.qCols())
-		}
+// storeHistory stores the positions of a sequence that a span names.
+func (s scene) storeHistory(t *trial, cache *weft.Cache, seq sequence, opt weft.AttentionOptions, sp weft.Span) {
+	width := s.kvCols()
+	rows := func(all []float32) *weft.Tensor { return t.plain(sp.Rows, width, all[sp.Start*width:][:sp.Rows*width]) }
+	if s.long {
+		opt.Long = t.longRows(span{sp.Start, sp.Rows})
 	}
-	const budget = 200 << 20
-	if work <= budget {
-		return all
-	}
-	share := float64(budget) / float64(work)
-	return slices.DeleteFunc(all, func(q query) bool {
-		return q.row != 0 && q.row != s.rows()-1 && t.rand.Float64() > share
-	})
+	t.store(cache, rows(seq.k), rows(seq.v), opt, sp)
 }
 
-func (s scene) seen(position int) int { return min(position+1, cmp.Or(s.window, position+1)) }
-
-// prepare normalises and rotates a row of heads in place.
-func (o oracle) prepare(t *trial, row, norm []float32, position int) {
-	if norm != nil {
-		t.must(cpuref.RMSNorm(row, row, norm, normEps))
+// withGates puts each head's gate after it, if the scene has gates.
+func (s scene) withGates(q, gates []float32) (both []float32) {
+	if !s.gated {
+		return q
 	}
-	t.must(cpuref.Rotate(row, o.dim, position, o.rope))
-}
-
-func (o oracle) judge(t *trial, out, q []float32, sequences []sequence) {
-	for _, seq := range sequences {
-		t.parallel(len(seq.k)/o.kvCols(), func(p int) { o.prepare(t, run(seq.k, p, o.kvCols()), o.kNorm, p) })
-		if o.values == largeValues && t.target.Info.Backend != "ref" {
-			for i, v := range seq.v {
-				seq.v[i] = max(-65504, min(v, 65504))
-			}
-		}
+	for head := range len(q) / s.dim {
+		both = append(append(both, run(q, head, s.dim)...), run(gates, head, s.dim)...)
 	}
-	queries := o.queries(t)
-	var got []float32
-	for _, at := range queries {
-		o.prepare(t, run(q, at.row, o.qCols()), o.qNorm, at.position)
-		got = append(got, run(out, at.row, o.qCols())...)
-	}
-	want, scale, group := make([]float32, len(got)), cmp.Or(o.scale, float32(1/math.Sqrt(float64(o.dim)))), o.heads/o.kvHeads
-	t.parallel(len(queries)*o.kvHeads, func(task int) {
-		i, kvHead := task/o.kvHeads, task%o.kvHeads
-		at := queries[i]
-		keys, values := make([][]float32, o.seen(at.position)), make([][]float32, o.seen(at.position))
-		for j := range keys {
-			slot := (at.position-j)*o.kvHeads + kvHead
-			keys[j], values[j] = run(sequences[at.span].k, slot, o.dim), run(sequences[at.span].v, slot, o.dim)
-		}
-		for head := kvHead * group; head < (kvHead+1)*group; head++ {
-			t.must(cpuref.Attend(run(want, i*o.heads+head, o.dim), run(q, at.row*o.heads+head, o.dim), keys, values, scale))
-		}
-	})
-	t.compareRows("out", got, want, o.dim, func(i int) string {
-		at := queries[i/o.heads]
-		return fmt.Sprintf("row %d (span %d, position %d) head %d", at.row, at.span, at.position, i%o.heads)
-	})
+	return both
 }

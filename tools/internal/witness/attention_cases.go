@@ -43,6 +43,57 @@ func attentionVariations(spans ...span) []testCase {
 	return cases
 }
 
+// attentionOptionCases runs each of the later options alone, and then all together at each padded head size.
+func attentionOptionCases(spans ...span) (cases []testCase) {
+	base := scene{heads: 6, kvHeads: 2, dim: 40, spans: spans, rope: halves}
+	for _, change := range []func(*scene){
+		func(s *scene) { s.vNorm = true },
+		func(s *scene) { s.long = true },
+		func(s *scene) { s.growthPeriod = 37 },
+		func(s *scene) { s.sinks = true },
+		func(s *scene) { s.gated = true },
+		func(s *scene) { s.kIsV = true },
+		func(s *scene) { s.stored = true },
+		func(s *scene) { s.stored, s.window = true, 1 },
+	} {
+		s := base
+		change(&s)
+		cases = append(cases, s.at(small))
+	}
+	for i, dim := range []int{7, 128, 256, 301, 512} {
+		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, rope: interleaved, window: 70, qkNorm: true, vNorm: true}
+		s.long, s.growthPeriod, s.sinks, s.gated, s.kIsV, s.stored = true, 50, true, true, i%2 == 0, i%2 == 1
+		cases = append(cases, s.at(quickIf(dim == 7 || dim == 512)))
+	}
+	return cases
+}
+
+// The attention of models with the later options.
+var (
+	qwen3MoE     = scene{heads: 32, kvHeads: 4, dim: 128, rope: halves, qkNorm: true}
+	qwen35MoE    = scene{heads: 16, kvHeads: 2, dim: 256, rope: quarter, qkNorm: true, gated: true}
+	qwen35Dense  = scene{heads: 24, kvHeads: 4, dim: 256, rope: quarter, qkNorm: true, gated: true}
+	gptOSS       = scene{heads: 64, kvHeads: 8, dim: 64, rope: halves, sinks: true}
+	gemma4Local  = scene{heads: 16, kvHeads: 8, dim: 256, rope: halves, qkNorm: true, vNorm: true, window: 1024}
+	gemma4Global = scene{heads: 16, kvHeads: 2, dim: 512, rope: mostlyStill, qkNorm: true, vNorm: true, kIsV: true}
+	gemma4Shared = scene{heads: 8, kvHeads: 1, dim: 512, rope: mostlyStill, qkNorm: true, stored: true}
+	phi4Mini     = scene{heads: 24, kvHeads: 8, dim: 128, rope: partial, long: true}
+	mistral3     = scene{heads: 32, kvHeads: 8, dim: 128, rope: interleaved, growthPeriod: 1024}
+)
+
+func (s scene) on(spans ...span) scene {
+	s.spans = spans
+	return s
+}
+
+// modelAttentionCases runs each of those on the spans.
+func modelAttentionCases(spans ...span) (cases []testCase) {
+	for _, s := range []scene{qwen3MoE, qwen35MoE, qwen35Dense, gptOSS, gemma4Local, gemma4Global, gemma4Shared, phi4Mini, mistral3} {
+		cases = append(cases, s.on(spans...).at(large))
+	}
+	return cases
+}
+
 // stalePageCases has spans of so many rows, whose windows start at the last position of a page, at the first, at the
 // second and in the middle. The pages before those hold NaN.
 func stalePageCases(rows, window int) (cases []testCase) {
@@ -50,7 +101,7 @@ func stalePageCases(rows, window int) (cases []testCase) {
 	for _, firstSeen := range []int{127, 128, 129, 104} {
 		spans = append(spans, span{start: firstSeen + window - 1, rows: rows})
 	}
-	for _, dim := range []int{64, 128, 256} {
+	for _, dim := range []int{64, 128, 256, 512} {
 		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, window: window, stalePages: true}
 		cases = append(cases, s.at(quickIf(dim == 64)))
 	}
@@ -63,6 +114,9 @@ func attentionDecodeCases() (cases []testCase) {
 	}
 	cases = append(cases, attentionVariations(tokens(290)...)...)
 	cases = append(cases, stalePageCases(1, 20)...)
+	cases = append(cases, attentionOptionCases(tokens(290, 0, 37)...)...)
+	cases = append(cases, modelAttentionCases(tokens(100)...)...)
+	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
 	ragged := make([]int, 64)
 	for i := range ragged {
 		ragged[i] = i * i * 37 % 700
@@ -100,6 +154,8 @@ func attentionPrefillCases() (cases []testCase) {
 	}
 	cases = append(cases, attentionVariations(span{75, 70})...)
 	cases = append(cases, stalePageCases(3, 20)...)
+	cases = append(cases, attentionOptionCases(span{75, 19}, span{4, 1}, span{0, 3})...)
+	cases = append(cases, modelAttentionCases(span{1500, 515}, span{200, 1}, span{0, 300})...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),

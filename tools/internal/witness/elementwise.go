@@ -122,6 +122,8 @@ const (
 	halves      ropeKind = "rope"
 	interleaved ropeKind = "rope-interleaved"
 	partial     ropeKind = "rope-partial-scaled"
+	quarter     ropeKind = "rope-quarter"      // of a head, as in Qwen3.5
+	mostlyStill ropeKind = "rope-mostly-still" // three quarters of the pairs have a frequency of 0, as in Gemma 4
 )
 
 // rope returns the same embedding for the device and for cpuref.
@@ -130,11 +132,17 @@ func (t *trial) rope(kind ropeKind, headDim int) (weft.Rope, cpuref.Rope) {
 		return weft.Rope{}, cpuref.Rope{}
 	}
 	r := cpuref.Rope{Freqs: make([]float32, headDim/2), Interleaved: kind == interleaved}
-	if kind == partial {
+	switch kind {
+	case partial:
 		r.Freqs, r.Scale = r.Freqs[:headDim/4+1], 1.2
+	case quarter:
+		r.Freqs = r.Freqs[:headDim/8]
 	}
 	for i := range r.Freqs {
 		r.Freqs[i] = float32(math.Pow(500_000, -float64(i)/float64(len(r.Freqs))))
+	}
+	if kind == mostlyStill {
+		clear(r.Freqs[len(r.Freqs)/4:])
 	}
 	return weft.Rope{Freqs: t.input(1, len(r.Freqs), r.Freqs), Interleaved: r.Interleaved, Scale: r.Scale}, r
 }

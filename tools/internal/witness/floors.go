@@ -32,12 +32,14 @@ var floors = map[string]floor{
 	"experts-prefill": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 
 	"rmsnorm": {CPU: 1e-5, CUDA: 1e-5},
+	"join":    {CPU: 1e-5, CUDA: 1e-5},
 	"gate":    {CPU: 1e-5, CUDA: 1e-5},
 	"rotate":  {CPU: 1e-5, CUDA: 1e-5},
 	"embed":   {CPU: 1e-6, CUDA: 1e-3},
 	"upload":  {CPU: 1e-6, CUDA: 1e-3},
 	"add":     {},
 	"gather":  {},
+	"copy":    {},
 
 	"attention-decode":  {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-prefill": {CPU: 2.5e-3, CUDA: 2.5e-3},
