@@ -71,8 +71,14 @@ func (e expectation) check(t *testing.T, m *llm.Model) {
 func checkDecode(t *testing.T, m *llm.Model, prompt []int32) {
 	t.Helper()
 	result := collect(t, m.GenerateTokens(t.Context(), prompt, llm.GenerateOptions{MaxTokens: 8, IgnoreEOS: true, TopLogprobs: 20}))
-	rows := logits(t, m, slices.Concat(prompt, ids(result.Tokens[:7])), len(prompt)-1)
-	for i, token := range result.Tokens {
+	wantAsIfAlone(t, m, prompt, result.Tokens)
+}
+
+// wantAsIfAlone holds an answer's alternatives to the logits of a pass over the whole text, which reuses nothing.
+func wantAsIfAlone(t *testing.T, m *llm.Model, prompt []int32, answer []llm.Token) {
+	t.Helper()
+	rows := logits(t, m, slices.Concat(prompt, ids(answer[:len(answer)-1])), len(prompt)-1)
+	for i, token := range answer {
 		for _, other := range token.Top {
 			got, want := other.Logprob-token.Logprob, float64(rows[i][other.ID]-rows[i][token.ID])
 			if !(math.Abs(got-want) < 3*rowTolerance(m)) {

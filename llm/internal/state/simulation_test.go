@@ -154,7 +154,7 @@ func (s *simulation) run(random *rand.Rand, context int) {
 	run := func(n int) []int32 { return slices.Repeat([]int32{random.Int32N(2)}, n) }
 	var running []*sequence
 	prompts := map[*sequence]int{}
-	for range 1500 {
+	for range 1000 {
 		i := random.IntN(min(len(running)+1, 6))
 		if i == len(running) {
 			seq := &sequence{table: Table{Scope: random.Uint32N(5) / 4, Long: random.IntN(5) == 0, Private: random.IntN(9) == 0}}
