@@ -193,8 +193,16 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 		table = l.Matrix(tableName, vocab, width)
 		return table, table
 	}
-	l.usage.LookupBytes = int64(len(in.data))
-	return l.Matrix(tableName, vocab, width), l.Matrix(outputName, vocab, width)
+	l.usage.hasOwnOutput = true
+	return l.LookupTable(tableName, vocab, width), l.Matrix(outputName, vocab, width)
+}
+
+// LookupTable is Matrix for a weight of which a step reads only some rows.
+func (l *Loader) LookupTable(module Name, rows, cols int) *weft.Weight {
+	before := l.usage.Bytes
+	table := l.Matrix(module, rows, cols)
+	l.usage.LookupBytes += l.usage.Bytes - before
+	return table
 }
 
 // Floats returns the values of a part of a module. A survey checks their type alone, and gets nil.

@@ -17,12 +17,13 @@ import (
 type Usage struct {
 	Parameters  int64
 	Bytes       int64
-	LookupBytes int64    // of Bytes, the table that is only looked up in
+	LookupBytes int64    // of Bytes, the tables that are only looked up in
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
 
-	byType   map[string]int64
-	tensors  []tensor
-	matrices []matrix // in the order that they are taken
+	hasOwnOutput bool // the embeddings are not tied
+	byType       map[string]int64
+	tensors      []tensor
+	matrices     []matrix // in the order that they are taken
 }
 
 // Types lists the types of the matrices, the one with the most bytes first.
@@ -54,7 +55,7 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 		return &l.usage, ctx.Err()
 	case l.err != nil:
 		return &l.usage, l.explain(names)
-	case l.usage.LookupBytes == 0: // with tied embeddings, a model whose output was replaced would run all the same
+	case !l.usage.hasOwnOutput: // with tied embeddings, a model whose output was replaced would run all the same
 		return &l.usage, refuseBySigns(replacementSigns, "tensor", l.usage.LeftOut...)
 	}
 	return &l.usage, nil
@@ -86,6 +87,18 @@ func partOf(tensorName string) string {
 		return layer
 	}
 	return tensorName[:strings.LastIndex(tensorName, ".")+1]
+}
+
+// Ignore lets the checkpoint hold modules that are known to have no effect.
+func (l *Loader) Ignore(modules ...Name) {
+	for _, module := range modules {
+		prefix := l.spell(module, "") + "."
+		for name := range l.checkpoint.tensors {
+			if strings.HasPrefix(name, prefix) {
+				l.used[name] = true
+			}
+		}
+	}
 }
 
 // checkLeftovers refuses an unused tensor in a part of the model that is run: the model would run, and be wrong.

@@ -27,8 +27,6 @@ type Decoder struct {
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int
 	Vocab, Context              int
-	// WindowHeadDim, unless 0, replaces HeadDim in the layers with a window.
-	WindowHeadDim int
 
 	Eps        float32
 	Activation weft.Activation
@@ -106,8 +104,10 @@ func (c *Decoder) Finish() error {
 			return fmt.Errorf("the sliding window is %d", window)
 		}
 	}
-	if err := cmp.Or(c.Rope.check(c.HeadDim), c.WindowRope.check(cmp.Or(c.WindowHeadDim, c.HeadDim))); err != nil {
-		return err
+	for _, rope := range []*Rope{&c.Rope, &c.WindowRope} {
+		if err := rope.check(cmp.Or(rope.HeadDim, c.HeadDim)); err != nil {
+			return err
+		}
 	}
 	context := float64(c.Context)
 	switch {

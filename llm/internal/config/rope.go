@@ -25,6 +25,7 @@ type Rope struct {
 	Factor          float64 `json:"factor"`
 	OriginalContext float64 `json:"original_max_position_embeddings"`
 	Gain            float64 `json:"-"` // multiplies the rotated values, whatever the kind; 0 means 1
+	HeadDim         int     `json:"-"` // of its layers; 0 means that of the Decoder
 	Undivided       bool    `json:"-"` // GGUF's divisors, rope_freqs, are for the other layers alone
 
 	// For proportional: the share of the pairs that turn; 0 means all.

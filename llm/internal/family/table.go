@@ -14,6 +14,7 @@ var families = []row{
 	{modelTypes: []string{"qwen3_5_moe", "qwen3_5_moe_text"}, gguf: "qwen35moe", new: func() family { return &qwen35MoE{} }},
 	{modelTypes: []string{"lfm2", "lfm2_vl"}, gguf: "lfm2", new: func() family { return &lfm2{} }},
 	{modelTypes: []string{"lfm2_moe"}, gguf: "lfm2moe", new: func() family { return &lfm2MoE{} }},
+	{modelTypes: []string{"gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"}, gguf: "gemma4", new: func() family { return &gemma4{} }},
 	{modelTypes: []string{"smollm3"}, gguf: "smollm3", new: func() family { return &smolLM3{} }},
 	{modelTypes: []string{"granite", "granitemoehybrid"}, gguf: "granite", new: func() family { return &granite{} }},
 	{modelTypes: []string{"granitemoe", "granitemoeshared"}, gguf: "granitemoe", new: func() family { return &granite{} }},

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
 )
@@ -16,6 +18,28 @@ func (n Norm) AddTo(p *Pass, x, branch Buffer) {
 	p.Do(func(o *weft.Ops) error {
 		return o.RMSNorm(p.Rows(x), p.Rows(branch), n.norm, weft.NormOptions{Residual: p.Rows(x)})
 	})
+}
+
+// Branch is a block's result, and the norm that it goes through, if any.
+type Branch struct {
+	Buffer Buffer
+	Norm   Norm
+}
+
+// Join sets x to (x + norm(the sum of one or two branches)) × scale.
+func (n Norm) Join(p *Pass, x Buffer, scale float32, branches ...Branch) {
+	p.Do(func(o *weft.Ops) error {
+		terms := make([]weft.Branch, len(branches))
+		for i, branch := range branches {
+			terms[i] = weft.Branch{X: p.Rows(branch.Buffer), Norm: branch.Norm.norm}
+		}
+		return o.Join(p.Rows(x), p.Rows(x), weft.JoinOptions{Norm: n.norm, Scale: scale}, terms...)
+	})
+}
+
+// UnweightedNorm returns a norm whose weights are all 1.
+func (b *Builder) UnweightedNorm(width int) weft.Norm {
+	return weft.Norm{Weight: b.Vector(slices.Repeat([]float32{1}, width)), Eps: b.Eps}
 }
 
 func (b *Builder) norm(name checkpoint.Name, width int) weft.Norm {
