@@ -3,6 +3,7 @@ package llm
 import (
 	"time"
 
+	"github.com/weft/weft/llm/internal/chat"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/tokenizer"
 )
@@ -12,6 +13,7 @@ import (
 type answer struct {
 	tokenizer    *tokenizer.Tokenizer // nil, like decoder, if the model has none
 	decoder      *tokenizer.Decoder
+	channels     *chat.Channels // nil unless this is a chat with a model that has them
 	stops        stopFilter
 	prompt       []int32
 	logprobs     bool
@@ -28,6 +30,9 @@ func newAnswer(t *tokenizer.Tokenizer, opt *GenerateOptions, prompt []int32, con
 	a := answer{tokenizer: t, stops: stopFilter{stops: opt.Stop}, prompt: prompt, logprobs: opt.wantsLogprobs()}
 	if t != nil {
 		a.decoder = t.NewDecoder(tokenizer.DecodeOptions{SkipSpecial: true, Continue: continues})
+		if !continues {
+			a.channels = chat.NewChannels(t)
+		}
 	}
 	return a
 }
@@ -71,6 +76,9 @@ func (a *answer) add(e *engine.Event) (Chunk, bool) {
 // pass returns the text that a token makes safe to send.
 func (a *answer) pass(id int32) string {
 	text := a.decoder.Next(id)
+	if a.channels != nil {
+		text = a.channels.Next(id, text)
+	}
 	if text != "" || len(a.stops.stops) == 0 {
 		return a.stops.pass(text)
 	}

@@ -20,6 +20,7 @@ const (
 
 	newline     // [\r\n]
 	mark        // \p{M}
+	unmarked    // other, but no mark
 	punctuation // \p{P}
 	sign        // \p{S}
 	upper       // upperClass
@@ -42,8 +43,8 @@ var commonClasses = func() (table [0x800]class) {
 // stands in for package unicode, whose version changes with Go's and would
 // change token ids with it.
 var categoryClasses = [16]class{
-	other, letter | lower, letter | upper, letter | upper | lower, other | mark | upper | lower,
-	number, other | punctuation, other | sign, blank, blank | newline,
+	other | unmarked, letter | lower, letter | upper, letter | upper | lower, other | mark | upper | lower,
+	number, other | unmarked | punctuation, other | unmarked | sign, blank, blank | newline,
 }
 
 func classify(r rune) class {

@@ -27,6 +27,7 @@ var families = func() map[string]family {
 		"minicpm5": {patterns: []string{`\p{N}{1,3}`, llama3Pattern}, wholeWords: true},
 
 		"qwen2 deepseek-r1-qwen": {patterns: []string{qwen2Pattern}, nfc: true},
+		"qwen35":                 {patterns: []string{qwen35Pattern}, nfc: true},
 		"bailingmoe bailingmoe2 llada-moe domyn-edge f2llmv2 grok-2 hunyuan kormo megrez solar-open stablelm2": {patterns: []string{qwen2Pattern}},
 
 		"tekken pixtral nemotron-3.5-embed":       {patterns: []string{tekkenPattern}, wholeWords: true, addBOS: true},

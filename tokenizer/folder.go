@@ -192,9 +192,12 @@ func (t *Tokenizer) named(setting string, own int32, configured any) (int32, err
 // the name of the tokenizer's class or, failing that, of the model's type.
 func (t *Tokenizer) loadVocabAndMerges(fsys fs.FS, data []byte, c *config) error {
 	c.Class = cmp.Or(c.class(), "GPT2Tokenizer")
-	family, ok := map[string]string{"GPT2Tokenizer": "gpt-2", "Qwen2Tokenizer": "qwen2"}[c.Class]
+	family, ok := map[string]string{"GPT2Tokenizer": "gpt-2", "Qwen2Tokenizer": "qwen2", "Qwen3_5Tokenizer": "qwen35"}[c.Class]
 	if !ok {
-		return unsupported("without tokenizer.json, tokenizer_class", c.Class, "GPT2Tokenizer, Qwen2Tokenizer")
+		return unsupported("without tokenizer.json, tokenizer_class", c.Class, "GPT2Tokenizer, Qwen2Tokenizer, Qwen3_5Tokenizer")
+	}
+	if strings.HasPrefix(c.model.Type, "qwen3_5") { // the published files name the older class
+		family = "qwen35"
 	}
 	if orElse(c.AddPrefixSpace, false) {
 		t.splitters = append(t.splitters, rewriter(leadingSpace))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/weft/weft/gguf"
 )
@@ -30,7 +31,10 @@ type metadata struct {
 	err  error
 }
 
-const ggufPrefix = "tokenizer.ggml."
+const (
+	ggufPrefix = "tokenizer.ggml."
+	ggufModels = "gemma4, gpt2, llama"
+)
 
 func required[T any](m *metadata, get func(string) (T, error), key string) (value T) {
 	if m.err == nil {
@@ -52,6 +56,9 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	switch model {
 	case "llama":
 		t.useSentencePiece(optional(m, f.Bool, "add_space_prefix", true))
+	case "gemma4": // spelt as SentencePiece, but with a list of merges
+		t.useSentencePiece(optional(m, f.Bool, "add_space_prefix", false))
+		loadRanks = t.readGGUFMerges
 	case "gpt2":
 		family, err := ggufFamily(m)
 		if err == nil {
@@ -63,11 +70,11 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 		}
 		addBOS, loadRanks = family.addBOS, t.readGGUFMerges
 	case "bert":
-		return unsupported(ggufPrefix+`model "bert":`, "WordPiece", "gpt2, llama")
+		return unsupported(ggufPrefix+`model "bert":`, "WordPiece", ggufModels)
 	case "t5":
-		return unsupported(ggufPrefix+`model "t5":`, "Unigram", "gpt2, llama")
+		return unsupported(ggufPrefix+`model "t5":`, "Unigram", ggufModels)
 	default:
-		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, "gpt2, llama"))
+		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, ggufModels))
 	}
 	if err := t.readGGUFTokens(m); err != nil {
 		return err
@@ -84,7 +91,18 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	if err := t.restoreMarkers(template); err != nil {
 		return err
 	}
+	if architecture, _ := f.String("general.architecture"); architecture == "phi3" && model == "llama" {
+		t.stripAfterMarkers()
+	}
 	return t.finish()
+}
+
+// stripAfterMarkers has the markers of a turn swallow the white space after them. Phi-3's tokenizer.json says so, and GGUF
+// cannot. Its template writes a line end after each, which the model has never seen.
+func (t *Tokenizer) stripAfterMarkers() {
+	for i, a := range t.added {
+		t.added[i].RStrip = !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, a.Content)
+	}
 }
 
 func ggufFamily(m *metadata) (family, error) {

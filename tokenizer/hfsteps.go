@@ -66,8 +66,8 @@ func (t *Tokenizer) readSteps(f *tokenizerFile, c *config) error {
 	if n := max(len(normalizers), len(splitters)); n > maxSteps {
 		return overLimit("normalizer or pre-tokenizer steps", n, maxSteps)
 	}
-	if len(splitters) == 0 && isLegacyPrefix(normalizers) && !orElse(c.Legacy, true) {
-		// Many files kept the old normalizer when their settings turned it off.
+	if len(splitters) == 0 && isLegacyPrefix(normalizers) && !orElse(c.Legacy, true) && c.model.Type != "phi3" {
+		// Many files kept the old normalizer when their settings turned it off. Phi-3's did too, but there transformers follows it.
 		normalizers, t.splitters = nil, []splitter{metaspace("first")}
 	}
 	growth := 1

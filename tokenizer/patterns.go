@@ -21,6 +21,7 @@ const (
 	gpt2Pattern   = contractions + `| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
 	llama3Pattern = `(?i:` + contractions + `)|` + wordLead + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + blankTail
 	qwen2Pattern  = `(?i:` + contractions + `)|` + wordLead + `\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + blankTail
+	qwen35Pattern = `(?i:` + contractions + `)|` + wordLead + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|` + blankTail
 	tekkenPattern = lowerWord + `|` + upperWord + `|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + blankTail
 	gpt4oPattern  = lowerWord + `(?i:` + contractions + `)?|` + upperWord + `(?i:` + contractions + `)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + blankTail
 
@@ -35,9 +36,11 @@ func handWritten(expr string) matcher {
 	case gpt2Pattern:
 		return matchGPT2
 	case llama3Pattern:
-		return func(s string) int { return matchLlama3(s, 3) }
+		return func(s string) int { return matchLlama3(s, 3, letter, other) }
 	case qwen2Pattern:
-		return func(s string) int { return matchLlama3(s, 1) }
+		return func(s string) int { return matchLlama3(s, 1, letter, other) }
+	case qwen35Pattern:
+		return func(s string) int { return matchLlama3(s, 1, letter|mark, unmarked) }
 	case tekkenPattern:
 		return func(s string) int { return matchCased(s, 1, false) }
 	case gpt4oPattern:
@@ -62,7 +65,8 @@ func matchGPT2(s string) int {
 	return blanks(s, false)
 }
 
-func matchLlama3(s string, digits int) int {
+// matchLlama3 is also the pattern of Qwen, whose words take in marks from Qwen3.5 on.
+func matchLlama3(s string, digits int, word, signs class) int {
 	if n := contraction(s, true); n > 0 {
 		return n
 	}
@@ -71,11 +75,11 @@ func matchLlama3(s string, digits int) int {
 		return runUpTo(s, number, digits)
 	}
 	if first&newline == 0 {
-		if end := run(s, size, letter); end > size || first&letter != 0 {
+		if end := run(s, size, word); end > size || first&word != 0 {
 			return end
 		}
 	}
-	return signsOrBlanks(s, other, "\r\n")
+	return signsOrBlanks(s, signs, "\r\n")
 }
 
 // matchCased is the pattern of Tekken and GPT-4o, which also splits CamelCase.

@@ -51,6 +51,7 @@ type Template struct {
 	defaults       map[string]any
 	start          []int32 // BOS, if the model starts every input with it
 	knowsDeveloper bool
+	hasChannels    bool
 }
 
 // New compiles a Jinja chat template for a model's tokenizer.
@@ -63,6 +64,7 @@ func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
 		compiled: compiled, tokenizer: tok,
 		defaults:       map[string]any{"add_generation_prompt": true, "tools": nil, "documents": nil},
 		knowsDeveloper: strings.Contains(source, `'developer'`) || strings.Contains(source, `"developer"`),
+		hasChannels:    findChannelFormat(tok) != nil,
 	}
 	for name, token := range tok.NamedTokens() {
 		t.defaults[name] = jinja.Trusted(token)
@@ -131,7 +133,7 @@ func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) 
 	vars := maps.Clone(t.defaults)
 	maps.Copy(vars, opts.Vars)
 	vars["messages"] = jinja.List{Len: len(messages), Item: func(i int) any {
-		return []jinja.Field{{Name: "role", Value: t.role(messages[i].Role)}, {Name: "content", Value: messages[i].Content}}
+		return []jinja.Field{{Name: "role", Value: t.role(messages[i].Role)}, {Name: "content", Value: t.content(messages[i])}}
 	}}
 	if opts.Now.IsZero() {
 		opts.Now = time.Now()
@@ -144,6 +146,13 @@ func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) 
 		err = fmt.Errorf("chat template: %w", err)
 	}
 	return text, err
+}
+
+func (t *Template) content(m Message) string {
+	if t.hasChannels && m.Role == "assistant" {
+		return withoutThought(m.Content)
+	}
+	return m.Content
 }
 
 // role trusts the usual names, because templates build markers from them, as
