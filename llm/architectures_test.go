@@ -156,6 +156,12 @@ func TestToyCasesDependOnTheirFeatures(t *testing.T) {
 		{"gpt-oss-odd", func(c map[string]any) { delete(c, "layer_types") }},
 		{"gpt-oss-mxfp4", func(c map[string]any) { c["swiglu_limit"] = 100 }},
 		{"gpt-oss-mxfp4", func(c map[string]any) { c["rope_parameters"].(map[string]any)["truncate"] = true }},
+		{"gemma4", func(c map[string]any) { c["final_logit_softcapping"] = 30 }},
+		{"gemma4", func(c map[string]any) {
+			c["rope_parameters"].(map[string]any)["full_attention"].(map[string]any)["partial_rotary_factor"] = 0.5
+		}},
+		{"gemma4-shared", func(c map[string]any) { c["sliding_window"] = 25 }},
+		{"gemma4-experts", func(c map[string]any) { c["top_k_experts"] = 3 }},
 		{"gemma3", func(c map[string]any) { c["query_pre_attn_scalar"] = 20 }},
 		{"gemma3", func(c map[string]any) {
 			ropes := c["rope_parameters"].(map[string]any)

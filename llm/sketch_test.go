@@ -56,6 +56,7 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "lfm2", architecture: "lfm2", hasHeadNorms: true, adapt: (*sketch).asLFM2},
 	{modelType: "gemma3_text", architecture: "gemma3", hasHeadNorms: true, hasGemmaNorms: true},
 	{modelType: "phi3", architecture: "phi3", isJoined: true},
+	{modelType: "gemma4_text", architecture: "gemma4", hasHeadNorms: true, hasGemmaNorms: true, mixture: (*sketch).gemma4Blocks},
 	{modelType: "smollm3", architecture: "smollm3"},
 	{modelType: "granite", architecture: "granite"},
 	{modelType: "granitemoe", architecture: "granitemoe", mixture: (*sketch).graniteExperts},
@@ -187,7 +188,8 @@ var (
 		sliding_window_pattern layer_types rope_theta rope_local_base_freq rope_scaling rope_parameters partial_rotary_factor
 		original_max_position_embeddings query_pre_attn_scalar no_rope_layers no_rope_layer_interval embedding_multiplier
 		residual_multiplier attention_multiplier logits_scaling num_local_experts shared_intermediate_size num_experts
-		num_experts_per_tok moe_intermediate_size norm_topk_prob decoder_sparse_step mlp_only_layers swiglu_limit swiglu_alpha`)
+		num_experts_per_tok moe_intermediate_size norm_topk_prob decoder_sparse_step mlp_only_layers swiglu_limit swiglu_alpha
+		global_head_dim num_kv_shared_layers hidden_size_per_layer_input per_layer_config final_logit_softcapping`)
 	jsonRopeKeys = strings.Fields(`factor rope_theta original_max_position_embeddings low_freq_factor high_freq_factor beta_fast
 		beta_slow attention_factor mscale mscale_all_dim truncate full_attention sliding_attention short_factor long_factor`)
 	ggufKeys = strings.Fields(`block_count embedding_length feed_forward_length context_length attention.head_count
@@ -195,7 +197,8 @@ var (
 		attention.sliding_window attention.sliding_window_pattern attention.rope_pattern attention.scale embedding_scale
 		residual_scale logit_scale expert_count nextn_predict_layers general.architecture general.type general.alignment
 		split.count tokenizer.ggml.eos_token_id tokenizer.ggml.model expert_used_count expert_feed_forward_length
-		expert_shared_feed_forward_length`)
+		expert_shared_feed_forward_length
+		attention.key_length_swa attention.shared_kv_layers embedding_length_per_layer_input final_logit_softcapping`)
 	ggufRopeKeys = strings.Fields(`freq_base freq_base_swa dimension_count dimension_count_swa scale_linear scaling.type scaling.factor
 		scaling.original_context_length scaling.attn_factor scaling.finetuned scaling.yarn_attn_factor scaling.yarn_truncate
 		scaling.yarn_log_multiplier scaling.yarn_beta_fast scaling.yarn_beta_slow`)

@@ -63,9 +63,14 @@ func published(tb testing.TB, name string) *Tokenizer {
 
 func checkPublishedCases(t *testing.T, tok *Tokenizer, name string) {
 	base := "vocab/ggml-vocab-" + name + ".gguf"
-	texts := strings.Split(string(testdata(t, base+".inp")), "\n__ggml_vocab_test__\n")
-	wants := lines(testdata(t, base+".out"))
-	if len(wants) < 40 || len(texts) != len(wants)+1 {
+	checkCases(t, tok, testdata(t, base+".inp"), testdata(t, base+".out"))
+}
+
+// checkCases takes the two files of llama.cpp's cases.
+func checkCases(t *testing.T, tok *Tokenizer, inputs, outputs []byte) {
+	const separator = "\n__ggml_vocab_test__\n"
+	texts, wants := strings.Split(strings.TrimSuffix(string(inputs), separator), separator), lines(outputs)
+	if len(wants) < 40 || len(texts) != len(wants) {
 		t.Fatalf("%d texts for %d results", len(texts), len(wants))
 	}
 	for i, want := range wants {
@@ -82,6 +87,27 @@ func checkPublishedCases(t *testing.T, tok *Tokenizer, name string) {
 func TestPublishedCases(t *testing.T) {
 	for _, name := range publishedNames {
 		t.Run(name, func(t *testing.T) { checkPublishedCases(t, published(t, name), name) })
+	}
+}
+
+func TestCasesInLlamaCppsSource(t *testing.T) {
+	for _, name := range []string{"gemma-4", "qwen35"} {
+		base := filepath.Join(need(t, "WEFT_TEST_LLAMA_CPP"), "models", "ggml-vocab-"+name+".gguf")
+		tok := must(FromGGUF(must(gguf.Parse(must(os.ReadFile(base))))))
+		if name == "qwen35" { // llama.cpp leaves out the model's NFC
+			tok.normalizers = nil
+		}
+		checkCases(t, tok, must(os.ReadFile(base+".inp")), must(os.ReadFile(base+".out")))
+	}
+}
+
+func TestPhi3(t *testing.T) {
+	const base = "current/vocab/ggml-vocab-phi-3.gguf"
+	tok := must(FromGGUF(must(gguf.Parse(testdata(t, base)))))
+	checkCases(t, tok, testdata(t, base+".inp"), testdata(t, base+".out"))
+	checkTokens(t, tok, "<s>\n<|user|>\nHi\n<|end|>\n<|assistant|>\n", parse, "<s> ▁ <0x0A> <|user|> ▁Hi <0x0A> <|end|> <|assistant|>")
+	if got := spelt(tok, tok.StopIDs()); got != "<|endoftext|> <|end|>" {
+		t.Errorf("stops at %s", got)
 	}
 }
 

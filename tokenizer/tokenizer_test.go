@@ -76,6 +76,11 @@ func checkLatin1(t *testing.T, name string, tok *Tokenizer) {
 	}
 }
 
+func TestGemma4FollowsItsMergesAndNotItsScores(t *testing.T) {
+	gemma4 := map[string]any{"model": "gemma4", "merges": []string{"▁ ▁", "▁ a"}}
+	checkTokens(t, must(fromMetadata(sentencePieceMetadata(tinyPieces()), gemma4)), "a  a an\n", parse, "a ▁▁ a ▁a n <0x0A>")
+}
+
 func TestSpaceAfterSpecialToken(t *testing.T) {
 	const spaced, bare = "▁an <s> ▁an", "▁an <s> a n"
 	model, legacy := sentencePieceModel(tinyPieces(), true, false), tinySentencePieceJSON("legacy")
@@ -85,6 +90,7 @@ func TestSpaceAfterSpecialToken(t *testing.T) {
 	}{
 		{spaced, []string{"tokenizer.json", legacy}},
 		{bare, []string{"tokenizer.json", legacy, "tokenizer_config.json", `{"legacy": false}`}},
+		{spaced, []string{"tokenizer.json", legacy, "tokenizer_config.json", `{"legacy": false}`, "config.json", `{"model_type": "phi3"}`}},
 		{bare, []string{"tokenizer.json", tinySentencePieceJSON("first")}},
 		{spaced, []string{"tokenizer.json", tinySentencePieceJSON("always")}},
 		{"a n <s> a n", []string{"tokenizer.json", tinySentencePieceJSON("gemma")}},

@@ -50,6 +50,33 @@ func describe(c *Settings, err error) string {
 		c.Layers, c.Hidden, c.Heads, c.KVHeads, c.HeadDim, c.Context, c.Rope.Kind, c.Rope.Theta, c.Tied, slices.Max(c.Windows), c.EOS)
 }
 
+func TestPublishedGemma4(t *testing.T) {
+	root := os.Getenv("WEFT_TESTDATA")
+	if root == "" {
+		t.Skip("WEFT_TESTDATA is not set")
+	}
+	for name, want := range map[string]string{
+		"gemma-4-26B-A4B":      "{2112 8 256} {2112 2 512}, {128 8 704} experts, EOS [1]",
+		"Gemma-4-31B-IT-NVFP4": "{21504 16 256} {21504 4 512}, {0 0 0} experts, EOS [1 106]",
+	} {
+		data, err := os.ReadFile(filepath.Join(root, "current", "configs", name, "config.json"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		c, err := fromJSON(data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		g := c.family.(*gemma4)
+		if got := fmt.Sprintf("%v %v, %v experts, EOS %v", g.layers[4], g.layers[5], g.experts, c.EOS); got != want {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
+		}
+		if freqs := c.Rope.Frequencies(); len(freqs) != 256 || slices.Index(freqs, 0) != 64 {
+			t.Errorf("%s: the global layers turn by %v", name, freqs)
+		}
+	}
+}
+
 // The larger Gemma 3 files state only what differs from transformers' defaults.
 const sparseGemma = `{"model_type": "gemma3", "eos_token_id": [1, 106], "text_config": {"model_type": "gemma3_text", "hidden_size": 2560,
 	"intermediate_size": 10240, "num_hidden_layers": 12, "rope_scaling": {"factor": 8.0, "rope_type": "linear"}, "sliding_window": 1024}}`
@@ -96,7 +123,7 @@ func TestOddValues(t *testing.T) {
 		}
 		accepted++
 		if c.Context < 1 || c.Context > config.MaxContext || len(c.Windows) != c.Layers || c.Layers > 1024 || c.Heads%c.KVHeads != 0 ||
-			slices.Min(c.Windows) < 0 || !(slices.Min(c.Rope.Frequencies()) > 0) {
+			slices.Min(c.Windows) < 0 || !(slices.Min(c.Rope.Frequencies()) > 0) && c.Rope.Kind != "proportional" {
 			t.Fatalf("%s gave %+v", data, c)
 		}
 	}

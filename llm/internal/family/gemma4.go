@@ -25,7 +25,6 @@ type gemma4 struct {
 
 	hasExperts    bool
 	keysAreValues bool // in the global layers
-	tensorsDecide bool // GGUF has no keys for those two
 }
 
 func (g *gemma4) build(b *nn.Builder) nn.Network {
@@ -99,7 +98,7 @@ func (g *gemma4) attention(b *nn.Builder, names llamaNames, i int, lenders map[i
 		b.Ignore(spec.K, spec.V, spec.KNorm) // the published files hold them all the same
 		return b.Attention(spec)
 	}
-	if g.keysAreValues && spec.Window == 0 || g.tensorsDecide && !b.Has(spec.V, "weight") {
+	if g.keysAreValues && spec.Window == 0 {
 		spec.V = checkpoint.Name{}
 	}
 	attention := b.Attention(spec)
@@ -114,10 +113,9 @@ func (g *gemma4) feedForward(b *nn.Builder, names llamaNames, i int) func(p *nn.
 	spec := names.feedForward(i)
 	spec.Norm = names.inLayer(i, "ffn_norm", "pre_feedforward_layernorm")
 	spec.Width = g.layers[i].FeedForward
-	router := names.inLayer(i, "ffn_gate_inp", "router.proj")
 	dense := nn.Branch{Buffer: b.Buffer("branch", b.Config.Hidden)}
 
-	if hasExperts := g.hasExperts || g.tensorsDecide && b.Has(router, "weight"); !hasExperts {
+	if !g.hasExperts {
 		feedForward := b.FeedForward(spec)
 		return func(p *nn.Pass, x nn.Buffer) []nn.Branch {
 			feedForward.Apply(p, dense.Buffer, x)
@@ -128,7 +126,7 @@ func (g *gemma4) feedForward(b *nn.Builder, names llamaNames, i int) func(p *nn.
 	experts := b.Experts(nn.ExpertsSpec{
 		ExpertSizes: g.experts,
 		Norm:        names.inLayer(i, "pre_ffw_norm_2", "pre_feedforward_layernorm_2"),
-		Router:      router,
+		Router:      names.inLayer(i, "ffn_gate_inp", "router.proj"),
 		Names:       gemma4ExpertNames(names, i),
 		Shared:      &spec,
 	})

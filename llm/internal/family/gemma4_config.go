@@ -2,7 +2,6 @@ package family
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,9 +32,6 @@ type gemma4Keys struct {
 	GlobalKVHeads int                       `json:"num_global_key_value_heads"`
 	ByLayer       map[string]map[string]any `json:"per_layer_config"`
 }
-
-// gemma4Ropes is the default of rope_parameters.
-const gemma4Ropes = `{"full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}`
 
 func (g *gemma4) readJSON(f *config.JSON) config.Decoder {
 	keys, own := decodeGemma4Keys(f)
@@ -75,24 +71,17 @@ func (g *gemma4) readJSON(f *config.JSON) config.Decoder {
 func decodeGemma4Keys(f *config.JSON) (config.Keys, gemma4Keys) {
 	keys := config.Keys{
 		Layers: 30, Hidden: 2304, FeedForward: 9216, Heads: 8, KVHeads: 4, HeadDim: 256,
-		Vocab: 262144, Context: 131072, Eps: 1e-6, Window: new(512), Theta: 1e6, WindowTheta: new(1e4),
+		Vocab: 262144, Context: 131072, Eps: 1e-6, Tied: true, Window: new(512), Theta: 1e6, WindowTheta: new(1e4),
 	}
 	own := gemma4Keys{Activation: "gelu_pytorch_tanh", InputWidth: 256, InputTokens: 262144, GlobalHeadDim: 512}
 	isUnified := strings.HasPrefix(f.ModelType, "gemma4_unified")
 	if isUnified {
 		keys.Context, keys.Window = 262144, new(1024)
 	}
-	outer := struct {
-		Tied bool `json:"tie_word_embeddings"`
-	}{Tied: true}
-	f.Decode(&outer)
-	f.EnterTextConfig()
-	f.Decode(&keys, &own)
-
-	keys.Tied, keys.Activation = outer.Tied, own.Activation
-	if keys.RopeParameters == nil {
-		f.Fail(json.Unmarshal([]byte(gemma4Ropes), &keys.RopeParameters))
-	}
+	f.DecodeText(&keys)
+	f.Decode(&own)
+	keys.Activation = own.Activation
+	keys.SetRopeIfAbsent(config.Rope{Kind: "proportional", Proportion: 0.25})
 	if isUnified { // it has neither, whatever the file says
 		own.InputWidth, own.HasExperts = 0, false
 	}
@@ -142,8 +131,10 @@ func (g *gemma4) readGGUF(f *config.GGUF) config.Decoder {
 		experts: nn.ExpertSizes{
 			Count: f.Int("expert_count", 0), Active: f.Int("expert_used_count", 0), Width: f.Int("expert_feed_forward_length", 0),
 		},
-		logitCap:      f.Float("final_logit_softcapping", 0),
-		tensorsDecide: true,
+		logitCap: f.Float("final_logit_softcapping", 0),
+		// No keys state these.
+		hasExperts:    f.HasTensor("blk.0.ffn_gate_inp.weight"),
+		keysAreValues: !f.HasTensor(fmt.Sprintf("blk.%d.attn_v.weight", slices.Index(c.Windows, 0))),
 	}
 	widths := f.IntsByLayer("feed_forward_length", c.Layers, 0)
 	kvHeads := f.IntsByLayer("attention.head_count_kv", c.Layers, c.Heads)
