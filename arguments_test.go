@@ -137,7 +137,9 @@ var calls = map[string]func(*caller, *weft.Ops) error{
 			Rope: weft.Rope{Freqs: c.f32("Rope.Freqs", 1, 2, optional)},
 		})
 	},
-	"Experts": callExperts,
+	"Experts":   callExperts,
+	"ShortConv": callShortConv,
+	"DeltaNet":  callDeltaNet,
 	"Argmax": func(c *caller, o *weft.Ops) error {
 		return o.Argmax(c.tensor("ids", weft.I32, 2, 1, 0), c.f32("logits", 2, 5, anyShape))
 	},

@@ -387,6 +387,59 @@ typedef struct {
  * choice never leaves the device. The experts' products are rounded as weft_op_matmul's are. */
 WEFT_API weft_status weft_op_experts(weft_device device, const weft_experts_args *args);
 
+/* ---- Recurrent layers ---- */
+
+#define WEFT_MAX_TAPS 8        /* of a convolution */
+#define WEFT_MAX_DELTA_DIM 256 /* of a key or a value of a delta net */
+
+/* Where each sequence keeps its state. An op goes through the rows of each span in order, and leaves the state as the
+ * last of them does. A span that starts at position 0 starts afresh; any other must start where the last one in its
+ * slot ended. How a row of states is laid out is the library's business, but a copy of a row serves as well as the row.
+ *
+ * A slot that is out of range or named twice is INVALID if the host wrote it. If an op did, a slot out of range makes
+ * the span's rows NaN, and one named twice leaves the results of both spans undefined. */
+typedef struct {
+    weft_batch batch;   /* its page tables are not read */
+    weft_tensor states; /* a row for each slot */
+    weft_tensor slots;  /* I32, spans x 1: the row of states that each span owns */
+} weft_recurrence;
+
+typedef struct {
+    size_t size;
+    weft_tensor out;       /* rows x width */
+    weft_tensor x;         /* rows x 3 * width: b, c and v side by side */
+    weft_tensor kernel;    /* width x taps, of which the last weighs the row itself */
+    weft_tensor bias;      /* 1 x width, optional */
+    weft_recurrence state; /* its states are taps * width wide */
+} weft_short_conv_args;
+
+/* LFM2's gated convolution: out = c * (conv(b * v) + bias). It is causal, and keeps the columns apart. */
+WEFT_API weft_status weft_op_short_conv(weft_device device, const weft_short_conv_args *args);
+
+/* Here `channels` is 2 * key_heads * key_dim + value_heads * value_dim. */
+typedef struct {
+    size_t size;
+    weft_tensor out, gate;               /* rows x value_heads * value_dim */
+    weft_tensor qkv;                     /* rows x channels: all the heads of q, then of k, then of v */
+    weft_tensor decay, strength;         /* rows x value_heads */
+    weft_tensor kernel;                  /* channels x taps, as in weft_op_short_conv */
+    weft_tensor decay_scale, decay_bias; /* 1 x value_heads */
+    weft_norm norm;                      /* over each head of the result; required */
+    weft_recurrence state;               /* its states are value_heads * key_dim * value_dim + taps * channels wide */
+    int32_t key_heads, value_heads;      /* the second is a multiple of the first, up to 4,096 */
+    int32_t key_dim, value_dim;
+    int32_t cyclic; /* if set, value head h has key head h mod key_heads; otherwise consecutive ones share one */
+} weft_delta_net_args;
+
+/* The gated delta net of Qwen3.5, between its projections. qkv goes through a causal convolution and SiLU. Each head
+ * of q and k is then divided by sqrt(its sum of squares + 1e-6), and q also by sqrt(key_dim). Each value head keeps a
+ * float32 matrix S of key_dim x value_dim, and for each row:
+ *
+ *     S   = S * exp(decay_scale * softplus(decay + decay_bias))
+ *     S   = S + k * (sigmoid(strength) * (v - S^T k))^T
+ *     out = norm(S^T q) * SiLU(gate) */
+WEFT_API weft_status weft_op_delta_net(weft_device device, const weft_delta_net_args *args);
+
 /* ---- Sparse attention, as in DeepSeek-V3.2 ----
  *
  * keys is BF16, N x dim. positions is I32, rows x 1, from 0 to N - 1. An index out of range is INVALID if the host

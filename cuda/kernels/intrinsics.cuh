@@ -122,6 +122,14 @@ WEFT_DEVICE uint4 load_coherent(const void *p) {
     return v;
 }
 
+// Loads a word before dependency_wait(), when the kernel ahead may yet write it. So the value is only a guess, good for
+// choosing what to prefetch. It passes L1 by, where it would be in the way of the real one.
+WEFT_DEVICE int32_t peek(const int32_t *p) {
+    int32_t v;
+    asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(v) : "l"(p) : "memory");
+    return v;
+}
+
 // Asks for the 128-byte line at p to be brought into L2.
 WEFT_DEVICE void prefetch_line(const void *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
 

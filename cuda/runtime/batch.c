@@ -8,7 +8,7 @@
 #include "numbers.h"
 #include "upload.h"
 
-enum { MAX_COUNT = 1 << 24, PIECE_WORDS = sizeof(wrt_piece) / sizeof(int32_t) };
+enum { MAX_COUNT = 1 << 24 };
 
 static void release_batch(wrt_object *object) { free(((wrt_batch *)object)->words); }
 
@@ -26,7 +26,8 @@ WEFT_API weft_status weft_batch_new(weft_device device, int32_t max_spans, int32
         made->max_rows = max_rows;
         made->max_pages = max_pages;
         int32_t max_pieces = max_spans + max_rows / WRT_TILE_ROWS;
-        size_t bytes = sizeof(wrt_piece) * (size_t)max_pieces + sizeof(int32_t) * (size_t)max_pages;
+        size_t bytes = sizeof(wrt_piece) * (size_t)max_pieces + 2 * sizeof(wrt_span) * (size_t)max_spans +
+                       sizeof(int32_t) * (size_t)max_pages;
         made->words = wrt_host_allocate(&call, bytes);
         wrt_allocate(&call, &made->object.memory, (double)bytes);
     }
@@ -88,11 +89,25 @@ static int32_t write_tiles(wrt_piece *tiles, wrt_piece whole) {
     return count;
 }
 
-/* Writes all the pieces, and returns the word at which the page tables follow them. */
-static int32_t write_pieces(wrt_batch *batch, const weft_span *spans) {
+/* Writes both lists of spans, and returns the word at which the page tables follow them. */
+static int32_t write_spans(wrt_batch *batch, const weft_span *spans) {
+    wrt_span *in_order = wrt_batch_spans(batch->words, batch->shape);
+    wrt_span *singles_first = in_order + batch->shape.spans;
+    int32_t next_single = 0;
+    int32_t next_longer = batch->shape.singles;
+    int32_t next_row = 0;
+    for (int32_t i = 0; i < batch->shape.spans; i++) {
+        in_order[i] = (wrt_span){.first_row = next_row, .rows = spans[i].rows, .start = spans[i].start, .index = i};
+        int32_t place = spans[i].rows == 1 ? next_single++ : next_longer++;
+        singles_first[place] = in_order[i];
+        next_row += spans[i].rows;
+    }
+    return (int32_t)((int32_t *)(singles_first + batch->shape.spans) - batch->words);
+}
+
+static void write_pieces(wrt_batch *batch, const weft_span *spans, int32_t page_tables) {
     wrt_piece *pieces = (wrt_piece *)batch->words;
     int32_t piece_count = batch->shape.singles + wrt_batch_tiles(batch->shape);
-    int32_t page_tables = piece_count * PIECE_WORDS;
     memset(pieces, 0, (size_t)piece_count * sizeof *pieces);
 
     int32_t next_single = 0;
@@ -113,7 +128,6 @@ static int32_t write_pieces(wrt_batch *batch, const weft_span *spans) {
         }
         next_row += whole.rows;
     }
-    return page_tables;
 }
 
 static void set_batch(wrt_call *call, wrt_batch *batch, const weft_span *spans, int32_t span_count,
@@ -128,7 +142,8 @@ static void set_batch(wrt_call *call, wrt_batch *batch, const weft_span *spans, 
 
     batch->shape = shape;
     batch->last_page = last_page;
-    int32_t page_tables = write_pieces(batch, spans);
+    int32_t page_tables = write_spans(batch, spans);
+    write_pieces(batch, spans, page_tables);
     memcpy(batch->words + page_tables, pages, (size_t)page_count * sizeof *pages);
     int32_t word_count = page_tables + page_count;
     wrt_upload(call, batch->object.memory.data, batch->words, (size_t)word_count * sizeof *batch->words);

@@ -1,11 +1,13 @@
-/* Batches, which tell attention the sequence, position and pages of each row.
+/* Batches, which tell attention and the recurrent ops the sequence, position and pages of each row.
  *
- * The spans are cut into pieces, each the work of one block or a few. A span of one row is a "single", and goes to the
- * decode kernel. A longer span is cut into "tiles" of up to WRT_TILE_ROWS rows, for the prefill kernel. On the GPU a
- * batch is an array of 32-bit words:
+ * For attention the spans are cut into pieces, each the work of one block or a few. A span of one row is a "single",
+ * and goes to the decode kernel. A longer span is cut into "tiles" of up to WRT_TILE_ROWS rows, for the prefill kernel.
+ * The recurrent ops take whole spans. On the GPU a batch is an array of 32-bit words:
  *
- *     | a piece for each single | a piece for each tile | empty pieces | the page tables |
- *                               |<--------- wrt_batch_tiles() -------->| */
+ *     | a piece for each single | a piece for each tile | empty pieces | the spans, twice | the page tables |
+ *                               |<--------- wrt_batch_tiles() -------->|
+ *
+ * The spans are listed in the caller's order, and then with the singles first. */
 #ifndef WEFT_RUNTIME_BATCH_H
 #define WEFT_RUNTIME_BATCH_H
 
@@ -21,7 +23,13 @@ typedef struct {
     int32_t page_table; /* the word of the batch at which that sequence's pages begin */
 } wrt_piece;
 
-/* What the grids of a recorded attention depend on. */
+/* A whole span. */
+typedef struct {
+    int32_t first_row, rows, start; /* as in a piece */
+    int32_t index;                  /* in the caller's order */
+} wrt_span;
+
+/* What the grids of a recorded op depend on. */
 typedef struct {
     int32_t spans;
     int32_t singles; /* spans of one row */
@@ -42,6 +50,11 @@ static inline int32_t wrt_batch_tiles(wrt_batch_shape shape) {
     int32_t longer_spans = shape.spans - shape.singles;
     int32_t other_rows = shape.rows - shape.spans;
     return longer_spans + other_rows / WRT_TILE_ROWS;
+}
+
+/* Finds the two lists of spans in a batch's words, whether on the host or on the GPU. */
+static inline wrt_span *wrt_batch_spans(void *words, wrt_batch_shape shape) {
+    return (wrt_span *)((wrt_piece *)words + shape.singles + wrt_batch_tiles(shape));
 }
 
 #endif

@@ -1,10 +1,13 @@
 #include "guard.h"
 
+#include <stdlib.h>
+
+#include "memory.h"
 #include "recording.h"
 
-typedef enum { GUARD_INDICES, GUARD_COMPUTED, GUARD_BATCH } guard_kind;
+typedef enum { GUARD_INDICES, GUARD_SLOTS, GUARD_COMPUTED, GUARD_BATCH } guard_kind;
 
-/* The arguments of one of the three wrt_guard_ functions. */
+/* The arguments of one of the wrt_guard_ functions. */
 typedef struct {
     guard_kind kind;
     wrt_view indices;
@@ -25,6 +28,18 @@ static void check_indices(wrt_call *call, wrt_view indices, int64_t lowest, int6
     }
 }
 
+static void check_slots(wrt_call *call, wrt_view slots, int64_t limit) {
+    check_indices(call, slots, 0, limit);
+    bool *taken = wrt_host_allocate(call, (size_t)limit);
+    const int32_t *values = wrt_written(slots);
+    for (int64_t i = 0; wrt_ok(call) && i < slots.rows; i++) {
+        bool unknown = values[i] == 0 && slots.tensor->computed;
+        (void)WRT_REQUIRE(call, unknown || !taken[values[i]], "%s has %d twice", slots.argument, values[i]);
+        taken[values[i]] = true;
+    }
+    free(taken);
+}
+
 static void check_batch(wrt_call *call, const wrt_batch *batch, wrt_batch_shape recorded, int64_t pages) {
     wrt_batch_shape now = batch->shape;
     bool same_shape = now.spans == recorded.spans && now.singles == recorded.singles && now.rows == recorded.rows;
@@ -38,6 +53,7 @@ static void check_batch(wrt_call *call, const wrt_batch *batch, wrt_batch_shape 
 static void run_guard(wrt_call *call, const wrt_guard *guard) {
     switch (guard->kind) {
     case GUARD_INDICES: check_indices(call, guard->indices, guard->lowest, guard->limit); break;
+    case GUARD_SLOTS: check_slots(call, guard->indices, guard->limit); break;
     case GUARD_COMPUTED: wrt_forget_written(guard->indices); break;
     case GUARD_BATCH: check_batch(call, guard->batch, guard->shape, guard->limit); break;
     }
@@ -61,6 +77,11 @@ static bool run_or_record(wrt_call *call, wrt_guard guard) {
 
 bool wrt_guard_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit) {
     wrt_guard guard = {.kind = GUARD_INDICES, .indices = indices, .lowest = lowest, .limit = limit};
+    return run_or_record(call, guard);
+}
+
+bool wrt_guard_slots(wrt_call *call, wrt_view slots, int64_t limit) {
+    wrt_guard guard = {.kind = GUARD_SLOTS, .indices = slots, .limit = limit};
     return run_or_record(call, guard);
 }
 

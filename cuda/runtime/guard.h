@@ -9,6 +9,8 @@
 /* Requires that each value which the host wrote to an I32 tensor is from `lowest` to limit - 1. `lowest` must be 0 or
  * less, since a value that an op wrote counts as 0. */
 bool wrt_guard_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit);
+/* The same from 0, for one column of values that must differ too. If an op ever wrote to the tensor, 0 may repeat. */
+bool wrt_guard_slots(wrt_call *call, wrt_view slots, int64_t limit);
 /* Notes that the op writes an I32 tensor. Call it once all the op's checks have passed. */
 bool wrt_guard_computed(wrt_call *call, wrt_view indices);
 /* Requires that the batch keeps its shape and names only pages below `pages`. */

@@ -47,6 +47,16 @@ static const history sparse_attention_history = {
     .size = sizeof(weft_sparse_attention_args),
     .layouts = {LAYOUT(weft_sparse_attention_args, scale)},
 };
+static const history short_conv_history = {
+    .argument = "args",
+    .size = sizeof(weft_short_conv_args),
+    .layouts = {LAYOUT(weft_short_conv_args, state)},
+};
+static const history delta_net_history = {
+    .argument = "args",
+    .size = sizeof(weft_delta_net_args),
+    .layouts = {LAYOUT(weft_delta_net_args, cyclic)},
+};
 static const history info_history = {
     .argument = "info",
     .size = sizeof(weft_info),
@@ -138,6 +148,16 @@ const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
                                                                  const weft_sparse_attention_args *args) {
     static WRT_THREAD_LOCAL weft_sparse_attention_args copy;
     return read_struct(call, &sparse_attention_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_short_conv_args *args) {
+    static WRT_THREAD_LOCAL weft_short_conv_args copy;
+    return read_struct(call, &short_conv_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_delta_net_args *wrt_read_delta_net_args(wrt_call *call, const weft_delta_net_args *args) {
+    static WRT_THREAD_LOCAL weft_delta_net_args copy;
+    return read_struct(call, &delta_net_history, &copy, args) ? &copy : NULL;
 }
 
 void wrt_write_info(wrt_call *call, weft_info *info, const weft_info *result) {

@@ -13,6 +13,8 @@ const weft_join_args *wrt_read_join_args(wrt_call *call, const weft_join_args *a
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args);
 const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
                                                                  const weft_sparse_attention_args *args);
+const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_short_conv_args *args);
+const weft_delta_net_args *wrt_read_delta_net_args(wrt_call *call, const weft_delta_net_args *args);
 
 /* Each of these copies the fields of `result` that the caller's struct has too. It leaves the caller's size alone. */
 void wrt_write_info(wrt_call *call, weft_info *info, const weft_info *result);
@@ -32,6 +34,12 @@ static inline auto wrt_read_args(wrt_call *call, const weft_attention_args *args
 }
 static inline auto wrt_read_args(wrt_call *call, const weft_sparse_attention_args *args) {
     return wrt_read_sparse_attention_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_short_conv_args *args) {
+    return wrt_read_short_conv_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_delta_net_args *args) {
+    return wrt_read_delta_net_args(call, args);
 }
 }
 

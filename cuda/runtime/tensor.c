@@ -58,6 +58,7 @@ static void note_written(wrt_view view, const void *values) {
 }
 
 void wrt_forget_written(wrt_view view) {
+    view.tensor->computed = true;
     bool all_zero = view.tensor->least == 0 && view.tensor->most == 0;
     if (all_zero) return;
     memset(wrt_written(view), 0, wrt_view_bytes(view));

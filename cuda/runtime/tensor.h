@@ -12,6 +12,7 @@ typedef struct {
     /* An I32 tensor has a copy on the host, so that indices can be checked without waiting for the GPU. */
     int32_t *written;    /* what the host wrote, and 0 where an op has written since */
     int32_t least, most; /* no value of `written` lies outside these, so that most checks need not read it */
+    bool computed;       /* an op has written some of it, at some time */
 } wrt_tensor;
 
 /* A tensor argument that has been checked. All zero if it was left out, or wrong. */

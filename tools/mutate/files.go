@@ -20,6 +20,7 @@ var (
 	attention = []string{"attention"}
 	experts   = []string{"experts"}
 	sparse    = []string{"sparse-attention"}
+	recurrent = []string{"recurrent"}
 )
 
 const (
@@ -96,6 +97,13 @@ var subjects = map[string]subject{
 	"cuda_weights.cu":   {[]string{"awq", "host-transfer"}, weights},
 	"kernels/pack.cuh":  {[]string{"awq", "host-transfer"}, weights},
 	"kernels/embed.cuh": {[]string{"elementwise"}, weights},
+
+	"cuda_recurrent.cu":       {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/recurrent.cuh":   {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/convolution.cuh": {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/delta_rule.cuh":  {recurrent, "^delta-net/"},
+	"kernels/delta_step.cuh":  {recurrent, "^delta-net/"},
+	"kernels/delta_scan.cuh":  {recurrent, "^delta-net/"},
 
 	"cuda_sparse.cu":            {sparse, "^sparse"},
 	"kernels/sparse_keys.cuh":   {sparse, "^sparse"},

@@ -44,6 +44,10 @@ var floors = map[string]floor{
 	"attention-decode":  {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-prefill": {CPU: 2.5e-3, CUDA: 2.5e-3},
 
+	// All is float32. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
+	"short-conv": {CPU: 1e-6, CUDA: 1e-6},
+	"delta-net":  {CPU: 1e-5, CUDA: 1e-5},
+
 	"replay":           {},
 	"dependent-launch": {},
 	"two-devices":      {},

@@ -47,5 +47,7 @@ void check_sample(void);
 void check_selection(void);
 void check_selected_attention(void);
 void check_sparse(void);
+void check_short_conv(void);
+void check_delta_net(void);
 
 #endif
