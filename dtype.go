@@ -27,6 +27,12 @@ const (
 	MXFP4  = DType(op.MXFP4)
 	IQ4_NL = DType(op.IQ4_NL)
 	IQ4_XS = DType(op.IQ4_XS)
+
+	IQ2_XXS = DType(op.IQ2_XXS)
+	IQ2_XS  = DType(op.IQ2_XS)
+	IQ2_S   = DType(op.IQ2_S)
+	IQ3_XXS = DType(op.IQ3_XXS)
+	IQ3_S   = DType(op.IQ3_S)
 )
 
 // String returns the name of the constant, such as "Q4_K".

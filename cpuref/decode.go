@@ -33,10 +33,17 @@ var formats = map[string]format{
 	"MXFP4":  {32, 17, decodeMXFP4},
 	"IQ4_NL": {32, 18, decodeIQ4NL},
 	"IQ4_XS": {256, 136, decodeIQ4XS},
+
+	"IQ2_XXS": {256, 66, decodeIQ2XXS},
+	"IQ2_XS":  {256, 74, decodeIQ2XS},
+	"IQ2_S":   {256, 82, decodeIQ2S},
+	"IQ3_XXS": {256, 98, decodeIQ3XXS},
+	"IQ3_S":   {256, 110, decodeIQ3S},
 }
 
 // Decode expands little-endian floats or GGUF blocks into out. dtype is the type's name in GGUF:
-// F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, MXFP4, IQ4_NL or IQ4_XS.
+// F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, MXFP4, IQ4_NL, IQ4_XS,
+// IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS or IQ3_S.
 func Decode(out []float32, dtype string, data []byte) error {
 	f, ok := formats[dtype]
 	if !ok {

@@ -112,7 +112,12 @@ typedef enum {
     WEFT_AWQ = 15,
     WEFT_MXFP4 = 16,
     WEFT_IQ4_NL = 17,
-    WEFT_IQ4_XS = 18
+    WEFT_IQ4_XS = 18,
+    WEFT_IQ2_XXS = 19,
+    WEFT_IQ2_XS = 20,
+    WEFT_IQ2_S = 21,
+    WEFT_IQ3_XXS = 22,
+    WEFT_IQ3_S = 23
 } weft_dtype;
 
 /* A run of rows of an allocation. For a view, copy the handle and narrow first_row and rows. */

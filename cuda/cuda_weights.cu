@@ -76,7 +76,8 @@ static void launch_pack(wrt_call *call, const wrt_matrix &matrix, int64_t first_
 }
 
 // Uploads and packs rows of blocks, some tiles at a time.
-static void upload_blocks(wrt_call *call, const wrt_matrix &matrix, const uint8_t *data, size_t row_bytes) {
+static void upload_blocks(wrt_call *call, const wrt_matrix &matrix, weft_dtype dtype, const uint8_t *data,
+                          size_t row_bytes) {
     int64_t most_rows = wrt_min(matrix.rows, wrt_round_up(rows_per_upload(call, row_bytes), TILE_ROWS));
     uint8_t *staged = wrt_scratch(call, most_rows * row_bytes);
     for (int64_t row = 0; wrt_ok(call) && row < matrix.rows; row += most_rows) {
@@ -84,6 +85,7 @@ static void upload_blocks(wrt_call *call, const wrt_matrix &matrix, const uint8_
         source.data = staged;
         source.rows = (int)wrt_min(most_rows, matrix.rows - row);
         source.cols = matrix.cols;
+        source.dtype = dtype;
         source.prescale = matrix.prescale;
         wrt_upload(call, staged, data + row * row_bytes, source.rows * row_bytes);
         launch_pack(call, matrix, row, source);
@@ -146,7 +148,7 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
         if (is_row_major(made->matrix))
             upload_floats(&call, made, (const uint8_t *)data, row_bytes);
         else
-            upload_blocks(&call, made->matrix, (const uint8_t *)data, row_bytes);
+            upload_blocks(&call, made->matrix, dtype, (const uint8_t *)data, row_bytes);
     }
     return publish_weight(&call, made, weight);
 }

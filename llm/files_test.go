@@ -350,6 +350,9 @@ func randomBlocks(random *rand.Rand, name string, kind gguf.Type, rows, cols int
 	for range rows * cols / elements * size / 2 {
 		data = binary.LittleEndian.AppendUint16(data, uint16(random.Uint32())&0x83ff|0x0800)
 	}
+	for at := 0; kind == gguf.MXFP4 && at < len(data); at += size {
+		data[at] = 119 + data[at]%4 // its scale is a power of two, and 127 stands for 1
+	}
 	values := make([]float32, rows*cols)
 	if err := cpuref.Decode(values, kind.String(), data); err != nil {
 		panic(err)
@@ -365,7 +368,10 @@ func TestEveryWeightTypeLoads(t *testing.T) {
 		"llama.feed_forward_length": width, "llama.context_length": 64, "llama.attention.head_count": 4,
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, kind := range []gguf.Type{gguf.F16, gguf.Q8_0, gguf.Q4_0, gguf.Q4_1, gguf.Q5_0, gguf.Q5_1, gguf.Q2_K, gguf.Q3_K, gguf.Q4_K, gguf.Q5_K, gguf.Q6_K} {
+	for _, kind := range []gguf.Type{
+		gguf.F16, gguf.Q8_0, gguf.Q4_0, gguf.Q4_1, gguf.Q5_0, gguf.Q5_1, gguf.Q2_K, gguf.Q3_K, gguf.Q4_K, gguf.Q5_K, gguf.Q6_K,
+		gguf.MXFP4, gguf.IQ4_NL, gguf.IQ4_XS, gguf.IQ2_XXS, gguf.IQ2_XS, gguf.IQ2_S, gguf.IQ3_XXS, gguf.IQ3_S,
+	} {
 		packed, plain := modeltest.GGUF{Metadata: metadata}, modeltest.GGUF{Metadata: metadata}
 		for name := range strings.FieldsSeq("token_embd blk.0.attn_q blk.0.attn_k blk.0.attn_v blk.0.attn_output blk.0.ffn_gate blk.0.ffn_up blk.0.ffn_down") {
 			a, b := randomBlocks(random, name+".weight", kind, width, width)

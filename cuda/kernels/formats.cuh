@@ -43,6 +43,7 @@
 #include "formats/awq.cuh"
 #include "formats/floats.cuh"
 #include "formats/gguf_32.cuh"
+#include "formats/gguf_grid.cuh"
 #include "formats/gguf_iq4.cuh"
 #include "formats/gguf_k.cuh"
 #include "formats/gguf_mxfp4.cuh"
@@ -68,6 +69,9 @@
     X(LAYOUT_MXFP4, Quantised<MXFP4>)       \
     X(LAYOUT_IQ4_NL, Quantised<IQ4_NL>)     \
     X(LAYOUT_IQ4_XS, Quantised<IQ4_XS>)     \
+    X(LAYOUT_IQ2_XS, Quantised<IQ2_XS>)     \
+    X(LAYOUT_IQ2_S, Quantised<IQ2_S>)       \
+    X(LAYOUT_IQ3_S, Quantised<IQ3_S>)       \
     X(LAYOUT_AWQ_128, Quantised<Awq<128>>)  \
     X(LAYOUT_AWQ_64, Quantised<Awq<64>>)    \
     X(LAYOUT_AWQ_32, Quantised<Awq<32>>)
@@ -86,7 +90,7 @@ enum Layout {
 static inline wrt_matrix choose_format(weft_dtype dtype, int64_t block_cols) {
     wrt_matrix weight = {};
 #define TRY(id, Format)                                                                                                \
-    if (dtype == Format::DTYPE && block_cols % Format::BLOCK_COLS == 0) {                                              \
+    if (widened_type(dtype) == Format::DTYPE && block_cols % Format::BLOCK_COLS == 0) {                                              \
         weight.layout = id;                                                                                            \
         weight.slab_cols = Format::COLS;                                                                               \
         weight.slab_bytes = Format::BYTES;                                                                             \

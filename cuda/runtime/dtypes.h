@@ -27,7 +27,12 @@
     X(AWQ, 0, 0) \
     X(MXFP4, 32, 17) \
     X(IQ4_NL, 32, 18) \
-    X(IQ4_XS, 256, 136)
+    X(IQ4_XS, 256, 136) \
+    X(IQ2_XXS, 256, 66) \
+    X(IQ2_XS, 256, 74) \
+    X(IQ2_S, 256, 82) \
+    X(IQ3_XXS, 256, 98) \
+    X(IQ3_S, 256, 110)
 /* clang-format on */
 
 static inline const char *wrt_dtype_name(weft_dtype dtype) {
@@ -74,6 +79,11 @@ static inline bool wrt_is_block_weight(weft_dtype dtype) {
     if (dtype == WEFT_MXFP4) return true;
     if (dtype == WEFT_IQ4_NL) return true;
     if (dtype == WEFT_IQ4_XS) return true;
+    if (dtype == WEFT_IQ2_XXS) return true;
+    if (dtype == WEFT_IQ2_XS) return true;
+    if (dtype == WEFT_IQ2_S) return true;
+    if (dtype == WEFT_IQ3_XXS) return true;
+    if (dtype == WEFT_IQ3_S) return true;
     return false;
 }
 

@@ -35,6 +35,9 @@ type format struct {
 
 	// fill replaces those four for a file that is laid out in some other way. It fills the first rows of a panel.
 	fill func(r *repack, panel, rows int)
+
+	// decodeKept replaces the scheme and the planes where fill keeps the file's blocks. It decodes one to the start of out.
+	decodeKept func(out []float32, block []byte)
 }
 
 // formats has a row for each quantised type. The row is all that a type needs. Integer loops in
@@ -55,6 +58,12 @@ var formats = map[op.DType]*format{
 	op.MXFP4:  {scheme: powerOfTwoLevels, low: 4, codes: codesMXFP4},
 	op.IQ4_NL: {scheme: scaledLevels, low: 4, codes: codesQ40},
 	op.IQ4_XS: {scheme: factoredLevels, low: 4, codes: codesIQ4XS, factor: factorIQ4XS},
+
+	op.IQ2_XXS: gridFormat(readIQ2XXS),
+	op.IQ2_XS:  gridFormat(readIQ2XS),
+	op.IQ2_S:   gridFormat(readIQ2S),
+	op.IQ3_XXS: gridFormat(readIQ3XXS),
+	op.IQ3_S:   gridFormat(readIQ3S),
 }
 
 func (f *format) headerBytes() int { return lanes * f.scheme.headerSize }

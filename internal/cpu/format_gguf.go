@@ -27,6 +27,9 @@ func nibbles(q *codes, from []byte) {
 	*q = codes{a & mask, b & mask, a >> 4 & mask, b >> 4 & mask}
 }
 
+// nibble reads number i of some nibbles that lie in order, the first in a byte's low half.
+func nibble(from []byte, i int) byte { return from[i/2] >> (i % 2 * 4) & 15 }
+
 // addFifthBits takes bit 4 of code i from bit i of four bytes.
 func addFifthBits(q *codes, from []byte) {
 	for i, bits := range from[:len(q)] {

@@ -23,7 +23,7 @@ func codesMXFP4(q *codes, g []byte, _ int) { nibbles(q, g[1:]) }
 func codesIQ4XS(q *codes, g []byte, b int) { nibbles(q, g[8+16*b:]) }
 
 func factorIQ4XS(g []byte, b int) byte {
-	low, high := g[4+b/2]>>(b%2*4)&15, g[2+b/4]>>(b%4*2)&3
+	low, high := nibble(g[4:], b), g[2+b/4]>>(b%4*2)&3
 	return (low | high<<4) - 32
 }
 

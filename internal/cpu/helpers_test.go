@@ -103,7 +103,7 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 		return w
 	}
 	if f := formats[dtype]; f != nil {
-		for i := 0; i < f.scheme.headerSize; i += 2 {
+		for i := 0; i < scaleBytes(f); i += 2 {
 			scales(w.Data, f.scaleAt+i, size)
 		}
 		return w
@@ -113,6 +113,14 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 		w.Data[at] = w.Data[at]&0x80 | 0x3c
 	}
 	return w
+}
+
+// scaleBytes is the size of the fields that a file's block has at scaleAt.
+func scaleBytes(f *format) int {
+	if f.decodeKept != nil {
+		return 2
+	}
+	return f.scheme.headerSize
 }
 
 // near requires a relative L2 error of at most limit.

@@ -114,7 +114,7 @@ func TestMatMulSumsDoNotOverflow(t *testing.T) {
 				switch at := i % max(size, 1); {
 				case dtype == op.Q6_K && at >= 192 && at < f.scaleAt:
 					w.Data[i] = fill[1]
-				case dtype == op.AWQ || at < f.scaleAt || at >= f.scaleAt+f.scheme.headerSize:
+				case dtype == op.AWQ || at < f.scaleAt || at >= f.scaleAt+scaleBytes(f):
 					w.Data[i] = fill[0]
 				}
 			}

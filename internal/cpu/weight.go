@@ -33,7 +33,7 @@ func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
 	}
 	values, size := data.Type.Block()
 	w.groupCols, w.groupBytes = max(values, data.Group), lanes*size
-	if f := w.format; f != nil {
+	if f := w.format; f != nil && f.decodeKept == nil {
 		w.groupBytes = f.headerBytes() + w.groupCols/blockCols*f.blockBytes()
 	}
 	w.panelBytes = w.cols / w.groupCols * w.groupBytes
@@ -79,6 +79,10 @@ func (w *weight) decodeRow(out []float32, r int) {
 
 // decode fills out with the weights of quantised row r from col on.
 func (w *weight) decode(out []float32, r, col int) {
+	if w.format.decodeKept != nil {
+		w.decodeKept(out, r, col)
+		return
+	}
 	perGroup, first, size := w.groupCols/blockCols, w.format.headerBytes(), w.format.blockBytes()
 	group, b := w.from(r/lanes, col), col%w.groupCols/blockCols
 	for ; len(out) > 0; out, b = out[blockCols:], b+1 {

@@ -31,6 +31,11 @@ const (
 	MXFP4
 	IQ4_NL
 	IQ4_XS
+	IQ2_XXS
+	IQ2_XS
+	IQ2_S
+	IQ3_XXS
+	IQ3_S
 )
 
 type description struct {
@@ -63,6 +68,12 @@ var dtypes = [...]description{
 	MXFP4:  {name: "MXFP4", values: 32, bytes: 17, weight: true},
 	IQ4_NL: {name: "IQ4_NL", values: 32, bytes: 18, weight: true},
 	IQ4_XS: {name: "IQ4_XS", values: 256, bytes: 136, weight: true},
+
+	IQ2_XXS: {name: "IQ2_XXS", values: 256, bytes: 66, weight: true},
+	IQ2_XS:  {name: "IQ2_XS", values: 256, bytes: 74, weight: true},
+	IQ2_S:   {name: "IQ2_S", values: 256, bytes: 82, weight: true},
+	IQ3_XXS: {name: "IQ3_XXS", values: 256, bytes: 98, weight: true},
+	IQ3_S:   {name: "IQ3_S", values: 256, bytes: 110, weight: true},
 }
 
 // describe returns zeros for an unknown type.

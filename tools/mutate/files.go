@@ -88,6 +88,7 @@ var subjects = map[string]subject{
 	"kernels/formats/floats.cuh":     {matmul, weights},
 	"kernels/formats/gguf.cuh":       {matmul, weights},
 	"kernels/formats/gguf_32.cuh":    {matmul, weights},
+	"kernels/formats/gguf_grid.cuh":  {matmul, weights},
 	"kernels/formats/gguf_iq4.cuh":   {matmul, weights},
 	"kernels/formats/gguf_k.cuh":     {matmul, weights},
 	"kernels/formats/gguf_mxfp4.cuh": {matmul, weights},

@@ -24,7 +24,8 @@ struct Iq4Codes {
     WEFT_DEVICE uint32_t extract(const uint32_t *words, int step, int half, int pair, uint32_t bits) {
         uint32_t quartet = words[2 * step + half] >> pair / 2 * 16;
         uint32_t negative = pick_bytes(in_register(bytes_of(127, 104, 83, 65)), bytes_of(49, 35, 22, 10), quartet);
-        uint32_t positive = pick_bytes(in_register(bytes_of(1, 13, 25, 38)), bytes_of(53, 69, 89, 113), quartet ^ 0x8888);
+        uint32_t positive =
+            pick_bytes(in_register(bytes_of(1, 13, 25, 38)), bytes_of(53, 69, 89, 113), quartet ^ 0x8888);
         return spread_bytes(IQ4_ZERO * 0x01010101u + positive - negative, pair % 2, in_register(bits));
     }
 

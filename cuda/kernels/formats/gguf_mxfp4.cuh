@@ -1,7 +1,8 @@
 // MXFP4: blocks of 32 e2m1 floats, each with a power of two for its scale. A block is one step of one row.
 //
 // The scales have the range of float32, so the weight's prescale brings the largest to the top of float16's. Blocks
-// whose scales are up to 2^24 times smaller are then exact. Beyond that they are rounded, and beyond 2^29 they are zero.
+// whose scales are up to 2^24 times smaller are then exact. Beyond that they are rounded, and beyond 2^29 they are
+// zero.
 #pragma once
 
 #include "affine.cuh"

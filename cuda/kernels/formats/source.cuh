@@ -13,8 +13,9 @@ struct Source {
     const uint8_t *zeros;  // AWQ only
     const uint8_t *scales; // AWQ only
     int rows, cols;
-    int group_cols; // AWQ only: the columns that share a scale
-    float prescale; // the weight's
+    int group_cols;   // AWQ only: the columns that share a scale
+    float prescale;   // the weight's
+    weft_dtype dtype; // of the blocks
 };
 
 // Whether (row, col) is a weight, and not padding.

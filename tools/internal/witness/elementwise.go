@@ -191,6 +191,7 @@ func embedCases() (cases []testCase) {
 	for _, dtype := range weightTypes {
 		cases = append(cases, embedCase(of(dtype), 37, shape{24, awkward(dtype, 512), quick}, 0))
 	}
+	cases = append(cases, formatCases()...)
 	return append(cases,
 		embedCase(awq(64), 40, shape{24, 320, quick}, 0), embedCase(q80, 3, shape{2, 2208, small}, 33.9),
 		embedCase(f16, 3, shape{2, 40, small}, 33.9), strayEmbed(),

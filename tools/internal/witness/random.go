@@ -110,6 +110,12 @@ var randomisers = map[weft.DType]randomiser{
 	weft.MXFP4:  randomMXFP4,
 	weft.IQ4_NL: halfScaled{rms: 67}.random,
 	weft.IQ4_XS: halfScaled{rms: 1245}.random,
+
+	weft.IQ2_XXS: halfScaled{rms: 53}.random,
+	weft.IQ2_XS:  halfScaled{rms: 56}.random,
+	weft.IQ2_S:   halfScaled{rms: 56}.random,
+	weft.IQ3_XXS: halfScaled{rms: 142}.random,
+	weft.IQ3_S:   halfScaled{rms: 140}.random,
 }
 
 func quantised(dtype weft.DType) bool { return blockValues(dtype) > 1 }
