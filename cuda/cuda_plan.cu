@@ -22,6 +22,8 @@ static bool suits_fused(const Product &product) {
     if (product.rows > FUSED_MAX_ROWS) return false;
     int64_t most_values = product.rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES;
     if ((int64_t)product.rows * product.cols > most_values) return false;
+    for (int i = 0; i < product.part_count; i++)
+        if (!has_fused_loop(product.parts[i].weight.layout)) return false;
     // A block keeps x in one type only, and takes a weight together with its gate.
     return !product.gated || decodes_to_bfloat(product.parts[0].weight) == decodes_to_bfloat(product.parts[1].weight);
 }

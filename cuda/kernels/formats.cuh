@@ -90,7 +90,7 @@ enum Layout {
 static inline wrt_matrix choose_format(weft_dtype dtype, int64_t block_cols) {
     wrt_matrix weight = {};
 #define TRY(id, Format)                                                                                                \
-    if (widened_type(dtype) == Format::DTYPE && block_cols % Format::BLOCK_COLS == 0) {                                              \
+    if (widened_type(dtype) == Format::DTYPE && block_cols % Format::BLOCK_COLS == 0) {                                \
         weight.layout = id;                                                                                            \
         weight.slab_cols = Format::COLS;                                                                               \
         weight.slab_bytes = Format::BYTES;                                                                             \
@@ -117,6 +117,11 @@ WEFT_HOST_DEVICE bool decodes_to_bfloat(const wrt_matrix &weight) {
 #undef TRY
     return false;
 }
+
+// Whether matmul_fused has a loop for a layout. With more than 21 of them, ptxas 13.0 stops keeping a warp's counters
+// in uniform registers, and then every loop spills. So the formats that look grids up in memory are left to
+// matmul_tiled.
+WEFT_HOST_DEVICE constexpr bool has_fused_loop(int layout) { return layout < LAYOUT_IQ2_XS || layout > LAYOUT_IQ3_S; }
 
 // ---- Reading a weight of any format ----
 

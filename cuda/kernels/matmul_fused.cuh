@@ -311,7 +311,9 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_fused(const
     if (product.norm.weight && norm_row < product.rows) compute_norm_factor(product, layout, norm_row);
     switch (weight.layout) {
 #define CASE(id, Format)                                                                                               \
-    case id: multiply_slabs<Format>(product, weight, layout, work); break;
+    case id:                                                                                                           \
+        if constexpr (has_fused_loop(id)) multiply_slabs<Format>(product, weight, layout, work);                       \
+        break;
         FOR_EACH_FORMAT(CASE)
 #undef CASE
     }

@@ -51,6 +51,7 @@ func variations(rows int, first tier) []testCase {
 		mul(bf16, rows, 256, 33).and(q80, 17).and(f16, 7).with(withBias).at(first),
 		mul(q80, rows, 256, 40).and(q4K, 24).and(bf16, 6).and(f32, 5).with(withNorm | withBias).at(small),
 		mul(q6K, rows, 512, 51).with(withNorm | withResidual | withCap).at(small), mul(bf16, rows, 64, 24).with(withCap).at(small),
+		mul(q4K, rows, 256, 24).and(of(weft.IQ3_XXS), 17).and(of(weft.MXFP4), 9).at(small),
 		mul(f32, rows, 61, 19).and(f32, 40).with(withNorm | withBias).at(small),
 		// Weights outside the range of float16, on either side.
 		mul(f32, rows, 64, 16).sized(1e7).at(small), mul(f32, rows, 64, 16).sized(1e-12).at(small),
@@ -160,6 +161,7 @@ func gatedCases(rows int, first tier) []testCase {
 		mul(bf16, rows, 200, 83).gated(bf16).with(withNorm | withGELU).at(small),
 		mul(q80, rows, 96, 35).gated(bf16).with(withResidual).at(small),
 		mul(q4K, rows, 256, 24).gated(q80).at(small),
+		mul(of(weft.MXFP4), rows, 256, 24).gated(of(weft.IQ2_S)).at(small),
 		mul(f32, rows, 64, 172).gated(f32).with(withNorm).at(small),
 		mul(f16, rows, 256, 96).gated(f16).on(mixedSizes).at(small),
 		mul(q4K, rows, 256, 96).gated(q4K).with(withGELU).on(outliers).at(small),
