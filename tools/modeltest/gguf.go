@@ -1,7 +1,9 @@
 package modeltest
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -25,32 +27,60 @@ var ggufKinds = map[reflect.Kind]uint32{
 
 // Bytes encodes the file, with no padding after the last tensor.
 func (g GGUF) Bytes() []byte {
-	alignment := 32
-	if n, ok := g.Metadata["general.alignment"].(uint32); ok && n > 0 {
-		alignment = int(n)
-	}
-	pad := func(b []byte) []byte { return append(b, make([]byte, (alignment-len(b)%alignment)%alignment)...) }
+	var file bytes.Buffer
+	size := func(t gguf.Tensor) int64 { return int64(len(t.Data)) }
+	_ = g.Stream(&file, size, func(i int) error { // a Buffer never fails
+		_, err := file.Write(g.Tensors[i].Data)
+		return err
+	})
+	return file.Bytes()
+}
 
+// Stream is Bytes for a file too large to hold. It reads no Data: writeData(i) must write tensor i to w, in as many
+// bytes as size says.
+func (g GGUF) Stream(w io.Writer, size func(gguf.Tensor) int64, writeData func(i int) error) error {
+	header := g.header(size)
+	if _, err := w.Write(header); err != nil {
+		return err
+	}
+	last := int64(len(header)) // the size of what was written last
+	for i, t := range g.Tensors {
+		if _, err := w.Write(make([]byte, g.aligned(last)-last)); err != nil {
+			return err
+		}
+		if err := writeData(i); err != nil {
+			return err
+		}
+		last = size(t)
+	}
+	return nil
+}
+
+func (g GGUF) aligned(size int64) int64 {
+	alignment := int64(32)
+	if n, ok := g.Metadata["general.alignment"].(uint32); ok && n > 0 {
+		alignment = int64(n)
+	}
+	return (size + alignment - 1) / alignment * alignment
+}
+
+func (g GGUF) header(size func(gguf.Tensor) int64) []byte {
 	b := appendFixed([]byte("GGUF"), uint32(3))
 	b = appendFixed(b, []uint64{uint64(len(g.Tensors)), uint64(len(g.Metadata))})
 	for _, key := range slices.Sorted(maps.Keys(g.Metadata)) {
 		v := reflect.ValueOf(g.Metadata[key])
 		b = appendValue(appendFixed(appendString(b, key), ggufKinds[v.Kind()]), v)
 	}
-	if len(g.Tensors) == 0 {
-		return b
-	}
-	var data []byte
+	var offset int64
 	for _, t := range g.Tensors {
 		b = appendFixed(appendString(b, t.Name), uint32(len(t.Shape)))
 		for _, n := range slices.Backward(t.Shape) {
 			b = appendFixed(b, uint64(n))
 		}
-		data = pad(data)
-		b = appendFixed(appendFixed(b, uint32(t.Type)), uint64(len(data)))
-		data = append(data, t.Data...)
+		b = appendFixed(appendFixed(b, uint32(t.Type)), offset)
+		offset += g.aligned(size(t))
 	}
-	return append(pad(b), data...)
+	return b
 }
 
 // Split deals the tensors over n parts, as llama-gguf-split does, and returns

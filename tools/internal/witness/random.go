@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/cpuref"
+	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
 )
@@ -136,6 +138,16 @@ func (t *trial) stored(dtype weft.DType, n int, sigma float64) []byte {
 		t.must(fmt.Errorf("randomisers has no row for %v", dtype))
 	}
 	return random(t, dtype, n, sigma)
+}
+
+// RandomWeights returns n values as a GGUF file stores them, with a mean of 0 and about the size sigma.
+func RandomWeights(source *rand.Rand, stored gguf.Type, n int, sigma float64) (data []byte, err error) {
+	i := slices.IndexFunc(weightTypes, func(dtype weft.DType) bool { return dtype.String() == stored.String() })
+	if i < 0 {
+		return nil, fmt.Errorf("no weight has the type %v", stored)
+	}
+	err = caught(func() { data = (&trial{rand: source}).stored(weightTypes[i], n, sigma) })
+	return data, err
 }
 
 func randomF32(t *trial, _ weft.DType, n int, sigma float64) []byte {

@@ -205,6 +205,11 @@ func farRecurrence(op recurrentOp) testCase {
 // strayRecurrence gives each stray slot a span of so many rows. The slot that is in range gets one row.
 func strayRecurrence(op recurrentOp, rows int) testCase {
 	return strayCase(fmt.Sprintf(",%v,rows=%d", op, rows), func(t *trial, slots *weft.Tensor) {
+		// Slots that were all zeros would be refused too, for being the same.
+		computed := make([]int32, len(strays))
+		t.must(slots.ReadInts(computed))
+		t.compareInts("slots", computed, strays)
+
 		layer := op.draw(t)
 		states := t.output(strayLimit, layer.stateValues)
 		c := t.noisyCall(layer, states.Tensor, weft.BatchLimits{Spans: 3, Rows: 2*rows + 1, Pages: 3})

@@ -1,0 +1,67 @@
+// Randommodel writes a GGUF file with the shape of a real model and random weights, for benchmarks.
+//
+//	randommodel SHAPE TYPE OUT.gguf [LAYERS]
+//
+// LAYERS cuts the model short. The file has no tokenizer; weft bench and llama-bench need none.
+// Without arguments, it lists the shapes and the types.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
+
+func run(args []string, stdout, stderr io.Writer) int {
+	m, err := parse(args)
+	if err != nil {
+		fmt.Fprintf(stderr, "randommodel: %v\n\nusage: randommodel SHAPE TYPE OUT.gguf [LAYERS]\nshapes: %s\ntypes: %s\n", err, names(shapes), names(recipes))
+		return exitUsage
+	}
+	path := args[2]
+	if err := m.save(path); err != nil {
+		fmt.Fprintln(stderr, "randommodel:", err)
+		return exitFailure
+	}
+	all, perToken := m.sizes()
+	fmt.Fprintf(stdout, "%s: %.2f GB, of which decoding a token reads %.3f GB\n", path, float64(all)/1e9, float64(perToken)/1e9)
+	return 0
+}
+
+func parse(args []string) (model, error) {
+	if len(args) != 3 && len(args) != 4 {
+		return model{}, errors.New("want three or four arguments")
+	}
+	s, ok := shapes[args[0]]
+	if !ok {
+		return model{}, fmt.Errorf("no shape is named %q", args[0])
+	}
+	r, ok := recipes[args[1]]
+	if !ok {
+		return model{}, fmt.Errorf("no type is named %q", args[1])
+	}
+	if len(args) == 4 {
+		layers, err := strconv.Atoi(args[3])
+		if err != nil || layers < 1 || layers > s.layers {
+			return model{}, fmt.Errorf("LAYERS is %q; want 1 to %d", args[3], s.layers)
+		}
+		s.layers = layers
+	}
+	return model{name: fmt.Sprintf("random %s %s", args[0], args[1]), shape: s, recipe: r}, nil
+}
+
+func names[T any](table map[string]T) string {
+	return strings.Join(slices.Sorted(maps.Keys(table)), ", ")
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/llm"
+)
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// shrunk keeps a model's heads, and one layer of each kind.
+func shrunk(m model) model {
+	m.hidden, m.vocab, m.layers = 64, 100, 1
+	m.dense, m.expertWidth, m.experts = min(m.dense, 256), min(m.expertWidth, 32), min(m.experts, 10)
+	if m.deltaHeads > 0 {
+		m.layers = deltaPeriod
+	} else if m.architecture == gemma4 {
+		m.layers = gemmaPeriod
+	}
+	return m
+}
+
+func TestWeftRunsEveryShape(t *testing.T) {
+	types := strings.Split(names(recipes), ", ")
+	for i, name := range strings.Split(names(shapes), ", ") {
+		t.Run(name, func(t *testing.T) {
+			m, err := parse([]string{name, types[(i+2)%len(types)], ""}) // this gives gpt-oss its MXFP4
+			succeed(t, err)
+			path := filepath.Join(t.TempDir(), "model.gguf")
+			succeed(t, shrunk(m).save(path))
+			opened, err := llm.Open(t.Context(), path, llm.Options{Backend: "cpu", Context: 64, MaxBatch: 1, NoTokenizer: true})
+			succeed(t, err)
+			defer func() { succeed(t, opened.Close()) }()
+			for logits, err := range opened.Logits(t.Context(), []int32{1, 2, 3}, 0) {
+				succeed(t, err)
+				if spread := slices.Max(logits) - slices.Min(logits); !(spread > 0 && spread < math.MaxFloat32) {
+					t.Errorf("the logits are %v", logits)
+				}
+			}
+		})
+	}
+}
+
+// The figures are those of the files that llama.cpp was measured on.
+func TestBytesForAToken(t *testing.T) {
+	for args, want := range map[string]string{
+		"qwen3-30b-a3b Q4_K_M": "1.920", "qwen3.5-35b-a3b Q4_K_M": "1.976", "qwen3.5-27b Q4_K_M": "15.821",
+		"gpt-oss-20b MXFP4": "2.575", "gemma4-26b-a4b Q4_K_M": "2.590",
+	} {
+		m, err := parse(append(strings.Fields(args), ""))
+		succeed(t, err)
+		if _, perToken := m.sizes(); fmt.Sprintf("%.3f", float64(perToken)/1e9) != want {
+			t.Errorf("%s: a token reads %d bytes; want %s GB", args, perToken, want)
+		}
+	}
+}
+
+func TestCommandLine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	for _, c := range []struct {
+		args   []string
+		status int
+		says   string
+	}{
+		{nil, exitUsage, "gpt-oss-20b"},
+		{[]string{"llama-2b", "Q8_0", path}, exitUsage, `"llama-2b"`},
+		{[]string{"llama-1b", "Q9_0", path}, exitUsage, `"Q9_0"`},
+		{[]string{"llama-1b", "Q8_0", path, "0"}, exitUsage, "1 to 16"},
+		{[]string{"llama-1b", "Q8_0", path, "17"}, exitUsage, "1 to 16"},
+		{[]string{"llama-1b", "Q8_0", filepath.Join(path, "below")}, exitFailure, "below"},
+		{[]string{"llama-135m", "Q4_0", path, "1"}, 0, "0.02 GB"},
+	} {
+		var output bytes.Buffer
+		if status := run(c.args, &output, &output); status != c.status || !strings.Contains(output.String(), c.says) {
+			t.Errorf("%q: status %d and %q; want %d and %q", c.args, status, &output, c.status, c.says)
+		}
+	}
+}
