@@ -88,7 +88,7 @@ WEFT_DEVICE GateInputs start_stage(const DeltaParams &p, const ScanWork &work, S
 
 // It leaves the outputs as they are before the gated norm. For a stray they are NaN, as its convolution is.
 template <class Size>
-static __global__ void __launch_bounds__(SCAN_THREADS) delta_scan(const DeltaParams params) {
+static __global__ void __launch_bounds__(SCAN_THREADS, 1) delta_scan(const DeltaParams params) {
     constexpr int ROWS = ScanStage<Size>::ROWS;
     const DeltaParams p = with_constants<Size>(params);
     ScanShared<Size> *shared = (ScanShared<Size> *)shared_memory();
