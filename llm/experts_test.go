@@ -54,6 +54,25 @@ func TestUnstackedGGUFExperts(t *testing.T) {
 	readExpectation(t, filepath.Join(toyCases, "mixtral")).check(t, openFS(t, ggufFolder(g), ".", llm.Options{}))
 }
 
+func TestMergedGGUFExperts(t *testing.T) {
+	g := caseGGUF("qwen3-moe")
+	find := func(name string) int {
+		return slices.IndexFunc(g.Tensors, func(t gguf.Tensor) bool { return t.Name == name })
+	}
+	for _, layer := range []string{"blk.0.", "blk.1."} {
+		gateAt, upAt := find(layer+"ffn_gate_exps.weight"), find(layer+"ffn_up_exps.weight")
+		gate, up := g.Tensors[gateAt], g.Tensors[upAt]
+		merged := gguf.Tensor{Name: layer + "ffn_gate_up_exps.weight", Type: gate.Type, Shape: []int{gate.Shape[0], 2 * gate.Shape[1], gate.Shape[2]}}
+		size := len(gate.Data) / gate.Shape[0]
+		for at := 0; at < len(gate.Data); at += size {
+			merged.Data = slices.Concat(merged.Data, gate.Data[at:at+size], up.Data[at:at+size])
+		}
+		g.Tensors[gateAt] = merged
+		g.Tensors = slices.Delete(g.Tensors, upAt, upAt+1)
+	}
+	readExpectation(t, filepath.Join(toyCases, "qwen3-moe")).check(t, openFS(t, ggufFolder(g), ".", llm.Options{}))
+}
+
 // The published GGUF files of gpt-oss do not say that their YaRN has no truncation.
 func TestGPTOSSWithoutItsTruncationKey(t *testing.T) {
 	const scaling = "gpt-oss.rope.scaling."

@@ -33,20 +33,24 @@ func readGGUFMixture(f *config.GGUF) (config.Decoder, nn.ExpertSizes) {
 	}
 }
 
-// experts names the mixture of layer i, which safetensors has under module: stacked, as transformers holds it in memory,
-// or with a module for each expert.
+// experts names the mixture of layer i, which safetensors has under module.
 func (n llamaNames) experts(i int, module string, sizes nn.ExpertSizes) nn.ExpertsSpec {
 	return nn.ExpertsSpec{
 		ExpertSizes: sizes,
 		Norm:        n.feedForward(i).Norm,
 		Router:      n.inLayer(i, "ffn_gate_inp", module+".gate"),
-		Names: checkpoint.ExpertNames{
-			GateUp: n.inLayer(i, "ffn_gate_up_exps", module+".experts.gate_up_proj"),
-			Gate:   n.inLayer(i, "ffn_gate_exps", module+".experts.gate_proj"),
-			Up:     n.inLayer(i, "ffn_up_exps", module+".experts.up_proj"),
-			Down:   n.inLayer(i, "ffn_down_exps", module+".experts.down_proj"),
-			Each:   n.eachExpert(i, module, "gate_proj", "up_proj", "down_proj"),
-		},
+		Names:       n.expertNames(i, module+".experts"),
+	}
+}
+
+// expertNames names the experts under module: stacked, as transformers holds them in memory, or with a module each.
+func (n llamaNames) expertNames(i int, module string) checkpoint.ExpertNames {
+	return checkpoint.ExpertNames{
+		GateUp: n.inLayer(i, "ffn_gate_up_exps", module+".gate_up_proj"),
+		Gate:   n.inLayer(i, "ffn_gate_exps", module+".gate_proj"),
+		Up:     n.inLayer(i, "ffn_up_exps", module+".up_proj"),
+		Down:   n.inLayer(i, "ffn_down_exps", module+".down_proj"),
+		Each:   n.eachExpert(i, module, "gate_proj", "up_proj", "down_proj"),
 	}
 }
 
@@ -54,7 +58,7 @@ func (n llamaNames) experts(i int, module string, sizes nn.ExpertSizes) nn.Exper
 func (n llamaNames) eachExpert(i int, module, gate, up, down string) func(int) (_, _, _ checkpoint.Name) {
 	return func(expert int) (_, _, _ checkpoint.Name) {
 		name := func(gguf, safetensors string) checkpoint.Name {
-			return n.inLayer(i, fmt.Sprintf("%s.%d", gguf, expert), fmt.Sprintf("%s.experts.%d.%s", module, expert, safetensors))
+			return n.inLayer(i, fmt.Sprintf("%s.%d", gguf, expert), fmt.Sprintf("%s.%d.%s", module, expert, safetensors))
 		}
 		return name("ffn_gate", gate), name("ffn_up", up), name("ffn_down", down)
 	}

@@ -127,7 +127,7 @@ func (g *gemma4) feedForward(b *nn.Builder, names llamaNames, i int) func(p *nn.
 		ExpertSizes: g.experts,
 		Norm:        names.inLayer(i, "pre_ffw_norm_2", "pre_feedforward_layernorm_2"),
 		Router:      names.inLayer(i, "ffn_gate_inp", "router.proj"),
-		Names:       gemma4ExpertNames(names, i),
+		Names:       names.expertNames(i, "experts"),
 		Shared:      &spec,
 	})
 	experts.Mixture.Router.Norm = gemma4RouterNorm(b, names.inLayer(i, "ffn_gate_inp.scale", "router.scale"))
@@ -140,21 +140,6 @@ func (g *gemma4) feedForward(b *nn.Builder, names llamaNames, i int) func(p *nn.
 	return func(p *nn.Pass, x nn.Buffer) []nn.Branch {
 		experts.Apply(p, routed.Buffer, dense.Buffer, x)
 		return []nn.Branch{dense, routed}
-	}
-}
-
-func gemma4ExpertNames(names llamaNames, i int) checkpoint.ExpertNames {
-	return checkpoint.ExpertNames{
-		GateUp: names.inLayer(i, "ffn_gate_up_exps", "experts.gate_up_proj"),
-		Gate:   names.inLayer(i, "ffn_gate_exps", "experts.gate_proj"),
-		Up:     names.inLayer(i, "ffn_up_exps", "experts.up_proj"),
-		Down:   names.inLayer(i, "ffn_down_exps", "experts.down_proj"),
-		Each: func(expert int) (gate, up, down checkpoint.Name) {
-			module := func(part string) checkpoint.Name {
-				return names.inLayer(i, fmt.Sprintf("ffn_%s.%d", part, expert), fmt.Sprintf("experts.%d.%s_proj", expert, part))
-			}
-			return module("gate"), module("up"), module("down")
-		},
 	}
 }
 

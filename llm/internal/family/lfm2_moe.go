@@ -64,7 +64,7 @@ func (l *lfm2MoE) build(b *nn.Builder) nn.Network {
 		}
 		spec := names.experts(i, "feed_forward", l.experts)
 		spec.Norm = dense.Norm
-		spec.Names.Each = names.eachExpert(i, "feed_forward", "w1", "w3", "w2")
+		spec.Names.Each = names.eachExpert(i, "feed_forward.experts", "w1", "w3", "w2")
 		experts := b.Experts(spec)
 		router := &experts.Mixture.Router
 		router.Sigmoid, router.Unnormalised = true, !l.normalise

@@ -39,7 +39,7 @@ func (m *mixtral) build(b *nn.Builder) nn.Network {
 		attention := names.attention(i)
 		attention.Window = b.Config.Windows[i]
 		experts := names.experts(i, module, m.experts)
-		experts.Names.Each = names.eachExpert(i, module, "w1", "w3", "w2")
+		experts.Names.Each = names.eachExpert(i, module+".experts", "w1", "w3", "w2")
 		return preNormLayer(b.Attention(attention), b.Experts(experts))
 	})
 }
