@@ -95,6 +95,13 @@ func (c *checker) optional(argument string, t *Tensor, rows, cols int) op.Tensor
 }
 
 func (c *checker) weight(argument string, w *Weight, rows, cols int) Weight {
+	checked := c.orderedWeight(argument, w, rows, cols)
+	c.require(checked.order == nil, "%s has an order of inputs, which only MatMul and Project heed", argument)
+	return checked
+}
+
+// orderedWeight is weight for an op that heeds an order of inputs.
+func (c *checker) orderedWeight(argument string, w *Weight, rows, cols int) Weight {
 	if !c.use(argument, w.resource()) {
 		return Weight{}
 	}

@@ -53,6 +53,12 @@ func (g *gpu) Gather(a *op.Gather) error {
 	return check(func() C.weft_status { return C.weft_op_gather(g.handle, cTensor(a.Out), cTensor(a.X), cTensor(a.Rows)) })
 }
 
+func (g *gpu) Permute(p *op.Permute) error {
+	return check(func() C.weft_status {
+		return C.weft_op_permute(g.handle, cTensor(p.Out), cTensor(p.X), cNorm(p.Norm), cTensor(p.Order))
+	})
+}
+
 func (g *gpu) RMSNorm(n *op.RMSNorm) error {
 	return check(func() C.weft_status {
 		return C.weft_op_rmsnorm(g.handle, cTensor(n.Out), cTensor(n.X), cNorm(n.Norm), cTensor(n.Residual))
@@ -71,7 +77,9 @@ func (g *gpu) Join(j *op.Join) error {
 }
 
 func (g *gpu) Copy(c *op.Copy) error {
-	return check(func() C.weft_status { return C.weft_op_copy(g.handle, cTensor(c.Out), cTensor(c.X), C.int64_t(c.FirstCol)) })
+	return check(func() C.weft_status {
+		return C.weft_op_copy(g.handle, cTensor(c.Out), cTensor(c.X), C.int64_t(c.FirstCol))
+	})
 }
 
 func (g *gpu) Add(a *op.Add) error {

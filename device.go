@@ -59,7 +59,8 @@ type Device struct {
 	idle      bool                  // see ref.Idle
 	headBytes func(headDim int) int // the size of one head's key in a cache
 	open      map[*resource]struct{}
-	closes    uint64 // how many resources have been closed, so that a replay can skip looking
+	spaces    map[spaceKey]*Tensor // see checker.space
+	closes    uint64               // how many resources have been closed, so that a replay can skip looking
 }
 
 // Open opens a device. Opening the same GPU twice gives two independent devices.

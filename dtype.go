@@ -6,7 +6,7 @@ import "github.com/weft/weft/internal/op"
 type DType int32
 
 // The element types. Tensors are F32, I32 or BF16; weights are anything but I32.
-// The quantised types keep GGUF's names and block layouts.
+// Those that GGUF has keep its names and block layouts.
 const (
 	F32  = DType(op.F32)
 	F16  = DType(op.F16)
@@ -33,6 +33,13 @@ const (
 	IQ2_S   = DType(op.IQ2_S)
 	IQ3_XXS = DType(op.IQ3_XXS)
 	IQ3_S   = DType(op.IQ3_S)
+
+	// FP8_B128 has blocks of 128 weights: a float32 scale, and then an e4m3 float for each. The codes that others keep
+	// for NaN are ±480. A row may end inside its last block, after any multiple of 32 weights.
+	FP8_B128 = DType(op.FP8_B128)
+	// NVFP4_B256 has blocks of 256 weights: a float32 scale, an e4m3 factor with no sign for every 16, and then an e2m1
+	// float for each, the low half of a byte first. A row may end as one of FP8_B128 does.
+	NVFP4_B256 = DType(op.NVFP4_B256)
 )
 
 // String returns the name of the constant, such as "Q4_K".

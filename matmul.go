@@ -26,12 +26,13 @@ func (o *Ops) MatMul(out, x *Tensor, w *Weight, opt MatMulOptions) error {
 		part := c.projection([3]string{"out", "w", "Bias"}, Projection{out, w, opt.Bias}, x, opt.Norm)
 		m.Parts = []op.Projection{part}
 		if opt.Gate != nil {
-			m.Gate = c.weight("Gate", opt.Gate, part.Out.Cols, m.X.Cols).impl
+			m.Gate = c.orderedWeight("Gate", opt.Gate, part.Out.Cols, m.X.Cols).impl
 		}
 		m.Activation = c.activation("Activation", opt.Activation)
 		m.Residual = c.optional("Residual", opt.Residual, part.Out.Rows, part.Out.Cols)
 		c.sameOrApart("out", out, "Residual", opt.Residual)
 		m.Cap = c.notNegative("Cap", opt.Cap)
+		c.heedOrders(m, opt.Gate, Projection{Weight: w})
 	})
 }
 
@@ -57,6 +58,7 @@ func (o *Ops) Project(x *Tensor, norm Norm, parts ...Projection) error {
 				c.apart("an earlier Out", earlier.Out, name+"Bias", p.Bias)
 			}
 		}
+		c.heedOrders(m, nil, parts...)
 	})
 }
 
@@ -72,7 +74,7 @@ func (c *checker) projection(names [3]string, p Projection, x *Tensor, norm Norm
 	if c.err != nil {
 		return op.Projection{}
 	}
-	w := c.weight(names[1], p.Weight, anySize, x.data.Cols)
+	w := c.orderedWeight(names[1], p.Weight, anySize, x.data.Cols)
 	part := op.Projection{
 		Out:    c.tensor(names[0], p.Out, F32, x.data.Rows, w.rows),
 		Weight: w.impl,

@@ -27,6 +27,11 @@ func (d *Device) NewTensor(dtype DType, rows, cols int) (*Tensor, error) {
 		return nil, err
 	}
 	defer d.mu.Unlock()
+	return d.newTensor(dtype, rows, cols)
+}
+
+// newTensor is NewTensor for a caller that holds the lock.
+func (d *Device) newTensor(dtype DType, rows, cols int) (*Tensor, error) {
 	data := op.Tensor{Type: op.DType(dtype), Rows: rows, Cols: cols}
 	if err := d.backend.newTensor(&data); err != nil {
 		return nil, err
@@ -68,11 +73,15 @@ func (t *Tensor) Slice(lo, hi int) (*Tensor, error) {
 	if lo < 0 || hi <= lo || hi > t.data.Rows {
 		return nil, errorf(ErrInvalid, "Slice: lo and hi are %d and %d, but the tensor has %d rows", lo, hi, t.data.Rows)
 	}
+	return &Tensor{t.res, t.rows(lo, hi)}, nil
+}
+
+func (t *Tensor) rows(lo, hi int) op.Tensor {
 	view := t.data
 	view.Rows, view.FirstRow = hi-lo, view.FirstRow+lo
 	from, to := lo*view.Cols, hi*view.Cols
 	view.F32, view.I32, view.BF16 = cut(view.F32, from, to), cut(view.I32, from, to), cut(view.BF16, from, to)
-	return &Tensor{t.res, view}, nil
+	return view
 }
 
 func cut[T any](s []T, from, to int) []T {

@@ -9,22 +9,23 @@ type Weight struct {
 	impl       op.Resource
 	dtype      DType
 	rows, cols int
+	order      *inputOrder // nil unless SetInputOrder has been called
 }
 
-// NewWeight makes a weight from rows of little-endian values or GGUF blocks. A device may keep
+// NewWeight makes a weight from rows of little-endian values or blocks. A device may keep
 // using data, which must stay valid and unchanged until the weight is closed.
 func (d *Device) NewWeight(dtype DType, rows, cols int, data []byte) (*Weight, error) {
 	if !op.DType(dtype).IsBlockWeight() {
-		return nil, errorf(ErrInvalid, "NewWeight: dtype is %v; want a float type or a GGUF block type", dtype)
+		return nil, errorf(ErrInvalid, "NewWeight: dtype is %v; want a float type or a block type", dtype)
 	}
 	if err := checkShape("NewWeight", rows, cols); err != nil {
 		return nil, err
 	}
-	values, size := op.DType(dtype).Block()
-	if cols%values != 0 {
-		return nil, errorf(ErrInvalid, "NewWeight: cols is %d; %v needs a multiple of %d", cols, dtype, values)
+	if multiple := op.DType(dtype).ColsMultiple(); cols%multiple != 0 {
+		return nil, errorf(ErrInvalid, "NewWeight: cols is %d; %v needs a multiple of %d", cols, dtype, multiple)
 	}
-	if want := int64(rows) * int64(cols/values) * int64(size); int64(len(data)) != want {
+	values, size := op.DType(dtype).Block()
+	if want := int64(rows) * int64((cols+values-1)/values) * int64(size); int64(len(data)) != want {
 		return nil, errorf(ErrInvalid, "NewWeight: data has %d bytes; %v %d×%d takes %d", len(data), dtype, rows, cols, want)
 	}
 	return d.newWeight("NewWeight", op.WeightData{Type: op.DType(dtype), Rows: rows, Cols: cols, Data: data})
@@ -77,7 +78,7 @@ func (d *Device) newWeight(name string, data op.WeightData) (*Weight, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Weight{d.own(impl.Bytes(), impl.Free), impl, DType(data.Type), data.Rows, data.Cols}, nil
+	return &Weight{res: d.own(impl.Bytes(), impl.Free), impl: impl, dtype: DType(data.Type), rows: data.Rows, cols: data.Cols}, nil
 }
 
 func (w *Weight) resource() *resource {

@@ -14,7 +14,7 @@ type format struct {
 // Every product in a decoder fits the 24 bits of a float32, so only the last sum rounds, and the
 // result is the same whether or not the compiler fuses it.
 var formats = map[string]format{
-	"F32": {1, 4, func(out []float32, b []byte) { out[0] = math.Float32frombits(binary.LittleEndian.Uint32(b)) }},
+	"F32": {1, 4, func(out []float32, b []byte) { out[0] = single(b) }},
 	"F16": {1, 2, func(out []float32, b []byte) { out[0] = half(b) }},
 	"BF16": {1, 2, func(out []float32, b []byte) {
 		out[0] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(b)) << 16)
@@ -39,22 +39,29 @@ var formats = map[string]format{
 	"IQ2_S":   {256, 82, decodeIQ2S},
 	"IQ3_XXS": {256, 98, decodeIQ3XXS},
 	"IQ3_S":   {256, 110, decodeIQ3S},
+
+	"FP8_B128":   {128, 132, decodeFP8},
+	"NVFP4_B256": {256, 148, decodeNVFP4},
 }
+
+// ragged has the types whose rows may end inside a block.
+var ragged = map[string]bool{"FP8_B128": true, "NVFP4_B256": true}
 
 // Decode expands little-endian floats or GGUF blocks into out. dtype is the type's name in GGUF:
 // F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, MXFP4, IQ4_NL, IQ4_XS,
 // IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS or IQ3_S.
+// It may also be FP8_B128 or NVFP4_B256, as package weft describes them, and then out may end inside the last block.
 func Decode(out []float32, dtype string, data []byte) error {
 	f, ok := formats[dtype]
 	if !ok {
 		return errorf("Decode: dtype is %q; want a float type or a GGUF block type, such as Q4_K", dtype)
 	}
-	blocks := len(out) / f.values
-	if len(out)%f.values != 0 || len(data) != blocks*f.bytes {
+	blocks := (len(out) + f.values - 1) / f.values
+	if len(out)%f.values != 0 && !ragged[dtype] || len(data) != blocks*f.bytes {
 		return errorf("Decode: out has %d values and data %d bytes; %s stores %d in %d", len(out), len(data), dtype, f.values, f.bytes)
 	}
 	for i := range blocks {
-		f.decode(out[i*f.values:(i+1)*f.values], data[i*f.bytes:(i+1)*f.bytes])
+		f.decode(out[i*f.values:min((i+1)*f.values, len(out))], data[i*f.bytes:(i+1)*f.bytes])
 	}
 	return nil
 }

@@ -93,7 +93,7 @@ WEFT_API weft_status weft_device_sync(weft_device device);
 
 /* ---- Tensors ---- */
 
-/* The quantised types keep GGUF's names and block layouts. */
+/* The types that GGUF has keep its names and block layouts. */
 typedef enum {
     WEFT_F32 = 1,
     WEFT_F16 = 2,
@@ -117,7 +117,13 @@ typedef enum {
     WEFT_IQ2_XS = 20,
     WEFT_IQ2_S = 21,
     WEFT_IQ3_XXS = 22,
-    WEFT_IQ3_S = 23
+    WEFT_IQ3_S = 23,
+    /* Blocks of 128: a float32 scale, then an e4m3 float for each weight. The codes that others keep for NaN are 480 and
+     * -480. A row may end inside its last block, after any multiple of 32 weights. */
+    WEFT_FP8_B128 = 24,
+    /* Blocks of 256: a float32 scale, an e4m3 factor with no sign for every 16 weights, then an e2m1 float for each, the
+     * low half of a byte first. A row may end as one of WEFT_FP8_B128 does. */
+    WEFT_NVFP4_B256 = 25
 } weft_dtype;
 
 /* A run of rows of an allocation. For a view, copy the handle and narrow first_row and rows. */
@@ -156,7 +162,7 @@ typedef struct {
     uint64_t id;
 } weft_weight;
 
-/* Uploads and repacks rows x cols values, stored as rows of floats or of GGUF blocks in exactly `bytes`. */
+/* Uploads and repacks rows x cols values, stored as rows of floats or of blocks in exactly `bytes`. */
 WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols, const void *data,
                                      size_t bytes, weft_weight *weight);
 /* Uploads an AutoAWQ "gemm" matrix: qweight is int32 [cols, rows/8], qzeros int32 [cols/group, rows/8] and scales
@@ -279,6 +285,10 @@ WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_ten
                                    float scale);
 /* out[r] = x[rows[r]]. rows is I32, one column, and is checked as weft_op_embed checks ids. */
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
+/* out[r][i] = norm(x)[r][order[i]], which makes x fit a weight whose columns were sorted, as GPTQ's act-order needs.
+ * order is I32, one row as wide as x. An index that is out of range gives a column of NaN. norm is optional. */
+WEFT_API weft_status weft_op_permute(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
+                                     weft_tensor order);
 /* out = norm(x) + residual, over each run of values as wide as norm.weight, which is required. residual is optional.
  * out may be x or residual. */
 WEFT_API weft_status weft_op_rmsnorm(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,

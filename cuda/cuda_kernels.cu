@@ -2,6 +2,7 @@
 // edit recompiles only its own.
 #include "kernels/elementwise.cuh"
 #include "kernels/join.cuh"
+#include "kernels/permute.cuh"
 #include "kernels/sample.cuh"
 
 // ---- The runtime's own kernel ----
@@ -55,6 +56,28 @@ WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_te
     p.x_rows = (int)x_view.rows;
     p.cols = (int)x_view.cols;
     launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), ELEMENTWISE_THREADS, 0, p);
+    return wrt_end(&call);
+}
+
+WEFT_API weft_status weft_op_permute(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
+                                     weft_tensor order) {
+    wrt_call call = wrt_begin(__func__, device, WRT_OP);
+    PermuteParams p = {};
+    wrt_view weight;
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    p.norm = wrt_norm_arg(&call, "norm", norm, x_view.cols, &weight);
+    wrt_view order_view = wrt_tensor_arg(&call, "order", order, WEFT_I32, 1, x_view.cols);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, x_view.cols);
+    wrt_apart(&call, out_view, x_view);
+    wrt_apart(&call, out_view, weight);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+
+    p.out = (float *)out_view.data;
+    p.x = (const float *)x_view.data;
+    p.order = (const int32_t *)order_view.data;
+    p.cols = (int)x_view.cols;
+    int threads = threads_for_row(p.cols, 4, PERMUTE_MAX_THREADS);
+    launch(&call, "permute_columns", permute_columns, dim3((unsigned)x_view.rows), threads, 32 * sizeof(float), p);
     return wrt_end(&call);
 }
 

@@ -19,15 +19,25 @@ static wrt_weight *allocate_weight(wrt_call *call, wrt_matrix format, int64_t ro
     return weight;
 }
 
-// The power of two that brings the largest finite value of an F32 weight to between 2^13 and 2^14, near the top of
-// float16's range, or the largest scale of an MXFP4 weight to where its decoder wants it. Other types need none.
+// The exponent field that a type's prescale gives its largest value or scale; 0 for a type that needs no prescale.
+static int wanted_exponent(weft_dtype dtype) {
+    switch (dtype) {
+    case WEFT_F32: return 127 + 13; // between 2^13 and 2^14, near the top of float16's range
+    case WEFT_MXFP4: return MXFP4::LARGEST_EXPONENT;
+    case WEFT_FP8_B128: return FP8_B128::LARGEST_EXPONENT;
+    case WEFT_NVFP4_B256: return NVFP4_B256::LARGEST_EXPONENT;
+    default: return 0;
+    }
+}
+
+// The power of two that brings a weight's largest finite value or scale to where its format wants it.
 static float prescale_of(weft_dtype dtype, const uint8_t *data, size_t bytes) {
-    if (dtype != WEFT_F32 && dtype != WEFT_MXFP4) return 1;
+    int wanted = wanted_exponent(dtype);
+    if (!wanted) return 1;
     constexpr uint32_t NOT_FINITE = 255; // as the exponent field of a float32
     constexpr int MOST_DOUBLINGS = 100;  // keeps the prescale and its inverse finite for a weight of zeros
-    // Both types have such a field in the first word of each block.
-    int shift = dtype == WEFT_F32 ? 23 : 0;
-    int wanted = dtype == WEFT_F32 ? 127 + 13 : MXFP4::LARGEST_EXPONENT;
+    // Each block starts with such a field, or with a whole float32.
+    int shift = dtype == WEFT_MXFP4 ? 0 : 23;
     size_t block_bytes = wrt_block_bytes(dtype);
     uint32_t largest = 0;
     for (size_t at = 0; at < bytes; at += block_bytes) {
@@ -132,13 +142,13 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
     wrt_matrix format = choose_format(dtype, block_cols);
     (void)WRT_REQUIRE(&call, weight, "weight is NULL");
     (void)WRT_REQUIRE(&call, data, "data is NULL");
-    (void)WRT_REQUIRE(&call, wrt_is_block_weight(dtype), "dtype is %s; want a float type or a GGUF block type", type);
+    (void)WRT_REQUIRE(&call, wrt_is_block_weight(dtype), "dtype is %s; want a float type or a block type", type);
     (void)WRT_REQUIRE(&call, format.layout != NO_LAYOUT, "dtype is %s, for which the GPU has no decoder", type);
     wrt_check_shape(&call, rows, cols);
-    (void)WRT_REQUIRE(&call, cols % block_cols == 0, "cols is %lld; %s needs a multiple of %d", (long long)cols, type,
-                      block_cols);
+    (void)WRT_REQUIRE(&call, cols % wrt_cols_multiple(dtype) == 0, "cols is %lld; %s needs a multiple of %d",
+                      (long long)cols, type, wrt_cols_multiple(dtype));
     if (!wrt_ok(&call)) return publish_weight(&call, nullptr, weight);
-    size_t row_bytes = (size_t)(cols / block_cols * wrt_block_bytes(dtype));
+    size_t row_bytes = (size_t)(wrt_ceil_div(cols, block_cols) * wrt_block_bytes(dtype));
     (void)WRT_REQUIRE(&call, bytes == rows * row_bytes, "bytes is %zu; this shape and type take %zu", bytes,
                       (size_t)(rows * row_bytes));
 

@@ -47,6 +47,7 @@
 #include "formats/gguf_iq4.cuh"
 #include "formats/gguf_k.cuh"
 #include "formats/gguf_mxfp4.cuh"
+#include "formats/scaled.cuh"
 
 // ---- The table ----
 
@@ -72,6 +73,8 @@
     X(LAYOUT_IQ2_XS, Quantised<IQ2_XS>)     \
     X(LAYOUT_IQ2_S, Quantised<IQ2_S>)       \
     X(LAYOUT_IQ3_S, Quantised<IQ3_S>)       \
+    X(LAYOUT_FP8, Quantised<FP8_B128>)      \
+    X(LAYOUT_NVFP4, Quantised<NVFP4_B256>)  \
     X(LAYOUT_AWQ_128, Quantised<Awq<128>>)  \
     X(LAYOUT_AWQ_64, Quantised<Awq<64>>)    \
     X(LAYOUT_AWQ_32, Quantised<Awq<32>>)

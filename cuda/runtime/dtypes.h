@@ -32,7 +32,9 @@
     X(IQ2_XS, 256, 74) \
     X(IQ2_S, 256, 82) \
     X(IQ3_XXS, 256, 98) \
-    X(IQ3_S, 256, 110)
+    X(IQ3_S, 256, 110) \
+    X(FP8_B128, 128, 132) \
+    X(NVFP4_B256, 256, 148)
 /* clang-format on */
 
 static inline const char *wrt_dtype_name(weft_dtype dtype) {
@@ -61,6 +63,13 @@ static inline int wrt_block_bytes(weft_dtype dtype) {
     return 0;
 }
 
+/* What the length of a row of blocks must be a multiple of; 0 for an unknown type. */
+static inline int wrt_cols_multiple(weft_dtype dtype) {
+    if (dtype == WEFT_FP8_B128) return 32;
+    if (dtype == WEFT_NVFP4_B256) return 32;
+    return wrt_block_values(dtype);
+}
+
 /* Whether this is a type of weight that is stored as rows of blocks, and so one that weft_weight_new takes. */
 static inline bool wrt_is_block_weight(weft_dtype dtype) {
     if (dtype == WEFT_F32) return true;
@@ -84,6 +93,8 @@ static inline bool wrt_is_block_weight(weft_dtype dtype) {
     if (dtype == WEFT_IQ2_S) return true;
     if (dtype == WEFT_IQ3_XXS) return true;
     if (dtype == WEFT_IQ3_S) return true;
+    if (dtype == WEFT_FP8_B128) return true;
+    if (dtype == WEFT_NVFP4_B256) return true;
     return false;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     int32_t rows, cols;
     int32_t slabs; /* in a tile */
     int32_t slab_cols, slab_bytes;
-    float prescale; /* the power of two that brings an F32 or MXFP4 weight into float16's range */
+    float prescale; /* the power of two that brings a weight with a wider range into float16's range */
 } wrt_matrix;
 
 typedef struct {

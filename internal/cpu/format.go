@@ -64,6 +64,9 @@ var formats = map[op.DType]*format{
 	op.IQ2_S:   gridFormat(readIQ2S),
 	op.IQ3_XXS: gridFormat(readIQ3XXS),
 	op.IQ3_S:   gridFormat(readIQ3S),
+
+	op.FP8_B128:   {scheme: scaledE4M3, low: 8, codes: codesFP8},
+	op.NVFP4_B256: {scheme: splitE2M1, low: 4, codes: codesNVFP4, factors: factorsNVFP4},
 }
 
 func (f *format) headerBytes() int { return lanes * f.scheme.headerSize }

@@ -94,8 +94,14 @@ func (s source) weight(dtype op.DType, rows, cols int) op.WeightData {
 		scales(w.Scales, 0, 2)
 		return w
 	}
-	values, size := dtype.Block()
-	w.Data = s.bytes(rows * cols / values * size)
+	_, size := dtype.Block()
+	w.Data = s.bytes(rows * dtype.RowBytes(cols))
+	if dtype == op.FP8_B128 || dtype == op.NVFP4_B256 {
+		for at := 0; at < len(w.Data); at += size {
+			binary.LittleEndian.PutUint32(w.Data[at:], math.Float32bits((s.Float32()-0.5)/1024))
+		}
+		return w
+	}
 	if dtype == op.MXFP4 {
 		for at := 0; at < len(w.Data); at += size {
 			w.Data[at] = 118 + w.Data[at]%8 // its scale is a power of two, and 127 stands for 1

@@ -19,8 +19,8 @@ func eachType(t *testing.T, test func(t *testing.T, implementation string, dtype
 
 // fit rounds a shape up to one that the type can have.
 func fit(dtype op.DType, rows, cols int) (int, int) {
-	if values, _ := dtype.Block(); dtype != op.AWQ {
-		return rows, roundUp(cols, values)
+	if dtype != op.AWQ {
+		return rows, roundUp(cols, dtype.ColsMultiple())
 	}
 	return roundUp(rows, 8), roundUp(cols, 32)
 }

@@ -33,6 +33,7 @@ func (k *kernels) eachRow(args any, shape *op.Tensor) error {
 
 func (k *kernels) Embed(a *op.Embed) error     { return k.eachRow(a, &a.Out) }
 func (k *kernels) Gather(a *op.Gather) error   { return k.eachRow(a, &a.Out) }
+func (k *kernels) Permute(a *op.Permute) error { return k.eachRow(a, &a.Out) }
 func (k *kernels) RMSNorm(a *op.RMSNorm) error { return k.eachRow(a, &a.Out) }
 func (k *kernels) Add(a *op.Add) error         { return k.eachRow(a, &a.Out) }
 func (k *kernels) Gate(a *op.Gate) error       { return k.eachRow(a, &a.Out) }
@@ -47,6 +48,11 @@ func (j *rowwise) do(task, worker int) {
 			multiply(out, a.Scale)
 		case *op.Gather:
 			copy(row(&a.Out, r), row(&a.X, int(a.Rows.I32[r])))
+		case *op.Permute:
+			out, x := row(&a.Out, r), j.loops.normalised(resize(&j.spaces[worker].term, a.X.Cols), row(&a.X, r), &a.Norm)
+			for i, col := range a.Order.I32 {
+				out[i] = x[col]
+			}
 		case *op.RMSNorm:
 			j.rmsNorm(a, r)
 		case *op.Join:

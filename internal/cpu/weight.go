@@ -36,7 +36,7 @@ func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
 	if f := w.format; f != nil && f.decodeKept == nil {
 		w.groupBytes = f.headerBytes() + w.groupCols/blockCols*f.blockBytes()
 	}
-	w.panelBytes = w.cols / w.groupCols * w.groupBytes
+	w.panelBytes = ceilDiv(w.cols, w.groupCols) * w.groupBytes
 	var err error
 	if w.lease, err = k.weights.take(w.panels() * w.panelBytes); err != nil {
 		return nil, err

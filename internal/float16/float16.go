@@ -62,6 +62,13 @@ func ToHalf(v float32) uint16 {
 	return sign | uint16(roundOff(bits-extraBias, extraBits))
 }
 
+// FromE4M3 returns the value of an 8-bit float with four bits of exponent and three of fraction. The two codes that
+// others keep for NaN are ±480.
+func FromE4M3(code byte) float32 {
+	// In a half's places its exponent has a bias that is 8 too small, and so has a subnormal's.
+	return FromHalf(uint16(code&0x80)<<8|uint16(code&0x7f)<<7) * 0x1p8
+}
+
 // FromBFloat returns the value of a bfloat, exactly.
 func FromBFloat(b uint16) float32 { return math.Float32frombits(uint32(b) << 16) }
 

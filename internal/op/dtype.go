@@ -10,7 +10,7 @@ import (
 // DType is an element type. The values are those of weft_dtype in the C header.
 type DType int32
 
-// The element types. The quantised ones keep GGUF's names and block layouts.
+// The element types. Those that GGUF has keep its names and block layouts.
 // The values are part of the C ABI, so a new type goes at the end.
 const (
 	F32 DType = iota + 1
@@ -36,6 +36,8 @@ const (
 	IQ2_S
 	IQ3_XXS
 	IQ3_S
+	FP8_B128
+	NVFP4_B256
 )
 
 type description struct {
@@ -43,6 +45,7 @@ type description struct {
 	// A row is stored as a run of blocks, each of so many values in so many bytes.
 	// Both are 0 for a type that is stored in some other way.
 	values, bytes int
+	ragged        bool // a row may end inside its last block, after any multiple of 32 values
 	weight        bool // a weight may have this type
 }
 
@@ -74,6 +77,9 @@ var dtypes = [...]description{
 	IQ2_S:   {name: "IQ2_S", values: 256, bytes: 82, weight: true},
 	IQ3_XXS: {name: "IQ3_XXS", values: 256, bytes: 98, weight: true},
 	IQ3_S:   {name: "IQ3_S", values: 256, bytes: 110, weight: true},
+
+	FP8_B128:   {name: "FP8_B128", values: 128, bytes: 132, ragged: true, weight: true},
+	NVFP4_B256: {name: "NVFP4_B256", values: 256, bytes: 148, ragged: true, weight: true},
 }
 
 // describe returns zeros for an unknown type.
@@ -124,7 +130,21 @@ func (t DType) Block() (values, bytes int) {
 	return row.values, row.bytes
 }
 
-// IsBlockWeight reports whether t is a type of weight that is stored as rows of blocks: a float or a GGUF block type.
+// ColsMultiple returns what the length of a row of blocks must be a multiple of.
+func (t DType) ColsMultiple() int {
+	if t.describe().ragged {
+		return 32
+	}
+	return t.describe().values
+}
+
+// RowBytes returns the size of a row of cols values, for a type that is stored in blocks.
+func (t DType) RowBytes(cols int) int {
+	values, bytes := t.Block()
+	return (cols + values - 1) / values * bytes
+}
+
+// IsBlockWeight reports whether t is a type of weight that is stored as rows of blocks: any but AWQ.
 func (t DType) IsBlockWeight() bool {
 	row := t.describe()
 	return row.weight && row.values > 0

@@ -84,7 +84,7 @@ func TestGGUFAgreesOnBlockSizes(t *testing.T) {
 		values, bytes := dtype.Block()
 		ggufType, ok := ggufTypes[dtype.String()]
 		if !ok {
-			if values > 1 {
+			if values > 1 && dtype != op.FP8_B128 && dtype != op.NVFP4_B256 { // those two are our own
 				t.Errorf("package gguf has no type %v", dtype)
 			}
 			continue

@@ -53,6 +53,13 @@ static inline int wrt_block_bytes(weft_dtype dtype) {
     return 0;
 }
 
+/* What the length of a row of blocks must be a multiple of; 0 for an unknown type. */
+static inline int wrt_cols_multiple(weft_dtype dtype) {
+{{- range .}}{{if ne .Type.ColsMultiple .Values}}
+    if (dtype == WEFT_{{.Type}}) return {{.Type.ColsMultiple}};{{end}}{{end}}
+    return wrt_block_values(dtype);
+}
+
 /* Whether this is a type of weight that is stored as rows of blocks, and so one that weft_weight_new takes. */
 static inline bool wrt_is_block_weight(weft_dtype dtype) {
 {{- range .}}{{if .Type.IsBlockWeight}}

@@ -129,6 +129,12 @@ type Embed struct {
 // Gather is Out[r] = X[Rows[r]]. On the host the indices are known to be in range.
 type Gather struct{ Out, X, Rows Tensor }
 
+// Permute sets column i of Out to column Order[i] of Norm(X). Order is one row of I32, and Out is apart from X.
+type Permute struct {
+	Out, X, Order Tensor
+	Norm          Norm
+}
+
 // RMSNorm is Out = Norm(X) + Residual, over each run of Norm.Weight.Cols values.
 // Out may be X or Residual.
 type RMSNorm struct {
@@ -212,6 +218,7 @@ type Kernels interface {
 	MatMul(*MatMul) error
 	Embed(*Embed) error
 	Gather(*Gather) error
+	Permute(*Permute) error
 	RMSNorm(*RMSNorm) error
 	Join(*Join) error
 	Copy(*Copy) error

@@ -24,18 +24,20 @@ func (w *weight) decode(out []float32, first int) error {
 }
 
 func (w *weight) decodeRows(out []float32, first int) error {
-	rows := len(out) / w.Cols
-	if w.Type != op.AWQ {
-		size := len(w.Data) / w.Rows
-		return cpuref.Decode(out, w.Type.String(), w.Data[first*size:(first+rows)*size])
-	}
-	awq := cpuref.AWQ{Rows: w.Rows, Cols: w.Cols, Group: w.Group, QWeight: w.Data, QZeros: w.Zeros, Scales: w.Scales}
-	for r := range rows {
-		if err := awq.DecodeRow(run(out, r, w.Cols), first+r); err != nil {
+	for r := range len(out) / w.Cols {
+		if err := w.decodeRow(run(out, r, w.Cols), first+r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *weight) decodeRow(out []float32, row int) error {
+	if w.Type == op.AWQ {
+		return cpuref.AWQ{Rows: w.Rows, Cols: w.Cols, Group: w.Group, QWeight: w.Data, QZeros: w.Zeros, Scales: w.Scales}.DecodeRow(out, row)
+	}
+	size := len(w.Data) / w.Rows
+	return cpuref.Decode(out, w.Type.String(), w.Data[row*size:][:size])
 }
 
 // product returns x times the transpose of w.

@@ -53,6 +53,14 @@ func (kernels) Gather(g *op.Gather) error {
 	return cpuref.Gather(g.Out.F32, g.X.F32, g.Rows.I32, g.X.Cols)
 }
 
+func (kernels) Permute(p *op.Permute) error {
+	x, err := normalised(p.X.F32, p.Norm)
+	for r := 0; r < p.X.Rows && err == nil; r++ {
+		err = cpuref.Gather(run(p.Out.F32, r, p.X.Cols), run(x, r, p.X.Cols), p.Order.I32, 1)
+	}
+	return err
+}
+
 func (kernels) RMSNorm(n *op.RMSNorm) error {
 	result, err := normalised(n.X.F32, n.Norm)
 	if err != nil {

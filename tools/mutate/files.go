@@ -28,6 +28,7 @@ const (
 	fusedProducts  = "^(decode|awq)"
 	stagedProducts = "^(prefill|awq|experts-prefill)"
 	weights        = "^(decode|prefill|awq|embed|upload)"
+	reordered      = "^(decode|prefill).*@order"
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
 	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather|argmax|sample)/"
 	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
@@ -54,9 +55,10 @@ var subjects = map[string]subject{
 	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
 	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
-	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled"},
+	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled|" + reordered},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
 	"kernels/join.cuh":        {[]string{"elementwise"}, "^join/"},
+	"kernels/permute.cuh":     {decode, reordered},
 	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},
 
 	"cuda_matmul.cu":                  {matmul, products},
@@ -93,6 +95,7 @@ var subjects = map[string]subject{
 	"kernels/formats/gguf_k.cuh":     {matmul, weights},
 	"kernels/formats/gguf_mxfp4.cuh": {matmul, weights},
 	"kernels/formats/quantised.cuh":  {matmul, weights},
+	"kernels/formats/scaled.cuh":     {matmul, weights},
 	"kernels/formats/source.cuh":     {matmul, weights},
 
 	"cuda_weights.cu":   {[]string{"awq", "host-transfer"}, weights},

@@ -1,4 +1,4 @@
-// What the decoders of GGUF's types share: reading the file's blocks at upload.
+// What the decoders of GGUF's types, and of others in blocks, share: reading the file's blocks at upload.
 //
 // A Block is a struct laid out as the file has it, in which a uint16_t is a float16. It also has DTYPE, and
 // code(block, i), which gives the unsigned code of its i-th weight.
@@ -12,7 +12,8 @@ WEFT_DEVICE const Block *find_block(const Source &source, int row, int col) {
     typedef BlockSize<Block::DTYPE> Size;
     static_assert(sizeof(Block) == Size::BYTES, "this struct is not the size that runtime/dtypes.h gives its type");
     if (!source_has(source, row, col)) return nullptr;
-    return (const Block *)source.data + (int64_t)row * (source.cols / Size::COLS) + col / Size::COLS;
+    int64_t row_blocks = (source.cols + Size::COLS - 1) / Size::COLS;
+    return (const Block *)source.data + row * row_blocks + col / Size::COLS;
 }
 
 // Field i of an array of fields `bits` wide. GGUF fills `width` bytes at a time: the first `width` fields go in their

@@ -36,7 +36,7 @@ type product struct {
 	fused   fusion
 	values  pattern
 
-	weightSize float64 // if set, the spread of the weights, which are F32 and have at most weightPeriod rows
+	weightSize float64 // if set, the spread of the weights, which have whole blocks and at most weightPeriod rows
 	lastCols   int     // if set, only so many columns are judged
 }
 
@@ -157,7 +157,7 @@ func (p product) check(t *trial) {
 	for i, part := range p.parts {
 		m := t.matrix(part.format, part.n, p.k)
 		if p.weightSize != 0 {
-			m.data = t.stored(weft.F32, part.n*p.k, p.weightSize)
+			m.data = t.stored(part.dtype, part.n*p.k, p.weightSize)
 		}
 		outs[i], wants[i] = t.output(p.rows, part.n), t.times(values, m)
 		projections[i] = weft.Projection{Out: outs[i].Tensor, Weight: t.upload(m)}

@@ -82,7 +82,7 @@ func decodeCases() []testCase {
 		cases = append(cases, mul(q4K, rows, 768, 83).at(quickIf(rows == 8)), mul(bf16, rows, 200, 83).at(small))
 	}
 	cases = append(cases, variations(1, quick)...)
-	cases = append(cases, variations(7, small)...)
+	cases = slices.Concat(cases, variations(7, small), scaledCases(1))
 	cases = append(cases,
 		// Long rows, to where eight of them no longer fit in shared memory.
 		mul(q4K, 1, 14336, 40).with(withNorm).at(small), mul(q6K, 4, 14336, 24).at(small),
@@ -110,7 +110,7 @@ func prefillCases() []testCase {
 	for _, dtype := range weightTypes {
 		cases = append(cases, mul(of(dtype), 131, awkward(dtype, 256), 21).at(small))
 	}
-	cases = append(cases, variations(11, small)...)
+	cases = slices.Concat(cases, variations(11, small), scaledCases(19))
 	cases = slices.Concat(cases, variations(130, quick), expandedCases(), passCases(), farProducts())
 	cases = append(cases,
 		// Few tiles and long rows, so that K is split.
@@ -169,7 +169,7 @@ func gatedCases(rows int, first tier) []testCase {
 }
 
 func decodeGatedCases() []testCase {
-	cases := append(gatedCases(1, quick), gatedCases(6, small)...)
+	cases := slices.Concat(gatedCases(1, quick), gatedCases(6, small), scaledGatedCases(3))
 	cases = append(cases, mul(q4K, 2, 256, 2500).gated(q4K).at(small), mul(q4K, 8, 14336, 24).gated(q4K).at(small))
 	for _, f := range []format{q4K, q80, bf16} {
 		cases = append(cases, llama8B.gateUp(f, 1).at(large))
@@ -178,7 +178,7 @@ func decodeGatedCases() []testCase {
 }
 
 func prefillGatedCases() []testCase {
-	cases := append(gatedCases(13, quick), gatedCases(130, quick)...)
+	cases := slices.Concat(gatedCases(13, quick), gatedCases(130, quick), scaledGatedCases(13))
 	return append(cases,
 		mul(q4K, 30, 4096, 40).gated(q4K).with(withNorm).at(small), mul(q80, 64, 288, 50).gated(q80).at(small),
 		mul(q4K, 257, 256, 40).gated(q6K).with(withNorm|withBias|withResidual).at(quick),

@@ -118,6 +118,9 @@ var randomisers = map[weft.DType]randomiser{
 	weft.IQ2_S:   halfScaled{rms: 56}.random,
 	weft.IQ3_XXS: halfScaled{rms: 142}.random,
 	weft.IQ3_S:   halfScaled{rms: 140}.random,
+
+	weft.FP8_B128:   floatScaled(109),
+	weft.NVFP4_B256: floatScaled(319),
 }
 
 func quantised(dtype weft.DType) bool { return blockValues(dtype) > 1 }
@@ -127,8 +130,7 @@ func blockValues(dtype weft.DType) int {
 	if dtype == weft.AWQ {
 		return 32
 	}
-	values, _ := op.DType(dtype).Block()
-	return values
+	return op.DType(dtype).ColsMultiple()
 }
 
 // stored returns n random values of about the size sigma, as a file stores them.
@@ -183,6 +185,20 @@ func randomMXFP4(t *trial, dtype weft.DType, n int, sigma float64) []byte {
 		}
 	}
 	return data
+}
+
+// floatScaled returns the randomiser of blocks that hold any bytes after a float32 scale. rms is the size of the values
+// when the scale is 1.
+func floatScaled(rms float64) randomiser {
+	return func(t *trial, dtype weft.DType, n int, sigma float64) []byte {
+		values, size := op.DType(dtype).Block()
+		data := t.randomBytes(n / values * size)
+		for at := 0; at < len(data); at += size {
+			scale := (0.5 + t.rand.Float64()) * sigma / rms * float64(1-2*t.rand.IntN(2))
+			binary.LittleEndian.PutUint32(data[at:], math.Float32bits(float32(scale)))
+		}
+		return data
+	}
 }
 
 // halfScaled describes a block that may hold any bytes but for a float16 scale, and perhaps a float16 offset after it.

@@ -3,9 +3,12 @@ package witness
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/cpuref"
+	"github.com/weft/weft/internal/op"
 )
 
 // The rows of a weight repeat after weightPeriod, and those of an input after inputPeriod, so that
@@ -20,12 +23,26 @@ const (
 type format struct {
 	dtype weft.DType
 	group int
+	order uint64 // unless 0, the seed of an order of inputs
 }
 
 func of(dtype weft.DType) format { return format{dtype: dtype} }
-func awq(group int) format       { return format{weft.AWQ, group} }
+func awq(group int) format       { return format{dtype: weft.AWQ, group: group} }
+
+func (f format) inOrder(seed uint64) format { f.order = seed; return f }
+
+// columns returns the column of x that each of the weight's multiplies.
+func (f format) columns(cols int) (order []int32) {
+	for _, col := range rand.New(rand.NewPCG(f.order, 0)).Perm(cols) {
+		order = append(order, int32(col))
+	}
+	return order
+}
 
 func (f format) String() string {
+	if f.order != 0 {
+		return fmt.Sprint(f.inOrder(0), "@order", f.order)
+	}
 	if f.dtype == weft.AWQ {
 		return fmt.Sprint("AWQ", f.group)
 	}
@@ -42,7 +59,9 @@ type matrix struct {
 func (t *trial) matrix(f format, rows, cols int) matrix {
 	m, distinct, sigma := matrix{format: f, rows: rows, cols: cols}, min(rows, weightPeriod), 1/math.Sqrt(float64(cols))
 	if f.dtype != weft.AWQ {
-		first := t.stored(f.dtype, distinct*cols, sigma)
+		values, _ := op.DType(f.dtype).Block()
+		wholeBlocks := (cols + values - 1) / values * values
+		first := t.stored(f.dtype, distinct*wholeBlocks, sigma)
 		m.data = t.widened(first, 1, len(first)/distinct*rows)
 		return m
 	}
@@ -85,6 +104,9 @@ func (t *trial) upload(m matrix) *weft.Weight {
 		w, err = t.dev.NewWeight(m.dtype, m.rows, m.cols, m.data)
 	}
 	t.own(w, err)
+	if m.order != 0 {
+		t.must(w.SetInputOrder(m.columns(m.cols)))
+	}
 	return w
 }
 
@@ -102,6 +124,12 @@ func (t *trial) decoded(m matrix) []float32 {
 			t.must(cpuref.Decode(run(values, r, m.cols), m.dtype.String(), run(m.data, r, len(m.data)/m.rows)))
 		}
 	})
+	if m.order != 0 {
+		stored, columns := slices.Clone(values), m.columns(m.cols)
+		for i, v := range stored {
+			values[i-i%m.cols+int(columns[i%m.cols])] = v
+		}
+	}
 	return values
 }
 

@@ -105,6 +105,7 @@ static int32_t head_dim;
 
 static weft_status embed(void) { return weft_op_embed(gpu, out, indices, table, 1); }
 static weft_status gather(void) { return weft_op_gather(gpu, out, x, indices); }
+static weft_status permute(void) { return weft_op_permute(gpu, out, x, norm, indices); }
 static weft_status rmsnorm(void) { return weft_op_rmsnorm(gpu, out, x, norm, y); }
 static weft_status add(void) { return weft_op_add(gpu, out, x, y); }
 static weft_status gate(void) { return weft_op_gate(gpu, out, x, y, activation); }
@@ -160,6 +161,24 @@ void check_elementwise(void) {
     FLOATS(rotate, "freqs", rope.freqs, 16, OPTIONAL);
     WRONG(int32_t, head_dim, 0, "head_dim", rotate);
     WRONG(int32_t, head_dim, 48, "head_dim", rotate);
+
+    norm.weight = new_floats(1, K);
+    indices = new_tensor(gpu, WEFT_I32, 1, K);
+    FLOATS(permute, "out", out, K, 0);
+    FLOATS(permute, "x", x, K, ANY_SHAPE);
+    FLOATS(permute, "norm", norm.weight, K, OPTIONAL);
+    WRONG(weft_tensor, out, x, "out", permute);
+    WRONG(weft_tensor, indices, new_floats(1, K), "order", permute);
+    WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 2, K), "order", permute);
+    WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 1, K - 1), "order", permute);
+    INVALID("out", weft_op_permute(gpu, norm.weight, new_floats(1, K), norm, indices));
+
+    int32_t order[K] = {-1, K, K - 1};
+    float permuted[ROWS][K];
+    OK(weft_tensor_write(gpu, indices, order, sizeof order));
+    OK(permute());
+    OK(weft_tensor_read(gpu, out, permuted, sizeof permuted));
+    CHECK(isnan(permuted[0][0]) && isnan(permuted[0][1]) && permuted[0][2] == 0);
 }
 
 void check_sample(void) {

@@ -1,0 +1,49 @@
+package weft_test
+
+import (
+	"testing"
+
+	"github.com/weft/weft"
+)
+
+func TestAGraphKeepsItsSpaceForAnOrderOfInputs(t *testing.T) {
+	eachBackend(t, func(t *testing.T, b *bench) {
+		w, order := b.weight(1, 1, 10, 100), []int32{2, 0, 1}
+		must(t, w.SetInputOrder(order))
+		clear(order)
+		x, out := b.floats(1, 1, 2, 3), b.zeros(weft.F32, 1, 1)
+		graph := b.record(func(o *weft.Ops) error { return o.MatMul(out, x, w, weft.MatMulOptions{}) })
+
+		taller := b.zeros(weft.F32, 3, 1)
+		must(t, b.MatMul(taller, b.floats(3, 1, 0, 0, 0, 1, 0, 0, 0, 1), w, weft.MatMulOptions{}))
+		near(t, b.read(taller), 10, 100, 1)
+		must(t, graph.Replay())
+		near(t, b.read(out), 213)
+	})
+}
+
+func TestBadOrdersOfInputs(t *testing.T) {
+	eachBackend(t, func(t *testing.T, b *bench) {
+		before := b.stats().MemoryInUse
+		w := b.weight(1, 1, 10, 100)
+		refused(t, w.SetInputOrder([]int32{0, 1}), weft.ErrInvalid, "length 2")
+		for _, order := range [][]int32{{0, 1, 1}, {0, 1, 3}, {0, 1, -1}} {
+			refused(t, w.SetInputOrder(order), weft.ErrInvalid, "order[2]")
+		}
+		must(t, w.SetInputOrder([]int32{2, 0, 1}))
+		refused(t, w.SetInputOrder([]int32{2, 0, 1}), weft.ErrInvalid, "already")
+		must(t, w.Close())
+		if after := b.stats().MemoryInUse; after != before {
+			t.Errorf("the device holds %d bytes, and held %d before the weight", after, before)
+		}
+		refused(t, w.SetInputOrder([]int32{2, 0, 1}), weft.ErrClosed)
+		refused(t, (*weft.Weight)(nil).SetInputOrder(nil), weft.ErrInvalid, "nil")
+
+		w = b.weight(1, 1, 10, 100)
+		must(t, w.SetInputOrder([]int32{2, 0, 1}))
+		x := b.zeros(weft.F32, 1, 3)
+		refused(t, b.Embed(x, b.ids(0), w, weft.EmbedOptions{}), weft.ErrInvalid, "table has an order")
+		capped := weft.MatMulOptions{Gate: b.weight(1, 1, 1, 1), Cap: 1}
+		refused(t, b.MatMul(b.zeros(weft.F32, 1, 1), x, w, capped), weft.ErrInvalid, "Cap")
+	})
+}
