@@ -28,7 +28,7 @@ const (
 	indexFile           = "model.safetensors.index.json"
 	pickleFile          = "pytorch_model.bin"
 
-	// modelOptFile only explains why some weights do not load, so it is never asked for on behalf of a cached model.
+	// modelOptFile matters only to quantised weights, so a cached model need not have it.
 	modelOptFile = "hf_quant_config.json"
 )
 

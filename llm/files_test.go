@@ -233,7 +233,7 @@ func TestRefusedModels(t *testing.T) {
 		"soft cap":     {config("gemma3", object{"final_logit_softcapping": 30}), true, []string{"final_logit_softcapping"}},
 		"Mamba layers": {config("granite4", object{"layer_types": []string{"attention", "mamba"}}), true, []string{`"mamba"`}},
 		"GEMV":         {quantized(object{"quant_method": "awq", "version": "GEMV"}), true, []string{`"GEMV"`, `"gemm"`}},
-		"GPTQ":         {quantized(object{"quant_method": "gptq", "bits": 4}), true, []string{`"gptq"`, "AWQ"}},
+		"GPTQ":         {quantized(object{"quant_method": "gptq", "bits": 8}), true, []string{"GPTQ with 8 bits", "AWQ"}},
 		"extra tensor": {caseWithTensors("llama3", append(caseTensors("llama3"), extra)), true, []string{extra.Name}},
 		"GGUF architecture": {edited(func(g *modeltest.GGUF) { g.Metadata["general.architecture"] = "rwkv6" }), true,
 			[]string{`"rwkv6"`, "qwen3"}},

@@ -53,7 +53,7 @@ func TestAnUnsupportedModelIsRefusedBeforeItsWeights(t *testing.T) {
 		gguf      modeltest.GGUF
 	}{
 		{want: `"mamba"`, config: map[string]any{"model_type": "mamba"}},
-		{want: "gptq", config: map[string]any{"quantization_config": map[string]any{"quant_method": "gptq"}}},
+		{want: "hqq", config: map[string]any{"quantization_config": map[string]any{"quant_method": "hqq"}}},
 		{want: `"mamba"`, tag: ":Q8_0", gguf: mamba},
 		{want: "Q8_1", tag: ":Q8_0", gguf: smallTypes},
 	} {
@@ -76,7 +76,7 @@ func TestTheHubRefusesWhatAFolderDoes(t *testing.T) {
 	withConfig := maps.Clone(adapter)
 	withConfig["config.json"] = caseFile("llama3", "config.json")
 	modelOpt := map[string][]byte{
-		"config.json": withConfig["config.json"], "hf_quant_config.json": []byte(`{"quantization": {"quant_algo": "NVFP4"}}`),
+		"config.json": withConfig["config.json"], "hf_quant_config.json": []byte(`{"quantization": {"quant_algo": "NVFP4_AWQ"}}`),
 		"model.safetensors": modeltest.Safetensors(safetensors.Tensor{Name: "x", Type: "U8", Shape: []int{ballastBytes}, Data: make([]byte, ballastBytes)}),
 	}
 	for _, files := range []map[string][]byte{adapter, withConfig, modelOpt} {
@@ -93,7 +93,7 @@ func TestTheHubRefusesWhatAFolderDoes(t *testing.T) {
 	modeltest.ServeHub(t, modelOpt)
 	must((&hub.Client{}).Pull(t.Context(), "org/repo"))
 	_, err := llm.Inspect(t.Context(), "org/repo", llm.Options{Hub: &hub.Client{Offline: true}})
-	wantError(t, err, `ModelOpt "NVFP4"`)
+	wantError(t, err, `ModelOpt "NVFP4_AWQ"`)
 }
 
 // Open relies on this too: a family whose survey reads values that a preview lacks would be refused wrongly.

@@ -116,26 +116,43 @@ func TestQuantizationFormatsAreRefusedByName(t *testing.T) {
 	declared := func(text string) fstest.MapFS {
 		return editedCase(t, "llama3", with(map[string]any{"quantization_config": json.RawMessage(text)}))
 	}
+	compressed := func(format, weights string) fstest.MapFS {
+		return declared(`{"quant_method": "compressed-tensors", "format": "` + format + `", "config_groups": {"a": {"weights": {` + weights + `}}}}`)
+	}
 	const up = "model.layers.0.mlp.up_proj."
 	oldMLX := editedCase(t, "llama3", with(map[string]any{"quantization": map[string]any{"group_size": 64, "bits": 4}}))
 	oldMLX["model.safetensors"] = tiedCaseWith(up + "scales")["model.safetensors"]
 	checkRefusals(t, []refusal{
 		{declared(`{"group_size": 64, "bits": 4}`), "MLX quantization"},
 		{declared(`{"group_size": 32, "bits": 4, "mode": "mxfp4"}`), `MLX "mxfp4"`},
-		{declared(`{"config_groups": {}, "quant_algo": "FP8", "producer": {"name": "modelopt"}}`), `ModelOpt "FP8"`},
-		{declared(`{"quant_method": "modelopt", "quant_algo": "NVFP4"}`), `ModelOpt "NVFP4"`},
+		{declared(`{"config_groups": {}, "quant_algo": "MXFP8", "producer": {"name": "modelopt"}}`), `ModelOpt "MXFP8"`},
+		{declared(`{"quant_method": "modelopt", "quantized_layers": {"lm_head": {"quant_algo": "NVFP4_AWQ"}}}`), `ModelOpt "NVFP4_AWQ"`},
+		{declared(`{"quant_method": "modelopt", "quant_algo": "NVFP4", "group_size": 32}`), "NVFP4 with groups of 32"},
+		{declared(`{"quant_method": "fp8", "fmt": "e5m2"}`), `"e5m2"`},
+		{declared(`{"quant_method": "gptq", "group_size": 16}`), "GPTQ with groups of 16"},
+		{declared(`{"quant_method": "gptq", "checkpoint_format": "marlin"}`), `"marlin"`},
+		{declared(`{"quant_method": "gptq", "is_marlin_format": true}`), "Marlin"},
+		{declared(`{"quant_method": "gptq", "pack_dtype": "int16"}`), `"int16"`},
+		{declared(`{"quant_method": "gptq", "adapter": {"rank": 64}}`), "adapter"},
+		{declared(`{"quant_method": "gptq", "dynamic": {"-:.*gate": {}, "+:.*down_proj": {"bits": 8}}}`), "GPTQ with 8 bits"},
+		{compressed("int-quantized", `"type": "int", "num_bits": 8`), "int8 weights"},
+		{compressed("pack-quantized", `"type": "int", "num_bits": 3`), "int3 weights"},
+		{compressed("marlin-24", `"type": "int", "num_bits": 4`), `"marlin-24"`},
+		{compressed("mxfp4-pack-quantized", `"type": "float", "num_bits": 4, "group_size": 32`), "mxfp4"},
+		{compressed("float-quantized", `"type": "float", "num_bits": 8, "symmetric": false`), "float8 weights"},
+		{declared(`{"quant_method": "compressed-tensors", "sparsity_config": {"format": "sparse-24-bitmask"}}`), "sparsity"},
+		{declared(`{"quant_method": "compressed-tensors", "transform_config": {"config_groups": {"u": {"apply": [{"location": "input"}]}}}}`),
+			"online transforms"},
 		{declared(`{"load_in_8bit": true}`), "bitsandbytes"},
 		{declared(`{"quant_method": "bitsandbytes", "load_in_4bit": true}`), "bitsandbytes"},
-		{declared(`{"bits": 4, "desc_act": false}`), "GPTQ"},
+		{declared(`{"bits": 3, "desc_act": false}`), "GPTQ with 3 bits"},
 		{declared(`{"quant_method": "exl2", "bits": 4.25, "version": 2}`), `"exl2"`},
 		{declared(`{"width": 3, "codebook": "e8"}`), `no quant_method, and the keys "codebook, width"`},
 
 		{oldMLX, "MLX quantization"},
-		{withFile(tiedCaseWith(up+"input_scale"), "hf_quant_config.json", `{"quantization": {"quant_algo": "NVFP4"}}`), `ModelOpt "NVFP4"`},
-		{tiedCaseWith(up + "weight_scale " + up + "weight_scale_2"), "ModelOpt NVFP4"},
-		{tiedCaseWith(up + "weight_scale_inv mtp.fc.weight"), "FP8"}, // a whole model, although it has a draft head too
+		{withFile(tiedCaseWith(up+"input_scale"), "hf_quant_config.json", `{"quantization": {"quant_algo": "W8A16"}}`), `ModelOpt "W8A16"`},
+		{tiedCaseWith(up + "weight_scale_inv mtp.fc.weight"), "weight_scale_inv"}, // a whole model, although it has a draft head too
 		{tiedCaseWith(up + "weight.absmax"), "bitsandbytes"},
-		{tiedCaseWith(up + "qweight " + up + "g_idx"), "GPTQ"},
 	})
 }
 
@@ -159,10 +176,8 @@ func TestADraftHeadDoesNotHideAMissingTensor(t *testing.T) {
 
 func TestPublishedConfigsAreRefusedForWhatTheyAre(t *testing.T) {
 	for name, want := range map[string]string{
-		"ome-skywork_reward_llama":       "reward model",
-		"specforge-qwen3-8b-eagle3":      "EAGLE draft head",
-		"Qwen3-32B-FP8-Static-PerTensor": `ModelOpt "FP8"`,
-		"granite-3.3-8b-instruct-FP8":    "compressed-tensors",
+		"ome-skywork_reward_llama":  "reward model",
+		"specforge-qwen3-8b-eagle3": "EAGLE draft head",
 	} {
 		_, err := llm.Inspect(t.Context(), publicFile(t, filepath.Join("current", "configs", name)), llm.Options{})
 		wantError(t, err, want)

@@ -7,72 +7,64 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/jsonfile"
-	"github.com/weft/weft/llm/internal/config"
 )
 
-// readAWQGroup returns the group size that a config.json's quantization_config states for AWQ.
-func readAWQGroup(configJSON []byte) (int, error) {
+func readAWQ(text []byte) (quantization, error) {
 	var file struct {
-		Quantization struct {
-			Version   string `json:"version"`
-			Format    string `json:"format"`
-			Bits      int    `json:"bits"`
-			Group     int    `json:"group_size"`
-			ZeroPoint *bool  `json:"zero_point"`
-		} `json:"quantization_config"`
+		Version   string `json:"version"`
+		Format    string `json:"format"`
+		Bits      int    `json:"bits"`
+		Group     int    `json:"group_size"`
+		ZeroPoint *bool  `json:"zero_point"`
 	}
-	if err := jsonfile.Decode(configJSON, &file); err != nil {
-		return 0, err
+	if err := jsonfile.Decode(text, &file); err != nil {
+		return quantization{}, err
 	}
-	q := file.Quantization
-	layout := cmp.Or(q.Version, q.Format, "gemm")
-	group := cmp.Or(q.Group, 128)
+	layout := cmp.Or(file.Version, file.Format, "gemm")
+	q := quantization{method: awq, spans: []int{cmp.Or(file.Group, 128)}}
 	switch {
 	case !strings.EqualFold(layout, "gemm"):
-		return 0, config.Unsupported(fmt.Sprintf("AWQ version %.100q", layout), supportedQuantization)
-	case cmp.Or(q.Bits, 4) != 4:
-		return 0, config.Unsupported(fmt.Sprintf("AWQ with %d bits", q.Bits), supportedQuantization)
-	case q.ZeroPoint != nil && !*q.ZeroPoint:
-		return 0, config.Unsupported("AWQ without zero points", supportedQuantization)
-	case group != -1 && (group < 0 || group%32 != 0):
-		return 0, config.Unsupported(fmt.Sprintf("AWQ with groups of %d", group), supportedQuantization)
+		return q, unsupported(fmt.Sprintf("AWQ version %.100q", layout))
+	case file.ZeroPoint != nil && !*file.ZeroPoint:
+		return q, unsupported("AWQ without zero points")
 	}
-	return group, nil
+	return q, checkInt4("AWQ", cmp.Or(file.Bits, 4), q.spans[0])
 }
 
-// awqMatrix loads a module that is stored as qweight, qzeros and scales.
-func (l *Loader) awqMatrix(module Name, rows, cols int) (weight *weft.Weight) {
-	group := l.checkpoint.awqGroup
-	switch {
-	case group == 0:
-		l.Fail(fmt.Errorf("tensor %s is quantised, but config.json has no quantization_config to say how", l.spell(module, "qweight")))
-		return nil
-	case group < 0:
-		group = cols
+// awq takes qweight, qzeros and scales, each of whose lines runs along the matrix's rows.
+func (p parts) awq(size shape) source {
+	rows, cols, group := size.allRows(), size.cols, size.cols
+	if q := p.checkpoint.quantization; q.method != awq {
+		p.Fail(p.unexplained("qweight"))
+	} else if len(q.spans) > 0 {
+		group = q.spans[0]
 	}
 	if cols%group != 0 || group%32 != 0 || rows%8 != 0 {
-		l.Fail(fmt.Errorf("%s is %d×%d, which AWQ cannot pack in groups of %d", module.Safetensors, rows, cols, group))
+		p.Fail(fmt.Errorf("%s is %d×%d, which AWQ cannot pack in groups of %d", p.module.Safetensors, rows, cols, group))
 	}
-	values := l.take(module, "qweight", cols, rows/8)
-	zeros := l.take(module, "qzeros", cols/group, rows/8)
-	scales := l.take(module, "scales", cols/group, rows)
-	if l.err != nil {
-		return nil
+	stored := matrix{
+		p.takeAs("I32", "qweight", cols, rows/8),
+		p.takeAs("I32", "qzeros", cols/group, rows/8),
+		p.take("scales", cols/group, rows),
 	}
-	if values.dtype != "I32" || zeros.dtype != "I32" {
-		l.Fail(fmt.Errorf("tensors %s and %s are %s and %s; want I32", values.name, zeros.name, values.dtype, zeros.dtype))
-	}
-	l.Fail(scales.checkIsFloat())
-	stored := matrix{values, zeros, scales}
-	l.count(weft.AWQ, rows, cols, stored)
-	l.upload(stored, func(m matrix) error {
-		halves, err := m[2].halves() // some checkpoints keep their scales in the model's own type
-		if err == nil {
-			weight, err = l.device.NewAWQWeight(weft.AWQData{
-				Rows: rows, Cols: cols, Group: group, QWeight: m[0].data, QZeros: m[1].data, Scales: halves,
-			})
+	p.Fail(stored[2].checkIsFloat())
+	open := func(m matrix) (reader, error) {
+		codes, zeros, scales := m[0].data, m[1].data, m[2]
+		inLine := func(data []byte, line, row int) byte { return nibble(data, line*rows+row&^7+awqNibbles[row%8]) }
+		s := &int4{
+			code: func(row, col int) byte { return inLine(codes, col, row) },
+			tile: func(words *[8]uint32, row, col int) {
+				for i := range words {
+					words[i] = word(codes, ((col+i)*rows+row)/8)
+				}
+			},
+			zero:  func(row, group int) byte { return inLine(zeros, group, row) },
+			scale: func(row, group int) float32 { return scales.floatAt(group*rows + row) },
 		}
-		return err
-	})
-	return weight
+		if scales.dtype == "F16" { // some checkpoints keep their scales in the model's own type
+			s.whole = &weft.AWQData{Rows: rows, Cols: cols, Group: group, QWeight: codes, QZeros: zeros, Scales: scales.data}
+		}
+		return s.reader(cols, group)
+	}
+	return source{tensors: stored, form: int4Form("AWQ", cols, group), open: open}
 }

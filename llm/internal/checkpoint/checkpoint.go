@@ -26,8 +26,8 @@ type Checkpoint struct {
 	ConfigJSON []byte
 
 	// A folder's weights are opened by the survey, so that a model of an unknown family is refused for that first.
-	openWeights func() error
-	awqGroup    int // 0 unless the checkpoint is AWQ; negative for one group a row
+	openWeights  func() error
+	quantization quantization
 
 	tensors    map[string]tensor
 	copies     map[[2]string]bool // the answers of areCopies, by the tensors' names
@@ -90,7 +90,7 @@ func (c *Checkpoint) openSafetensors(fsys fs.FS, name string) (err error) {
 	if err := RefuseAdapter(c.Folder); err != nil {
 		return err
 	}
-	if c.awqGroup, err = readQuantization(c.ConfigJSON); err != nil {
+	if c.quantization, err = readQuantization(c.ConfigJSON); err != nil {
 		return fmt.Errorf("config.json: %w", err)
 	}
 	f, err := safetensors.OpenFS(fsys, name)
@@ -100,6 +100,9 @@ func (c *Checkpoint) openSafetensors(fsys fs.FS, name string) (err error) {
 	c.file = f
 	for _, t := range f.Tensors() {
 		c.tensors[t.Name] = tensor{name: t.Name, dtype: string(t.Type), shape: t.Shape, data: t.Data, release: t.Release}
+	}
+	if c.quantization.method == undeclared {
+		c.quantization = c.readSideFiles()
 	}
 	return nil
 }

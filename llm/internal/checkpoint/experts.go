@@ -1,11 +1,10 @@
 package checkpoint
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/op"
-	"github.com/weft/weft/llm/internal/config"
 )
 
 // ExpertNames says where a checkpoint may keep the experts of a layer. The form that it holds is the one loaded.
@@ -19,73 +18,51 @@ type ExpertNames struct {
 
 // Experts loads count experts of that inner width, stacked as weft.Mixture wants them.
 func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up, down *weft.Weight) {
-	if names.Each != nil && !l.hasStack(names.Down) {
+	if names.Each != nil && !l.hasWeight(names.Down) {
 		gates, ups, downs := make([]Name, count), make([]Name, count), make([]Name, count)
 		for expert := range count {
 			gates[expert], ups[expert], downs[expert] = names.Each(expert)
 		}
 		return l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden), l.stackModules(downs, hidden, width)
 	}
-	if l.hasStack(names.GateUp) {
-		halves := l.stacks(l.takeStack(names.GateUp, count, 2*width, hidden), count, 2, width, hidden)
+	if l.hasWeight(names.GateUp) {
+		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, width)
 		gate, up = halves[0], halves[1]
 	} else {
-		gate = l.stacks(l.takeStack(names.Gate, count, width, hidden), count, 1, width, hidden)[0]
-		up = l.stacks(l.takeStack(names.Up, count, width, hidden), count, 1, width, hidden)[0]
+		gate, up = l.stack(names.Gate, count, width, hidden), l.stack(names.Up, count, width, hidden)
 	}
-	return gate, up, l.stacks(l.takeStack(names.Down, count, hidden, width), count, 1, hidden, width)[0]
+	return gate, up, l.stack(names.Down, count, hidden, width)
 }
 
-func (l *Loader) hasStack(module Name) bool { return l.Has(module, "weight") || l.Has(module, "") }
-
-func (l *Loader) takeStack(module Name, shape ...int) matrix {
-	if l.Has(module, "") {
-		return matrix{l.take(module, "", shape...)}
-	}
-	return matrix{l.take(module, "weight", shape...)}
+// stack loads a module that has the matrices of all the experts.
+func (l *Loader) stack(module Name, count, rows, cols int) *weft.Weight {
+	return l.stacks([]source{l.source(module, count, rows, cols)}, 1, rows)[0]
 }
 
 // stackModules makes one stack of a module for each expert.
 func (l *Loader) stackModules(modules []Name, rows, cols int) *weft.Weight {
-	var stored matrix
-	for _, module := range modules {
-		stored = append(stored, l.take(module, "weight", rows, cols))
-		if t := stored[len(stored)-1]; l.err == nil && t.dtype != stored[0].dtype {
-			l.Fail(config.Unsupported(fmt.Sprintf("a layer whose experts differ in type, as tensors %s and %s do,", stored[0].name, t.name), ""))
-		}
+	sources := make([]source, len(modules))
+	for expert, module := range modules {
+		sources[expert] = l.source(module, rows, cols)
 	}
-	return l.stacks(stored, len(modules), 1, rows, cols)[0]
+	return l.stacks(sources, 1, rows)[0]
 }
 
-// stacks deals out the matrices in stored, of which each of count experts has one for each of so many stacks in turn.
-func (l *Loader) stacks(stored matrix, count, stacks, rows, cols int) []*weft.Weight {
-	weights := make([]*weft.Weight, stacks)
-	if l.err != nil {
-		return weights
+// stacks deals out the sources' matrices, of so many rows each, to count stacks in turn.
+func (l *Loader) stacks(sources []source, count, rows int) []*weft.Weight {
+	if l.checkpoint.quantization.actOrder && sources[0].dtype == weft.AWQ {
+		l.Fail(errActOrderExperts)
 	}
-	dtype := l.weightType(stored[0])
-	l.count(dtype, count*stacks*rows, cols, stored)
-	l.upload(stored, func(m matrix) (err error) {
-		for i := 0; i < stacks && err == nil; i++ {
-			weights[i], err = l.device.NewWeight(dtype, count*op.StackedRows(rows), cols, gatherStack(m, count, i, stacks, rows))
+	stride := op.StackedRows(rows)
+	if len(sources) == 1 && count == 1 && rows == stride {
+		return l.split(sources[0], sources[0].rows)
+	}
+	cuts := slices.Repeat([]cut{{rows: rows, stride: stride}}, count)
+	for i, s := range sources {
+		for matrix := range s.rows / rows {
+			c := &cuts[matrix%count]
+			c.starts = append(c.starts, start{source: i, row: matrix * rows})
 		}
-		return err
-	})
-	return weights
-}
-
-// gatherStack returns the rows of one of the stacks in m, copying them only if they do not lie as they are wanted.
-func gatherStack(m matrix, count, stack, stacks, rows int) []byte {
-	if len(m) == 1 && stacks == 1 && rows == op.StackedRows(rows) {
-		return m[0].data
 	}
-	matrixBytes := m.size() / (count * stacks)
-	paddedBytes := matrixBytes / rows * op.StackedRows(rows)
-	perTensor := count / len(m)
-	data := make([]byte, count*paddedBytes)
-	for expert := range count {
-		from := m[expert/perTensor].data[(expert%perTensor*stacks+stack)*matrixBytes:]
-		copy(data[expert*paddedBytes:], from[:matrixBytes])
-	}
-	return data
+	return l.weights(sources, cuts...)
 }

@@ -1,14 +1,11 @@
 package checkpoint
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"runtime"
-	"sync"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
@@ -61,7 +58,7 @@ func (l *Loader) deinterleave(module Name, in interleaving) []*weft.Weight {
 	if l.err != nil {
 		return weights
 	}
-	l.count(dtype, in.experts*in.stacks*in.rows, in.cols, stored)
+	l.count(dtype.String(), in.experts*in.stacks*in.rows, in.cols, stored.size(), stored)
 	l.upload(stored, func(m matrix) error {
 		gather := in.transposeFloats
 		if dtype == weft.MXFP4 {
@@ -71,7 +68,10 @@ func (l *Loader) deinterleave(module Name, in interleaving) []*weft.Weight {
 		expertBytes := op.StackedRows(in.rows) * rowBytes
 		for stack := range weights {
 			data := make([]byte, in.experts*expertBytes)
-			err := eachExpert(in.experts, func(expert int) { gather(data[expert*expertBytes:], m, expert, stack) })
+			err := inParallel(runtime.GOMAXPROCS(0), in.experts, func(expert int) error {
+				gather(data[expert*expertBytes:], m, expert, stack)
+				return nil
+			})
 			if err == nil {
 				weights[stack], err = l.device.NewWeight(dtype, in.experts*op.StackedRows(in.rows), in.cols, data)
 			}
@@ -104,24 +104,6 @@ func (l *Loader) takeInterleaved(module Name, in interleaving) (matrix, weft.DTy
 		}
 	}
 	return stored, weft.MXFP4
-}
-
-// eachExpert shares out among the cores some work that reads the mapped files.
-func eachExpert(experts int, work func(expert int)) error {
-	errs := make([]error, min(runtime.GOMAXPROCS(0), experts))
-	var workers sync.WaitGroup
-	for worker := range errs {
-		workers.Go(func() {
-			errs[worker] = mmap.Guard(func() error {
-				for expert := worker; expert < experts; expert += len(errs) {
-					work(expert)
-				}
-				return nil
-			})
-		})
-	}
-	workers.Wait()
-	return cmp.Or(errs...)
 }
 
 // transposeFloats writes one expert's matrix of a stack, row by row.

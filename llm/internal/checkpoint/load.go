@@ -28,6 +28,7 @@ func (c *Checkpoint) Load(ctx context.Context, device *weft.Device, onGPU bool, 
 		})
 	}
 	l.run(build)
+	l.run((*Loader).checkZeros)
 	for _, t := range survey.tensors {
 		l.Fail(mmap.CheckWhole(t.data))
 	}

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/mmap"
-	"github.com/weft/weft/internal/op"
-	"github.com/weft/weft/llm/internal/config"
 )
 
 var errMissing = errors.New("is missing")
@@ -27,13 +24,15 @@ type Loader struct {
 	stager     *stager // nil unless the device is a GPU
 
 	sought, used map[string]bool // by the tensors' names
+	zeros        map[string]bool // likewise: see allowZeros
+	metQuantised bool            // a weight's tensors have shown that a folder is quantised
 	usage        Usage
 	err          error
 }
 
 func (c *Checkpoint) newLoader(ctx context.Context) *Loader {
 	return &Loader{
-		ctx: ctx, checkpoint: c, sought: map[string]bool{}, used: map[string]bool{},
+		ctx: ctx, checkpoint: c, sought: map[string]bool{}, used: map[string]bool{}, zeros: map[string]bool{},
 		usage: Usage{byType: map[string]int64{}},
 	}
 }
@@ -93,63 +92,32 @@ func (l *Loader) take(module Name, part string, shape ...int) tensor {
 
 // Matrix loads a module's weight. The last of its dimensions is the inputs, and the others together are the outputs.
 func (l *Loader) Matrix(module Name, shape ...int) *weft.Weight {
-	last := len(shape) - 1
-	if l.Has(module, "qweight") {
-		return l.awqMatrix(module, product(shape[:last]), shape[last])
-	}
-	return l.split(l.take(module, "weight", shape...), shape[last], product(shape[:last]))[0]
+	return l.split(l.source(module, shape...), product(shape[:len(shape)-1]))[0]
 }
 
 // Split loads a module's weight as several matrices, which have so many of its rows each, one after another.
 func (l *Loader) Split(module Name, cols int, rows ...int) []*weft.Weight {
-	if l.Has(module, "qweight") {
-		l.Fail(config.Unsupported(fmt.Sprintf("AWQ for the joined matrices of %s", module.Safetensors), ""))
-	}
 	total := 0
 	for _, count := range rows {
 		total += count
 	}
-	return l.split(l.take(module, "weight", total, cols), cols, rows...)
+	return l.split(l.source(module, total, cols), rows...)
 }
 
-func (l *Loader) split(t tensor, cols int, rows ...int) []*weft.Weight {
-	weights := make([]*weft.Weight, len(rows))
-	if l.err != nil {
-		return weights
+func (l *Loader) split(s source, rows ...int) []*weft.Weight {
+	cuts, first := make([]cut, len(rows)), 0
+	for i, count := range rows {
+		cuts[i] = cut{starts: []start{{row: first}}, rows: count, stride: count}
+		first += count
 	}
-	dtype, total := l.weightType(t), product(t.shape)/cols
-	l.count(dtype, total, cols, matrix{t})
-	l.upload(matrix{t}, func(m matrix) (err error) {
-		left := m[0].data
-		for i := 0; i < len(rows) && err == nil; i++ {
-			size := len(t.data) / total * rows[i]
-			weights[i], err = l.device.NewWeight(dtype, rows[i], cols, left[:size])
-			left = left[size:]
-		}
-		return err
-	})
-	return weights
+	return l.weights([]source{s}, cuts...)
 }
 
-func (l *Loader) weightType(t tensor) weft.DType {
-	if dtype, _ := op.TypeNamed(t.dtype); dtype.IsBlockWeight() {
-		return weft.DType(dtype)
-	}
-	var supported []string
-	for _, dtype := range op.Types() {
-		if dtype.IsBlockWeight() {
-			supported = append(supported, dtype.String())
-		}
-	}
-	l.Fail(config.Unsupported(fmt.Sprintf("weight type %s, of tensor %s,", t.dtype, t.name), strings.Join(supported, ", ")))
-	return 0
-}
-
-// count adds a matrix to the usage.
-func (l *Loader) count(dtype weft.DType, rows, cols int, m matrix) {
+// count adds a matrix to the usage, which takes so many bytes on a device. label names its type.
+func (l *Loader) count(label string, rows, cols, bytes int, m matrix) {
 	l.usage.Parameters += int64(rows) * int64(cols)
-	l.usage.Bytes += int64(m.size())
-	l.usage.byType[dtype.String()] += int64(m.size())
+	l.usage.Bytes += int64(bytes)
+	l.usage.byType[label] += int64(bytes)
 	l.usage.matrices = append(l.usage.matrices, m)
 }
 
@@ -177,10 +145,10 @@ func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
 // Embeddings loads a token table and an output matrix. If mayBeTied, they are one Weight when the checkpoint holds only
 // one of them, or the same values twice.
 func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeTied bool) (table, output *weft.Weight) {
-	in, hasTable := l.find(tableName, "weight")
-	out, hasOutput := l.find(outputName, "weight")
+	in, _ := l.find(tableName, "weight")
+	out, _ := l.find(outputName, "weight")
+	hasTable, hasOutput := l.hasWeight(tableName), l.hasWeight(outputName)
 	switch {
-	case l.Has(outputName, "qweight"):
 	case !mayBeTied && hasTable && !hasOutput:
 		l.Fail(fmt.Errorf("tensor %s %w, and the embeddings are not tied: "+
 			"a base model with no output matrix, such as an embedding model, cannot generate text", l.spell(outputName, "weight"), errMissing))
@@ -188,7 +156,7 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 	case hasOutput && !hasTable:
 		output = l.Matrix(outputName, vocab, width)
 		return output, output
-	case !hasOutput || l.checkpoint.areCopies(out, in):
+	case !hasOutput || !l.isQuantised(outputName) && l.checkpoint.areCopies(out, in):
 		l.used[l.spell(outputName, "weight")] = true
 		table = l.Matrix(tableName, vocab, width)
 		return table, table
@@ -205,22 +173,27 @@ func (l *Loader) LookupTable(module Name, rows, cols int) *weft.Weight {
 	return table
 }
 
-// Floats returns the values of a part of a module. A survey checks their type alone, and gets nil.
+// Floats returns the values of a part of a module, which may be quantised. A survey checks their type alone, and gets nil.
 func (l *Loader) Floats(module Name, part string, shape ...int) []float32 {
-	counted := l.used[l.spell(module, part)]
-	t := l.take(module, part, shape...)
-	if l.err != nil {
-		return nil
+	taken := len(l.used)
+	var read func() ([]float32, error)
+	if part == "weight" && l.isQuantised(module) {
+		read = l.source(module, shape...).floats
+	} else {
+		t := l.take(module, part, shape...)
+		l.Fail(t.checkIsReadable())
+		read = t.floats
 	}
-	l.Fail(t.checkIsFloat())
-	if !counted {
+	if len(l.used) > taken { // a tensor that is read twice counts once
 		l.usage.Parameters += int64(product(shape))
 		l.usage.Bytes += 4 * int64(product(shape))
 	}
 	if !l.uploading() {
 		return nil
 	}
-	return t.floats()
+	values, err := read()
+	l.Fail(err)
+	return values
 }
 
 // OptionalFloats is Floats, but returns nil if the checkpoint lacks the tensor.

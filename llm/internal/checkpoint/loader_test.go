@@ -114,9 +114,3 @@ func TestUnusedTensorsAreNoticed(t *testing.T) {
 		check(t, c.Close())
 	}
 }
-
-func TestAScaleBeyondFloat16IsRefused(t *testing.T) {
-	if _, err := (tensor{dtype: "F32", data: modeltest.Float32s(1e5)}).halves(); err == nil {
-		t.Error("it was accepted")
-	}
-}

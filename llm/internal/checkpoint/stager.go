@@ -1,12 +1,10 @@
 package checkpoint
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/mmap"
@@ -93,21 +91,10 @@ func fill(buffer []byte, matrices []matrix) (b batch) {
 
 // copyPieces uses several cores, but leaves one to the thread that feeds the GPU.
 func copyPieces(to, from [][]byte) error {
-	errs := make([]error, max(1, min(runtime.GOMAXPROCS(0)-1, maxCopiers)))
-	var next atomic.Int64
-	var copiers sync.WaitGroup
-	for copier := range errs {
-		copiers.Go(func() {
-			errs[copier] = mmap.Guard(func() error {
-				for i := next.Add(1) - 1; i < int64(len(from)); i = next.Add(1) - 1 {
-					copy(to[i], from[i])
-				}
-				return nil
-			})
-		})
-	}
-	copiers.Wait()
-	return cmp.Or(errs...)
+	return inParallel(max(1, min(runtime.GOMAXPROCS(0)-1, maxCopiers)), len(from), func(i int) error {
+		copy(to[i], from[i])
+		return nil
+	})
 }
 
 // next returns the copy of the next matrix, which lasts until next is called again.

@@ -109,7 +109,7 @@ func (l *Loader) checkLeftovers(names []string) {
 	}
 	for _, name := range names {
 		switch {
-		case l.used[name]:
+		case l.used[name], l.isSpare(name):
 		case strings.HasSuffix(name, "rotary_emb.inv_freq"): // old checkpoints save what is derived from their settings
 		case run[partOf(name)]:
 			l.Fail(config.Unsupported(fmt.Sprintf("tensor %.200q, which the forward pass would not use,", name), ""))

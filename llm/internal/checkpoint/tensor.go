@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft/weft/cpuref"
 	"github.com/weft/weft/internal/float16"
+	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/llm/internal/config"
 )
 
@@ -81,7 +83,7 @@ func (t tensor) isCopyOf(other tensor) bool {
 	return true
 }
 
-// checkIsFloat refuses a tensor that floats and halves cannot read.
+// checkIsFloat refuses a tensor that floatAt cannot read.
 func (t tensor) checkIsFloat() error {
 	if types := []string{"F32", "F16", "BF16"}; !slices.Contains(types, t.dtype) {
 		return config.Unsupported(fmt.Sprintf("type %s, of tensor %s,", t.dtype, t.name), strings.Join(types, ", "))
@@ -89,36 +91,26 @@ func (t tensor) checkIsFloat() error {
 	return nil
 }
 
-func (t tensor) floats() (values []float32) {
+func (t tensor) floatAt(i int) float32 {
 	switch t.dtype {
 	case "F32":
-		for b := range slices.Chunk(t.data, 4) {
-			values = append(values, math.Float32frombits(binary.LittleEndian.Uint32(b)))
-		}
+		return math.Float32frombits(word(t.data, i))
 	case "BF16":
-		for b := range slices.Chunk(t.data, 2) {
-			values = append(values, float16.FromBFloat(binary.LittleEndian.Uint16(b)))
-		}
-	case "F16":
-		for b := range slices.Chunk(t.data, 2) {
-			values = append(values, float16.FromHalf(binary.LittleEndian.Uint16(b)))
-		}
+		return float16.FromBFloat(binary.LittleEndian.Uint16(t.data[2*i:]))
 	}
-	return values
+	return float16.FromHalf(binary.LittleEndian.Uint16(t.data[2*i:]))
 }
 
-// halves returns the tensor as float16.
-func (t tensor) halves() ([]byte, error) {
-	if t.dtype == "F16" {
-		return t.data, nil
+// checkIsReadable refuses a tensor that floats cannot read.
+func (t tensor) checkIsReadable() error {
+	if dtype, _ := op.TypeNamed(t.dtype); dtype.IsBlockWeight() {
+		return nil
 	}
-	values := t.floats()
-	data := make([]byte, 0, 2*len(values))
-	for _, v := range values {
-		if !(math.Abs(float64(v)) <= float16.MaxHalf) {
-			return nil, fmt.Errorf("tensor %s holds %v, which is beyond float16", t.name, v)
-		}
-		data = binary.LittleEndian.AppendUint16(data, float16.ToHalf(v))
-	}
-	return data, nil
+	return t.checkIsFloat()
+}
+
+// floats returns the values of a tensor of floats or of GGUF blocks.
+func (t tensor) floats() ([]float32, error) {
+	values := make([]float32, product(t.shape))
+	return values, cpuref.Decode(values, t.dtype, t.data)
 }

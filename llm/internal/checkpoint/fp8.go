@@ -1,0 +1,49 @@
+package checkpoint
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/float16"
+	"github.com/weft/weft/internal/jsonfile"
+	"github.com/weft/weft/internal/op"
+)
+
+// readFP8 reads the settings of the methods fp8 and fbgemm_fp8.
+func readFP8(text []byte) (quantization, error) {
+	var file struct {
+		Format string `json:"fmt"`
+		Block  []int  `json:"weight_block_size"`
+	}
+	if err := jsonfile.Decode(text, &file); err != nil {
+		return quantization{}, err
+	}
+	if file.Format != "" && !strings.HasSuffix(strings.TrimSuffix(file.Format, "fn"), "e4m3") {
+		return quantization{}, unsupported(fmt.Sprintf("FP8 of the kind %.40q", file.Format))
+	}
+	return quantization{method: scaledFloats, spans: file.Block}, nil
+}
+
+// fp8 takes a weight of e4m3 floats, and its scales. Whatever they are called, they multiply.
+func (p parts) fp8(size shape) source {
+	weight := p.take("weight", size.with(size.rows, size.cols)...)
+	scales, g := p.takeScales(p.firstOf("weight_scale", "weight_scale_inv", "scale_inv", "scale"), size)
+	p.allowZeros("weight_zero_point")
+	cols := size.cols
+	values, bytes := op.FP8_B128.Block()
+	open := func(m matrix) (reader, error) {
+		codes, scales := m[0].data, m[1]
+		return reader{
+			value: func(row, col int) float32 {
+				return scales.scaleAt(g.index(row, col)) * float16.FromE4M3(codes[row*cols+col])
+			},
+			blocks: func(out []byte, row int) {
+				for col := 0; col < cols; col, out = col+values, out[bytes:] {
+					copy(putScale(out[:bytes], scales.scaleAt(g.index(row, col))), codes[row*cols+col:(row+1)*cols])
+				}
+			},
+		}, nil
+	}
+	return source{tensors: matrix{weight, scales}, form: scaledForm(weft.FP8_B128, "FP8", cols, g), open: open}
+}
