@@ -133,6 +133,25 @@ func TestArchitecturesAtRealHeadSizes(t *testing.T) {
 	checkCases(t, root)
 }
 
+// These toys have a GGUF file from our own writer, which may share our misreadings. Of the others like them, the converter
+// drops a setting or wants a tokenizer.
+func TestTwinsFromTheConverter(t *testing.T) {
+	need(t, "WEFT_TEST_LLAMA_CPP")
+	var folders []string
+	for _, name := range []string{"llama2-linear", "llama3", "qwen2-yarn", "qwen3", "smollm3"} {
+		folders = append(folders, filepath.Join(t.TempDir(), name))
+		if err := os.CopyFS(folders[len(folders)-1], os.DirFS(filepath.Join(toyCases, name))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	runFixture(t, "gguf_twin.py", folders...)
+	for _, folder := range folders {
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			readExpectation(t, folder).check(t, openPath(t, filepath.Join(folder, "converted.gguf"), llm.Options{}))
+		})
+	}
+}
+
 // The comparison is worth something only if leaving a feature out fails it.
 func TestToyCasesDependOnTheirFeatures(t *testing.T) {
 	plainRope := map[string]any{"rope_type": "default"}
