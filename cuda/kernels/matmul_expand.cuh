@@ -31,7 +31,7 @@ WEFT_DEVICE void expand_slab(const ExpandParams &p, int tile, int slab) {
         typename Format::Fragment fragment = load_slab<Format>(p.weight, slab_address(p.weight, tile, slab));
         int64_t pitch = (int64_t)p.weight.slabs * Format::COLS;
         uint16_t *to = p.to + (tile * TILE_ROWS + quad_index()) * pitch + slab * Format::COLS + lane_in_quad() * 8;
-        float factor = __frcp_rn(p.weight.prescale);
+        float factor = __fdividef(1, p.weight.prescale); // exact for a power of two, and unlike __frcp_rn not a call
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / STEP_COLS; step++) {
             StepWeights weights = decode_step<Format>(fragment, step);
