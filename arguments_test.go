@@ -114,6 +114,15 @@ var calls = map[string]func(*caller, *weft.Ops) error{
 		norm := weft.Norm{Weight: c.f32("norm.Weight", 1, 4, 0)}
 		return o.RMSNorm(c.f32("out", 2, 8, 0), c.f32("x", 2, 8, anyShape), norm, weft.NormOptions{Residual: c.f32("Residual", 2, 8, optional)})
 	},
+	"Join": func(c *caller, o *weft.Ops) error {
+		norm := func(name string) weft.Norm { return weft.Norm{Weight: c.f32(name+"Norm.Weight", 1, 3, optional)} }
+		branch := func(name string) weft.Branch { return weft.Branch{X: c.f32(name+"X", 2, 3, 0), Norm: norm(name)} }
+		opt := weft.JoinOptions{Norm: norm("")}
+		return o.Join(c.f32("out", 2, 3, 0), c.f32("residual", 2, 3, anyShape), opt, branch("branches[0]."), branch("branches[1]."))
+	},
+	"Copy": func(c *caller, o *weft.Ops) error {
+		return o.Copy(c.f32("out", 2, 3, 0), c.f32("x", 2, 5, anyShape), weft.CopyOptions{FirstCol: 2})
+	},
 	"Add": func(c *caller, o *weft.Ops) error {
 		return o.Add(c.f32("out", 2, 3, 0), c.f32("a", 2, 3, anyShape), c.f32("b", 2, 3, 0))
 	},
@@ -134,7 +143,8 @@ var calls = map[string]func(*caller, *weft.Ops) error{
 		batch := handle(c, "batch", func(b *bench) *weft.Batch { return b.batch(span(0, 2, 0)) })
 		return o.Attention(c.f32("out", 2, 16, 0), c.f32("q", 2, 16, 0), c.f32("k", 2, 8, 0), c.f32("v", 2, 8, 0), cache, batch, weft.AttentionOptions{
 			QNorm: weft.Norm{Weight: c.f32("QNorm.Weight", 1, 4, optional)}, KNorm: weft.Norm{Weight: c.f32("KNorm.Weight", 1, 4, optional)},
-			Rope: weft.Rope{Freqs: c.f32("Rope.Freqs", 1, 2, optional)},
+			VNorm: weft.Norm{Weight: c.f32("VNorm.Weight", 1, 4, optional)}, Rope: weft.Rope{Freqs: c.f32("Rope.Freqs", 1, 2, optional)},
+			Long: c.tensor("Long", weft.I32, 2, 1, 0), LongFreqs: c.f32("LongFreqs", 1, 2, 0), Sinks: c.f32("Sinks", 1, 4, optional),
 		})
 	},
 	"Experts":   callExperts,
@@ -183,7 +193,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		w, ids, freqs := b.weight(4, make([]float32, 16)...), b.ids(0, 1), b.zeros(weft.F32, 1, 2)
 		cache, batch := b.cache(2, 1, 4), b.batch(span(0, 2, 1))
 		attend := func(opt weft.AttentionOptions) error { return b.Attention(out, x, x, x, cache, batch, opt) }
-		part := weft.Projection{Out: out, Weight: w}
+		part, branch := weft.Projection{Out: out, Weight: w}, weft.Branch{X: x}
 		for name, err := range map[string]error{
 			"MatMul: Activation":            b.MatMul(out, x, w, weft.MatMulOptions{Gate: w, Activation: 7}),
 			"MatMul: Norm.Eps":              b.MatMul(out, x, w, weft.MatMulOptions{Norm: weft.Norm{Weight: row, Eps: -1}}),
@@ -191,6 +201,11 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 			"Project: parts has 5":          b.Project(x, weft.Norm{}, part, part, part, part, part),
 			"MatMul: Cap is -1":             b.MatMul(out, x, part.Weight, weft.MatMulOptions{Cap: -1}),
 			"RMSNorm: norm.Eps":             b.RMSNorm(out, x, weft.Norm{Weight: row, Eps: nan}, weft.NormOptions{}),
+			"Join: Scale":                   b.Join(out, x, weft.JoinOptions{Scale: nan}, branch),
+			"Join: there are 0":             b.Join(out, x, weft.JoinOptions{}),
+			"Join: there are 3":             b.Join(out, x, weft.JoinOptions{}, branch, branch, branch),
+			"Copy: FirstCol is -1":          b.Copy(out, x, weft.CopyOptions{FirstCol: -1}),
+			"Copy: FirstCol is 1":           b.Copy(out, x, weft.CopyOptions{FirstCol: 1}),
 			"Gate: activation":              b.Gate(out, x, x, -1),
 			"Embed: Scale":                  b.Embed(out, ids, w, weft.EmbedOptions{Scale: inf}),
 			"Rotate: headDim is 0":          b.Rotate(x, ids, 0, weft.Rope{Freqs: freqs}),
@@ -198,6 +213,10 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 			"Rotate: rope.Scale":            b.Rotate(x, ids, 4, weft.Rope{Freqs: freqs, Scale: nan}),
 			"Attention: Window":             attend(weft.AttentionOptions{Window: -1}),
 			"Attention: Scale":              attend(weft.AttentionOptions{Scale: nan}),
+			"Attention: Growth is":          attend(weft.AttentionOptions{Growth: inf, GrowthPeriod: 1}),
+			"Attention: GrowthPeriod is 0":  attend(weft.AttentionOptions{Growth: 0.1}),
+			"Attention: LongFreqs is 1×2":   attend(weft.AttentionOptions{Long: ids, LongFreqs: freqs}),
+			"Attention: q has 4 columns":    attend(weft.AttentionOptions{Gated: true}),
 			"Attention: batch is empty":     b.Attention(out, x, x, x, cache, b.batch(), weft.AttentionOptions{}),
 			"Attention: batch names page 2": b.Attention(out, x, x, x, cache, b.batch(span(0, 2, 2)), weft.AttentionOptions{}),
 			"Sample: sampler holds 1":       b.Sample(ids, x, b.sampler(1)),
@@ -254,6 +273,11 @@ func TestOverlapsAreNamed(t *testing.T) {
 			"RMSNorm: out overlaps x":           b.RMSNorm(out, shifted, norm, weft.NormOptions{}),
 			"RMSNorm: out overlaps Residual":    b.RMSNorm(out, x, norm, weft.NormOptions{Residual: shifted}),
 			"RMSNorm: out overlaps norm.Weight": b.RMSNorm(out, x, inside, weft.NormOptions{}),
+			"Join: out overlaps residual":       b.Join(out, shifted, weft.JoinOptions{}, weft.Branch{X: x}),
+			"Join: out overlaps Norm":           b.Join(out, x, weft.JoinOptions{Norm: inside}, weft.Branch{X: x}),
+			"Join: out overlaps branches[0].X":  b.Join(out, x, weft.JoinOptions{}, weft.Branch{X: shifted}),
+			"Join: out overlaps branches[0].N":  b.Join(out, x, weft.JoinOptions{}, weft.Branch{X: x, Norm: inside}),
+			"Copy: out overlaps x":              b.Copy(out, out, weft.CopyOptions{}),
 			"Add: out overlaps b":               b.Add(out, x, shifted),
 			"Gate: out overlaps gate":           b.Gate(out, shifted, x, weft.SiLU),
 			"Gather: out overlaps x":            b.Gather(out, whole, b.ids(3, 3)),
@@ -261,6 +285,7 @@ func TestOverlapsAreNamed(t *testing.T) {
 			"Attention: out overlaps k":         attend(x, shifted, x, weft.AttentionOptions{}),
 			"Attention: out overlaps v":         attend(x, x, shifted, weft.AttentionOptions{}),
 			"Attention: out overlaps QNorm":     attend(x, x, x, weft.AttentionOptions{QNorm: inside}),
+			"Attention: out overlaps VNorm":     attend(x, x, x, weft.AttentionOptions{VNorm: inside}),
 			"Attention: out overlaps KNorm":     attend(x, x, x, weft.AttentionOptions{KNorm: inside}),
 		} {
 			refused(t, err, weft.ErrInvalid, name)

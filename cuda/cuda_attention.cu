@@ -10,6 +10,12 @@ static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodeP
     p.head_blocks = plan.head_blocks;
     p.partials = scratch;
     p.arrived = (uint32_t *)call->context->counters.data;
+    p.prefetch_list[0] = {a.rope.freqs, a.rope.pairs};
+    p.prefetch_list[1] = {a.long_freqs, a.rope.pairs};
+    p.prefetch_list[2] = {a.q_norm.weight, a.head_dim};
+    p.prefetch_list[3] = {a.k_norm.weight, a.head_dim};
+    p.prefetch_list[4] = {a.v_norm.weight, a.head_dim};
+    p.prefetch_list[5] = {a.sinks, a.heads};
     dim3 grid(spans * decode_slices(Cache::DIM), a.kv_heads * plan.head_blocks, plan.splits);
     size_t shared_bytes = sizeof(DecodeShared<Cache::DIM>);
     launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * DECODE_WARPS, shared_bytes, p);

@@ -334,14 +334,14 @@ typedef struct {
     int32_t window; /* a row sees only this many positions, its own included; 0 means all */
 
     weft_norm v_norm; /* over each head */
-    /* Both or neither. long_rows is I32, rows x 1. A row whose entry is not 0 turns by long_freqs, which has the shape of
-     * rope.freqs. */
+    /* Both or neither. long_rows is I32, rows x 1. A row whose entry is not 0 turns by long_freqs, which has the shape
+     * of rope.freqs. */
     weft_tensor long_rows, long_freqs;
-    /* 1 x heads, optional. Each head's softmax gets one more score, which scale does not multiply and whose value is 0. */
+    /* 1 x heads, optional. One more score for each head, which scale does not multiply and whose value is 0. */
     weft_tensor sinks;
     float growth;          /* multiplies q by 1 + growth * ln(1 + floor(position / growth_period)) */
     int32_t growth_period; /* at least 1, unless growth is 0 */
-    /* Unless 0, q is twice as wide as out: each head is followed by a gate, whose sigmoid multiplies the head's result. */
+    /* Unless 0, q is twice as wide as out: each head is followed by a gate, whose sigmoid multiplies its result. */
     int32_t gated;
 } weft_attention_args;
 

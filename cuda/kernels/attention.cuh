@@ -55,6 +55,9 @@ WEFT_DEVICE float softmax_factor(float peak, float total, float sink) {
     return __frcp_rn(total + fast_exp2(sink * LOG2_E - peak));
 }
 
+// value * sigmoid(gate). An exact reciprocal would branch, and so keep a lane's loads of gates apart.
+WEFT_DEVICE float through_gate(float value, float gate) { return __fdividef(value, 1 + fast_exp2(-LOG2_E * gate)); }
+
 // One 16-byte load.
 WEFT_DEVICE wrt_piece load_piece(const Attention &a, int index) {
     int4 words = ((const int4 *)a.batch)[index];

@@ -1,7 +1,8 @@
 // The first kernel of attention for longer spans: it puts their keys and values in the cache, and their queries in the
 // working space as float16. attention.cuh has the terms.
 //
-// A block takes one row. Its warps take turns over that row's queries, and then over its keys, each with its value.
+// A block takes one row. Its warps take turns over that row's queries, two at a time, and then over its keys, each with
+// its value.
 #pragma once
 
 #include "attention_cache.cuh"
@@ -27,7 +28,7 @@ template <int DIM>
 WEFT_DEVICE HalfHead<DIM> finished_head(const Attention &a, const HeadSource &source, FloatHead<DIM> loaded,
                                         AppendShared<DIM> *shared) {
     uint16_t *in_order = shared->heads[threadIdx.x / 32];
-    prepare_head(in_order, a, source, loaded, shared->turns);
+    prepare_head(in_order, a, source, weigh_head(loaded), shared->turns);
     __syncwarp();
     HalfHead<DIM> head = load_head<DIM>(in_order);
     __syncwarp();
@@ -50,10 +51,16 @@ static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __
         store_turn(a, position, pair, load_frequency(a, row, pair), shared->turns);
     __syncthreads();
 
-    for (int head = warp_index(); head < a.heads; head += APPEND_WARPS) {
-        HeadSource source = query_source(a, row, head, position);
-        store_head(p.queries + (row * a.heads + head) * DIM,
-                   finished_head(a, source, load_source<DIM>(a, source), shared));
+    for (int head = 2 * warp_index(); head < a.heads; head += 2 * APPEND_WARPS) {
+        bool has_next = head + 1 < a.heads;
+        HeadSource query = query_source(a, row, head, position);
+        HeadSource next = query;
+        if (has_next) next.values += a.q_pitch;
+        FloatHead<DIM> loaded_query = load_source<DIM>(a, query);
+        FloatHead<DIM> loaded_next = load_source<DIM>(a, next);
+        uint16_t *to = p.queries + (row * a.heads + head) * DIM;
+        store_head(to, finished_head(a, query, loaded_query, shared));
+        if (has_next) store_head(to + DIM, finished_head(a, next, loaded_next, shared));
     }
     if (!a.k) return;
     for (int kv_head = warp_index(); kv_head < a.kv_heads; kv_head += APPEND_WARPS) {

@@ -25,12 +25,19 @@
 #include "attention_merge.cuh"
 #include "plan.cuh"
 
+// Constants of a layer, which may be absent.
+struct Constants {
+    const float *values;
+    int count;
+};
+
 struct DecodeParams {
     uint64_t *stamp;
     Attention a;
     int head_blocks;   // that share out the query heads of one key head
     void *partials;    // Partial [blockIdx.x][head][split]
     uint32_t *arrived; // [blockIdx.x][blockIdx.y]: how many splits have stored theirs
+    Constants prefetch_list[DECODE_WARPS];
 };
 
 // The values of a head in one slice.
@@ -99,53 +106,52 @@ WEFT_DEVICE void prefetch_turn(const Attention &a, const DecodeWork &work, int p
         Cache::prefetch(Cache::locate(a, work.piece, work.kv_head, position), 16);
 }
 
-WEFT_DEVICE void prefetch_constants(const Attention &a) {
-    prefetch_floats(a.rope.freqs, a.rope.pairs);
-    prefetch_floats(a.q_norm.weight, a.head_dim);
-    prefetch_floats(a.k_norm.weight, a.head_dim);
-    prefetch_floats(a.v_norm.weight, a.head_dim);
-    prefetch_floats(a.long_freqs, a.rope.pairs);
-    prefetch_floats(a.sinks, a.heads);
-}
-
 // ---- The row's own heads ----
 
 // Warp w stages query w, if the block has so many. The last two warps, which are the least likely to have a query or
 // positions, also stage the key and the value: this gives KEY or VALUE for those, and less for the others.
 WEFT_DEVICE int staged_kind(int warp) { return warp - (DECODE_WARPS - 2); }
 
-// What a thread loads for that.
+// A warp's two heads. One that it does not stage is empty.
+struct OwnSources {
+    HeadSource query, fresh;
+};
+
+WEFT_DEVICE OwnSources own_sources(const Attention &a, const DecodeWork &work, int warp) {
+    int row = work.piece.first_row;
+    OwnSources sources = {};
+    if (warp < work.heads) sources.query = query_source(a, row, work.first_head + warp, work.piece.start);
+    if (staged_kind(warp) >= KEY && a.k) sources.fresh = cached_source(a, row, work.kv_head, staged_kind(warp));
+    return sources;
+}
+
 template <int DIM>
 struct OwnHeads {
     Frequency frequency;
-    HeadSource query_source, fresh_source;
     FloatHead<DIM> query, fresh;
 };
 
 template <int DIM>
-WEFT_DEVICE OwnHeads<DIM> load_own_heads(const Attention &a, const DecodeWork &work, int warp) {
+WEFT_DEVICE OwnHeads<DIM> load_own_heads(const Attention &a, const DecodeWork &work, const OwnSources &sources) {
     static_assert(DIM / 2 <= 32 * DECODE_WARPS && DECODE_HEADS <= DECODE_WARPS, "a thread a pair, and a warp a query");
-    int row = work.piece.first_row;
-    OwnHeads<DIM> own = {};
-    own.frequency = load_frequency(a, row, threadIdx.x);
-    own.query_source = query_source(a, row, work.first_head + warp, work.piece.start);
-    if (warp < work.heads) own.query = load_source<DIM>(a, own.query_source);
-    if (staged_kind(warp) >= KEY && a.k) {
-        own.fresh_source = cached_source(a, row, work.kv_head, staged_kind(warp));
-        own.fresh = load_source<DIM>(a, own.fresh_source);
-    }
+    OwnHeads<DIM> own;
+    own.frequency = load_frequency(a, work.piece.first_row, threadIdx.x);
+    own.query = load_source<DIM>(a, sources.query);
+    own.fresh = load_source<DIM>(a, sources.fresh);
     return own;
 }
 
 // Puts the block's queries, and the row's key and value, in shared memory.
 template <int DIM>
-WEFT_DEVICE void stage_own_heads(const Attention &a, const DecodeWork &work, const OwnHeads<DIM> &own,
-                                 DecodeShared<DIM> *shared, int warp) {
+WEFT_DEVICE void stage_own_heads(const Attention &a, const DecodeWork &work, const OwnSources &sources,
+                                 const OwnHeads<DIM> &own, DecodeShared<DIM> *shared, int warp) {
+    WeightedHead<DIM> query = weigh_head(own.query);
+    WeightedHead<DIM> fresh = weigh_head(own.fresh);
     store_turn(a, work.piece.start, threadIdx.x, own.frequency, shared->turns);
     __syncthreads();
-    if (warp < work.heads) prepare_head(shared->queries[warp], a, own.query_source, own.query, shared->turns);
+    if (warp < work.heads) prepare_head(shared->queries[warp], a, sources.query, query, shared->turns);
     int kind = staged_kind(warp);
-    if (kind >= KEY) prepare_head(shared->fresh[kind], a, own.fresh_source, own.fresh, shared->turns);
+    if (kind >= KEY) prepare_head(shared->fresh[kind], a, sources.fresh, fresh, shared->turns);
     __syncthreads();
 }
 
@@ -153,8 +159,8 @@ WEFT_DEVICE void stage_own_heads(const Attention &a, const DecodeWork &work, con
 
 // A warp's running softmax. Quad h has the peak of head h, and each of its lanes a part of the total.
 //
-// values[i][j] is an mma result. It has the slice's dimensions 64i + 8 * quad + 2j (in [0] and [1]) and the next (in [2]
-// and [3]), of heads 2 * lane_in_quad and the next.
+// values[i][j] is an mma result. It has the slice's dimensions 64i + 8 * quad + 2j (in [0] and [1]) and the next (in
+// [2] and [3]), of heads 2 * lane_in_quad and the next.
 template <int DIM>
 struct DecodeState {
     float peak;
@@ -168,7 +174,7 @@ WEFT_DEVICE int own_position(int j) { return j / 2 * 8 + 2 * lane_in_quad() + j 
 // A lane's fragment of the 16 keys and values.
 template <int DIM>
 struct TurnFragment {
-    uint4 keys[2][DIM / 32];   // [j][i]: of position quad + 8j, from dimension 32i + 8 * lane_in_quad
+    uint4 keys[2][DIM / 32];          // [j][i]: of position quad + 8j, from dimension 32i + 8 * lane_in_quad
     uint4 values[4][SLICE<DIM> / 64]; // [j][i]: of own_position(j), from the slice's dimension 64i + 8 * quad
 };
 
@@ -397,20 +403,21 @@ static __global__ void __launch_bounds__(32 * DECODE_WARPS, Cache::DIM <= 128 ? 
     int position = work.from + 16 * warp;
     prefetch_turn<Cache>(a, work, position);
     prefetch_turn<Cache>(a, work, position + DECODE_ROUND);
-    if (threadIdx.x == 0) prefetch_constants(a);
+    if (lane_index() == 0) prefetch_floats(p.prefetch_list[warp].values, p.prefetch_list[warp].count);
     typename Cache::Place place = locate_turn<Cache>(a, work, position);
+    const OwnSources sources = own_sources(a, work, warp);
     await_inputs(p.stamp);
 
     // The first turn's keys and values are on their way while the row's own heads are prepared.
-    OwnHeads<DIM> own = load_own_heads<DIM>(a, work, warp);
+    OwnHeads<DIM> own = load_own_heads<DIM>(a, work, sources);
     TurnFragment<DIM> turn;
     load_turn<Cache, CACHED>(turn, work, shared, place, position);
-    stage_own_heads(a, work, own, shared, warp);
+    stage_own_heads(a, work, sources, own, shared, warp);
 
     // One block of the last split stores the row's own key and value.
-    bool writes_cache = a.k && work.to > work.piece.start && blockIdx.y % p.head_blocks == 0 && work.first_value == 0;
+    bool first_of_key_head = (int)blockIdx.y == work.kv_head * p.head_blocks && work.first_value == 0;
     int kind = staged_kind(warp);
-    if (writes_cache && kind >= KEY) {
+    if (kind >= KEY && first_of_key_head && work.to > work.cached) {
         typename Cache::Place own_place = Cache::locate(a, work.piece, work.kv_head, work.piece.start);
         Cache::write(own_place, kind, load_head<DIM>(shared->fresh[kind]));
     }

@@ -38,6 +38,7 @@ WEFT_DEVICE void store_turn(const Attention &a, int position, int pair, Frequenc
 // One head of q, k or v, and what is to be done to it.
 struct HeadSource {
     const float *values;
+    int count; // of values; with 0, the head is zeros
     wrt_norm norm;
     int rotated; // how many of its pairs are
     float scale;
@@ -46,6 +47,7 @@ struct HeadSource {
 WEFT_DEVICE HeadSource query_source(const Attention &a, int64_t row, int head, int position) {
     HeadSource source;
     source.values = a.q + query_offset(a, row, head);
+    source.count = a.head_dim;
     source.norm = a.q_norm;
     source.rotated = a.rope.pairs;
     source.scale = a.scale * LOG2_E;
@@ -57,6 +59,7 @@ WEFT_DEVICE HeadSource query_source(const Attention &a, int64_t row, int head, i
 WEFT_DEVICE HeadSource cached_source(const Attention &a, int64_t row, int kv_head, int kind) {
     int64_t at = (row * a.kv_heads + kv_head) * a.head_dim;
     HeadSource source = {};
+    source.count = a.head_dim;
     source.scale = 1;
     if (kind == VALUE) {
         source.values = a.v + at;
@@ -79,9 +82,10 @@ struct FloatHead {
     float2 weights[DIM / 64];
 };
 
-// Zeros from `count` on.
-WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count) {
-    return make_float2(place.first < count ? head[place.first] : 0, place.second < count ? head[place.second] : 0);
+// Gives `otherwise` from `count` on.
+WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count, float otherwise) {
+    return make_float2(place.first < count ? head[place.first] : otherwise,
+                       place.second < count ? head[place.second] : otherwise);
 }
 
 template <int DIM>
@@ -90,9 +94,30 @@ WEFT_DEVICE FloatHead<DIM> load_source(const Attention &a, const HeadSource &sou
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
         PairPlace place = pair_place(a.rope, held_pair(i));
-        head.values[i] = load_pair(source.values, place, a.head_dim);
-        head.weights[i] = load_pair(source.norm.weight, place, source.norm.weight ? a.head_dim : 0);
+        head.values[i] = load_pair(source.values, place, source.count, 0);
+        head.weights[i] = load_pair(source.norm.weight, place, source.norm.weight ? source.count : 0, 1);
     }
+    return head;
+}
+
+// A lane's fragment of a head that has been multiplied by its norm's weight, and the squares from before that.
+template <int DIM>
+struct WeightedHead {
+    float2 values[DIM / 64];
+    float squares;
+};
+
+template <int DIM>
+WEFT_DEVICE WeightedHead<DIM> weigh_head(const FloatHead<DIM> &loaded) {
+    WeightedHead<DIM> head;
+    float squares = 0;
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 64; i++) {
+        float2 pair = loaded.values[i];
+        squares += pair.x * pair.x + pair.y * pair.y;
+        head.values[i] = make_float2(pair.x * loaded.weights[i].x, pair.y * loaded.weights[i].y);
+    }
+    head.squares = warp_sum(squares);
     return head;
 }
 
@@ -104,19 +129,10 @@ WEFT_DEVICE float clamp_to_half(float value) {
 
 // Normalises, rotates and scales a head, and stores it as DIM float16 in shared memory.
 template <int DIM>
-WEFT_DEVICE void prepare_head(uint16_t *to, const Attention &a, const HeadSource &source, FloatHead<DIM> head,
+WEFT_DEVICE void prepare_head(uint16_t *to, const Attention &a, const HeadSource &source, WeightedHead<DIM> head,
                               const float2 *turns) {
     float scale = source.scale;
-    if (source.norm.weight) {
-        float squares = 0;
-        WEFT_UNROLL
-        for (int i = 0; i < DIM / 64; i++) {
-            float2 pair = head.values[i];
-            squares += pair.x * pair.x + pair.y * pair.y;
-            head.values[i] = make_float2(pair.x * head.weights[i].x, pair.y * head.weights[i].y);
-        }
-        scale *= inverse_rms(warp_sum(squares), a.head_dim, source.norm.eps);
-    }
+    if (source.norm.weight) scale *= inverse_rms(head.squares, a.head_dim, source.norm.eps);
     // These loads come before any store, which the compiler would not move them past.
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++)

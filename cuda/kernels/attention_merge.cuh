@@ -78,8 +78,10 @@ WEFT_DEVICE HeadEnding load_ending(const Attention &a, int64_t row, int head, in
 WEFT_DEVICE void store_attended(const Attention &a, int64_t row, int head, int d, Merged merged, HeadEnding ending) {
     float4 values = scale4(merged.values, softmax_factor(merged.peak, merged.total, ending.sink));
     if (a.gates) {
-        float4 gates = ending.gates;
-        values = mul4(values, make_float4(sigmoid(gates.x), sigmoid(gates.y), sigmoid(gates.z), sigmoid(gates.w)));
+        values.x = through_gate(values.x, ending.gates.x);
+        values.y = through_gate(values.y, ending.gates.y);
+        values.z = through_gate(values.z, ending.gates.z);
+        values.w = through_gate(values.w, ending.gates.w);
     }
     store4(a.out + (row * a.heads + head) * a.head_dim, d, a.head_dim, values);
 }

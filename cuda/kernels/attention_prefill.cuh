@@ -63,7 +63,7 @@ WEFT_DEVICE wrt_piece block_rows(const PrefillParams &p, unsigned index) {
 template <int DIM>
 struct Tile {
     static constexpr int POSITIONS = DIM <= 128 ? 64 : 8192 / DIM; // two buffers fit the smallest supported GPU
-    static constexpr int OCTETS = DIM / 8;                 // of a position
+    static constexpr int OCTETS = DIM / 8;                         // of a position
     static constexpr int BYTES = POSITIONS * DIM * 2;
     static constexpr int BUFFER_BYTES = 2 * BYTES; // the keys, and then the values
     static_assert(WEFT_PAGE_SIZE % POSITIONS == 0, "a tile must lie in one page");
@@ -260,28 +260,26 @@ WEFT_DEVICE int held_dim(int j) {
     return Sides<DIM>::first_dim() + 8 * j + 2 * lane_in_quad();
 }
 
+// For the lane's row r.
 template <int DIM>
-WEFT_DEVICE void apply_gates(const Attention &a, PrefillState<DIM> &state, wrt_piece piece, int head) {
+WEFT_DEVICE void apply_gates(PrefillState<DIM> &state, int r, const float *gates, int head_dim) {
     WEFT_UNROLL
-    for (int r = 0; r < 2; r++) {
-        int row = piece.first_row + min(upper_row<DIM>() + 8 * r, piece.rows - 1);
-        const float *gates = a.gates + query_offset(a, row, head);
-        WEFT_UNROLL
-        for (int i = 0; i < Sides<DIM>::WIDTH / 4; i++) {
-            int d = held_dim<DIM>(i / 2) + i % 2;
-            state.out[i / 2 * 4 + 2 * r + i % 2] *= sigmoid(d < a.head_dim ? gates[d] : 0);
-        }
+    for (int i = 0; i < Sides<DIM>::WIDTH / 4; i++) {
+        int d = held_dim<DIM>(i / 2) + i % 2;
+        float &value = state.out[i / 2 * 4 + 2 * r + i % 2];
+        value = through_gate(value, d < head_dim ? gates[d] : 0);
     }
 }
 
 template <int DIM>
-WEFT_DEVICE void store_rows(const Attention &a, const PrefillState<DIM> &state, wrt_piece piece, int head) {
+WEFT_DEVICE void store_rows(const Attention &a, PrefillState<DIM> &state, wrt_piece piece, int head) {
     float sink = load_sink(a, head);
     WEFT_UNROLL
     for (int r = 0; r < 2; r++) {
         float scale = softmax_factor(state.peak[r], warp_sum<4>(state.total[r]), sink);
         int row = upper_row<DIM>() + 8 * r;
         if (row >= piece.rows) continue;
+        if (a.gates) apply_gates(state, r, a.gates + query_offset(a, piece.first_row + row, head), a.head_dim);
         float *out = a.out + ((int64_t)(piece.first_row + row) * a.heads + head) * a.head_dim;
         WEFT_UNROLL
         for (int j = 0; j < Sides<DIM>::WIDTH / 8; j++) {
@@ -350,6 +348,6 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
         first = next;
         buffer ^= 1;
     } while (first < to);
-    if (a.gates) apply_gates(a, state, piece, head);
-    store_rows(a, state, piece, head);
+    // Loading the piece again spares the loop a register, without which it spills.
+    store_rows(a, state, block_rows<DIM>(p, blockIdx.x / a.heads), head);
 }

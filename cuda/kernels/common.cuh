@@ -93,7 +93,7 @@ WEFT_DEVICE void store4(float *row, int at, int count, float4 v) {
         if (at + i < count) row[at + i] = values[i];
 }
 
-// One thread asks L2 for a few constants of a layer, which the other layers' weights have pushed out. They may be absent.
+// One thread asks L2 for a layer's few constants, which other layers' weights have pushed out. They may be absent.
 WEFT_DEVICE void prefetch_floats(const float *values, int count) {
     if (values && count >= 4 && aligned16(values)) prefetch_l2(values, count / 4 * 16);
 }

@@ -43,13 +43,13 @@ func attentionVariations(spans ...span) []testCase {
 	return cases
 }
 
-// attentionOptionCases runs each of the later options alone, and then all together at each padded head size.
+// attentionOptionCases runs each option of the hybrids, gpt-oss, Gemma 4, Phi and Mistral 3 alone, and then all together at each padded head size.
 func attentionOptionCases(spans ...span) (cases []testCase) {
 	base := scene{heads: 6, kvHeads: 2, dim: 40, spans: spans, rope: halves}
 	for _, change := range []func(*scene){
 		func(s *scene) { s.vNorm = true },
 		func(s *scene) { s.long = true },
-		func(s *scene) { s.growthPeriod = 37 },
+		func(s *scene) { s.growthPeriod = 7 },
 		func(s *scene) { s.sinks = true },
 		func(s *scene) { s.gated = true },
 		func(s *scene) { s.kIsV = true },
@@ -61,14 +61,14 @@ func attentionOptionCases(spans ...span) (cases []testCase) {
 		cases = append(cases, s.at(small))
 	}
 	for i, dim := range []int{7, 128, 256, 301, 512} {
-		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, rope: interleaved, window: 70, qkNorm: true, vNorm: true}
-		s.long, s.growthPeriod, s.sinks, s.gated, s.kIsV, s.stored = true, 50, true, true, i%2 == 0, i%2 == 1
+		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, rope: interleaved, window: 30, qkNorm: true, vNorm: true}
+		s.long, s.growthPeriod, s.sinks, s.gated, s.kIsV, s.stored = true, 20, true, true, i%2 == 0, i%2 == 1
 		cases = append(cases, s.at(quickIf(dim == 7 || dim == 512)))
 	}
 	return cases
 }
 
-// The attention of models with the later options.
+// The attention of those models, and of Qwen3 with experts.
 var (
 	qwen3MoE     = scene{heads: 32, kvHeads: 4, dim: 128, rope: halves, qkNorm: true}
 	qwen35MoE    = scene{heads: 16, kvHeads: 2, dim: 256, rope: quarter, qkNorm: true, gated: true}
@@ -101,7 +101,7 @@ func stalePageCases(rows, window int) (cases []testCase) {
 	for _, firstSeen := range []int{127, 128, 129, 104} {
 		spans = append(spans, span{start: firstSeen + window - 1, rows: rows})
 	}
-	for _, dim := range []int{64, 128, 256, 512} {
+	for _, dim := range []int{64, 128, 256} {
 		s := scene{heads: 2, kvHeads: 1, dim: dim, spans: spans, window: window, stalePages: true}
 		cases = append(cases, s.at(quickIf(dim == 64)))
 	}
@@ -114,7 +114,8 @@ func attentionDecodeCases() (cases []testCase) {
 	}
 	cases = append(cases, attentionVariations(tokens(290)...)...)
 	cases = append(cases, stalePageCases(1, 20)...)
-	cases = append(cases, attentionOptionCases(tokens(290, 0, 37)...)...)
+	cases = append(cases, attentionOptionCases(tokens(49, 0, 1)...)...)
+	cases = append(cases, scene{heads: 6, kvHeads: 1, dim: 64, spans: tokens(256), sinks: true, gated: true, stored: true}.at(small))
 	cases = append(cases, modelAttentionCases(tokens(100)...)...)
 	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
 	ragged := make([]int, 64)
@@ -134,6 +135,11 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(8192)}.at(small),
 		// Its results outnumber a block's threads.
 		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(290)}.at(small),
+		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(20), rope: quarter, sinks: true, gated: true}.at(small),
+		// Heads of several slices: in splits, and in two blocks of queries after a history that this kernel stored.
+		scene{heads: 2, kvHeads: 1, dim: 512, spans: tokens(270), rope: mostlyStill, sinks: true, gated: true}.at(small),
+		scene{heads: 18, kvHeads: 2, dim: 500, spans: tokens(1, 0), rope: halves}.at(small),
+		scene{heads: 1, kvHeads: 1, dim: 512, spans: tokens(83), window: 20, stalePages: true}.at(small),
 		// On an H100 this has more ranges than a merge takes at once.
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 
@@ -154,13 +160,15 @@ func attentionPrefillCases() (cases []testCase) {
 	}
 	cases = append(cases, attentionVariations(span{75, 70})...)
 	cases = append(cases, stalePageCases(3, 20)...)
-	cases = append(cases, attentionOptionCases(span{75, 19}, span{4, 1}, span{0, 3})...)
+	cases = append(cases, attentionOptionCases(span{33, 19}, span{4, 1}, span{0, 3})...)
 	cases = append(cases, modelAttentionCases(span{1500, 515}, span{200, 1}, span{0, 300})...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),
 		scene{heads: 2, kvHeads: 2, dim: 64, spans: mixed, window: 50, qkNorm: true}.at(small),
 		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{200, 260}}, window: 130}.at(small),
+		// A block takes half a piece of such heads.
+		scene{heads: 1, kvHeads: 1, dim: 512, spans: []span{{83, 131}}, window: 20, rope: mostlyStill, stalePages: true}.at(small),
 		// The second piece of the longer span has a later window than its first, but no more stale pages.
 		scene{heads: 1, kvHeads: 1, dim: 64, spans: []span{{197, 140}, {300, 1}}, window: 70, stalePages: true}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{{70, 9}, {64, 30}, {99, 1}}, rope: halves, sharedPages: 1}.at(small),

@@ -75,12 +75,12 @@ func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
 	return opt, o
 }
 
-// drawSinks returns sinks that weigh about as much as a few hundred positions. Of many heads, the last has one whose
+// drawSinks returns sinks that weigh about as much as fifty positions. Of many heads, the last has one whose
 // exponential overflows, and the one before it one that counts for nothing.
 func (s scene) drawSinks(t *trial) []float32 {
 	sinks := t.normal(s.heads, 1)
 	for i := range sinks {
-		sinks[i] += 6
+		sinks[i] += 4
 	}
 	if s.heads > 4 {
 		copy(sinks[s.heads-2:], []float32{-300, 300})

@@ -102,11 +102,13 @@ static weft_norm norm;
 static weft_rope rope;
 static weft_activation activation;
 static int32_t head_dim;
+static int64_t first_col;
 
 static weft_status embed(void) { return weft_op_embed(gpu, out, indices, table, 1); }
 static weft_status gather(void) { return weft_op_gather(gpu, out, x, indices); }
 static weft_status permute(void) { return weft_op_permute(gpu, out, x, norm, indices); }
 static weft_status rmsnorm(void) { return weft_op_rmsnorm(gpu, out, x, norm, y); }
+static weft_status copy(void) { return weft_op_copy(gpu, out, x, first_col); }
 static weft_status add(void) { return weft_op_add(gpu, out, x, y); }
 static weft_status gate(void) { return weft_op_gate(gpu, out, x, y, activation); }
 static weft_status rotate(void) { return weft_op_rotate(gpu, x, indices, head_dim, rope); }
@@ -135,7 +137,51 @@ void check_lookups(void) {
     }
 }
 
+static void check_copy(void) {
+    new_arguments();
+    out = new_floats(ROWS, K - 4);
+    first_col = 4;
+    FLOATS(copy, "out", out, K - 4, 0);
+    FLOATS(copy, "x", x, K, ANY_SHAPE);
+    WRONG(int64_t, first_col, -1, "first_col", copy);
+    WRONG(int64_t, first_col, 5, "first_col", copy);
+    WRONG(int64_t, first_col, INT64_MAX, "first_col", copy);
+    INVALID("overlaps", weft_op_copy(gpu, x, x, 0));
+}
+
+static weft_join_args j;
+static weft_status join(void) { return weft_op_join(gpu, &j); }
+
+static void check_join(void) {
+    weft_tensor all = new_floats(ROWS + 1, K);
+    weft_tensor shifted = {all.id, 1, ROWS};
+    weft_tensor inside = {all.id, 1, 1};
+    j = (weft_join_args){.size = sizeof j, .out = {all.id, 0, ROWS}, .residual = new_floats(ROWS, K)};
+    j.norm = (weft_norm){new_floats(1, K), 1e-5f};
+    for (; j.branch_count < 2; j.branch_count++)
+        j.branches[j.branch_count] = (weft_branch){new_floats(ROWS, K), j.norm};
+    INVALID("args", weft_op_join(gpu, NULL));
+    WRONG(size_t, j.size, 8, "size", join);
+    WRONG(int32_t, j.branch_count, 0, "branch_count", join);
+    WRONG(int32_t, j.branch_count, 3, "branch_count", join);
+    WRONG(float, j.scale, NAN, "scale", join);
+    WRONG(float, j.branches[1].norm.eps, -1, "branches[1].norm.eps", join);
+    WRONG(weft_tensor, j.residual, shifted, "overlaps residual", join);
+    WRONG(weft_tensor, j.branches[1].x, shifted, "overlaps branches[1].x", join);
+    WRONG(weft_tensor, j.norm.weight, inside, "overlaps norm", join);
+    WRONG(weft_tensor, j.branches[0].norm.weight, inside, "overlaps branches[0].norm", join);
+    j.out = new_floats(ROWS, K);
+    FLOATS(join, "out", j.out, K, 0);
+    FLOATS(join, "residual", j.residual, K, ANY_SHAPE);
+    FLOATS(join, "norm", j.norm.weight, K, OPTIONAL);
+    FLOATS(join, "branches[0].x", j.branches[0].x, K, 0);
+    FLOATS(join, "branches[1].x", j.branches[1].x, K, 0);
+    FLOATS(join, "branches[1].norm", j.branches[1].norm.weight, K, OPTIONAL);
+}
+
 void check_elementwise(void) {
+    check_copy();
+    check_join();
     new_arguments();
     FLOATS(add, "out", out, K, ANY_SHAPE);
     FLOATS(add, "a", x, K, ANY_SHAPE);
@@ -218,6 +264,31 @@ static void check_replay_follows_batch(void) {
     INVALID("batch", weft_graph_replay(gpu, graph)); /* the cache has no page 2 */
 }
 
+/* The fields after `window`, which a program of the first release lacks. */
+static void check_attention_options(void) {
+    a.v_norm = (weft_norm){new_floats(1, K), 1e-5f};
+    a.long_rows = new_tensor(gpu, WEFT_I32, ROWS, 1), a.long_freqs = new_floats(1, K / 2);
+    a.sinks = new_floats(1, 2);
+    a.growth = 0.1f, a.growth_period = 1;
+    FLOATS(attention, "v_norm", a.v_norm.weight, K, OPTIONAL);
+    INTS(attention, "long_rows", a.long_rows, 0);
+    FLOATS(attention, "long_freqs", a.long_freqs, K / 2, 0);
+    FLOATS(attention, "sinks", a.sinks, 2, OPTIONAL);
+    WRONG(weft_tensor, a.rope.freqs, (weft_tensor){0}, "long_freqs", attention);
+    WRONG(float, a.growth, INFINITY, "growth", attention);
+    WRONG(int32_t, a.growth_period, 0, "growth_period", attention);
+
+    a.gated = 1;
+    INVALID("out", attention());
+    a.size = offsetof(weft_attention_args, v_norm);
+    OK(attention());
+    a.size = sizeof a;
+    a.q = new_floats(ROWS, 4 * K);
+    WRONG(weft_tensor, a.q, new_floats(ROWS, 3 * K), "q", attention);
+    a.k = a.v = (weft_tensor){0};
+    OK(attention());
+}
+
 void check_attention(void) {
     a = (weft_attention_args){.size = sizeof a, .cache = new_cache(gpu), .batch = new_batch(gpu, ROWS, 1)};
     a.out = new_floats(ROWS, 2 * K), a.q = new_floats(ROWS, 2 * K);
@@ -240,6 +311,7 @@ void check_attention(void) {
     WRONG(weft_tensor, a.out, a.q, "out", attention);
     WRONG(int32_t, a.window, -1, "window", attention);
     WRONG(float, a.scale, NAN, "scale", attention);
+    check_attention_options();
     check_replay_follows_batch();
 }
 

@@ -147,7 +147,7 @@ void check_caches_and_batches(void) {
     CHECK(weft_cache_new(gpu, INT64_MAX, INT32_MAX, 64, &c) != WEFT_OK);
     INVALID("kv_heads", weft_cache_new(gpu, 1, 0, 64, &c));
     INVALID("head_dim", weft_cache_new(gpu, 1, 1, 0, &c));
-    INVALID("head_dim", weft_cache_new(gpu, 1, 1, 264, &c));
+    INVALID("head_dim", weft_cache_new(gpu, 1, 1, 513, &c));
     INVALID("cache", weft_cache_new(gpu, 1, 1, 64, NULL));
     OK(weft_cache_new(gpu, 2, 1, 64, &c));
     INVALID("to", weft_cache_copy_page(gpu, c, 2, 0));
