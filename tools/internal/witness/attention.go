@@ -24,7 +24,7 @@ type scene struct {
 	growthPeriod        int
 	sinks, gated        bool
 	kIsV                bool // one tensor is both
-	stored              bool // an earlier call has stored the step's rows, and the step is given no k and v
+	stored              bool // the step runs twice, and is judged the second time, when it is given no k and v
 	scale               float32
 	values              pattern
 	sharedPages         int  // the first pages of every sequence are those of the first
@@ -276,12 +276,8 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 	var k, v []float32
 	rows, width := s.rows(), s.kvCols()
 	for i, sp := range spans {
-		from, to := min(i, 1)*s.sharedPages*weft.PageSize, sp.Start
-		if s.stored {
-			to += sp.Rows
-		}
-		if from < to {
-			s.storeHistory(t, cache, sequences[i], opt, weft.Span{Start: from, Rows: to - from, Pages: sp.Pages})
+		if from := min(i, 1) * s.sharedPages * weft.PageSize; from < sp.Start {
+			s.storeHistory(t, cache, sequences[i], opt, weft.Span{Start: from, Rows: sp.Start - from, Pages: sp.Pages})
 		}
 		k, v = append(k, sequences[i].k[sp.Start*width:]...), append(v, sequences[i].v[sp.Start*width:]...)
 	}
@@ -289,14 +285,14 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 		s.restoreFromCopies(t, cache, spans)
 	}
 	out, queries := t.output(rows, s.qCols()), t.input(rows, s.givenCols(), s.withGates(q, oracle.gates))
-	var keys, values *weft.Tensor
-	switch {
-	case s.stored:
-	case s.kIsV:
-		keys = t.input(rows, width, k)
-		values = keys
-	default:
-		keys, values = t.input(rows, width, k), t.input(rows, width, v)
+	keys := t.input(rows, width, k)
+	values := keys
+	if !s.kIsV {
+		values = t.input(rows, width, v)
+	}
+	if s.stored {
+		t.must(t.dev.Attention(t.tensor(weft.F32, rows, s.qCols()), queries, keys, values, cache, batch, opt))
+		keys, values = nil, nil
 	}
 	t.run(func(o *weft.Ops) error { return o.Attention(out.Tensor, queries, keys, values, cache, batch, opt) })
 

@@ -136,9 +136,9 @@ func attentionDecodeCases() (cases []testCase) {
 		// Its results outnumber a block's threads.
 		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(290)}.at(small),
 		scene{heads: 8, kvHeads: 1, dim: 256, spans: tokens(20), rope: quarter, sinks: true, gated: true}.at(small),
-		// Heads of several slices: in splits, and in two blocks of queries after a history that this kernel stored.
+		// Heads of several slices: in splits, and in two blocks of queries of which one stores the row.
 		scene{heads: 2, kvHeads: 1, dim: 512, spans: tokens(270), rope: mostlyStill, sinks: true, gated: true}.at(small),
-		scene{heads: 18, kvHeads: 2, dim: 500, spans: tokens(1, 0), rope: halves}.at(small),
+		scene{heads: 18, kvHeads: 2, dim: 500, spans: tokens(1), rope: halves, stored: true}.at(small),
 		scene{heads: 1, kvHeads: 1, dim: 512, spans: tokens(83), window: 20, stalePages: true}.at(small),
 		// On an H100 this has more ranges than a merge takes at once.
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
