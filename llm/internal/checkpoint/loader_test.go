@@ -9,6 +9,7 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/safetensors"
 	"github.com/weft/weft/tools/modeltest"
@@ -113,4 +114,23 @@ func TestUnusedTensorsAreNoticed(t *testing.T) {
 		}
 		check(t, c.Close())
 	}
+}
+
+func TestFloatsReadsGGUFBlocks(t *testing.T) {
+	block := make([]byte, 34)
+	block[1], block[2], block[33] = 0x38, 6, 0xfe // the scale 0.5, and the codes 6 and -2
+	file := modeltest.GGUF{Tensors: []gguf.Tensor{{Name: "router.weight", Type: gguf.Q8_0, Shape: []int{1, 32}, Data: block}}}
+	c, err := Open(fstest.MapFS{"x.gguf": {Data: file.Bytes()}}, "x.gguf")
+	check(t, err)
+	var got []float32
+	build := func(l *Loader) { got = l.Floats(Name{GGUF: "router"}, "weight", 1, 32) }
+	usage, err := c.Survey(t.Context(), build)
+	check(t, err)
+	device, err := weft.Open(weft.Options{Backend: "ref"})
+	check(t, err)
+	check(t, c.Load(t.Context(), device, false, usage, build))
+	if len(got) != 32 || got[0] != 3 || got[31] != -1 {
+		t.Errorf("got %v", got)
+	}
+	check(t, errors.Join(device.Close(), c.Close()))
 }
