@@ -18,14 +18,14 @@ type ExpertNames struct {
 
 // Experts loads count experts of that inner width, stacked as weft.Mixture wants them.
 func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up, down *weft.Weight) {
-	if names.Each != nil && !l.hasWeight(names.Down) {
+	if names.Each != nil && !l.HasWeight(names.Down) {
 		gates, ups, downs := make([]Name, count), make([]Name, count), make([]Name, count)
 		for expert := range count {
 			gates[expert], ups[expert], downs[expert] = names.Each(expert)
 		}
 		return l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden), l.stackModules(downs, hidden, width)
 	}
-	if l.hasWeight(names.GateUp) {
+	if l.HasWeight(names.GateUp) {
 		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, width)
 		gate, up = halves[0], halves[1]
 	} else {

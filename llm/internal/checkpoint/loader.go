@@ -147,7 +147,7 @@ func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
 func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeTied bool) (table, output *weft.Weight) {
 	in, _ := l.find(tableName, "weight")
 	out, _ := l.find(outputName, "weight")
-	hasTable, hasOutput := l.hasWeight(tableName), l.hasWeight(outputName)
+	hasTable, hasOutput := l.HasWeight(tableName), l.HasWeight(outputName)
 	switch {
 	case !mayBeTied && hasTable && !hasOutput:
 		l.Fail(fmt.Errorf("tensor %s %w, and the embeddings are not tied: "+

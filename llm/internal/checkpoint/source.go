@@ -149,8 +149,8 @@ func (p parts) quantisedAs() func(shape) source {
 
 func (l *Loader) isQuantised(module Name) bool { return parts{l, module}.quantisedAs() != nil }
 
-// hasWeight reports whether the checkpoint holds a module's weight, in any form.
-func (l *Loader) hasWeight(module Name) bool {
+// HasWeight reports whether the checkpoint holds a module's weight, in any form.
+func (l *Loader) HasWeight(module Name) bool {
 	return parts{l, module}.has("weight") || l.isQuantised(module)
 }
 

@@ -122,7 +122,7 @@ func (g *granite) feedForward(b *nn.Builder, names llamaNames, i int) block {
 	spec := names.experts(i, "block_sparse_moe", g.experts)
 	spec.Names.Each = nil
 	spec.Router = names.inLayer(i, "ffn_gate_inp", "block_sparse_moe.router")
-	if !b.Has(spec.Router, "weight") { // the names as published
+	if !b.HasWeight(spec.Router) { // the names as published
 		spec.Router.Safetensors += ".layer"
 		spec.Names.GateUp = names.inLayer(i, "ffn_gate_up_exps", "block_sparse_moe.input_linear")
 		spec.Names.Down = names.inLayer(i, "ffn_down_exps", "block_sparse_moe.output_linear")
@@ -138,7 +138,7 @@ func (g *granite) sharedExpert(b *nn.Builder, names llamaNames, i int) nn.FeedFo
 	spec.Width = g.sharedWidth
 	spec.Gate, spec.Up = names.inLayer(i, "ffn_gate_shexp", ""), names.inLayer(i, "ffn_up_shexp", "")
 	spec.Down = names.inLayer(i, "ffn_down_shexp", "shared_mlp.output_linear")
-	if !b.Has(spec.Gate, "weight") { // safetensors joins the two
+	if !b.HasWeight(spec.Gate) { // safetensors joins the two
 		spec.GateUp = names.inLayer(i, "ffn_gate_shexp", "shared_mlp.input_linear")
 	}
 	return spec

@@ -32,7 +32,7 @@ func (m *mixtral) readGGUF(f *config.GGUF) (c config.Decoder) {
 func (m *mixtral) build(b *nn.Builder) nn.Network {
 	names := findLlamaNames(b)
 	module := "block_sparse_moe" // as published
-	if b.Has(names.inLayer(0, "", "mlp.gate"), "weight") {
+	if b.HasWeight(names.inLayer(0, "", "mlp.gate")) {
 		module = "mlp"
 	}
 	return b.Decoder(names.decoder(), func(i int) nn.Layer {

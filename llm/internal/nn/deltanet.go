@@ -95,7 +95,7 @@ type input struct {
 
 // projectionPair loads two projections, from the one matrix joined if the checkpoint has that.
 func (b *Builder) projectionPair(joined checkpoint.Name, first, second input) []projection {
-	if !b.Has(joined, "weight") {
+	if !b.HasWeight(joined) {
 		return []projection{b.projection(first.module, first.buffer, first.width), b.projection(second.module, second.buffer, second.width)}
 	}
 	parts := b.Split(joined, b.Config.Hidden, first.width, second.width)
