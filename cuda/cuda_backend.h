@@ -118,11 +118,11 @@ typedef enum {
     WEFT_IQ2_S = 21,
     WEFT_IQ3_XXS = 22,
     WEFT_IQ3_S = 23,
-    /* Blocks of 128: a float32 scale, then an e4m3 float for each weight. The codes that others keep for NaN are 480 and
-     * -480. A row may end inside its last block, after any multiple of 32 weights. */
+    /* Blocks of 128: a float32 scale, then an e4m3 float for each weight. The codes that others keep for NaN are 480
+     * and -480. A row may end inside its last block, after any multiple of 32 weights. */
     WEFT_FP8_B128 = 24,
-    /* Blocks of 256: a float32 scale, an e4m3 factor with no sign for every 16 weights, then an e2m1 float for each, the
-     * low half of a byte first. A row may end as one of WEFT_FP8_B128 does. */
+    /* Blocks of 256: a float32 scale, an e4m3 factor with no sign for every 16 weights, then an e2m1 float for each,
+     * the low half of a byte first. A row may end as one of WEFT_FP8_B128 does. */
     WEFT_NVFP4_B256 = 25
 } weft_dtype;
 

@@ -1,8 +1,8 @@
 // FP8_B128 and NVFP4_B256: blocks of small floats under one float32 scale. A block is one row of a slab.
 //
 // With its sign at bit 15 and its other bits at 13 to 7, an e4m3 float is a float16 of its value times 2^-8, subnormals
-// included. The scale makes up for that. It is kept as a float16, so the weight's prescale brings the largest to between
-// 2^13 and 2^14, and scales that are up to 2^27 times smaller keep all their bits.
+// included. The scale makes up for that. It is kept as a float16, so the weight's prescale brings the largest to
+// between 2^13 and 2^14, and scales that are up to 2^27 times smaller keep all their bits.
 #pragma once
 
 #include "e2m1.cuh"
