@@ -217,7 +217,8 @@ void check_elementwise(void) {
     WRONG(weft_tensor, indices, new_floats(1, K), "order", permute);
     WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 2, K), "order", permute);
     WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 1, K - 1), "order", permute);
-    INVALID("out", weft_op_permute(gpu, norm.weight, new_floats(1, K), norm, indices));
+    weft_tensor one_row = {x.id, 0, 1};
+    INVALID("out", weft_op_permute(gpu, norm.weight, one_row, norm, indices));
 
     int32_t order[K] = {-1, K, K - 1};
     float permuted[ROWS][K];
