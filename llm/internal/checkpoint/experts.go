@@ -23,13 +23,14 @@ func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up,
 		for expert := range count {
 			gates[expert], ups[expert], downs[expert] = names.Each(expert)
 		}
-		return l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden), l.stackModules(downs, hidden, width)
+		l.Alike(func() { gate, up = l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden) })
+		return gate, up, l.stackModules(downs, hidden, width)
 	}
 	if l.HasWeight(names.GateUp) {
 		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, width)
 		gate, up = halves[0], halves[1]
 	} else {
-		gate, up = l.stack(names.Gate, count, width, hidden), l.stack(names.Up, count, width, hidden)
+		l.Alike(func() { gate, up = l.stack(names.Gate, count, width, hidden), l.stack(names.Up, count, width, hidden) })
 	}
 	return gate, up, l.stack(names.Down, count, hidden, width)
 }

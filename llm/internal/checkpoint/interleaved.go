@@ -73,7 +73,7 @@ func (l *Loader) deinterleave(module Name, in interleaving) []*weft.Weight {
 				return nil
 			})
 			if err == nil {
-				weights[stack], err = l.device.NewWeight(dtype, in.experts*op.StackedRows(in.rows), in.cols, data)
+				weights[stack], err = l.device.NewWeight(m.typeAfterStaging(dtype), in.experts*op.StackedRows(in.rows), in.cols, data)
 			}
 			if err != nil {
 				return err

@@ -16,6 +16,9 @@ func (c *Checkpoint) Load(ctx context.Context, device *weft.Device, onGPU bool, 
 	l := c.newLoader(ctx)
 	l.device = device
 	if onGPU {
+		if survey.magnifiesRounding {
+			survey.planHalves()
+		}
 		var err error
 		if l.stager, err = startStager(survey.matrices, stageBytes); err != nil {
 			return err

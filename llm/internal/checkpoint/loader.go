@@ -33,7 +33,7 @@ type Loader struct {
 func (c *Checkpoint) newLoader(ctx context.Context) *Loader {
 	return &Loader{
 		ctx: ctx, checkpoint: c, sought: map[string]bool{}, used: map[string]bool{}, zeros: map[string]bool{},
-		usage: Usage{byType: map[string]int64{}},
+		usage: Usage{byType: map[string]int64{}, alike: map[int]int{}},
 	}
 }
 

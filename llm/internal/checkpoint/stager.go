@@ -13,7 +13,7 @@ import (
 const (
 	stageBytes = 128 << 20 // a batch has at most this much, unless one matrix is larger
 	pieceBytes = 2 << 20   // what one core copies at a time: a huge page
-	maxCopiers = 8
+	maxCopiers = 8         // unless they convert as well
 )
 
 // stager copies matrices out of the files, ahead of the one thread that feeds a GPU. That thread then meets no page
@@ -73,26 +73,45 @@ func inBatches(matrices []matrix, limit int) (batches [][]matrix, largest int) {
 	return batches, largest
 }
 
+// piece is what one core copies at a time.
+type piece struct {
+	to, from   []byte
+	becomesF16 bool
+}
+
 // fill copies matrices into buffer, end to end.
 func fill(buffer []byte, matrices []matrix) (b batch) {
-	var from, to [][]byte
+	var pieces []piece
 	for _, m := range matrices {
 		copied := slices.Clone(m)
 		for i, t := range m {
-			copied[i].data, buffer = buffer[:len(t.data)], buffer[len(t.data):]
-			from = slices.AppendSeq(from, slices.Chunk(t.data, pieceBytes))
-			to = slices.AppendSeq(to, slices.Chunk(copied[i].data, pieceBytes))
+			becomesF16 := t.becomesF16 != nil && t.becomesF16()
+			if becomesF16 {
+				copied[i].dtype = "F16"
+			}
+			copied[i].data = buffer[:len(t.data)]
+			for from := range slices.Chunk(t.data, pieceBytes) {
+				pieces, buffer = append(pieces, piece{buffer[:len(from)], from, becomesF16}), buffer[len(from):]
+			}
 		}
 		b.matrices = append(b.matrices, copied)
 	}
-	b.err = copyPieces(to, from)
+	b.err = copyPieces(pieces)
 	return b
 }
 
 // copyPieces uses several cores, but leaves one to the thread that feeds the GPU.
-func copyPieces(to, from [][]byte) error {
-	return inParallel(max(1, min(runtime.GOMAXPROCS(0)-1, maxCopiers)), len(from), func(i int) error {
-		copy(to[i], from[i])
+func copyPieces(pieces []piece) error {
+	workers := max(1, runtime.GOMAXPROCS(0)-1)
+	if !slices.ContainsFunc(pieces, func(p piece) bool { return p.becomesF16 }) {
+		workers = min(workers, maxCopiers)
+	}
+	return inParallel(workers, len(pieces), func(i int) error {
+		p := pieces[i]
+		copy(p.to, p.from)
+		if p.becomesF16 {
+			toHalves(p.to)
+		}
 		return nil
 	})
 }

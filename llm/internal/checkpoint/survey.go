@@ -24,6 +24,9 @@ type Usage struct {
 	byType       map[string]int64
 	tensors      []tensor
 	matrices     []matrix // in the order that they are taken
+
+	magnifiesRounding bool
+	alike             map[int]int // the length of each run of matrices that Alike took, by its start
 }
 
 // Types lists the types of the matrices, the one with the most bytes first.

@@ -20,6 +20,8 @@ type tensor struct {
 	shape       []int // the slowest dimension first
 	data        []byte
 	release     func() // drops its pages from memory
+
+	becomesF16 func() bool // if set, it tells the stager whether to convert: see planHalves
 }
 
 // matrix is the tensors that one weight is made from.

@@ -50,6 +50,7 @@ func (l *Loader) weights(sources []source, cuts ...cut) []*weft.Weight {
 	}
 	l.count(f.label, rows, cols, bytes, stored)
 	l.upload(stored, func(m matrix) error {
+		f.dtype = m.typeAfterStaging(f.dtype)
 		opened, err := openSources(sources, m)
 		for i := 0; i < len(cuts) && err == nil; i++ {
 			if f.dtype == weft.AWQ {

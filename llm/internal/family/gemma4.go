@@ -28,6 +28,7 @@ type gemma4 struct {
 }
 
 func (g *gemma4) build(b *nn.Builder) nn.Network {
+	b.MagnifiesRounding() // nothing scales its attention scores down
 	names := findLlamaNames(b)
 	ends := names.decoder()
 	ends.EmbedScale = float32(math.Sqrt(float64(b.Config.Hidden)))

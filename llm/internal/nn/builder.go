@@ -57,6 +57,7 @@ func (b *Builder) Cache(need state.CacheNeed) Cache {
 
 // Slot declares that a layer keeps that many values for a sequence, whatever its length.
 func (b *Builder) Slot(values int) Slot {
+	b.MagnifiesRounding()
 	b.needs.State.Slots = append(b.needs.State.Slots, values)
 	return Slot(len(b.needs.State.Slots) - 1)
 }

@@ -63,6 +63,7 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 		b.Fail(err)
 		return &Experts{}
 	}
+	b.MagnifiesRounding()
 	hidden := b.Config.Hidden
 	norm := b.norm(spec.Norm, hidden)
 	m := weft.Mixture{

@@ -41,8 +41,7 @@ func (b *Builder) feedForward(spec FeedForwardSpec) weft.FeedForward {
 		halves := b.Split(spec.GateUp, hidden, width, width)
 		f.Gate, f.Up = halves[0], halves[1]
 	} else {
-		f.Gate = b.Matrix(spec.Gate, width, hidden)
-		f.Up = b.Matrix(spec.Up, width, hidden)
+		b.Alike(func() { f.Gate, f.Up = b.Matrix(spec.Gate, width, hidden), b.Matrix(spec.Up, width, hidden) })
 	}
 	f.Down = b.Matrix(spec.Down, hidden, width)
 	return f
