@@ -22,7 +22,7 @@ const (
 type tuning struct {
 	engine.Limits
 	cacheTokens int   // the default cache holds this many, or one full context
-	reserve     int64 // memory left to the backend's own working space
+	reserve     int64 // the least memory that is left to the backend's own working space
 }
 
 var (
@@ -83,16 +83,18 @@ func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, e
 	l.LogitRows = max(l.LogitRows, l.Batch)
 	l.ShortContext = model.needs.ShortContext
 	workBytes := func() int64 { return model.needs.WorkBytes(l.StepSize()) }
+	// Ops take turns in one scratch space. A quarter of the usual reserve is for all else, such as recorded steps.
+	reserve := func() int64 { return max(t.reserve, t.reserve/4+model.needs.ScratchBytes(l.StepSize())) }
 
 	room := int64(math.MaxInt64 / 2)
 	if device.TotalMemory > 0 {
-		room = device.FreeMemory - model.weightBytes - t.reserve
+		room = device.FreeMemory - model.weightBytes
 	}
-	for l.Chunk > cpuTuning.Chunk && workBytes() > min(maxWorkBytes, room/2) {
+	for l.Chunk > cpuTuning.Chunk && workBytes() > min(maxWorkBytes, (room-reserve())/2) {
 		l.Chunk /= 2
 		l.SharedChunk = min(l.SharedChunk, l.Chunk)
 	}
-	room -= workBytes()
+	room -= reserve() + workBytes()
 
 	plan := newCachePlan(model.cache, opt, l, t.cacheTokens)
 	budget := opt.CacheBytes
@@ -106,7 +108,7 @@ func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, e
 		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s", size(budget), plan.leastContext, size(plan.leastBytes()))
 	case budget > room:
 		return l, fmt.Errorf("%w: it needs %s for weights, %s for the key/value cache and %s to work in, but %s (%s) has %s free",
-			weft.ErrOutOfMemory, size(model.weightBytes), size(budget), size(t.reserve+workBytes()),
+			weft.ErrOutOfMemory, size(model.weightBytes), size(budget), size(reserve()+workBytes()),
 			device.Backend, device.Name, size(device.FreeMemory))
 	}
 	l.Slots, l.Batch = plan.slots(budget)

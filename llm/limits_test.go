@@ -2,6 +2,7 @@ package llm
 
 import (
 	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -82,5 +83,40 @@ func TestLimitsFitTheDevice(t *testing.T) {
 	_, err := chooseLimits(llama8B, Options{}, deviceWith("cuda", 4*gb))
 	if !errors.Is(err, weft.ErrOutOfMemory) || !strings.Contains(err.Error(), "5.4 GB for weights") || !strings.Contains(err.Error(), "4.3 GB free") {
 		t.Errorf("a model too big for the device gave %v", err)
+	}
+}
+
+func toyNeeds(t *testing.T, name string) *nn.Needs {
+	t.Helper()
+	files, err := checkpoint.Open(os.DirFS("../tools/toymodels/testdata"), name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	found, err := survey(t.Context(), files)
+	if err := errors.Join(err, files.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return found.needs
+}
+
+func TestTheWorkingSpaceOfOpsIsCounted(t *testing.T) {
+	step := nn.Size{Rows: 4096, Sequences: 1}
+	for name, hasScratch := range map[string]bool{"llama3": false, "mixtral": true, "qwen3.5": true} {
+		if got := toyNeeds(t, name).ScratchBytes(step); got > 0 != hasScratch {
+			t.Errorf("%s has %d bytes of scratch", name, got)
+		}
+	}
+
+	// The emulator has no reserve of its own for the scratch to fit in.
+	needs := toyNeeds(t, "mixtral")
+	model := demand{needs: needs, cache: state.NewCosts(needs.State, halfPageBytes), context: 64}
+	opt, device := Options{CacheBytes: 1 << 20}, weft.Info{Emulated: true}
+	l, err := chooseLimits(model, opt, device)
+	if err != nil {
+		t.Fatal(err)
+	}
+	device.TotalMemory, device.FreeMemory = gb, opt.CacheBytes+needs.WorkBytes(l.StepSize())
+	if _, err := chooseLimits(model, opt, device); !errors.Is(err, weft.ErrOutOfMemory) {
+		t.Errorf("with no room for the experts' scratch: %v", err)
 	}
 }

@@ -38,12 +38,12 @@ type batch struct {
 // startStager begins to copy matrices, in batches of about that many bytes.
 func startStager(matrices []matrix, batchBytes int) (*stager, error) {
 	s := &stager{filled: make(chan batch), stopping: make(chan struct{})}
-	batches, largest := inBatches(matrices, batchBytes)
-	for i := range min(len(s.buffers), len(batches)) {
+	batches, sizes := inBatches(matrices, batchBytes)
+	for i, size := range sizes[:min(len(sizes), len(batches))] {
 		var err error
-		if s.buffers[i], err = mmap.Allocate(largest, true); err != nil {
+		if s.buffers[i], err = mmap.Allocate(size, true); err != nil {
 			s.stop()
-			return nil, fmt.Errorf("%w: the system refused %d MB to copy the weights through: %w", weft.ErrOutOfMemory, largest>>20, err)
+			return nil, fmt.Errorf("%w: the system refused %d MB to copy the weights through: %w", weft.ErrOutOfMemory, size>>20, err)
 		}
 	}
 	s.filling.Go(func() {
@@ -58,19 +58,21 @@ func startStager(matrices []matrix, batchBytes int) (*stager, error) {
 	return s, nil
 }
 
-// inBatches cuts matrices into runs of at most limit bytes, or of one matrix. It also returns the size of the largest.
-func inBatches(matrices []matrix, limit int) (batches [][]matrix, largest int) {
+// inBatches cuts matrices into runs of at most limit bytes, or of one matrix. The two buffers take turns, and sizes
+// says what each must hold, so that one huge matrix makes only one of them huge.
+func inBatches(matrices []matrix, limit int) (batches [][]matrix, sizes [2]int) {
 	for len(matrices) > 0 {
 		count, bytes := 1, matrices[0].size()
 		for count < len(matrices) && bytes+matrices[count].size() <= limit {
 			bytes += matrices[count].size()
 			count++
 		}
+		turn := len(batches) % len(sizes)
+		sizes[turn] = max(sizes[turn], bytes)
 		batches = append(batches, matrices[:count])
 		matrices = matrices[count:]
-		largest = max(largest, bytes)
 	}
-	return batches, largest
+	return batches, sizes
 }
 
 // piece is what one core copies at a time.

@@ -22,6 +22,7 @@ type Usage struct {
 
 	hasOwnOutput bool // the embeddings are not tied
 	byType       map[string]int64
+	reordered    []int // the widths of the matrices that have act-order, once each
 	tensors      []tensor
 	matrices     []matrix // in the order that they are taken
 
@@ -38,6 +39,14 @@ func (u *Usage) Types() []string {
 
 // Taken returns the size of all that the family has taken so far.
 func (l *Loader) Taken() (parameters, bytes int64) { return l.usage.Parameters, l.usage.Bytes }
+
+// ReorderedInputs adds up the different widths of the matrices with act-order that the family has taken so far.
+func (l *Loader) ReorderedInputs() (total int) {
+	for _, cols := range l.usage.reordered {
+		total += cols
+	}
+	return total
+}
 
 // Survey runs build with no device, so that a missing or unused tensor, a wrong shape or type and the memory
 // needed are all known before anything is loaded.

@@ -48,6 +48,9 @@ func (l *Loader) weights(sources []source, cuts ...cut) []*weft.Weight {
 	for _, c := range cuts {
 		bytes += f.bytes(c.height(), cols)
 	}
+	if f.dtype == weft.AWQ && l.checkpoint.quantization.actOrder && !slices.Contains(l.usage.reordered, cols) {
+		l.usage.reordered = append(l.usage.reordered, cols)
+	}
 	l.count(f.label, rows, cols, bytes, stored)
 	l.upload(stored, func(m matrix) error {
 		f.dtype = m.typeAfterStaging(f.dtype)

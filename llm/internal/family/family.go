@@ -65,16 +65,14 @@ func fromJSON(text []byte) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	var known []string
 	for _, r := range families {
 		if slices.Contains(r.modelTypes, f.ModelType) {
 			s := &Settings{Family: r.modelTypes[0], family: r.new()}
 			s.Decoder = s.family.readJSON(f)
 			return s.finish(f.Err())
 		}
-		known = append(known, r.modelTypes...)
 	}
-	return nil, config.Unsupported(fmt.Sprintf("architecture %.100q", f.ModelType), strings.Join(known, ", "))
+	return nil, config.Unsupported(fmt.Sprintf("architecture %.100q", f.ModelType), strings.Join(Names(), ", "))
 }
 
 func fromGGUF(file *gguf.File) (*Settings, error) {

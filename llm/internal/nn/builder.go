@@ -26,6 +26,7 @@ func Build(l *checkpoint.Loader, c *config.Decoder, build func(*Builder) Network
 	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Vocab: c.Vocab}, ropes: map[config.Rope]rotation{}}
 	b.CarriedBuffer("residual", c.Hidden)
 	network := build(b)
+	b.needs.reordered = l.ReorderedInputs()
 	return &Model{Network: network, Needs: b.needs}
 }
 

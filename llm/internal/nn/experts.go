@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -77,7 +78,9 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 		Activation: b.Config.Activation,
 	}
 	b.loadRouted(&m, spec)
+	b.needs.scratch.routedBytes = expertRowBytes(hidden, spec.Width)
 	if spec.Shared != nil {
+		b.needs.scratch.sharedBytes = expertRowBytes(hidden, cmp.Or(spec.Shared.Width, b.Config.FeedForward))
 		m.Shared = b.feedForward(*spec.Shared)
 	}
 	if isSet(spec.SharedRouter) {

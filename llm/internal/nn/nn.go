@@ -45,6 +45,9 @@ type Needs struct {
 	ShortContext int
 
 	buffers []buffer
+	scratch scratch
+	// reordered is the width of all the copies that ops make of their inputs, for weights with act-order.
+	reordered int
 }
 
 type buffer struct {
@@ -65,9 +68,10 @@ type Size struct {
 	Context   int // positions of one sequence
 }
 
-// WorkBytes returns the device memory that a Workspace takes beside its caches and slots.
+// WorkBytes returns the device memory that a Workspace takes beside its caches and slots, and the copies for act-order.
 func (n *Needs) WorkBytes(size Size) int64 {
 	values := int64(size.Wanted) * int64(n.Vocab)
+	values += 2 * int64(size.Rows) * int64(n.reordered) // the device keeps one for each power of two of rows
 	for _, b := range n.buffers {
 		values += int64(size.Rows) * int64(b.width)
 		if b.carried {

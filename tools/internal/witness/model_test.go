@@ -2,9 +2,6 @@ package witness
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -35,17 +32,14 @@ func TestEveryModelFamilyHasAWitness(t *testing.T) {
 	var witnessed []string
 	folders, _ := toymodels.Models()
 	for _, name := range folders {
-		var config struct {
-			ModelType string `json:"model_type"`
-			Text      struct {
-				ModelType string `json:"model_type"`
-			} `json:"text_config"`
-		}
-		data, err := fs.ReadFile(toymodels.FS(), name+"/config.json")
-		if err := errors.Join(err, json.Unmarshal(data, &config)); err != nil {
+		model, err := llm.OpenFS(t.Context(), toymodels.FS(), name, llm.Options{Backend: "ref", CacheBytes: 16 << 20})
+		if err != nil {
 			t.Fatal(err)
 		}
-		witnessed = append(witnessed, config.ModelType, config.Text.ModelType, strings.TrimSuffix(config.ModelType, "_text")) // with a vision tower or not
+		witnessed = append(witnessed, model.Info().Architecture)
+		if err := model.Close(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for _, modelType := range advertisedFamilies(t) {
 		if !slices.Contains(witnessed, modelType) {
