@@ -30,6 +30,13 @@ from_pypi() {
         "$1/venv/bin/uv" pip install --quiet --no-cache --python "$1/venv/bin/python" --requirement "$2"
 }
 
+# Unpacks the one source package of the list into a folder named source. pip reads its metadata, and compiles nothing.
+source_from_pypi() {
+    python3 -m venv "$1/venv" && mkdir "$1/source" &&
+        "$1/venv/bin/python" -m pip download --quiet --no-cache-dir --no-deps --dest "$1" --requirement "$2" &&
+        tar --extract --file "$1"/*.tar.gz --directory "$1/source" --strip-components 1 && rm "$1"/*.tar.gz
+}
+
 linters_from_pypi() {
     from_pypi "$@" && mkdir "$1/bin" && ln -s "$1/venv/bin/ruff" "$1/venv/bin/mypy" "$1/bin"
 }

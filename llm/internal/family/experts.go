@@ -10,14 +10,14 @@ import (
 
 // expertKeys are the keys of config.json that mixtures of experts share.
 type expertKeys struct {
-	Count    int  `json:"num_local_experts"`
-	AlsoSaid *int `json:"num_experts"` // transformers takes either name for Count
-	Active   int  `json:"num_experts_per_tok"`
+	Count      int  `json:"num_local_experts"`
+	CountAlias *int `json:"num_experts"` // transformers takes either name for Count
+	Active     int  `json:"num_experts_per_tok"`
 }
 
 func (k expertKeys) sizes(width int) nn.ExpertSizes {
-	if k.AlsoSaid != nil {
-		k.Count = *k.AlsoSaid
+	if k.CountAlias != nil {
+		k.Count = *k.CountAlias
 	}
 	return nn.ExpertSizes{Count: k.Count, Active: k.Active, Width: width}
 }

@@ -49,5 +49,6 @@ void check_selected_attention(void);
 void check_sparse(void);
 void check_short_conv(void);
 void check_delta_net(void);
+void check_experts(void);
 
 #endif
