@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/hub"
@@ -19,9 +20,10 @@ const toyCases = "../tools/toymodels/testdata"
 
 // expectation is what transformers computed for a model: see tools/fixtures/architectures.py.
 type expectation struct {
-	Tokens []int32
-	From   int
-	rows   [][]float32
+	Tokens  []int32
+	From    int
+	Prompts map[int][]int32 // of a mixture of experts, by their lengths
+	rows    [][]float32
 }
 
 func readExpectation(t *testing.T, folder string) (e expectation) {
@@ -36,15 +38,24 @@ func readExpectation(t *testing.T, folder string) (e expectation) {
 	return e
 }
 
+// prompt returns a prompt to generate from. A mixture has its own, whose answers no rounding can send to other experts.
+func (e expectation) prompt(length int) []int32 {
+	if e.Prompts != nil {
+		return e.Prompts[length]
+	}
+	return e.Tokens[:length]
+}
+
 // rowTolerance is the relative L2 error allowed in the logits of any one position.
 //
-// A GPU multiplies BF16 weights in bfloat16, which rounds each activation by 0.17%. Over the 30 or more roundings on a
-// token's way that makes about 1%. A model of real width averages it out, so that every position is near that figure. One
+// A GPU multiplies most dense models' BF16 weights in bfloat16, which rounds each activation by 0.17%. Over the 30 or
+// more roundings on a token's way that makes about 1%. In a model of real width every position is near that figure. One
 // that is 32 wide does not, and its worst position has been seen at 4%, as in transformers' own bfloat16. There the usual
 // tolerance holds for all the positions together, and one alone may have three times as much.
 func rowTolerance(m *llm.Model) float64 {
 	info, backend := m.Info(), m.Device().Backend
-	if backend == "cuda" && info.Hidden <= 32 && slices.Contains(info.WeightTypes, "BF16") {
+	becomesF16 := info.Experts > 0 || info.CacheBytes(0) > 0 || strings.HasPrefix(info.Architecture, "gemma4")
+	if backend == "cuda" && info.Hidden <= 32 && !becomesF16 && slices.Contains(info.WeightTypes, "BF16") {
 		return 3 * tolerance(backend)
 	}
 	return tolerance(backend)
@@ -111,7 +122,7 @@ func checkCases(t *testing.T, root string) {
 					e.Tokens, e.rows = e.Tokens[:100], e.rows[:100]
 				}
 				e.check(t, m)
-				checkDecode(t, m, e.Tokens[:30])
+				checkDecode(t, m, e.prompt(30))
 			})
 		}
 	})

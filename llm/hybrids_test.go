@@ -30,7 +30,7 @@ func TestHybridsInABatch(t *testing.T) {
 			var callers sync.WaitGroup
 			callers.Go(func() { t.Run(name, func(t *testing.T) { e.check(t, m) }) })
 			for _, length := range []int{1, 60, 64, 125} {
-				callers.Go(func() { t.Run(name, func(t *testing.T) { checkDecode(t, m, e.Tokens[:length]) }) })
+				callers.Go(func() { t.Run(name, func(t *testing.T) { checkDecode(t, m, e.prompt(length)) }) })
 			}
 			callers.Wait()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/weft/weft"
@@ -44,6 +45,9 @@ func checkModel(t *trial, files modelFiles, load requests) {
 	var all sync.WaitGroup
 	for i, n := range load.prompts {
 		texts[i], rows = t.indices(n, vocab), rows+n+load.tokens
+		if files.prompts != nil {
+			texts[i] = files.prompts[n]
+		}
 		opt := llm.GenerateOptions{MaxTokens: load.tokens, IgnoreEOS: true, NoPrefixCache: true}
 		if load.logprobs && i == 0 {
 			opt.TopLogprobs = 20
@@ -52,7 +56,7 @@ func checkModel(t *trial, files modelFiles, load requests) {
 	}
 	all.Wait()
 
-	t.setCoarse(t.target.mayUseCuBLAS(rows) || t.target.Info.Backend == "cuda" && slices.Contains(model.Info().WeightTypes, "BF16"))
+	t.setCoarse(t.target.mayMultiplyInBFloat(model.Info(), rows))
 	for i, text := range texts {
 		t.must(errs[i])
 		generated := results[i].Tokens
@@ -68,6 +72,14 @@ func checkModel(t *trial, files modelFiles, load requests) {
 			t.compare("logits", t.logitsOf(model, text), want, vocab)
 		}
 	}
+}
+
+// mayMultiplyInBFloat reports whether a step of so many rows may round a model's activations to bfloat16.
+func (t *Target) mayMultiplyInBFloat(model llm.Info, rows int) bool {
+	if model.Experts > 0 || model.CacheBytes(0) > 0 || strings.HasPrefix(model.Architecture, "gemma4") { // BF16 is loaded as F16
+		return t.mayUseCuBLAS(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
+	}
+	return t.mayUseCuBLAS(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
 }
 
 // checkPick judges one step of decoding by the logits that "ref" has there. They have a spread of 1,

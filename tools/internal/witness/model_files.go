@@ -15,20 +15,21 @@ const modelContext = 512
 
 // modelFiles is a model as llm.OpenFS takes it.
 type modelFiles struct {
-	folder fs.FS
-	name   string
+	folder  fs.FS
+	name    string
+	prompts map[int][]int32 // if set, the prompt of each length, in place of a random one
 }
 
 // encodeModel writes the modules as the kind of file that m comes in.
 func (t *trial) encodeModel(m randomModel, modules []module) modelFiles {
 	if m.storage.gguf {
 		file := modeltest.GGUF{Metadata: m.ggufMetadata(), Tensors: ggufTensors(modules)}
-		return modelFiles{fstest.MapFS{"random.gguf": {Data: file.Bytes()}}, "random.gguf"}
+		return modelFiles{folder: fstest.MapFS{"random.gguf": {Data: file.Bytes()}}, name: "random.gguf"}
 	}
 	config, err := json.Marshal(m.transformersConfig())
 	t.must(err)
 	weights := modeltest.Safetensors(m.transformersTensors(modules)...)
-	return modelFiles{fstest.MapFS{"config.json": {Data: config}, "model.safetensors": {Data: weights}}, "."}
+	return modelFiles{folder: fstest.MapFS{"config.json": {Data: config}, "model.safetensors": {Data: weights}}, name: "."}
 }
 
 func (m randomModel) ggufMetadata() map[string]any {

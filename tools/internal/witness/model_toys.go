@@ -1,7 +1,10 @@
 package witness
 
 import (
+	"encoding/json"
+	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/tools/toymodels"
 )
@@ -11,8 +14,7 @@ var _ = register(Witness{Name: "toy-models", Family: FamilyModel, cases: toyCase
 
 func toyCases() (cases []testCase) {
 	add := func(name, size string, tier tier, load requests) {
-		files := modelFiles{folder: toymodels.FS(), name: name}
-		cases = append(cases, testCase{name: name + "/" + size, tier: tier, body: func(t *trial) { checkModel(t, files, load) }})
+		cases = append(cases, testCase{name: name + "/" + size, tier: tier, body: func(t *trial) { checkModel(t, t.toyFiles(name), load) }})
 	}
 	folders, ggufs := toymodels.Models()
 	for _, name := range folders {
@@ -23,4 +25,15 @@ func toyCases() (cases []testCase) {
 		add(name, "long", large, requests{prompts: []int{150, 70, 3}, tokens: 24})
 	}
 	return cases
+}
+
+// toyFiles returns a toy model. A mixture of experts comes with prompts whose greedy answers meet no near tie in routing,
+// which rounding could overturn: see TINY_ANSWERS in tools/fixtures/architectures.py for their lengths.
+func (t *trial) toyFiles(name string) modelFiles {
+	folder, _, _ := strings.Cut(name, "/")
+	text, err := fs.ReadFile(toymodels.FS(), folder+"/expected.json")
+	t.must(err)
+	var expected struct{ Prompts map[int][]int32 }
+	t.must(json.Unmarshal(text, &expected))
+	return modelFiles{folder: toymodels.FS(), name: name, prompts: expected.Prompts}
 }
