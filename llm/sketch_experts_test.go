@@ -45,6 +45,16 @@ func separateExperts(module, gate, up, down string) func(*sketch, sketchLayer) {
 	}
 }
 
+func (s *sketch) transposedExperts(add sketchLayer) {
+	add("ffn_gate_inp.weight", "mlp.gate.weight", sketchExperts, s.hidden)
+	if s.isGGUF {
+		s.ggufExperts(add)
+		return
+	}
+	add("", "mlp.experts.gate_up_proj", sketchExperts, s.hidden, 2*s.inner)
+	add("", "mlp.experts.down_proj", sketchExperts, s.inner, s.hidden)
+}
+
 func (s *sketch) graniteExperts(add sketchLayer) {
 	add("ffn_gate_inp.weight", "block_sparse_moe.router.layer.weight", sketchExperts, s.hidden)
 	add("ffn_gate_up_exps.weight", "block_sparse_moe.input_linear.weight", sketchExperts, 2*s.inner, s.hidden)

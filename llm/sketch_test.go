@@ -62,6 +62,7 @@ var sketchFamilies = []sketchFamily{
 	{modelType: "granitemoe", architecture: "granitemoe", mixture: (*sketch).graniteExperts},
 	{modelType: "mixtral", architecture: "llama", mixture: separateExperts("block_sparse_moe", "w1", "w3", "w2")},
 	{modelType: "qwen3_moe", architecture: "qwen3moe", hasHeadNorms: true, mixture: separateExperts("mlp", "gate_proj", "up_proj", "down_proj")},
+	{modelType: "qwen3_vl_moe", architecture: "qwen3vlmoe", hasHeadNorms: true, mixture: (*sketch).transposedExperts},
 	{modelType: "qwen3_5_moe_text", architecture: "qwen35moe", hasHeadNorms: true, mixture: (*sketch).qwen35Experts, adapt: (*sketch).asQwen35},
 	{modelType: "lfm2_moe", architecture: "lfm2moe", hasHeadNorms: true, mixture: (*sketch).lfm2Experts, adapt: (*sketch).asLFM2},
 	{modelType: "gpt_oss", architecture: "gpt-oss", mixture: (*sketch).gptOSSExperts, norm: "post_attention_norm"},

@@ -14,6 +14,15 @@ type ExpertNames struct {
 	GateUp         Name // in place of Gate and Up: each expert's gate, followed by its up
 	// Each names the modules of one expert.
 	Each func(expert int) (gate, up, down Name)
+
+	MayBeTransposed bool // GateUp and Down may be floats of experts × inputs × outputs, which their shapes then show
+}
+
+// areTransposed looks at both stacks, since either may be square.
+func (l *Loader) areTransposed(names ExpertNames, count, width, hidden int) bool {
+	gateUp, _ := parts{l, names.GateUp}.peek("weight")
+	down, _ := parts{l, names.Down}.peek("weight")
+	return slices.Equal(gateUp.shape, []int{count, hidden, 2 * width}) && slices.Equal(down.shape, []int{count, width, hidden})
 }
 
 // Experts loads count experts of that inner width, stacked as weft.Mixture wants them.
@@ -25,6 +34,9 @@ func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up,
 		}
 		l.Alike(func() { gate, up = l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden) })
 		return gate, up, l.stackModules(downs, hidden, width)
+	}
+	if names.MayBeTransposed && l.areTransposed(names, count, width, hidden) {
+		return l.transposedExperts(names, count, width, hidden, true)
 	}
 	if l.HasWeight(names.GateUp) {
 		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, width)

@@ -24,7 +24,12 @@ func (l *Loader) InterleavedExperts(names ExpertNames, count, width, hidden int)
 	if l.checkpoint.GGUF != nil {
 		return l.Experts(names, count, width, hidden)
 	}
-	halves := l.deinterleave(names.GateUp, interleaving{experts: count, stacks: 2, rows: width, cols: hidden})
+	return l.transposedExperts(names, count, width, hidden, false)
+}
+
+// transposedExperts loads experts whose floats are stored inputs × outputs. With inTurn, all of a gate precedes its up.
+func (l *Loader) transposedExperts(names ExpertNames, count, width, hidden int, inTurn bool) (gate, up, down *weft.Weight) {
+	halves := l.deinterleave(names.GateUp, interleaving{experts: count, stacks: 2, rows: width, cols: hidden, inTurn: inTurn})
 	return halves[0], halves[1], l.deinterleave(names.Down, interleaving{experts: count, stacks: 1, rows: hidden, cols: width})[0]
 }
 
@@ -50,7 +55,18 @@ func withEnding(module Name, ending string) Name {
 }
 
 // interleaving is the size of some stacks of rows×cols matrices, whose rows alternate in the file.
-type interleaving struct{ experts, stacks, rows, cols int }
+type interleaving struct {
+	experts, stacks, rows, cols int
+	inTurn                      bool // they do not alternate: all of one stack's rows come before the next's
+}
+
+// output returns which of an expert's outputs in the file is that row of a stack.
+func (in interleaving) output(stack, row int) int {
+	if in.inTurn {
+		return stack*in.rows + row
+	}
+	return row*in.stacks + stack
+}
 
 func (l *Loader) deinterleave(module Name, in interleaving) []*weft.Weight {
 	stored, dtype := l.takeInterleaved(module, in)
@@ -115,7 +131,7 @@ func (in interleaving) transposeFloats(to []byte, m matrix, expert, stack int) {
 	for first := 0; first < in.cols; first += band {
 		for row := range in.rows {
 			for col := first; col < min(first+band, in.cols); col++ {
-				target, value := to[(row*in.cols+col)*size:], from[(col*outputs+row*in.stacks+stack)*size:]
+				target, value := to[(row*in.cols+col)*size:], from[(col*outputs+in.output(stack, row))*size:]
 				if size == 2 {
 					*(*[2]byte)(target) = [2]byte(value)
 				} else {
@@ -131,7 +147,7 @@ func (in interleaving) transposeFloats(to []byte, m matrix, expert, stack int) {
 func (in interleaving) joinMXFP4(to []byte, m matrix, expert, stack int) {
 	le, blocks := binary.LittleEndian, in.cols/mxfp4Values
 	for row := range in.rows {
-		first := ((expert*in.rows+row)*in.stacks + stack) * blocks
+		first := (expert*in.rows*in.stacks + in.output(stack, row)) * blocks
 		for b := first; b < first+blocks; b++ {
 			codes := m[0].data[b*mxfp4CodeBytes:][:mxfp4CodeBytes]
 			to[0] = m[1].data[b]

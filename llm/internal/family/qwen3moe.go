@@ -13,6 +13,8 @@ type qwen3MoE struct {
 	experts    nn.ExpertSizes
 	hasExperts config.Pattern
 	normalised bool // the shares of the chosen experts add up to 1
+
+	mayBeTransposed bool // see checkpoint.ExpertNames
 }
 
 func (q *qwen3MoE) readJSON(f *config.JSON) config.Decoder {
@@ -22,20 +24,13 @@ func (q *qwen3MoE) readJSON(f *config.JSON) config.Decoder {
 	keys.FeedForward = 6144
 	keys.Heads = 32
 	keys.KVHeads = 4
-	experts := expertKeys{Count: 128, Active: 8}
 	own := struct {
-		Width       int   `json:"moe_intermediate_size"`
-		Normalised  bool  `json:"norm_topk_prob"`
-		SparseEvery int   `json:"decoder_sparse_step"`
-		Dense       []int `json:"mlp_only_layers"`
-		UseWindow   bool  `json:"use_sliding_window"`
-	}{Width: 768, SparseEvery: 1}
-	f.Decode(&keys, &experts, &own)
-	f.InRange("decoder_sparse_step", float64(own.SparseEvery), 1, math.MaxInt32)
-	q.experts, q.normalised = experts.sizes(own.Width), own.Normalised
-	q.hasExperts = func(layer int) bool {
-		return q.experts.Count != 0 && (layer+1)%own.SparseEvery == 0 && !slices.Contains(own.Dense, layer)
-	}
+		Normalised bool `json:"norm_topk_prob"`
+		UseWindow  bool `json:"use_sliding_window"`
+	}{}
+	f.Decode(&keys, &own)
+	q.normalised = own.Normalised
+	q.readJSONExperts(f, expertKeys{Count: 128, Active: 8}, 768)
 
 	// Unlike the dense Qwen3, it has its window in every layer or in none.
 	keys.LayerTypes = nil
@@ -45,6 +40,21 @@ func (q *qwen3MoE) readJSON(f *config.JSON) config.Decoder {
 	c := f.Decoder(&keys)
 	f.Windows(&c, &keys, config.EveryLayer)
 	return c
+}
+
+// readJSONExperts reads the size of the mixture, over the family's defaults, and which layers have one.
+func (q *qwen3MoE) readJSONExperts(f *config.JSON, experts expertKeys, width int) {
+	own := struct {
+		Width       int   `json:"moe_intermediate_size"`
+		SparseEvery int   `json:"decoder_sparse_step"`
+		Dense       []int `json:"mlp_only_layers"`
+	}{Width: width, SparseEvery: 1}
+	f.Decode(&experts, &own)
+	f.InRange("decoder_sparse_step", float64(own.SparseEvery), 1, math.MaxInt32)
+	q.experts = experts.sizes(own.Width)
+	q.hasExperts = func(layer int) bool {
+		return q.experts.Count != 0 && (layer+1)%own.SparseEvery == 0 && !slices.Contains(own.Dense, layer)
+	}
 }
 
 func (q *qwen3MoE) readGGUF(f *config.GGUF) (c config.Decoder) {
@@ -61,7 +71,9 @@ func (q *qwen3MoE) build(b *nn.Builder) nn.Network {
 		if !q.hasExperts(i) {
 			return preNormLayer(attention, b.FeedForward(names.feedForward(i)))
 		}
-		experts := b.Experts(names.experts(i, "mlp", q.experts))
+		spec := names.experts(i, "mlp", q.experts)
+		spec.Names.MayBeTransposed = q.mayBeTransposed
+		experts := b.Experts(spec)
 		experts.Mixture.Router.Unnormalised = !q.normalised
 		return preNormLayer(attention, experts)
 	})

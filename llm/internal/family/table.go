@@ -10,6 +10,7 @@ var families = []row{
 	{modelTypes: []string{"phi3"}, gguf: "phi3", new: func() family { return &phi3{} }},
 	{modelTypes: []string{"mistral3", "ministral3"}, gguf: "mistral3", new: func() family { return &mistral3{} }},
 	{modelTypes: []string{"qwen3_vl", "qwen3_vl_text"}, gguf: "qwen3vl", new: func() family { return &qwen3VL{} }},
+	{modelTypes: []string{"qwen3_vl_moe", "qwen3_vl_moe_text"}, gguf: "qwen3vlmoe", new: func() family { return &qwen3VLMoE{} }},
 	{modelTypes: []string{"qwen3_5", "qwen3_5_text"}, gguf: "qwen35", new: func() family { return &qwen35{} }},
 	{modelTypes: []string{"qwen3_5_moe", "qwen3_5_moe_text"}, gguf: "qwen35moe", new: func() family { return &qwen35MoE{} }},
 	{modelTypes: []string{"lfm2", "lfm2_vl"}, gguf: "lfm2", new: func() family { return &lfm2{} }},
