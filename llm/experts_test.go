@@ -124,6 +124,15 @@ func TestRefusedMixtures(t *testing.T) {
 	}
 }
 
+func TestExpertsWithBF16InOneOfGateAndUp(t *testing.T) {
+	for _, name := range []string{"blk.0.ffn_up_exps", "blk.0.ffn_up_shexp"} {
+		g := caseGGUF("qwen3.5-moe")
+		g.Tensors[slices.IndexFunc(g.Tensors, func(t gguf.Tensor) bool { return t.Name == name+".weight" })].Type = gguf.F16
+		_, err := llm.OpenFS(t.Context(), ggufFolder(g), ".", llm.Options{Backend: "ref"})
+		wantError(t, err, name+" is not supported")
+	}
+}
+
 // TestTrainedModelMatchesTransformers runs a folder that is too large for every run of the tests, and its GGUF files.
 func TestTrainedModelMatchesTransformers(t *testing.T) {
 	const question, answerTokens, textTokens = "Why is the sky blue?", 48, 1000

@@ -1,10 +1,12 @@
 package checkpoint
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/op"
+	"github.com/weft/weft/llm/internal/config"
 )
 
 // ExpertNames says where a checkpoint may keep the experts of a layer. The form that it holds is the one loaded.
@@ -33,6 +35,7 @@ func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up,
 			gates[expert], ups[expert], downs[expert] = names.Each(expert)
 		}
 		l.Alike(func() { gate, up = l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden) })
+		l.CheckGateAndUp(gates[0], ups[0])
 		return gate, up, l.stackModules(downs, hidden, width)
 	}
 	if names.MayBeTransposed && l.areTransposed(names, count, width, hidden) {
@@ -43,8 +46,20 @@ func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up,
 		gate, up = halves[0], halves[1]
 	} else {
 		l.Alike(func() { gate, up = l.stack(names.Gate, count, width, hidden), l.stack(names.Up, count, width, hidden) })
+		l.CheckGateAndUp(names.Gate, names.Up)
 	}
 	return gate, up, l.stack(names.Down, count, hidden, width)
+}
+
+// CheckGateAndUp refuses the one pair of types that an expert cannot have: see weft.FeedForward.
+func (l *Loader) CheckGateAndUp(gate, up Name) {
+	isBF16 := func(module Name) bool {
+		weight, _ := parts{l, module}.peek("weight")
+		return weight.dtype == "BF16"
+	}
+	if isBF16(gate) != isBF16(up) {
+		l.Fail(config.Unsupported(fmt.Sprintf("an expert with BF16 in only one of %s and %s", l.spell(gate, ""), l.spell(up, "")), ""))
+	}
 }
 
 // stack loads a module that has the matrices of all the experts.

@@ -82,6 +82,9 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 	if spec.Shared != nil {
 		b.needs.scratch.sharedBytes = expertRowBytes(hidden, cmp.Or(spec.Shared.Width, b.Config.FeedForward))
 		m.Shared = b.feedForward(*spec.Shared)
+		if !isSet(spec.Shared.GateUp) {
+			b.CheckGateAndUp(spec.Shared.Gate, spec.Shared.Up)
+		}
 	}
 	if isSet(spec.SharedRouter) {
 		m.SharedRouter = b.Vector(b.Floats(spec.SharedRouter, "weight", hidden))
