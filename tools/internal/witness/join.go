@@ -134,9 +134,12 @@ func checkCopy(t *trial, s shape, before, after int) {
 	width := before + s.cols + after
 	values := t.normal(s.rows*width, 1)
 	out, x := t.output(s.rows, s.cols), t.input(s.rows, width, values)
-	var want []float32
+	columns, want := make([]int32, s.cols), make([]float32, s.rows*s.cols)
+	for i := range columns {
+		columns[i] = int32(before + i)
+	}
 	for r := range s.rows {
-		want = append(want, run(values, r, width)[before:][:s.cols]...)
+		t.must(cpuref.Gather(run(want, r, s.cols), run(values, r, width), columns, 1))
 	}
 	t.run(func(o *weft.Ops) error { return o.Copy(out.Tensor, x, weft.CopyOptions{FirstCol: before}) })
 	t.compare("out", out.floats(), want, s.cols)
