@@ -91,7 +91,9 @@ func snapshot(dir string) (*workspace, error) {
 			continue // deleted, but still in the index
 		}
 		if err == nil {
-			text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+			if isBinary := bytes.IndexByte(text, 0) >= 0; !isBinary {
+				text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+			}
 			err = w.add(name, text, mode == executableMode)
 		}
 		if err != nil {
