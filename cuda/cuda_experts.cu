@@ -1,6 +1,8 @@
-// The entry point of a mixture of experts. It checks the arguments and runs the fused kernels, or else leaves the rest to
-// cuda_experts_sorted.cu.
-#include "kernels/experts_fused.cuh"
+// The entry point of a mixture of experts. It checks the arguments and runs the fused kernels, or else leaves the rest
+// to cuda_experts_sorted.cu.
+#define WEFT_WEIGHTS_ARE_READ_ONCE
+#include "kernels/experts_down.cuh"
+#include "kernels/experts_inner.cuh"
 #include "kernels/experts_router.cuh"
 
 // The results of a call, which its inputs are checked against as they are met.
@@ -54,7 +56,8 @@ static void check_routed(wrt_call *call, const Outputs &outputs, const weft_expe
     int count = (int)router.rows;
     int most_active = (int)wrt_min(count, MAX_ACTIVE);
     (void)WRT_REQUIRE(call, count <= MAX_EXPERTS, "router has %d experts; the limit is %d", count, MAX_EXPERTS);
-    (void)WRT_REQUIRE(call, args->active >= 1 && args->active <= most_active, "active is %d; want 1 to %d", args->active, most_active);
+    (void)WRT_REQUIRE(call, args->active >= 1 && args->active <= most_active, "active is %d; want 1 to %d",
+                      args->active, most_active);
     (void)WRT_REQUIRE(call, args->sigmoid || !args->choice_bias.id, "choice_bias needs sigmoid");
     (void)WRT_REQUIRE(call, args->limit >= 0 && args->limit < INFINITY, "limit is %g", args->limit);
     auto optional = [&](const char *argument, weft_tensor handle, int rows, int cols) {
@@ -119,52 +122,101 @@ static Mixture check_mixture(wrt_call *call, const weft_experts_args *args) {
 }
 
 template <int ROWS, int EXPERTS>
-static void launch_router(wrt_call *call, const Mixture &m, float *logits) {
+static void launch_router(wrt_call *call, const Mixture &m, const Logits &logits) {
     RouterParams p = {};
     p.m = m;
     p.logits = logits;
     p.routed_blocks = (int)wrt_ceil_div(m.kinds[ROUTED].count, EXPERTS);
     dim3 grid((unsigned)wrt_ceil_div(m.rows, ROWS), p.routed_blocks + (m.kinds[SHARED].router ? 1 : 0));
-    launch(call, "route_logits", route_logits<ROWS, EXPERTS>, grid, ROUTER_THREADS,
-           ROUTER_WARPS * sizeof(RouterSums<ROWS, EXPERTS>), p);
+    size_t shared_bytes = ROUTER_WARPS * sizeof(RouterSums<ROWS, EXPERTS>);
+    launch(call, "route_logits", route_logits<ROWS, EXPERTS>, grid, ROUTER_THREADS, shared_bytes, p);
 }
 
-void wrt_launch_router(wrt_call *call, const Mixture &m, float *logits) {
+void wrt_launch_router(wrt_call *call, const Mixture &m, const Logits &logits) {
     if (wrt_plan_wide_router(m.rows))
         launch_router<4, 8>(call, m, logits);
     else
         launch_router<1, 1>(call, m, logits);
 }
 
-static void launch_tasks(wrt_call *call, const char *name, void (*kernel)(ExpertParams), ExpertParams p,
-                         const TaskPlan &plan, size_t route_bytes) {
-    p.layout = task_layout(plan.tasks, plan.input_chunks);
-    p.tasks_ahead = plan.tasks_ahead;
-    launch(call, name, kernel, dim3(plan.blocks, p.m.rows), 32 * plan.warps, p.layout.route_at + route_bytes, p);
+// What the fused kernels hand on to each other.
+struct FusedSpace {
+    Logits logits;
+    Choice *routes;
+    float *inner;
+};
+
+static int all_inner_chunks(const Mixture &m) { return inner_chunks(m.kinds[ROUTED]) + inner_chunks(m.kinds[SHARED]); }
+
+static void launch_inner(wrt_call *call, const Mixture &m, const ExpertsPlan &plan, const FusedSpace &space) {
+    const FeedForward &routed = m.kinds[ROUTED];
+    const FeedForward &shared = m.kinds[SHARED];
+    InnerParams p = {};
+    p.m = m;
+    p.logits = space.logits;
+    p.x = m.x;
+    p.cols = m.cols;
+    p.chunks = chunks_in(m.cols);
+    p.input_chunks = plan.inner.input_chunks;
+    p.aligned = m.cols % 4 == 0 && aligned16(m.x) && aligned16(routed.norm.weight) && aligned16(shared.norm.weight);
+    p.experts = routed.count;
+    p.active = routed.active;
+    p.shared_tiles = inner_tiles(shared);
+    p.tiles = inner_tiles(routed) + p.shared_tiles;
+    p.tiles_each = p.tiles / plan.inner.blocks;
+    p.tiles_left_over = p.tiles % plan.inner.blocks;
+    p.expert_tiles = make_divisor(tile_count(routed.gate));
+    p.run_chunks = plan.inner.run_chunks;
+    p.runs = make_divisor(inner_tasks(m, p.run_chunks) / 2);
+    p.stagger_nanoseconds = plan.stagger_nanoseconds;
+    p.inner = space.inner;
+    p.inner_pitch = all_inner_chunks(m) * CHUNK_COLS;
+    p.choice_pitch = chunks_in(routed.down.cols) * CHUNK_COLS;
+    p.routes = space.routes;
+    for (int kind = ROUTED; kind <= SHARED; kind++) {
+        p.kinds[kind].norm_weight = m.kinds[kind].norm.weight;
+        p.kinds[kind].bfloat = decodes_to_bfloat(m.kinds[kind].gate);
+        p.stacks[kind][0] = make_stack(m.kinds[kind].gate);
+        p.stacks[kind][1] = make_stack(m.kinds[kind].up);
+    }
+    launch(call, "experts_inner", experts_inner, dim3(plan.inner.blocks, m.rows), 32 * EXPERT_WARPS,
+           task_shared_bytes(p.input_chunks), p);
+}
+
+static void launch_down(wrt_call *call, const Mixture &m, const ExpertsPlan &plan, const FusedSpace &space) {
+    const FeedForward &routed = m.kinds[ROUTED];
+    DownParams p = {};
+    p.m = m;
+    p.inner = space.inner;
+    p.routes = space.routes;
+    p.active = routed.active;
+    p.choices = choice_count(m);
+    p.input_chunks = plan.down.input_chunks;
+    p.routed_chunks = inner_chunks(routed);
+    p.choice_chunks = chunks_in(routed.down.cols);
+    p.tiles = tile_count(routed.down);
+    p.run_chunks = plan.down.run_chunks;
+    p.tile_tasks = make_divisor(down_tasks(m, p.run_chunks));
+    p.choice_runs = make_divisor((int)wrt_ceil_div(p.choice_chunks, p.run_chunks));
+    for (int kind = ROUTED; kind <= SHARED; kind++) {
+        p.stacks[kind] = make_stack(m.kinds[kind].down);
+        p.bfloat[kind] = decodes_to_bfloat(m.kinds[kind].down);
+    }
+    launch(call, "experts_down", experts_down, dim3(plan.down.blocks, m.rows), 32 * EXPERT_WARPS,
+           task_shared_bytes(p.input_chunks), p);
 }
 
 static void run_fused(wrt_call *call, const Mixture &m, const ExpertsPlan &plan) {
-    float *logits = nullptr;
-    ExpertParams p = carve_scratch(call, [&](Carver &carver) {
-        ExpertParams carved = {};
-        logits = carver.take<float>((int64_t)m.rows * logits_pitch(m));
+    FusedSpace space = carve_scratch(call, [&](Carver &carver) {
+        FusedSpace carved;
+        carved.logits = take_logits(carver, m, m.rows);
         carved.routes = carver.take<Choice>((int64_t)m.rows * choice_count(m));
-        carved.inner = carver.take<float>((int64_t)m.rows * inner_chunks(m) * CHUNK_COLS);
+        carved.inner = carver.take<float>((int64_t)m.rows * all_inner_chunks(m) * CHUNK_COLS);
         return carved;
     });
-    p.m = m;
-    p.logits = logits;
-    p.down_bytes_ahead = plan.down_bytes_ahead;
-    p.mode = plan.mode;
-    wrt_launch_router(call, m, logits);
-
-    for (int kind = ROUTED; kind <= SHARED; kind++) {
-        p.matrices[2 * kind] = m.kinds[kind].gate;
-        p.matrices[2 * kind + 1] = m.kinds[kind].up;
-    }
-    launch_tasks(call, "experts_inner", experts_inner, p, plan.inner, sizeof(ChoiceSpace));
-    for (int kind = ROUTED; kind <= SHARED; kind++) p.matrices[kind] = m.kinds[kind].down;
-    launch_tasks(call, "experts_down", experts_down, p, plan.down, choice_count(m) * sizeof(Choice));
+    wrt_launch_router(call, m, space.logits);
+    launch_inner(call, m, plan, space);
+    launch_down(call, m, plan, space);
 }
 
 WEFT_API weft_status weft_op_experts(weft_device device, const weft_experts_args *args) {

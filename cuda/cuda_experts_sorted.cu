@@ -17,7 +17,7 @@ struct KindSpace {
 };
 
 struct SortedSpace {
-    float *logits;
+    Logits logits;
     Choice *routes;
     KindSpace kinds[2];
 };
@@ -25,7 +25,7 @@ struct SortedSpace {
 // Lays the working space of a pass out from carver's start.
 static SortedSpace divide_scratch(Carver &carver, const Mixture &m, const SortedPlan &plan) {
     SortedSpace space = {};
-    space.logits = carver.take<float>(plan.pass_rows * logits_pitch(m));
+    space.logits = take_logits(carver, m, plan.pass_rows);
     space.routes = carver.take<Choice>(plan.pass_rows * choice_count(m));
     for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
         const FeedForward &f = m.kinds[kind];
@@ -51,7 +51,7 @@ static void sort_pairs(wrt_call *call, const Mixture &m, const SortedSpace &spac
     routes.m = m;
     routes.logits = space.logits;
     routes.routes = space.routes;
-    launch(call, "choose_routes", choose_routes, dim3(m.rows), 32, sizeof(ChoiceSpace), routes);
+    launch(call, "choose_routes", choose_routes, dim3(m.rows), 32, MAX_ACTIVE * sizeof(int), routes);
 
     const KindSpace &routed = space.kinds[ROUTED];
     PlacesParams places = {};
@@ -66,8 +66,9 @@ static void sort_pairs(wrt_call *call, const Mixture &m, const SortedSpace &spac
     launch(call, "place_pairs", place_pairs, dim3(1), MAX_EXPERTS, sizeof(PlacesShared), places);
 }
 
-// Multiplies each pair's input by its expert's matrix of one or two stacks. `input` has its x, norm and repeats.
-static PairSums multiply_pairs(wrt_call *call, const KindSpace &space, int pairs, NarrowParams input,
+// Multiplies each pair's input by its expert's matrix of one or two stacks. `input` has its x and norm, and
+// `pairs` says how many rows x has, and for how many pairs each serves.
+static PairSums multiply_pairs(wrt_call *call, const KindSpace &space, dim3 pairs, NarrowParams input,
                                const wrt_matrix *stacks, int stack_count) {
     input.cols = stacks[0].cols;
     input.pitch = chunks_in(input.cols) * CHUNK_COLS;
@@ -81,7 +82,7 @@ static PairSums multiply_pairs(wrt_call *call, const KindSpace &space, int pairs
     wrt_launch_narrow(call, input, pairs);
 
     TiledParams p = {};
-    p.product.rows = space.places ? space.blocks * space.block_rows : pairs;
+    p.product.rows = space.places ? space.blocks * space.block_rows : (int)pairs.x;
     p.x_halves = input.halves;
     p.x_bfloats = input.bfloats;
     p.x_pitch = input.pitch;
@@ -115,21 +116,19 @@ static PairSums run_kind(wrt_call *call, const Mixture &m, const SortedSpace &sp
     NarrowParams x = {};
     x.x = m.x;
     x.norm = f.norm;
-    x.repeats = f.active;
     const wrt_matrix gate_and_up[] = {f.gate, f.up};
 
     ActivateParams p = {};
     p.f = f;
     p.routes = space.routes + (kind == SHARED ? m.kinds[ROUTED].active : 0);
     p.choices = choice_count(m);
-    p.from = multiply_pairs(call, own, pairs, x, gate_and_up, 2);
+    p.from = multiply_pairs(call, own, dim3(m.rows, f.active), x, gate_and_up, 2);
     p.inner = own.inner;
     launch(call, "activate_pairs", activate_pairs, dim3(pairs), PAIR_THREADS, 0, p);
 
     NarrowParams inner = {};
     inner.x = own.inner;
-    inner.repeats = 1;
-    return multiply_pairs(call, own, pairs, inner, &f.down, 1);
+    return multiply_pairs(call, own, dim3(pairs), inner, &f.down, 1);
 }
 
 // The same mixture for only some rows of x.

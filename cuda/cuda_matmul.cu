@@ -1,5 +1,6 @@
 // The matmul entry point. It checks the arguments and runs the fused kernel, or else leaves the product to
 // cuda_matmul_staged.cu.
+#define WEFT_WEIGHTS_ARE_READ_ONCE
 #include "kernels/matmul_fused.cuh"
 
 // What error messages call a part's arguments.
@@ -10,7 +11,7 @@ struct PartNames {
 static const PartNames PART_NAMES[MAX_PARTS] = {{"parts[0].weight", "parts[0].out", "parts[0].bias"},
                                                 {"parts[1].weight", "parts[1].out", "parts[1].bias"},
                                                 {"parts[2].weight", "parts[2].out", "parts[2].bias"},
-{"fourth_part.weight", "fourth_part.out", "fourth_part.bias"}};
+                                                {"fourth_part.weight", "fourth_part.out", "fourth_part.bias"}};
 
 static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     Product product = {};
@@ -66,17 +67,55 @@ static Product check_product(wrt_call *call, const weft_matmul_args *args) {
     return product;
 }
 
+// The first warps have the slabs and the chunks of x, and the last ones the finishers. Returns one between them, or -1.
+static int find_rehearser(const FusedParams &p, const BlockRun &run) {
+    if (p.product.rows > 1 || p.product.gated) return -1;
+    const Stretches &side = run.sides[0];
+    int64_t groups = wrt_ceil_div((int64_t)run.tiles.value * side.tile_slabs.value, side.group_slabs.value);
+    int warp = (int)wrt_max(groups << p.group_shift, chunk_count(p.product));
+    return warp < FUSED_WARPS - wrt_ceil_div(run.finishers, 2) ? warp : -1;
+}
+
+// Adds a run of blocks, each of so many tiles, after those that p has.
+static void add_run(FusedParams *p, int index, int part, int first_tile, int blocks, int tiles) {
+    BlockRun &run = p->runs[index];
+    run.first_block = index > 0 ? p->run_ends[index - 1] : 0;
+    run.part = part;
+    run.first_tile = first_tile;
+    run.tiles = make_divisor(tiles);
+    run.finishers = (int)wrt_min(FUSED_FINISHERS / tiles, p->product.rows) * tiles;
+    for (int on_gate = 0; on_gate < 2; on_gate++) {
+        int slabs = p->product.parts[p->product.gated ? on_gate : part].weight.slabs;
+        Stretches &side = run.sides[on_gate];
+        side.slabs_per_warp = (int)wrt_ceil_div((int64_t)tiles * slabs, p->warps);
+        side.group_slabs = make_divisor(side.slabs_per_warp << p->group_shift);
+        side.tile_slabs = make_divisor(slabs);
+    }
+    run.rehearser = find_rehearser(*p, run);
+    run.spare_slab = chunk_count(p->product) * CHUNK_COLS / p->product.parts[part].weight.slab_cols;
+    for (int later = index; later < 2 * MAX_PARTS; later++) p->run_ends[later] = run.first_block + blocks;
+}
+
 static void launch_fused(wrt_call *call, const Product &product, const FusedPlan &plan) {
     FusedParams p = {};
     p.product = product;
     p.group_shift = plan.group_shift;
-    int blocks = 0;
-    for (int i = 0; i < result_count(product); i++) {
-        p.blocks[i] = plan.blocks[i];
-        blocks += plan.blocks[i];
+    p.warps = product.gated ? FUSED_WARPS / 2 : FUSED_WARPS;
+    p.layout = fused_layout(product);
+    p.aligned = product.cols % 4 == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+    for (int part = 0; part < result_count(product); part++) {
+        int tiles = tile_count(product.parts[part].weight);
+        int each = tiles / plan.blocks[part];
+        int left_over = tiles % plan.blocks[part];
+        add_run(&p, 2 * part, part, 0, left_over, each + 1);
+        add_run(&p, 2 * part + 1, part, left_over * (each + 1), plan.blocks[part] - left_over, each);
     }
-    launch(call, MATMUL_NAME("matmul_fused", product), matmul_fused, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes,
-           p);
+    int blocks = p.run_ends[2 * MAX_PARTS - 1];
+    p.has_addends = has_addends(product);
+    auto kernel = matmul_fused<K_FORMATS>;
+    if (plan.formats == SMALL_BLOCK_FORMATS) kernel = matmul_fused<SMALL_BLOCK_FORMATS>;
+    if (plan.formats == SAFETENSORS_FORMATS) kernel = matmul_fused<SAFETENSORS_FORMATS>;
+    launch(call, MATMUL_NAME("matmul_fused", product), kernel, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
 }
 
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args) {

@@ -2,9 +2,7 @@
 //
 // A limit that a kernel was compiled for decides what is possible. Every other threshold here decides only speed: each
 // side of it gives a right result, though the order of the additions, and so the last bits, may differ.
-#include <stdlib.h>
-#include "kernels/experts_choose.cuh"
-#include "kernels/experts_fused_layout.cuh"
+#include "kernels/experts_task.cuh"
 #include "kernels/matmul_fused_layout.cuh"
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) { return wrt_min(wrt_max(value, least), most); }
@@ -18,12 +16,22 @@ constexpr int FUSED_MAX_VALUES = 1 << 15;
 // The shared memory that the partials of larger groups may take. It leaves room for x on the smallest supported card.
 constexpr int FUSED_PARTIAL_BYTES = 64 << 10;
 
+// The first set that has the formats of all the parts.
+static FormatSet find_format_set(const Product &product) {
+    for (int i = 0; i < NO_FORMAT_SET; i++) {
+        FormatSet set = (FormatSet)i;
+        int held = 0;
+        for (int part = 0; part < product.part_count; part++) held += is_in_set(product.parts[part].weight.layout, set);
+        if (held == product.part_count) return set;
+    }
+    return NO_FORMAT_SET;
+}
+
 static bool suits_fused(const Product &product) {
     if (product.rows > FUSED_MAX_ROWS) return false;
     int64_t most_values = product.rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES;
     if ((int64_t)product.rows * product.cols > most_values) return false;
-    for (int i = 0; i < product.part_count; i++)
-        if (!has_fused_loop(product.parts[i].weight.layout)) return false;
+    if (find_format_set(product) == NO_FORMAT_SET) return false;
     // A block keeps x in one type only, and takes a weight together with its gate.
     return !product.gated || decodes_to_bfloat(product.parts[0].weight) == decodes_to_bfloat(product.parts[1].weight);
 }
@@ -55,13 +63,15 @@ static void deal_blocks(const Product &product, int sms, int *blocks) {
         blocks[i] = (int)wrt_ceil_div(tile_count(product.parts[i].weight), FUSED_FINISHERS);
         total += blocks[i];
     }
-    for (; total < sms; total++) {
+    // More blocks than SMs run in waves, and a last wave that is nearly empty cannot keep memory busy.
+    for (int64_t whole_waves = wrt_round_up(total, sms); total < whole_waves; total++) {
         int busiest = busiest_part(product, blocks);
         if (busiest < 0) break;
         blocks[busiest]++;
     }
-    // An SM that does not shorten the busiest block's work is better left to the kernels before and after.
-    for (int i = 0; i < result_count(product); i++) {
+    // An SM that does not shorten the busiest block's work is better left to the kernels before and after. But a
+    // product that adds to the residual has few tiles, and gains more from the blocks that then end early.
+    for (int i = 0; i < result_count(product) && !product.residual; i++) {
         const wrt_matrix &weight = product.parts[i].weight;
         blocks[i] = (int)wrt_ceil_div(tile_count(weight), tiles_per_block(weight, blocks[i]));
     }
@@ -82,6 +92,7 @@ static int choose_group_shift(const Product &product, int64_t bytes_per_warp) {
 
 static FusedPlan plan_fused(const wrt_context *context, const Product &product) {
     FusedPlan plan = {};
+    plan.formats = find_format_set(product);
     deal_blocks(product, context->sms, plan.blocks);
     int64_t tiles = 0; // the most in a block
     for (int i = 0; i < result_count(product); i++)
@@ -133,7 +144,7 @@ static void plan_blas(const Product &product, StagedPlan *plan) {
     plan->blas_as_one = !plan->direct && expands_as_one(product);
     plan->raw.splits = 1;
     // A gated product has the widest sums of a layer, and bfloat16 halves the bytes to write and read.
-    plan->raw.bfloat = !plan->needs_halves && product.gated;
+    plan->raw.bfloat = !plan->needs_halves && product.gated && product.cap == 0;
 }
 
 // The two sides of a paired block meet at barriers, so they must run the same loop equally often.
@@ -214,32 +225,35 @@ MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
 
 // ---- Mixtures of experts ----
 
-static int knob(const char *name, int otherwise) { const char *v = getenv(name); return v ? atoi(v) : otherwise; }
-
-// The fused kernels read an expert again for each row that has chosen it. Past these many rows, that costs more than the
-// sorted way's further launches.
+// The fused kernels read an expert again for each row that has chosen it. Past these many rows, that costs more than
+// the sorted way's further launches.
 constexpr int EXPERT_MAX_ROWS = 8;
 
-// A block's tasks take 80 bytes of shared memory each.
-constexpr int EXPERT_MAX_TASKS = 512;
+// About the time in which an H100's memory serves a slab to each SM. Several rows' blocks start at different times
+// anyway.
+constexpr int EXPERT_STAGGER_NANOSECONDS = 90;
 
-// Deals tiles of so many tasks out to a block on each SM, or to more if their tasks or their outputs are too many.
-static TaskPlan plan_tasks(int sms, int tiles, int tasks_per_tile, int input_chunks, int warps) {
-    int most_tiles = (int)clamp(EXPERT_MAX_TASKS / tasks_per_tile, 1, 32 * warps / TILE_ROWS);
-    int tiles_each = (int)wrt_min(wrt_ceil_div(tiles, sms), most_tiles);
-    TaskPlan plan = {};
-    plan.blocks = (int)wrt_ceil_div(tiles, tiles_each);
-    if (knob("K_SPREAD", 0)) plan.blocks = (int)wrt_max(plan.blocks, wrt_min(sms, tiles));
-    plan.warps = warps;
-    plan.tasks = tiles_each * tasks_per_tile;
-    plan.input_chunks = input_chunks;
-    plan.tasks_ahead = knob("K_AHEAD", 96);
-    return plan;
+static bool suits_fused(const Mixture &m) {
+    for (const FeedForward &f : m.kinds)
+        if (!has_fused_loop(f.gate.layout) || !has_fused_loop(f.up.layout) || !has_fused_loop(f.down.layout))
+            return false;
+    return m.rows <= EXPERT_MAX_ROWS;
 }
 
-static bool fits(const wrt_context *context, const TaskPlan &plan) {
-    if (plan.tasks > EXPERT_MAX_TASKS) return false;
-    return task_layout(plan.tasks, plan.input_chunks).route_at + sizeof(ChoiceSpace) <= context->shared_limit;
+// Deals a row's tiles out to its share of the SMs, in as few waves as a block's warps allow, and then takes the
+// shortest runs for which there are warps. The plan has no blocks if not even one tile fits a block.
+static TaskPlan plan_tasks(const wrt_context *context, const Mixture &m, int tiles, int input_chunks,
+                           int (*tasks_of_tile)(const Mixture &, int)) {
+    TaskPlan plan = {};
+    int most_tiles = EXPERT_WARPS / tasks_of_tile(m, input_chunks);
+    if (most_tiles == 0 || task_shared_bytes(input_chunks) > context->shared_limit) return plan;
+    int64_t waves = wrt_ceil_div(wrt_ceil_div(tiles, most_tiles) * m.rows, context->sms);
+    plan.blocks = (int)wrt_min(waves * context->sms / m.rows, tiles);
+    int tiles_each = (int)wrt_ceil_div(tiles, plan.blocks);
+    plan.run_chunks = 1;
+    while (tiles_each * tasks_of_tile(m, plan.run_chunks) > EXPERT_WARPS) plan.run_chunks++;
+    plan.input_chunks = input_chunks;
+    return plan;
 }
 
 static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
@@ -262,13 +276,16 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
 
 ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
     ExpertsPlan plan = {};
-    int sms = (int)wrt_max(context->sms / m.rows, 1);
-    int tiles = inner_tiles(m.kinds[ROUTED]) + inner_tiles(m.kinds[SHARED]);
-    plan.inner = plan_tasks(sms, tiles, 2 * chunks_in(m.cols), x_chunks(m), knob("K_IW", 32));
-    plan.down = plan_tasks(sms, tile_count(m.kinds[ROUTED].down), inner_chunks(m), inner_chunks(m), knob("K_DW", 32));
-    plan.down_bytes_ahead = (knob("K_DOWN", 24) << 20) / m.rows / choice_count(m) / plan.inner.blocks;
-    plan.mode = knob("K_MODE", 0);
-    plan.is_fused = m.rows <= knob("K_ROWS", EXPERT_MAX_ROWS) && fits(context, plan.inner) && fits(context, plan.down);
+    if (suits_fused(m)) {
+        const FeedForward &routed = m.kinds[ROUTED];
+        const FeedForward &shared = m.kinds[SHARED];
+        int x_chunks = (1 + shared.active) * chunks_in(m.cols);
+        plan.inner = plan_tasks(context, m, inner_tiles(routed) + inner_tiles(shared), x_chunks, inner_tasks);
+        plan.down =
+            plan_tasks(context, m, tile_count(routed.down), inner_chunks(routed) + inner_chunks(shared), down_tasks);
+        plan.stagger_nanoseconds = m.rows == 1 ? EXPERT_STAGGER_NANOSECONDS : 0;
+    }
+    plan.is_fused = plan.inner.blocks > 0 && plan.down.blocks > 0;
     if (!plan.is_fused) plan.sorted = plan_sorted(context, m);
     return plan;
 }

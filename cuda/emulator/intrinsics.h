@@ -47,6 +47,9 @@ WEFT_DEVICE uint32_t shared_address(const void *p) { return (uint32_t)((const ui
 WEFT_DEVICE void dependency_wait() { emu_dependency_wait(); }
 WEFT_DEVICE void dependency_release() {} // every kernel is checked as if the one ahead had released at once
 WEFT_DEVICE uint64_t clock_nanoseconds() { return emu_clock(); }
+WEFT_DEVICE void pause_nanoseconds(uint32_t) {}
+WEFT_DEVICE int64_t opaque(int64_t offset) { return offset; }
+#define barrier_unless(passes) __syncthreads() // every warp waits here
 
 // ---- Global memory ----
 

@@ -7,7 +7,7 @@
 //   inner    a choice's values between its activation and its down product
 //   stack    the same matrix of every expert, one after another in whole tiles
 //
-// route_logits always runs first. For a few rows experts_inner and experts_down follow (experts_fused.cuh), and for more
+// route_logits always runs first. For a few rows experts_inner and experts_down follow (experts_task.cuh), and for more
 // the rows are sorted by expert (experts_sorted.cuh).
 #pragma once
 
@@ -22,9 +22,9 @@ enum { ROUTED, SHARED };
 // The routed experts, or the shared one.
 struct FeedForward {
     wrt_norm norm;
-    wrt_matrix gate, up, down; // of the first expert of each stack
-    int count;                 // of experts; 0 if there is no shared one
-    int active;                // choices of each row
+    wrt_matrix gate, up, down;                    // of the first expert of each stack
+    int count;                                    // of experts; 0 if there is no shared one
+    int active;                                   // choices of each row
     const float *gate_bias, *up_bias, *down_bias; // [expert][output], or null
     int activation;
     float limit, slope; // unless the limit is 0, the clamped SwiGLU replaces the activation
@@ -54,12 +54,20 @@ struct Choice {
 
 WEFT_HOST_DEVICE int choice_count(const Mixture &m) { return m.kinds[ROUTED].active + m.kinds[SHARED].active; }
 
-WEFT_HOST_DEVICE int kind_of(const Mixture &m, int choice) { return choice < m.kinds[ROUTED].active ? ROUTED : SHARED; }
-
-// A row has a logit for each routed expert, and then a place for the shared one's.
-WEFT_HOST_DEVICE int logits_pitch(const Mixture &m) { return m.kinds[ROUTED].count + 1; }
+// What route_logits leaves. A row has a column for each routed expert, and then one for the shared expert.
+struct Logits {
+    float *values;  // [row][pitch]
+    uint32_t *keys; // likewise: numbers above 0 that order the experts as they are to be chosen
+    int pitch;      // a multiple of 4
+};
 
 WEFT_HOST_DEVICE int chunks_in(int cols) { return (cols + CHUNK_COLS - 1) / CHUNK_COLS; }
+
+// The tiles of a row's inner values that belong to one kind of expert.
+WEFT_HOST_DEVICE int inner_tiles(const FeedForward &f) { return f.active * tile_count(f.gate); }
+
+// The chunks of them. Each choice starts a new one.
+WEFT_HOST_DEVICE int inner_chunks(const FeedForward &f) { return f.active * chunks_in(f.down.cols); }
 
 // With sorted rows, the most values that a pair has as the 16-bit input of a product, and as its sums.
 static inline int64_t narrowed_pitch(const FeedForward &f) {
@@ -75,7 +83,7 @@ struct Carver {
     template <class T>
     T *take(int64_t count) {
         T *taken = (T *)next; // NOLINT(performance-no-int-to-ptr): it starts from 0 to measure the space
-        next += wrt_round_up(count * (int64_t)sizeof(T), 16);
+        next += wrt_round_up(count * sizeof(T), 16);
         return taken;
     }
 };
@@ -87,6 +95,14 @@ static auto carve_scratch(wrt_call *call, Divide divide) {
     divide(carver);
     carver.next = (uintptr_t)wrt_scratch(call, carver.next);
     return divide(carver);
+}
+
+static inline Logits take_logits(Carver &carver, const Mixture &m, int64_t rows) {
+    Logits logits;
+    logits.pitch = (int)wrt_round_up(m.kinds[ROUTED].count + 1, 4);
+    logits.values = carver.take<float>(rows * logits.pitch);
+    logits.keys = carver.take<uint32_t>(rows * logits.pitch);
+    return logits;
 }
 
 WEFT_DEVICE float expert_bias(const float *biases, int expert, int outputs, int output) {
@@ -107,8 +123,7 @@ WEFT_DEVICE void store_mixture(const Mixture &m, int64_t at, float rest, float s
     if (m.shared_out) m.shared_out[at] = shared;
 }
 
-// Launches route_logits, which fills [row][logits_pitch].
-void wrt_launch_router(wrt_call *call, const Mixture &m, float *logits);
+void wrt_launch_router(wrt_call *call, const Mixture &m, const Logits &logits);
 
 // Runs a mixture whose plan is to sort its rows.
 void wrt_sorted_experts(wrt_call *call, const Mixture &m, const SortedPlan &plan);

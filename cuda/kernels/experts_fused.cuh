@@ -1,5 +1,5 @@
-// A mixture of experts for a few rows, in two launches after the router's. Nothing is sorted: each row, blockIdx.y, reads
-// its own experts. experts.cuh has further terms.
+// A mixture of experts for a few rows, in two launches after the router's. Nothing is sorted: each row, blockIdx.y,
+// reads its own experts. experts.cuh has further terms.
 //
 // clang-format off
 //   task          one tile of one expert's matrix, times one chunk of its input: what a warp does at once
@@ -14,8 +14,9 @@
 // clang-format on
 //
 // Both kernels are short, so they are bound by latency as much as by memory. A routed expert's weights cannot be asked
-// for before the route is known. So every block of experts_inner works the route out for itself, at once asks L2 for its
-// weights, and then for its part of those of experts_down, which arrive while the one kernel gives way to the other.
+// for before the route is known. So every block of experts_inner works the route out for itself, at once asks L2 for
+// its weights, and then for its part of those of experts_down, which arrive while the one kernel gives way to the
+// other.
 #pragma once
 
 #include "experts_choose.cuh"
@@ -36,8 +37,12 @@ struct ExpertParams {
 
 WEFT_DEVICE Task *task_list() { return (Task *)shared_memory(); }
 WEFT_DEVICE float *task_partials(const ExpertParams &p) { return (float *)(shared_memory() + p.layout.partials_at); }
-WEFT_DEVICE ChunkScales *input_scales(const ExpertParams &p) { return (ChunkScales *)(shared_memory() + p.layout.scales_at); }
-WEFT_DEVICE uint8_t *input_values(const ExpertParams &p, int chunk) { return shared_memory() + p.layout.x_at + chunk * 2 * CHUNK_COLS; }
+WEFT_DEVICE ChunkScales *input_scales(const ExpertParams &p) {
+    return (ChunkScales *)(shared_memory() + p.layout.scales_at);
+}
+WEFT_DEVICE uint8_t *input_values(const ExpertParams &p, int chunk) {
+    return shared_memory() + p.layout.x_at + chunk * 2 * CHUNK_COLS;
+}
 
 WEFT_DEVICE int warp_count() { return blockDim.x / 32; }
 
@@ -58,17 +63,21 @@ WEFT_DEVICE Task make_task(const ExpertParams &p, int matrix, int choice, int ti
     return task;
 }
 
-WEFT_DEVICE int64_t matrix_bytes(const wrt_matrix &weight) { return (int64_t)tile_count(weight) * weight.slabs * weight.slab_bytes; }
+WEFT_DEVICE int64_t matrix_bytes(const wrt_matrix &weight) {
+    return (int64_t)tile_count(weight) * weight.slabs * weight.slab_bytes;
+}
 
 // One thread asks L2 for a task's weights. Those of a row-major weight do not lie together, and are left alone.
 WEFT_DEVICE void prefetch_task(const ExpertParams &p, Task task, int expert) {
     const wrt_matrix &weight = p.matrices[task.matrix];
-    if (!is_row_major(weight)) prefetch_l2(task.address + expert * matrix_bytes(weight), task.slabs * weight.slab_bytes);
+    if (!is_row_major(weight))
+        prefetch_l2(task.address + expert * matrix_bytes(weight), task.slabs * weight.slab_bytes);
 }
 
 // Every quad gives the mma the same row of input, so a lane's sums[0] and sums[2] are those of its quad's two outputs.
 template <class Format>
-WEFT_DEVICE void multiply_task(const wrt_matrix &weight, const uint8_t *address, int slabs, const uint8_t *x, float *sums) {
+WEFT_DEVICE void multiply_task(const wrt_matrix &weight, const uint8_t *address, int slabs, const uint8_t *x,
+                               float *sums) {
     WEFT_NO_UNROLL
     for (int left = slabs; left > 0; left--) {
         typename Format::Fragment fragment = load_slab<Format>(weight, address);
@@ -104,7 +113,8 @@ WEFT_DEVICE void run_tasks(const ExpertParams &p, int count, const int *experts,
         }
         float scale = __fdividef(input_scales(p)[task.input_chunk].inverse, weight.prescale);
         if (lane_in_quad() < 2)
-            task_partials(p)[i * TILE_ROWS + 8 * lane_in_quad() + quad_index()] = scale * (lane_in_quad() ? sums[2] : sums[0]);
+            task_partials(p)[i * TILE_ROWS + 8 * lane_in_quad() + quad_index()] =
+                scale * (lane_in_quad() ? sums[2] : sums[0]);
     }
 }
 
@@ -157,7 +167,8 @@ WEFT_DEVICE void stage_x_chunks(const ExpertParams &p, int warp) {
         ChunkFragment x = load_chunk<false>(m.x + (int64_t)blockIdx.y * m.cols, chunk, m.cols);
         ChunkFragment norm_weight = {};
         if (f.norm.weight) norm_weight = load_chunk<false>(f.norm.weight, chunk, m.cols);
-        ChunkScales scales = convert_chunk(input_values(p, i), x, f.norm.weight, norm_weight, decodes_to_bfloat(f.gate));
+        ChunkScales scales =
+            convert_chunk(input_values(p, i), x, f.norm.weight, norm_weight, decodes_to_bfloat(f.gate));
         if (lane_index() == 0) input_scales(p)[i] = scales;
     }
 }
@@ -169,7 +180,8 @@ WEFT_DEVICE void prefetch_down(const ExpertParams &p, const int *chosen) {
         int64_t bytes = matrix_bytes(down);
         int each = (int)min((float)p.down_bytes_ahead, __fdividef((float)bytes, (float)gridDim.x) + 128) & ~127;
         int64_t from = (int64_t)blockIdx.x * each;
-        if (each > 0 && from < bytes) prefetch_l2(down.data + chosen[choice] * bytes + from, (uint32_t)min((int64_t)each, bytes - from));
+        if (each > 0 && from < bytes)
+            prefetch_l2(down.data + chosen[choice] * bytes + from, (uint32_t)min((int64_t)each, bytes - from));
     }
 }
 
@@ -192,7 +204,8 @@ WEFT_DEVICE void finish_inner(const ExpertParams &p, const int *chosen, int tile
     float up = add_tasks(p, (2 * tile_in_block + 1) * chunks, chunks, output_in_tile);
 
     int64_t first_chunk = (int64_t)blockIdx.y * inner_chunks(m) + own.choice * chunks_in(m.kinds[ROUTED].down.cols);
-    p.inner[first_chunk * CHUNK_COLS + output] = inner_value(f, gate * norm_factor + gate_bias, up * norm_factor + up_bias);
+    p.inner[first_chunk * CHUNK_COLS + output] =
+        inner_value(f, gate * norm_factor + gate_bias, up * norm_factor + up_bias);
 }
 
 // Asks L2 for the biases of a block's i-th tile, which nothing has read since the last step.
@@ -204,7 +217,8 @@ WEFT_DEVICE void prefetch_inner_biases(const Mixture &m, const int *chosen, int 
     if (f.up_bias && aligned16(f.up_bias + at)) prefetch_line(f.up_bias + at);
 }
 
-static __global__ void __launch_bounds__(32 * EXPERT_MAX_WARPS, 1) experts_inner(const __grid_constant__ ExpertParams p) {
+static __global__ void __launch_bounds__(32 * EXPERT_MAX_WARPS, 1)
+    experts_inner(const __grid_constant__ ExpertParams p) {
     const Mixture &m = p.m;
     int tiles = own_tiles(inner_tiles(m.kinds[ROUTED]) + inner_tiles(m.kinds[SHARED]));
     int count = tiles * 2 * chunks_in(m.cols);
@@ -229,13 +243,15 @@ static __global__ void __launch_bounds__(32 * EXPERT_MAX_WARPS, 1) experts_inner
             prefetch_task(p, task_list()[i], space->chosen[task_list()[i].choice]);
         if (!(p.mode & 2)) prefetch_down(p, space->chosen);
     }
-    if (warp == 0 && lane_index() < tiles && m.kinds[ROUTED].gate_bias) prefetch_inner_biases(m, space->chosen, lane_index());
+    if (warp == 0 && lane_index() < tiles && m.kinds[ROUTED].gate_bias)
+        prefetch_inner_biases(m, space->chosen, lane_index());
     run_tasks(p, count, space->chosen, 1);
     if (routes && (p.mode & 2)) prefetch_down(p, space->chosen);
     if (routes && blockIdx.x == gridDim.x - 1)
         write_route(m, logits, space->chosen, p.routes + (int64_t)blockIdx.y * choice_count(m));
     __syncthreads();
-    for (int i = threadIdx.x; i < tiles * TILE_ROWS; i += blockDim.x) finish_inner(p, space->chosen, i / TILE_ROWS, i % TILE_ROWS);
+    for (int i = threadIdx.x; i < tiles * TILE_ROWS; i += blockDim.x)
+        finish_inner(p, space->chosen, i / TILE_ROWS, i % TILE_ROWS);
 }
 
 // ---- The down product ----
@@ -307,7 +323,8 @@ WEFT_DEVICE float down_addend(const Mixture &m, const Choice *route, int output)
 }
 
 // A block has a thread for each output of its tiles.
-static __global__ void __launch_bounds__(32 * EXPERT_MAX_WARPS, 1) experts_down(const __grid_constant__ ExpertParams p) {
+static __global__ void __launch_bounds__(32 * EXPERT_MAX_WARPS, 1)
+    experts_down(const __grid_constant__ ExpertParams p) {
     const Mixture &m = p.m;
     int tiles = own_tiles(tile_count(m.kinds[ROUTED].down));
     int chunks = inner_chunks(m);

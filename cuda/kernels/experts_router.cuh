@@ -13,7 +13,7 @@ constexpr int ROUTER_THREADS = 32 * ROUTER_WARPS;
 struct RouterParams {
     uint64_t *stamp;
     Mixture m;
-    float *logits;
+    Logits logits;
     int routed_blocks;
 };
 
@@ -25,9 +25,16 @@ struct RouterSums {
 
 WEFT_DEVICE float dot4(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 
+// Keys order as their floats do. A NaN gets some key too, so that every row has a route.
+WEFT_DEVICE uint32_t order_key(float value) {
+    uint32_t bits = __float_as_uint(value + 0.0f); // the addition makes the two zeros one
+    return max(bits >> 31 ? ~bits : bits | 1u << 31, 1u);
+}
+
 // Past the last row or expert, that one stands in. With ALIGNED, every row is known to be whole, aligned float4.
 template <int ROWS, int EXPERTS, bool ALIGNED>
-WEFT_DEVICE RouterSums<ROWS, EXPERTS> own_sums(const Mixture &m, const FeedForward &f, int first_row, int first_expert) {
+WEFT_DEVICE RouterSums<ROWS, EXPERTS> own_sums(const Mixture &m, const FeedForward &f, int first_row,
+                                               int first_expert) {
     constexpr int TURNS = ROWS == 1 ? 3 : 1; // whose loads are in flight together
     RouterSums<ROWS, EXPERTS> sums = {};
     WEFT_NO_UNROLL
@@ -79,6 +86,7 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     int expert = first_expert + threadIdx.x % EXPERTS;
     bool finishes = r < ROWS && first_row + r < m.rows && expert < f.count;
     float bias = finishes && f.router_bias ? f.router_bias[expert] : 0;
+    float choice_bias = finishes && m.choice_bias ? m.choice_bias[expert] : 0;
 
     RouterSums<ROWS, EXPERTS> own = aligned ? own_sums<ROWS, EXPERTS, true>(m, f, first_row, first_expert)
                                             : own_sums<ROWS, EXPERTS, false>(m, f, first_row, first_expert);
@@ -100,5 +108,8 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     }
     if (f.router_norm.weight) sum *= inverse_rms(squares, m.cols, f.router_norm.eps);
     int column = kind == ROUTED ? expert : m.kinds[ROUTED].count;
-    p.logits[(int64_t)(first_row + r) * logits_pitch(m) + column] = sum + bias;
+    int64_t at = (int64_t)(first_row + r) * p.logits.pitch + column;
+    float logit = sum + bias;
+    p.logits.values[at] = logit;
+    p.logits.keys[at] = order_key(m.choice_bias ? sigmoid(logit) + choice_bias : logit);
 }

@@ -1,4 +1,5 @@
-// The small kernels of a mixture of experts for many rows. The products are matmul_tiled's. experts.cuh has further terms.
+// The small kernels of a mixture of experts for many rows. The products are matmul_tiled's. experts.cuh has further
+// terms.
 //
 // clang-format off
 //   pair    a row and one of its choices of one kind, numbered row * active + choice
@@ -21,17 +22,18 @@
 struct RoutesParams {
     uint64_t *stamp;
     Mixture m;
-    const float *logits; // [row][logits_pitch]
-    Choice *routes;      // [row][choice]
+    Logits logits;
+    Choice *routes; // [row][choice]
 };
 
 static __global__ void __launch_bounds__(32) choose_routes(const __grid_constant__ RoutesParams p) {
-    ChoiceSpace *space = (ChoiceSpace *)shared_memory();
-    const float *logits = p.logits + (int64_t)blockIdx.x * logits_pitch(p.m);
+    const FeedForward &routed = p.m.kinds[ROUTED];
+    int64_t at = (int64_t)blockIdx.x * p.logits.pitch;
     release_then_await(p.stamp);
-    choose_experts(p.m, logits, space);
+    int *chosen = (int *)shared_memory();
+    choose_experts(p.logits.keys + at, routed.count, routed.active, chosen);
     __syncwarp();
-    write_route(p.m, logits, space->chosen, p.routes + (int64_t)blockIdx.x * choice_count(p.m));
+    write_route(p.m, p.logits.values + at, chosen, p.routes + (int64_t)blockIdx.x * choice_count(p.m));
 }
 
 // ---- place_pairs: one block sorts the routed pairs by counting ----
@@ -61,7 +63,8 @@ static __global__ void __launch_bounds__(MAX_EXPERTS) place_pairs(const PlacesPa
     shared->next[expert] = 0;
     release_then_await(p.stamp);
     __syncthreads();
-    for (int pair = threadIdx.x; pair < p.pairs; pair += MAX_EXPERTS) atomicAdd(&shared->next[expert_of_pair(p, pair)], 1u);
+    for (int pair = threadIdx.x; pair < p.pairs; pair += MAX_EXPERTS)
+        atomicAdd(&shared->next[expert_of_pair(p, pair)], 1u);
     __syncthreads();
 
     int own_blocks = ((int)shared->next[expert] + p.block_rows - 1) / p.block_rows;
@@ -84,7 +87,7 @@ constexpr int PAIR_THREADS = 256;
 
 // What matmul_tiled has left for one kind of expert.
 struct PairSums {
-    const float *sums;     // [place][pitch]
+    const float *sums; // [place][pitch]
     int pitch;
     const float *inverses; // [place]: what narrow_rows left to be multiplied in, or null
     const int32_t *places; // [pair], or null if they are the pairs' own numbers
@@ -139,7 +142,8 @@ struct AddPairsParams {
 // The sum of one kind's terms, for one output of the block's row.
 WEFT_DEVICE float add_choices(const AddPairsParams &p, int kind, int output) {
     const FeedForward &f = p.m.kinds[kind];
-    const Choice *route = p.routes + (int64_t)blockIdx.x * choice_count(p.m) + (kind == SHARED ? p.m.kinds[ROUTED].active : 0);
+    const Choice *route =
+        p.routes + (int64_t)blockIdx.x * choice_count(p.m) + (kind == SHARED ? p.m.kinds[ROUTED].active : 0);
     float sum = 0;
     WEFT_UNROLL_BY(4)
     for (int i = 0; i < f.active; i++) {

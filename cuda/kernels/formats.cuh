@@ -121,10 +121,29 @@ WEFT_HOST_DEVICE bool decodes_to_bfloat(const wrt_matrix &weight) {
     return false;
 }
 
-// Whether matmul_fused has a loop for a layout. With more than 21 of them, ptxas 13.0 stops keeping a warp's counters
-// in uniform registers, and then every loop spills. So the formats that look grids up in memory are left to
-// matmul_tiled.
-WEFT_HOST_DEVICE constexpr bool has_fused_loop(int layout) { return layout < LAYOUT_IQ2_XS || layout > LAYOUT_IQ3_S; }
+// matmul_fused has a loop for each format, but past a dozen of them ptxas 13.0 takes less care, and the loops spill. So
+// the kernel is compiled for three sets, each of formats that files put side by side in one product.
+enum FormatSet {
+    SAFETENSORS_FORMATS,
+    SMALL_BLOCK_FORMATS, // GGUF's with blocks of 32
+    K_FORMATS,           // GGUF's with blocks of 256, and those that llama.cpp mixes with them
+    NO_FORMAT_SET,
+};
+
+WEFT_HOST_DEVICE constexpr bool is_in_set(int layout, FormatSet set) {
+    bool in_both_of_gguf = layout == LAYOUT_Q8_0 || layout == LAYOUT_IQ4_NL;
+    bool has_small_blocks = (layout >= LAYOUT_Q4_0 && layout <= LAYOUT_Q5_1) || layout == LAYOUT_MXFP4;
+    bool has_large_blocks = (layout >= LAYOUT_Q2_K && layout <= LAYOUT_Q6_K) || layout == LAYOUT_IQ4_XS;
+    if (layout <= LAST_ROW_MAJOR) return true;
+    if (set == SAFETENSORS_FORMATS) return layout >= LAYOUT_FP8;
+    return in_both_of_gguf || (set == SMALL_BLOCK_FORMATS ? has_small_blocks : has_large_blocks);
+}
+
+// A format that is in no set, as are those that look grids up in memory, is left to matmul_tiled.
+WEFT_HOST_DEVICE constexpr bool has_fused_loop(int layout) {
+    return is_in_set(layout, SAFETENSORS_FORMATS) || is_in_set(layout, SMALL_BLOCK_FORMATS) ||
+           is_in_set(layout, K_FORMATS);
+}
 
 // ---- Reading a weight of any format ----
 

@@ -101,15 +101,50 @@ WEFT_DEVICE uint64_t clock_nanoseconds() {
     return t;
 }
 
+// A __syncthreads() at which a warp that `passes` only says that it has come. That warp then sees nothing that
+// the others wrote before it.
+WEFT_DEVICE void barrier_unless(bool passes) {
+    asm volatile("{.reg .pred passes; setp.ne.u32 passes, %0, 0; @passes bar.arrive 1, %1; @!passes bar.sync 1, %1;}"
+                 :
+                 : "r"((uint32_t)passes), "r"(blockDim.x)
+                 : "memory");
+}
+
+// Holds the warp back for about that long.
+WEFT_DEVICE void pause_nanoseconds(uint32_t nanoseconds) { __nanosleep(nanoseconds); }
+
 // ---- Global memory ----
 
-// Loads 16 bytes that no kernel writes and that this block reads once, such as weights.
+// A cache policy for what is read once: L2 drops it first, and so keeps code, activations and the like.
+WEFT_DEVICE uint64_t evict_first() {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    return policy;
+}
+
+// Loads 16 bytes that no kernel writes and that this block reads once, such as weights. A file whose kernels read each
+// weight once in all defines WEFT_WEIGHTS_ARE_READ_ONCE before its includes.
 WEFT_DEVICE uint4 load_streaming(const void *p) {
     uint4 v;
+#if WEFT_HAS_WGMMA && defined(WEFT_WEIGHTS_ARE_READ_ONCE)
+    // This is what evict_first() gives on sm_90. As a constant it takes no registers, which the matmuls cannot spare.
+    constexpr uint64_t EVICT_FIRST = 0x12F0000000000000;
+    asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(p), "l"(EVICT_FIRST));
+#else
     asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                  : "l"(p));
+#endif
     return v;
+}
+
+// Gives the same offset, but hides its bits from the compiler. Knowing them, it turns each constant that is added into
+// a bitwise or, and keeps every result in registers of its own, where a load could have added the constant for nothing.
+WEFT_DEVICE int64_t opaque(int64_t offset) {
+    asm("" : "+l"(offset));
+    return offset;
 }
 
 // Loads 16 bytes from L2, so that it sees what another block wrote before its __threadfence().
@@ -147,13 +182,6 @@ WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
                  "r"(valid ? 16 : 0)
                  : "memory");
-}
-
-// A cache policy for what is read once: L2 drops it first, and so keeps code, activations and the like.
-WEFT_DEVICE uint64_t evict_first() {
-    uint64_t policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-    return policy;
 }
 
 // prefetch_l2 and copy_async for what is read once.

@@ -1,6 +1,10 @@
 // How the kernels for a few rows bring x into shared memory: a warp takes one chunk through the norm's weight and into
-// 16-bit floats. Each chunk has a Range of its own, and the norm's divisor is left for the ending, so no warp has to wait
-// for the rest of the row. matmul.cuh has the terms.
+// 16-bit floats. Each chunk has a Range of its own, and the norm's divisor is left for the ending, so no warp has to
+// wait for the rest of the row. matmul.cuh has the terms.
+//
+// They also rehearse. When the kernels of a layer do not all fit an SM's instruction cache, the first warp through a
+// format's loop waits for its instructions, line after line, for about a microsecond. So a warp that has no work goes
+// through the loop as soon as the block starts, on a spare chunk of zeros, while the others still wait for x.
 #pragma once
 
 #include "matmul.cuh"
@@ -11,27 +15,19 @@ struct ChunkFragment {
     float4 right;
 };
 
-// With WHOLE, the row is known to be aligned and a whole number of chunks long.
-template <bool WHOLE>
+// Zeros past the row's end. With ALIGNED, the row is known to be whole, aligned float4.
+template <bool ALIGNED>
 WEFT_DEVICE ChunkFragment load_chunk(const float *row, int chunk, int cols) {
     int col = chunk * CHUNK_COLS + 4 * lane_index();
-    ChunkFragment fragment;
-    if constexpr (WHOLE) {
-        fragment.left = *(const float4 *)(row + col);
-        fragment.right = *(const float4 *)(row + col + CHUNK_COLS / 2);
+    ChunkFragment fragment = {};
+    if constexpr (ALIGNED) {
+        if (col < cols) fragment.left = *(const float4 *)(row + col);
+        if (col + CHUNK_COLS / 2 < cols) fragment.right = *(const float4 *)(row + col + CHUNK_COLS / 2);
     } else {
         fragment.left = load4(row, col, cols);
         fragment.right = load4(row, col + CHUNK_COLS / 2, cols);
     }
     return fragment;
-}
-
-// The chunk with zeros from column `count` on.
-WEFT_DEVICE ChunkFragment first_values(ChunkFragment x, int count) {
-    auto keep = [](float4 v, int left) { return make_float4(left > 0 ? v.x : 0, left > 1 ? v.y : 0, left > 2 ? v.z : 0, left > 3 ? v.w : 0); };
-    x.left = keep(x.left, count - 4 * lane_index());
-    x.right = keep(x.right, count - 4 * lane_index() - CHUNK_COLS / 2);
-    return x;
 }
 
 // What is left to be applied to the sums of a converted chunk.

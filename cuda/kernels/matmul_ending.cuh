@@ -37,9 +37,9 @@ WEFT_DEVICE float finish_value(const Product &product, float sum, float gate_sum
     return apply_ending(sum * scale, bias, gate, residual);
 }
 
-// The last step is apart from the others, since matmul_tiled has no registers for it and leaves it to finish_sums.
+// The last step, for a product that has a cap. matmul_tiled has no registers for it, and leaves it to finish_sums.
 WEFT_DEVICE float capped(const Product &product, float value) {
-    return product.cap == 0 ? value : product.cap * tanhf(__fdividef(value, product.cap));
+    return product.cap * tanhf(__fdividef(value, product.cap));
 }
 
 WEFT_DEVICE void store_result(const Part &part, int row, int output, float value) {
@@ -66,10 +66,10 @@ WEFT_DEVICE float4 finish_value4(const Product &product, float4 sum, float4 gate
         gate.w = activate(gate_sum.w, product.activation);
     }
     float4 value;
-    value.x = capped(product, apply_ending(sum.x, bias.x, gate.x, residual.x));
-    value.y = capped(product, apply_ending(sum.y, bias.y, gate.y, residual.y));
-    value.z = capped(product, apply_ending(sum.z, bias.z, gate.z, residual.z));
-    value.w = capped(product, apply_ending(sum.w, bias.w, gate.w, residual.w));
+    value.x = apply_ending(sum.x, bias.x, gate.x, residual.x);
+    value.y = apply_ending(sum.y, bias.y, gate.y, residual.y);
+    value.z = apply_ending(sum.z, bias.z, gate.z, residual.z);
+    value.w = apply_ending(sum.w, bias.w, gate.w, residual.w);
     return value;
 }
 

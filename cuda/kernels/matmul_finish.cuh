@@ -44,7 +44,8 @@ WEFT_DEVICE float4 add_splits(const FinishParams &p, int part, int row, int outp
 }
 
 // SPLITS is at least raw.splits. As a constant, it lets the loads of all the splits be in flight together.
-template <bool BFLOAT, int SPLITS>
+// CAPPED says whether there is a cap, whose code would otherwise slow every launch.
+template <bool BFLOAT, int SPLITS, bool CAPPED = false>
 static __global__ void __launch_bounds__(FINISH_THREADS) finish_sums(const __grid_constant__ FinishParams p) {
     const Product &product = p.product;
     int row = blockIdx.x / p.blocks_per_row;
@@ -65,5 +66,9 @@ static __global__ void __launch_bounds__(FINISH_THREADS) finish_sums(const __gri
     if (SPLITS == 1 || product.gated)
         gate_sum = add_splits<BFLOAT, SPLITS>(p, product.gated ? 1 : part_index, row, output);
     float4 bias = load_bias4(part, output);
-    store_result4(part, row, output, finish_value4(product, sum, gate_sum, bias, residual));
+    float4 value = finish_value4(product, sum, gate_sum, bias, residual);
+    if constexpr (CAPPED)
+        value = make_float4(capped(product, value.x), capped(product, value.y), capped(product, value.z),
+                            capped(product, value.w));
+    store_result4(part, row, output, value);
 }

@@ -14,8 +14,8 @@ struct NarrowParams {
     uint64_t *stamp;
     const float *x; // [row][cols]
     int cols, pitch;
-    // Block b converts row b / repeats of x, into row places[b] of the results, or with no places into row b.
-    int repeats;
+    // Block (r, i) converts row r of x. With places, the result goes to row places[r * gridDim.y + i], and not to row
+    // r.
     const int32_t *places;
     wrt_norm norm;
     uint16_t *halves;  // [row][pitch], or null
@@ -31,7 +31,7 @@ WEFT_DEVICE int held_col(int first, int i) { return first + 4 * (i * blockDim.x 
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
 template <bool ALIGNED>
 WEFT_DEVICE void load_segment(const NarrowParams &p, int first, float4 *held, float *squares) {
-    const float *x = p.x + (int64_t)(blockIdx.x / p.repeats) * p.cols;
+    const float *x = p.x + (int64_t)blockIdx.x * p.cols;
     float4 weights[NARROW_HELD];
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
@@ -64,7 +64,7 @@ template <bool ALIGNED>
 static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
     if (ALIGNED && p.norm.weight && blockIdx.x == 0 && threadIdx.x == 0) prefetch_l2(p.norm.weight, 4 * p.cols);
     release_then_await(p.stamp);
-    int place = p.places ? p.places[blockIdx.x] : (int)blockIdx.x;
+    int place = p.places ? p.places[blockIdx.x * gridDim.y + blockIdx.y] : (int)blockIdx.x;
     int segment_cols = 4 * NARROW_HELD * blockDim.x;
     int last_segment = (p.pitch - 1) / segment_cols * segment_cols;
     float4 held[NARROW_HELD];
@@ -90,5 +90,5 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     }
 }
 
-// Launches that many blocks of it. Only cuda_matmul_staged.cu compiles the kernel.
-void wrt_launch_narrow(wrt_call *call, const NarrowParams &p, int blocks);
+// Launches it. Only cuda_matmul_staged.cu compiles the kernel.
+void wrt_launch_narrow(wrt_call *call, const NarrowParams &p, dim3 grid);

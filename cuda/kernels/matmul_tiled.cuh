@@ -64,7 +64,8 @@ WEFT_DEVICE void stage_x(uint8_t *to, const uint16_t *from, int pitch, int rows_
 
 // sums[i] is the mma result for rows 8i to 8i + 7 of the block's x.
 template <int ROWS, class Format>
-WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, TiledWork work, int expert, float (*sums)[4]) {
+WEFT_DEVICE void multiply_tiles(const TiledParams &p, const wrt_matrix &weight, TiledWork work, int expert,
+                                float (*sums)[4]) {
     constexpr int BUFFER_BYTES = ROWS * TILED_PITCH;
     constexpr int THREADS_PER_ROW = Format::COLS / 8;
     // What this thread copies of x, and what it then reads.

@@ -25,6 +25,7 @@ constexpr int FUSED_FINISHERS = 2 * FUSED_WARPS; // each is half a warp, and a b
 constexpr int FUSED_MAX_ROWS = 8;                // the width of an mma
 
 struct FusedPlan {
+    int formats;           // the FormatSet of the kernel
     int blocks[MAX_PARTS]; // for each part that has a result
     int group_shift;       // a group is 1 << group_shift warps
     size_t shared_bytes;
@@ -84,15 +85,13 @@ MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product);
 
 // ---- Mixtures of experts ----
 
-constexpr int EXPERT_MAX_WARPS = 32;
+constexpr int EXPERT_WARPS = 32;
 
 // For experts_inner or experts_down.
 struct TaskPlan {
     int blocks; // for each row
-    int warps;
-    int tasks; // the most in a block
+    int run_chunks;
     int input_chunks;
-    int tasks_ahead;
 };
 
 struct SortedPlan {
@@ -105,8 +104,7 @@ struct SortedPlan {
 struct ExpertsPlan {
     bool is_fused;
     TaskPlan inner, down;
-    int down_bytes_ahead;
-    int mode;
+    int stagger_nanoseconds;
     SortedPlan sorted;
 };
 

@@ -42,7 +42,7 @@ struct Floats {
     // a line together, first of the even quad's row and then of the odd quad's. That leaves the even quad with the
     // line's first step for both rows, and the odd quad with its second step, until arrange sorts them out.
     WEFT_DEVICE void fetch_16_bit(Fragment &fragment, const uint8_t *slab, int64_t pitch) {
-        const uint8_t *first = slab + (lane_index() / 8 * 2 * pitch + lane_index() % 8 * 16);
+        const uint8_t *first = slab + opaque(lane_index() / 8 * 2 * pitch + lane_index() % 8 * 16);
         WEFT_UNROLL
         for (int i = 0; i < 8; i++) {
             int line = i / 4;

@@ -26,12 +26,13 @@ const (
 	biasedChoice                    // the sigmoids have a bias
 	sharedRouter                    // the shared expert has a share
 	sharedApart                     // and an output of its own
+	lowLogits                       // so far below 0 that the sigmoids add up to about 1e-6
 	tiedLogits                      // the router's rows come in equal threes
 )
 
 var traitNames = []string{
 	"norms", "biases", "in-place", "residual", "clamped", "gelu", "scales", "unnormalised", "sigmoid", "choice-bias", "shared-router",
-	"shared-out", "ties",
+	"shared-out", "low-logits", "ties",
 }
 
 // feedForward is the weights of one kind of expert.
@@ -176,7 +177,11 @@ func (m mixture) router(t *trial, x []float32) (logits []float32, routing cpuref
 	logits = make([]float32, len(x)/m.k*m.experts)
 	t.must(cpuref.MatMul(logits, x, weights, m.k))
 	var bias []float32
-	if bias, r.Bias = t.optionalInput(m.has(withBiases), 1, m.experts, 0.5); bias != nil {
+	if bias, r.Bias = t.optionalInput(m.has(withBiases), 1, m.experts, 0.5); m.has(lowLogits) {
+		bias = slices.Repeat([]float32{-15}, m.experts)
+		r.Bias = t.input(1, m.experts, bias)
+	}
+	if bias != nil {
 		t.must(cpuref.Add(logits, logits, bias))
 	}
 	routing.Scales, r.Scales = t.optionalInput(m.has(scaledShares), 1, m.experts, 1)

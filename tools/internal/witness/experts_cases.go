@@ -31,6 +31,9 @@ func publishedMixtures(rows int) []publishedMixture {
 	}
 }
 
+// longStacks has an expert in three whose gate lies more than 2³¹ bytes into its stack.
+func longStacks(rows int) mixture { return mix(rows, 4096, 96, 8, feedForward{4096, f16, q4K, q4K}) }
+
 // expertVariations runs the traits, the sizes and the hard values at one number of rows.
 func expertVariations(rows int, first tier) []testCase {
 	ragged := mix(rows, 41, 5, 2, allOf(f16, 19))
@@ -42,6 +45,7 @@ func expertVariations(rows int, first tier) []testCase {
 		mix(rows, 64, 4, 2, feedForward{24, bf16, bf16, f32}).sharing(feedForward{32, f32, f16, bf16}).with(clamped).at(small),
 		ragged.with(withNorms | withBiases).at(small), ragged.with(unnormalised).at(small),
 		ragged.with(sigmoidScores | biasedChoice | scaledShares).at(small), ragged.with(sigmoidScores | unnormalised).at(small),
+		ragged.with(sigmoidScores | lowLogits).at(small),
 		mix(rows, 32, 1, 1, allOf(f32, 16)).at(small),
 		mix(rows, 32, 70, 4, allOf(f32, 16)).with(tiedLogits).at(small),
 		mix(rows, 256, 4, 2, allOf(q80, 32)).on(mixedSizes).with(withNorms).at(small),
@@ -60,12 +64,15 @@ func expertsDecodeCases() (cases []testCase) {
 		mix(1, 256, 3, 2, allOf(awq(128), 128)).at(small),
 		// The limits on the experts, and a row longer than a block of the router takes at once.
 		mix(2, 32, op.MaxExperts, op.MaxActive, allOf(f16, 16)).sharing(allOf(f16, 16)).with(unnormalised).at(small),
-		mix(1, 3104, 300, 1, allOf(q80, 32)).with(withNorms).at(small),
-		// More tasks than one block can list, and more chunks of x than it has warps.
+		mix(1, 32, 300, op.MaxActive, allOf(f16, 16)).at(small), mix(1, 32, 131, 5, allOf(f16, 16)).with(tiedLogits).at(small),
+		mix(1, 3104, 2, 1, allOf(f16, 16)).with(withNorms).at(small),
+		// More tiles than one block has warps for, and more chunks of x and of inner values than it has warps.
+		mix(1, 16, 3, 3, allOf(f16, 5700)).at(small).onOneSM(),
 		mix(1, 4352, 2, 2, allOf(f16, 112)).sharing(allOf(f16, 32)).with(withNorms).at(small).onOneSM(),
 		mix(2, 64, 4, 2, allOf(q80, 32)).with(withNorms).withNaN(small),
 		mix(1, 4096, 8, 2, allOf(q4K, 14336)).with(withNorms).at(large), // Mixtral
 		mix(2, 2048, 32, 8, allOf(bf16, 768)).with(withNorms).at(large),
+		longStacks(4).at(huge),
 	})
 	for _, m := range slices.Concat(publishedMixtures(1), publishedMixtures(7)) {
 		cases = append(cases, m.at(large))
@@ -84,6 +91,7 @@ func expertsPrefillCases() []testCase {
 		mix(45, 64, 5, 2, allOf(q80, 32)).sharing(allOf(q80, 32)).with(addedToOther|sharedApart).at(small).withSmallLimits(),
 		mix(12, 64, 4, 2, allOf(q80, 32)).with(withNorms).withNaN(small),
 		mix(300, 2048, 32, 8, allOf(bf16, 768)).with(withNorms).at(large),
+		longStacks(12).at(huge),
 	)
 	for _, m := range slices.Concat(publishedMixtures(32), publishedMixtures(700)) {
 		cases = append(cases, m.at(large))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/weft/weft"
@@ -76,7 +75,8 @@ func checkModel(t *trial, files modelFiles, load requests) {
 
 // mayMultiplyInBFloat reports whether a step of so many rows may round a model's activations to bfloat16.
 func (t *Target) mayMultiplyInBFloat(model llm.Info, rows int) bool {
-	if model.Experts > 0 || model.CacheBytes(0) > 0 || strings.HasPrefix(model.Architecture, "gemma4") { // BF16 is loaded as F16
+	hasSharpAttention := slices.Contains([]string{"gemma4", "phi3", "mistral3"}, model.Architecture)
+	if model.Experts > 0 || model.CacheBytes(0) > 0 || hasSharpAttention { // BF16 is loaded as F16
 		return t.mayUseCuBLAS(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
 	}
 	return t.mayUseCuBLAS(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
