@@ -47,6 +47,7 @@ func (m *mistral3) setGrowth(growth float64, c *config.Decoder, inRange func(nam
 }
 
 func (m *mistral3) build(b *nn.Builder) nn.Network {
+	b.MagnifiesRounding() // its attention scores grow with the position
 	names := findLlamaNames(b)
 	return b.Decoder(names.decoder(), func(i int) nn.Layer {
 		spec := names.attention(i)

@@ -30,6 +30,7 @@ func (*phi3) readGGUF(f *config.GGUF) config.Decoder {
 }
 
 func (*phi3) build(b *nn.Builder) nn.Network {
+	b.MagnifiesRounding() // LongRoPE scales its attention scores up
 	names := findLlamaNames(b)
 	return b.Decoder(names.decoder(), func(i int) nn.Layer {
 		attention, feedForward := names.attention(i), names.feedForward(i)
