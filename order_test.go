@@ -24,6 +24,7 @@ func TestAGraphKeepsItsSpaceForAnOrderOfInputs(t *testing.T) {
 
 func TestBadOrdersOfInputs(t *testing.T) {
 	eachBackend(t, func(t *testing.T, b *bench) {
+		must(t, b.weight(1, 1, 10, 100).Close()) // a GPU keeps the working space of its first upload
 		before := b.stats().MemoryInUse
 		w := b.weight(1, 1, 10, 100)
 		refused(t, w.SetInputOrder([]int32{0, 1}), weft.ErrInvalid, "length 2")
