@@ -76,12 +76,7 @@ func (b *Builder) attentionInputs(spec AttentionSpec, queryWidth, keyWidth int) 
 		queryWidth *= 2
 	}
 	if isSet(spec.QKV) {
-		parts := b.Split(spec.QKV, b.Config.Hidden, queryWidth, keyWidth, keyWidth)
-		return []projection{
-			{linear{weight: parts[0]}, b.Buffer("queries", queryWidth)},
-			{linear{weight: parts[1]}, b.Buffer("keys", keyWidth)},
-			{linear{weight: parts[2]}, b.Buffer("values", keyWidth)},
-		}
+		return b.splitProjections(spec.QKV, []string{"queries", "keys", "values"}, []int{queryWidth, keyWidth, keyWidth})
 	}
 	inputs := []projection{b.projection(spec.Q, "queries", queryWidth)}
 	if spec.Borrow != nil {

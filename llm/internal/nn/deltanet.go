@@ -99,11 +99,7 @@ func (b *Builder) projectionPair(joined checkpoint.Name, first, second input) []
 	if !b.HasWeight(joined) {
 		return []projection{b.projection(first.module, first.buffer, first.width), b.projection(second.module, second.buffer, second.width)}
 	}
-	parts := b.Split(joined, b.Config.Hidden, first.width, second.width)
-	return []projection{
-		{linear{weight: parts[0]}, b.Buffer(first.buffer, first.width)},
-		{linear{weight: parts[1]}, b.Buffer(second.buffer, second.width)},
-	}
+	return b.splitProjections(joined, []string{first.buffer, second.buffer}, []int{first.width, second.width})
 }
 
 func (b *Builder) decayScale(spec DeltaNetSpec) *weft.Tensor {

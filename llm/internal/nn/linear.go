@@ -52,3 +52,12 @@ func project(p *Pass, x Buffer, norm weft.Norm, projections []projection) {
 		return o.Project(p.Rows(x), norm, parts...)
 	})
 }
+
+// splitProjections loads a projection for each buffer from one matrix, which holds their outputs in turn.
+func (b *Builder) splitProjections(joined checkpoint.Name, buffers []string, outputs []int) []projection {
+	projections := make([]projection, len(buffers))
+	for i, part := range b.Split(joined, b.Config.Hidden, outputs...) {
+		projections[i] = projection{linear{weight: part}, b.Buffer(buffers[i], outputs[i])}
+	}
+	return projections
+}
