@@ -26,6 +26,29 @@ var (
 	ErrUnsupported = config.ErrUnsupported
 )
 
+// ContextError is the error that matches [ErrContextLength].
+type ContextError struct {
+	// PromptTokens is the length of the prompt or, if AtLeast is set, the length at which counting was given up.
+	PromptTokens int
+	AtLeast      bool
+	// AnswerTokens is the room that the answer needed.
+	AnswerTokens int
+	// Context is what both had to fit.
+	Context int
+}
+
+func (e *ContextError) Error() string { return "PLACEHOLDER" }
+
+func (e *ContextError) Unwrap() error { return ErrContextLength }
+
+// CutOffError is the error for an answer that ended before it had met its [Constraint] or finished a tool call: at
+// MaxTokens, the end of the context or a stop string. [Model.Run] reports that as [FinishLength] instead.
+type CutOffError struct {
+	Result Result // as far as it got
+}
+
+func (e *CutOffError) Error() string { return "PLACEHOLDER" }
+
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
 }

@@ -81,14 +81,49 @@ type GenerateOptions struct {
 	// TopLogprobs, up to 100, is the length of Token.Top. It implies Logprobs.
 	TopLogprobs int
 
+	// SuggestedSampling takes each sampling setting that is 0 here from the model's own files: see Info.Sampling.
+	SuggestedSampling bool
+
+	// Constraint holds the answer to a schema, a pattern or a list of choices.
+	Constraint Constraint
+	// Tools are offered to the model, and its calls come in Result.ToolCalls.
+	Tools      []Tool
+	ToolChoice ToolChoice
+	// Reasoning is for a model that thinks before it answers.
+	Reasoning Reasoning
+	// Continue carries on the conversation's last message, which is the assistant's. The answer is only what follows it.
+	Continue bool
+	// DropOldTurns leaves out the oldest turns, but no system message, until the prompt and its answer fit the context.
+	DropOldTurns bool
+
 	// NoPrefixCache neither reuses the work of other requests nor leaves any for them.
 	NoPrefixCache bool
 	// TemplateVars are further variables for the chat template, such as "enable_thinking".
 	TemplateVars map[string]any
 }
 
+// Reasoning shapes what a model thinks before it answers. With the zero value the model does as it was trained, and its
+// thoughts come apart from the answer. None of it affects a model that does not reason.
+type Reasoning struct {
+	// Off has the model answer at once.
+	Off bool
+	// Effort is "low", "medium" or "high", for a template that takes one. It also turns on reasoning that is off by default.
+	Effort string
+	// Budget is the most tokens of reasoning, after which the model is made to answer. 0 means no limit. Like Effort, it
+	// turns reasoning on.
+	Budget int
+	// Inline leaves the thoughts in the answer's text, between <think> and </think>.
+	Inline bool
+}
+
 // Message is one turn of a conversation.
 type Message struct {
-	Role    string // "system" (or "developer"), "user" or "assistant"
+	Role    string // "system" (or "developer"), "user", "assistant" or "tool"
 	Content string // always text: a special token written in it cannot end the turn
+
+	// Reasoning and ToolCalls are an assistant's: see [Result.Message].
+	Reasoning string    `json:",omitzero"`
+	ToolCalls ToolCalls `json:",omitzero"`
+	// ToolCallID says to which call a tool's message is the result. If it is empty, results follow the order of the calls.
+	ToolCallID string `json:",omitzero"`
 }

@@ -100,7 +100,7 @@ func (t text) encodeChat(messages []Message, vars map[string]any, limit int) ([]
 	for i, message := range messages {
 		switch message.Role {
 		case "system", "developer", "user", "assistant":
-			turns[i] = chat.Message(message)
+			turns[i] = chat.Message{Role: message.Role, Content: message.Content}
 		default:
 			return nil, invalid("message %d has role %.40q; want system, developer, user or assistant", i, message.Role)
 		}

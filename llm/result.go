@@ -39,6 +39,9 @@ type Chunk struct {
 	// Text is valid UTF-8, and the texts of all chunks join to Result.Text. It is empty while the
 	// bytes of a character or the start of a possible stop string are held back.
 	Text string
+	// Reasoning is the next of the model's thoughts, and ToolCalls the next pieces of its calls.
+	Reasoning string
+	ToolCalls []ToolCallDelta
 	// Tokens are those generated since the last chunk. They must not be changed.
 	Tokens []Token
 	// Result is set in the last chunk alone.
@@ -65,6 +68,19 @@ type Result struct {
 	FinishReason FinishReason
 	Usage        Usage
 	Timings      Timings
+
+	Reasoning string
+	// ToolCalls are the calls that the model made. With FinishLength, the last may be unfinished.
+	ToolCalls []ToolCall
+	// StopString is the one of GenerateOptions.Stop that ended the answer, if one did.
+	StopString string
+	// Dropped counts the messages that GenerateOptions.DropOldTurns left out.
+	Dropped int
+}
+
+// Message returns the answer as the conversation's next turn.
+func (r Result) Message() Message {
+	return Message{Role: "assistant", Content: r.Text, Reasoning: r.Reasoning, ToolCalls: NewToolCalls(r.ToolCalls...)}
 }
 
 // FinishReason says why an answer ended.
@@ -74,6 +90,8 @@ type FinishReason string
 const (
 	FinishStop   FinishReason = "stop"   // the model ended its turn, or a stop string appeared
 	FinishLength FinishReason = "length" // MaxTokens was reached, or the context is full
+
+	FinishToolCalls FinishReason = "tool_calls" // the model ended its turn with calls, and waits for their results
 )
 
 // Usage counts the tokens of a request.
@@ -81,6 +99,7 @@ type Usage struct {
 	PromptTokens     int
 	CachedTokens     int // of PromptTokens, those that an earlier request had already computed
 	CompletionTokens int // the token that ended the turn included
+	ReasoningTokens  int // of CompletionTokens
 }
 
 // Timings splits the time of a request. It is taken as tokens are computed, not as they are read.
@@ -138,12 +157,20 @@ type Info struct {
 	CacheBytesPerToken int64
 
 	HasTokenizer, HasChatTemplate bool
+	// Sampling is what the model's makers suggest, in generation_config.json or the GGUF file.
+	Sampling Sampling
 	// LeftOut describes what the checkpoint holds beside the text model, which is not loaded: "vision tower", "audio tower",
 	// "draft head", and a few words on any other tensors.
 	LeftOut []string
 
 	keeps  state.Needs
 	routed nn.Routed
+}
+
+// Sampling holds the settings of [GenerateOptions] that a model can suggest. One that it does not is 0.
+type Sampling struct {
+	Temperature, TopP, MinP, RepeatPenalty float64
+	TopK                                   int
 }
 
 // addExperts takes the experts that a token does not choose out of the figures for one token.

@@ -52,7 +52,7 @@ func TestChannels(t *testing.T) {
 }
 
 func TestEarlierReasoningIsLeftOut(t *testing.T) {
-	messages := []Message{{"user", reasoned}, {"assistant", reasoned}, {"assistant", "<think>\nHm"}, {"assistant", "No."}}
+	messages := []Message{{Role: "user", Content: reasoned}, {Role: "assistant", Content: reasoned}, {Role: "assistant", Content: "<think>\nHm"}, {Role: "assistant", Content: "No."}}
 	for markers, want := range map[string]string{
 		gptOSSMarkers: reasoned + "|Yes, é.||No.",
 		"<|im_end|>":  reasoned + "|" + reasoned + "|<think>\nHm|No.",

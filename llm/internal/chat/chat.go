@@ -28,6 +28,10 @@ var (
 type Message struct {
 	Role    string
 	Content string
+
+	Reasoning string // an assistant's
+	Calls     []Call // an assistant's
+	CallID    string // a tool's: the call that it answers, or empty for the next one that has no result yet
 }
 
 // Options adjust how a conversation is rendered.
@@ -36,6 +40,13 @@ type Options struct {
 	// is anything that encoding/json can write; a json.RawMessage keeps its key
 	// order. add_generation_prompt is true unless it is set here.
 	Vars map[string]any
+	// Tools are described to the model.
+	Tools []Tool
+	// Thinking turns reasoning on or off, and Effort is "low", "medium", "high" or empty. Vars overrule both.
+	Thinking Thinking
+	Effort   string
+	// Continue ends the prompt inside the last message, which is the assistant's.
+	Continue bool
 	// Now is the time that the template sees. Zero is the present.
 	Now time.Time
 	// Limit is the most ids that Encode returns; 0 is no limit. The error for a

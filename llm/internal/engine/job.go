@@ -32,6 +32,8 @@ type Request struct {
 	Penalties sample.Penalties
 	Logprobs  bool
 	Top       int
+	// NewGuide, if set, is called once for each choice.
+	NewGuide func() Guide
 
 	// PromptLogprobs has the first choice begin with an event for each token of the prompt but the first.
 	PromptLogprobs bool

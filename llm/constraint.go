@@ -1,0 +1,28 @@
+package llm
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Constraint holds an answer to a form. At most one of Schema, JSON, Pattern and Choices is set, and the zero value
+// allows any text. It starts after the model's reasoning, and with tools it applies if the model calls none.
+type Constraint struct {
+	// Schema is a JSON Schema. One with a keyword that cannot be enforced is refused, by the keyword's name.
+	Schema json.RawMessage
+	// JSON asks for any JSON object.
+	JSON bool
+	// Pattern is a regular expression that the whole answer matches.
+	Pattern string
+	// Choices are the texts of which the answer is one.
+	Choices []string
+
+	// Describe also tells the model the form, in the conversation's system message.
+	Describe bool
+}
+
+// ChatAs answers a conversation with a T, whose schema is taken from the type.
+func ChatAs[T any](ctx context.Context, r Runner, messages []Message, opt GenerateOptions) (T, error) {
+	var zero T
+	return zero, ErrUnsupported // PLACEHOLDER
+}

@@ -1,0 +1,44 @@
+package llm
+
+import (
+	"context"
+	"iter"
+
+	"github.com/weft/weft/tokenizer"
+)
+
+// Runner is all that [Chat], [ChatAs], [ChatWithTools] and the adapters in contrib need of a [Model]. A wrapper or a fake,
+// such as that of package llmtest, can stand in for one.
+type Runner interface {
+	Run(ctx context.Context, r Request) iter.Seq2[Piece, error]
+}
+
+// Service is what the HTTP handlers need of a [Model]. A wrapper embeds one, and replaces Run.
+type Service interface {
+	Runner
+	Render(ctx context.Context, messages []Message, opt GenerateOptions) (Rendered, error)
+	Admits(answers int) error
+	Tokenizer() *tokenizer.Tokenizer
+	Info() Info
+	Stats() Stats
+	Health() error
+}
+
+var _ Service = (*Model)(nil)
+
+// Chat is [Model.Chat] for any Runner.
+func Chat(ctx context.Context, r Runner, messages []Message, opt GenerateOptions) Stream {
+	return nil // PLACEHOLDER
+}
+
+// Rendered is a conversation as the model would read it.
+type Rendered struct {
+	Text    string
+	Tokens  []int32
+	Dropped int // messages that GenerateOptions.DropOldTurns left out
+}
+
+// Render turns a conversation into its prompt without running it. The prompt may be longer than the context.
+func (m *Model) Render(ctx context.Context, messages []Message, opt GenerateOptions) (Rendered, error) {
+	return Rendered{}, ErrUnsupported // PLACEHOLDER
+}
