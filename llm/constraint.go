@@ -21,6 +21,15 @@ type Constraint struct {
 	Describe bool
 }
 
+func (c *Constraint) isSet() bool {
+	return len(c.Schema) > 0 || c.JSON || c.Pattern != "" || c.Choices != nil
+}
+
+// isConstrained reports whether an answer has a form that it must reach before it may end.
+func (o *GenerateOptions) isConstrained() bool {
+	return o.Constraint.isSet() || o.ToolChoice.Required || o.ToolChoice.Name != ""
+}
+
 // ChatAs answers a conversation with a T, whose schema is taken from the type.
 func ChatAs[T any](ctx context.Context, r Runner, messages []Message, opt GenerateOptions) (T, error) {
 	var zero T

@@ -47,7 +47,16 @@ type CutOffError struct {
 	Result Result // as far as it got
 }
 
-func (e *CutOffError) Error() string { return "PLACEHOLDER" }
+func (e *CutOffError) Error() string {
+	where := fmt.Sprintf("after %d tokens", e.Result.Usage.CompletionTokens)
+	if e.Result.StopString != "" {
+		where = fmt.Sprintf("at the stop string %.40q", e.Result.StopString)
+	}
+	if e.Result.inCall || len(e.Result.ToolCalls) > 0 {
+		return "the answer was cut off " + where + ", before its tool calls were finished"
+	}
+	return "the answer was cut off " + where + ", before it had the form that was asked for"
+}
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))

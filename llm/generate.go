@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/engine"
@@ -12,16 +11,13 @@ import (
 
 // Chat answers a conversation, which the model's chat template turns into a prompt.
 func (m *Model) Chat(ctx context.Context, messages []Message, opt GenerateOptions) Stream {
-	if messages == nil {
-		messages = []Message{} // still a conversation, and refused as one
-	}
-	return m.stream(ctx, Prompt{Messages: messages}, opt)
+	return Chat(ctx, m, messages, opt)
 }
 
 // Generate continues a text, with no chat template. It adds BOS if the model expects one, and a
 // special token written in the prompt is that token: pass text from strangers to [Model.Chat].
 func (m *Model) Generate(ctx context.Context, prompt string, opt GenerateOptions) Stream {
-	return m.stream(ctx, Prompt{Text: prompt}, opt)
+	return stream(ctx, m, Prompt{Text: prompt}, opt)
 }
 
 // GenerateTokens continues a list of ids, to which it adds nothing. It needs no tokenizer.
@@ -29,25 +25,7 @@ func (m *Model) GenerateTokens(ctx context.Context, prompt []int32, opt Generate
 	if prompt == nil {
 		prompt = []int32{} // still a list of ids, and refused as one
 	}
-	return m.stream(ctx, Prompt{Tokens: prompt}, opt)
-}
-
-// stream runs a request for one answer, and gathers its text and tokens for the Result.
-func (m *Model) stream(ctx context.Context, prompt Prompt, opt GenerateOptions) Stream {
-	return func(yield func(Chunk, error) bool) {
-		var text strings.Builder
-		var tokens []Token
-		for piece, err := range m.Run(ctx, Request{Prompts: []Prompt{prompt}, Options: opt}) {
-			text.WriteString(piece.Text)
-			tokens = append(tokens, piece.Tokens...)
-			if r := piece.Result; r != nil {
-				r.Text, r.Tokens = text.String(), tokens
-			}
-			if !yield(piece.Chunk, err) {
-				return
-			}
-		}
-	}
+	return stream(ctx, m, Prompt{Tokens: prompt}, opt)
 }
 
 // Logits yields the logits that follow each of tokens[from:], a new slice for each. Pass

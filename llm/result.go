@@ -2,37 +2,12 @@ package llm
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"time"
 
 	"github.com/weft/weft/llm/internal/nn"
 	"github.com/weft/weft/llm/internal/state"
 )
-
-// Stream is an answer as an iterator of chunks. The request starts when the loop does, and leaving
-// the loop cancels it. A slow loop holds up no other request.
-//
-// The last pair holds either an error or a Chunk with a Result. A request that is refused, for
-// [ErrInvalid], [ErrContextLength] or [ErrBusy], gives its error as the only pair.
-type Stream iter.Seq2[Chunk, error]
-
-// Collect runs the request to its end. With an error it returns the text and tokens that came before.
-func (s Stream) Collect() (Result, error) {
-	var partial Result
-	var text []byte
-	for chunk, err := range s {
-		if err != nil {
-			partial.Text = string(text)
-			return partial, err
-		}
-		if chunk.Result != nil {
-			return *chunk.Result, nil
-		}
-		text, partial.Tokens = append(text, chunk.Text...), append(partial.Tokens, chunk.Tokens...)
-	}
-	return partial, nil
-}
 
 // Chunk is the next piece of an answer. There is one for each token, as a rule, and a final one.
 type Chunk struct {
@@ -76,6 +51,8 @@ type Result struct {
 	StopString string
 	// Dropped counts the messages that GenerateOptions.DropOldTurns left out.
 	Dropped int
+
+	inCall bool // the answer ended in a call, perhaps before its name
 }
 
 // Message returns the answer as the conversation's next turn.

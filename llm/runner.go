@@ -28,7 +28,10 @@ var _ Service = (*Model)(nil)
 
 // Chat is [Model.Chat] for any Runner.
 func Chat(ctx context.Context, r Runner, messages []Message, opt GenerateOptions) Stream {
-	return nil // PLACEHOLDER
+	if messages == nil {
+		messages = []Message{} // still a conversation, and refused as one
+	}
+	return stream(ctx, r, Prompt{Messages: messages}, opt)
 }
 
 // Rendered is a conversation as the model would read it.
