@@ -3,6 +3,7 @@ package openai
 import (
 	"iter"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 )
 
@@ -55,7 +56,7 @@ func (d chatDialect) scores(tokens iter.Seq[llm.Token]) any {
 	if !d.logprobs {
 		return nil
 	}
-	content := listOf(tokens, func(token llm.Token) any {
+	content := httpapi.ListOf(tokens, func(token llm.Token) any {
 		entry := newChatToken(token)
 		entry.Top = make([]chatToken, len(token.Top))
 		for i, alternative := range token.Top {

@@ -4,42 +4,40 @@ import (
 	"bytes"
 	"strconv"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm"
-	"github.com/weft/weft/tokenizer"
 )
 
 // defaultCompletionTokens is OpenAI's default for this route alone.
 const defaultCompletionTokens = 16
 
-func (h *Handler) completions(x *exchange) error {
-	return h.generate(x, func(f fields) *request { return parseText(f, h.model.Tokenizer()) })
-}
+func completions(x *httpapi.Exchange) error { return generate(x, parseText) }
 
-func parseText(f fields, vocabulary *tokenizer.Tokenizer) *request {
-	r := parseRequest(f, defaultCompletionTokens)
+func parseText(x *httpapi.Exchange, f fields) *request {
+	r := parseRequest(x, f, defaultCompletionTokens)
 	r.Prompts = parsePrompts(f)
 	if r.answers() == 0 || r.answers() > maxChoices {
-		f.reject("invalid_value", "prompt", "and 'n' ask for %d choices, which must be from 1 to %d", r.answers(), maxChoices)
+		f.Reject("invalid_value", "prompt", "and 'n' ask for %d choices, which must be from 1 to %d", r.answers(), maxChoices)
 	}
-	if top := f.integer("logprobs", -1, 0, maxTopLogprobs); top >= 0 {
+	if top := f.Integer("logprobs", -1, 0, maxTopLogprobs); top >= 0 {
 		r.Options.Logprobs, r.Options.TopLogprobs = true, top
 	}
-	echo := f.flag("echo")
+	echo := f.Flag("echo")
 	r.PromptLogprobs = echo && r.Options.Logprobs
 
-	r.dialect = &textDialect{request: r, vocabulary: vocabulary, echo: echo, offsets: map[int]int{}}
+	r.dialect = &textDialect{request: r, vocabulary: x.Model.Tokenizer(), echo: echo, offsets: map[int]int{}}
 	r.idPrefix, r.wholeKind, r.chunkKind = "cmpl-", "text_completion", "text_completion"
 	return r
 }
 
 func parsePrompts(f fields) (prompts []llm.Prompt) {
-	f.need("prompt")
-	raw := f.raw("prompt")
+	f.Need("prompt")
+	raw := f.Raw("prompt")
 	if raw == nil {
 		return nil
 	}
-	if texts, ok := f.texts("prompt", raw, maxChoices); ok {
+	if texts, ok := f.Texts("prompt", raw, maxChoices); ok {
 		for _, text := range texts {
 			prompts = append(prompts, llm.Prompt{Text: text})
 		}
@@ -49,7 +47,7 @@ func parsePrompts(f fields) (prompts []llm.Prompt) {
 		return []llm.Prompt{{Tokens: ids}}
 	}
 	ok := raw[0] == '['
-	for _, item := range f.elements("prompt", raw, maxChoices) {
+	for _, item := range f.Elements("prompt", raw, maxChoices) {
 		var ids []int32
 		if ids, ok = parseIDs(item); !ok {
 			break
@@ -57,7 +55,7 @@ func parsePrompts(f fields) (prompts []llm.Prompt) {
 		prompts = append(prompts, llm.Prompt{Tokens: ids})
 	}
 	if !ok {
-		f.reject("invalid_type", "prompt", "must be a string, a list of token ids, or a list of either")
+		f.Reject("invalid_type", "prompt", "must be a string, a list of token ids, or a list of either")
 	}
 	return prompts
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/tokenizer"
 )
@@ -90,8 +91,8 @@ func place(runs []tokenRun) iter.Seq[placedToken] {
 
 func textLogprobs(runs []tokenRun) object {
 	tokens := place(runs)
-	ifScored := func(value func(llm.Token) any) list {
-		return listOf(tokens, func(token placedToken) any {
+	ifScored := func(value func(llm.Token) any) httpapi.List {
+		return httpapi.ListOf(tokens, func(token placedToken) any {
 			if token.unscored {
 				return nil
 			}
@@ -99,8 +100,8 @@ func textLogprobs(runs []tokenRun) object {
 		})
 	}
 	return object{
-		"tokens":         listOf(tokens, func(token placedToken) any { return tokenText(token.Token) }),
-		"text_offset":    listOf(tokens, func(token placedToken) any { return token.offset }),
+		"tokens":         httpapi.ListOf(tokens, func(token placedToken) any { return tokenText(token.Token) }),
+		"text_offset":    httpapi.ListOf(tokens, func(token placedToken) any { return token.offset }),
 		"token_logprobs": ifScored(func(token llm.Token) any { return logprob(token) }),
 		"top_logprobs":   ifScored(alternatives),
 	}

@@ -30,7 +30,7 @@ func TestModelErrors(t *testing.T) {
 		{context.DeadlineExceeded, 504, "timeout"},
 		{errors.New("a logit is NaN"), 500, "internal_error"},
 	} {
-		h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+		h := NewServiceHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
 			yield(llm.Chunk{}, fmt.Errorf("cause: %w", tc.err))
 		}}, Options{})
 		for _, stream := range []bool{false, true} {
@@ -45,7 +45,7 @@ func TestModelErrors(t *testing.T) {
 
 func TestAFaultInMidAnswer(t *testing.T) {
 	var log strings.Builder
-	h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+	h := NewServiceHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
 		if yield(llm.Chunk{Text: "private"}, nil) {
 			yield(llm.Chunk{}, llm.ErrUnhealthy)
 		}
@@ -61,7 +61,7 @@ func TestAFaultInMidAnswer(t *testing.T) {
 }
 
 func TestAPIKey(t *testing.T) {
-	h := newHandler(new(scripted), Options{APIKey: "secret"})
+	h := NewServiceHandler(new(scripted), Options{APIKey: "secret"})
 	for _, header := range []string{"", "secret", "Bearer", "Bearer secre", "Bearer secret2", "Basic secret"} {
 		for _, path := range []string{chatPath, textPath, "/v1/models", "/v1/models/org/tiny", "/metrics", "/other"} {
 			wantRefusal(t, call(h, path, "", "Authorization", header), 401, "invalid_api_key", "")
@@ -72,7 +72,7 @@ func TestAPIKey(t *testing.T) {
 }
 
 func TestRoutesAndNames(t *testing.T) {
-	h := newHandler(new(scripted), Options{})
+	h := NewServiceHandler(new(scripted), Options{})
 	card := at(t, answer(t, call(h, "/v1/models", "")), "data.0")
 	if at(t, card, "id") != "org/tiny" || at(t, answer(t, call(h, "/v1/models/org%2Ftiny", "")), "object") != "model" {
 		t.Errorf("the model is listed as %v", card)
@@ -81,14 +81,14 @@ func TestRoutesAndNames(t *testing.T) {
 	wantRefusal(t, call(h, "/v1/embeddings", "{}"), 404, "unknown_url", "")
 	wantRefusal(t, call(h, chatPath, ""), 405, "method_not_allowed", "")
 
-	h = newHandler(new(scripted), Options{ModelName: "mine"})
+	h = NewServiceHandler(new(scripted), Options{ModelName: "mine"})
 	wantRefusal(t, call(h, chatPath, "{"+hello+`, "model": "org/tiny"}`), 404, "model_not_found", "model")
 	wantJSON(t, at(t, answer(t, call(h, chatPath, "{"+hello+`, "model": "mine"}`)), "model"), `"mine"`)
 }
 
 func TestHealth(t *testing.T) {
 	model := new(scripted)
-	h := newHandler(model, Options{})
+	h := NewServiceHandler(model, Options{})
 	want := func(code int, status string) {
 		t.Helper()
 		if w := call(h, "/healthz", ""); w.Code != code || at(t, decode(t, w.Body.String()), "status") != status {
@@ -105,7 +105,7 @@ func TestHealth(t *testing.T) {
 
 func TestBodyLimit(t *testing.T) {
 	body := "{" + hello + "}"
-	h := newHandler(new(scripted), Options{MaxBodyBytes: int64(len(body))})
+	h := NewServiceHandler(new(scripted), Options{MaxBodyBytes: int64(len(body))})
 	answer(t, call(h, chatPath, body))
 	wantRefusal(t, call(h, chatPath, body+" "), 413, "request_too_large", "")
 	w, unsized := httptest.NewRecorder(), io.MultiReader(strings.NewReader(body+" "))
@@ -114,7 +114,7 @@ func TestBodyLimit(t *testing.T) {
 }
 
 func TestMetrics(t *testing.T) {
-	h := newHandler(new(scripted), Options{})
+	h := NewServiceHandler(new(scripted), Options{})
 	call(h, chatPath, "{"+hello+`, "n": 2}`)
 	call(h, chatPath, "{}")
 	call(h, "/a", "")
@@ -151,7 +151,7 @@ func openStream(t *testing.T, h http.Handler, body string) io.Closer {
 
 func TestAClientThatLeavesCancels(t *testing.T) {
 	cancelled := make(chan struct{})
-	h := newHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
+	h := NewServiceHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
 		yield(llm.Chunk{Text: "sent at once"}, nil)
 		<-ctx.Done()
 		close(cancelled)
@@ -163,7 +163,7 @@ func TestAClientThatLeavesCancels(t *testing.T) {
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 	dropped, text := make(chan struct{}), strings.Repeat("a", 1<<16)
-	h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+	h := NewServiceHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
 		for more := true; more; {
 			more = yield(llm.Chunk{Text: text}, nil)
 		}

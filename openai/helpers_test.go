@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"maps"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -66,9 +64,6 @@ func script(_ context.Context, yield func(llm.Chunk, error) bool) {
 func (s *scripted) Run(ctx context.Context, r llm.Request) iter.Seq2[llm.Piece, error] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.Options.TemplateVars = maps.Clone(r.Options.TemplateVars) // the handler clears its own
-	r.Prompts = slices.Clone(r.Prompts)
-	r.Prompts[0].Messages = slices.Clone(r.Prompts[0].Messages)
 	s.requests = append(s.requests, r)
 	answer := s.answer
 	if answer == nil {
@@ -82,6 +77,10 @@ func (s *scripted) Run(ctx context.Context, r llm.Request) iter.Seq2[llm.Piece, 
 			})
 		}
 	}
+}
+
+func (s *scripted) Render(context.Context, []llm.Message, llm.GenerateOptions) (llm.Rendered, error) {
+	return llm.Rendered{}, llm.ErrUnsupported
 }
 
 func (s *scripted) Admits(int) error                { return s.busy }

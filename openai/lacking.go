@@ -59,6 +59,6 @@ var lacking = []struct {
 // refuseLacking ends the parsing of a request's own members.
 func refuseLacking(f fields) {
 	for _, parameter := range lacking {
-		f.lack(parameter.name, parameter.harmless...)
+		f.Lack(parameter.name, parameter.harmless...)
 	}
 }

@@ -13,24 +13,25 @@ import (
 	"testing/synctest"
 
 	"github.com/weft/weft/internal/budget"
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 )
 
 func TestUnknownParametersAreNamedAndIgnored(t *testing.T) {
 	var log strings.Builder
-	h := newHandler(new(scripted), Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	h := NewServiceHandler(new(scripted), Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	const message = `{"role": "user", "content": [{"type": "text", "text": "a", "cache_control": {}}], "mood": 1}`
 	for range 2 {
 		w := call(h, chatPath, `{"messages": [`+message+`,`+message+`], "novel": "private", "a\r\nb": 1, "absent": null, "user": "u"}`)
 		answer(t, w)
-		if got, want := w.Header().Get(ignoredHeader), "messages[].content[].cache_control, messages[].mood, a%0D%0Ab, novel"; got != want {
+		if got, want := w.Header().Get(httpapi.IgnoredHeader), "messages[].content[].cache_control, messages[].mood, a%0D%0Ab, novel"; got != want {
 			t.Errorf("the header is %q, want %q", got, want)
 		}
 	}
 	if strings.Count(log.String(), "\n") != 4 || strings.Count(log.String(), "name=novel") != 1 || strings.Contains(log.String(), "private") {
 		t.Errorf("the log:\n%s", &log)
 	}
-	if w := call(h, chatPath, "{"+hello+"}"); w.Header().Values(ignoredHeader) != nil {
+	if w := call(h, chatPath, "{"+hello+"}"); w.Header().Values(httpapi.IgnoredHeader) != nil {
 		t.Errorf("with nothing unknown: %v", w.Header())
 	}
 }
@@ -46,9 +47,9 @@ func TestWhatQuotesARequestStaysShort(t *testing.T) {
 	}}
 	for _, members := range []string{`, "` + long + `": 1`, `, "model": "` + long + `"`, `, "logit_bias": {"` + long + `": 1}`, many, ""} {
 		for _, strict := range []bool{false, true} {
-			w := call(newHandler(rejecting, Options{Strict: strict, ModelName: "m"}), chatPath, "{"+hello+members+"}")
-			if w.Code/100 != 4 || w.Body.Len() > 1200 || len(w.Header().Get(ignoredHeader)) > 2000 {
-				t.Errorf("%.40s: %d with %d bytes, and a header of %d", members, w.Code, w.Body.Len(), len(w.Header().Get(ignoredHeader)))
+			w := call(NewServiceHandler(rejecting, Options{Strict: strict, ModelName: "m"}), chatPath, "{"+hello+members+"}")
+			if w.Code/100 != 4 || w.Body.Len() > 1200 || len(w.Header().Get(httpapi.IgnoredHeader)) > 2000 {
+				t.Errorf("%.40s: %d with %d bytes, and a header of %d", members, w.Code, w.Body.Len(), len(w.Header().Get(httpapi.IgnoredHeader)))
 			}
 		}
 	}
@@ -57,7 +58,7 @@ func TestWhatQuotesARequestStaysShort(t *testing.T) {
 func TestAFullQueueIsReportedBeforeParsing(t *testing.T) {
 	body := strings.NewReader("not even JSON")
 	w := httptest.NewRecorder()
-	newHandler(&scripted{busy: llm.ErrBusy}, Options{}).ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, body))
+	NewServiceHandler(&scripted{busy: llm.ErrBusy}, Options{}).ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, body))
 	if wantRefusal(t, w, 429, "rate_limit_exceeded", ""); body.Len() > 0 {
 		t.Error("the client could not finish sending")
 	}
@@ -65,7 +66,7 @@ func TestAFullQueueIsReportedBeforeParsing(t *testing.T) {
 
 func TestAnAnswerTooLargeToHold(t *testing.T) {
 	model := &scripted{context: 1 << 17}
-	h := newHandler(model, Options{})
+	h := NewServiceHandler(model, Options{})
 	const wide = `{` + hello + `, "n": 128, "logprobs": true, "top_logprobs": 20`
 	wantRefusal(t, call(h, chatPath, wide+`, "max_tokens": 4000}`), 400, "answer_too_large", "max_tokens")
 	wantRefusal(t, call(h, textPath, `{"echo": true, "logprobs": 20, "stream": true, "prompt": [`+
@@ -79,7 +80,7 @@ func TestAnAnswerTooLargeToHold(t *testing.T) {
 			t.Errorf("%s: %d, and the model was asked %+v", body, w.Code, model.requests)
 		}
 	}
-	block := strings.Repeat("a", maxHeldBytes/4)
+	block := strings.Repeat("a", httpapi.MaxHeldBytes/4)
 	model.answer = func(_ context.Context, yield func(llm.Chunk, error) bool) {
 		for more := true; more; {
 			more = yield(llm.Chunk{Text: block}, nil)
@@ -112,7 +113,7 @@ func (w *heapWatcher) Write(p []byte) (int, error) {
 
 func TestALargeAnswerIsWrittenAsItIsEncoded(t *testing.T) {
 	tokens := []llm.Token{byteToken('a', -1.2345678901234, make([]llm.Token, 20)...)}
-	h := newHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
+	h := NewServiceHandler(&scripted{answer: func(_ context.Context, yield func(llm.Chunk, error) bool) {
 		for range 1000 {
 			yield(llm.Chunk{Text: "a", Tokens: tokens}, nil)
 		}
@@ -120,7 +121,7 @@ func TestALargeAnswerIsWrittenAsItIsEncoded(t *testing.T) {
 	}}, Options{})
 	w, before := &heapWatcher{ResponseRecorder: httptest.NewRecorder()}, liveHeap()
 	h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader("{"+hello+`, "n": 16, "logprobs": true}`)))
-	if held := w.heap - before; w.total < 10<<20 || held > int64(w.total)/2 || w.longest > writeBlock {
+	if held := w.heap - before; w.total < 10<<20 || held > int64(w.total)/2 || w.longest > httpapi.WriteBlock {
 		t.Errorf("%d bytes were held for an answer of %d, which was written %d at a time", held, w.total, w.longest)
 	}
 }
@@ -132,8 +133,8 @@ func TestLargeBodiesWaitForMemoryAndSmallOnesPass(t *testing.T) {
 			<-release
 			script(ctx, yield)
 		}}
-		h := newHandler(model, Options{})
-		h.memory.smallBodies = budget.New(256<<10, 4<<10)
+		h := NewServiceHandler(model, Options{})
+		h.server.Memory.SmallBodies = budget.New(256<<10, 4<<10)
 		large := `{"prompt": "` + strings.Repeat("a", 100<<10) + `"}`
 		codes := make(chan int)
 		send := func(body string) { codes <- call(h, textPath, body).Code }
@@ -164,8 +165,9 @@ func TestLargeRequestsHoldUpNoUsualOne(t *testing.T) {
 			<-ctx.Done()
 			yield(llm.Chunk{}, ctx.Err())
 		}}
-		h := newHandler(model, Options{})
-		h.memory.largeBodies = budget.New(4<<20, allowanceBytes)
+		h := NewServiceHandler(model, Options{})
+		h.server.OwnsPrompts = true
+		h.server.Memory.LargeBodies = budget.New(4<<20, 1<<20)
 		large := "{" + hello + `, "chat_template_kwargs": {"a": "` + strings.Repeat("a", 3<<20) + `"}}`
 		send := func(body io.Reader) *httptest.ResponseRecorder {
 			w := httptest.NewRecorder()

@@ -200,7 +200,7 @@ func TestManyClientsGetWhatTheyGetAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantRefusal(t, call(h, textPath, body(0)), http.StatusServiceUnavailable, "shutting_down", "")
-	if code := call(h, healthPath, "").Code; code != http.StatusServiceUnavailable {
+	if code := call(h, "/healthz", "").Code; code != http.StatusServiceUnavailable {
 		t.Errorf("a closed model's health is %d", code)
 	}
 }

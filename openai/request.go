@@ -4,15 +4,13 @@ import (
 	"errors"
 	"math"
 	"net/http"
-	"slices"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 )
 
 const (
 	maxChoices     = 128 // n, times the number of prompts
-	maxStops       = 64
-	maxStopBytes   = 1024
 	maxTopLogprobs = 20
 	maxBias        = 100
 )
@@ -31,105 +29,79 @@ type request struct {
 
 func (r *request) answers() int { return len(r.Prompts) * r.Choices }
 
+// A parser reads the members of one route's request.
+type parser func(*httpapi.Exchange, fields) *request
+
 // accept reads and checks a request, the cheapest checks first.
-func (h *Handler) accept(x *exchange, parse func(fields) *request) (*request, error) {
-	if refused := h.model.Admits(1); refused != nil {
-		_ = x.skipBody() // the first fault is the one to report
-		return nil, refused
-	}
-	body, err := x.readBody()
-	if err != nil {
+func accept(x *httpapi.Exchange, parse parser) (r *request, err error) {
+	if err := x.Accept(func(f fields) {
+		r = parse(x, f)
+		refuseLacking(f)
+	}); err != nil {
 		return nil, err
 	}
-	if x.ctx.Err() != nil {
-		return nil, x.ctx.Err()
-	}
-	f, err := parseBody(body, h.options.Strict)
-	if err != nil {
+	if err := x.CheckModel(r.model); err != nil {
 		return nil, err
 	}
-	r := parse(f)
-	refuseLacking(f)
-	if f.done(); f.failed() {
-		return nil, f.err
-	}
-	h.reportUnknown(x, f.unknown)
-	if err := h.checkModel(r.model); err != nil {
-		return nil, err
-	}
-	if err := h.model.Admits(r.answers()); errors.Is(err, llm.ErrInvalid) {
-		return nil, refusal(http.StatusBadRequest, "invalid_value", "n", "'n', times the number of prompts, is too large for this server: %v", err)
+	if err := x.Model.Admits(r.answers()); errors.Is(err, llm.ErrInvalid) {
+		return nil, httpapi.Refusal(http.StatusBadRequest, "invalid_value", "n",
+			"'n', times the number of prompts, is too large for this server: %v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	return r, r.fitTranscripts(h.model.Info().Context)
+	return r, r.fitTranscripts(x.Model.Info().Context)
 }
 
 // parseRequest reads the members that both routes have. An answer has defaultTokens, or no limit if that is -1.
-func parseRequest(f fields, defaultTokens int) *request {
-	r := &request{model: f.text("model"), stream: f.flag("stream")}
-	r.Choices = f.integer("n", 1, 1, maxChoices)
-	if f.integer("best_of", 1, 1, maxChoices) > r.Choices {
-		f.reject("unsupported_parameter", "best_of", "is not supported by this server")
+func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
+	r := &request{model: f.Text("model"), stream: f.Flag("stream")}
+	r.Choices = f.Integer("n", 1, 1, maxChoices)
+	if f.Integer("best_of", 1, 1, maxChoices) > r.Choices {
+		f.Reject("unsupported_parameter", "best_of", "is not supported by this server")
 	}
-	if raw := f.raw("stream_options"); raw != nil {
-		options := f.child("stream_options", raw)
-		r.includeUsage = options.flag("include_usage")
-		options.lack("include_obfuscation", "false")
-		options.done()
+	if raw := f.Raw("stream_options"); raw != nil {
+		options := f.Child("stream_options", raw)
+		r.includeUsage = options.Flag("include_usage")
+		options.Lack("include_obfuscation", "false")
+		options.Done()
 	}
-	r.Options = parseSampling(f)
+	r.Options = parseSampling(f, x.Sampling())
 	o := &r.Options
-	maxTokens := f.integer("max_tokens", defaultTokens, -1, math.MaxInt32) // -1 is llama.cpp's "no limit"
-	maxTokens = f.integer("max_completion_tokens", maxTokens, -1, math.MaxInt32)
+	maxTokens := f.Integer("max_tokens", defaultTokens, -1, math.MaxInt32) // -1 is llama.cpp's "no limit"
+	maxTokens = f.Integer("max_completion_tokens", maxTokens, -1, math.MaxInt32)
 	o.MaxTokens, r.NoAnswer = max(maxTokens, 0), maxTokens == 0
-	o.Stop = parseStop(f)
-	o.IgnoreEOS = f.flag("ignore_eos")
+	o.Stop = f.Stops("stop")
+	o.IgnoreEOS = f.Flag("ignore_eos")
 
 	// llama.cpp's way to keep out of the prefix cache, and vLLM's way to keep apart from others in it.
 	mayCache := true
-	f.take("cache_prompt", "true or false", &mayCache)
-	o.NoPrefixCache = f.text("cache_salt") != "" || !mayCache
+	f.Take("cache_prompt", "true or false", &mayCache)
+	o.NoPrefixCache = f.Text("cache_salt") != "" || !mayCache
 
 	// These are for another server's bookkeeping.
-	f.skip("user", "metadata", "store", "safety_identifier", "service_tier", "prompt_cache_key", "prompt_cache_retention", "keep_alive")
+	f.Skip("user", "metadata", "store", "safety_identifier", "service_tier", "prompt_cache_key", "prompt_cache_retention", "keep_alive")
 	return r
 }
 
-func parseSampling(f fields) llm.GenerateOptions {
+func parseSampling(f fields, absent llm.Sampling) llm.GenerateOptions {
 	o := llm.GenerateOptions{
-		Temperature:      f.number("temperature", 1, 0, 2),
-		TopP:             f.number("top_p", 1, 0, 1),
-		TopK:             max(0, f.integer("top_k", 0, -1, math.MaxInt32)), // -1 is vLLM's "all"
-		MinP:             f.number("min_p", 0, 0, 1),
-		PresencePenalty:  f.number("presence_penalty", 0, -2, 2),
-		FrequencyPenalty: f.number("frequency_penalty", 0, -2, 2),
-		RepeatPenalty:    f.number("repetition_penalty", f.number("repeat_penalty", 0, 0, 10), 0, 10),
+		Temperature:      f.Number("temperature", absent.Temperature, 0, 2),
+		TopP:             f.Number("top_p", absent.TopP, 0, 1),
+		TopK:             max(0, f.Integer("top_k", absent.TopK, -1, math.MaxInt32)), // -1 is vLLM's "all"
+		MinP:             f.Number("min_p", absent.MinP, 0, 1),
+		PresencePenalty:  f.Number("presence_penalty", 0, -2, 2),
+		FrequencyPenalty: f.Number("frequency_penalty", 0, -2, 2),
+		RepeatPenalty:    f.Number("repetition_penalty", f.Number("repeat_penalty", absent.RepeatPenalty, 0, 10), 0, 10),
 	}
 	if o.TopP == 0 {
 		o.Temperature = 0 // the smallest nucleus is the best token, whereas llm reads 0 as "off"
 	}
-	f.take("seed", "a 64-bit integer", &o.Seed)
-	f.take("logit_bias", "an object from token ids to numbers", &o.LogitBias)
+	f.Take("seed", "a 64-bit integer", &o.Seed)
+	f.Take("logit_bias", "an object from token ids to numbers", &o.LogitBias)
 	for id, bias := range o.LogitBias {
 		if math.Abs(bias) > maxBias {
-			f.reject("invalid_value", "logit_bias", "must be from -%d to %d, not %v for token %d", maxBias, maxBias, bias, id)
+			f.Reject("invalid_value", "logit_bias", "must be from -%d to %d, not %v for token %d", maxBias, maxBias, bias, id)
 		}
 	}
 	return o
-}
-
-func parseStop(f fields) []string {
-	raw := f.raw("stop")
-	if raw == nil {
-		return nil
-	}
-	stops, ok := f.texts("stop", raw, maxStops)
-	if !ok {
-		f.reject("invalid_type", "stop", "must be a string or a list of strings")
-	}
-	if slices.ContainsFunc(stops, func(s string) bool { return len(s) > maxStopBytes }) {
-		f.reject("invalid_value", "stop", "may hold strings of up to %d bytes", maxStopBytes)
-	}
-	return slices.DeleteFunc(stops, func(s string) bool { return s == "" })
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 )
 
@@ -29,7 +30,7 @@ func TestOptionsReachTheModel(t *testing.T) {
 		`"logit_bias": {"7": -100}`:                   func(o *options) { o.LogitBias = map[int32]float64{7: -100} },
 		`"ignore_eos": true`:                          func(o *options) { o.IgnoreEOS = true },
 		`"chat_template_kwargs": {"think": false}`:    func(o *options) { o.TemplateVars = map[string]any{"think": no} },
-		`"reasoning_effort": "none"`:                  func(o *options) { o.TemplateVars = map[string]any{"enable_thinking": no} },
+		`"reasoning_effort": "none"`:                  func(o *options) { o.Reasoning.Off = true },
 		`"max_tokens": -1`:                            nil,
 		`"repeat_penalty": 1.2`:                       func(o *options) { o.RepeatPenalty = 1.2 },
 		`"cache_prompt": false`:                       func(o *options) { o.NoPrefixCache = true },
@@ -46,7 +47,7 @@ func TestOptionsReachTheModel(t *testing.T) {
 		if change != nil {
 			change(&want)
 		}
-		answer(t, call(newHandler(model, Options{Strict: true}), chatPath, "{"+hello+","+members+"}"))
+		answer(t, call(NewServiceHandler(model, Options{Strict: true}), chatPath, "{"+hello+","+members+"}"))
 		if got := model.requests[0].Options; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s\ngot  %+v\nwant %+v", members, got, want)
 		}
@@ -66,7 +67,7 @@ func TestMessagesHoweverTheyAreSaved(t *testing.T) {
 	}
 	for _, body := range []string{conversation, "\ufeff" + strings.ReplaceAll(conversation, "\n", "\r\n"), string(utf16)} {
 		model := new(scripted)
-		answer(t, call(newHandler(model, Options{Strict: true}), chatPath, body, "Content-Type", "application/x-www-form-urlencoded"))
+		answer(t, call(NewServiceHandler(model, Options{Strict: true}), chatPath, body, "Content-Type", "application/x-www-form-urlencoded"))
 		if got := model.requests[0].Prompts[0].Messages; !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v", got)
 		}
@@ -79,7 +80,7 @@ func TestPromptForms(t *testing.T) {
 		`[1, 2]`: {{Tokens: []int32{1, 2}}}, `[[1], [2, 3.0]]`: {{Tokens: []int32{1}}, {Tokens: []int32{2, 3}}},
 	} {
 		model := new(scripted)
-		answer(t, call(newHandler(model, Options{}), textPath, `{"prompt": `+prompt+`}`))
+		answer(t, call(NewServiceHandler(model, Options{}), textPath, `{"prompt": `+prompt+`}`))
 		if got := model.requests[0]; !reflect.DeepEqual(got.Prompts, want) || got.Options.MaxTokens != 16 {
 			t.Errorf("%s gave %+v", prompt, got)
 		}
@@ -99,12 +100,12 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{chatPath, chat(`"reasoning_effort": "low"`), lacking, "reasoning_effort"},
 		{chatPath, chat(`"guided_json": {}`), lacking, "guided_json"},
 		{chatPath, chat(`"echo": true`), lacking, "echo"},
-		{chatPath, chat(`"chat_template_kwargs": {"a": [` + strings.Repeat("0,", maxTemplateValues) + `0]}`), value, "chat_template_kwargs"},
-		{chatPath, chat(`"stop": [` + strings.Repeat(`"a",`, maxStops) + `"a"]`), value, "stop"},
-		{chatPath, chat(strings.Repeat(`"a": 0,`, maxMembers) + `"a": 0`), value, ""},
+		{chatPath, chat(`"chat_template_kwargs": {"a": [` + strings.Repeat("0,", httpapi.MaxTemplateValues) + `0]}`), value, "chat_template_kwargs"},
+		{chatPath, chat(`"stop": [` + strings.Repeat(`"a",`, httpapi.MaxStops) + `"a"]`), value, "stop"},
+		{chatPath, chat(strings.Repeat(`"a": 0,`, httpapi.MaxMembers) + `"a": 0`), value, ""},
 		{chatPath, message(`"role": "user", "content": NaN`), "invalid_json", ""},
 		{chatPath, chat(`"temperature": Infinity`), "invalid_json", ""},
-		{chatPath, `{"messages": [` + strings.Repeat(`{"role": "assistant"},`, maxMessages) + `{}]}`, "context_length_exceeded", "messages"},
+		{chatPath, `{"messages": [` + strings.Repeat(`{"role": "assistant"},`, httpapi.MaxMessages) + `{}]}`, "context_length_exceeded", "messages"},
 		{chatPath, `{"messages": {"role": "user"}}`, kind, "messages"},
 		{chatPath, chat(`"temprature": 0`), "unknown_parameter", "temprature"},
 		{chatPath, chat(`"stream_options": {"x%s": 1}`), "unknown_parameter", "stream_options.x%s"},
@@ -145,7 +146,7 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{textPath, `{"prompt": "a", "tools": [{}]}`, lacking, "tools"},
 	} {
 		model := new(scripted)
-		wantRefusal(t, call(newHandler(model, Options{Strict: tc.code == "unknown_parameter"}), tc.path, tc.body), http.StatusBadRequest, tc.code, tc.param)
+		wantRefusal(t, call(NewServiceHandler(model, Options{Strict: tc.code == "unknown_parameter"}), tc.path, tc.body), http.StatusBadRequest, tc.code, tc.param)
 		if model.requests != nil {
 			t.Errorf("%s reached the model", tc.body)
 		}
@@ -155,7 +156,7 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 // checkBody holds that any body gets an answer or a well-formed refusal.
 func checkBody(t *testing.T, body string) {
 	for _, path := range []string{chatPath, textPath} {
-		w := call(newHandler(new(scripted), Options{}), path, " "+body)
+		w := call(NewServiceHandler(new(scripted), Options{}), path, " "+body)
 		if w.Code != http.StatusOK && (w.Code != http.StatusBadRequest || !json.Valid(w.Body.Bytes())) {
 			t.Errorf("%s %q: %d %s", path, body, w.Code, w.Body)
 		}

@@ -4,10 +4,8 @@ import (
 	"iter"
 	"net/http"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/weft/weft/internal/budget"
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 )
 
@@ -31,40 +29,27 @@ type portion struct {
 
 // A response is the state of one request's answer.
 type response struct {
-	*Handler
-	x       *exchange
+	x       *httpapi.Exchange
 	request *request
 
 	prompts, answers []transcript
-	held             int64         // by those
-	lease            *budget.Lease // on that much
 	begun            []bool
 	results          []*llm.Result
 }
 
 // generate serves a route whose requests parse reads. It sends nothing before the model's first chunk, so that a refusal
 // gets its own status code.
-func (h *Handler) generate(x *exchange, parse func(fields) *request) error {
-	request, err := h.accept(x, parse)
+func generate(x *httpapi.Exchange, parse parser) error {
+	request, err := accept(x, parse)
 	if err != nil {
 		return err
 	}
-	untilEncoded, rest := request.measure(h.model.Info().Context)
-	if err := x.reserve(untilEncoded + rest); err != nil {
-		return err
-	}
 	r := &response{
-		Handler: h, x: x, request: request, lease: h.memory.answers.Lease(),
+		x: x, request: request,
 		prompts: make([]transcript, len(request.Prompts)), answers: make([]transcript, request.answers()),
 		begun: make([]bool, request.answers()), results: make([]*llm.Result, request.answers()),
 	}
-	defer r.lease.Release()
-	encoded := sync.OnceFunc(func() {
-		request.forgetEncoded()
-		_ = x.reserve(rest) // shrinking cannot fail
-	})
-	for piece, err := range h.model.Run(x.ctx, request.Request) {
-		encoded()
+	for piece, err := range x.Run(request.Request) {
 		if err == nil {
 			err = r.take(piece)
 		}
@@ -87,28 +72,24 @@ func (r *response) take(piece llm.Piece) error {
 	}
 	first := !r.begun[piece.Choice]
 	r.begun[piece.Choice], r.results[piece.Choice] = true, piece.Result
-	r.metrics.observe(time.Since(r.x.started), first, piece.Result)
 	if r.request.stream {
 		return r.sendChunks(piece, first)
 	}
 	return r.hold(&r.answers[piece.Choice], piece.Chunk)
 }
 
-// hold adds a chunk to a transcript. While it waits for memory, the model pauses the request.
+// hold adds a chunk to a transcript.
 func (r *response) hold(t *transcript, chunk llm.Chunk) error {
 	before := t.bytes()
 	t.text = append(t.text, chunk.Text...)
 	if r.request.Options.Logprobs {
 		t.addTokens(chunk.Tokens)
 	}
-	if r.held += t.bytes() - before; r.held > maxHeldBytes {
-		return errHeldTooMuch
-	}
-	return r.lease.Resize(r.x.ctx, r.held)
+	return r.x.Hold(t.bytes() - before)
 }
 
 func (r *response) envelope(kind string, choices, usage any) object {
-	o := object{"id": r.request.idPrefix + r.x.id, "object": kind, "created": r.x.started.Unix(), "model": r.name, "choices": choices}
+	o := object{"id": r.request.idPrefix + r.x.ID, "object": kind, "created": r.x.Started.Unix(), "model": r.x.Name, "choices": choices}
 	if usage != nil || r.request.includeUsage {
 		o["usage"] = usage
 	}
@@ -116,7 +97,7 @@ func (r *response) envelope(kind string, choices, usage any) object {
 }
 
 func (r *response) scoredPrompt(choice int) iter.Seq[llm.Token] {
-	return r.prompts[choice/r.request.Choices].tokens(r.model.Tokenizer())
+	return r.prompts[choice/r.request.Choices].tokens(r.x.Model.Tokenizer())
 }
 
 func (r *response) sendWhole() error {
@@ -125,22 +106,21 @@ func (r *response) sendWhole() error {
 			t := &r.answers[i]
 			p := portion{
 				choice: i, first: true, text: string(t.text),
-				tokens: t.tokens(r.model.Tokenizer()), prompt: r.scoredPrompt(i), finish: r.results[i].FinishReason,
+				tokens: t.tokens(r.x.Model.Tokenizer()), prompt: r.scoredPrompt(i), finish: r.results[i].FinishReason,
 			}
 			if !yield(r.request.dialect.whole(p)) {
 				return
 			}
-			r.held -= t.bytes()
+			_ = r.x.Hold(-t.bytes()) // which cannot fail
 			*t = transcript{}
-			_ = r.lease.Resize(r.x.ctx, r.held) // shrinking cannot fail
 		}
 	}
-	return r.x.sendJSON(http.StatusOK, r.envelope(r.request.wholeKind, list(choices), r.usage()))
+	return r.x.SendJSON(http.StatusOK, r.envelope(r.request.wholeKind, httpapi.List(choices), r.usage()))
 }
 
 func (r *response) sendChunks(piece llm.Piece, first bool) error {
 	var chunks []object
-	if !r.x.streaming { // the official clients take a choice's first chunk to be that of the next index
+	if !r.x.Streaming() { // the official clients take a choice's first chunk to be that of the next index
 		for choice := range r.begun {
 			if opening := r.request.dialect.opening(choice); opening != nil {
 				chunks = append(chunks, opening)
@@ -155,7 +135,7 @@ func (r *response) sendChunks(piece llm.Piece, first bool) error {
 		p.finish = piece.Result.FinishReason
 	}
 	for _, chunk := range append(chunks, r.request.dialect.chunks(p)...) {
-		if err := r.x.sendEvent(r.envelope(r.request.chunkKind, []any{chunk}, nil)); err != nil {
+		if err := r.x.SendEvent("", r.envelope(r.request.chunkKind, []any{chunk}, nil)); err != nil {
 			return err
 		}
 	}
@@ -164,11 +144,11 @@ func (r *response) sendChunks(piece llm.Piece, first bool) error {
 
 func (r *response) endStream() error {
 	if r.request.includeUsage {
-		if err := r.x.sendEvent(r.envelope(r.request.chunkKind, []any{}, r.usage())); err != nil {
+		if err := r.x.SendEvent("", r.envelope(r.request.chunkKind, []any{}, r.usage())); err != nil {
 			return err
 		}
 	}
-	return r.x.sendToStream([]byte("data: [DONE]\n\n"))
+	return r.x.SendData("[DONE]")
 }
 
 // usage counts a prompt once, however many choices it has.

@@ -24,7 +24,7 @@ func wantEnvelope(t *testing.T, v any, idPrefix, kind string) {
 }
 
 func TestChatResponse(t *testing.T) {
-	h := newHandler(new(scripted), Options{})
+	h := NewServiceHandler(new(scripted), Options{})
 	v := answer(t, call(h, chatPath, "{"+hello+"}"))
 	wantEnvelope(t, v, "chatcmpl-", "chat.completion")
 	wantJSON(t, at(t, v, "usage"), usageJSON)
@@ -34,7 +34,7 @@ func TestChatResponse(t *testing.T) {
 }
 
 func TestChatStream(t *testing.T) {
-	w := call(newHandler(new(scripted), Options{}), chatPath, "{"+hello+`, "stream": true, "stream_options": {"include_usage": true}}`)
+	w := call(NewServiceHandler(new(scripted), Options{}), chatPath, "{"+hello+`, "stream": true, "stream_options": {"include_usage": true}}`)
 	list, done := events(t, w)
 	var choices, usages []any
 	for _, event := range list {
@@ -54,7 +54,7 @@ func TestChatStream(t *testing.T) {
 }
 
 func TestStreamedLogprobsCoverHeldBackTokens(t *testing.T) {
-	list, _ := events(t, call(newHandler(new(scripted), Options{}), chatPath, "{"+hello+`, "stream": true, "logprobs": true}`))
+	list, _ := events(t, call(NewServiceHandler(new(scripted), Options{}), chatPath, "{"+hello+`, "stream": true, "logprobs": true}`))
 	var content []any
 	for _, event := range list[1 : len(list)-1] {
 		content = append(content, at(t, event, "choices.0.logprobs.content").([]any)...)
@@ -63,7 +63,7 @@ func TestStreamedLogprobsCoverHeldBackTokens(t *testing.T) {
 }
 
 func TestCompletionResponse(t *testing.T) {
-	h := newHandler(new(scripted), Options{})
+	h := NewServiceHandler(new(scripted), Options{})
 	v := answer(t, call(h, textPath, `{"prompt": "né", "logprobs": 2}`))
 	wantEnvelope(t, v, "cmpl-", "text_completion")
 	wantJSON(t, at(t, v, "usage"), usageJSON)
@@ -80,7 +80,7 @@ func TestCompletionResponse(t *testing.T) {
 }
 
 func TestSeveralChoices(t *testing.T) {
-	v := answer(t, call(newHandler(new(scripted), Options{}), textPath, `{"prompt": ["a", "b"], "n": 2, "seed": 7, "echo": true}`))
+	v := answer(t, call(NewServiceHandler(new(scripted), Options{}), textPath, `{"prompt": ["a", "b"], "n": 2, "seed": 7, "echo": true}`))
 	for i, want := range []string{"aHé", "aHé", "bHé", "bHé"} {
 		if choice := at(t, v, fmt.Sprint("choices.", i)); at(t, choice, "text") != want || at(t, choice, "index") != float64(i) {
 			t.Errorf("choice %d is %v", i, choice)
@@ -91,7 +91,7 @@ func TestSeveralChoices(t *testing.T) {
 
 func TestFirstChunksComeInIndexOrder(t *testing.T) {
 	for path, prompt := range map[string]string{chatPath: hello, textPath: `"prompt": "a"`} {
-		list, _ := events(t, call(newHandler(new(scripted), Options{}), path, "{"+prompt+`, "n": 3, "stream": true}`))
+		list, _ := events(t, call(NewServiceHandler(new(scripted), Options{}), path, "{"+prompt+`, "n": 3, "stream": true}`))
 		for i, event := range list[:3] {
 			wantJSON(t, at(t, event, "choices.0.index"), fmt.Sprint(i))
 		}

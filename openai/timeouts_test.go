@@ -69,7 +69,7 @@ func longAnswer(_ context.Context, yield func(llm.Chunk, error) bool) {
 
 func TestTimeoutsMeasureProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		post := servePipes(t, newHandler(&scripted{answer: longAnswer}, Options{WriteTimeout: 2 * time.Second}))
+		post := servePipes(t, NewServiceHandler(&scripted{answer: longAnswer}, Options{WriteTimeout: 2 * time.Second}))
 		for _, body := range []string{`{"prompt": "a"}`, `{"prompt": "a", "stream": true}`} {
 			resp := post(trickle{strings.NewReader(body), 1})
 			if text, err := io.ReadAll(trickle{resp.Body, 20 << 10}); err != nil || resp.StatusCode != 200 || len(text) < 1<<20 {
@@ -86,7 +86,7 @@ func TestTimeoutsMeasureProgress(t *testing.T) {
 
 func TestAbortTellsSlowReadersAndUploads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := newHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
+		h := NewServiceHandler(&scripted{answer: func(ctx context.Context, yield func(llm.Chunk, error) bool) {
 			for more := true; more; {
 				more = yield(llm.Chunk{Text: "a"}, ctx.Err())
 			}

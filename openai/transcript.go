@@ -4,14 +4,14 @@ import (
 	"iter"
 	"net/http"
 
+	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/tokenizer"
 )
 
-// An answer that is not streamed is held until it is whole, and so are the log-probabilities of an echoed prompt.
+// An answer that is not streamed is held until it is whole, and so are the log-probabilities of an echoed prompt. These
+// are the bytes that they take.
 const (
-	maxHeldBytes = 48 << 20
-
 	textPerToken  = 8 // twice the usual
 	bytesPerScore = 12
 )
@@ -69,9 +69,9 @@ func (t *transcript) tokens(vocabulary *tokenizer.Tokenizer) iter.Seq[llm.Token]
 	}
 }
 
-// fitTranscripts refuses a request whose transcripts could pass maxHeldBytes. If it has no max_tokens, it is given one.
+// fitTranscripts refuses a request whose transcripts could pass httpapi.MaxHeldBytes. If it has no max_tokens, it is given one.
 func (r *request) fitTranscripts(context int) error {
-	o, room := &r.Options, maxHeldBytes
+	o, room := &r.Options, httpapi.MaxHeldBytes
 	scoresPerToken := 0
 	if o.Logprobs {
 		scoresPerToken = 1 + o.TopLogprobs
@@ -84,18 +84,14 @@ func (r *request) fitTranscripts(context int) error {
 	mostTokens := room / r.answers() / (textPerToken + scoresPerToken*bytesPerScore)
 	switch {
 	case mostTokens < 1:
-		return refusal(http.StatusBadRequest, "answer_too_large", "prompt",
-			"the log-probabilities of 'prompt' could take more than %d MiB: send fewer prompts, or ask for fewer alternatives", maxHeldBytes>>20)
+		return httpapi.Refusal(http.StatusBadRequest, "answer_too_large", "prompt",
+			"the log-probabilities of 'prompt' could take more than %d MiB: send fewer prompts, or ask for fewer alternatives", httpapi.MaxHeldBytes>>20)
 	case r.stream || r.NoAnswer || mostTokens >= context:
 	case o.MaxTokens == 0:
 		o.MaxTokens = mostTokens
 	case o.MaxTokens > mostTokens:
-		return refusal(http.StatusBadRequest, "answer_too_large", "max_tokens",
+		return httpapi.Refusal(http.StatusBadRequest, "answer_too_large", "max_tokens",
 			"with this many choices and log-probabilities, 'max_tokens' may be at most %d unless the answer is streamed", mostTokens)
 	}
 	return nil
 }
-
-// errHeldTooMuch is for what fitTranscripts cannot foresee: an answer of uncommonly long tokens.
-var errHeldTooMuch = refusal(http.StatusBadRequest, "answer_too_large", "stream",
-	"the answer has passed %d MiB, so 'stream' must be true", maxHeldBytes>>20)

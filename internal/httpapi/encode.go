@@ -1,4 +1,4 @@
-package openai
+package httpapi
 
 import (
 	"bytes"
@@ -8,14 +8,14 @@ import (
 	"slices"
 )
 
-// An object is a JSON object of a response. Its keys need no escapes.
-type object map[string]any
+// An Object is a JSON object of a response. Its keys need no escapes.
+type Object map[string]any
 
-// A list is a JSON array whose elements are made as they are written, so that it is never in memory whole.
-type list iter.Seq[any]
+// A List is a JSON array whose elements are made as they are written, so that it is never in memory whole.
+type List iter.Seq[any]
 
-// listOf returns the list of what element makes of each item.
-func listOf[T any](items iter.Seq[T], element func(T) any) list {
+// ListOf returns the list of what element makes of each item.
+func ListOf[T any](items iter.Seq[T], element func(T) any) List {
 	return func(yield func(any) bool) {
 		for item := range items {
 			if !yield(element(item)) {
@@ -59,23 +59,23 @@ func (e *encoder) value(v any) {
 		return
 	}
 	switch v := v.(type) {
-	case object:
+	case Object:
 		e.object(v)
-	case list:
+	case List:
 		e.list(v)
 	case []any:
-		e.list(list(slices.Values(v)))
+		e.list(List(slices.Values(v)))
 	default:
 		if e.err = e.plain.Encode(v); e.err == nil {
 			e.buffer.Truncate(e.buffer.Len() - len("\n"))
 		}
 	}
-	if e.buffer.Len() >= writeBlock {
+	if e.buffer.Len() >= WriteBlock {
 		e.flush()
 	}
 }
 
-func (e *encoder) object(o object) {
+func (e *encoder) object(o Object) {
 	e.buffer.WriteByte('{')
 	for i, key := range slices.Sorted(maps.Keys(o)) {
 		if i > 0 {
@@ -87,7 +87,7 @@ func (e *encoder) object(o object) {
 	e.buffer.WriteByte('}')
 }
 
-func (e *encoder) list(elements list) {
+func (e *encoder) list(elements List) {
 	e.buffer.WriteByte('[')
 	separator := ""
 	for element := range elements {

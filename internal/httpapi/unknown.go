@@ -1,4 +1,4 @@
-package openai
+package httpapi
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// Clients add parameters all the time, so one that is unknown is ignored. It may also be misspelt, so it is named.
-const ignoredHeader = "X-Weft-Ignored-Parameters"
+// IgnoredHeader names the unknown parameters. Clients add new ones all the time, so they are ignored, but one may be misspelt.
+const IgnoredHeader = "X-Weft-Ignored-Parameters"
 
 const (
 	maxNameLength  = 64
@@ -51,13 +51,13 @@ func (l *loggedNames) isNew(name string) bool {
 	return true
 }
 
-func (h *Handler) reportUnknown(x *exchange, names unknownNames) {
+func (x *Exchange) reportUnknown(names unknownNames) {
 	if len(names) > 0 {
-		x.Header().Set(ignoredHeader, strings.Join(names, ", "))
+		x.Header().Set(IgnoredHeader, strings.Join(names, ", "))
 	}
 	for _, name := range names {
-		if h.logged.isNew(name) {
-			h.options.Logger.WarnContext(x.ctx, "an unknown parameter is ignored", "name", name, "id", x.id)
+		if x.logged.isNew(name) {
+			x.Options.Logger.WarnContext(x.Context, "an unknown parameter is ignored", "name", name, "id", x.ID)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package openai
+package httpapi
 
 import (
 	"bytes"
@@ -98,10 +98,10 @@ func (m *metrics) expose(e *exposition) {
 	e.histogram("request_duration_seconds", "Time from a request's arrival to an answer's last token.", &m.duration)
 }
 
-func (h *Handler) writeMetrics(x *exchange) error {
+func writeMetrics(x *Exchange) error {
 	var e exposition
-	stats, healthy := h.model.Stats(), 0
-	if h.model.Health() == nil {
+	stats, healthy := x.Model.Stats(), 0
+	if x.Model.Health() == nil {
 		healthy = 1
 	}
 	e.scalar("gauge", "healthy", "1 while the model can answer.", healthy)
@@ -118,6 +118,6 @@ func (h *Handler) writeMetrics(x *exchange) error {
 	e.scalar("counter", "prompt_tokens_total", "Tokens of prompts.", stats.PromptTokens)
 	e.scalar("counter", "cached_tokens_total", "Tokens of prompts that were found in the cache.", stats.CachedTokens)
 	e.scalar("counter", "generated_tokens_total", "Tokens generated.", stats.GeneratedTokens)
-	h.metrics.expose(&e)
+	x.metrics.expose(&e)
 	return x.send(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8", e.Bytes())
 }

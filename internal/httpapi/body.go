@@ -1,4 +1,4 @@
-package openai
+package httpapi
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 const defaultReadTimeout = time.Minute
 
 // readTimeout is how long a client may send nothing.
-func (x *exchange) readTimeout() time.Duration {
-	if server, ok := x.ctx.Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout > 0 {
+func (x *Exchange) readTimeout() time.Duration {
+	if server, ok := x.Context.Value(http.ServerContextKey).(*http.Server); ok && server.ReadTimeout > 0 {
 		return server.ReadTimeout
 	}
 	return defaultReadTimeout
@@ -21,29 +21,29 @@ func (x *exchange) readTimeout() time.Duration {
 
 // upload reads a request's body for as long as it makes progress.
 type upload struct {
-	x    *exchange
+	x    *Exchange
 	body io.Reader
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	u.x.setReadDeadline(time.Now().Add(u.x.readTimeout()))
-	if u.x.ctx.Err() != nil { // or the deadline has just replaced the one that was to end this read
-		return 0, context.Cause(u.x.ctx)
+	if u.x.Context.Err() != nil { // or the deadline has just replaced the one that was to end this read
+		return 0, context.Cause(u.x.Context)
 	}
 	return u.body.Read(p)
 }
 
 // receive hands the body to read, and puts what goes wrong in the client's terms.
-func (x *exchange) receive(read func(io.Reader) error) error {
-	limit := x.options.MaxBodyBytes
-	tooLarge := refusal(http.StatusRequestEntityTooLarge, "request_too_large", "", "the request's body is over the limit of %d bytes", limit)
-	if x.request.ContentLength > limit {
+func (x *Exchange) receive(read func(io.Reader) error) error {
+	limit := x.Options.MaxBodyBytes
+	tooLarge := Refusal(http.StatusRequestEntityTooLarge, "request_too_large", "", "the request's body is over the limit of %d bytes", limit)
+	if x.Request.ContentLength > limit {
 		return tooLarge
 	}
-	u := &upload{x: x, body: http.MaxBytesReader(x.ResponseWriter, x.request.Body, limit)}
+	u := &upload{x: x, body: http.MaxBytesReader(x.ResponseWriter, x.Request.Body, limit)}
 
 	interrupted := make(chan struct{})
-	stop := context.AfterFunc(x.ctx, func() {
+	stop := context.AfterFunc(x.Context, func() {
 		x.setReadDeadline(time.Now())
 		close(interrupted)
 	})
@@ -59,20 +59,20 @@ func (x *exchange) receive(read func(io.Reader) error) error {
 		return nil
 	case isTooLarge:
 		return tooLarge
-	case errors.Is(context.Cause(x.ctx), errAborted):
+	case errors.Is(context.Cause(x.Context), errAborted):
 		return errAborted
 	case errors.Is(err, errNoMemory):
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refusal(http.StatusRequestTimeout, "timeout", "", "the request's body came too slowly: nothing arrived for %v", x.readTimeout())
-	case x.ctx.Err() != nil:
-		return x.ctx.Err()
+		return Refusal(http.StatusRequestTimeout, "timeout", "", "the request's body came too slowly: nothing arrived for %v", x.readTimeout())
+	case x.Context.Err() != nil:
+		return x.Context.Err()
 	}
-	return refusal(http.StatusBadRequest, "invalid_json", "", "the request's body cannot be read: %v", err)
+	return Refusal(http.StatusBadRequest, "invalid_json", "", "the request's body cannot be read: %v", err)
 }
 
 // readBody returns the body, with a lease on the memory that parsing it takes.
-func (x *exchange) readBody() (body []byte, err error) {
+func (x *Exchange) readBody() (body []byte, err error) {
 	err = x.receive(func(r io.Reader) error {
 		body, err = io.ReadAll(&leasingReader{x: x, Reader: r})
 		return err
@@ -84,7 +84,7 @@ func (x *exchange) readBody() (body []byte, err error) {
 }
 
 // skipBody lets a client finish sending. Many would otherwise see a broken connection instead of the refusal.
-func (x *exchange) skipBody() error {
+func (x *Exchange) skipBody() error {
 	return x.receive(func(r io.Reader) error {
 		_, err := io.Copy(io.Discard, r)
 		return err
@@ -94,7 +94,7 @@ func (x *exchange) skipBody() error {
 // leasingReader pays for the bytes that have come, not for those that a header promises.
 type leasingReader struct {
 	io.Reader
-	x    *exchange
+	x    *Exchange
 	read int64
 }
 

@@ -1,0 +1,125 @@
+package httpapi
+
+import (
+	"iter"
+	"time"
+
+	"github.com/weft/weft/llm"
+)
+
+// Accept is [Exchange.Parse] for a request that needs a place in the model's queue. If there is none, it reads nothing.
+func (x *Exchange) Accept(parse func(Fields)) error {
+	if refused := x.Model.Admits(1); refused != nil {
+		_ = x.skipBody() // the first fault is the one to report
+		return refused
+	}
+	return x.Parse(parse)
+}
+
+// Parse reads the body, hands its members to parse, deals with those that are left, and returns the first fault.
+func (x *Exchange) Parse(parse func(Fields)) error {
+	body, err := x.readBody()
+	if err != nil {
+		return err
+	}
+	if x.Context.Err() != nil {
+		return x.Context.Err()
+	}
+	f, err := parseBody(body, x.Options.Strict)
+	if err != nil {
+		return err
+	}
+	parse(f)
+	if f.Done(); f.Failed() {
+		return f.err
+	}
+	x.reportUnknown(f.unknown)
+	return nil
+}
+
+// Run is the model's, within the memory budgets and counted in the metrics. The request's messages and template variables
+// may be wiped once a pair has been yielded.
+func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
+	return func(yield func(llm.Piece, error) bool) {
+		untilEncoded, rest := measure(&r, x.Model.Info().Context)
+		if err := x.reserve(untilEncoded + rest + x.kept); err != nil {
+			yield(llm.Piece{}, err)
+			return
+		}
+		mayForget, begun := x.OwnsPrompts, map[int]bool{}
+		for piece, err := range x.Model.Run(x.Context, r) {
+			if mayForget {
+				mayForget = false
+				forgetEncoded(&r)
+				_ = x.reserve(rest + x.kept) // shrinking cannot fail
+			}
+			if err == nil && !piece.InPrompt {
+				x.metrics.observe(time.Since(x.Started), !begun[piece.Choice], piece.Result)
+				begun[piece.Choice] = true
+			}
+			if !yield(piece, err) {
+				return
+			}
+		}
+	}
+}
+
+// Collect runs a request for one answer, and returns it whole but for its tokens.
+func (x *Exchange) Collect(r llm.Request) (result llm.Result, err error) {
+	var answer Answer
+	for piece, err := range x.Run(r) {
+		if err == nil {
+			err = x.Hold(answer.Add(piece.Chunk))
+		}
+		if err != nil {
+			return llm.Result{}, err
+		}
+		if piece.Result != nil {
+			result = *piece.Result
+		}
+	}
+	result.Text, result.Reasoning, result.ToolCalls = answer.Text(), answer.Reasoning(), answer.Calls()
+	return result, nil
+}
+
+// An Answer joins the chunks of one. The zero value is empty.
+type Answer struct {
+	text, reasoning []byte
+	calls           []heldCall
+}
+
+type heldCall struct {
+	id, name  string
+	arguments []byte
+}
+
+// Add takes a chunk, and returns the bytes that it adds, for [Exchange.Hold].
+func (a *Answer) Add(chunk llm.Chunk) int64 {
+	a.text = append(a.text, chunk.Text...)
+	a.reasoning = append(a.reasoning, chunk.Reasoning...)
+	bytes := len(chunk.Text) + len(chunk.Reasoning)
+	for _, delta := range chunk.ToolCalls {
+		if delta.Index >= len(a.calls) || len(a.calls) == 0 {
+			a.calls = append(a.calls, heldCall{id: delta.ID, name: delta.Name})
+			bytes += perEntry + len(delta.ID) + len(delta.Name)
+		}
+		call := &a.calls[len(a.calls)-1] // a call is finished before the next begins
+		call.arguments = append(call.arguments, delta.Arguments...)
+		bytes += len(delta.Arguments)
+	}
+	return int64(bytes)
+}
+
+// Text returns the text so far.
+func (a *Answer) Text() string { return string(a.text) }
+
+// Reasoning returns the reasoning so far.
+func (a *Answer) Reasoning() string { return string(a.reasoning) }
+
+// Calls returns the calls so far.
+func (a *Answer) Calls() (calls []llm.ToolCall) {
+	for _, call := range a.calls {
+		calls = append(calls, llm.ToolCall{ID: call.id, Name: call.name, Arguments: string(call.arguments)})
+	}
+	return calls
+}
