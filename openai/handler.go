@@ -1,13 +1,14 @@
 // Package openai serves a model over the OpenAI API, as an [http.Handler].
 //
-//	POST /v1/chat/completions   streamed or not, with usage and log-probabilities
-//	POST /v1/completions        the same, without the chat template
+//	POST /v1/chat/completions   streamed or not, with tools, schemas, reasoning and log-probabilities
+//	POST /v1/completions        text that follows a prompt, without the chat template
+//	POST /tokenize              the tokens of a text or a conversation; /detokenize is the way back
 //	GET  /v1/models             the one model
 //	GET  /healthz               200, or 503 once the model has failed or is draining
 //	GET  /metrics               in Prometheus' text format
 //
 // Errors have OpenAI's shape and status codes. A request for a feature that is
-// lacking, such as tools, images or response_format, is refused by name. A parameter
+// lacking, such as images, audio or built-in tools, is refused by name. A parameter
 // that is unknown is ignored, and named in the header X-Weft-Ignored-Parameters.
 package openai
 
@@ -53,6 +54,8 @@ var format = &httpapi.Format{
 	Routes: map[string]httpapi.Route{
 		"/v1/chat/completions": {Method: http.MethodPost, Serve: chat},
 		"/v1/completions":      {Method: http.MethodPost, Serve: completions},
+		"/tokenize":            {Method: http.MethodPost, Serve: tokenize},
+		"/detokenize":          {Method: http.MethodPost, Serve: detokenize},
 	},
 	ErrorBody: errorBody,
 }

@@ -1,35 +1,39 @@
 package openai
 
-// lacking lists the parameters that would change an answer and are not supported, each with the values that ask for
-// nothing. Ignoring one would give a wrong answer in silence. A route takes out those that it does support first.
-var lacking = []struct {
+// A lack is a parameter that would change an answer and is not supported, with the values that ask for nothing. Ignoring
+// one would give a wrong answer in silence.
+type lack struct {
 	name     string
 	harmless []string
-}{
-	// OpenAI's.
+}
+
+// lacking lists those of a request. A route takes out the ones that it does support first.
+var lacking = []lack{
+	// Those that only chat completions have.
 	{"tools", []string{`[]`}},
 	{"functions", []string{`[]`}},
 	{"tool_choice", []string{`"none"`, `"auto"`}},
 	{"function_call", []string{`"none"`, `"auto"`}},
-	{"response_format", []string{`{"type":"text"}`}},
+	{"reasoning", nil},
+	{"reasoning_effort", []string{`"none"`}},
+	{"thinking_token_budget", []string{`-1`}},
+	{"add_generation_prompt", []string{`true`}},
+	{"continue_final_message", []string{`false`}},
+
+	// OpenAI's.
 	{"modalities", []string{`["text"]`}},
 	{"audio", nil},
 	{"prediction", nil},
-	{"reasoning_effort", []string{`"none"`}},
 	{"verbosity", []string{`"medium"`}},
 	{"web_search_options", nil},
 	{"suffix", []string{`""`}},
 	{"echo", []string{`false`}},
 
 	// vLLM's and SGLang's.
-	{"guided_json", nil},
-	{"guided_regex", nil},
-	{"guided_choice", nil},
 	{"guided_grammar", nil},
-	{"structured_outputs", []string{`{}`}},
+	{"guided_whitespace_pattern", nil},
 	{"structural_tag", nil},
 	{"lora_path", nil},
-	{"regex", nil},
 	{"ebnf", nil},
 	{"allowed_token_ids", nil},
 	{"bad_words", []string{`[]`}},
@@ -42,12 +46,9 @@ var lacking = []struct {
 	{"prompt_logprobs", nil},
 	{"chat_template", nil},
 	{"documents", []string{`[]`}},
-	{"add_generation_prompt", []string{`true`}},
-	{"continue_final_message", []string{`false`}},
 
 	// llama.cpp's.
 	{"grammar", []string{`""`}},
-	{"json_schema", nil},
 	{"lora", []string{`[]`}},
 	{"n_predict", []string{`-1`}},
 	{"typical_p", []string{`1`}},
@@ -56,8 +57,16 @@ var lacking = []struct {
 	{"xtc_probability", []string{`0`}},
 }
 
-// refuseLacking ends the parsing of a request's own members.
-func refuseLacking(f fields) {
+var lackingInStructuredOutputs = []lack{
+	{"grammar", nil},
+	{"structural_tag", nil},
+	{"whitespace_pattern", nil},
+	{"disable_any_whitespace", []string{`false`}},
+	{"disable_additional_properties", []string{`false`}},
+}
+
+// refuseLacking ends the parsing of an object's own members.
+func refuseLacking(f fields, lacking []lack) {
 	for _, parameter := range lacking {
 		f.Lack(parameter.name, parameter.harmless...)
 	}

@@ -22,6 +22,10 @@ type request struct {
 	stream       bool
 	includeUsage bool
 
+	// Where the request has its constraint, and each tool's schema by the tool's name.
+	constraintParam string
+	toolParams      map[string]string
+
 	dialect              dialect
 	idPrefix             string
 	wholeKind, chunkKind string // what "object" says
@@ -36,7 +40,7 @@ type parser func(*httpapi.Exchange, fields) *request
 func accept(x *httpapi.Exchange, parse parser) (r *request, err error) {
 	if err := x.Accept(func(f fields) {
 		r = parse(x, f)
-		refuseLacking(f)
+		refuseLacking(f, lacking)
 	}); err != nil {
 		return nil, err
 	}
@@ -59,12 +63,10 @@ func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
 	if f.Integer("best_of", 1, 1, maxChoices) > r.Choices {
 		f.Reject("unsupported_parameter", "best_of", "is not supported by this server")
 	}
-	if raw := f.Raw("stream_options"); raw != nil {
-		options := f.Child("stream_options", raw)
-		r.includeUsage = options.Flag("include_usage")
-		options.Lack("include_obfuscation", "false")
-		options.Done()
-	}
+	streamOptions, _ := f.Object("stream_options")
+	r.includeUsage = streamOptions.Flag("include_usage")
+	streamOptions.Lack("include_obfuscation", "false")
+	streamOptions.Done()
 	r.Options = parseSampling(f, x.Sampling())
 	o := &r.Options
 	maxTokens := f.Integer("max_tokens", defaultTokens, -1, math.MaxInt32) // -1 is llama.cpp's "no limit"
@@ -105,3 +107,6 @@ func parseSampling(f fields, absent llm.Sampling) llm.GenerateOptions {
 	}
 	return o
 }
+
+// blame names the parameter that holds a schema or a pattern which the model has refused.
+func (r *request) blame(err error) error { return err }

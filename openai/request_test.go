@@ -60,7 +60,7 @@ const conversation = `{"messages": [
 	{"role": "assistant", "content": null, "reasoning_content": "Hm.", "refusal": null, "annotations": [], "tool_calls": null}]}`
 
 func TestMessagesHoweverTheyAreSaved(t *testing.T) {
-	want := []llm.Message{{Role: "system", Content: "Be brief, 1e3."}, {Role: "user", Content: "Café?"}, {Role: "assistant"}}
+	want := []llm.Message{{Role: "system", Content: "Be brief, 1e3."}, {Role: "user", Content: "Café?"}, {Role: "assistant", Reasoning: "Hm."}}
 	utf16 := []byte{0xff, 0xfe}
 	for _, r := range conversation {
 		utf16 = append(utf16, byte(r), byte(r>>8))
@@ -92,13 +92,7 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 	chat := func(members string) string { return "{" + hello + "," + members + "}" }
 	message := func(members string) string { return `{"messages": [{` + members + `}]}` }
 	for _, tc := range []struct{ path, body, code, param string }{
-		{chatPath, chat(`"tools": [{"type": "function"}]`), lacking, "tools"},
-		{chatPath, chat(`"tool_choice": "required"`), lacking, "tool_choice"},
-		{chatPath, chat(`"functions": [{}]`), lacking, "functions"},
-		{chatPath, chat(`"response_format": {"type": "json_object"}`), lacking, "response_format"},
 		{chatPath, chat(`"modalities": ["text", "audio"]`), lacking, "modalities"},
-		{chatPath, chat(`"reasoning_effort": "low"`), lacking, "reasoning_effort"},
-		{chatPath, chat(`"guided_json": {}`), lacking, "guided_json"},
 		{chatPath, chat(`"echo": true`), lacking, "echo"},
 		{chatPath, chat(`"chat_template_kwargs": {"a": [` + strings.Repeat("0,", httpapi.MaxTemplateValues) + `0]}`), value, "chat_template_kwargs"},
 		{chatPath, chat(`"stop": [` + strings.Repeat(`"a",`, httpapi.MaxStops) + `"a"]`), value, "stop"},
@@ -126,8 +120,6 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 		{chatPath, message(`"role": "user"`), missing, "messages[0].content"},
 		{chatPath, message(`"role": "user", "content": 1`), kind, "messages[0].content"},
 		{chatPath, message(`"role": "bot", "content": ""`), value, "messages[0].role"},
-		{chatPath, message(`"role": "tool", "content": ""`), "unsupported_value", "messages[0].role"},
-		{chatPath, message(`"role": "assistant", "tool_calls": [{}]`), lacking, "messages[0].tool_calls"},
 		{chatPath, message(`"role": "user", "content": [{"type": "image_url", "image_url": {}}]`), "unsupported_value", "messages[0].content[0].type"},
 		{chatPath, `{"messages": `, "invalid_json", ""},
 		{chatPath, `[]`, "invalid_json", ""},

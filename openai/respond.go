@@ -18,13 +18,16 @@ type dialect interface {
 
 // A portion is a choice's whole answer, or a part of a streamed one.
 type portion struct {
-	choice    int
-	first     bool
-	text      string
-	hasTokens bool
-	tokens    iter.Seq[llm.Token]
-	prompt    iter.Seq[llm.Token] // its scored tokens
-	finish    any                 // the reason, or nil before the end
+	choice     int
+	first      bool
+	text       string
+	reasoning  string
+	calls      []llm.ToolCall      // of a whole answer
+	callPieces []llm.ToolCallDelta // of a part
+	hasTokens  bool
+	tokens     iter.Seq[llm.Token]
+	prompt     iter.Seq[llm.Token] // its scored tokens
+	finish     any                 // the reason, or nil before the end
 }
 
 // A response is the state of one request's answer.
@@ -54,7 +57,7 @@ func generate(x *httpapi.Exchange, parse parser) error {
 			err = r.take(piece)
 		}
 		if err != nil {
-			return err
+			return request.blame(err)
 		}
 	}
 	if request.stream {
@@ -80,12 +83,10 @@ func (r *response) take(piece llm.Piece) error {
 
 // hold adds a chunk to a transcript.
 func (r *response) hold(t *transcript, chunk llm.Chunk) error {
-	before := t.bytes()
-	t.text = append(t.text, chunk.Text...)
-	if r.request.Options.Logprobs {
-		t.addTokens(chunk.Tokens)
+	if !r.request.Options.Logprobs {
+		chunk.Tokens = nil
 	}
-	return r.x.Hold(t.bytes() - before)
+	return r.x.Hold(t.add(chunk))
 }
 
 func (r *response) envelope(kind string, choices, usage any) object {
@@ -105,13 +106,13 @@ func (r *response) sendWhole() error {
 		for i := range r.answers {
 			t := &r.answers[i]
 			p := portion{
-				choice: i, first: true, text: string(t.text),
+				choice: i, first: true, text: t.Text(), reasoning: t.Reasoning(), calls: t.Calls(),
 				tokens: t.tokens(r.x.Model.Tokenizer()), prompt: r.scoredPrompt(i), finish: r.results[i].FinishReason,
 			}
 			if !yield(r.request.dialect.whole(p)) {
 				return
 			}
-			_ = r.x.Hold(-t.bytes()) // which cannot fail
+			_ = r.x.Hold(-t.bytes) // which cannot fail
 			*t = transcript{}
 		}
 	}
@@ -128,7 +129,7 @@ func (r *response) sendChunks(piece llm.Piece, first bool) error {
 		}
 	}
 	p := portion{
-		choice: piece.Choice, first: first, text: piece.Text,
+		choice: piece.Choice, first: first, text: piece.Text, reasoning: piece.Reasoning, callPieces: piece.ToolCalls,
 		hasTokens: len(piece.Tokens) > 0, tokens: slices.Values(piece.Tokens), prompt: r.scoredPrompt(piece.Choice),
 	}
 	if piece.Result != nil {
@@ -156,15 +157,20 @@ func (r *response) usage() object {
 	var total llm.Usage
 	for i, result := range r.results {
 		total.CompletionTokens += result.Usage.CompletionTokens
+		total.ReasoningTokens += result.Usage.ReasoningTokens
 		if i%r.request.Choices == 0 {
 			total.PromptTokens += result.Usage.PromptTokens
 			total.CachedTokens += result.Usage.CachedTokens
 		}
 	}
-	return object{
+	usage := object{
 		"prompt_tokens":         total.PromptTokens,
 		"completion_tokens":     total.CompletionTokens,
 		"total_tokens":          total.PromptTokens + total.CompletionTokens,
 		"prompt_tokens_details": object{"cached_tokens": total.CachedTokens},
 	}
+	if _, isChat := r.request.dialect.(*chatDialect); isChat {
+		usage["completion_tokens_details"] = object{"reasoning_tokens": total.ReasoningTokens}
+	}
+	return usage
 }

@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	usageJSON    = `{"prompt_tokens": 5, "completion_tokens": 3, "total_tokens": 8, "prompt_tokens_details": {"cached_tokens": 2}}`
+	usageCounts  = `"prompt_tokens": 5, "completion_tokens": 3, "total_tokens": 8, "prompt_tokens_details": {"cached_tokens": 2}`
+	chatUsage    = `{` + usageCounts + `, "completion_tokens_details": {"reasoning_tokens": 0}}`
 	chatLogprobs = `[
 		{"token": "H", "logprob": -0.5, "bytes": [72], "top_logprobs": [
 			{"token": "H", "logprob": -0.5, "bytes": [72]}, {"token": "<", "logprob": -9999, "bytes": [60]}]},
@@ -27,7 +28,7 @@ func TestChatResponse(t *testing.T) {
 	h := NewServiceHandler(new(scripted), Options{})
 	v := answer(t, call(h, chatPath, "{"+hello+"}"))
 	wantEnvelope(t, v, "chatcmpl-", "chat.completion")
-	wantJSON(t, at(t, v, "usage"), usageJSON)
+	wantJSON(t, at(t, v, "usage"), chatUsage)
 	wantJSON(t, at(t, v, "choices"),
 		`[{"index": 0, "message": {"role": "assistant", "content": "Hé", "refusal": null}, "logprobs": null, "finish_reason": "length"}]`)
 	wantJSON(t, at(t, answer(t, call(h, chatPath, "{"+hello+`, "logprobs": true}`)), "choices.0.logprobs.content"), chatLogprobs)
@@ -47,7 +48,7 @@ func TestChatStream(t *testing.T) {
 		[{"index": 0, "delta": {"content": "é"}, "logprobs": null, "finish_reason": null}],
 		[{"index": 0, "delta": {}, "logprobs": null, "finish_reason": "length"}],
 		[]]`)
-	wantJSON(t, usages, "[null, null, null, null, "+usageJSON+"]")
+	wantJSON(t, usages, "[null, null, null, null, "+chatUsage+"]")
 	if !done || !w.Flushed {
 		t.Errorf("[DONE]: %v, flushed: %v", done, w.Flushed)
 	}
@@ -66,7 +67,7 @@ func TestCompletionResponse(t *testing.T) {
 	h := NewServiceHandler(new(scripted), Options{})
 	v := answer(t, call(h, textPath, `{"prompt": "né", "logprobs": 2}`))
 	wantEnvelope(t, v, "cmpl-", "text_completion")
-	wantJSON(t, at(t, v, "usage"), usageJSON)
+	wantJSON(t, at(t, v, "usage"), "{"+usageCounts+"}")
 	wantJSON(t, at(t, v, "choices"), `[{"index": 0, "text": "Hé", "finish_reason": "length", "logprobs": {
 		"tokens": ["H", "bytes:\\xc3", "bytes:\\xa9"], "token_logprobs": [-0.5, -1, -2], "text_offset": [2, 3, 4],
 		"top_logprobs": [{"H": -0.5, "<": -9999}, {"bytes:\\xc3": -1}, {"bytes:\\xa9": -2}]}}]`)

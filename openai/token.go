@@ -23,3 +23,12 @@ func tokenText(token llm.Token) string {
 	}
 	return s.String()
 }
+
+// byteValues lists a text's bytes as numbers. A []byte would be written in base64.
+func byteValues(text string) []int {
+	values := make([]int, len(text))
+	for i := range values {
+		values[i] = int(text[i])
+	}
+	return values
+}

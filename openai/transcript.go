@@ -16,22 +16,28 @@ const (
 	bytesPerScore = 12
 )
 
-// A transcript is text and log-probabilities, in a fifth of the memory that llm.Tokens would take.
+// A transcript is an answer and its log-probabilities, in a fifth of the memory that llm.Tokens would take.
 type transcript struct {
-	text     []byte
+	httpapi.Answer
 	ids      []int32 // each token, and then its alternatives
 	logprobs []float64
 	tops     []uint8 // how many alternatives each token has
+	bytes    int64   // that all of it takes
 }
 
-func (t *transcript) addTokens(tokens []llm.Token) {
-	for _, token := range tokens {
+// add takes a chunk, and returns the bytes that it adds.
+func (t *transcript) add(chunk llm.Chunk) int64 {
+	bytes := t.Add(chunk)
+	for _, token := range chunk.Tokens {
 		t.addScore(token)
 		t.tops = append(t.tops, uint8(len(token.Top)))
 		for _, alternative := range token.Top {
 			t.addScore(alternative)
 		}
+		bytes += int64(1 + bytesPerScore*(1+len(token.Top)))
 	}
+	t.bytes += bytes
+	return bytes
 }
 
 func (t *transcript) addScore(token llm.Token) {
@@ -39,11 +45,7 @@ func (t *transcript) addScore(token llm.Token) {
 	t.logprobs = append(t.logprobs, token.Logprob)
 }
 
-func (t *transcript) bytes() int64 {
-	return int64(len(t.text) + bytesPerScore*len(t.ids) + len(t.tops))
-}
-
-// tokens yields what addTokens was given. Each Top is valid until the next token.
+// tokens yields those that add was given. Each Top is valid until the next token.
 func (t *transcript) tokens(vocabulary *tokenizer.Tokenizer) iter.Seq[llm.Token] {
 	return func(yield func(llm.Token) bool) {
 		at := -1

@@ -49,6 +49,7 @@ func addServeFlags(fs *flag.FlagSet, model *llm.Options) *serveFlags {
 	fs.DurationVar(&s.drainDelay, "drain-delay", 0, "after SIGTERM, time to keep serving while /healthz fails")
 	fs.DurationVar(&s.drainTimeout, "drain-timeout", 25*time.Second, "after that, time for running requests to finish")
 	fs.BoolVar(&s.handler.Strict, "strict", false, "refuse a parameter that is unknown, instead of ignoring it")
+	fs.BoolVar(&s.handler.SuggestedSampling, "suggested-sampling", false, "take the sampling settings that a request leaves out from the model's own files")
 	fs.BoolVar(&s.verbose, "v", false, "log each request")
 	return s
 }

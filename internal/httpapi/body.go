@@ -80,7 +80,7 @@ func (x *Exchange) readBody() (body []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return body, x.reserve(parsingPerByte * int64(len(body)))
+	return body, x.Reserve(parsingPerByte * int64(len(body)))
 }
 
 // skipBody lets a client finish sending. Many would otherwise see a broken connection instead of the refusal.
@@ -99,7 +99,7 @@ type leasingReader struct {
 }
 
 func (r *leasingReader) Read(p []byte) (int, error) {
-	if err := r.x.reserve(readingPerByte * r.read); err != nil {
+	if err := r.x.Reserve(readingPerByte * r.read); err != nil {
 		return 0, err
 	}
 	n, err := r.Reader.Read(p)

@@ -225,7 +225,7 @@ func (f Fields) Lack(name string, harmless ...string) {
 	raw := f.Raw(name)
 	var compact bytes.Buffer
 	if raw != nil && (json.Compact(&compact, raw) != nil || !slices.Contains(harmless, compact.String())) {
-		f.Reject("unsupported_parameter", name, "is not supported by this server")
+		f.Reject("unsupported_parameter", name, "is not supported by this server on this route")
 	}
 }
 

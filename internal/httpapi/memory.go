@@ -43,8 +43,8 @@ func (m Memory) leaseForBody(r *http.Request) *budget.Lease {
 
 var errNoMemory = Refusal(http.StatusTooManyRequests, "rate_limit_exceeded", "", "other large requests have taken the memory that this one needs")
 
-// reserve sets what the request takes, from its body to its prompts. It waits for room as long as it would for the client.
-func (x *Exchange) reserve(bytes int64) error {
+// Reserve sets what the request takes, from its body to its prompts. It waits for room as long as it would for the client.
+func (x *Exchange) Reserve(bytes int64) error {
 	ctx, cancel := context.WithTimeoutCause(x.Context, x.readTimeout(), errNoMemory)
 	defer cancel()
 	return x.requestLease.Resize(ctx, bytes)

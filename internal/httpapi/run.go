@@ -42,7 +42,7 @@ func (x *Exchange) Parse(parse func(Fields)) error {
 func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 	return func(yield func(llm.Piece, error) bool) {
 		untilEncoded, rest := measure(&r, x.Model.Info().Context)
-		if err := x.reserve(untilEncoded + rest + x.kept); err != nil {
+		if err := x.Reserve(untilEncoded + rest + x.kept); err != nil {
 			yield(llm.Piece{}, err)
 			return
 		}
@@ -51,7 +51,7 @@ func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 			if mayForget {
 				mayForget = false
 				forgetEncoded(&r)
-				_ = x.reserve(rest + x.kept) // shrinking cannot fail
+				_ = x.Reserve(rest + x.kept) // shrinking cannot fail
 			}
 			if err == nil && !piece.InPrompt {
 				x.metrics.observe(time.Since(x.Started), !begun[piece.Choice], piece.Result)

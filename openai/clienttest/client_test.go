@@ -109,7 +109,7 @@ func TestCompletions(t *testing.T) {
 func TestErrors(t *testing.T) {
 	client := newClient(t)
 	tools := chat("a")
-	tools.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "f"})}
+	tools.Tools = []openai.ChatCompletionToolUnionParam{openai.ChatCompletionCustomTool(openai.ChatCompletionCustomToolCustomParam{Name: "f"})}
 	for _, tc := range []struct {
 		params      openai.ChatCompletionNewParams
 		option      option.RequestOption
@@ -119,7 +119,7 @@ func TestErrors(t *testing.T) {
 		{chat("a"), option.WithAPIKey("wrong"), 401, "invalid_api_key", ""},
 		{chat("a"), option.WithJSONSet("model", "other"), 404, "model_not_found", "model"},
 		{chat(strings.Repeat("a", 200)), toTheLimit, 400, "context_length_exceeded", ""},
-		{tools, toTheLimit, 400, "unsupported_parameter", "tools"},
+		{tools, toTheLimit, 400, "unsupported_value", "tools[0].type"},
 	} {
 		_, err := client.Chat.Completions.New(t.Context(), tc.params, tc.option)
 		if e, ok := errors.AsType[*openai.Error](err); !ok || e.StatusCode != tc.status || e.Code != tc.code || e.Param != tc.param {
