@@ -1,7 +1,6 @@
 package llm
 
 import (
-	"context"
 	"encoding/json"
 )
 
@@ -27,11 +26,5 @@ func (c *Constraint) isSet() bool {
 
 // isConstrained reports whether an answer has a form that it must reach before it may end.
 func (o *GenerateOptions) isConstrained() bool {
-	return o.Constraint.isSet() || o.ToolChoice.Required || o.ToolChoice.Name != ""
-}
-
-// ChatAs answers a conversation with a T, whose schema is taken from the type.
-func ChatAs[T any](ctx context.Context, r Runner, messages []Message, opt GenerateOptions) (T, error) {
-	var zero T
-	return zero, ErrUnsupported // PLACEHOLDER
+	return o.Constraint.isSet() || o.ToolChoice.forces()
 }

@@ -22,6 +22,8 @@ var (
 	// ErrUnhealthy is any request once the device has failed. The error wraps the cause too.
 	// Close the model and open it again.
 	ErrUnhealthy = engine.ErrUnhealthy
+	// ErrRoundLimit is a model that was still calling tools in the last round that [ChatWithTools] allowed.
+	ErrRoundLimit = errors.New("too many rounds")
 	// ErrUnsupported is an architecture, a weight type or a feature of a model that Weft lacks.
 	ErrUnsupported = config.ErrUnsupported
 )
@@ -31,13 +33,28 @@ type ContextError struct {
 	// PromptTokens is the length of the prompt or, if AtLeast is set, the length at which counting was given up.
 	PromptTokens int
 	AtLeast      bool
-	// AnswerTokens is the room that the answer needed.
+	// AnswerTokens is the room that the answer needed: MaxTokens or else 1, and 0 if no answer was asked for.
 	AnswerTokens int
 	// Context is what both had to fit.
 	Context int
+
+	cacheLimited bool
 }
 
-func (e *ContextError) Error() string { return "PLACEHOLDER" }
+// Error has the words by which LangChain and LiteLLM know this error.
+func (e *ContextError) Error() string {
+	length := fmt.Sprintf("%d tokens", e.PromptTokens)
+	if e.AtLeast {
+		length = "more than " + length
+	} else if e.PromptTokens < e.Context {
+		length += fmt.Sprintf(" and its answer up to %d", e.AnswerTokens)
+	}
+	limit := "the context holds"
+	if e.cacheLimited {
+		limit = "the key/value cache has room for a context of"
+	}
+	return fmt.Sprintf("%v: the prompt is too long: it has %s, and %s %d", ErrContextLength, length, limit, e.Context)
+}
 
 func (e *ContextError) Unwrap() error { return ErrContextLength }
 

@@ -43,5 +43,5 @@ func ExampleOpenFS() {
 		return
 	}
 	fmt.Printf("%s %+v\n", result.FinishReason, result.Usage)
-	// Output: length {PromptTokens:5 CachedTokens:0 CompletionTokens:8}
+	// Output: length {PromptTokens:5 CachedTokens:0 CompletionTokens:8 ReasoningTokens:0}
 }

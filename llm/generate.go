@@ -75,7 +75,7 @@ func (m *Model) checkScored(tokens []int32, from int) error {
 		return invalid("the first position is %d, but there are %d tokens", from, len(tokens))
 	}
 	if len(tokens) > m.info.Context {
-		return m.tooLong("%d tokens", len(tokens))
+		return m.tooLong(len(tokens), 0)
 	}
 	return nil
 }

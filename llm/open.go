@@ -184,7 +184,7 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
-		keeps: found.needs.State,
+		Sampling: Sampling(c.Sampling), keeps: found.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"

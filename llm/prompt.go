@@ -48,12 +48,13 @@ func (p Prompt) encodingBytes(vars map[string]any) int64 {
 }
 
 // encode returns the ids of a prompt, in a slice of their own. It gives up on one that is far past the context.
-func (m *Model) encode(ctx context.Context, p Prompt, vars map[string]any) (ids []int32, err error) {
+func (m *Model) encode(ctx context.Context, p Prompt, r *Request) (ids []int32, err error) {
+	vars := r.Options.TemplateVars
 	if p.Tokens != nil && p.Messages != nil || p.Text != "" && (p.Tokens != nil || p.Messages != nil) {
 		return nil, invalid("a Prompt has more than one of Messages, Tokens and Text")
 	}
 	if len(p.Tokens) > m.info.Context {
-		return nil, m.tooLong("%d tokens", len(p.Tokens))
+		return nil, m.tooLong(len(p.Tokens), r.answerRoom())
 	}
 	if p.Tokens != nil {
 		return slices.Clone(p.Tokens), nil
@@ -71,7 +72,7 @@ func (m *Model) encode(ctx context.Context, p Prompt, vars map[string]any) (ids 
 		ids, err = m.text.encode(p.Text, limit)
 	}
 	if errors.Is(err, tokenizer.ErrTooLong) {
-		return nil, m.tooLong("more than %d tokens", limit)
+		return nil, m.farTooLong(limit, r.answerRoom())
 	}
 	return ids, err
 }

@@ -3,7 +3,6 @@ package llm
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"unicode/utf8"
@@ -38,7 +37,7 @@ func (m *Model) prepare(ctx context.Context, r *Request) (requests []engine.Requ
 	}
 	for _, prompt := range r.Prompts {
 		request := settings
-		if request.Prompt, err = m.encode(ctx, prompt, r.Options.TemplateVars); err != nil {
+		if request.Prompt, err = m.encode(ctx, prompt, r); err != nil {
 			return nil, err
 		}
 		if err := m.checkTokens(request.Prompt); err != nil {
@@ -60,6 +59,9 @@ func (m *Model) settings(request *Request) (engine.Request, error) {
 	opt := &request.Options
 	if err := opt.check(); err != nil {
 		return engine.Request{}, err
+	}
+	if opt.SuggestedSampling {
+		m.info.Sampling.fill(opt)
 	}
 	if len(opt.Stop) > 0 && m.text.tokenizer == nil {
 		return engine.Request{}, invalid("Stop needs text, but %w", tokenizer.ErrNotFound)
@@ -139,24 +141,29 @@ func (m *Model) answerLength(prompt int, r *Request) (int, error) {
 	switch {
 	case r.NoAnswer && room >= 0:
 		return 0, nil
-	case room < 1:
-		return 0, m.tooLong("%d tokens", prompt)
-	case wanted > room && m.cacheLimited:
-		return 0, m.tooLong("%d tokens and its answer up to %d", prompt, wanted)
+	case room < 1 || wanted > room && m.cacheLimited:
+		return 0, m.tooLong(prompt, r.answerRoom())
 	}
 	return min(cmp.Or(wanted, room), room), nil
 }
 
-// tooLong has the words by which LangChain and LiteLLM know this error.
-func (m *Model) tooLong(format string, args ...any) error {
-	return fmt.Errorf("%w: the prompt is too long: it has %s, and %s", ErrContextLength, fmt.Sprintf(format, args...), m.contextText())
+// answerRoom is ContextError.AnswerTokens.
+func (r *Request) answerRoom() int {
+	if r.NoAnswer {
+		return 0
+	}
+	return max(r.Options.MaxTokens, 1)
 }
 
-func (m *Model) contextText() string {
-	if m.cacheLimited {
-		return fmt.Sprintf("the key/value cache has room for a context of %d", m.info.Context)
-	}
-	return fmt.Sprintf("the context holds %d", m.info.Context)
+func (m *Model) tooLong(prompt, answer int) *ContextError {
+	return &ContextError{PromptTokens: prompt, AnswerTokens: answer, Context: m.info.Context, cacheLimited: m.cacheLimited}
+}
+
+// farTooLong is tooLong for a prompt whose tokens were counted only as far as a limit.
+func (m *Model) farTooLong(limit, answer int) *ContextError {
+	err := m.tooLong(limit, answer)
+	err.AtLeast = true
+	return err
 }
 
 func (m *Model) bias(bias map[int32]float64) (map[int32]float32, error) {

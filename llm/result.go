@@ -150,6 +150,15 @@ type Sampling struct {
 	TopK                                   int
 }
 
+// fill gives the options each setting that they leave at 0.
+func (s Sampling) fill(o *GenerateOptions) {
+	o.Temperature = cmp.Or(o.Temperature, s.Temperature)
+	o.TopK = cmp.Or(o.TopK, s.TopK)
+	o.TopP = cmp.Or(o.TopP, s.TopP)
+	o.MinP = cmp.Or(o.MinP, s.MinP)
+	o.RepeatPenalty = cmp.Or(o.RepeatPenalty, s.RepeatPenalty)
+}
+
 // addExperts takes the experts that a token does not choose out of the figures for one token.
 func (info *Info) addExperts(r nn.Routed) {
 	info.routed = r

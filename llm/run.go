@@ -30,6 +30,8 @@ type Piece struct {
 	InPrompt bool
 	// EndOfTurn comes with the Result, if the model ended its turn. It is the token that did so, which Tokens leaves out.
 	EndOfTurn *Token
+	// PromptTokens and CachedTokens are those of the Usage to come, for a caller that needs them at the start.
+	PromptTokens, CachedTokens int
 	Chunk
 }
 
@@ -82,14 +84,18 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 		if a.finished { // at a stop string, of which the engine heard late
 			return true
 		}
-		if chunk, ok := a.openPrompt(); ok && !yield(Piece{Choice: event.Sequence, InPrompt: true, Chunk: chunk}) {
+		send := func(p Piece) bool {
+			p.Choice, p.PromptTokens, p.CachedTokens = event.Sequence, len(a.prompt), seq.Cached
+			return yield(p)
+		}
+		if chunk, ok := a.openPrompt(); ok && !send(Piece{InPrompt: true, Chunk: chunk}) {
 			return false
 		}
 		chunk, ok := a.add(event)
 		if a.stopped {
 			seq.Cancel() // before the caller's loop, which may be slow
 		}
-		if ok && !yield(Piece{Choice: event.Sequence, InPrompt: event.InPrompt, Chunk: chunk}) {
+		if ok && !send(Piece{InPrompt: event.InPrompt, Chunk: chunk}) {
 			return false
 		}
 		if !a.stopped && !event.End {
@@ -98,7 +104,7 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 		last := a.finish(job, seq)
 		m.logResult(ctx, last.Result)
 		unfinished--
-		return yield(Piece{Choice: event.Sequence, EndOfTurn: a.endOfTurn, Chunk: last}) && unfinished > 0
+		return send(Piece{EndOfTurn: a.endOfTurn, Chunk: last}) && unfinished > 0
 	})
 }
 

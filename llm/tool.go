@@ -1,12 +1,17 @@
 package llm
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
 )
 
 // Tool is a function that the model may ask to have called. [NewTool] makes one of a Go function.
 type Tool struct {
+	// Name is up to 128 bytes of letters, digits and _ - . : /
 	Name        string
 	Description string
 	// Parameters is the JSON Schema of the arguments, which are an object. Empty means that there are none.
@@ -66,13 +71,70 @@ func (c ToolCalls) List() []ToolCall {
 	return calls
 }
 
-// NewTool makes a strict tool of a function, whose parameters' schema is taken from the struct In.
-func NewTool[In, Out any](name, description string, f func(context.Context, In) (Out, error)) Tool {
-	return Tool{err: ErrUnsupported} // PLACEHOLDER
+// Limits on the tools of a request.
+const (
+	maxTools         = 1024
+	maxToolNameBytes = 128
+	maxToolsBytes    = 4 << 20 // of all their names, descriptions and parameters
+)
+
+// toolName leaves out the characters with which the formats of calls end a name.
+var toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
+
+func (o *GenerateOptions) checkTools() error {
+	if len(o.Tools) > maxTools {
+		return invalid("there are %d tools; want at most %d", len(o.Tools), maxTools)
+	}
+	if size := toolsBytes(o.Tools); size > maxToolsBytes {
+		return invalid("the tools take %d bytes; want at most %d", size, maxToolsBytes)
+	}
+	offered := map[string]bool{}
+	for i := range o.Tools {
+		tool := &o.Tools[i]
+		if err := tool.check(); err != nil {
+			return invalid("tool %.130q: %w", tool.Name, err)
+		}
+		if offered[tool.Name] {
+			return invalid("two tools are named %q", tool.Name)
+		}
+		offered[tool.Name] = true
+	}
+	switch c := o.ToolChoice; {
+	case c.None && c.forces():
+		return invalid("ToolChoice both forbids a call and asks for one")
+	case c.Name != "" && !offered[c.Name]:
+		return invalid("ToolChoice names %.130q, which is not among the tools", c.Name)
+	case c.Required && len(o.Tools) == 0:
+		return invalid("ToolChoice asks for a call, but there are no tools")
+	}
+	return nil
 }
 
-// ChatWithTools answers a conversation, calling opt.Tools as the model asks, in at most that many rounds. It returns the
-// final answer, and the conversation with all that was added to it.
-func ChatWithTools(ctx context.Context, r Runner, messages []Message, rounds int, opt GenerateOptions) (Result, []Message, error) {
-	return Result{}, nil, ErrUnsupported // PLACEHOLDER
+func (c ToolChoice) forces() bool { return c.Required || c.Name != "" }
+
+func toolsBytes(tools []Tool) (size int) {
+	for i := range tools {
+		size += len(tools[i].Name) + len(tools[i].Description) + len(tools[i].Parameters)
+	}
+	return size
+}
+
+func (t *Tool) check() error {
+	switch parameters := t.parameters(); {
+	case t.err != nil:
+		return t.err
+	case len(t.Name) > maxToolNameBytes || !toolName.MatchString(t.Name):
+		return fmt.Errorf("a name must be 1 to %d bytes of letters, digits and _ - . : /", maxToolNameBytes)
+	case len(parameters) > 0 && (parameters[0] != '{' || !json.Valid(parameters)):
+		return errors.New("its Parameters are not a JSON object")
+	}
+	return nil
+}
+
+// parameters reads null as none, since that is what encoding/json makes of an empty json.RawMessage.
+func (t *Tool) parameters() json.RawMessage {
+	if parameters := bytes.TrimSpace(t.Parameters); string(parameters) != "null" {
+		return parameters
+	}
+	return nil
 }

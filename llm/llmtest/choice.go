@@ -22,7 +22,7 @@ type choice struct {
 func (c *choice) done() bool { return c.finished }
 
 func (c *choice) next(ctx context.Context) (llm.Piece, error) {
-	piece := llm.Piece{Choice: c.index}
+	piece := llm.Piece{Choice: c.index, PromptTokens: c.result.Usage.PromptTokens}
 	switch {
 	case ctx.Err() != nil:
 		return llm.Piece{}, ctx.Err()

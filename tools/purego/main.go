@@ -20,6 +20,7 @@ import (
 var libraryModules = []string{
 	"github.com/dlclark/regexp2/v2",
 	"github.com/gofrs/flock",
+	"github.com/google/jsonschema-go",
 	"golang.org/x/sys",
 	"golang.org/x/term",
 	"golang.org/x/text",

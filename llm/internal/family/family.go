@@ -28,7 +28,8 @@ type family interface {
 type Settings struct {
 	Family string
 	config.Decoder
-	Doubts []string // what the file left open, and how it was read
+	Doubts   []string // what the file left open, and how it was read
+	Sampling config.Sampling
 
 	family family
 }
@@ -55,9 +56,7 @@ func Read(files *checkpoint.Checkpoint) (*Settings, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
-	stopIDs, err := readStopIDs(files.Folder)
-	s.EOS = append(s.EOS, stopIDs...)
-	return s, err
+	return s, s.readGeneration(files.Folder)
 }
 
 func fromJSON(text []byte) (*Settings, error) {
@@ -86,7 +85,7 @@ func fromGGUF(file *gguf.File) (*Settings, error) {
 	}
 	s := &Settings{Family: r.modelTypes[0], family: r.new()}
 	s.Decoder = s.family.readGGUF(f)
-	s.Doubts = f.Doubts
+	s.Doubts, s.Sampling = f.Doubts, f.Sampling()
 	return s.finish(f.Err())
 }
 
@@ -117,18 +116,19 @@ func (s *Settings) finish(readErr error) (*Settings, error) {
 	return s, s.Finish()
 }
 
-// readStopIDs returns the ids that end a turn according to a folder's generation_config.json, if it has one.
-func readStopIDs(folder fs.FS) ([]int32, error) {
+// readGeneration takes the ids that end a turn, and the suggested sampling, from a folder's generation_config.json, if it has one.
+func (s *Settings) readGeneration(folder fs.FS) error {
 	text, err := jsonfile.Read(folder, "generation_config.json")
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ids, err := config.StopIDs(text)
 	if err != nil {
-		return nil, fmt.Errorf("generation_config.json: %w", err)
+		return fmt.Errorf("generation_config.json: %w", err)
 	}
-	return ids, nil
+	s.EOS, s.Sampling = append(s.EOS, ids...), config.SamplingOfJSON(text)
+	return nil
 }
