@@ -45,6 +45,9 @@ func (s *Site) newExchange(ctx context.Context, w http.ResponseWriter, r *http.R
 		requestLease: s.Memory.leaseForBody(r), answerLease: s.Memory.Answers.Lease(),
 	}
 	w.Header().Set("X-Request-Id", x.ID)
+	if format.IDHeader != "" {
+		w.Header().Set(format.IDHeader, x.ID)
+	}
 	x.setWriteDeadline(time.Time{})
 	return x
 }

@@ -43,6 +43,8 @@ type Format struct {
 	ErrorEvent string
 	// Header, if set, is one that only this format's clients send. They get its errors on the paths that are no format's own.
 	Header string
+	// IDHeader, if set, is where its clients look for a request's id, beside X-Request-Id.
+	IDHeader string
 }
 
 // A Server serves a site in one format or several.
