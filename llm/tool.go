@@ -101,11 +101,11 @@ func (o *GenerateOptions) checkTools() error {
 	}
 	switch c := o.ToolChoice; {
 	case c.None && c.forces():
-		return invalid("ToolChoice both forbids a call and asks for one")
+		return invalid("the tool choice both forbids a call and asks for one")
 	case c.Name != "" && !offered[c.Name]:
-		return invalid("ToolChoice names %.130q, which is not among the tools", c.Name)
+		return invalid("the tool choice names %.130q, which is not among the tools", c.Name)
 	case c.Required && len(o.Tools) == 0:
-		return invalid("ToolChoice asks for a call, but there are no tools")
+		return invalid("the tool choice asks for a call, but there are no tools")
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func (t *Tool) check() error {
 	case len(t.Name) > maxToolNameBytes || !toolName.MatchString(t.Name):
 		return fmt.Errorf("a name must be 1 to %d bytes of letters, digits and _ - . : /", maxToolNameBytes)
 	case len(parameters) > 0 && (parameters[0] != '{' || !json.Valid(parameters)):
-		return errors.New("its Parameters are not a JSON object")
+		return errors.New("its parameters are not a JSON object")
 	}
 	return nil
 }

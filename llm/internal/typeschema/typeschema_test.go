@@ -71,6 +71,7 @@ func TestSchemas(t *testing.T) {
 		{map[uint8]bool{}, "{'type':'object','additionalProperties':" + boolean + ",'propertyNames':{'type':'string','pattern':'^(0|[1-9][0-9]{0,1})$'}}"},
 		{struct{}{}, object("", "")},
 		{node{}, nodeAt("#")},
+		{loop{}, "{'type':'array','items':{'$ref':'#'}}"},
 		{[]node{}, "{'type':'array','items':{'$ref':'#/$defs/type1'},'$defs':{'type1':" + nodeAt("#/$defs/type1") + "}}"},
 		{
 			struct {
@@ -107,7 +108,6 @@ func TestTypesWithNoSchema(t *testing.T) {
 	for want, value := range map[string]any{
 		"chan int":          struct{ C chan int }{},
 		"fmt.Stringer":      struct{ S fmt.Stringer }{},
-		"loop holds itself": loop{},
 		"ring holds itself": ring(nil),
 		"keys of":           map[bool]int{},
 		"not exported":      struct{ *other }{},
