@@ -153,6 +153,16 @@ var calls = map[string]func(*caller, *weft.Ops) error{
 	"Argmax": func(c *caller, o *weft.Ops) error {
 		return o.Argmax(c.tensor("ids", weft.I32, 2, 1, 0), c.f32("logits", 2, 5, anyShape))
 	},
+	"Adjust": func(c *caller, o *weft.Ops) error {
+		return o.Adjust(c.f32("out", 2, 40, 0), c.f32("logits", 2, 40, anyShape), weft.AdjustOptions{
+			Edits: c.f32("Edits", 3, 4, anyRows), EditEnds: c.tensor("EditEnds", weft.I32, 2, 1, 0),
+			Masks: c.tensor("Masks", weft.I32, 1, 2, anyRows), MaskRows: c.tensor("MaskRows", weft.I32, 2, 1, 0),
+		})
+	},
+	"Logprobs": func(c *caller, o *weft.Ops) error {
+		opt := weft.LogprobsOptions{Top: c.tensor("Top", weft.I32, 2, 5, optional)}
+		return o.Logprobs(c.f32("out", 2, 6, 0), c.f32("logits", 2, 5, anyShape), c.tensor("ids", weft.I32, 2, 1, 0), opt)
+	},
 	"Sample": func(c *caller, o *weft.Ops) error {
 		sampler := handle(c, "sampler", func(b *bench) *weft.Sampler { return b.sampler(2) })
 		return o.Sample(c.tensor("ids", weft.I32, 2, 1, 0), c.f32("logits", 2, 5, anyShape), sampler)

@@ -156,12 +156,20 @@ func (c *checker) notNegative(argument string, v float32) float32 {
 // indices makes the op check, each time that it runs, that an I32 tensor holds only values from
 // 0 to limit-1. On a GPU the slice is empty and the C library checks.
 func (c *checker) indices(argument string, t op.Tensor, limit int) {
-	name := c.name
+	c.indicesFrom(argument, t, 0, limit)
+}
+
+// indicesFrom is indices for values that start at lowest.
+func (c *checker) indicesFrom(argument string, t op.Tensor, lowest, limit int) {
+	name, earlier := c.name, c.guard
 	c.guard = func() error {
 		for i, v := range t.I32 {
-			if v < 0 || int(v) >= limit {
-				return errorf(ErrInvalid, "%s: %s[%d] is %d; want 0 to %d", name, argument, i, v, limit-1)
+			if int(v) < lowest || int(v) >= limit {
+				return errorf(ErrInvalid, "%s: %s[%d] is %d; want %d to %d", name, argument, i, v, lowest, limit-1)
 			}
+		}
+		if earlier != nil {
+			return earlier()
 		}
 		return nil
 	}

@@ -111,9 +111,3 @@ func (g *gpu) Attention(a *op.Attention) error {
 	}
 	return check(func() C.weft_status { return C.weft_op_attention(g.handle, &args) })
 }
-
-func (g *gpu) Sample(s *op.Sample) error {
-	return check(func() C.weft_status {
-		return C.weft_op_sample(g.handle, cTensor(s.IDs), cTensor(s.Logits), cTensor(s.Settings))
-	})
-}

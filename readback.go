@@ -1,15 +1,18 @@
 package weft
 
-// Readback brings ids to the program without draining the device: ops called after Start run on
+import "unsafe"
+
+// Readback brings ids or scores to the program without draining the device: ops called after Start run on
 // while Wait returns. With two of them, a step can be queued before the last one's ids are read.
 type Readback struct {
 	res     *resource
 	impl    readback
 	ids     []int32
 	pending int
+	dtype   DType // of the copy that is pending
 }
 
-// NewReadback makes a readback for up to capacity ids.
+// NewReadback makes a readback for up to capacity values.
 func (d *Device) NewReadback(capacity int) (*Readback, error) {
 	const limit = 1 << 24
 	if capacity < 1 || capacity > limit {
@@ -33,8 +36,8 @@ func (r *Readback) resource() *resource {
 	return r.res
 }
 
-// Start takes a copy of an I32 tensor as the ops called so far leave it. It replaces a copy
-// that was never waited for.
+// Start takes a copy of an I32 or F32 tensor as the ops called so far leave it. It replaces a
+// copy that was never waited for.
 func (r *Readback) Start(ids *Tensor) error {
 	if err := r.resource().lock("Readback.Start", "readback"); err != nil {
 		return err
@@ -46,22 +49,33 @@ func (r *Readback) Start(ids *Tensor) error {
 		return errorf(ErrInvalid, "Readback.Start: ids is nil or belongs to another device")
 	case t.closed:
 		return errorf(ErrClosed, "Readback.Start: ids is closed")
-	case ids.DType() != I32 || ids.data.Rows*ids.data.Cols > len(r.ids):
-		return errorf(ErrInvalid, "Readback.Start: ids is %v %d×%d; want I32 with at most %d values",
+	case ids.DType() == BF16 || ids.data.Rows*ids.data.Cols > len(r.ids):
+		return errorf(ErrInvalid, "Readback.Start: ids is %v %d×%d; want I32 or F32 with at most %d values",
 			ids.DType(), ids.data.Rows, ids.data.Cols, len(r.ids))
 	}
-	r.pending = ids.data.Rows * ids.data.Cols
+	r.pending, r.dtype = ids.data.Rows*ids.data.Cols, ids.DType()
 	return r.impl.start(&ids.data)
 }
 
-// Wait returns the copy that Start took. The slice is valid until the next Wait.
-func (r *Readback) Wait() ([]int32, error) {
-	if err := r.resource().lock("Readback.Wait", "readback"); err != nil {
+// Wait returns the copy that Start took of an I32 tensor. The slice is valid until the next wait.
+func (r *Readback) Wait() ([]int32, error) { return r.wait("Readback.Wait", I32) }
+
+// WaitFloats is Wait for an F32 tensor.
+func (r *Readback) WaitFloats() ([]float32, error) {
+	words, err := r.wait("Readback.WaitFloats", F32)
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(words))), len(words)), err
+}
+
+func (r *Readback) wait(name string, dtype DType) ([]int32, error) {
+	if err := r.resource().lock(name, "readback"); err != nil {
 		return nil, err
 	}
 	defer r.res.unlock()
 	if r.pending == 0 {
-		return nil, errorf(ErrInvalid, "Readback.Wait: Start was not called")
+		return nil, errorf(ErrInvalid, "%s: Start was not called", name)
+	}
+	if r.dtype != dtype {
+		return nil, errorf(ErrInvalid, "%s: the tensor was %v, not %v", name, r.dtype, dtype)
 	}
 	ids := r.ids[:r.pending]
 	r.pending = 0

@@ -83,7 +83,7 @@ func TestMethodsNameWhatIsWrong(t *testing.T) {
 			"MinP:-0.5":                           draw(weft.Draw{MinP: -0.5}),
 			"Uniform:1}":                          draw(weft.Draw{Uniform: 1}),
 			"Readback.Start: ids is I32 2×1":      readback.Start(ids),
-			"Readback.Start: ids is F32":          readback.Start(b.floats(1, 1)),
+			"Readback.Start: ids is BF16":         readback.Start(b.zeros(weft.BF16, 1, 1)),
 			"Readback.Start: ids is nil":          readback.Start(nil),
 			"another device":                      readback.Start(open(t, b.backend).ids(1)),
 			"Readback.Wait: Start was not called": errorOf(readback.Wait()),

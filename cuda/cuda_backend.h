@@ -350,12 +350,37 @@ typedef struct {
  * nothing is stored: an earlier call must have stored these rows. */
 WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_args *args);
 
+typedef struct {
+    size_t size;
+    weft_tensor out, logits; /* rows x cols, of up to 2^24 columns; out may be logits */
+
+    /* Optional. An edit is a row of 4 values: a column, a bias, a repeat factor and a penalty. The bias is added to that
+     * logit; a positive result is divided by the factor and any other multiplied; the penalty is taken off. A column that
+     * does not exist is ignored, and one that a row of logits has twice gets an unspecified value. */
+    weft_tensor edits;
+    weft_tensor edit_ends; /* I32, rows x 1: row r has the edits from edit_ends[r - 1], or 0, up to edit_ends[r] */
+
+    /* Optional, I32. A mask is a row with bit c % 32 of value c / 32 for column c. Where that is 0, out is -Inf. */
+    weft_tensor masks;
+    weft_tensor mask_rows; /* I32, rows x 1: the mask of each row, or -1 for none */
+} weft_adjust_args;
+
+/* Applies biases, penalties and masks to logits. */
+WEFT_API weft_status weft_op_adjust(weft_device device, const weft_adjust_args *args);
+
 /* Picks a column of each row of logits into ids (I32, rows x 1), or -1 for a row that holds a NaN. With no settings
  * the pick is the largest value, the lowest column on a tie. settings is rows x 5: temperature (0 is greedy), top-k
  * (0 is off), top-p (0 or 1 is off), min-p, and a random number in [0, 1). The filters apply in that order to
  * softmax(logits / temperature), and the pick is the first column at which the running sum of what they keep passes
  * the random number times its total. */
 WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings);
+
+/* Sets out[r][0] to the logarithm of softmax(logits[r]) at column ids[r] (I32, rows x 1), or to NaN if that is -1. top
+ * is optional: I32, rows x n, with n at most 1,024 and the number of columns. It gets the likeliest columns, the best
+ * first and the lower first on a tie, and out has n more columns for their log-probabilities. A row whose largest logit
+ * is infinite, or that holds a NaN, gives NaN throughout, and -1 in top. */
+WEFT_API weft_status weft_op_logprobs(weft_device device, weft_tensor out, weft_tensor top, weft_tensor logits,
+                                      weft_tensor ids);
 
 /* ---- Mixtures of experts ---- */
 

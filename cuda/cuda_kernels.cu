@@ -3,7 +3,6 @@
 #include "kernels/elementwise.cuh"
 #include "kernels/join.cuh"
 #include "kernels/permute.cuh"
-#include "kernels/sample.cuh"
 
 // ---- The runtime's own kernel ----
 
@@ -216,28 +215,5 @@ WEFT_API weft_status weft_op_rotate(weft_device device, weft_tensor x, weft_tens
     p.head_dim = head_dim;
     p.pairs = x_view.rows * p.heads * p.rope.pairs;
     launch(&call, "rotate_heads", rotate_heads, elementwise_grid(p.pairs), ELEMENTWISE_THREADS, 0, p);
-    return wrt_end(&call);
-}
-
-WEFT_API weft_status weft_op_sample(weft_device device, weft_tensor ids, weft_tensor logits, weft_tensor settings) {
-    wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view logits_view = wrt_tensor_arg(&call, "logits", logits, WEFT_F32, WRT_ANY, WRT_ANY);
-    wrt_view ids_view = wrt_tensor_arg(&call, "ids", ids, WEFT_I32, logits_view.rows, 1);
-    wrt_view settings_view = wrt_optional_arg(&call, "settings", settings, logits_view.rows, SETTINGS);
-    if (!wrt_guard_computed(&call, ids_view)) return wrt_end(&call);
-
-    int rows = (int)logits_view.rows;
-    SampleParams p = {};
-    p.ids = (int32_t *)ids_view.data;
-    p.logits = (const float *)logits_view.data;
-    p.settings = (const float *)settings_view.data;
-    p.cols = (int)logits_view.cols;
-    p.slices = wrt_plan_maxima(p.cols);
-    p.maxima = (Rank *)wrt_scratch(&call, sizeof(Rank) * rows * p.slices);
-    launch(&call, "slice_maxima", slice_maxima, dim3(rows, p.slices), MAXIMA_THREADS, 32 * sizeof(Rank), p);
-
-    int threads = p.settings ? PICK_THREADS : 32;
-    size_t shared_bytes = p.settings ? sizeof(PickShared) : 0;
-    launch(&call, "pick_ids", pick_ids, dim3(rows), threads, shared_bytes, p);
     return wrt_end(&call);
 }

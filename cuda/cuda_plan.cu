@@ -317,7 +317,7 @@ bool wrt_plan_wgmma(const wrt_context *context) { return context->hopper; }
 
 // One SM reads too slowly for a whole vocabulary, so a block takes as much as it can have in flight at once. pick_ids
 // gives each block's result a lane.
-int wrt_plan_maxima(int cols) { return (int)wrt_min(wrt_ceil_div(cols, MAXIMA_EACH * MAXIMA_THREADS), 32); }
+int wrt_plan_slices(int cols) { return (int)wrt_min(wrt_ceil_div(cols, SLICE_WARPS * STRETCH), 32); }
 
 // ---- Sparse attention ----
 

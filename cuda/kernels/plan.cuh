@@ -144,13 +144,14 @@ constexpr bool prefill_has_wgmma(int dim) { return dim <= 128; }
 // Whether to run that version.
 bool wrt_plan_wgmma(const wrt_context *context);
 
-// ---- slice_maxima ----
+// ---- Rows of logits ----
 
-constexpr int MAXIMA_THREADS = 512;
-constexpr int MAXIMA_EACH = 8; // loads in flight for each thread
+constexpr int STRETCH_EACH = 8; // loads in flight for each thread
+constexpr int STRETCH = 32 * STRETCH_EACH;
+constexpr int SLICE_WARPS = 16;
 
-// How many blocks search a row of logits for its largest.
-int wrt_plan_maxima(int cols);
+// How many blocks share a pass over a row of logits. Each one's part is a slice.
+int wrt_plan_slices(int cols);
 
 // ---- Sparse attention ----
 

@@ -1,8 +1,7 @@
 // Argmax and sampling.
 //
 // clang-format off
-//   slice_maxima   Several blocks share a row of logits. Each finds the largest in its slice: every so many stretches
-//                  of MAXIMA_THREADS columns.
+//   slice_maxima   Several blocks share a row of logits. Each finds the peaks of its stretches, and the largest of those.
 //   pick_ids       One block takes a row. It finds the largest of those maxima and then, if the row has a temperature,
 //                  applies top-k, top-p and min-p, and draws a column.
 //
@@ -12,20 +11,16 @@
 // clang-format on
 //
 // Masses are summed as integers, so the order of the additions cannot change a pick. Nothing is sorted: top-k and top-p
-// each find their cut by a radix search on the depths.
+// each find their cut by a radix search on the depths. No pass reads a stretch whose peak is already cut.
 #pragma once
 
-#include "common.cuh"
-#include "plan.cuh"
+#include "logits.cuh"
 
-constexpr int PICK_THREADS = 1024;
+constexpr int PICK_WARPS = 32;
+constexpr int PICK_THREADS = 32 * PICK_WARPS;
 
 // The columns of a row's settings, and their number.
 enum { TEMPERATURE, TOP_K, TOP_P, MIN_P, UNIFORM, SETTINGS };
-
-// A logit and its column as one integer: the greater is the larger logit or, of two equal ones, the earlier column.
-typedef unsigned long long Rank;
-constexpr Rank RANK_OF_NAN = ~0ull;
 
 // A count of logits, or a sum of their masses.
 typedef unsigned long long Sum;
@@ -36,39 +31,24 @@ struct SampleParams {
     const float *logits;   // [row][cols]
     const float *settings; // [row][SETTINGS], or null
     Rank *maxima;          // [row][slices]
+    float *peaks;          // [row][stretch]
     int cols, slices;
 };
 
 // ---- The largest logit ----
 
-WEFT_DEVICE Rank rank_of(float value, int col) {
-    if (value != value) return RANK_OF_NAN;
-    uint32_t bits = __float_as_uint(value == 0 ? 0.0f : value); // -0 equals 0
-    // Negative floats order against their bits, so those are flipped. The others are moved above them.
-    uint32_t ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
-    return (Rank)ordered << 32 | (uint32_t)~col;
-}
-
-// -1 for a NaN.
-WEFT_DEVICE int column_of(Rank rank) { return rank == RANK_OF_NAN ? -1 : (int)~(uint32_t)rank; }
-
-// blockIdx.x is the row, and blockIdx.y the slice. Past the row's end, its last logit stands in.
-static __global__ void __launch_bounds__(MAXIMA_THREADS) slice_maxima(const SampleParams p) {
+// blockIdx.x is the row, and blockIdx.y the slice.
+static __global__ void __launch_bounds__(32 * SLICE_WARPS) slice_maxima(const SampleParams p) {
     release_then_await(p.stamp);
     const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
+    int stretches = stretch_count(p.cols);
     Rank best = 0;
-    int stride = p.slices * MAXIMA_THREADS;
-    for (int first = blockIdx.y * MAXIMA_THREADS + threadIdx.x; first < p.cols; first += MAXIMA_EACH * stride) {
-        float values[MAXIMA_EACH];
-        WEFT_UNROLL
-        for (int i = 0; i < MAXIMA_EACH; i++) values[i] = row[min(first + i * stride, p.cols - 1)];
-        WEFT_UNROLL
-        for (int i = 0; i < MAXIMA_EACH; i++) {
-            Rank rank = rank_of(values[i], min(first + i * stride, p.cols - 1));
-            best = rank > best ? rank : best;
-        }
+    for (int index = first_stretch(); index < stretches; index += stretch_stride()) {
+        Rank rank = best_rank(load_stretch(row, p.cols, index), RANK_OF_NAN);
+        if (lane_index() == 0) p.peaks[(int64_t)blockIdx.x * stretches + index] = logit_of(rank);
+        best = rank > best ? rank : best;
     }
-    Rank of_warps = from_each_warp(warp_max(best), (Rank *)shared_memory());
+    Rank of_warps = from_each_warp(best, (Rank *)shared_memory());
     best = warp_max(of_warps);
     if (threadIdx.x == 0) p.maxima[(int64_t)blockIdx.x * p.slices + blockIdx.y] = best;
 }
@@ -86,6 +66,7 @@ constexpr float HOTTEST = 1024;
 // A row of logits, read as depths.
 struct Depths {
     const float *row;
+    const float *peaks; // or null, for a row of which every stretch is read
     int cols;
     float largest;
     float per_logit; // the depth of a logit that is 1 below the largest
@@ -94,10 +75,11 @@ struct Depths {
 };
 
 // The two clamps keep both factors finite and above zero at any temperature.
-WEFT_DEVICE Depths make_depths(const float *row, int cols, float largest, float temperature) {
+WEFT_DEVICE Depths make_depths(const float *row, const float *peaks, int cols, float largest, float temperature) {
     float capped = fminf(temperature, HOTTEST);
     Depths depths;
     depths.row = row;
+    depths.peaks = peaks;
     depths.cols = cols;
     depths.largest = largest;
     depths.per_logit = fminf(LOG2_E * DEPTH_UNIT / capped, 0x1p120f);
@@ -106,18 +88,58 @@ WEFT_DEVICE Depths make_depths(const float *row, int cols, float largest, float 
     return depths;
 }
 
-WEFT_DEVICE uint32_t depth_at(const Depths &depths, int col) {
+WEFT_DEVICE uint32_t depth_of(const Depths &depths, float logit) {
     constexpr float LAST_BELOW_2_TO_32 = 0x1.fffffep31f;
-    return (uint32_t)fminf((depths.largest - depths.row[col]) * depths.per_logit, LAST_BELOW_2_TO_32);
+    return (uint32_t)fminf((depths.largest - logit) * depths.per_logit, LAST_BELOW_2_TO_32);
 }
 
 WEFT_DEVICE uint32_t mass_of(const Depths &depths, uint32_t depth) {
     return (uint32_t)(fast_exp2((float)depth * -depths.per_depth) * 0x1p31f);
 }
 
+// ---- Reading only what matters ----
+
+// A warp's way through the columns up to `end`, in pieces of up to STRETCH that start `stride` apart. No piece may span
+// two stretches. The lanes look at the peaks of 32 pieces at once, and those that are too deep are left out.
+struct Walk {
+    int next, end, stride;
+    uint32_t deepest;
+    int looked_at;   // the first column of those 32
+    uint32_t unread; // a bit for each of them that is still to be read
+};
+
+WEFT_DEVICE Walk start_walk(int first, int end, int stride, uint32_t deepest) {
+    Walk walk = {};
+    walk.next = first;
+    walk.end = end;
+    walk.stride = stride;
+    walk.deepest = deepest;
+    return walk;
+}
+
+// Reads a lane's depths of the next piece, or returns false. Past the end they are deeper than any cut.
+WEFT_DEVICE bool read_piece(const Depths &depths, Walk *walk, uint32_t *loaded) {
+    while (!walk->unread) {
+        if (walk->next >= walk->end) return false;
+        int first = walk->next + lane_index() * walk->stride;
+        bool matters = first < walk->end;
+        if (matters && depths.peaks) matters = depth_of(depths, depths.peaks[first / STRETCH]) <= walk->deepest;
+        walk->unread = __ballot_sync(ALL_LANES, matters);
+        walk->looked_at = walk->next;
+        walk->next += 32 * walk->stride;
+    }
+    int first = walk->looked_at + (__ffs((int)walk->unread) - 1) * walk->stride + lane_index();
+    walk->unread &= walk->unread - 1;
+    WEFT_UNROLL
+    for (int i = 0; i < STRETCH_EACH; i++)
+        loaded[i] = depth_of(depths, first + 32 * i < walk->end ? depths.row[first + 32 * i] : -INFINITY);
+    return true;
+}
+
 // ---- Top-k and top-p ----
 
 // The search settles a digit of the cut in each of three passes, from a histogram in which a thread has two bins.
+constexpr int ALL_DIGITS = 3;
 constexpr int DIGIT_BITS = 11;
 constexpr int BINS = 1 << DIGIT_BITS;
 static_assert(BINS == 2 * PICK_THREADS, "a thread has two bins");
@@ -148,14 +170,12 @@ WEFT_DEVICE void fill_bins(const Depths &depths, PickShared *shared, Prefix pref
         shared->high[2 * threadIdx.x + i] = 0;
     }
     __syncthreads();
-    for (int first = threadIdx.x; first < depths.cols; first += 8 * PICK_THREADS) {
-        uint32_t loaded[8];
+    uint32_t deepest = min(depths.cut, prefix.digits | ~prefix.mask);
+    Walk walk = start_walk(warp_index() * STRETCH, depths.cols, PICK_WARPS * STRETCH, deepest);
+    for (uint32_t loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
         WEFT_UNROLL
-        for (int i = 0; i < 8; i++) loaded[i] = depth_at(depths, min(first + i * PICK_THREADS, depths.cols - 1));
-        WEFT_UNROLL
-        for (int i = 0; i < 8; i++) {
+        for (int i = 0; i < STRETCH_EACH; i++) {
             uint32_t depth = loaded[i];
-            if (first + i * PICK_THREADS >= depths.cols) continue;
             if (depth > depths.cut || (depth & prefix.mask) != prefix.digits) continue;
             uint32_t bin = depth >> shift & (BINS - 1);
             uint32_t amount = counting ? 1 : mass_of(depths, depth);
@@ -168,12 +188,13 @@ WEFT_DEVICE void fill_bins(const Depths &depths, PickShared *shared, Prefix pref
 
 WEFT_DEVICE Sum read_bin(const PickShared *shared, int bin) { return (Sum)shared->high[bin] << 32 | shared->low[bin]; }
 
-// The least depth down to which there are `count` logits or, with a count of 0, `share` of the mass.
-WEFT_DEVICE uint32_t find_cut(const Depths &depths, PickShared *shared, Sum count, float share) {
+// The least depth down to which there are `count` logits or, with a count of 0, `share` of the mass. With fewer
+// than ALL_DIGITS it is rounded to a deeper one.
+WEFT_DEVICE uint32_t find_cut(const Depths &depths, PickShared *shared, Sum count, float share, int digits) {
     Prefix prefix = {};
     Sum wanted = count; // from among the depths that begin with the prefix
     WEFT_NO_UNROLL
-    for (int pass = 0; pass < 3; pass++) {
+    for (int pass = 0; pass < digits; pass++) {
         int shift = max(32 - DIGIT_BITS * (pass + 1), 0); // the last two digits share a bit
         fill_bins(depths, shared, prefix, shift, count != 0);
 
@@ -189,7 +210,7 @@ WEFT_DEVICE uint32_t find_cut(const Depths &depths, PickShared *shared, Sum coun
         through += threadIdx.x >= 32 ? before_warp : 0;
 
         if (pass == 0 && !count) wanted = (Sum)ceil((double)share * (double)total);
-        wanted = wanted > total ? total : wanted;
+        if (wanted > total) return depths.cut;
         Sum before_second = through - second;
         Sum before_first = before_second - first;
         if (before_first < wanted && wanted <= through) {
@@ -202,7 +223,18 @@ WEFT_DEVICE uint32_t find_cut(const Depths &depths, PickShared *shared, Sum coun
         prefix.mask |= (uint32_t)(BINS - 1) << shift;
         wanted -= shared->before_chosen;
     }
-    return prefix.digits;
+    return min(prefix.digits | ~prefix.mask, depths.cut);
+}
+
+// The cut of top-k. The k highest peaks are k logits, so the cut lies no deeper than the last of them. That takes one
+// short pass to know, and leaves about k stretches to search.
+WEFT_DEVICE uint32_t cut_top_k(Depths depths, PickShared *shared, Sum k) {
+    Depths of_peaks = depths;
+    of_peaks.row = depths.peaks;
+    of_peaks.peaks = nullptr;
+    of_peaks.cols = stretch_count(depths.cols);
+    depths.cut = find_cut(of_peaks, shared, k, 0, 1);
+    return find_cut(depths, shared, k, 0, ALL_DIGITS);
 }
 
 // ---- The draw ----
@@ -215,13 +247,13 @@ WEFT_DEVICE int draw_column(const Depths &depths, PickShared *shared, float unif
     Sum target = 0; // counted from column `first`
     while (count > 1) {
         int each = (count + 31) / 32;
-        int from = first + threadIdx.x / 32 * each;
-        int to = min(from + each, first + count);
+        if (count > STRETCH) each = stretch_count(each) * STRETCH;
+        int from = first + warp_index() * each;
+        Walk walk = start_walk(from, min(from + each, first + count), STRETCH, depths.cut);
         Sum mass = 0;
-        WEFT_UNROLL_BY(8)
-        for (int col = from + lane_index(); col < to; col += 32) {
-            uint32_t depth = depth_at(depths, col);
-            mass += depth <= depths.cut ? mass_of(depths, depth) : 0;
+        for (uint32_t loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
+            WEFT_UNROLL
+            for (int i = 0; i < STRETCH_EACH; i++) mass += loaded[i] <= depths.cut ? mass_of(depths, loaded[i]) : 0;
         }
         __syncthreads(); // the exchange may still be in use
 
@@ -239,12 +271,11 @@ WEFT_DEVICE int draw_column(const Depths &depths, PickShared *shared, float unif
 }
 
 // Applies a row's filters in turn, and draws from what they keep.
-WEFT_DEVICE int sample_row(const float *row, int cols, float largest, const float *settings) {
+WEFT_DEVICE int sample_row(Depths depths, const float *settings) {
     PickShared *shared = (PickShared *)shared_memory();
-    Depths depths = make_depths(row, cols, largest, settings[TEMPERATURE]);
-    if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)cols)
-        depths.cut = find_cut(depths, shared, (Sum)settings[TOP_K], 0);
-    if (settings[TOP_P] > 0 && settings[TOP_P] < 1) depths.cut = find_cut(depths, shared, 0, settings[TOP_P]);
+    if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)depths.cols)
+        depths.cut = cut_top_k(depths, shared, (Sum)settings[TOP_K]);
+    if (settings[TOP_P] > 0 && settings[TOP_P] < 1) depths.cut = find_cut(depths, shared, 0, settings[TOP_P], ALL_DIGITS);
     if (settings[MIN_P] > 0) {
         float halvings = fmaxf(-log2f(settings[MIN_P]), 0);
         depths.cut = min(depths.cut, (uint32_t)fminf(halvings / depths.per_depth, (float)MASSLESS));
@@ -260,7 +291,9 @@ static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SamplePara
     int id = column_of(warp_max(of_slice));
     const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
     const float *settings = p.settings ? p.settings + (int64_t)blockIdx.x * SETTINGS : nullptr;
-    if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY)
-        id = sample_row(row, p.cols, row[id], settings);
+    if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY) {
+        const float *peaks = p.peaks + (int64_t)blockIdx.x * stretch_count(p.cols);
+        id = sample_row(make_depths(row, peaks, p.cols, row[id], settings[TEMPERATURE]), settings);
+    }
     if (threadIdx.x == 0) p.ids[blockIdx.x] = id;
 }

@@ -47,6 +47,11 @@ static const history sparse_attention_history = {
     .size = sizeof(weft_sparse_attention_args),
     .layouts = {LAYOUT(weft_sparse_attention_args, scale)},
 };
+static const history adjust_history = {
+    .argument = "args",
+    .size = sizeof(weft_adjust_args),
+    .layouts = {LAYOUT(weft_adjust_args, mask_rows)},
+};
 static const history short_conv_history = {
     .argument = "args",
     .size = sizeof(weft_short_conv_args),
@@ -148,6 +153,11 @@ const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
                                                                  const weft_sparse_attention_args *args) {
     static WRT_THREAD_LOCAL weft_sparse_attention_args copy;
     return read_struct(call, &sparse_attention_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_adjust_args *wrt_read_adjust_args(wrt_call *call, const weft_adjust_args *args) {
+    static WRT_THREAD_LOCAL weft_adjust_args copy;
+    return read_struct(call, &adjust_history, &copy, args) ? &copy : NULL;
 }
 
 const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_short_conv_args *args) {

@@ -13,6 +13,7 @@ const weft_join_args *wrt_read_join_args(wrt_call *call, const weft_join_args *a
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args);
 const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
                                                                  const weft_sparse_attention_args *args);
+const weft_adjust_args *wrt_read_adjust_args(wrt_call *call, const weft_adjust_args *args);
 const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_short_conv_args *args);
 const weft_delta_net_args *wrt_read_delta_net_args(wrt_call *call, const weft_delta_net_args *args);
 
@@ -34,6 +35,9 @@ static inline auto wrt_read_args(wrt_call *call, const weft_attention_args *args
 }
 static inline auto wrt_read_args(wrt_call *call, const weft_sparse_attention_args *args) {
     return wrt_read_sparse_attention_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_adjust_args *args) {
+    return wrt_read_adjust_args(call, args);
 }
 static inline auto wrt_read_args(wrt_call *call, const weft_short_conv_args *args) {
     return wrt_read_short_conv_args(call, args);

@@ -27,7 +27,9 @@ type kernels struct {
 	mixture   mixture
 	attention attention
 	rowwise   rowwise
+	adjuster  adjuster
 	sampler   sampler
+	scorer    scorer
 	sparse    sparse
 	recurrent recurrent
 }
@@ -44,6 +46,7 @@ func New(threads int) op.Kernels {
 	k.attention = attention{loops: k.loops, spaces: make([]attentionSpace, threads)}
 	k.rowwise = rowwise{loops: k.loops, spaces: make([]rowSpace, threads)}
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}
+	k.scorer = scorer{loops: k.loops, spaces: make([][]float32, threads)}
 	k.recurrent = recurrent{loops: k.loops, spaces: make([]recurrentSpace, threads)}
 	return k
 }

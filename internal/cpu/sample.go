@@ -40,7 +40,7 @@ func (k *kernels) Sample(args *op.Sample) error {
 
 func (s *sampler) do(r, worker int) {
 	logits := row(&s.Logits, r)
-	id := s.argmax(logits)
+	id := argmax(s.loops, logits)
 	if id >= 0 && s.Settings.Present() && !math.IsInf(float64(logits[id]), 0) {
 		if settings := row(&s.Settings, r); settings[op.SampleTemperature] > 0 {
 			id = s.draw(&s.spaces[worker], logits, logits[id], settings)
@@ -50,10 +50,10 @@ func (s *sampler) do(r, worker int) {
 }
 
 // argmax returns the first index of the largest value, or -1 if there is a NaN.
-func (s *sampler) argmax(logits []float32) int {
+func argmax(loops *loops, logits []float32) int {
 	best, bestRun := float32(math.Inf(-1)), 0
 	for at := 0; at < len(logits); at += scanRun {
-		switch v := s.loops.largest(logits[at:min(at+scanRun, len(logits))]); {
+		switch v := loops.largest(logits[at:min(at+scanRun, len(logits))]); {
 		case isNaN(v):
 			return -1
 		case v > best:

@@ -197,19 +197,6 @@ type Attention struct {
 	Gated               bool    // each head of Q is followed by a gate, whose sigmoid multiplies the head's result
 }
 
-// The columns of Sample.Settings.
-const (
-	SampleTemperature = iota // 0 is greedy
-	SampleTopK               // 0 is off
-	SampleTopP               // in [0, 1]; 0 or 1 is off
-	SampleMinP               // 0 is off
-	SampleUniform            // in [0, 1)
-	SampleColumns
-)
-
-// Sample picks one id for each row of Logits; with Settings absent, every row is greedy.
-type Sample struct{ IDs, Logits, Settings Tensor }
-
 // Kernels is the computing half of a backend.
 type Kernels interface {
 	NewWeight(WeightData) (Resource, error)
@@ -229,7 +216,9 @@ type Kernels interface {
 	Experts(*Experts) error
 	ShortConv(*ShortConv) error
 	DeltaNet(*DeltaNet) error
+	Adjust(*Adjust) error
 	Sample(*Sample) error
+	Logprobs(*Logprobs) error
 	SparseKernels
 
 	// Name says what does the computing, such as "AVX2, 8 threads".

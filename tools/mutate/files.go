@@ -18,6 +18,7 @@ var (
 	decode    = []string{"matmul-decode"}
 	prefill   = []string{"matmul-prefill"}
 	attention = []string{"attention"}
+	argmax    = []string{"argmax"}
 	experts   = []string{"experts"}
 	sparse    = []string{"sparse-attention"}
 	recurrent = []string{"recurrent"}
@@ -30,12 +31,13 @@ const (
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
-	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather|argmax|sample)/"
+	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather)/"
+	onLogits       = "^(argmax|sample|adjust|logprobs)/"
 	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
 )
 
 // plannedFamilies are those for which cuda_plan.cu chooses something.
-var plannedFamilies = slices.Concat(matmul, attention, sparse, experts, []string{"argmax"})
+var plannedFamilies = slices.Concat(matmul, attention, sparse, experts, argmax)
 
 // subjects has a row for each file of kernels or launchers. An empty pattern means every case.
 var subjects = map[string]subject{
@@ -55,11 +57,16 @@ var subjects = map[string]subject{
 	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
 	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
-	"cuda_kernels.cu":         {[]string{"elementwise", "argmax"}, small + "|profiled|" + reordered},
+	"cuda_kernels.cu":         {[]string{"elementwise"}, small + "|profiled|" + reordered},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
 	"kernels/join.cuh":        {[]string{"elementwise"}, "^join/"},
 	"kernels/permute.cuh":     {decode, reordered},
-	"kernels/sample.cuh":      {[]string{"argmax"}, "^(argmax|sample)/"},
+
+	"cuda_sample.cu":            {argmax, onLogits},
+	"kernels/logits.cuh":        {argmax, onLogits},
+	"kernels/logits_adjust.cuh": {argmax, "^adjust/"},
+	"kernels/logprobs.cuh":      {argmax, "^logprobs/"},
+	"kernels/sample.cuh":        {argmax, "^(argmax|sample)/"},
 
 	"cuda_matmul.cu":                  {matmul, products},
 	"kernels/matmul.cuh":              {matmul, products},

@@ -4,43 +4,78 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/weft/weft/llm/internal/sample"
 )
 
 var errNaN = errors.New("the model's logits are NaN: its weights are damaged, or a value overflowed")
 
 // collect waits for a step and hands out its results.
 func (s *scheduler) collect(st *step) error {
-	ids, err := s.executor.Wait(&st.Plan)
+	drawn, err := s.executor.Wait(&st.Plan)
 	if err != nil {
 		return err
 	}
 	s.stats.Steps++
-	st.events = st.events[:0]
-	for _, id := range ids[:len(st.Picks)] {
-		st.events = append(st.events, Event{ID: id})
-	}
-	if err := s.host.finish(s.executor, st); err != nil {
-		return err
-	}
 	now := time.Now()
 	for _, p := range st.parts {
-		events := st.events[p.row : p.row+p.wanted]
-		switch {
-		case p.sequence.ended: // the step was queued before that was known
-		case slices.ContainsFunc(events, func(e Event) bool { return e.ID < 0 }): // which a row of NaN draws
-			s.finish(p.sequence, errNaN)
-		default:
-			if err := s.take(p, events, now); err != nil {
-				return err
-			}
+		if p.sequence.ended { // the step was queued before that was known
+			continue
+		}
+		if err := p.check(drawn.IDs[p.row:][:p.wanted]); err != nil {
+			s.finish(p.sequence, err)
+			continue
+		}
+		if err := s.take(&st.Plan, p, drawn, now); err != nil {
+			return err
 		}
 	}
 	s.report()
 	return nil
 }
 
-// take deals with a sequence's part of a step, whose wanted rows gave those events.
-func (s *scheduler) take(p part, events []Event, now time.Time) error {
+// check returns why a part's sequence cannot go on from the ids that it drew, if it cannot.
+func (p *part) check(ids []int32) error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case slices.Contains(ids, -1): // which a row of NaN draws
+		return errNaN
+	case p.mask != nil:
+		if id := ids[len(ids)-1]; p.mask[id/32]>>(id%32)&1 == 0 { // every logit was -Inf
+			return errNothingAllowed
+		}
+	}
+	return nil
+}
+
+// event returns what came of one of a part's wanted rows.
+func (s *scheduler) event(plan *Plan, p part, drawn Drawn, wanted int) (event Event, err error) {
+	r, row, next := p.sequence.request, p.row+wanted, p.end-p.wanted+wanted+1
+	event.ID = drawn.IDs[row]
+	if r.Score {
+		event.Logits, err = s.executor.Logits(row)
+		return event, err
+	}
+	if event.InPrompt = next < len(r.Prompt); event.InPrompt {
+		event.ID = r.Prompt[next]
+	}
+	if !r.Logprobs && !event.InPrompt {
+		return event, nil
+	}
+	logprobs, top := drawn.Logprobs[row*(1+plan.Top):], drawn.Top[row*plan.Top:][:r.Top]
+	event.Logprob = float64(logprobs[0])
+	if len(top) > 0 && top[0] >= 0 { // a row with an infinite logit lists none
+		event.Top = make([]sample.Scored, len(top))
+		for i, id := range top {
+			event.Top[i] = sample.Scored{ID: id, Logprob: float64(logprobs[1+i])}
+		}
+	}
+	return event, nil
+}
+
+// take deals with a sequence's part of a step.
+func (s *scheduler) take(plan *Plan, p part, drawn Drawn, now time.Time) error {
 	seq, yieldsToken := p.sequence, p.yieldsToken()
 	wasRecalled := seq.computed == p.end
 	if yieldsToken && s.remembers(seq) && !wasRecalled {
@@ -52,10 +87,14 @@ func (s *scheduler) take(p part, events []Event, now time.Time) error {
 	}
 	seq.computed = p.end
 	s.store.Advance(&seq.table, seq.tokens[:p.end])
-	for i, event := range events {
+	for i := range p.wanted {
+		event, err := s.event(plan, p, drawn, i)
+		if err != nil {
+			return err
+		}
 		event.At = now
 		seq.wantFrom++
-		if yieldsToken && i == len(events)-1 {
+		if yieldsToken && i == p.wanted-1 {
 			s.takeToken(seq, event)
 		} else {
 			seq.send(event)

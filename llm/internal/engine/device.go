@@ -9,51 +9,39 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// maxGraphs bounds the recorded decode steps, of which there is one for each number of rows.
+// maxGraphs bounds the recorded decode steps, of which there is one for each number of rows, steered or not.
 const maxGraphs = 96
 
 // deviceExecutor runs plans on one device.
 type deviceExecutor struct {
-	device    *weft.Device
-	network   nn.Network
-	space     *nn.Workspace
-	sampler   *weft.Sampler
-	readbacks [2]*weft.Readback // for each turn
+	device  *weft.Device
+	network nn.Network
+	space   *nn.Workspace
+	drawer  *drawer
 
-	draws     []weft.Draw    // what the sampler holds
-	recorded  []*pass        // the most recently used last
-	latest    *pass          // of the last step launched
-	logitRows []*weft.Tensor // a view of each row of logits, made on first use
-	final     []float32      // what Final returns
+	recorded []*pass   // the most recently used last
+	latest   *pass     // of the last step launched
+	final    []float32 // what Final returns
 }
 
 // pass is the way to run steps of one shape.
 type pass struct {
 	*nn.Pass
-	rows  int
-	graph *weft.Graph // nil unless it is recorded
+	rows    int
+	steered bool        // it ends at the logits
+	graph   *weft.Graph // nil unless it is recorded
 }
 
 // NewExecutor allocates the cache and the working space of a model that is loaded on a device. They are freed with the
 // device, which must outlive the engine.
 func NewExecutor(device *weft.Device, model *nn.Model, layout state.Layout, limits Limits) (Executor, error) {
-	e := &deviceExecutor{
-		device:    device,
-		network:   model.Network,
-		logitRows: make([]*weft.Tensor, limits.LogitRows),
-		final:     make([]float32, model.Needs.Width()),
-	}
+	e := &deviceExecutor{device: device, network: model.Network, final: make([]float32, model.Needs.Width())}
 	var err error
 	if e.space, err = nn.NewWorkspace(device, &model.Needs, layout, limits.StepSize()); err != nil {
 		return nil, err
 	}
-	if e.sampler, err = device.NewSampler(limits.LogitRows); err != nil {
+	if e.drawer, err = newDrawer(device, limits.LogitRows); err != nil {
 		return nil, err
-	}
-	for turn := range e.readbacks {
-		if e.readbacks[turn], err = device.NewReadback(limits.LogitRows); err != nil {
-			return nil, err
-		}
 	}
 	return e, nil
 }
@@ -95,15 +83,23 @@ func (e *deviceExecutor) Profile(plan *Plan) (timings []weft.Timing, err error) 
 
 func (e *deviceExecutor) startReadback(plan *Plan, p *pass) error {
 	e.latest = p
-	if p.IDs == nil {
+	if p.IDs == nil || p.steered {
 		return nil
 	}
-	return e.readbacks[plan.Turn].Start(p.IDs)
+	return e.drawer.report(plan, p.IDs, p.Logits)
+}
+
+func (e *deviceExecutor) Draw(plan *Plan) error {
+	p := e.latest
+	if err := e.drawer.drawSteered(plan, p.IDs, p.Logits); err != nil {
+		return err
+	}
+	return e.drawer.report(plan, p.IDs, p.Logits)
 }
 
 // prepare sends the device what has changed since the last step, and returns the pass for the plan's shape.
 func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
-	if err := e.setDraws(plan.Draws); err != nil {
+	if err := e.drawer.setDraws(plan.Draws); err != nil {
 		return nil, err
 	}
 	if err := e.space.Copy(plan.Copies); err != nil {
@@ -111,7 +107,7 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 	}
 	if plan.Final != nil {
 		rows := len(plan.Picks)
-		if p, err = e.newPass(rows, rows, rows); err != nil {
+		if p, err = e.newPass(plan, rows, rows); err != nil {
 			return nil, err
 		}
 		return p, p.Final().WriteFloats(plan.Final)
@@ -120,9 +116,9 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 		return nil, err
 	}
 	if plan.isDecode() {
-		p, err = e.decodePass(plan.rows())
+		p, err = e.decodePass(plan)
 	} else {
-		p, err = e.newPass(plan.rows(), len(plan.Picks), len(plan.Spans))
+		p, err = e.newPass(plan, plan.rows(), len(plan.Spans))
 	}
 	if err == nil && len(plan.Tokens) > 0 {
 		err = p.Tokens.WriteInts(plan.Tokens)
@@ -133,30 +129,16 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 	return p, err
 }
 
-func (e *deviceExecutor) setDraws(draws []weft.Draw) error {
-	// The sampler is greedy in the rows that it is told nothing about, so a greedy batch of any size sends nothing.
-	for len(draws) > 0 && draws[len(draws)-1] == (weft.Draw{}) {
-		draws = draws[:len(draws)-1]
-	}
-	if slices.Equal(draws, e.draws) {
-		return nil
-	}
-	if err := e.sampler.Set(draws); err != nil {
-		return err
-	}
-	e.draws = append(e.draws[:0], draws...)
-	return nil
+func (e *deviceExecutor) newPass(plan *Plan, rows, sequences int) (*pass, error) {
+	views, err := e.space.NewPass(rows, len(plan.Picks), sequences)
+	return &pass{Pass: views, rows: rows, steered: plan.Steered}, err
 }
 
-func (e *deviceExecutor) newPass(rows, wanted, sequences int) (*pass, error) {
-	views, err := e.space.NewPass(rows, wanted, sequences)
-	return &pass{Pass: views, rows: rows}, err
-}
-
-// decodePass returns the recorded decode step with that many rows. The workspace's spans must already be those of one.
-func (e *deviceExecutor) decodePass(rows int) (*pass, error) {
+// decodePass returns the recorded pass for a decode step. The workspace's spans must already be the plan's.
+func (e *deviceExecutor) decodePass(plan *Plan) (*pass, error) {
+	rows := plan.rows()
 	for i, p := range slices.Backward(e.recorded) {
-		if p.rows == rows {
+		if p.rows == rows && p.steered == plan.Steered {
 			e.recorded = append(slices.Delete(e.recorded, i, i+1), p)
 			return p, nil
 		}
@@ -167,7 +149,7 @@ func (e *deviceExecutor) decodePass(rows int) (*pass, error) {
 		}
 		e.recorded = slices.Delete(e.recorded, 0, 1)
 	}
-	p, err := e.newPass(rows, rows, rows)
+	p, err := e.newPass(plan, rows, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -190,41 +172,40 @@ func (e *deviceExecutor) forward(o *weft.Ops, p *pass) error {
 }
 
 func (e *deviceExecutor) head(o *weft.Ops, p *pass) error {
-	if err := p.RunHead(o, e.network); err != nil {
+	if err := p.RunHead(o, e.network); err != nil || p.steered {
 		return err
 	}
-	return o.Sample(p.IDs, p.Logits, e.sampler)
+	return o.Sample(p.IDs, p.Logits, e.drawer.sampler)
 }
 
 // Wait waits even for a step that draws no ids. Otherwise all the pieces of a long prompt would be queued on the device at
 // once, and could no longer be cancelled.
-func (e *deviceExecutor) Wait(plan *Plan) ([]int32, error) {
+func (e *deviceExecutor) Wait(plan *Plan) (Drawn, error) {
 	if len(plan.Picks) == 0 {
-		return nil, e.device.Sync()
+		return Drawn{}, e.device.Sync()
 	}
-	return e.readbacks[plan.Turn].Wait()
+	return e.drawer.wait(plan)
 }
 
-func (e *deviceExecutor) Logits(buffer []float32, row int) (logits []float32, err error) {
-	all := e.space.Logits()
-	if buffer == nil {
-		_, vocabulary := all.Shape()
-		buffer = make([]float32, vocabulary)
-	}
-	if e.logitRows[row] == nil {
-		if e.logitRows[row], err = all.Slice(row, row+1); err != nil {
-			return nil, err
-		}
-	}
-	return buffer, e.logitRows[row].ReadFloats(buffer)
+func (e *deviceExecutor) Vocabulary() int {
+	_, cols := e.space.Logits().Shape()
+	return cols
+}
+
+func (e *deviceExecutor) Logits(row int) ([]float32, error) {
+	return readRow(make([]float32, e.Vocabulary()), e.space.Logits(), row)
 }
 
 func (e *deviceExecutor) Final(row int) ([]float32, error) {
-	view, err := e.latest.Final().Slice(row, row+1)
+	return readRow(e.final, e.latest.Final(), row)
+}
+
+func readRow(values []float32, t *weft.Tensor, row int) ([]float32, error) {
+	view, err := t.Slice(row, row+1)
 	if err != nil {
 		return nil, err
 	}
-	return e.final, view.ReadFloats(e.final)
+	return values, view.ReadFloats(values)
 }
 
 func (e *deviceExecutor) MemoryInUse() (int64, error) {

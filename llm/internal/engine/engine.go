@@ -43,6 +43,7 @@ type Profile struct {
 
 // Engine is the callers' side of a scheduler. It is safe for concurrent use.
 type Engine struct {
+	vocabulary      int
 	batch, capacity int
 	wake            chan struct{}
 	stopped         chan struct{}
@@ -60,7 +61,9 @@ type Engine struct {
 // New starts a scheduler, for an executor whose state is laid out as layout says.
 func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger) *Engine {
 	e := &Engine{batch: limits.Batch, capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	e.vocabulary = executor.Vocabulary()
 	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
+	s.steerer.maskWords = maskWords(e.vocabulary)
 	for turn := range s.steps {
 		s.steps[turn].Turn = turn
 	}

@@ -21,6 +21,9 @@ func mixedRequests(count int) (requests []Request) {
 		if i%8 < 2 {
 			r.Penalties = sample.Penalties{Repeat: 1.3}
 		}
+		if i%5 == 2 {
+			r.NewGuide = func() Guide { return &residueGuide{} }
+		}
 		requests = append(requests, r)
 	}
 	return requests

@@ -16,10 +16,40 @@ type Plan struct {
 	Picks  []int32     // the rows whose logits are wanted
 	Draws  []weft.Draw // how to draw an id from each of those
 
+	// Steered says that the ids are drawn only by Executor.Draw, by when Steering has been filled in.
+	Steered  bool
+	Steering Steering
+
+	// Logprobs has each id scored, with the Top likeliest beside it.
+	Logprobs bool
+	Top      int
+	Given    []Given
+
 	// Final, if set, replaces Spans and Tokens: it holds the final state of each wanted row, from an earlier step.
 	Final []float32
 	// Copies are made first.
 	Copies state.Copies
+}
+
+// Steering is how a step's logits are changed before ids are drawn from them: the contents of weft.AdjustOptions.
+type Steering struct {
+	Edits    []float32
+	EditEnds []int32
+	Masks    []uint32
+	MaskRows []int32
+}
+
+// Given is some tokens of a prompt. They are scored in place of the ids that the wanted rows from Row on draw.
+type Given struct {
+	Row int
+	IDs []int32
+}
+
+// Drawn is the results of a step.
+type Drawn struct {
+	IDs      []int32   // one for each wanted row
+	Logprobs []float32 // 1 + Plan.Top for each, if the plan asks for them
+	Top      []int32   // Plan.Top for each
 }
 
 func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }
@@ -27,17 +57,21 @@ func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }
 // isDecode reports whether the step has one row for each sequence, and logits for all.
 func (p *Plan) isDecode() bool { return p.rows() == len(p.Spans) && len(p.Picks) == len(p.Spans) }
 
-// Executor runs plans, in the order that it is given them. Only Logits is called from several goroutines at once.
+// Executor runs plans, in the order that it is given them.
 type Executor interface {
 	// Launch starts a step, and may return before it is done. It is finished with the plan's slices by then.
 	Launch(plan *Plan) error
 	// Profile is Launch, but waits for the step and says where its time went.
 	Profile(plan *Plan) ([]weft.Timing, error)
-	// Wait returns the ids that a launched step drew, which are valid until the next Wait of the same turn.
-	Wait(plan *Plan) ([]int32, error)
+	// Draw is the second half of a Steered step, which must be the last that was launched.
+	Draw(plan *Plan) error
+	// Wait returns the results of a step, which are valid until the next Wait of the same turn.
+	Wait(plan *Plan) (Drawn, error)
 
-	// Logits returns those of a wanted row of the last step launched, in buffer unless that is nil.
-	Logits(buffer []float32, row int) ([]float32, error)
+	// Vocabulary returns the number of logits in a row.
+	Vocabulary() int
+	// Logits returns those of a wanted row of the last step launched, which must not be a row that was steered.
+	Logits(row int) ([]float32, error)
 	// Final returns the state that those logits were made from, valid until the next call.
 	Final(row int) ([]float32, error)
 

@@ -17,13 +17,17 @@ func (m mirrored) Launch(plan *Plan) error {
 	return errors.Join(m.Executor.Launch(plan), m.second.Launch(plan))
 }
 
-func (m mirrored) Wait(plan *Plan) ([]int32, error) {
-	ids, err := m.Executor.Wait(plan)
-	others, otherErr := m.second.Wait(plan)
-	if !slices.Equal(ids, others) {
-		return nil, fmt.Errorf("one device drew %v, and the other %v", ids, others)
+func (m mirrored) Draw(plan *Plan) error {
+	return errors.Join(m.Executor.Draw(plan), m.second.Draw(plan))
+}
+
+func (m mirrored) Wait(plan *Plan) (Drawn, error) {
+	drawn, err := m.Executor.Wait(plan)
+	other, otherErr := m.second.Wait(plan)
+	if !slices.Equal(drawn.IDs, other.IDs) {
+		return drawn, fmt.Errorf("one device drew %v, and the other %v", drawn.IDs, other.IDs)
 	}
-	return ids, errors.Join(err, otherErr)
+	return drawn, errors.Join(err, otherErr)
 }
 
 func TestOnePlanServesTwoDevices(t *testing.T) {

@@ -31,7 +31,7 @@ type Request struct {
 	Seed      uint64    // of the first choice; the others count up from it
 	Penalties sample.Penalties
 	Logprobs  bool
-	Top       int
+	Top       int // at most MaxTop
 	// NewGuide, if set, is called once for each choice.
 	NewGuide func() Guide
 
@@ -83,6 +83,7 @@ func newJob(e *Engine, requests []Request) *Job {
 	job := &Job{Submitted: time.Now(), engine: e, ready: make(chan struct{}, 1)}
 	for _, r := range requests {
 		r.Prompt = slices.Clip(r.Prompt) // so that each sequence appends to a copy
+		r.Top = min(r.Top, e.vocabulary)
 		shared := &sharedPrompt{Request: r}
 		for choice := range max(r.Choices, 1) {
 			job.Sequences = append(job.Sequences, newSequence(job, shared, choice))

@@ -96,11 +96,14 @@ func (s *scheduler) recall(st *step) error {
 	if err := s.executor.Launch(&st.Plan); err != nil {
 		return err
 	}
+	if err := s.draw(st); err != nil {
+		return err
+	}
 	return s.collect(st)
 }
 
-// planAhead fills next with the step after current, whose ids are still on the device, if that needs nothing from the
-// host. A sequence that turns out to have ended ignores its row.
+// planAhead fills next with the step after current, whose ids are still on the device, if the host need not see them
+// first. A sequence that turns out to have ended ignores its row.
 func (s *scheduler) planAhead(current, next *step) bool {
 	everyoneIsDecoding := current.isDecode() && len(current.parts) == len(s.running)
 	if !s.limits.RunAhead || !everyoneIsDecoding || s.engine.news.Load() || s.engine.profiler.Load() != nil {
@@ -118,7 +121,7 @@ func (s *scheduler) planAhead(current, next *step) bool {
 
 // canRunAhead reports whether a position can be computed before the host has seen its token, and finds it pages if so.
 func (s *scheduler) canRunAhead(seq *Sequence, position int) bool {
-	hostReadsThisStep := seq.needsLogits() || seq.generated() == 0
+	hostReadsThisStep := seq.request.Score || seq.generated() == 0
 	isLastToken := position+1 >= seq.maxLength()
 	becomesLong := seq.table.Long != s.limits.isLong(seq, position+1)
 	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken || becomesLong {

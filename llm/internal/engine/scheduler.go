@@ -11,7 +11,7 @@ import (
 )
 
 // scheduler is the goroutine that decides who runs (admission.go), plans steps (planner.go), has the executor run them,
-// and hands out their results (collect.go).
+// steers their draws (steer.go) and hands out their results (collect.go).
 type scheduler struct {
 	engine   *Engine
 	executor Executor
@@ -24,7 +24,7 @@ type scheduler struct {
 	prompts []*Sequence // working space
 	clock   int
 	steps   [2]step // one for each turn
-	host    hostSampler
+	steerer steerer
 	stats   Stats
 }
 
@@ -158,7 +158,13 @@ func (s *scheduler) advance() error {
 	if err := s.launch(current); err != nil {
 		return err
 	}
-	for s.planAhead(current, next) {
+	for {
+		if err := s.draw(current); err != nil {
+			return err
+		}
+		if !s.planAhead(current, next) {
+			break
+		}
 		if err := s.executor.Launch(&next.Plan); err != nil {
 			return err
 		}
@@ -189,4 +195,13 @@ func (s *scheduler) launch(st *step) error {
 		(*profiler)(Profile{Sequences: len(st.Spans), Rows: st.rows(), Timings: timings})
 	}
 	return err
+}
+
+// draw queues the second half of a step that is steered.
+func (s *scheduler) draw(st *step) error {
+	if !st.Steered {
+		return nil
+	}
+	s.steerer.steer(st)
+	return s.executor.Draw(&st.Plan)
 }

@@ -39,6 +39,8 @@ type Sequence struct {
 	table     state.Table
 	reuse     state.Reuse // until its first token has been drawn from that
 	penalties sample.Penalties
+	guide     Guide
+	guided    int  // how many tokens of the answer that has taken
 	overtook  bool // it was admitted before its turn
 	ended     bool
 
@@ -79,7 +81,7 @@ func (seq *Sequence) send(e Event) {
 
 func (seq *Sequence) end(err error) {
 	seq.job.engine.leave(seq)
-	seq.ended = true
+	seq.ended, seq.guide = true, nil
 	seq.shrink()
 	if err != nil {
 		seq.job.fail(err)
@@ -118,10 +120,4 @@ func (seq *Sequence) draw(position int) weft.Draw {
 		d.Uniform = sample.Uniform(r.Seed+uint64(seq.choice), position+1-len(r.Prompt))
 	}
 	return d
-}
-
-// needsLogits reports whether the host reads the logits of the sequence's rows.
-func (seq *Sequence) needsLogits() bool {
-	r := seq.request
-	return r.Score || r.Logprobs || r.PromptLogprobs || r.Penalties.Active()
 }

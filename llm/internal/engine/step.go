@@ -5,8 +5,7 @@ import "github.com/weft/weft/llm/internal/state"
 // step is a plan, and whose rows it has. Its slices are reused from one step to the next.
 type step struct {
 	Plan
-	parts  []part
-	events []Event // for each wanted row, once the step has run
+	parts []part
 }
 
 // part is one sequence's share of a step.
@@ -15,6 +14,10 @@ type part struct {
 	end      int // the position after its last row
 	wanted   int // how many of its last rows have logits
 	row      int // where those start among the step's logits
+
+	// What the sequence's guide said of its last row.
+	mask []uint32
+	err  error
 }
 
 // yieldsToken reports whether the part's last row extends the answer.
@@ -25,9 +28,13 @@ func (p *part) yieldsToken() bool {
 func (st *step) reset() {
 	clear(st.parts)
 	clear(st.Spans)
-	clear(st.events)
+	clear(st.Given)
 	st.parts = st.parts[:0]
-	st.Plan = Plan{Turn: st.Turn, Spans: st.Spans[:0], Tokens: st.Tokens[:0], Picks: st.Picks[:0], Draws: st.Draws[:0]}
+	s := &st.Steering
+	st.Plan = Plan{
+		Turn: st.Turn, Spans: st.Spans[:0], Tokens: st.Tokens[:0], Picks: st.Picks[:0], Draws: st.Draws[:0], Given: st.Given[:0],
+		Steering: Steering{Edits: s.Edits[:0], EditEnds: s.EditEnds[:0], Masks: s.Masks[:0], MaskRows: s.MaskRows[:0]},
+	}
 }
 
 // add appends the next rows of a sequence.
@@ -59,8 +66,23 @@ func (st *step) addRecall(seq *Sequence) {
 	seq.reuse = state.Reuse{}
 }
 
+// addPart also notes what the sequence asks of the step's end.
 func (st *step) addPart(seq *Sequence, end, wanted int) {
 	st.parts = append(st.parts, part{sequence: seq, end: end, wanted: wanted, row: len(st.Picks)})
+	r := seq.request
+	if wanted == 0 || r.Score {
+		return
+	}
+	if end >= len(seq.tokens) && (r.NewGuide != nil || r.Penalties.Active()) {
+		st.Steered = true
+	}
+	firstScored := end - wanted + 1 // a row scores the token after its own
+	if firstScored < len(r.Prompt) {
+		st.Given = append(st.Given, Given{Row: len(st.Picks), IDs: r.Prompt[firstScored:min(end+1, len(r.Prompt))]})
+	}
+	if r.Logprobs || firstScored < len(r.Prompt) {
+		st.Logprobs, st.Top = true, max(st.Top, r.Top)
+	}
 }
 
 // want asks for the logits of a row of the step, which is that position of a sequence.

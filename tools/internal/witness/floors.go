@@ -69,6 +69,9 @@ var floors = map[string]floor{
 
 	"argmax": {},
 	"sample": {CPU: 2e-5, CUDA: 2e-5},
+
+	"adjust":   {CPU: 1e-6, CUDA: 1e-6},
+	"logprobs": {CPU: 2e-6, CUDA: 2e-6},
 }
 
 // of returns the floor on a backend. The "ref" backend is held to the CPU's.

@@ -71,11 +71,12 @@ var filters = []cpuref.Filter{
 
 // The patterns of logits.
 const (
-	ties     pattern = "ties"      // whole numbers, so that every filter's edge is a tie
-	plateaus pattern = "plateaus"  // three values, each of which carries more than 32 bits of mass
-	masked   pattern = "masked"    // most ids are -Inf
-	shifted  pattern = "shifted"   // far from zero, where a plain exponential overflows
-	hardOnes pattern = "hard-rows" // NaN, infinities and ties for the best
+	ties      pattern = "ties"      // whole numbers, so that every filter's edge is a tie
+	plateaus  pattern = "plateaus"  // three values, each of which carries more than 32 bits of mass
+	masked    pattern = "masked"    // most ids are -Inf
+	shifted   pattern = "shifted"   // far from zero, where a plain exponential overflows
+	clustered pattern = "clustered" // the largest lie side by side, so that a GPU finds them in few of its stretches
+	hardOnes  pattern = "hard-rows" // NaN, infinities and ties for the best
 )
 
 func sampleCases() (cases []testCase) {
@@ -87,7 +88,9 @@ func sampleCases() (cases []testCase) {
 		add(s, "")
 	}
 	add(shape{n, 100, small}, plateaus)
-	for _, p := range []pattern{ties, masked, shifted, hardOnes} {
+	add(shape{n, 11_000, small}, clustered)
+	add(shape{3, 270_000, small}, "")
+	for _, p := range []pattern{ties, masked, shifted, clustered, hardOnes} {
 		add(shape{2 * n, 777, quickIf(p == hardOnes)}, p)
 		add(shape{n, 151_936, large}, p)
 	}
@@ -107,6 +110,8 @@ func (t *trial) logits(s shape, p pattern) []float32 {
 			values[i] = -float32(i % 3)
 		case p == masked && i%29 != 3:
 			values[i] = -infinity
+		case p == clustered && i%s.cols/128 == s.cols/200:
+			values[i] += 20
 		case p == shifted:
 			values[i] += float32(200 - i/s.cols%2*400)
 		}

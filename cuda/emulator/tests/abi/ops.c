@@ -228,12 +228,55 @@ void check_elementwise(void) {
     CHECK(isnan(permuted[0][0]) && isnan(permuted[0][1]) && permuted[0][2] == 0);
 }
 
+static weft_adjust_args adjustment;
+static weft_status adjust(void) { return weft_op_adjust(gpu, &adjustment); }
+
+static void check_adjust(void) {
+    weft_adjust_args *args = &adjustment;
+    *args = (weft_adjust_args){.size = sizeof *args, .out = out, .logits = x, .edits = new_floats(2, 4)};
+    args->edit_ends = new_tensor(gpu, WEFT_I32, ROWS, 1);
+    args->masks = new_tensor(gpu, WEFT_I32, 2, K / 32);
+    args->mask_rows = new_tensor(gpu, WEFT_I32, ROWS, 1);
+    INVALID("args", weft_op_adjust(gpu, NULL));
+    FLOATS(adjust, "out", args->out, K, 0);
+    FLOATS(adjust, "logits", args->logits, K, ANY_SHAPE);
+    FLOATS(adjust, "edits", args->edits, 4, ANY_ROWS);
+    INTS(adjust, "edit_ends", args->edit_ends, 0);
+    spoil_tensor(HERE, adjust, "masks", &args->masks, WEFT_I32, K / 32, ANY_ROWS);
+    INTS(adjust, "mask_rows", args->mask_rows, 0);
+
+    const int32_t past_the_end[ROWS] = {0, 2, 3};
+    OK(weft_tensor_write(gpu, args->mask_rows, past_the_end, sizeof past_the_end));
+    INVALID("mask_rows[1] is 2", adjust());
+    OK(weft_tensor_write(gpu, args->edit_ends, past_the_end, sizeof past_the_end));
+    INVALID("edit_ends[2] is 3", adjust());
+}
+
+static weft_tensor top;
+static weft_status logprobs(void) { return weft_op_logprobs(gpu, out, top, x, indices); }
+
+static void check_logprobs(void) {
+    out = new_floats(ROWS, 3);
+    top = new_tensor(gpu, WEFT_I32, ROWS, 2);
+    FLOATS(logprobs, "out", out, 3, 0);
+    FLOATS(logprobs, "logits", x, K, ANY_SHAPE);
+    INTS(logprobs, "ids", indices, 0);
+    spoil_tensor(HERE, logprobs, "top", &top, WEFT_I32, 2, OPTIONAL | ANY_COLS);
+    WRONG(weft_tensor, top, new_tensor(gpu, WEFT_I32, ROWS, K + 1), "top", logprobs);
+
+    const int32_t past_the_end[ROWS] = {-1, K - 1, K};
+    OK(weft_tensor_write(gpu, indices, past_the_end, sizeof past_the_end));
+    INVALID("ids[2] is 64", logprobs());
+}
+
 void check_sample(void) {
     new_arguments();
     y = new_floats(ROWS, 5);
     INTS(sample, "ids", indices, 0);
     FLOATS(sample, "logits", x, K, ANY_SHAPE);
     FLOATS(sample, "settings", y, 5, OPTIONAL);
+    check_adjust();
+    check_logprobs();
 }
 
 static weft_attention_args a;
