@@ -147,7 +147,7 @@ func TestRefusalsNameTheParameter(t *testing.T) {
 
 // checkBody holds that any body gets an answer or a well-formed refusal.
 func checkBody(t *testing.T, body string) {
-	for _, path := range []string{chatPath, textPath} {
+	for _, path := range []string{chatPath, textPath, "/tokenize", "/detokenize"} {
 		w := call(NewServiceHandler(new(scripted), Options{}), path, " "+body)
 		if w.Code != http.StatusOK && (w.Code != http.StatusBadRequest || !json.Valid(w.Body.Bytes())) {
 			t.Errorf("%s %q: %d %s", path, body, w.Code, w.Body)
@@ -157,9 +157,13 @@ func checkBody(t *testing.T, body string) {
 
 func TestRandomRequests(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	names := strings.Fields("messages prompt n stream stream_options stop seed echo logprobs top_logprobs logit_bias max_tokens best_of")
-	values := strings.Fields(`null true 0 2 -1 1e99 NaN "" "a" [] {} [[]] [1] [[1],[2]] ["a","b"] [null] [{}] {"include_usage":true}`)
-	for range 3000 {
+	names := strings.Fields("messages prompt n stream stream_options stop seed echo logprobs top_logprobs logit_bias max_tokens best_of " +
+		"tools tool_choice functions function_call response_format structured_outputs json_schema guided_choice reasoning " +
+		"continue_final_message add_generation_prompt content tokens")
+	values := strings.Fields(`null true 0 2 -1 1e99 NaN "" "a" [] {} [[]] [1] [[1],[2]] ["a","b"] [null] [{}] {"include_usage":true}
+		"required" [{"name":"f"}] [{"function":{"name":"f"}}] {"function":null} {"allowed_tools":{"tools":[1]}} {"json":""} {"choice":[]}
+		{"type":"json_schema"} {"type":"json_object","description":"d","schema":{}} [{"role":"assistant","prefix":true,"tool_calls":[1]}]`)
+	for range 2000 {
 		members := []string{[]string{hello, `"prompt": "a"`}[random.IntN(2)]}
 		for range random.IntN(4) {
 			members = append(members, fmt.Sprintf("%q: %s", names[random.IntN(len(names))], values[random.IntN(len(values))]))
@@ -171,5 +175,9 @@ func TestRandomRequests(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add(conversation)
 	f.Add(`{"prompt": [[1], [2]], "n": 2, "logprobs": 1, "stream": true, "stop": ["a"], "logit_bias": {"1": 2}}`)
+	f.Add(toolConversation)
+	f.Add("{" + hello + "," + twoTools + `, "tool_choice": {"allowed_tools": {"mode": "required", "tools": [` + chooseNow + `]}}}`)
+	f.Add("{" + started + `, "prefix": true}], "reasoning": {"effort": "low"}, ` + schemaFormat(`"description": "d", "schema": `+citySchema) + "}")
+	f.Add(`{"prompt": "a", "structured_outputs": {"json": "{}", "choice": null}, "tokens": [1]}`)
 	f.Fuzz(checkBody)
 }

@@ -22,7 +22,11 @@ func newClient(t *testing.T) *openai.Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = model.Close() })
-	s := httptest.NewTLSServer(server.NewHandler(model, server.Options{APIKey: "key", ModelName: "org/tiny"}))
+	return clientOf(t, model)
+}
+
+func clientOf(t *testing.T, model llm.Service) *openai.Client {
+	s := httptest.NewTLSServer(server.NewServiceHandler(model, server.Options{APIKey: "key", ModelName: "org/tiny", Strict: true}))
 	t.Cleanup(s.Close)
 	return new(openai.NewClient(option.WithBaseURL(s.URL+"/v1"), option.WithHTTPClient(s.Client()), option.WithAPIKey("key"),
 		option.WithMaxRetries(0)))
