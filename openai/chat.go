@@ -33,7 +33,7 @@ func (r *request) parseConversation(f fields) (style chatStyle) {
 	r.Prompts = []llm.Prompt{{Messages: messages}}
 	o.TemplateVars = f.TemplateVars()
 	parseEnding(f, o, messages, isPrefix)
-	o.Constraint, r.constraintParam = parseConstraint(f)
+	o.Constraint, r.params[constraintPart] = parseConstraint(f)
 	style.legacyCalls = r.parseTools(f)
 	o.Reasoning, style.reasoningKeys = parseReasoning(f)
 	return style

@@ -23,7 +23,7 @@ func parseText(x *httpapi.Exchange, f fields) *request {
 	if top := f.Integer("logprobs", -1, 0, maxTopLogprobs); top >= 0 {
 		r.Options.Logprobs, r.Options.TopLogprobs = true, top
 	}
-	r.Options.Constraint, r.constraintParam = parseConstraint(f)
+	r.Options.Constraint, r.params[constraintPart] = parseConstraint(f)
 	r.Options.Constraint.Describe = false // there is no system message
 	echo := f.Flag("echo")
 	r.PromptLogprobs = echo && r.Options.Logprobs

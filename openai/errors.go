@@ -2,7 +2,9 @@ package openai
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
@@ -25,3 +27,23 @@ func errorBody(e *httpapi.Error) object {
 	}
 	return object{"error": details}
 }
+
+// blame names the parameter that holds what the model has refused. Package llm opens such an error's text with the part of
+// the request that is at fault.
+func (r *request) blame(err error) error {
+	if !errors.Is(err, llm.ErrInvalid) && !errors.Is(err, llm.ErrUnsupported) {
+		return err
+	}
+	_, fault, _ := strings.Cut(err.Error(), ": ")
+	part, reason, _ := strings.Cut(fault, ": ")
+	param := r.params[part]
+	if param == "" {
+		return err
+	}
+	return httpapi.Refusal(http.StatusBadRequest, httpapi.Classify(err).Code, param, "'%s' is refused: %s", param, reason)
+}
+
+// The words of package llm for the parts of a request.
+const constraintPart = "the constraint"
+
+func toolPart(name string) string { return fmt.Sprintf("tool %q", name) }

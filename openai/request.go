@@ -22,9 +22,7 @@ type request struct {
 	stream       bool
 	includeUsage bool
 
-	// Where the request has its constraint, and each tool's schema by the tool's name.
-	constraintParam string
-	toolParams      map[string]string
+	params map[string]string // the parameter of each part that the model may refuse: see blame
 
 	dialect              dialect
 	idPrefix             string
@@ -58,7 +56,7 @@ func accept(x *httpapi.Exchange, parse parser) (r *request, err error) {
 
 // parseRequest reads the members that both routes have. An answer has defaultTokens, or no limit if that is -1.
 func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
-	r := &request{model: f.Text("model"), stream: f.Flag("stream")}
+	r := &request{model: f.Text("model"), stream: f.Flag("stream"), params: map[string]string{}}
 	r.Choices = f.Integer("n", 1, 1, maxChoices)
 	if f.Integer("best_of", 1, 1, maxChoices) > r.Choices {
 		f.Reject("unsupported_parameter", "best_of", "is not supported by this server")
@@ -107,6 +105,3 @@ func parseSampling(f fields, absent llm.Sampling) llm.GenerateOptions {
 	}
 	return o
 }
-
-// blame names the parameter that holds a schema or a pattern which the model has refused.
-func (r *request) blame(err error) error { return err }

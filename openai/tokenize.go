@@ -22,7 +22,7 @@ type tokenizeRequest struct {
 }
 
 func (r *tokenizeRequest) parse(f fields) {
-	r.model = f.Text("model")
+	r.model, r.params = f.Text("model"), map[string]string{}
 	r.withSpellings, r.withPieces = f.Flag("return_token_strs"), f.Flag("with_pieces")
 	r.encoding.ParseSpecial = true
 	switch {

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/httpapi"
 	"github.com/weft/weft/llm"
@@ -11,14 +12,13 @@ import (
 // which an answer has at most one call.
 func (r *request) parseTools(f fields) (legacy bool) {
 	o := &r.Options
-	r.toolParams = map[string]string{}
 	add := func(function fields) {
 		tool := parseFunction(function)
 		function.Done()
-		if _, taken := r.toolParams[tool.Name]; taken {
+		if _, taken := r.params[toolPart(tool.Name)]; taken {
 			function.Reject("invalid_value", "name", "is %.64q, as is that of an earlier tool", tool.Name)
 		}
-		o.Tools, r.toolParams[tool.Name] = append(o.Tools, tool), function.Path("parameters")
+		o.Tools, r.params[toolPart(tool.Name)] = append(o.Tools, tool), strings.TrimSuffix(function.Path(""), ".")
 	}
 	for _, function := range f.Objects("functions", httpapi.MaxTools) {
 		add(function)

@@ -13,11 +13,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weft/weft/anthropic"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/openai"
 )
 
-func init() { commands["serve"] = command{summary: "serve the OpenAI API", run: serve} }
+func init() { commands["serve"] = command{summary: "serve the OpenAI and Anthropic APIs", run: serve} }
 
 const (
 	headerTimeout  = 10 * time.Second
@@ -127,7 +128,7 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && s.handler.APIKey == "" {
 		log.Warn("anyone who can reach this address can use the model: set WEFT_API_KEY to require a key")
 	}
-	handler := openai.NewHandler(model, s.handler)
+	handler := anthropic.Join(openai.NewHandler(model, s.handler))
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: min(headerTimeout, s.readTimeout),
@@ -156,7 +157,7 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 	return s.drain(server, handler)
 }
 
-func (s *serveFlags) drain(server *http.Server, handler *openai.Handler) error {
+func (s *serveFlags) drain(server *http.Server, handler *anthropic.Handler) error {
 	if shutdown(server, s.drainTimeout) == nil {
 		return nil
 	}

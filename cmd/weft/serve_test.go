@@ -124,12 +124,15 @@ func (s *testServer) hold() (finish func(body string) *http.Response) {
 
 func TestServeFlagsTakeEffect(t *testing.T) {
 	t.Setenv("WEFT_API_KEY", "secret\n")
-	s := startServer(t, "-name", "mine", "-max-body", "100", "-max-batch", "1", "-max-queue", "0", "-strict", "-v")
+	s := startServer(t, "-name", "mine", "-max-body", "100", "-max-batch", "1", "-max-queue", "0", "-strict", "-suggested-sampling", "-v")
 	s.want(s.send("/v1/completions", shortRequest, "secret"), 200, `"model":"mine"`)
 	s.want(s.send("/v1/completions", shortRequest, "wrong"), 401, "invalid_api_key")
 	s.want(s.send("/v1/completions", shortRequest+strings.Repeat(" ", 100), "secret"), 413, "limit of 100 bytes")
 	s.want(s.send("/v1/completions", `{"prompt": "a", "n": 2}`, "secret"), 400, "1 places")
 	s.want(s.send("/v1/completions", `{"prompt": "a", "novel": 1}`, "secret"), 400, "unknown_parameter")
+	s.want(s.send("/v1/messages", `{"max_tokens": 1, "messages": [{"role": "user", "content": "a"}]}`, "secret"), 200, `"type":"message"`)
+	s.want(s.send("/v1/messages", "{}", "wrong"), 401, "authentication_error")
+	s.want(s.send("/metrics", "", "secret"), 200, `route="/v1/messages",code="200"} 1`)
 	s.signal()
 	if s.wantExit(0, "status=413"); strings.Contains(s.log.String(), "secret") {
 		t.Errorf("the key is in the log:\n%s", &s.log)
