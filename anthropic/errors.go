@@ -10,11 +10,15 @@ import (
 )
 
 func errorBody(e *httpapi.Error) object {
-	message := e.Message
+	body := object{"type": errorType(e.Status), "message": e.Message}
 	if tooLong, ok := errors.AsType[*llm.ContextError](e.Cause); ok {
-		message = tooLongMessage(tooLong)
+		body["message"] = tooLongMessage(tooLong)
 	}
-	return object{"type": "error", "error": object{"type": errorType(e.Status), "message": message}}
+	// The Python client's tool runner first asks the server to keep the conversation. On this code it sends it whole instead.
+	if e.Param == "thread" {
+		body["details"] = object{"error_code": "thread_unsupported_request"}
+	}
+	return object{"type": "error", "error": body}
 }
 
 func errorType(status int) string {

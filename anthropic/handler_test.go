@@ -38,6 +38,11 @@ func TestTheModelsErrors(t *testing.T) {
 	}
 }
 
+func TestAThreadIsRefusedWithTheCodeThatClientsFallBackOn(t *testing.T) {
+	w := post(strict(llmtest.Script()), messagesPath, with(hello, `"thread": {"type": "create"}`))
+	wantJSON(t, decode[object](t, w.Body.String())["error"].(object)["details"], `{"error_code": "thread_unsupported_request"}`)
+}
+
 func TestOptionsOfTheHandler(t *testing.T) {
 	h := anthropic.NewHandler(always(llmtest.Answer{}), anthropic.Options{APIKey: "key", ModelName: "m", MaxBodyBytes: 200})
 	key := []string{"X-Api-Key", "key"}
