@@ -124,7 +124,11 @@ func (d *chatDialect) scores(tokens iter.Seq[llm.Token]) any {
 	if !d.logprobs {
 		return nil
 	}
-	content := httpapi.ListOf(tokens, func(token llm.Token) any {
+	return object{"content": chatTokens(tokens), "refusal": nil}
+}
+
+func chatTokens(tokens iter.Seq[llm.Token]) httpapi.List {
+	return httpapi.ListOf(tokens, func(token llm.Token) any {
 		entry := newChatToken(token)
 		entry.Top = make([]chatToken, len(token.Top))
 		for i, alternative := range token.Top {
@@ -132,5 +136,4 @@ func (d *chatDialect) scores(tokens iter.Seq[llm.Token]) any {
 		}
 		return entry
 	})
-	return object{"content": content, "refusal": nil}
 }

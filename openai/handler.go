@@ -1,6 +1,7 @@
 // Package openai serves a model over the OpenAI API, as an [http.Handler].
 //
 //	POST /v1/chat/completions   streamed or not, with tools, schemas, reasoning and log-probabilities
+//	POST /v1/responses          the same in the Responses API, which stores nothing; /input_tokens below it counts a prompt
 //	POST /v1/completions        text that follows a prompt, without the chat template
 //	POST /tokenize              the tokens of a text or a conversation; /detokenize is the way back
 //	GET  /v1/models             the one model
@@ -52,10 +53,13 @@ type (
 
 var format = &httpapi.Format{
 	Routes: map[string]httpapi.Route{
-		"/v1/chat/completions": {Method: http.MethodPost, Serve: chat},
-		"/v1/completions":      {Method: http.MethodPost, Serve: completions},
-		"/tokenize":            {Method: http.MethodPost, Serve: tokenize},
-		"/detokenize":          {Method: http.MethodPost, Serve: detokenize},
+		"/v1/chat/completions":       {Method: http.MethodPost, Serve: chat},
+		"/v1/completions":            {Method: http.MethodPost, Serve: completions},
+		"/v1/responses":              {Method: http.MethodPost, Serve: responses},
+		"/v1/responses/input_tokens": {Method: http.MethodPost, Serve: responsesInputTokens},
+		"/v1/responses/":             {Serve: storedResponse},
+		"/tokenize":                  {Method: http.MethodPost, Serve: tokenize},
+		"/detokenize":                {Method: http.MethodPost, Serve: detokenize},
 	},
 	ErrorBody: errorBody,
 }

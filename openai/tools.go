@@ -12,23 +12,16 @@ import (
 // which an answer has at most one call.
 func (r *request) parseTools(f fields) (legacy bool) {
 	o := &r.Options
-	add := func(function fields) {
-		tool := parseFunction(function)
-		function.Done()
-		if _, taken := r.params[toolPart(tool.Name)]; taken {
-			function.Reject("invalid_value", "name", "is %.64q, as is that of an earlier tool", tool.Name)
-		}
-		o.Tools, r.params[toolPart(tool.Name)] = append(o.Tools, tool), strings.TrimSuffix(function.Path(""), ".")
-	}
 	for _, function := range f.Objects("functions", httpapi.MaxTools) {
-		add(function)
+		r.addTool(function, parseFunction(function))
 		legacy = true
 	}
 	for _, tool := range f.Objects("tools", httpapi.MaxTools) {
 		if legacy {
 			f.Reject("invalid_value", "functions", "cannot be given with 'tools'")
 		}
-		add(functionOf(tool))
+		function := functionOf(tool)
+		r.addTool(function, parseFunction(function))
 		tool.Done()
 	}
 
@@ -37,12 +30,28 @@ func (r *request) parseTools(f fields) (legacy bool) {
 	} else {
 		parseToolChoice(f, o)
 	}
+	parseParallelCalls(f, o)
+	o.ToolChoice.Single = o.ToolChoice.Single || legacy
+	return legacy
+}
+
+// addTool ends the parsing of the object that defines a tool.
+func (r *request) addTool(function fields, tool llm.Tool) {
+	function.Done()
+	if _, taken := r.params[toolPart(tool.Name)]; taken {
+		function.Reject("invalid_value", "name", "is %.64q, as is that of an earlier tool", tool.Name)
+	}
+	r.Options.Tools, r.params[toolPart(tool.Name)] = append(r.Options.Tools, tool), strings.TrimSuffix(function.Path(""), ".")
+}
+
+// parseParallelCalls ends the parsing of the choice among the tools, and reports whether an answer may have several calls.
+func parseParallelCalls(f fields, o *llm.GenerateOptions) bool {
 	parallel := true
 	f.Take("parallel_tool_calls", "true or false", &parallel)
-	if o.ToolChoice.Single = legacy || !parallel; len(o.Tools) == 0 {
+	if o.ToolChoice.Single = !parallel; len(o.Tools) == 0 {
 		o.ToolChoice = llm.ToolChoice{} // frameworks send it all the same
 	}
-	return legacy
+	return parallel
 }
 
 // functionOf opens the wrapper that chat completions put around a tool, a call or a choice.
@@ -81,16 +90,21 @@ func parseToolChoice(f fields, o *llm.GenerateOptions) {
 	}
 	needKind(choice, "allowed_tools")
 	allowed, _ := choice.Object("allowed_tools")
+	parseAllowedTools(allowed, o, func(tool fields) string { return chosenTool(functionOf(tool), o.Tools) })
+	choice.Done()
+}
+
+// parseAllowedTools keeps only the tools that an object lists, whose names nameOf reads, and takes its mode.
+func parseAllowedTools(allowed fields, o *llm.GenerateOptions, nameOf func(tool fields) string) {
 	allowed.Need("tools")
 	names := map[string]bool{}
 	for _, tool := range allowed.Objects("tools", httpapi.MaxTools) {
-		names[chosenTool(functionOf(tool), o.Tools)] = true
+		names[nameOf(tool)] = true
 		tool.Done()
 	}
 	o.Tools = slices.DeleteFunc(o.Tools, func(tool llm.Tool) bool { return !names[tool.Name] })
 	o.ToolChoice = toolChoiceMode(allowed, "mode", o.Tools)
 	allowed.Done()
-	choice.Done()
 }
 
 func parseFunctionChoice(f fields, o *llm.GenerateOptions) {
