@@ -23,6 +23,10 @@ type EncodeOptions struct {
 	// Literal lists parts of the text that ParseSpecial leaves as text, such as
 	// the messages within a chat prompt. They must be in order and not overlap.
 	Literal []Span
+	// Plain lists parts of the text in which no added token is matched, not even
+	// one that any text may hold, such as "<tool_call>". They must be in order
+	// and not overlap.
+	Plain []Span
 	// Limit is the most ids to return; 0 is no limit. A text that has more gets
 	// [ErrTooLong], as soon as that is certain.
 	Limit int
@@ -35,15 +39,11 @@ type Span struct{ Start, End int }
 // not be valid UTF-8. With AddSpecial and ParseSpecial it gives the ids of
 // Hugging Face's tokenizers library.
 //
-// It fails if the text is over Limit, if Limit or Literal is malformed, or if
-// the file brought a pattern of its own that takes too long on this text.
+// It fails if the text is over Limit, if Limit, Literal or Plain is malformed,
+// or if the file brought a pattern of its own that takes too long on this text.
 func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
-	end := 0
-	for i, s := range opts.Literal {
-		if s.Start < end || s.End < s.Start || s.End > len(text) {
-			return nil, fmt.Errorf("tokenizer: Literal[%d], bytes %d to %d, is out of order or outside the text of %d bytes", i, s.Start, s.End, len(text))
-		}
-		end = s.End
+	if err := cmp.Or(checkSpans("Literal", opts.Literal, text), checkSpans("Plain", opts.Plain, text)); err != nil {
+		return nil, err
 	}
 	if opts.Limit < 0 {
 		return nil, fmt.Errorf("tokenizer: Limit is %d; want 0 or more", opts.Limit)
@@ -56,7 +56,7 @@ func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
 	if opts.AddSpecial {
 		e.add(t.prefix...)
 	}
-	e.cut(&t.raw, text, opts.Literal, e.segment)
+	e.cut(&t.raw, text, shields{opts.Literal, opts.Plain}, e.segment)
 	if opts.AddSpecial {
 		e.add(t.suffix...)
 	}
@@ -64,6 +64,24 @@ func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
 		return nil, fmt.Errorf("tokenizer: %w", e.err)
 	}
 	return e.ids, nil
+}
+
+func checkSpans(name string, spans []Span, text string) error {
+	end := 0
+	for i, s := range spans {
+		if s.Start < end || s.End < s.Start || s.End > len(text) {
+			return fmt.Errorf("tokenizer: %s[%d], bytes %d to %d, is out of order or outside the text of %d bytes", name, i, s.Start, s.End, len(text))
+		}
+		end = s.End
+	}
+	return nil
+}
+
+// shields are the Literal and Plain spans of some part of the text.
+type shields struct{ literal, plain []Span }
+
+func (s shields) clip(start, end int) shields {
+	return shields{clip(s.literal, start, end), clip(s.plain, start, end)}
 }
 
 // An encoder is the state of one call of Encode.
@@ -107,7 +125,7 @@ func (e *encoder) add(ids ...int32) {
 }
 
 // cut appends the added tokens in text, and hands what lies between them to between.
-func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(string, []Span)) {
+func (e *encoder) cut(set *addedSet, text string, spans shields, between func(string, shields)) {
 	done := 0
 	for from := 0; e.err == nil; {
 		start, token := set.next(text, from)
@@ -116,10 +134,10 @@ func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(s
 		}
 		end := start + len(token.Content)
 		from = end
-		if e.t.kinds[token.ID].reserved() && (!e.parseSpecial || len(touching(literal, start, end)) > 0) {
+		if e.t.kinds[token.ID].reserved() && (!e.parseSpecial || len(touching(spans.literal, start, end)) > 0) {
 			continue
 		}
-		if token.SingleWord && insideWord(text, start, end) {
+		if len(touching(spans.plain, start, end)) > 0 || token.SingleWord && insideWord(text, start, end) {
 			continue
 		}
 		start = max(start, done)
@@ -127,7 +145,7 @@ func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(s
 			start = done + len(strings.TrimRightFunc(text[done:start], unicode.IsSpace))
 		}
 		if start > done {
-			between(text[done:start], clip(literal, done, start))
+			between(text[done:start], spans.clip(done, start))
 		}
 		e.add(token.ID)
 		e.started, done = true, max(done, end)
@@ -136,16 +154,19 @@ func (e *encoder) cut(set *addedSet, text string, literal []Span, between func(s
 		}
 	}
 	if done < len(text) && e.err == nil {
-		between(text[done:], clip(literal, done, len(text)))
+		between(text[done:], spans.clip(done, len(text)))
 	}
 }
 
-func (e *encoder) segment(text string, literal []Span) {
+func (e *encoder) segment(text string, spans shields) {
 	if len(e.t.normalized.sorted) == 0 {
-		literal = nil // nothing later consults it
+		spans = shields{} // nothing later consults them
 	}
-	text, literal = normalize(e.t.normalizers, text, literal)
-	e.cut(&e.t.normalized, text, literal, func(part string, _ []Span) { e.split(part) })
+	if len(spans.plain) > 0 {
+		_, spans.plain = normalize(e.t.normalizers, text, spans.plain)
+	}
+	text, spans.literal = normalize(e.t.normalizers, text, spans.literal)
+	e.cut(&e.t.normalized, text, spans, func(part string, _ shields) { e.split(part) })
 }
 
 func (e *encoder) word(word string) {
