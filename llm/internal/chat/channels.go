@@ -7,12 +7,6 @@ import (
 	"github.com/weft/weft/tokenizer"
 )
 
-// How reasoning is set off in an answer's text. Most models write this themselves.
-const (
-	openThought  = "<think>\n"
-	closeThought = "\n</think>\n\n"
-)
-
 // A channelFormat is the markers of a model that answers in several messages, each with a header that names its channel.
 type channelFormat struct {
 	headerStarts []string
@@ -97,14 +91,4 @@ func (c *Channels) show(text string) string {
 		return openThought + text
 	}
 	return closeThought + text
-}
-
-// withoutThought takes the reasoning off an answer that Channels has written. These models are trained to see none from
-// earlier turns, and their templates know it only by their own markers.
-func withoutThought(answer string) string {
-	if !strings.HasPrefix(answer, openThought) {
-		return answer
-	}
-	_, rest, _ := strings.Cut(answer, closeThought)
-	return rest
 }

@@ -1,5 +1,6 @@
 // Package chat turns a conversation into the prompt that a model was trained
-// on, by the model's own chat template.
+// on, by the model's own chat template, and takes the answer apart into
+// reasoning, text and tool calls.
 package chat
 
 import (
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/internal/jsonfile"
@@ -49,7 +51,7 @@ type Options struct {
 	Continue bool
 	// Now is the time that the template sees. Zero is the present.
 	Now time.Time
-	// Limit is the most ids that Encode returns; 0 is no limit. The error for a
+	// Limit is the most ids in a prompt; 0 is no limit. The error for a
 	// longer prompt wraps [tokenizer.ErrTooLong]. The prompt is what counts, not
 	// the messages, of which a template may leave out any amount.
 	Limit int
@@ -57,12 +59,18 @@ type Options struct {
 
 // A Template is a model's chat format. It is safe for concurrent use.
 type Template struct {
-	compiled       *jinja.Template
-	tokenizer      *tokenizer.Tokenizer
-	defaults       map[string]any
-	start          []int32 // BOS, if the model starts every input with it
+	source     string
+	compiled   *jinja.Template
+	vocabulary *vocabulary
+	defaults   map[string]any
+	start      []int32  // BOS, if the model starts every input with it
+	markers    []string // the tokens that give a prompt its structure
+
 	knowsDeveloper bool
-	hasChannels    bool
+	thought        *thoughtFormat // nil if nothing suggests that the model reasons
+	hasSwitch      func() bool    // whether variables turn its reasoning on and off
+	toolStyle      func() *toolStyle
+	forTools       func() (*Template, error) // nil unless the model has a second template, for tools
 }
 
 // New compiles a Jinja chat template for a model's tokenizer.
@@ -71,12 +79,15 @@ func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
 	if err != nil {
 		return nil, fmt.Errorf("chat template: %w", err)
 	}
+	v := newVocabulary(tok)
 	t := &Template{
-		compiled: compiled, tokenizer: tok,
+		source: source, compiled: compiled, vocabulary: v,
 		defaults:       map[string]any{"add_generation_prompt": true, "tools": nil, "documents": nil},
-		knowsDeveloper: strings.Contains(source, `'developer'`) || strings.Contains(source, `"developer"`),
-		hasChannels:    findChannelFormat(tok) != nil,
+		markers:        v.markersOf(source),
+		knowsDeveloper: quotes(source, "developer"),
+		thought:        findThoughtFormat(source, v),
 	}
+	t.hasSwitch, t.toolStyle = sync.OnceValue(t.probeSwitch), sync.OnceValue(t.probeTools)
 	for name, token := range tok.NamedTokens() {
 		t.defaults[name] = jinja.Trusted(token)
 	}
@@ -86,6 +97,11 @@ func New(source string, tok *tokenizer.Tokenizer) (*Template, error) {
 		t.start = around[:1]
 	}
 	return t, err
+}
+
+// quotes reports whether a template has a word as a string.
+func quotes(source, word string) bool {
+	return strings.Contains(source, "'"+word+"'") || strings.Contains(source, `"`+word+`"`)
 }
 
 // compile refuses what is plainly something else. Nearly any text is valid
@@ -103,53 +119,12 @@ func compile(source string) (*jinja.Template, error) {
 	return jinja.Compile(source)
 }
 
-// Render returns the prompt as text, as transformers' apply_chat_template does.
-func (t *Template) Render(messages []Message, opts Options) (string, error) {
-	text, err := t.render(messages, opts)
-	return text.String(), err
-}
-
-// Encode returns the prompt's token ids. Only the template's own text can make
-// a special token: that of messages and Vars stays text. If the model starts
-// its input with BOS, there is one, whether or not the template writes it.
-func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
-	text, err := t.render(messages, opts)
-	if err != nil {
-		return nil, err
-	}
-	literal := make([]tokenizer.Span, 0, len(messages))
-	for start, end := range text.Data() {
-		literal = append(literal, tokenizer.Span{Start: start, End: end})
-	}
-	ids, err := t.tokenizer.Encode(text.String(), tokenizer.EncodeOptions{ParseSpecial: true, Literal: literal, Limit: opts.Limit})
-	if err != nil {
-		return nil, err
-	}
-	if len(t.start) > 0 && (len(ids) == 0 || ids[0] != t.start[0]) {
-		ids = slices.Concat(t.start, ids)
-	}
-	if opts.Limit > 0 && len(ids) > opts.Limit {
-		return nil, fmt.Errorf("%w: with BOS it has more than %d tokens", tokenizer.ErrTooLong, opts.Limit)
-	}
-	return ids, nil
-}
-
-func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) {
-	if len(messages) == 0 {
-		return jinja.Text{}, fmt.Errorf("%w: it has no messages", ErrRejected)
-	}
-	if _, ok := opts.Vars["messages"]; ok {
-		return jinja.Text{}, fmt.Errorf(`%w: "messages" cannot be set as a variable`, ErrRejected)
-	}
-	vars := maps.Clone(t.defaults)
-	maps.Copy(vars, opts.Vars)
-	vars["messages"] = jinja.List{Len: len(messages), Item: func(i int) any {
-		return []jinja.Field{{Name: "role", Value: t.role(messages[i].Role)}, {Name: "content", Value: t.content(messages[i])}}
-	}}
-	if opts.Now.IsZero() {
-		opts.Now = time.Now()
-	}
-	text, err := t.compiled.Render(vars, opts.Now)
+// run renders the template on some turns, with vars over its defaults.
+func (t *Template) run(turns jinja.List, vars map[string]any, now time.Time) (jinja.Text, error) {
+	all := maps.Clone(t.defaults)
+	maps.Copy(all, vars)
+	all["messages"] = turns
+	text, err := t.compiled.Render(all, now)
 	if errors.Is(err, jinja.ErrTooLong) {
 		err = fmt.Errorf("%w: %w", tokenizer.ErrTooLong, err)
 	}
@@ -159,21 +134,60 @@ func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) 
 	return text, err
 }
 
-func (t *Template) content(m Message) string {
-	if t.hasChannels && m.Role == "assistant" {
-		return withoutThought(m.Content)
+// encode returns a prompt's token ids. Only the template's own text can make a special token, and sealed text makes no
+// marker of any kind. If the model starts its input with BOS, there is one, whether or not the template writes it.
+func (t *Template) encode(text jinja.Text, limit int) ([]int32, error) {
+	opts := tokenizer.EncodeOptions{ParseSpecial: true, Plain: t.sealedMarkers(text), Limit: limit}
+	for start, end := range text.Data() {
+		opts.Literal = append(opts.Literal, tokenizer.Span{Start: start, End: end})
 	}
-	return m.Content
+	ids, err := t.vocabulary.Encode(text.String(), opts)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.start) > 0 && (len(ids) == 0 || ids[0] != t.start[0]) {
+		ids = slices.Concat(t.start, ids)
+	}
+	if limit > 0 && len(ids) > limit {
+		return nil, fmt.Errorf("%w: with BOS it has more than %d tokens", tokenizer.ErrTooLong, limit)
+	}
+	return ids, nil
 }
 
-// role trusts the usual names, because templates build markers from them, as
-// in '<|' + role + '|>'.
-func (t *Template) role(name string) any {
-	if name == "developer" && !t.knowsDeveloper {
-		name = "system"
+// sealedMarkers returns the first byte of each marker that reaches into sealed text.
+func (t *Template) sealedMarkers(text jinja.Text) []tokenizer.Span {
+	var spans []tokenizer.Span
+	for start, end := range text.Sealed() {
+		for _, marker := range t.markers {
+			reach := text.String()[:min(end+len(marker)-1, len(text.String()))]
+			for at := max(start-len(marker)+1, 0); ; at++ {
+				i := strings.Index(reach[at:], marker)
+				if i < 0 {
+					break
+				}
+				at += i
+				spans = append(spans, tokenizer.Span{Start: at, End: at + 1})
+			}
+		}
 	}
-	if slices.Contains([]string{"system", "developer", "user", "assistant", "tool"}, name) {
-		return jinja.Trusted(name)
+	slices.SortFunc(spans, func(a, b tokenizer.Span) int { return a.Start - b.Start })
+	return slices.Compact(spans)
+}
+
+// Render is Prompt's text.
+func (t *Template) Render(messages []Message, opts Options) (string, error) {
+	p, err := t.Prompt(messages, opts)
+	if err != nil {
+		return "", err
 	}
-	return name
+	return p.Text, nil
+}
+
+// Encode is Prompt's ids.
+func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
+	p, err := t.Prompt(messages, opts)
+	if err != nil {
+		return nil, err
+	}
+	return p.IDs, nil
 }

@@ -78,7 +78,7 @@ func TestOnlyTheTemplateMakesSpecialTokens(t *testing.T) {
 		if got := markers(ids); !slices.Equal(got, c.want) {
 			t.Errorf("%s: special tokens %v, want %v", name, got, c.want)
 		}
-		if got, want := template.tokenizer.Decode(ids, tokenizer.DecodeOptions{}), must(template.Render(c.messages, opts)); got != want {
+		if got, want := template.vocabulary.Decode(ids, tokenizer.DecodeOptions{}), must(template.Render(c.messages, opts)); got != want {
 			t.Errorf("%s: ids decode to %q, want %q", name, got, want)
 		}
 	}

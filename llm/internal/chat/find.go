@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/internal/jsonfile"
@@ -20,7 +21,22 @@ func FromGGUF(f *gguf.File, tok *tokenizer.Tokenizer) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(source, tok)
+	forTools, err := f.String("tokenizer.chat_template.tool_use")
+	if err != nil && !errors.Is(err, gguf.ErrNoKey) {
+		return nil, err
+	}
+	return sources{source, forTools}.compile(tok)
+}
+
+// sources are a model's default template and, if it has one, that named "tool_use".
+type sources struct{ usual, forTools string }
+
+func (s sources) compile(tok *tokenizer.Tokenizer) (*Template, error) {
+	t, err := New(s.usual, tok)
+	if err == nil && s.forTools != "" {
+		t.forTools = sync.OnceValues(func() (*Template, error) { return New(s.forTools, tok) })
+	}
+	return t, err
 }
 
 // FromFS compiles the chat template of the Hugging Face model at the root of
@@ -29,7 +45,7 @@ func FromGGUF(f *gguf.File, tok *tokenizer.Tokenizer) (*Template, error) {
 func FromFS(fsys fs.FS, tok *tokenizer.Tokenizer) (*Template, error) {
 	for _, file := range []struct {
 		name   string
-		source func(data []byte) (string, error)
+		source func(data []byte) (sources, error)
 	}{{"chat_template.jinja", fromText}, {"tokenizer_config.json", fromConfig}, {"chat_template.json", fromConfig}} {
 		data, err := jsonfile.Read(fsys, file.name)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -42,46 +58,67 @@ func FromFS(fsys fs.FS, tok *tokenizer.Tokenizer) (*Template, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.name, err)
 		}
-		if source != "" {
-			return New(source, tok)
+		if source.usual == "" {
+			continue
 		}
+		if source.forTools == "" {
+			if source.forTools, err = readToolTemplate(fsys); err != nil {
+				return nil, err
+			}
+		}
+		return source.compile(tok)
 	}
 	return nil, ErrNoTemplate
 }
 
-func fromText(data []byte) (string, error) {
-	// Without this, an empty file would pass for no template.
-	if err := jsonfile.Impostor(data); err != nil {
+// readToolTemplate reads the file in which transformers saves the template named "tool_use", if it is there.
+func readToolTemplate(fsys fs.FS) (string, error) {
+	data, err := jsonfile.Read(fsys, "additional_chat_templates/tool_use.jinja")
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	if err != nil {
 		return "", err
 	}
 	return jsonfile.Text(data)
 }
 
+func fromText(data []byte) (found sources, err error) {
+	// Without this, an empty file would pass for no template.
+	if err := jsonfile.Impostor(data); err != nil {
+		return found, err
+	}
+	found.usual, err = jsonfile.Text(data)
+	return found, err
+}
+
 // fromConfig reads "chat_template": a string, or a list of named ones.
-func fromConfig(data []byte) (string, error) {
+func fromConfig(data []byte) (found sources, err error) {
 	var config struct {
 		Template json.RawMessage `json:"chat_template"`
 	}
 	if err := jsonfile.Decode(data, &config); err != nil || config.Template == nil {
-		return "", err
+		return found, err
 	}
-	var source string
-	if json.Unmarshal(config.Template, &source) == nil {
-		return source, nil
+	if json.Unmarshal(config.Template, &found.usual) == nil {
+		return found, nil
 	}
 	var named []struct{ Name, Template string }
 	if json.Unmarshal(config.Template, &named) != nil {
-		return "", errors.New(`"chat_template" must be a string or a list of named templates`)
+		return found, errors.New(`"chat_template" must be a string or a list of named templates`)
 	}
-	var names []string
+	var others []string
 	for _, n := range named {
 		if n.Name == "default" || len(named) == 1 {
-			return n.Template, nil
+			found.usual = n.Template
+			continue
 		}
-		names = append(names, n.Name)
+		if others = append(others, n.Name); n.Name == "tool_use" {
+			found.forTools = n.Template
+		}
 	}
-	if names == nil {
-		return "", nil
+	if len(named) > 0 && len(others) == len(named) {
+		return found, fmt.Errorf(`none of the chat templates %.40q is named "default"`, others[:min(len(others), 8)])
 	}
-	return "", fmt.Errorf(`none of the chat templates %.40q is named "default"`, names[:min(len(names), 8)])
+	return found, nil
 }

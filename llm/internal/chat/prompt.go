@@ -3,8 +3,14 @@ package chat
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
 
-	"github.com/weft/weft/llm/internal/grammar"
+	"github.com/weft/weft/llm/internal/chat/jinja"
 )
 
 // A Tool is a function that the model may call.
@@ -32,72 +38,188 @@ const (
 type Prompt struct {
 	Text string
 	IDs  []int32
+
+	vocabulary *vocabulary
+	tools      []Tool
+	calls      *callFormat    // nil without tools
+	thought    *thoughtFormat // nil if the answer can hold none
+
+	start     place
+	continues bool
+	started   string // the text of the message that is continued, without its thought
+	noThought bool   // the prompt tells the model not to reason, or has ended its thought
+	cutShort  bool   // reasoning is off, and the prompt has no way to say so
 }
 
 // Prompt renders and encodes a conversation.
 func (t *Template) Prompt(messages []Message, opts Options) (*Prompt, error) {
-	return nil, errors.New("PLACEHOLDER")
+	if len(messages) == 0 {
+		return nil, fmt.Errorf("%w: it has no messages", ErrRejected)
+	}
+	if _, ok := opts.Vars["messages"]; ok {
+		return nil, fmt.Errorf(`%w: "messages" cannot be set as a variable`, ErrRejected)
+	}
+	if err := checkTools(opts.Tools); err != nil {
+		return nil, err
+	}
+	if t.forTools != nil && usesTools(messages, opts.Tools) {
+		second, err := t.forTools()
+		if err != nil {
+			return nil, fmt.Errorf("tool_use: %w", err)
+		}
+		return second.Prompt(messages, opts)
+	}
+
+	p := &Prompt{vocabulary: t.vocabulary, tools: opts.Tools, thought: t.thought, continues: opts.Continue}
+	if len(opts.Tools) > 0 {
+		p.calls = t.toolStyle().format
+	}
+	write := t.openTurn
+	if opts.Continue {
+		write = t.continueTurn
+	}
+	text, err := write(p, messages, opts)
+	if err != nil {
+		return nil, err
+	}
+	p.Text = text.String()
+	if p.thought == graniteThought && !strings.Contains(p.Text, p.thought.answerClose) {
+		p.thought = nil // Granite reasons only when its prompt says how
+	}
+	if p.thought != nil && !p.thought.anywhere && p.start == inText {
+		p.thought = nil
+	}
+	if p.start == inText && p.started == "" && !p.headed() {
+		p.start = atOpening // an empty message may yet be calls
+	}
+	if p.IDs, err = t.encode(text, opts.Limit); err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
-// Rules are what an answer must keep to.
-type Rules struct {
-	// Answer, if set, is the form of the text that follows the reasoning, unless the model calls a tool instead.
-	Answer *grammar.Grammar
-	// NoCalls, MustCall, Only (a tool's name) and Single are as in llm.ToolChoice.
-	NoCalls, MustCall bool
-	Only              string
-	Single            bool
-	// Budget is the most tokens of reasoning, or 0.
-	Budget int
-	// Inline leaves the reasoning in the text, between <think> and </think>.
-	Inline bool
+// render runs the template on a conversation.
+func (t *Template) render(messages []Message, opts Options) (jinja.Text, error) {
+	vars := map[string]any{}
+	if opts.Thinking != ThinkAsTrained || opts.Effort != "" {
+		vars = thinkingVars(opts.Thinking != ThinkOff)
+	}
+	if opts.Effort != "" {
+		vars["reasoning_effort"] = opts.Effort
+	}
+	maps.Copy(vars, opts.Vars)
+	if opts.Now.IsZero() {
+		opts.Now = time.Now()
+	}
+	if !usesTools(messages, opts.Tools) {
+		turns := jinja.List{Len: len(messages), Item: func(i int) any { return t.fields(t.newTurn(messages[i]), nil) }}
+		return t.run(turns, vars, opts.Now)
+	}
+	exchanges, err := pairResults(messages)
+	if err != nil {
+		return jinja.Text{}, err
+	}
+	return t.renderTools(t.toolStyle(), exchanges, opts.Tools, vars, opts.Now)
 }
 
-// A Reply reads and guides the answers to one prompt under some rules. It is safe for concurrent use.
-type Reply struct{}
-
-// Reply compiles what the rules need, through the cache. It calls grammars only if it needs one, since the first call is dear.
-func (p *Prompt) Reply(rules Rules, grammars func() *grammar.Cache) (*Reply, error) {
-	return nil, errors.New("PLACEHOLDER")
+func thinkingVars(on bool) map[string]any {
+	return map[string]any{"enable_thinking": on, "thinking": on}
 }
 
-// A Delta is what a token adds to an answer. Its texts are valid UTF-8.
-type Delta struct {
-	Text, Reasoning string
-	Calls           []CallDelta
-	// InThought says that the token counts as one of reasoning.
-	InThought bool
+// openTurn writes a prompt that ends where the assistant's next turn begins.
+func (t *Template) openTurn(p *Prompt, messages []Message, opts Options) (jinja.Text, error) {
+	text, err := t.render(messages, opts)
+	f := t.thought
+	if err != nil || f == nil {
+		return text, err
+	}
+	switch {
+	case endsWith(text, f.opening()):
+		p.start = inThought
+	case endsWith(text, f.close) && !f.headed:
+		p.noThought = true
+		if !f.anywhere {
+			p.thought = nil
+		}
+		return text, nil
+	}
+	switch {
+	case opts.Thinking != ThinkOff:
+	case t.hasSwitch():
+		p.noThought = true
+	case p.start == inThought:
+		p.start, p.thought = atOpening, nil
+		text = jinja.Concat(text, jinja.Trusted(f.closing()))
+	case f.headed && len(opts.Tools) == 0:
+		p.start, p.noThought = inText, true
+		text = jinja.Concat(text, jinja.Trusted(strings.Join(f.answerOpen, "")))
+	default:
+		p.noThought, p.cutShort = true, true
+	}
+	return text, nil
 }
 
-// A CallDelta is the next piece of a call. The first has the ID and the Name.
-type CallDelta struct {
-	Index               int
-	ID, Name, Arguments string
+// endsWith reports whether the template ended a text with a marker, white space apart.
+func endsWith(text jinja.Text, marker string) bool {
+	marker = strings.TrimSpace(marker)
+	before, ok := strings.CutSuffix(strings.TrimRightFunc(text.String(), unicode.IsSpace), marker)
+	return ok && text.Owns(len(before), len(before)+len(marker))
 }
 
-// A Reader takes one answer apart as it comes.
-type Reader struct{}
+// continueTag marks the end of the last message in the output. It is transformers' own, which some templates look for.
+const continueTag = "CONTINUE_FINAL_MESSAGE_TAG"
 
-// NewReader starts reading an answer.
-func (r *Reply) NewReader() *Reader { return &Reader{} }
+// continueTurn writes a prompt that ends inside the last message.
+func (t *Template) continueTurn(p *Prompt, messages []Message, opts Options) (jinja.Text, error) {
+	earlier, last := messages[:len(messages)-1], messages[len(messages)-1]
+	if last.Role != "assistant" || len(last.Calls) > 0 {
+		return jinja.Text{}, errors.New("only an assistant's message that has no tool calls can be continued")
+	}
+	p.started = last.Content
+	if t.thought != nil {
+		thought, answer, isOpen := splitInline(last.Content)
+		if last.Content == "" && last.Reasoning != "" {
+			thought, isOpen = last.Reasoning, true
+		}
+		if p.started = answer; isOpen {
+			return t.continueThought(p, earlier, thought, opts)
+		}
+	}
 
-// Next takes a token, other than the one that ends the turn.
-func (r *Reader) Next(id int32) Delta { return Delta{} } // PLACEHOLDER
+	p.start, p.noThought = inText, true
+	last.Content += continueTag + " "
+	vars := map[string]any{"add_generation_prompt": false}
+	maps.Copy(vars, opts.Vars)
+	opts.Vars = vars
+	text, err := t.render(append(slices.Clip(earlier), last), opts)
+	if err != nil {
+		return text, err
+	}
+	end := strings.LastIndex(text.String(), continueTag)
+	if end < 0 {
+		return text, fmt.Errorf("%w: it leaves out the message that is to be continued", ErrRejected)
+	}
+	if !strings.HasPrefix(text.String()[end:], continueTag+" ") { // the template trims its messages
+		end = len(strings.TrimRightFunc(text.String()[:end], unicode.IsSpace))
+	}
+	return text.Prefix(end), nil
+}
 
-// Finish returns what was held back, and whether the answer ended inside a call. ended says that the model ended its turn.
-func (r *Reader) Finish(ended bool) (last Delta, inCall bool) { return Delta{}, false } // PLACEHOLDER
-
-// Guided reports whether the answers need a Guide.
-func (r *Reply) Guided() bool { return false } // PLACEHOLDER
-
-// A Guide keeps one answer to the rules. It is an engine.Guide.
-type Guide struct{}
-
-// NewGuide starts guiding an answer.
-func (r *Reply) NewGuide() *Guide { return &Guide{} }
-
-// Allow reports whether the next token is restricted, and if so writes the mask.
-func (g *Guide) Allow(mask []uint32) (restricted bool, err error) { return false, nil } // PLACEHOLDER
-
-// Take moves past a token.
-func (g *Guide) Take(id int32) error { return nil } // PLACEHOLDER
+// continueThought writes the open thought itself, since templates close or drop every thought that they are given.
+func (t *Template) continueThought(p *Prompt, earlier []Message, thought string, opts Options) (jinja.Text, error) {
+	if len(earlier) == 0 {
+		return jinja.Text{}, errors.New("a thought cannot be continued with no message before it")
+	}
+	opts.Thinking = ThinkOn
+	text, err := t.openTurn(p, earlier, opts)
+	if err != nil {
+		return text, err
+	}
+	if p.noThought {
+		return text, fmt.Errorf("%w: it turns reasoning off, so a thought cannot be continued", ErrRejected)
+	}
+	if p.start != inThought {
+		p.start, text = inThought, jinja.Concat(text, jinja.Trusted(t.thought.opening()))
+	}
+	return jinja.Concat(text, jinja.Sealed(thought)), nil
+}

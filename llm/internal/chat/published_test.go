@@ -148,6 +148,6 @@ func TestDefaultModel(t *testing.T) {
 	if !slices.Equal(ids, want) {
 		t.Errorf("got %v, want %v", ids, want)
 	}
-	source := must(fromConfig(must(fs.ReadFile(fsys, "tokenizer_config.json"))))
+	source := must(fromConfig(must(fs.ReadFile(fsys, "tokenizer_config.json")))).usual
 	t.Run("transformers", func(t *testing.T) { checkAgainstTransformers(t, map[string]string{"SmolLM2": source}) })
 }

@@ -19,6 +19,9 @@ type List struct {
 	Item func(i int) any
 }
 
+// SealedJSON is a JSON value whose strings and keys are all [Sealed].
+type SealedJSON string
+
 // adopt converts a variable, and grants the work that its size deserves.
 func (m *machine) adopt(v any) value {
 	m.work += workPerValue
@@ -28,6 +31,13 @@ func (m *machine) adopt(v any) value {
 	case string:
 		m.grant(len(v))
 		return Text{s: v}
+	case Sealed:
+		return m.adopt(seal(string(v)))
+	case Text:
+		m.grant(len(v.s))
+		return v
+	case SealedJSON:
+		return m.adoptJSON([]byte(v), seal)
 	case Trusted:
 		return m.ownOnce(string(v))
 	case List:
@@ -46,10 +56,14 @@ func (m *machine) adopt(v any) value {
 	}
 	data, err := json.Marshal(v)
 	checkVariable(err)
+	return m.adoptJSON(data, func(s string) Text { return Text{s: s} })
+}
+
+func (m *machine) adoptJSON(data []byte, text func(string) Text) value {
 	m.grant(len(data))
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	return m.decode(decoder)
+	return m.decode(decoder, text)
 }
 
 // grant raises the limits for so many bytes of data.
@@ -72,7 +86,7 @@ func checkVariable(err error) {
 	}
 }
 
-func (m *machine) decode(decoder *json.Decoder) value {
+func (m *machine) decode(decoder *json.Decoder, text func(string) Text) value {
 	m.enter()
 	defer m.leave()
 	m.afford(1)
@@ -80,7 +94,7 @@ func (m *machine) decode(decoder *json.Decoder) value {
 	checkVariable(err)
 	switch token := token.(type) {
 	case string:
-		return Text{s: token}
+		return text(token)
 	case json.Number:
 		if n, err := token.Int64(); err == nil && !strings.ContainsAny(string(token), ".eE") {
 			return n
@@ -91,7 +105,7 @@ func (m *machine) decode(decoder *json.Decoder) value {
 	case json.Delim:
 		var items []value
 		for decoder.More() {
-			items = append(items, m.decode(decoder))
+			items = append(items, m.decode(decoder, text))
 		}
 		_, err := decoder.Token()
 		if checkVariable(err); token == '[' {

@@ -58,8 +58,8 @@ func Compile(source string) (t *Template, err error) {
 
 // Render runs the template on vars, with now as the time for strftime_now.
 //
-// A variable is a string, [Trusted], bool, nil, [List], []Field, or
-// anything that encoding/json can write. A json.RawMessage keeps its key order
+// A variable is a string, [Trusted], [Sealed], [SealedJSON], [Text], bool, nil,
+// [List], []Field, or anything that encoding/json can write. A json.RawMessage keeps its key order
 // and tells 1.0 from 1.
 func (t *Template) Render(vars map[string]any, now time.Time) (out Text, err error) {
 	defer catch(&err)

@@ -14,31 +14,74 @@ type Text struct {
 	mask string // one mark for each byte of s, or empty if all is data
 }
 
-const ownMark, dataMark = "t", "d"
+const ownMark, dataMark, sealedMark = "t", "d", "s"
 
 var dataMarks = strings.Repeat(dataMark, 4096)
 
 // Trusted is a variable that counts as the template's own text.
 type Trusted string
 
+// Sealed is a variable that is data, and whose bytes can be told from other data in the output.
+type Sealed string
+
+func seal(s string) Text { return Text{s, strings.Repeat(sealedMark, len(s))} }
+
 func own(s string) Text { return Text{s, strings.Repeat(ownMark, len(s))} }
 
 func (t Text) String() string { return t.s }
 
-// Data yields the start and end of each run of bytes that came from variables.
-func (t Text) Data() iter.Seq2[int, int] {
-	return func(yield func(int, int) bool) {
-		mask := t.mask
-		if mask == "" {
-			mask = strings.Repeat(dataMark, len(t.s))
+// Concat joins texts: each is a string, which is data, or a [Trusted], a [Sealed] or a Text.
+func Concat(parts ...any) Text {
+	var s, mask strings.Builder
+	for _, part := range parts {
+		var t Text
+		switch part := part.(type) {
+		case string:
+			t = Text{s: part}
+		case Trusted:
+			t = own(string(part))
+		case Sealed:
+			t = seal(string(part))
+		case Text:
+			t = part
 		}
-		for rest := strings.TrimLeft(mask, ownMark); rest != ""; rest = strings.TrimLeft(rest, ownMark) {
+		s.WriteString(t.s)
+		mask.WriteString(t.marks())
+	}
+	return Text{s.String(), mask.String()}
+}
+
+// Prefix returns the first n bytes.
+func (t Text) Prefix(n int) Text { return t.slice(0, n) }
+
+// Owns reports whether the template wrote all the bytes from start to end.
+func (t Text) Owns(start, end int) bool {
+	return strings.Trim(t.slice(start, end).marks(), ownMark) == ""
+}
+
+// Data yields the start and end of each run of bytes that came from variables, sealed or not.
+func (t Text) Data() iter.Seq2[int, int] { return t.runs(dataMark+sealedMark, ownMark) }
+
+// Sealed yields the start and end of each run of bytes that came from sealed variables.
+func (t Text) Sealed() iter.Seq2[int, int] { return t.runs(sealedMark, ownMark+dataMark) }
+
+func (t Text) runs(wanted, others string) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		mask := t.marks()
+		for rest := strings.TrimLeft(mask, others); rest != ""; rest = strings.TrimLeft(rest, others) {
 			start := len(mask) - len(rest)
-			if rest = strings.TrimLeft(rest, dataMark); !yield(start, len(mask)-len(rest)) {
+			if rest = strings.TrimLeft(rest, wanted); !yield(start, len(mask)-len(rest)) {
 				return
 			}
 		}
 	}
+}
+
+func (t Text) marks() string {
+	if t.mask == "" {
+		return strings.Repeat(dataMark, len(t.s))
+	}
+	return t.mask
 }
 
 func (t Text) slice(start, end int) Text {
@@ -48,8 +91,11 @@ func (t Text) slice(start, end int) Text {
 	return Text{t.s[start:end], t.mask[start:end]}
 }
 
-// derive returns s, which was computed from t: it is data if any of t is.
+// derive returns s, which was computed from t: it is sealed, or else data, if any of t is.
 func (t Text) derive(s string) Text {
+	if strings.Contains(t.mask, sealedMark) {
+		return seal(s)
+	}
 	if t.mask == "" || strings.Contains(t.mask, dataMark) {
 		return Text{s: s}
 	}

@@ -1,0 +1,131 @@
+package chat
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/llm/internal/grammar"
+	"github.com/weft/weft/llm/internal/grammar/schema"
+)
+
+const xmlFunction, xmlFunctionEnd, xmlParameter, xmlParameterEnd = "<function=", "</function>", "<parameter=", "</parameter>"
+
+// qwenXMLFormat is that of Qwen3-Coder and Qwen 3.5. A value is bare text, whose type only the tool's schema tells:
+//
+//	<tool_call>
+//	<function=weather>
+//	<parameter=city>
+//	Oslo
+//	</parameter>
+//	</function>
+//	</tool_call>
+var qwenXMLFormat = &callFormat{
+	name: "qwen-xml", sign: "<tool_call><function=probe>",
+	open: []string{toolCallOpen}, close: toolCallClose,
+	read: readXMLCall,
+	grammar: func(g callGrammar) *grammar.Expr {
+		return g.several(g.seq(toolCallOpen, "\n"+xmlFunction, g.named(g.seq(">")), "\n", toolCallClose), g.seq("\n"))
+	},
+	syntax: func(*vocabulary) schema.Syntax {
+		return schema.Syntax{Arguments: &schema.Layout{
+			BeforeName: "\n" + xmlParameter, AfterName: ">\n", AfterValue: "\n" + xmlParameterEnd, Close: "\n" + xmlFunctionEnd, BareStrings: true,
+		}}
+	},
+}
+
+// An xmlCall reads the parameters of one call.
+type xmlCall struct {
+	*parser
+	schema    any    // the tool's
+	separator string // before the next parameter's JSON
+}
+
+func readXMLCall(p *parser) {
+	function := func(name string) {
+		p.expect(">", func() {
+			c := &xmlCall{parser: p}
+			if i := slices.IndexFunc(p.tools, func(tool Tool) bool { return tool.Name == name }); i >= 0 {
+				_ = json.Unmarshal(p.tools[i].Parameters, &c.schema) // a tool with no parameters has no types
+			}
+			p.beginCall(name)
+			p.putArguments("{")
+			c.next()
+		})
+	}
+	p.choose(p.fail, on(xmlFunction, func() { p.name(function) }), on("{", func() { readJSONCall(p) }))
+}
+
+func (c *xmlCall) next() {
+	end := func() {
+		c.putArguments("}")
+		c.endCall()
+		c.choose(c.endCalls, peek(xmlFunction, func() { readXMLCall(c.parser) }))
+	}
+	parameter := func() {
+		c.word(func(r rune) bool { return r != '>' }, func(name string) {
+			c.expect(">", func() {
+				c.putArguments(c.separator + quoted(name) + ": ")
+				c.separator = ", "
+				c.exactly("\n", func(onNewLine bool) { c.value(name, onNewLine) })
+			})
+		})
+	}
+	c.choose(c.fail, on(xmlParameter, parameter), on(xmlFunctionEnd, end), peek(toolCallClose, end))
+}
+
+// valueEnds returns what ends a value. Each text begins with the closing tag, or a line end and that.
+func (c *xmlCall) valueEnds(onNewLine bool) []string {
+	ends := []string{"\n" + xmlParameterEnd}
+	switch {
+	case c.holdsCalls: // the grammar knows no other
+	case onNewLine:
+		ends = append(ends, xmlParameterEnd+"\n"+xmlParameter, xmlParameterEnd+"\n"+xmlFunctionEnd, xmlParameterEnd+xmlFunctionEnd)
+	default:
+		ends = append(ends, xmlParameterEnd)
+	}
+	return ends
+}
+
+func (c *xmlCall) value(name string, onNewLine bool) {
+	types := typesOf(c.schema, name)
+	var held []byte // the text, until it is known to be a string
+	streams := false
+	each := func(text string) {
+		if streams {
+			c.putArguments(escaped(text))
+			return
+		}
+		if held = append(held, text...); types["string"] && len(held) > len("null") {
+			streams = true
+			c.putArguments(`"` + escaped(string(held)))
+		}
+	}
+	c.upTo(c.valueEnds(onNewLine), each, func(end string) {
+		if end == "" {
+			c.fail()
+			return
+		}
+		c.take(strings.Index(end, xmlParameterEnd) + len(xmlParameterEnd))
+		if streams {
+			c.putArguments(`"`)
+		} else {
+			c.putArguments(xmlValue(unflagged(string(held)), types))
+		}
+		c.next()
+	})
+}
+
+// xmlValue returns the JSON of a parameter's text.
+func xmlValue(text string, types map[string]bool) string {
+	if types["string"] {
+		if types["null"] && (text == "null" || text == "None") {
+			return "null"
+		}
+		return quoted(text)
+	}
+	if value, ok := looseJSON(text); ok {
+		return value
+	}
+	return quoted(text)
+}
