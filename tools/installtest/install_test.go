@@ -36,6 +36,7 @@ func TestInstall(t *testing.T) {
 	t.Run("git", func(t *testing.T) { testReadme(t, files["README.md"], fromGit, gitVersion) })
 	t.Run("proxy", func(t *testing.T) { testReadme(t, files["README.md"], fromProxy, zipVersion) })
 	t.Run("command", func(t *testing.T) { testCommand(t, fromProxy) })
+	t.Run("adapters", func(t *testing.T) { testAdapters(t, files["docs/adapters.md"], fromGit) })
 	t.Run("embed", func(t *testing.T) { testEmbed(t, fromProxy) })
 	t.Run("cuda", func(t *testing.T) {
 		if level != "cuda" {
