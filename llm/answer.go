@@ -11,28 +11,34 @@ import (
 // answer turns a sequence's events into chunks. It runs on the reader's goroutine, so that text
 // costs the batch nothing.
 type answer struct {
-	tokenizer    *tokenizer.Tokenizer // nil, like decoder, if the model has none
+	request    *prepared
+	tokenizer  *tokenizer.Tokenizer // nil if the model has none
+	vocabulary int
+	// A chat has a reader. Any other answer carries on the prompt's text, and has a decoder if there is a tokenizer.
+	reader       *chat.Reader
 	decoder      *tokenizer.Decoder
-	channels     *chat.Channels // nil unless this is a chat with a model that has them
 	stops        stopFilter
-	prompt       []int32
 	logprobs     bool
+	constrained  bool
 	scoresPrompt bool // and has yet to report its first token
 
-	generated         int
-	first, last       time.Time
-	endOfTurn         *Token
-	stopped, finished bool
+	generated, thought int
+	guided             []int32 // the tokens, if they are guided
+	hasCalls           bool
+	first, last        time.Time
+	endOfTurn          *Token
+	stopped, finished  bool
 }
 
-// newAnswer starts an answer. continues says that it carries on the prompt's text.
-func newAnswer(t *tokenizer.Tokenizer, opt *GenerateOptions, prompt []int32, continues bool) answer {
-	a := answer{tokenizer: t, stops: stopFilter{stops: opt.Stop}, prompt: prompt, logprobs: opt.wantsLogprobs()}
-	if t != nil {
-		a.decoder = t.NewDecoder(tokenizer.DecodeOptions{SkipSpecial: true, Continue: continues})
-		if !continues {
-			a.channels = chat.NewChannels(t)
-		}
+func (m *Model) newAnswer(request *prepared, opt *GenerateOptions) answer {
+	a := answer{
+		request: request, tokenizer: m.text.tokenizer, vocabulary: m.info.Vocabulary,
+		stops: stopFilter{stops: opt.Stop}, logprobs: opt.wantsLogprobs(), constrained: opt.isConstrained(),
+	}
+	if request.reply != nil {
+		a.reader = request.reply.NewReader()
+	} else if a.tokenizer != nil {
+		a.decoder = a.tokenizer.NewDecoder(tokenizer.DecodeOptions{SkipSpecial: true, Continue: true})
 	}
 	return a
 }
@@ -43,7 +49,7 @@ func (a *answer) openPrompt() (Chunk, bool) {
 		return Chunk{}, false
 	}
 	a.scoresPrompt = false
-	return Chunk{Tokens: []Token{a.spelt(a.prompt[0], 0)}}, true
+	return Chunk{Tokens: []Token{a.spelt(a.request.Prompt[0], 0)}}, true
 }
 
 // add takes the next event, and reports whether it makes a chunk.
@@ -66,27 +72,39 @@ func (a *answer) add(e *engine.Event) (Chunk, bool) {
 		a.endOfTurn, a.stopped = &chunk.Tokens[0], true
 		return Chunk{}, false
 	}
-	if a.decoder != nil {
-		chunk.Text = a.pass(e.ID)
-		a.stopped = a.stops.found
+	if a.request.NewGuide != nil {
+		a.guided = append(a.guided, e.ID)
 	}
+	if a.reader != nil {
+		a.show(a.reader.Next(e.ID), &chunk)
+	} else if a.decoder != nil {
+		a.show(chat.Delta{Text: a.decoder.Next(e.ID)}, &chunk)
+	}
+	if len(a.stops.stops) > 0 && !a.stops.found() && a.isSpecial(e.ID) {
+		chunk.Text += a.stops.passSpecial(string(a.tokenizer.Bytes(e.ID)))
+	}
+	a.stopped = a.stops.found()
 	return chunk, true
 }
 
-// pass returns the text that a token makes safe to send.
-func (a *answer) pass(id int32) string {
-	text := a.decoder.Next(id)
-	if a.channels != nil {
-		text = a.channels.Next(id, text)
+// show fills a chunk with the part of a delta that is safe to send. Stop strings are looked for in its text alone.
+func (a *answer) show(d chat.Delta, chunk *Chunk) {
+	if d.InThought {
+		a.thought++
 	}
-	if text != "" || len(a.stops.stops) == 0 {
-		return a.stops.pass(text)
+	chunk.Reasoning, chunk.Text = d.Reasoning, a.stops.pass(d.Text)
+	if len(d.Calls) == 0 || a.stops.found() {
+		return
 	}
-	isSpecial := a.tokenizer.Decode([]int32{id}, tokenizer.DecodeOptions{SkipSpecial: true, Continue: true}) == ""
-	if !isSpecial {
-		return ""
+	chunk.Text += a.stops.flush() // which came before the call
+	for _, call := range d.Calls {
+		chunk.ToolCalls = append(chunk.ToolCalls, ToolCallDelta(call))
 	}
-	return a.stops.passSpecial(string(a.tokenizer.Bytes(id)))
+	a.hasCalls = true
+}
+
+func (a *answer) isSpecial(id int32) bool {
+	return a.tokenizer.Decode([]int32{id}, tokenizer.DecodeOptions{SkipSpecial: true, Continue: true}) == ""
 }
 
 func (a *answer) scored(e *engine.Event) Token {
@@ -111,22 +129,39 @@ func (a *answer) spelt(id int32, logprob float64) Token {
 // finish returns the last chunk, with whatever text was held back.
 func (a *answer) finish(job *engine.Job, seq *engine.Sequence) Chunk {
 	a.finished = true
-	r := &Result{
-		FinishReason: FinishLength,
-		Usage:        Usage{PromptTokens: len(a.prompt), CachedTokens: seq.Cached, CompletionTokens: a.generated},
-	}
+	// A form that is complete at the last token of MaxTokens needs no more to say so.
+	ended := a.endOfTurn != nil || !a.stopped && len(a.guided) > 0 && mustEnd(&a.request.Request, a.guided, a.vocabulary)
+	r := &Result{Dropped: a.request.dropped}
 	last := Chunk{Result: r}
-	if a.decoder != nil && !a.stops.found {
-		last.Text = a.stops.pass(a.decoder.Flush())
+	var held chat.Delta
+	if a.reader != nil {
+		held, r.inCall = a.reader.Finish(ended)
+	} else if a.decoder != nil {
+		held.Text = a.decoder.Flush()
+	}
+	r.Usage = Usage{PromptTokens: len(a.request.Prompt), CachedTokens: seq.Cached, CompletionTokens: a.generated, ReasoningTokens: a.thought}
+	if !a.stops.found() {
+		a.show(held, &last)
 		last.Text += a.stops.flush()
 	}
-	if a.stopped || a.stops.found {
-		r.FinishReason = FinishStop
-	}
+	r.StopString, r.FinishReason = a.stops.match, a.reason(ended, r.inCall)
 	r.Timings.Queue = seq.Admitted.Sub(job.Submitted)
 	if a.generated > 0 {
 		r.Timings.Prompt = a.first.Sub(seq.Admitted)
 		r.Timings.Decode = a.last.Sub(a.first)
 	}
 	return last
+}
+
+// reason never reports an answer as finished if it may not have the form that was asked for.
+func (a *answer) reason(ended, inCall bool) FinishReason {
+	switch atStop := a.stops.found(); {
+	case inCall || !ended && !atStop:
+		return FinishLength
+	case a.hasCalls:
+		return FinishToolCalls
+	case atStop && a.constrained:
+		return FinishLength
+	}
+	return FinishStop
 }

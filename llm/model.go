@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/llm/internal/grammar"
 	"github.com/weft/weft/tokenizer"
 )
 
@@ -26,6 +27,7 @@ type Model struct {
 	limits       engine.Limits
 	cacheLimited bool // the context is shorter than was wanted, for lack of pages
 	stopIDs      []int32
+	grammars     func() *grammar.Cache // made at the first call, since it indexes the vocabulary
 
 	scopes  atomic.Uint32
 	closing sync.Once

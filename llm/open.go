@@ -115,6 +115,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if m.text.tokenizer != nil {
 		m.stopIDs = slices.Concat(settings.EOS, m.text.tokenizer.StopIDs())
 	}
+	m.grammars = sync.OnceValue(m.newGrammarCache)
 	if opt.Context > settings.Context {
 		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
 	}

@@ -49,10 +49,10 @@ type Options struct {
 type GenerateOptions struct {
 	// MaxTokens is the most tokens to generate. 0 means no limit but the context.
 	MaxTokens int
-	// Stop ends the answer just before the first of these strings to appear in it. A special token, which is
-	// never part of the text, can be one too.
+	// Stop ends the answer just before the first of these strings to appear in its text, which leaves out reasoning and
+	// tool calls. A special token, which is never part of the text, can be one too.
 	Stop []string
-	// IgnoreEOS carries on past the tokens with which the model ends its turn.
+	// IgnoreEOS carries on past the tokens with which the model ends its turn. It cannot go with a Constraint or a forced call.
 	IgnoreEOS bool
 
 	// Temperature divides the logits. 0 always takes the likeliest token.
@@ -86,7 +86,7 @@ type GenerateOptions struct {
 
 	// Constraint holds the answer to a schema, a pattern or a list of choices.
 	Constraint Constraint
-	// Tools are offered to the model, and its calls come in Result.ToolCalls.
+	// Tools, up to 1,024, are offered to the model, and its calls come in Result.ToolCalls.
 	Tools      []Tool
 	ToolChoice ToolChoice
 	// Reasoning is for a model that thinks before it answers.
@@ -94,6 +94,7 @@ type GenerateOptions struct {
 	// Continue carries on the conversation's last message, which is the assistant's. The answer is only what follows it.
 	Continue bool
 	// DropOldTurns leaves out the oldest turns, but no system message, until the prompt and its answer fit the context.
+	// The answer gets room for MaxTokens or, if that is 0 or the whole context, a quarter of the context up to 4,096 tokens.
 	DropOldTurns bool
 
 	// NoPrefixCache neither reuses the work of other requests nor leaves any for them.
@@ -103,7 +104,7 @@ type GenerateOptions struct {
 }
 
 // Reasoning shapes what a model thinks before it answers. With the zero value the model does as it was trained, and its
-// thoughts come apart from the answer. None of it affects a model that does not reason.
+// thoughts come apart from the answer. None of it affects a model that does not reason, or a prompt that is no conversation.
 type Reasoning struct {
 	// Off has the model answer at once.
 	Off bool

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/chat"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/sample"
 	"github.com/weft/weft/tokenizer"
@@ -20,8 +21,15 @@ const (
 	maxSetting     = 1e30 // keeps the arithmetic on logits within float32
 )
 
+// prepared is one prompt of a request: what the engine runs, and what it takes to read the answers.
+type prepared struct {
+	engine.Request
+	reply   *chat.Reply // nil unless the prompt is a conversation
+	dropped int
+}
+
 // prepare checks a request and puts it in the engine's terms. What is cheap to check comes first.
-func (m *Model) prepare(ctx context.Context, r *Request) (requests []engine.Request, err error) {
+func (m *Model) prepare(ctx context.Context, r *Request) (requests []prepared, err error) {
 	if len(r.Prompts) == 0 || r.Choices < 0 || r.Choices > math.MaxInt32/len(r.Prompts) {
 		return nil, invalid("it has %d Prompts and %d Choices", len(r.Prompts), r.Choices)
 	}
@@ -35,9 +43,14 @@ func (m *Model) prepare(ctx context.Context, r *Request) (requests []engine.Requ
 	if err := m.engine.Admits(len(r.Prompts) * settings.Choices); err != nil {
 		return nil, err
 	}
+	rules, err := m.rules(&r.Options)
+	if err != nil {
+		return nil, err
+	}
 	for _, prompt := range r.Prompts {
-		request := settings
-		if request.Prompt, err = m.encode(ctx, prompt, r); err != nil {
+		request := prepared{Request: settings}
+		var rendered *chat.Prompt
+		if request.Prompt, rendered, request.dropped, err = m.encode(ctx, prompt, r); err != nil {
 			return nil, err
 		}
 		if err := m.checkTokens(request.Prompt); err != nil {
@@ -46,6 +59,12 @@ func (m *Model) prepare(ctx context.Context, r *Request) (requests []engine.Requ
 		if request.MaxTokens, err = m.answerLength(len(request.Prompt), r); err != nil {
 			return nil, err
 		}
+		if rendered != nil {
+			if request.reply, err = rendered.Reply(rules, m.grammars); err != nil {
+				return nil, invalid("%w", err)
+			}
+		}
+		request.NewGuide = guideFor(request.reply, &rules)
 		if request.Seed = rand.Uint64(); r.Options.Seed != nil {
 			request.Seed = uint64(*r.Options.Seed)
 		}
@@ -119,7 +138,7 @@ func (o *GenerateOptions) check() error {
 			return invalid("stop string %d must be 1 to %d bytes of UTF-8", i, maxStopBytes)
 		}
 	}
-	return nil
+	return cmp.Or(o.Constraint.check(), o.checkTools(), o.Reasoning.check())
 }
 
 func (m *Model) checkTokens(tokens []int32) error {
@@ -142,13 +161,13 @@ func (m *Model) answerLength(prompt int, r *Request) (int, error) {
 	case r.NoAnswer && room >= 0:
 		return 0, nil
 	case room < 1 || wanted > room && m.cacheLimited:
-		return 0, m.tooLong(prompt, r.answerRoom())
+		return 0, m.tooLong(prompt, r.answerTokens())
 	}
 	return min(cmp.Or(wanted, room), room), nil
 }
 
-// answerRoom is ContextError.AnswerTokens.
-func (r *Request) answerRoom() int {
+// answerTokens is ContextError.AnswerTokens.
+func (r *Request) answerTokens() int {
 	if r.NoAnswer {
 		return 0
 	}

@@ -66,7 +66,7 @@ type FinishReason string
 // The finish reasons, spelt as in the OpenAI API.
 const (
 	FinishStop   FinishReason = "stop"   // the model ended its turn, or a stop string appeared
-	FinishLength FinishReason = "length" // MaxTokens was reached, or the context is full
+	FinishLength FinishReason = "length" // MaxTokens was reached, the context is full, or a constrained answer or a call was cut off
 
 	FinishToolCalls FinishReason = "tool_calls" // the model ended its turn with calls, and waits for their results
 )

@@ -40,7 +40,8 @@ type Piece struct {
 // caller when the batch's places are shared out.
 //
 // The pieces of different choices come mixed, and each choice's last has a Result. Run keeps nothing that it has yielded,
-// so a Result has no Text or Tokens. An error is the last pair, and ends every choice. The prompts and
+// so a Result has no Text, Reasoning, ToolCalls or Tokens. An answer that is cut off ends with [FinishLength], not with a
+// [*CutOffError]. An error is the last pair, and ends every choice. The prompts and
 // TemplateVars are not read once a pair has been yielded. Otherwise it behaves as a [Stream].
 func (m *Model) Run(ctx context.Context, r Request) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
@@ -64,9 +65,13 @@ func (m *Model) Run(ctx context.Context, r Request) iter.Seq2[Piece, error] {
 func (m *Model) Admits(answers int) error { return m.engine.Admits(answers) }
 
 func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) error {
-	requests, err := m.prepare(ctx, r)
+	prompts, err := m.prepare(ctx, r)
 	if err != nil {
 		return err
+	}
+	requests := make([]engine.Request, len(prompts))
+	for i := range prompts {
+		requests[i] = prompts[i].Request
 	}
 	job, err := m.engine.Submit(requests...)
 	if err != nil {
@@ -75,7 +80,7 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 	choices := cmp.Or(r.Choices, 1)
 	answers := make([]answer, len(job.Sequences))
 	for i := range answers {
-		answers[i] = newAnswer(m.text.tokenizer, &r.Options, requests[i/choices].Prompt, r.Prompts[i/choices].Messages == nil)
+		answers[i] = m.newAnswer(&prompts[i/choices], &r.Options)
 		answers[i].scoresPrompt = r.PromptLogprobs && i%choices == 0
 	}
 	unfinished := len(answers)
@@ -85,7 +90,7 @@ func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) err
 			return true
 		}
 		send := func(p Piece) bool {
-			p.Choice, p.PromptTokens, p.CachedTokens = event.Sequence, len(a.prompt), seq.Cached
+			p.Choice, p.PromptTokens, p.CachedTokens = event.Sequence, len(a.request.Prompt), seq.Cached
 			return yield(p)
 		}
 		if chunk, ok := a.openPrompt(); ok && !send(Piece{InPrompt: true, Chunk: chunk}) {

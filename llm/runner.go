@@ -33,15 +33,3 @@ func Chat(ctx context.Context, r Runner, messages []Message, opt GenerateOptions
 	}
 	return stream(ctx, r, Prompt{Messages: messages}, opt)
 }
-
-// Rendered is a conversation as the model would read it.
-type Rendered struct {
-	Text    string
-	Tokens  []int32
-	Dropped int // messages that GenerateOptions.DropOldTurns left out
-}
-
-// Render turns a conversation into its prompt without running it. The prompt may be longer than the context.
-func (m *Model) Render(ctx context.Context, messages []Message, opt GenerateOptions) (Rendered, error) {
-	return Rendered{}, ErrUnsupported // PLACEHOLDER
-}

@@ -10,8 +10,10 @@ type stopFilter struct {
 	stops []string
 	held  string
 	kinds []byteKind // for each byte of held
-	found bool
+	match string     // the stop string that was found
 }
+
+func (f *stopFilter) found() bool { return f.match != "" }
 
 // byteKind tells text from the spelling of a special token, which counts in a match but is never sent.
 type byteKind uint8
@@ -24,7 +26,7 @@ const (
 
 // pass takes the next text, and returns what is now safe to send.
 func (f *stopFilter) pass(text string) (safe string) {
-	if len(f.stops) == 0 {
+	if len(f.stops) == 0 || text == "" {
 		return text
 	}
 	f.hold(text, inText)
@@ -63,7 +65,7 @@ func (f *stopFilter) scan() (safe string) {
 			case kind == insideSpecial || kind == startsSpecial && len(stop) == 1:
 			case strings.HasPrefix(rest, stop):
 				safe = f.release(at)
-				f.held, f.kinds, f.found = "", nil, true
+				f.held, f.kinds, f.match = "", nil, stop
 				return safe
 			case strings.HasPrefix(stop, rest):
 				end = min(end, at)
