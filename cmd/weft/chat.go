@@ -104,6 +104,8 @@ func replyOnTerminal(t *terminal, c *conversation, message string) error {
 		c.note("%s", summary(result))
 	case errors.Is(err, llm.ErrContextLength):
 		c.note("the message does not fit, even alone: %s", oneLine(err))
+	case errors.As(err, new(*llm.CutOffError)):
+		c.note("%s", oneLine(err))
 	case errors.Is(err, context.Canceled) && t.ctx.Err() == nil:
 		c.note("stopped")
 	default:

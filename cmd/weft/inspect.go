@@ -64,28 +64,15 @@ func info(ctx context.Context, c *console, args []string) error {
 		fmt.Sprintf("context\t%d", m.Context),
 		"tokenizer\t" + yes[m.HasTokenizer],
 		"chat template\t" + yes[m.HasChatTemplate],
+		"sampling\t" + samplingText(m.Sampling),
 		fmt.Sprintf("weights\t%s (%s)", formatBytes(m.WeightBytes), strings.Join(m.WeightTypes, ", ")),
 		"key/value cache\t" + cache,
 		"memory\t" + need + ", plus working space",
-	}
-	if flags := samplingText(m.Sampling); flags != "" {
-		lines = append(lines, "suggested sampling\t"+flags)
 	}
 	if len(m.LeftOut) > 0 {
 		lines = append(lines, "left out\t"+strings.Join(m.LeftOut, ", "))
 	}
 	return c.printTable(lines)
-}
-
-// samplingText gives settings as the flags of "weft run".
-func samplingText(s llm.Sampling) string {
-	var flags []string
-	for _, setting := range samplingFlags(s) {
-		if setting.value != 0 {
-			flags = append(flags, "-"+setting.name+" "+setting.text())
-		}
-	}
-	return strings.Join(flags, " ")
 }
 
 // printTable prints lines of tab-separated cells in columns.

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft/llm"
+	"github.com/weft/weft/llm/llmtest"
+	"github.com/weft/weft/tools/modeltest"
+)
+
+func TestOnAFake(t *testing.T) {
+	fake := llmtest.Script(
+		llmtest.Answer{ToolCalls: []llm.ToolCall{{Name: "find_order", Arguments: `{"number":7}`}, {Name: "count_stock", Arguments: `{"product":"kettle"}`}}},
+		llmtest.Answer{Text: "Done."},
+	)
+	const want = `user: Well?
+assistant calls find_order {"number":7}
+assistant calls count_stock {"product":"kettle"}
+tool: Error: there is no order 7
+tool: 12
+assistant: Done.
+`
+	var out strings.Builder
+	if err := ask(t.Context(), fake, "Well?", &out); err != nil || out.String() != want {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
+
+// The default model is too small to be relied on for more than some answer.
+func TestOnTheDefaultModel(t *testing.T) {
+	modeltest.Getenv(t, "WEFT_TEST_HUB")
+	model, err := llm.Open(t.Context(), "", llm.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if err := errors.Join(ask(t.Context(), model, "Where is order 1042?", &out), model.Close()); err != nil || !strings.Contains(out.String(), "\nassistant") {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
