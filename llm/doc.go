@@ -4,6 +4,9 @@
 // [Model.Generate] return a [Stream]: range over it for the text as it comes, or call
 // [Stream.Collect] for the whole result.
 //
+// [ChatAs] returns a Go value, and a [Constraint] holds any answer to a schema, a pattern or a list. [NewTool] makes a tool
+// of a function, and [ChatWithTools] runs the model's calls. They take a [Runner], for which package llmtest has a fake.
+//
 // A Model is safe for concurrent use. Calls join and leave one running batch at every step, share
 // the prefixes that they have in common, and wait their turn when the key/value cache is full.
 package llm

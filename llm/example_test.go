@@ -2,10 +2,12 @@ package llm_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/llm/llmtest"
 	"github.com/weft/weft/tools/tinymodel"
 )
 
@@ -44,4 +46,68 @@ func ExampleOpenFS() {
 	}
 	fmt.Printf("%s %+v\n", result.FinishReason, result.Usage)
 	// Output: length {PromptTokens:5 CachedTokens:0 CompletionTokens:8 ReasoningTokens:0}
+}
+
+// A fake stands in for the model here. With a real one, the answer is held to the schema of Review.
+func ExampleChatAs() {
+	type Review struct {
+		Stars  int      `json:"stars" enum:"1,2,3,4,5"`
+		Faults []string `json:"faults" jsonschema:"what the writer disliked"`
+	}
+	model := llmtest.Script(llmtest.Answer{Text: `{"stars": 4, "faults": ["loud"]}`})
+
+	messages := []llm.Message{{Role: "user", Content: "A fine kettle, if a little loud."}}
+	review, err := llm.ChatAs[Review](context.Background(), model, messages, llm.GenerateOptions{MaxTokens: 200})
+	fmt.Printf("%+v %v\n", review, err)
+	// Output: {Stars:4 Faults:[loud]} <nil>
+}
+
+func ExampleChatWithTools() {
+	type Pair struct{ A, B int }
+	add := llm.NewTool("add", "Adds two numbers.", func(_ context.Context, p Pair) (int, error) { return p.A + p.B, nil })
+	model := llmtest.Script(
+		llmtest.Answer{ToolCalls: []llm.ToolCall{{Name: "add", Arguments: `{"A": 19, "B": 23}`}}},
+		llmtest.Answer{Text: "It is 42."},
+	)
+
+	messages := []llm.Message{{Role: "user", Content: "What is 19 + 23?"}}
+	result, messages, err := llm.ChatWithTools(context.Background(), model, messages, 5, llm.GenerateOptions{Tools: []llm.Tool{add}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("The tool said %s. %s\n", messages[2].Content, result.Text)
+	// Output: The tool said 42. It is 42.
+}
+
+// Even a toy with random weights keeps to a constraint, if it is given the tokens to finish.
+func ExampleConstraint() {
+	ctx := context.Background()
+	model, err := llm.OpenFS(ctx, tinymodel.Chat(), ".", llm.Options{Backend: "cpu"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	for _, maxTokens := range []int{10, 2} {
+		opt := llm.GenerateOptions{Constraint: llm.Constraint{Pattern: "a{4}"}, MaxTokens: maxTokens}
+		result, err := model.Generate(ctx, "Say a:", opt).Collect()
+		_, isCutOff := errors.AsType[*llm.CutOffError](err)
+		fmt.Println(result.Text, isCutOff)
+	}
+	// Output:
+	// aaaa false
+	// aa true
+}
+
+func ExampleModel_Render() {
+	ctx := context.Background()
+	model, err := llm.OpenFS(ctx, tinymodel.Chat(), ".", llm.Options{Backend: "cpu"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	prompt, err := model.Render(ctx, []llm.Message{{Role: "user", Content: "Hi"}}, llm.GenerateOptions{})
+	fmt.Printf("%d %q %v\n", len(prompt.Tokens), prompt.Text, err)
+	// Output: 21 "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n" <nil>
 }
