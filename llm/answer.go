@@ -156,7 +156,7 @@ func (a *answer) finish(job *engine.Job, seq *engine.Sequence) Chunk {
 // reason never reports an answer as finished if it may not have the form that was asked for.
 func (a *answer) reason(ended, inCall bool) FinishReason {
 	switch atStop := a.stops.found(); {
-	case inCall || !ended && !atStop:
+	case !ended && (inCall || !atStop):
 		return FinishLength
 	case a.hasCalls:
 		return FinishToolCalls

@@ -101,6 +101,10 @@ func (m *Message) forTemplate(index int) (chat.Message, error) {
 		if call.Name == "" {
 			return turn, invalid("message %d has a tool call with no name", index)
 		}
+		// A model may write anything, and its conversation must be able to go on. Templates take only an object.
+		if !isJSONObject([]byte(call.Arguments)) {
+			call.Arguments = "{}"
+		}
 		turn.Calls = append(turn.Calls, chat.Call(call))
 	}
 	if turn.Calls == nil {

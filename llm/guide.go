@@ -26,10 +26,11 @@ func (m *Model) rules(opt *GenerateOptions) (rules chat.Rules, err error) {
 		NoCalls: choice.None, MustCall: choice.Required, Only: choice.Name, Single: choice.Single,
 		Budget: opt.Reasoning.Budget, Inline: opt.Reasoning.Inline,
 	}
+	holdsCalls := slices.ContainsFunc(opt.Tools, func(tool Tool) bool { return tool.Strict || choice.Single })
 	switch {
-	case !opt.isConstrained():
+	case !opt.isConstrained() && !holdsCalls:
 	case opt.IgnoreEOS:
-		err = invalid("an answer that is constrained or must call a tool has to end, so the end of a turn cannot be ignored")
+		err = invalid("an answer with a constraint or a forced or strict call has to end, so the end of a turn cannot be ignored")
 	case m.text.tokenizer == nil:
 		err = refused(tokenizer.ErrNotFound)
 	case len(m.ends()) == 0:

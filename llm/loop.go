@@ -70,6 +70,9 @@ func runCall(ctx context.Context, tools []Tool, call ToolCall) string {
 			names = append(names, tool.Name)
 			continue
 		}
+		if !isJSONObject([]byte(call.Arguments)) {
+			return fmt.Sprintf("Error: invalid arguments: %.200q is not a JSON object", call.Arguments)
+		}
 		text, err := tool.Call(ctx, call.Arguments)
 		if err != nil {
 			return "Error: " + err.Error()

@@ -52,7 +52,8 @@ type GenerateOptions struct {
 	// Stop ends the answer just before the first of these strings to appear in its text, which leaves out reasoning and
 	// tool calls. A special token, which is never part of the text, can be one too.
 	Stop []string
-	// IgnoreEOS carries on past the tokens with which the model ends its turn. It cannot go with a Constraint or a forced call.
+	// IgnoreEOS carries on past the tokens with which the model ends its turn. It cannot go with a Constraint, or with
+	// calls that are forced, strict or single.
 	IgnoreEOS bool
 
 	// Temperature divides the logits. 0 always takes the likeliest token.

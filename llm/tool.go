@@ -40,7 +40,7 @@ type ToolChoice struct {
 type ToolCall struct {
 	ID        string // which the message with the result repeats
 	Name      string
-	Arguments string // a JSON object
+	Arguments string // a JSON object, unless the model went wrong in a call that was neither strict nor forced
 }
 
 // ToolCallDelta is the next piece of a call, in a [Chunk]. A call is finished before the next begins.
@@ -125,10 +125,14 @@ func (t *Tool) check() error {
 		return t.err
 	case len(t.Name) > maxToolNameBytes || !toolName.MatchString(t.Name):
 		return fmt.Errorf("a name must be 1 to %d bytes of letters, digits and _ - . : /", maxToolNameBytes)
-	case len(parameters) > 0 && (parameters[0] != '{' || !json.Valid(parameters)):
+	case len(parameters) > 0 && !isJSONObject(parameters):
 		return errors.New("its parameters are not a JSON object")
 	}
 	return nil
+}
+
+func isJSONObject(text []byte) bool {
+	return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text)
 }
 
 // parameters reads null as none, since that is what encoding/json makes of an empty json.RawMessage.
