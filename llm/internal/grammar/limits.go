@@ -1,0 +1,42 @@
+package grammar
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrLimit is wrapped by the error for a grammar that is past a stated limit.
+var ErrLimit = errors.New("too large")
+
+// The limits, which docs/grammar.md states. A step is one visit to a node of an expression.
+const (
+	maxNodes        = 500_000
+	maxSteps        = 1_000_000 // for one mask, one token or one question about an expression
+	maxCompileSteps = 4 * maxSteps
+	stepsPerByte    = 64 // what each byte of a given text adds to maxSteps
+	stepsPerState   = 8
+	trieNodesInStep = 32
+
+	maxTableBytes   = 64 << 20 // the states and masks of a Cache
+	maxGrammarBytes = 64 << 20 // its grammars and their keys
+	nodeBytes       = 160      // about what an Expr takes
+
+	maxPatternBytes  = 64 << 10
+	maxPatternDepth  = 200
+	maxPatternRanges = 1_000_000 // in all its classes, counted for each dialect
+)
+
+// A refusal is a panic that carries an error out of deep recursion, to a deferred call of catch.
+type refusal struct{ err error }
+
+func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
+
+func catch(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case refusal:
+		*err = r.err
+	default:
+		panic(r)
+	}
+}
