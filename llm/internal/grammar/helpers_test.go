@@ -100,3 +100,5 @@ func (m model) checkMask(t testing.TB, at *Matcher, where any) []int32 {
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
 func pattern(source string) *Expr { return must(Pattern(source, PatternOptions{})) }
+
+func first[T any](value T, _ bool) T { return value }

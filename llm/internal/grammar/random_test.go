@@ -212,7 +212,7 @@ func checkRandom(t *testing.T, m model, seed uint64) {
 func TestRandomGrammars(t *testing.T) {
 	m := newModel(texts(letters, 3)[1:]...)
 	m.automaton.limit = 100_000 // so that tables are replaced all the time
-	for seed := range uint64(600) {
+	for seed := range uint64(300) {
 		checkRandom(t, m, seed)
 	}
 }

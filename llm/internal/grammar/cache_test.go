@@ -1,0 +1,117 @@
+package grammar
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/weft/weft/tools/modeltest"
+)
+
+func TestRefusedGrammars(t *testing.T) {
+	m := newModel()
+	left, never := Rule(), Rule()
+	left.Define(Or(Text("a"), Seq(Optional(Text("b")), left, Text("c"))))
+	never.Define(Seq(Text("a"), never))
+	for words, e := range map[string]*Expr{
+		"not defined": Seq(Text("a"), Rule()), "its own start": left, "no text can match": never, "not regular": And(Token(special), Text("a")),
+	} {
+		_, err := m.compile(e)
+		modeltest.WantError(t, err, words)
+	}
+	_, err := Matches(left, "a")
+	modeltest.WantError(t, err, "not regular")
+}
+
+func TestLimits(t *testing.T) {
+	m := newModel()
+	_, err := m.compile(Seq(slices.Repeat([]*Expr{Text("a")}, maxNodes+1)...))
+	if modeltest.WantError(t, err, "nodes"); !errors.Is(err, ErrLimit) {
+		t.Error(err)
+	}
+	// To see that this is empty takes 2^30 states.
+	_, err = IsEmpty(And(pattern(`[ab]*a[ab]{30}`), pattern(`[ab]*b[ab]{30}`)))
+	if modeltest.WantError(t, err, "steps"); !errors.Is(err, ErrLimit) {
+		t.Error(err)
+	}
+}
+
+func TestCacheKeepsTheLatest(t *testing.T) {
+	m, builds := newModel(), ""
+	m.limit = 2 * must(m.Get("z", func() (*Expr, error) { return Text("z"), nil })).bytes
+	for _, key := range strings.Split("abacab", "") {
+		g := must(m.Get(key, func() (*Expr, error) {
+			builds += key
+			return Text(key), nil
+		}))
+		if g.Key() != key || !must(Matches(g.Expr(), key)) {
+			t.Errorf("%s has another's grammar", key)
+		}
+	}
+	if builds != "abcb" || len(m.kept) != 2 {
+		t.Errorf("built %s, and kept %d", builds, len(m.kept))
+	}
+}
+
+func TestOneCompileAtATime(t *testing.T) {
+	m := newModel()
+	synctest.Test(t, func(t *testing.T) {
+		var builds, failures atomic.Int32
+		gate := make(chan struct{})
+		var all sync.WaitGroup
+		for range 8 {
+			all.Go(func() {
+				if _, err := m.Get("key", func() (*Expr, error) {
+					n := builds.Add(1)
+					if <-gate; n == 1 {
+						return nil, errors.New("the first caller gave up")
+					}
+					return Text("a"), nil
+				}); err != nil {
+					failures.Add(1)
+				}
+			})
+		}
+		synctest.Wait()
+		close(gate)
+		if all.Wait(); builds.Load() != 2 || failures.Load() != 1 {
+			t.Errorf("%d builds and %d failures", builds.Load(), failures.Load())
+		}
+	})
+}
+
+// Matchers that share a table, which is replaced under them, get the masks of one that is alone.
+func TestSharing(t *testing.T) {
+	e := listOf("[", Or(anyValue(), quoted(And(pattern(`\w+`), Repeat(stringChar, 2, 50)))), "]", 1000)
+	walk := func(m model, seed uint64) (masks string) {
+		at, r := m.start(e), rand.New(rand.NewPCG(seed, 5))
+		for range 40 {
+			allowed := m.allowed(at)
+			masks += fmt.Sprint(len(allowed), at.Take(pick(r, allowed...)))
+		}
+		return masks
+	}
+	alone, shared := newModel(wordy()...), newModel(wordy()...)
+	shared.automaton.limit = 20_000
+	oldest := shared.automaton.current()
+	got := make([]string, 8)
+	var all sync.WaitGroup
+	for i := range got {
+		all.Go(func() { got[i] = walk(shared, uint64(i/2)) })
+	}
+	all.Wait()
+	for i := range got {
+		if want := walk(alone, uint64(i/2)); got[i] != want {
+			t.Errorf("walk %d: got %s, want %s", i, got[i], want)
+		}
+	}
+	if shared.automaton.current() == oldest {
+		t.Error("the table was never replaced")
+	}
+}
