@@ -39,6 +39,7 @@ type benchmark struct {
 	prompts, lengths, depths, batches, callers intList
 	repeats, callerPrompt, prefix              int
 	sampling                                   llm.GenerateOptions
+	settings                                   []string
 	profile, asJSON                            bool
 
 	results []benchResult
@@ -71,6 +72,7 @@ func (b *benchmark) addFlags(fs *flag.FlagSet) {
 	fs.Float64Var(&b.sampling.Temperature, "temp", 0, "above 0, run each decode test again with sampling at this temperature")
 	fs.Float64Var(&b.sampling.TopP, "top-p", 1, "with -temp")
 	fs.IntVar(&b.sampling.TopK, "top-k", 0, "with -temp")
+	fs.Func("settings", "run each decode test again with each of these `names`: "+settingNames(), b.setSettings)
 	fs.BoolVar(&b.profile, "profile", false, "split a step of each test by kernel")
 	fs.BoolVar(&b.asJSON, "json", false, "print a JSON array")
 }
@@ -120,7 +122,7 @@ func bench(ctx context.Context, c *console, args []string) error {
 // size makes the model's limits fit the tests. Random tokens do not care what context it was trained for.
 func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
 	opt := &model.options
-	opt.NoTokenizer = true
+	opt.NoTokenizer = !slices.Contains(b.settings, schemaSetting)
 	most := slices.Max(slices.Concat(b.batches, b.callers))
 	if most > 1024 {
 		return usagef("-batch and -callers go up to 1024")
@@ -170,10 +172,14 @@ func (b *benchmark) tests() (tests []test) {
 				if batch > 1 {
 					name = fmt.Sprintf("tg%d x%d%s", n, batch, at)
 				}
-				tests = append(tests, test{name, decodeTest{b, n, depth, batch, llm.GenerateOptions{}}.measure})
+				greedy := decodeTest{benchmark: b, n: n, depth: depth, batch: batch}
+				tests = append(tests, test{name, greedy.measure})
 				if b.sampling.Temperature != 0 {
-					tests = append(tests, test{name + " sampled", decodeTest{b, n, depth, batch, b.sampling}.measure})
+					sampled := greedy
+					sampled.options = b.sampling
+					tests = append(tests, test{name + " sampled", sampled.measure})
 				}
+				tests = append(tests, b.settingTests(name, greedy)...)
 			}
 		}
 	}
@@ -218,7 +224,7 @@ func (r *benchResult) summarize(bytesPerToken float64) {
 }
 
 func (r *benchResult) text() string {
-	text := fmt.Sprintf("%-24s %10.2f ± %-8.2f tokens/s %8.1f GB/s\n", r.Test, r.TokensPerSecond, r.StdDev, r.GBPerSecond)
+	text := fmt.Sprintf("%-28s %10.2f ± %-8.2f tokens/s %8.1f GB/s\n", r.Test, r.TokensPerSecond, r.StdDev, r.GBPerSecond)
 	for _, name := range latencyNames {
 		if ms, ok := r.Milliseconds[name]; ok {
 			text += fmt.Sprintf("    %-24s %10.2f ms\n", strings.ReplaceAll(name, "_", " "), ms)

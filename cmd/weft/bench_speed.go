@@ -37,8 +37,18 @@ func (b *benchmark) checkCache(sequences, tokens int) error {
 
 // generate runs a request for exactly n tokens.
 func (b *benchmark) generate(ctx context.Context, prompt []int32, n int, opt llm.GenerateOptions) (llm.Result, error) {
-	opt.MaxTokens, opt.IgnoreEOS = n, true
-	return b.model.GenerateTokens(ctx, prompt, opt).Collect()
+	opt.MaxTokens = n
+	result, err := b.model.GenerateTokens(ctx, prompt, endless(opt)).Collect()
+	if cutOff, ok := errors.AsType[*llm.CutOffError](err); ok {
+		return cutOff.Result, nil
+	}
+	return result, err
+}
+
+// endless keeps the model from ending its turn. The benchmark's schema does that itself.
+func endless(opt llm.GenerateOptions) llm.GenerateOptions {
+	opt.IgnoreEOS = opt.Constraint.Schema == nil
+	return opt
 }
 
 // promptTest times n new tokens of a prompt, up to the first token of the answer.
@@ -82,6 +92,7 @@ type decodeTest struct {
 	*benchmark
 	n, depth, batch int
 	options         llm.GenerateOptions
+	second          *llm.GenerateOptions // if set, the second sequence has these instead
 }
 
 func (t decodeTest) measure(ctx context.Context, r *benchResult) error {
@@ -125,14 +136,17 @@ func (t decodeTest) once(ctx context.Context, prompts [][]int32, n int) (llm.Res
 	defer t.settle()
 	defer ended.Wait()
 	defer stop(nil)
-	endless := t.options
-	endless.IgnoreEOS = true
-	for _, prompt := range prompts[1:] {
+	for i, prompt := range prompts[1:] {
+		options := t.options
+		if i == 0 && t.second != nil {
+			options = *t.second
+			options.NoPrefixCache = t.options.NoPrefixCache
+		}
 		started.Add(1)
 		ended.Go(func() {
 			hasStarted := sync.OnceFunc(started.Done)
 			defer hasStarted()
-			for _, err := range t.model.GenerateTokens(ctx, prompt, endless) {
+			for _, err := range t.model.GenerateTokens(ctx, prompt, endless(options)) {
 				if err != nil {
 					stop(err)
 				}

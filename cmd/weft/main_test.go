@@ -211,6 +211,20 @@ func TestBench(t *testing.T) {
 	}
 }
 
+func TestBenchSettings(t *testing.T) {
+	results := decode[[]benchResult](t, output(t, "", "bench", "-m", tinyFolder(t), "-json", "-r", "1", "-p", "0", "-n", "30",
+		"-batch", "2", "-settings", "penalties,logprobs,schema"))
+	var names []string
+	for _, r := range results {
+		if names = append(names, strings.TrimPrefix(r.Test, "tg30 x2")); !(r.TokensPerSecond > 0) {
+			t.Errorf("got %+v", r)
+		}
+	}
+	if want := []string{"", " penalties", " one penalties", " logprobs", " one logprobs", " schema", " one schema"}; !slices.Equal(names, want) {
+		t.Errorf("got the tests %q, want %q", names, want)
+	}
+}
+
 func TestDescriptions(t *testing.T) {
 	for _, c := range []struct{ args, want []string }{
 		{[]string{"info", "-m", noTokenizer}, []string{"architecture llama", "(BF16)", "tokenizer no", "with 512 tokens"}},

@@ -1,13 +1,14 @@
 // Randommodel writes a GGUF file with the shape of a real model and random weights, for benchmarks.
 //
-//	randommodel SHAPE TYPE OUT.gguf [LAYERS]
+//	randommodel [-vocab FILE.gguf] SHAPE TYPE OUT.gguf [LAYERS]
 //
-// LAYERS cuts the model short. The file has no tokenizer; weft bench and llama-bench need none.
+// LAYERS cuts the model short. The file has no tokenizer, unless -vocab names a file to take one from.
 // Without arguments, it lists the shapes and the types.
 package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -25,13 +26,26 @@ const (
 func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 
 func run(args []string, stdout, stderr io.Writer) int {
-	m, err := parse(args)
+	flags := flag.NewFlagSet("randommodel", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	vocab := flags.String("vocab", "", "")
+	var m model
+	err := flags.Parse(args)
+	if err == nil {
+		m, err = parse(flags.Args())
+	}
 	if err != nil {
-		fmt.Fprintf(stderr, "randommodel: %v\n\nusage: randommodel SHAPE TYPE OUT.gguf [LAYERS]\nshapes: %s\ntypes: %s\n", err, names(shapes), names(recipes))
+		fmt.Fprintf(stderr, "randommodel: %v\n\nusage: randommodel [-vocab FILE.gguf] SHAPE TYPE OUT.gguf [LAYERS]\nshapes: %s\ntypes: %s\n", err, names(shapes), names(recipes))
 		return exitUsage
 	}
-	path := args[2]
-	if err := m.save(path); err != nil {
+	path := flags.Arg(2)
+	if *vocab != "" {
+		m.tokenizer, err = readTokenizer(*vocab, m.vocab)
+	}
+	if err == nil {
+		err = m.save(path)
+	}
+	if err != nil {
 		fmt.Fprintln(stderr, "randommodel:", err)
 		return exitFailure
 	}

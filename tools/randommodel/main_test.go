@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/llm"
+	"github.com/weft/weft/tools/modeltest"
 )
 
 func succeed(t *testing.T, err error) {
@@ -53,6 +54,28 @@ func TestWeftRunsEveryShape(t *testing.T) {
 }
 
 // The figures are those of the files that llama.cpp was measured on.
+func TestATokenizerIsCopied(t *testing.T) {
+	vocabulary := modeltest.GGUF{Metadata: map[string]any{
+		"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": []string{"<unk>", "<s>", "</s>", "▁a"},
+		"tokenizer.ggml.scores": []float32{0, 0, 0, -1}, "tokenizer.ggml.token_type": []int32{2, 3, 3, 1}, "tokenizer.ggml.eos_token_id": uint32(2),
+	}}
+	source := modeltest.WriteFile(t, t.TempDir(), "vocab.gguf", vocabulary.Bytes())
+	_, err := readTokenizer(source, 3)
+	modeltest.WantError(t, err, "has 4 tokens")
+
+	m, err := parse([]string{"llama-135m", "Q8_0", ""})
+	succeed(t, err)
+	m.tokenizer, err = readTokenizer(source, m.vocab)
+	succeed(t, err)
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	succeed(t, shrunk(m).save(path))
+	copied, err := llm.OpenTokenizer(t.Context(), path, llm.Options{})
+	succeed(t, err)
+	if id, _ := copied.ID("▁a"); id != 3 || !slices.Contains(copied.StopIDs(), 2) {
+		t.Errorf("got the id %d, and the ends %v", id, copied.StopIDs())
+	}
+}
+
 func TestBytesForAToken(t *testing.T) {
 	for args, want := range map[string]string{
 		"qwen3-30b-a3b Q4_K_M": "1.920", "qwen3.5-35b-a3b Q4_K_M": "1.976", "qwen3.5-27b Q4_K_M": "15.821",

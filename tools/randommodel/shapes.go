@@ -97,11 +97,13 @@ var recipes = map[string]recipe{
 type model struct {
 	name string
 	shape
-	recipe recipe
+	recipe    recipe
+	tokenizer map[string]any // its metadata, if there is one
 }
 
 func (m model) metadata() map[string]any {
 	metadata := map[string]any{"general.architecture": m.architecture, "general.name": m.name, "tokenizer.ggml.model": "no_vocab"}
+	maps.Copy(metadata, m.tokenizer)
 	for key, value := range m.settings() {
 		if n, ok := value.(int); ok {
 			value = uint32(n) // llama.cpp takes no other type
