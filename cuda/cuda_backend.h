@@ -354,9 +354,9 @@ typedef struct {
     size_t size;
     weft_tensor out, logits; /* rows x cols, of up to 2^24 columns; out may be logits */
 
-    /* Optional. An edit is a row of 4 values: a column, a bias, a repeat factor and a penalty. The bias is added to that
-     * logit; a positive result is divided by the factor and any other multiplied; the penalty is taken off. A column that
-     * does not exist is ignored, and one that a row of logits has twice gets an unspecified value. */
+    /* Optional. An edit is a row of 4 values: a column, a bias, a repeat factor and a penalty. The bias is added to
+     * that logit; a positive result is divided by the factor and any other multiplied; the penalty is taken off. A
+     * column that does not exist is ignored, and one that a row of logits has twice gets an unspecified value. */
     weft_tensor edits;
     weft_tensor edit_ends; /* I32, rows x 1: row r has the edits from edit_ends[r - 1], or 0, up to edit_ends[r] */
 

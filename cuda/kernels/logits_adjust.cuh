@@ -57,7 +57,8 @@ static __global__ void __launch_bounds__(ADJUST_THREADS) adjust_logits(const Adj
     int end = min(first + ADJUST_COLS, p.cols);
     float *out = p.out + (int64_t)row * p.cols;
     int mask_row = p.masks ? p.mask_rows[row] : -1;
-    const uint32_t *mask = mask_row >= 0 && mask_row < p.mask_count ? p.masks + (int64_t)mask_row * p.mask_words : nullptr;
+    const uint32_t *mask =
+        mask_row >= 0 && mask_row < p.mask_count ? p.masks + (int64_t)mask_row * p.mask_words : nullptr;
     copy_and_mask(out, p.logits + (int64_t)row * p.cols, mask, first, end);
     if (!p.edits) return;
 

@@ -241,7 +241,7 @@ WEFT_DEVICE uint32_t cut_top_k(Depths depths, PickShared *shared, Sum k) {
 
 // The first column at which the running mass passes `uniform` of the total. In each round the warps share out the
 // columns that are left, and only the share in which the target lies is kept.
-WEFT_DEVICE int draw_column(const Depths &depths, PickShared *shared, float uniform) {
+WEFT_DEVICE int draw_column(Depths depths, PickShared *shared, float uniform) {
     int first = 0;
     int count = depths.cols;
     Sum target = 0; // counted from column `first`
@@ -266,6 +266,7 @@ WEFT_DEVICE int draw_column(const Depths &depths, PickShared *shared, float unif
         target -= __shfl_sync(ALL_LANES, through - mass, chosen);
         first += chosen * each;
         count = min(each, count - chosen * each);
+        depths.peaks = nullptr; // so little is left that reading it is quicker than asking whether to
     }
     return first;
 }
@@ -275,7 +276,8 @@ WEFT_DEVICE int sample_row(Depths depths, const float *settings) {
     PickShared *shared = (PickShared *)shared_memory();
     if (settings[TOP_K] >= 1 && settings[TOP_K] < (float)depths.cols)
         depths.cut = cut_top_k(depths, shared, (Sum)settings[TOP_K]);
-    if (settings[TOP_P] > 0 && settings[TOP_P] < 1) depths.cut = find_cut(depths, shared, 0, settings[TOP_P], ALL_DIGITS);
+    if (settings[TOP_P] > 0 && settings[TOP_P] < 1)
+        depths.cut = find_cut(depths, shared, 0, settings[TOP_P], ALL_DIGITS);
     if (settings[MIN_P] > 0) {
         float halvings = fmaxf(-log2f(settings[MIN_P]), 0);
         depths.cut = min(depths.cut, (uint32_t)fminf(halvings / depths.per_depth, (float)MASSLESS));
