@@ -38,15 +38,15 @@ func (b *benchmark) checkCache(sequences, tokens int) error {
 // generate runs a request for exactly n tokens.
 func (b *benchmark) generate(ctx context.Context, prompt []int32, n int, opt llm.GenerateOptions) (llm.Result, error) {
 	opt.MaxTokens = n
-	result, err := b.model.GenerateTokens(ctx, prompt, endless(opt)).Collect()
+	result, err := b.model.GenerateTokens(ctx, prompt, withoutEnd(opt)).Collect()
 	if cutOff, ok := errors.AsType[*llm.CutOffError](err); ok {
 		return cutOff.Result, nil
 	}
 	return result, err
 }
 
-// endless keeps the model from ending its turn. The benchmark's schema does that itself.
-func endless(opt llm.GenerateOptions) llm.GenerateOptions {
+// withoutEnd keeps the model from ending its turn. The benchmark's schema does that itself.
+func withoutEnd(opt llm.GenerateOptions) llm.GenerateOptions {
 	opt.IgnoreEOS = opt.Constraint.Schema == nil
 	return opt
 }
@@ -146,7 +146,7 @@ func (t decodeTest) once(ctx context.Context, prompts [][]int32, n int) (llm.Res
 		ended.Go(func() {
 			hasStarted := sync.OnceFunc(started.Done)
 			defer hasStarted()
-			for _, err := range t.model.GenerateTokens(ctx, prompt, endless(options)) {
+			for _, err := range t.model.GenerateTokens(ctx, prompt, withoutEnd(options)) {
 				if err != nil {
 					stop(err)
 				}
