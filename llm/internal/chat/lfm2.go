@@ -61,7 +61,10 @@ func readPythonArgument(p *parser, separator string) {
 	}
 	next := func() { p.choose(p.fail, on(",", func() { readPythonArgument(p, ", ") }), on(")", end)) }
 	value := func() {
-		v := valueReader{parser: p, put: p.putArguments, endsString: endsPythonArgument}
+		v := valueReader{parser: p, put: p.putArguments}
+		if !p.holdsCalls { // the grammar has apostrophes escaped
+			v.endsString = endsPythonArgument
+		}
 		v.value(next)
 	}
 	key := func() {

@@ -82,18 +82,24 @@ func oracleCases(sources map[string]string) (cases []oracleCase) {
 	return cases
 }
 
-func checkAgainstTransformers(t *testing.T, sources map[string]string) {
-	var suite struct {
+// oracleTime is the clock of tools/fixtures/chat_templates.py.
+var oracleTime = time.Date(2026, 3, 4, 15, 6, 7, 0, time.UTC)
+
+// askTransformers returns the cases with Want filled in.
+func askTransformers(t *testing.T, cases []oracleCase) []oracleCase {
+	suite := struct {
 		Cases []oracleCase `json:"cases"`
-	}
-	suite.Cases = oracleCases(sources)
+	}{cases}
 	cmd := exec.CommandContext(t.Context(), need(t, "WEFT_TEST_PYTHON"), "../../../tools/fixtures/chat_templates.py")
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(must(json.Marshal(suite))), os.Stderr
 	suite.Cases = nil
 	must(0, json.Unmarshal(must(cmd.Output()), &suite))
+	return suite.Cases
+}
 
+func checkAgainstTransformers(t *testing.T, sources map[string]string) {
 	rendered, failed := map[string]int{}, map[string]bool{}
-	for _, c := range suite.Cases {
+	for _, c := range askTransformers(t, oracleCases(sources)) {
 		vars := map[string]any{}
 		for name, v := range c.Vars {
 			vars[name] = v
@@ -101,7 +107,7 @@ func checkAgainstTransformers(t *testing.T, sources map[string]string) {
 		var got jinja.Text
 		template, err := jinja.Compile(c.Template)
 		if err == nil {
-			got, err = template.Render(vars, time.Date(2026, 3, 4, 15, 6, 7, 0, time.UTC))
+			got, err = template.Render(vars, oracleTime)
 		}
 		want := "an error"
 		if c.Want != nil {
