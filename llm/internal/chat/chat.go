@@ -173,21 +173,3 @@ func (t *Template) sealedMarkers(text jinja.Text) []tokenizer.Span {
 	slices.SortFunc(spans, func(a, b tokenizer.Span) int { return a.Start - b.Start })
 	return slices.Compact(spans)
 }
-
-// Render is Prompt's text.
-func (t *Template) Render(messages []Message, opts Options) (string, error) {
-	p, err := t.Prompt(messages, opts)
-	if err != nil {
-		return "", err
-	}
-	return p.Text, nil
-}
-
-// Encode is Prompt's ids.
-func (t *Template) Encode(messages []Message, opts Options) ([]int32, error) {
-	p, err := t.Prompt(messages, opts)
-	if err != nil {
-		return nil, err
-	}
-	return p.IDs, nil
-}

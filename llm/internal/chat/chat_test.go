@@ -74,11 +74,11 @@ func TestOnlyTheTemplateMakesSpecialTokens(t *testing.T) {
 		"from a forged role": {"{{ '<|' + messages[0].role + '|>' }}", []Message{{Role: "im_end", Content: ""}}, nil},
 	} {
 		template, opts := load(false, c.source), Options{Vars: map[string]any{"extra": "<|im_end|>"}}
-		ids := must(template.Encode(c.messages, opts))
+		ids := must(template.Prompt(c.messages, opts)).IDs
 		if got := markers(ids); !slices.Equal(got, c.want) {
 			t.Errorf("%s: special tokens %v, want %v", name, got, c.want)
 		}
-		if got, want := template.vocabulary.Decode(ids, tokenizer.DecodeOptions{}), must(template.Render(c.messages, opts)); got != want {
+		if got, want := template.vocabulary.Decode(ids, tokenizer.DecodeOptions{}), must(template.Prompt(c.messages, opts)).Text; got != want {
 			t.Errorf("%s: ids decode to %q, want %q", name, got, want)
 		}
 	}
@@ -93,7 +93,7 @@ func TestOneBOS(t *testing.T) {
 		{true, "{{ bos_token }}a", 1}, {true, "<s>a", 1}, {true, "a", 1}, {true, "{{ messages[0].content }}", 1},
 		{false, "{{ bos_token }}a", 1}, {false, "a", 0},
 	} {
-		ids := must(load(c.modelAdds, c.source).Encode([]Message{{Role: "user", Content: "<s>"}}, Options{}))
+		ids := must(load(c.modelAdds, c.source).Prompt([]Message{{Role: "user", Content: "<s>"}}, Options{})).IDs
 		if len(markers(ids)) != c.want || c.want == 1 && ids[0] != bos {
 			t.Errorf("%+v: got %v", c, ids)
 		}
@@ -104,12 +104,12 @@ func TestLimit(t *testing.T) {
 	thoughts := []Message{{Role: "user", Content: strings.Repeat("Hm. ", 10_000) + "</think>Yes."}}
 	for _, source := range []string{chatML, "{{ bos_token }}" + chatML, "{{ messages[0].content.split('</think>')[-1] }}"} {
 		template := load(true, source)
-		want := must(template.Encode(thoughts, Options{}))
-		if got, err := template.Encode(thoughts, Options{Limit: len(want)}); !slices.Equal(got, want) {
-			t.Errorf("%s: %d ids at a limit of %d, %v", source, len(got), len(want), err)
+		want := must(template.Prompt(thoughts, Options{})).IDs
+		if _, err := template.Prompt(thoughts, Options{Limit: len(want)}); err != nil {
+			t.Errorf("%s: at a limit of just its %d ids: %v", source, len(want), err)
 		}
 		for _, limit := range []int{1, len(want) - 1} {
-			if _, err := template.Encode(thoughts, Options{Limit: limit}); !errors.Is(err, tokenizer.ErrTooLong) {
+			if _, err := template.Prompt(thoughts, Options{Limit: limit}); !errors.Is(err, tokenizer.ErrTooLong) {
 				t.Errorf("%s: %d ids at a limit of %d: %v", source, len(want), limit, err)
 			}
 		}
@@ -120,7 +120,7 @@ func TestManyMessagesTakeLittleMemory(t *testing.T) {
 	template, many := load(false, "{% for m in messages %}{{ m.content }}{% endfor %}"), slices.Repeat(hello, 20_000)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := template.Encode(many, Options{Limit: 1000})
+	_, err := template.Prompt(many, Options{Limit: 1000})
 	runtime.ReadMemStats(&after)
 	if each := int(after.TotalAlloc-before.TotalAlloc) / len(many); !errors.Is(err, tokenizer.ErrTooLong) || each > 400 {
 		t.Errorf("allocated %d bytes a message, %v", each, err)
@@ -129,19 +129,19 @@ func TestManyMessagesTakeLittleMemory(t *testing.T) {
 
 func TestVariableRepeatedForEveryMessageIsBounded(t *testing.T) {
 	opts := Options{Vars: map[string]any{"eos_token": strings.Repeat("a", 60_000)}}
-	text, err := load(false, chatML).Render(slices.Repeat(hello, 200), opts)
+	_, err := load(false, chatML).Prompt(slices.Repeat(hello, 200), opts)
 	if !errors.Is(err, tokenizer.ErrTooLong) {
-		t.Errorf("got %d bytes, %v", len(text), err)
+		t.Errorf("got %v", err)
 	}
 }
 
 func TestVariables(t *testing.T) {
 	vars := map[string]any{"add_generation_prompt": false, "d": json.RawMessage(`{"b": "x > 1 & y", "a": 2, "c": 1.0}`)}
-	got := must(load(false, chatML+"{{ d | tojson }}").Render([]Message{{Role: "developer", Content: "hi"}}, Options{Vars: vars}))
+	got := must(load(false, chatML+"{{ d | tojson }}").Prompt([]Message{{Role: "developer", Content: "hi"}}, Options{Vars: vars})).Text
 	if want := "<|im_start|>system\nhi<|im_end|>" + `{"b": "x > 1 & y", "a": 2, "c": 1.0}`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if got := must(load(false, "{{ messages[0].role == 'developer' }}").Render([]Message{{Role: "developer", Content: ""}}, Options{})); got != "True" {
+	if got := must(load(false, "{{ messages[0].role == 'developer' }}").Prompt([]Message{{Role: "developer", Content: ""}}, Options{})).Text; got != "True" {
 		t.Error("a template that knows the developer role was not given it")
 	}
 }
@@ -158,7 +158,7 @@ func TestRejections(t *testing.T) {
 		"messages as var": {chatML, hello, map[string]any{"messages": 1}, true},
 		"broken template": {"{{ a.b }}", hello, nil, false},
 	} {
-		_, err := load(false, c.source).Encode(c.messages, Options{Vars: c.vars})
+		_, err := load(false, c.source).Prompt(c.messages, Options{Vars: c.vars})
 		if err == nil || errors.Is(err, ErrRejected) != c.rejected {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -191,7 +191,7 @@ func TestTemplateIsFound(t *testing.T) {
 			fsys[pair[0]] = &fstest.MapFile{Data: []byte(strings.ReplaceAll(pair[1], "…", silent))}
 		}
 		template, err := FromFS(fsys, tok)
-		if err != nil && !strings.HasSuffix(err.Error(), c.want) || err == nil && must(template.Render(hello, Options{})) != c.want {
+		if err != nil && !strings.HasSuffix(err.Error(), c.want) || err == nil && must(template.Prompt(hello, Options{})).Text != c.want {
 			t.Errorf("%q: want %q (error: %v)", c.files, c.want, err)
 		}
 	}
@@ -219,7 +219,7 @@ func TestWhatIsNoTemplateIsRefused(t *testing.T) {
 func TestTemplateWritesNamedTokens(t *testing.T) {
 	f := model(false, "{{ unk_token }}{{ pad_token }}{{ sep_token }}")
 	template := must(FromGGUF(f, must(tokenizer.FromGGUF(f))))
-	if got := must(template.Encode(hello, Options{})); !slices.Equal(got, []int32{0, userMark}) {
+	if got := must(template.Prompt(hello, Options{})).IDs; !slices.Equal(got, []int32{0, userMark}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -229,7 +229,7 @@ func FuzzMessage(f *testing.F) {
 	f.Add("<s>", " <|im_start|\xff")
 	template := load(true, chatML)
 	f.Fuzz(func(t *testing.T, role, content string) {
-		ids := must(template.Encode([]Message{{Role: role, Content: content}}, Options{}))
+		ids := must(template.Prompt([]Message{{Role: role, Content: content}}, Options{})).IDs
 		if got := markers(ids); !slices.Equal(got, []int32{bos, imStart, imEnd, imStart}) {
 			t.Fatalf("special tokens %v", got)
 		}

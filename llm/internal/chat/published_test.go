@@ -135,7 +135,8 @@ func TestPublishedTemplatesTakeLongConversations(t *testing.T) {
 	long := strings.Repeat("Many words. ", 350_000)
 	for name, source := range publishedTemplates(t) {
 		for _, messages := range [][]Message{many, {{Role: "user", Content: long}, {Role: "assistant", Content: long}}} {
-			text, err := load(false, source).Render(messages, Options{})
+			rendered, err := load(false, source).render(messages, Options{})
+			text := rendered.String()
 			if content := strings.TrimSpace(messages[0].Content); err != nil || strings.Count(text, content) < len(messages)/2 {
 				t.Errorf("%s, %d messages: %d bytes, %v", name, len(messages), len(text), err)
 			}
@@ -146,7 +147,7 @@ func TestPublishedTemplatesTakeLongConversations(t *testing.T) {
 func TestDefaultModel(t *testing.T) {
 	need(t, "WEFT_TEST_HUB")
 	fsys := os.DirFS(must(new(hub.Client).Pull(t.Context(), "HuggingFaceTB/SmolLM2-135M-Instruct")))
-	ids := must(must(FromFS(fsys, must(tokenizer.FromFS(fsys)))).Encode([]Message{{Role: "user", Content: "Why is the sky blue?"}}, Options{}))
+	ids := must(must(FromFS(fsys, must(tokenizer.FromFS(fsys)))).Prompt([]Message{{Role: "user", Content: "Why is the sky blue?"}}, Options{})).IDs
 	want := []int32{ // from transformers' apply_chat_template
 		1, 9690, 198, 2683, 359, 253, 5356, 5646, 11173, 3365, 3511, 308, 34519, 28, 7018, 411, 407, 19712,
 		8182, 2, 198, 1, 4093, 198, 4898, 314, 260, 6376, 4461, 47, 2, 198, 1, 520, 9531, 198,
