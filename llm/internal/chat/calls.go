@@ -152,10 +152,15 @@ func (c *jsonCall) end() {
 		c.putArguments(c.held)
 		c.endCall()
 	}
+	c.after()
+}
+
+// after reads on from a call's closing brace, and past any that are too many.
+func (c *jsonCall) after() {
 	c.settle()
 	another := func() { readJSONCall(c.parser) }
 	separated := func() { c.choose(c.fail, on("{", another), on("]", c.endCalls)) }
-	c.choose(c.endCalls, on(",", separated), on(";", separated), on("{", another), on("]", c.endCalls))
+	c.choose(c.endCalls, on(",", separated), on(";", separated), on("{", another), on("}", c.after), on("]", c.endCalls))
 }
 
 // stringOf returns the text of a JSON string, or nothing for any other value.

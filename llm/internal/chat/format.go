@@ -28,8 +28,6 @@ type callFormat struct {
 	grammar func(callGrammar) *grammar.Expr
 	// syntax is how arguments are written. Nil means JSON.
 	syntax func(*vocabulary) schema.Syntax
-	// sortsKeys says that the model is shown properties, and so writes them, in the order of the alphabet.
-	sortsKeys bool
 
 	// writeCalls and describeTools are Jinja over a list named items, for a template that leaves these out.
 	writeCalls, describeTools string

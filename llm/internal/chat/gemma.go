@@ -21,7 +21,6 @@ var gemmaFormat = &callFormat{
 		return g.several(g.seq(gemmaOpen, "call:", g.named(g.seq()), gemmaClose), g.seq())
 	},
 	syntax: func(v *vocabulary) schema.Syntax {
-		return schema.Syntax{Quote: v.seq(gemmaQuote), QuoteText: gemmaQuote, BareKeys: true, Compact: true}
+		return schema.Syntax{Quote: v.seq(gemmaQuote), QuoteText: gemmaQuote, Null: "None", BareKeys: true, SortedKeys: true, Compact: true}
 	},
-	sortsKeys: true,
 }

@@ -12,7 +12,7 @@ const (
 
 `
 	afterResults = `
-The results come back in <tool_response> tags. Once you have them, or if no tool is needed, answer in plain words.`
+When you have the results, or if no tool is needed, answer the user in plain words instead.`
 )
 
 // listFormat is what SmolLM2 was trained on, and serves any model that has no format of its own:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft/weft/llm/internal/grammar"
 	"github.com/weft/weft/llm/internal/grammar/schema"
+	"github.com/weft/weft/tokenizer"
 )
 
 // allowed returns the tokens that a guide allows next, and whether it restricts them.
@@ -221,7 +222,7 @@ func TestRandomWalksKeepToTheRules(t *testing.T) {
 					wrong = wrong || got.Calls == nil && !fits(answerSchema, got.Text) || got.Calls != nil && got.Text != ""
 				}
 				if wrong {
-					t.Errorf("under %+v, %v reads as %+v", rules, ids, got)
+					t.Errorf("under %+v, %q reads as %+v", rules, r.vocabulary.Decode(ids, tokenizer.DecodeOptions{}), got)
 				}
 			}
 		}
@@ -252,9 +253,9 @@ func TestAnswerIsWhatTheGrammarMatched(t *testing.T) {
 	checkRefused(t, r, r.reply(Options{}, Rules{Answer: r.pattern(`a`)}), "<think></think>a")
 }
 
-// forced returns the tokens that a guide leaves no choice about.
+// forced returns the tokens that a guide leaves no choice about, to the end of a thought.
 func forced(t *testing.T, g *Guide) (ids []int32) {
-	for next, _ := allowed(t, g); len(next) == 1 && next[0] != endOfTurn; next, _ = allowed(t, g) {
+	for next, _ := allowed(t, g); len(next) == 1 && g.parser.place == inThought; next, _ = allowed(t, g) {
 		must(0, g.Take(next[0]))
 		ids = append(ids, next[0])
 	}

@@ -21,7 +21,10 @@ var lfm2Format = &callFormat{
 		return g.seq(lfm2Open, "[", g.several(g.named(g.seq()), g.seq(", ")), "]", lfm2Close)
 	},
 	syntax: func(*vocabulary) schema.Syntax {
-		return schema.Syntax{Null: "None", True: "True", False: "False", Arguments: &schema.Layout{Open: "(", AfterName: "=", Between: ", ", Close: ")"}}
+		return schema.Syntax{
+			Null: "None", True: "True", False: "False", SingleQuotes: true,
+			Arguments: &schema.Layout{Open: "(", AfterName: "=", Between: ", ", Close: ")"},
+		}
 	},
 	writeCalls: `
 {%- macro python(v) -%}

@@ -30,7 +30,7 @@ func newOutput(r *Reply, readsCalls bool) output {
 	o.shortIDs = r.calls != nil && r.calls.shortIDs
 	o.textEdge.begun = r.started != ""
 	if r.continues && r.start == inThought {
-		o.thoughtEdge.begun, o.tagIsOpen = true, true
+		o.thoughtEdge.begun, o.tagIsOpen = true, o.inline
 	}
 	return o
 }
@@ -138,6 +138,7 @@ func (o *output) beginCall(name string) {
 	o.callsOut = append(o.callsOut, CallDelta{Index: o.calls, ID: id, Name: name})
 	o.calls++
 	o.inArguments, o.afterCall, o.textEdge.held = true, true, nil
+	o.exact = false // calls stand in place of the answer
 }
 
 func (o *output) arguments(piece string) {

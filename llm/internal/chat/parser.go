@@ -124,7 +124,7 @@ func (p *parser) opening() {
 func (p *parser) follow(marker string) {
 	switch {
 	case marker == "":
-		if p.rules.Answer != nil {
+		if p.out.exact {
 			p.out.markup(p.settle())
 		}
 		p.beginText()
@@ -178,7 +178,7 @@ func (p *parser) beginThought() {
 // beginText reads text, of which the draft is the start.
 func (p *parser) beginText() {
 	var ends []string
-	if p.rules.Answer == nil { // or else the text is what the grammar matched, whatever it spells
+	if !p.out.exact { // or else the text is what the grammar matched, whatever it spells
 		ends = p.textEnds
 		if p.readsCalls {
 			ends = slices.Concat(ends, p.callOpens)

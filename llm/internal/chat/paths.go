@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -119,9 +118,6 @@ func (r *Reply) callsExpr() (*grammar.Expr, error) {
 		syntax = r.calls.syntax(r.vocabulary)
 	}
 	for _, tool := range r.callable() {
-		if r.calls.sortsKeys {
-			tool.Parameters = withSortedKeys(tool.Parameters)
-		}
 		arguments, err := schema.CompileObject(tool.Parameters, syntax)
 		if err != nil {
 			return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
@@ -129,15 +125,4 @@ func (r *Reply) callsExpr() (*grammar.Expr, error) {
 		g.tools = append(g.tools, heldTool{tool.Name, arguments})
 	}
 	return r.calls.grammar(g), nil
-}
-
-func withSortedKeys(text json.RawMessage) json.RawMessage {
-	var value any
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if decoder.Decode(&value) != nil {
-		return text // it is empty
-	}
-	sorted, _ := json.Marshal(value) // what was decoded can be encoded
-	return sorted
 }

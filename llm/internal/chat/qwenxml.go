@@ -1,8 +1,6 @@
 package chat
 
 import (
-	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/weft/weft/llm/internal/grammar"
@@ -37,16 +35,16 @@ var qwenXMLFormat = &callFormat{
 // An xmlCall reads the parameters of one call.
 type xmlCall struct {
 	*parser
-	schema    any    // the tool's
-	separator string // before the next parameter's JSON
+	members   *schema.Members // nil for a tool that was not offered
+	separator string          // before the next parameter's JSON
 }
 
 func readXMLCall(p *parser) {
 	function := func(name string) {
 		p.expect(">", func() {
 			c := &xmlCall{parser: p}
-			if i := slices.IndexFunc(p.tools, func(tool Tool) bool { return tool.Name == name }); i >= 0 {
-				_ = json.Unmarshal(p.tools[i].Parameters, &c.schema) // a tool with no parameters has no types
+			if members, ok := p.members[name]; ok {
+				c.members = members()
 			}
 			p.beginCall(name)
 			p.putArguments("{")
@@ -88,7 +86,7 @@ func (c *xmlCall) valueEnds(onNewLine bool) []string {
 }
 
 func (c *xmlCall) value(name string, onNewLine bool) {
-	types := typesOf(c.schema, name)
+	reading := c.members.Reading(name)
 	var held []byte // the text, until it is known to be a string
 	streams := false
 	each := func(text string) {
@@ -96,7 +94,7 @@ func (c *xmlCall) value(name string, onNewLine bool) {
 			c.putArguments(escaped(text))
 			return
 		}
-		if held = append(held, text...); types["string"] && len(held) > len("null") {
+		if held = append(held, text...); reading != schema.AsJSON && len(held) > len("null") {
 			streams = true
 			c.putArguments(`"` + escaped(string(held)))
 		}
@@ -110,22 +108,21 @@ func (c *xmlCall) value(name string, onNewLine bool) {
 		if streams {
 			c.putArguments(`"`)
 		} else {
-			c.putArguments(xmlValue(unflagged(string(held)), types))
+			c.putArguments(xmlValue(unflagged(string(held)), reading))
 		}
 		c.next()
 	})
 }
 
 // xmlValue returns the JSON of a parameter's text.
-func xmlValue(text string, types map[string]bool) string {
-	if types["string"] {
-		if types["null"] && (text == "null" || text == "None") {
-			return "null"
-		}
-		return quoted(text)
+func xmlValue(text string, reading schema.Reading) string {
+	if reading == schema.AsStringOrNull && (text == "null" || text == "None") {
+		return "null"
 	}
-	if value, ok := looseJSON(text); ok {
-		return value
+	if reading == schema.AsJSON {
+		if value, ok := looseJSON(text); ok {
+			return value
+		}
 	}
 	return quoted(text)
 }

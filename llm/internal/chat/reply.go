@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/llm/internal/grammar"
+	"github.com/weft/weft/llm/internal/grammar/schema"
 )
 
 // Rules are what an answer must keep to.
@@ -36,6 +37,8 @@ type Reply struct {
 	textEnds  []string // other than those that open calls
 	gap       string   // the white space that may stand before a part of the answer without being text
 
+	members map[string]func() *schema.Members // by tool, for a format whose values have no types
+
 	guided     bool
 	holdsCalls bool
 	budget     int // of tokens of reasoning, or unlimited
@@ -52,8 +55,11 @@ func (p *Prompt) Reply(rules Rules, grammars func() *grammar.Cache) (*Reply, err
 	if err != nil {
 		return nil, err
 	}
-	r := &Reply{Prompt: p, rules: rules, gap: whiteSpace, budget: unlimited}
+	r := &Reply{Prompt: p, rules: rules, gap: whiteSpace, budget: unlimited, members: map[string]func() *schema.Members{}}
 	r.findMarkers()
+	for _, tool := range p.tools {
+		r.members[tool.Name] = sync.OnceValue(func() *schema.Members { return schema.NewMembers(tool.Parameters) })
+	}
 	switch {
 	case p.thought == nil:
 	case p.cutShort:
