@@ -70,7 +70,7 @@ var formats = map[string]string{
 	"email": email, "idn-email": email, "hostname": hostname, "idn-hostname": hostname, "ipv4": ipv4, "ipv6": ipv6,
 	"uuid": hex + `{8}(-` + hex + `{4}){3}-` + hex + `{12}`,
 	"uri":  uri, "iri": uri, "uri-reference": reference, "iri-reference": reference, "uri-template": template,
-	"json-pointer": pointer, "relative-json-pointer": `(0|[1-9]{1,9})(#|` + pointer + `)`,
+	"json-pointer": pointer, "relative-json-pointer": `(0|[1-9]{1,8}[0-9]?)(#|` + pointer + `)`,
 	"regex": "",
 }
 

@@ -182,6 +182,11 @@ func (c *compiler) check(n *node, k *value) {
 		if len(k.items) > maxProperties {
 			c.fail(pastLimit(maxProperties, "properties at "+k.pointer()))
 		}
+	case "exclusiveMinimum", "exclusiveMaximum":
+		// Validators of draft 4 would take the number for true.
+		if !n.heeded(k.name) && n.get(strings.ToLower(strings.TrimPrefix(k.name, "exclusive"))) != nil {
+			c.fail(k.place().invalid("true or false in draft 4"))
+		}
 	case "type":
 		n.readType(k)
 	}
@@ -227,8 +232,13 @@ func (c *compiler) draftOf(v *value) (d draft, declared bool) {
 // heeded reports whether the node's draft has a keyword. One that it lacks is enforced all the same, which is safe, but
 // a value cannot be counted on to fail it.
 func (n *node) heeded(name string) bool {
-	if name == "dependencies" || name == "additionalItems" {
-		return n.draft < 2019 || name == "additionalItems" && n.draft == 2019
+	switch name {
+	case "dependencies":
+		return n.draft < 2019
+	case "additionalItems":
+		return n.draft < 2020
+	case "exclusiveMinimum", "exclusiveMaximum":
+		return n.draft > 4 || n.get(name).is(kindBoolean)
 	}
 	return n.draft >= keywords[name].since
 }

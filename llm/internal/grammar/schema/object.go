@@ -190,6 +190,9 @@ func (c *compiler) otherKeys(s *shape, named []string, bare bool) []class {
 		return nil
 	}
 	allowed := func(sp *spelling) *grammar.Expr { return c.otherNames(s, named, bare, sp) }
+	if len(s.names) > 0 && allowed(plain) == nil {
+		return nil
+	}
 	classes := []class{{key{matches: func(*value, bool) bool { return false }}, allowed}}
 	for _, r := range s.members {
 		for _, p := range r.patterns.list() {

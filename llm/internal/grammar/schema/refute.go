@@ -195,8 +195,10 @@ func (c *compiler) between(s *shape, values []*value) []*shape {
 // allFail reports whether every value that satisfies some terms is sure to fail a schema.
 func (c *compiler) allFail(terms []term, schema, why *value) bool {
 	values, before := c.set(terms), c.narrowings
-	defer func() { c.narrowings = before }()
-	return values.exact() && !slices.ContainsFunc(values.shapes, func(s *shape) bool {
-		return !isWhole(c.refute(s, schema, why), s)
-	})
+	if _, asked := values.fails[schema]; !asked && values.exact() {
+		values.fails[schema] = false // the answer, if a recursive schema comes back to the question
+		values.fails[schema] = !slices.ContainsFunc(values.shapes, func(s *shape) bool { return !isWhole(c.refute(s, schema, why), s) })
+		c.narrowings = before
+	}
+	return values.fails[schema]
 }

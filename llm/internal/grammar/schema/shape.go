@@ -125,8 +125,9 @@ func (c *compiler) union(a, b []*shape) []*shape {
 type set struct {
 	terms    []term // without those that all values satisfy
 	shapes   []*shape
-	known    bool  // false while shapes is being worked out
-	narrowed place // the keyword for which it lacks values that may satisfy the terms, if it does
+	known    bool            // false while shapes is being worked out
+	narrowed place           // the keyword for which it lacks values that may satisfy the terms, if it does
+	fails    map[*value]bool // allFail's answers
 
 	expr    *grammar.Expr
 	written bool
@@ -161,7 +162,7 @@ func (c *compiler) set(terms []term) *set {
 	if known := c.sets[string(key)]; known != nil {
 		return known
 	}
-	s := &set{terms: kept}
+	s := &set{terms: kept, fails: map[*value]bool{}}
 	c.sets[string(key)] = s
 	before := c.narrowings
 	s.shapes, s.known = c.satisfy(everything, kept), true
