@@ -48,6 +48,8 @@ func (v *vocabulary) texts(parts []string) *grammar.Expr {
 
 func space() *grammar.Expr { return grammar.Optional(grammar.Text(" ")) }
 
+func lineEnd() *grammar.Expr { return grammar.Optional(grammar.Text("\n")) }
+
 // blank is the white space that models put between the parts of a call.
 func blank() *grammar.Expr {
 	return grammar.Repeat(grammar.Or(grammar.Text(" "), grammar.Text("\n")), 0, 2)

@@ -14,7 +14,7 @@ var hermesFormat = &callFormat{
 	open: []string{toolCallOpen}, close: toolCallClose,
 	read: readJSONCalls,
 	grammar: func(g callGrammar) *grammar.Expr {
-		return g.several(g.seq(toolCallOpen, blank(), g.jsonCall(), blank(), toolCallClose), blank())
+		return g.seq(g.several(g.seq(toolCallOpen, blank(), g.jsonCall(), blank(), toolCallClose), blank()), lineEnd())
 	},
 	writeCalls: `{% for call in items %}{{ '<tool_call>\n' + call | tojson + '\n</tool_call>' + ('' if loop.last else '\n') }}{% endfor %}`,
 	describeTools: toolList + `To use a tool, write its name and arguments as JSON between these tags, once for each call:

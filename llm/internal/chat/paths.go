@@ -37,7 +37,7 @@ func (r *Reply) compile(cache *grammar.Cache) (err error) {
 	var lead []string
 	if r.mayThink() {
 		add(inThought, fmt.Sprintf("thought %q", r.thought.open), func() (*grammar.Expr, error) {
-			return v.seq(v.texts(r.thought.open), grammar.Optional(grammar.Text("\n"))), nil
+			return v.seq(v.texts(r.thought.open), lineEnd()), nil
 		})
 	}
 	if r.thought != nil && r.start != inText {

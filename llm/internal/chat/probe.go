@@ -41,7 +41,7 @@ func (t *Template) probeTools() *toolStyle {
 	s := toolStyle{format: phiFormat, hasSystem: true, showsCalls: true, parallel: true, showsResults: true, labelsResults: true}
 	s.toolsIn = t.probeToolsIn(s)
 	native := t.probeFormat(&s)
-	if native == nil || s.toolsIn == "" {
+	if native == nil || s.toolsIn == "" || native == harmonyFormat && t.thought != harmonyChannels {
 		generic := toolStyle{format: genericFormat(t.vocabulary), hasSystem: true}
 		system := exchange{Message: Message{Role: "system", Content: "probe_system"}}
 		generic.hasSystem = strings.Contains(t.try(generic, nil, system, probeQuestion), system.Content)

@@ -62,7 +62,7 @@ func (t *Template) Prompt(messages []Message, opts Options) (*Prompt, error) {
 	if err := checkTools(opts.Tools); err != nil {
 		return nil, err
 	}
-	if t.forTools != nil && usesTools(messages, opts.Tools) {
+	if t.forTools != nil && len(opts.Tools) > 0 {
 		second, err := t.forTools()
 		if err != nil {
 			return nil, fmt.Errorf("tool_use: %w", err)
@@ -83,10 +83,7 @@ func (t *Template) Prompt(messages []Message, opts Options) (*Prompt, error) {
 		return nil, err
 	}
 	p.Text = text.String()
-	if p.thought == graniteThought && !strings.Contains(p.Text, p.thought.answerClose) {
-		p.thought = nil // Granite reasons only when its prompt says how
-	}
-	if p.thought != nil && !p.thought.anywhere && p.start == inText {
+	if p.thought != nil && p.start != inThought && !p.canHoldThought() {
 		p.thought = nil
 	}
 	if p.start == inText && p.started == "" && !p.headed() {
@@ -96,6 +93,16 @@ func (t *Template) Prompt(messages []Message, opts Options) (*Prompt, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Prompt) canHoldThought() bool {
+	switch {
+	case p.thought == graniteThought && !strings.Contains(p.Text, graniteAsks):
+		return false
+	case p.thought.headed && p.calls != nil && p.calls != harmonyFormat:
+		return false // the template is not the model's own
+	}
+	return p.thought.anywhere || p.start != inText
 }
 
 // render runs the template on a conversation.

@@ -227,6 +227,11 @@ func TestEarlierReasoningIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestReasoningAsAPartOfTheContent(t *testing.T) {
+	r := bare(`{% for b in messages[0].content %}{{ '[THINK]' + b['thinking'] + '[/THINK]' if b.type == 'thinking' else b.text }}{% endfor %}`, "")
+	wantText(t, must(r.Prompt([]Message{{Role: "assistant", Reasoning: "Hm.", Content: "Yes."}}, Options{})), `^\[THINK\]Hm\.\[/THINK\]Yes\.$`)
+}
+
 func TestContinue(t *testing.T) {
 	r := families["hermes"].rig(asAdded)
 	from := func(last Message) *Prompt {

@@ -42,6 +42,10 @@ const awkwardSchema = `{"type": "object", "required": ["text"], "additionalPrope
 
 var (
 	awkwardTools = []Tool{{Name: "do-it_2", Description: "Does \"it\" > 1, é.", Parameters: []byte(awkwardSchema)}, {Name: "clock", Description: "Now."}}
+	// inferredTool has what pydantic and jsonschema-go write.
+	inferredTool = Tool{Name: "inferred", Description: "Of types.", Parameters: []byte(`{"type": "object", "title": "In", "properties": {
+		"z": {"type": ["null", "array"], "items": {"$ref": "#/$defs/Unit"}}, "any": true, "type": {"type": "string", "enum": ["a"], "default": "a"},
+		"o": {"anyOf": [{"type": "integer", "minimum": 1}, {"type": "null"}], "default": null}}, "$defs": {"Unit": {"enum": ["C", "F"]}}}`)}
 	awkwardCalls = [][]Call{
 		{{"a1b2c3d4e", "do-it_2", `{"text": "plain"}`}},
 		{{"a1b2c3d4e", "clock", `{}`}},
@@ -119,6 +123,9 @@ func answerIn(whole, prompt string) string {
 	for same < min(len(whole), len(prompt)) && whole[same] == prompt[same] {
 		same++
 	}
+	if open := strings.LastIndex(prompt[:same], "<"); open > strings.LastIndex(prompt[:same], ">") {
+		same = open // <think> and <tool_call> begin alike
+	}
 	// Gemma's prompt has an empty thought that its history lacks.
 	if start := strings.LastIndex(prompt[:same], "<|turn>model\n"); start >= 0 {
 		same = start + len("<|turn>model\n")
@@ -138,7 +145,7 @@ func checkRoundTrips(t *testing.T, o *oracle, name string, r rig) {
 		got, err := r.Prompt(messages, opts)
 		o.ask(r.source, asOpenAI(messages, opts.Tools, more), func(want string) {
 			if err != nil || got.Text != want {
-				t.Errorf("%s:\n got %+q, %v\nwant %+q", name, got.Text, err, want)
+				t.Errorf("%s:\n got %+v, %v\nwant %+q", name, got, err, want)
 			}
 		})
 	}
@@ -146,7 +153,7 @@ func checkRoundTrips(t *testing.T, o *oracle, name string, r rig) {
 	compare(append(question, Message{Role: "assistant", Content: "I will "}), Options{Continue: true}, `{"add_generation_prompt": false, "continue_final_message": true}`)
 	style := r.toolStyle()
 	if style.toolsIn == "tools" {
-		compare(question, Options{Tools: awkwardTools, Effort: "low"}, `{"enable_thinking": true, "thinking": true, "reasoning_effort": "low"}`)
+		compare(question, Options{Tools: append(awkwardTools, inferredTool), Effort: "low"}, `{"enable_thinking": true, "thinking": true, "reasoning_effort": "low"}`)
 	}
 
 	opts := Options{Tools: awkwardTools, Now: oracleTime, Vars: tokens}
@@ -174,13 +181,19 @@ func checkRoundTrips(t *testing.T, o *oracle, name string, r rig) {
 			whole := must(r.Prompt(history[:2], opts)).Text
 			if calls != nil {
 				answer := whole[strings.LastIndex(whole, style.format.open[0]):]
-				checkAnswer(t, name, r, prompt, answer[:strings.LastIndex(answer, "]"+style.format.close)+1+len(style.format.close)], turn)
+				end := strings.LastIndex(answer, "]") + 1
+				if strings.HasPrefix(answer[end:], style.format.close) {
+					end += len(style.format.close)
+				}
+				checkAnswer(t, name, r, prompt, answer[:end], turn)
 			}
 			continue
 		}
 		o.ask(r.source, asOpenAI(history[:2], awkwardTools, `{"add_generation_prompt": false}`), readBack)
 		if calls != nil {
-			history[1].Reasoning = "Hm.\nSo."
+			if r.thought != mistralThought { // which takes it as a part of the content
+				history[1].Reasoning = "Hm.\nSo."
+			}
 			compare(history, Options{Tools: awkwardTools}, `{}`)
 			compare(append(history, Message{Role: "assistant", Content: "Done."}, question[0]), Options{Tools: awkwardTools}, `{}`)
 		}
@@ -204,9 +217,9 @@ func checkAnswer(t *testing.T, name string, r rig, prompt *Prompt, answer string
 func checkPublished(t *testing.T, formats map[string]string, source func(name string) string) {
 	var o oracle
 	for name, want := range formats {
-		// DeepSeek-R1's vocabulary has no tool_call tag, and plain tags stand for themselves in the others.
+		// Each tag is a token, but for those of Qwen's XML and for one that would make the generic format Hermes's.
 		markers := slices.DeleteFunc(tag.FindAllString(source(name), -1), func(m string) bool {
-			return m == "</s>" || strings.Contains(m, "=") && m[1] != '|' || strings.HasPrefix(m, "</function") || strings.HasPrefix(m, "</parameter") || want == "*list" && m == toolCallOpen
+			return m == "</s>" || strings.Contains(m, "function") || strings.Contains(m, "parameter") || want == "*list" && m == toolCallOpen
 		})
 		slices.Sort(markers)
 		r := newRig(source(name), newTokenizer(slices.Compact(markers), asAdded, false))

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/weft/weft/llm/internal/grammar"
@@ -9,7 +10,8 @@ import (
 
 const xmlFunction, xmlFunctionEnd, xmlParameter, xmlParameterEnd = "<function=", "</function>", "<parameter=", "</parameter>"
 
-// qwenXMLFormat is that of Qwen3-Coder and Qwen 3.5. A value is bare text, whose type only the tool's schema tells:
+// qwenXMLFormat is that of Qwen3-Coder and Qwen 3.5. A value is bare text, whose type only the tool's schema tells.
+// Qwen3-Coder sometimes leaves out the first line:
 //
 //	<tool_call>
 //	<function=weather>
@@ -20,10 +22,11 @@ const xmlFunction, xmlFunctionEnd, xmlParameter, xmlParameterEnd = "<function=",
 //	</tool_call>
 var qwenXMLFormat = &callFormat{
 	name: "qwen-xml", sign: "<tool_call><function=probe>",
-	open: []string{toolCallOpen}, close: toolCallClose,
+	open: []string{toolCallOpen, xmlFunction}, close: toolCallClose,
 	read: readXMLCall,
 	grammar: func(g callGrammar) *grammar.Expr {
-		return g.several(g.seq(toolCallOpen, "\n"+xmlFunction, g.named(g.seq(">")), "\n", toolCallClose), g.seq("\n"))
+		call := g.seq(xmlFunction, g.named(g.seq(">")), "\n", toolCallClose)
+		return g.seq(grammar.Optional(g.seq(toolCallOpen, "\n")), g.several(call, g.seq("\n", toolCallOpen, "\n")), lineEnd())
 	},
 	syntax: func(*vocabulary) schema.Syntax {
 		return schema.Syntax{Arguments: &schema.Layout{
@@ -51,6 +54,10 @@ func readXMLCall(p *parser) {
 			c.next()
 		})
 	}
+	if bytes.HasSuffix(p.draft, []byte(xmlFunction)) {
+		p.name(function)
+		return
+	}
 	p.choose(p.fail, on(xmlFunction, func() { p.name(function) }), on("{", func() { readJSONCall(p) }))
 }
 
@@ -58,7 +65,7 @@ func (c *xmlCall) next() {
 	end := func() {
 		c.putArguments("}")
 		c.endCall()
-		c.choose(c.endCalls, peek(xmlFunction, func() { readXMLCall(c.parser) }))
+		c.endCalls()
 	}
 	parameter := func() {
 		c.word(func(r rune) bool { return r != '>' }, func(name string) {

@@ -120,6 +120,7 @@ func TestReadsWhatModelsWrite(t *testing.T) {
 			outcome{Calls: call("weather", `{"city": "12", "days": true}`)}},
 		{"qwen-xml", "<tool_call>\n<function=weather>\n<parameter=city>\n a</parameter>b\n\n</parameter>\n<parameter=x>\ny</parameter>\n</function>",
 			outcome{Calls: call("weather", `{"city": " a</parameter>b\n", "x": "y"}`)}},
+		{"qwen-xml", "So.\n\n<function=clock>\n</function>\n</tool_call>", outcome{Text: "So.", Calls: twoCalls[1:]}},
 		{"harmony", " to=functions.clock<|channel|>commentary json<|message|>{}", outcome{Calls: twoCalls[1:]}},
 		{"harmony", "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant to=functions.clock<|channel|>analysis<|message|>{}",
 			outcome{Text: "Wait.", Calls: twoCalls[1:]}},

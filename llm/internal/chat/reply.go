@@ -76,6 +76,13 @@ func (p *Prompt) Reply(rules Rules, grammars func() *grammar.Cache) (*Reply, err
 			return nil, err
 		}
 	}
+	// The first look through a vocabulary is dear, and a guide runs while other sequences wait.
+	if r.guided {
+		r.banned(r.NewGuide().parser)
+	}
+	if r.budget != unlimited {
+		r.vocabulary.byteTokens()
+	}
 	return r, nil
 }
 

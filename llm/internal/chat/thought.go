@@ -41,12 +41,15 @@ var (
 	thoughtFormats = []*thoughtFormat{harmonyChannels, gemmaThought, mistralThought, graniteThought, thinkTags}
 )
 
+// graniteAsks is in the prompt of a Granite 3.3 that is to reason, which it does only then.
+const graniteAsks = "<response></response>"
+
 // findThoughtFormat returns the first format whose markers the template writes or the vocabulary has, or nil.
 func findThoughtFormat(source string, v *vocabulary) *thoughtFormat {
-	knows := func(marker string) bool { return marker == "" || strings.Contains(source, marker) || v.has(marker) }
+	knows := func(marker string) bool { return strings.Contains(source, marker) || v.has(marker) }
 	for _, f := range thoughtFormats {
 		// A template that only strips earlier thoughts has the closing marker alone.
-		if knows(f.close) && knows(f.answerClose) && (knows(f.open[0]) || f == thinkTags) {
+		if knows(f.close) && (knows(f.open[0]) || f == thinkTags) && (f != graniteThought || strings.Contains(source, graniteAsks)) {
 			return f
 		}
 	}

@@ -63,7 +63,8 @@ func (t *Template) renderTools(s *toolStyle, exchanges []exchange, tools []Tool,
 
 // addTurn keeps roles alternating where results stand as the user's turns.
 func (s *toolStyle) addTurn(turns []turn, u turn) []turn {
-	if last := len(turns) - 1; !s.showsResults && last >= 0 && turns[last].role == u.role {
+	last := len(turns) - 1
+	if !s.showsResults && last >= 0 && turns[last].role == u.role && len(turns[last].calls)+len(u.calls) == 0 {
 		turns[last].add("\n", u.content...)
 		return turns
 	}
