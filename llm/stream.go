@@ -39,7 +39,7 @@ func stream(ctx context.Context, r Runner, prompt Prompt, opt GenerateOptions) S
 		for piece, err := range r.Run(ctx, Request{Prompts: []Prompt{prompt}, Options: opt}) {
 			seen.add(&piece.Chunk)
 			if piece.Result != nil {
-				*piece.Result = seen.result(*piece.Result)
+				piece.Result = new(seen.result(*piece.Result)) // a Runner that caches may yield its own again
 				if isCutOff(piece.Result, &opt) {
 					yieldCutOff(piece.Chunk, yield)
 					return

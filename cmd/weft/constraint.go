@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/internal/jsonfile"
@@ -41,11 +42,11 @@ func addConstraintFlags(fs *flag.FlagSet) *constraintFlags {
 }
 
 func (f *constraintFlags) constraint(ctx context.Context, c *console) (form llm.Constraint, err error) {
-	hasSchema, hasPattern, hasChoices := f.schema != "", f.Pattern != "", f.Choices != nil
-	if hasSchema && (f.JSON || hasPattern || hasChoices) || f.JSON && (hasPattern || hasChoices) || hasPattern && hasChoices {
+	given := []bool{f.schema != "", f.JSON, f.Pattern != "", f.Choices != nil}
+	if first := slices.Index(given, true); slices.Contains(given[first+1:], true) {
 		return form, usagef("give only one of -schema, -json, -regex and -choice")
 	}
-	if form = f.Constraint; hasSchema {
+	if form = f.Constraint; f.schema != "" {
 		form.Schema, err = c.readSchema(ctx, f.schema)
 	}
 	return form, err

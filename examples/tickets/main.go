@@ -19,27 +19,25 @@ import (
 
 // Ticket is what the model makes of a customer's message.
 type Ticket struct {
-	Topic  string `json:"topic" enum:"billing,shipping,login,bug"`
-	Urgent bool   `json:"urgent" jsonschema:"the customer cannot wait"`
+	Topic string `json:"topic" enum:"payment,delivery,password,crash"`
 }
 
-// A model as small as the default one learns more from examples than from instructions.
+func question(text string) llm.Message {
+	return llm.Message{Role: "user", Content: "Ticket: " + text + "\nTopic?"}
+}
+
+// A model as small as the default one learns from examples, not from instructions, and still errs. Pass -m for a better one.
 var examples = []llm.Message{
-	{Role: "system", Content: "You sort support tickets."},
-	{Role: "user", Content: "Please send me last month's invoice."},
-	{Role: "assistant", Content: `{"topic": "billing", "urgent": false}`},
-	{Role: "user", Content: "I am locked out of my account and need it now!"},
-	{Role: "assistant", Content: `{"topic": "login", "urgent": true}`},
-	{Role: "user", Content: "When will my order be delivered?"},
-	{Role: "assistant", Content: `{"topic": "shipping", "urgent": false}`},
-	{Role: "user", Content: "The app crashes on start, and nobody can work!"},
-	{Role: "assistant", Content: `{"topic": "bug", "urgent": true}`},
+	question("Please send me last month's invoice."), {Role: "assistant", Content: `{"topic": "payment"}`},
+	question("When will my order be delivered?"), {Role: "assistant", Content: `{"topic": "delivery"}`},
+	question("I am locked out of my account."), {Role: "assistant", Content: `{"topic": "password"}`},
+	question("The app closes on start."), {Role: "assistant", Content: `{"topic": "crash"}`},
 }
 
 func classify(ctx context.Context, model llm.Runner, in io.Reader, out io.Writer) error {
 	lines := bufio.NewScanner(in)
 	for lines.Scan() {
-		messages := slices.Concat(examples, []llm.Message{{Role: "user", Content: lines.Text()}})
+		messages := slices.Concat(examples, []llm.Message{question(lines.Text())})
 		ticket, err := llm.ChatAs[Ticket](ctx, model, messages, llm.GenerateOptions{MaxTokens: 100})
 		if err != nil {
 			return err

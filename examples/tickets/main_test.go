@@ -11,9 +11,9 @@ import (
 )
 
 func TestOnAFake(t *testing.T) {
-	fake := llmtest.Script(llmtest.Answer{Text: `{"topic": "bug", "urgent": true}`})
+	fake := llmtest.Script(llmtest.Answer{Text: `{"topic": "crash"}`})
 	var out strings.Builder
-	if err := classify(t.Context(), fake, strings.NewReader("It is broken!\n"), &out); err != nil || out.String() != "{Topic:bug Urgent:true}\n" {
+	if err := classify(t.Context(), fake, strings.NewReader("It is broken!\n"), &out); err != nil || out.String() != "{Topic:crash}\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
@@ -25,8 +25,8 @@ func TestOnTheDefaultModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	err = classify(t.Context(), model, strings.NewReader("I was charged twice this month.\n"), &out)
-	if err := errors.Join(err, model.Close()); err != nil || !strings.HasPrefix(out.String(), "{Topic:billing ") {
+	err = classify(t.Context(), model, strings.NewReader("I was charged twice this month.\nI forgot my password.\n"), &out)
+	if err := errors.Join(err, model.Close()); err != nil || out.String() != "{Topic:payment}\n{Topic:password}\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
