@@ -31,12 +31,19 @@ func TestRefusedGrammars(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	m := newModel()
-	_, err := m.compile(Seq(slices.Repeat([]*Expr{Text("a")}, maxNodes+1)...))
-	if modeltest.WantError(t, err, "nodes"); !errors.Is(err, ErrLimit) {
-		t.Error(err)
+	long := func(e *Expr, n int) *Expr { return Seq(slices.Repeat([]*Expr{e}, n)...) }
+	var wide []*Expr
+	for i := range 501 {
+		wide = append(wide, long(Text(fmt.Sprint(i)), maxNodes/500))
+	}
+	for words, e := range map[string]*Expr{"500000 nodes": Or(wide...), "deep": long(Text("a"), maxDepth+3)} {
+		_, err := m.compile(e)
+		if modeltest.WantError(t, err, words); !errors.Is(err, ErrLimit) {
+			t.Error(err)
+		}
 	}
 	// To see that this is empty takes 2^30 states.
-	_, err = IsEmpty(And(pattern(`[ab]*a[ab]{30}`), pattern(`[ab]*b[ab]{30}`)))
+	_, err := IsEmpty(And(pattern(`[ab]*a[ab]{30}`), pattern(`[ab]*b[ab]{30}`)))
 	if modeltest.WantError(t, err, "steps"); !errors.Is(err, ErrLimit) {
 		t.Error(err)
 	}

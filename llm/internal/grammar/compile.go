@@ -6,6 +6,7 @@ type compiler struct {
 	vocabulary *vocabulary
 
 	seen   map[*Expr]bool
+	depth  int
 	bytes  int
 	order  []*Expr // the nodes that are not regular, children first where no rule leads back
 	facts  map[identity]facts
@@ -51,12 +52,16 @@ func (c *compiler) gather(e *Expr) {
 	switch {
 	case len(c.seen) > maxNodes:
 		refuse("the grammar is %w: it has more than %d nodes", ErrLimit, maxNodes)
+	case c.depth > maxDepth:
+		refuse("the grammar is %w: it is more than %d nodes deep", ErrLimit, maxDepth)
 	case e.kind == kindRule && e.a == nil:
 		refuse("a rule of the grammar is not defined")
 	case (e.kind == kindAnd || e.kind == kindExcept) && e.has(irregular):
 		refuse("a part of And or Except: %w", errIrregular)
 	}
+	c.depth++
 	e.children(c.gather)
+	c.depth--
 	if e.has(irregular) {
 		c.order = append(c.order, e)
 	}

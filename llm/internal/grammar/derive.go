@@ -108,7 +108,7 @@ func (d *deriver) seq(a, b *Expr) *Expr {
 
 // visit finds the ways on from e, which tail follows. The symbol must fall within e.
 func (d *deriver) visit(e, tail *Expr) {
-	if !d.enter(e, tail) || !d.starts(e) {
+	if !d.starts(e) || !d.enter(e, tail) {
 		return
 	}
 	rest := nothing
@@ -132,6 +132,7 @@ func (d *deriver) visit(e, tail *Expr) {
 			d.visit(e.b, tail)
 		}
 	case kindOr:
+		d.spend(len(e.parts) / 16) // for those that are passed over
 		for _, part := range e.parts {
 			d.visit(part, tail)
 		}

@@ -78,29 +78,6 @@ func (w *worker) known(e *Expr) (viable, known bool) {
 	return viable, known
 }
 
-// loosen returns e without its counts above limit, so with more texts. If e has no And or Except, the two cannot be told
-// apart within limit-1 bytes.
-func (w *worker) loosen(e *Expr, limit int, done map[identity]*Expr) *Expr {
-	if int(e.count) <= limit {
-		return e
-	}
-	if done[e.id] != nil {
-		return done[e.id]
-	}
-	w.spend(2 + len(e.parts))
-	var loose *Expr
-	switch {
-	case e.kind == kindExcept:
-		loose = difference(w.loosen(e.a, limit, done), e.b)
-	case e.kind == kindRepeat && max(e.min, e.max) > limit:
-		loose = Repeat(w.loosen(e.a, limit, done), min(e.min, limit), Unbounded)
-	default:
-		loose = e.rebuilt(func(child *Expr) *Expr { return w.loosen(child, limit, done) })
-	}
-	done[e.id] = loose
-	return loose
-}
-
 // A lead is a derivative that a search has reached.
 type lead struct {
 	expr  *Expr

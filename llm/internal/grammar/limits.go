@@ -11,6 +11,7 @@ var ErrLimit = errors.New("too large")
 // The limits, which docs/grammar.md states. A step is one visit to a node of an expression.
 const (
 	maxNodes        = 500_000
+	maxDepth        = 100_000   // each part of a Seq is a level
 	maxSteps        = 1_000_000 // for one mask, one token or one question about an expression
 	maxCompileSteps = 4 * maxSteps
 	stepsPerByte    = 64 // what each byte of a given text adds to maxSteps
@@ -23,7 +24,8 @@ const (
 
 	maxPatternBytes  = 64 << 10
 	maxPatternDepth  = 200
-	maxPatternRanges = 1_000_000 // in all its classes, counted for each dialect
+	maxPatternRanges = 20_000                // of characters, in its distinct classes
+	maxRangesRead    = 50 * maxPatternRanges // in all its classes, for each dialect and case
 )
 
 // A refusal is a panic that carries an error out of deep recursion, to a deferred call of catch.

@@ -92,10 +92,7 @@ func (w *walker) mask(s *state) (m mask) {
 	var tails []*state // of the first fits in m
 	var last mask
 	for _, v := range c.wide {
-		head := v.head
-		if !head.has(boolean) {
-			head = w.loosen(head, w.longest+1, map[identity]*Expr{})
-		}
+		head := w.nearby(v.head, w.longest)
 		if v.tail == empty {
 			last = append(last, w.fit(head, false))
 		} else if f := w.fit(head, true); f == noClearEnd {

@@ -57,7 +57,9 @@ func TestMasksOfWideStates(t *testing.T) {
 		Except(quoted(anyText), quoted(names)),
 		quoted(And(pattern(`[\w.-]+@[a-z]+\.[a-z]{2,}`), Repeat(stringChar, 0, 35))),
 		quoted(And(pattern(`[^<]*`), Repeat(stringChar, 2, 26))),
+		quoted(And(pattern(`(\w+ ){0,9}\w+`), Repeat(stringChar, 0, 1000))),
 		Lexeme(pattern(`[a-z]{4,27}`)),
+		Lexeme(pattern(`a*[b-z]`)),
 		pattern(`(\w+ ?){1,9}\S{2}.{0,5}`),
 		Seq(Except(pattern(`(?s).*`), pattern(`(?s).*ab.*`)), Token(added)),
 		Lexeme(And(MultipleOf(7), pattern(`[1-9]\d{0,5}`))),
@@ -70,6 +72,21 @@ func TestMasksOfWideStates(t *testing.T) {
 					break
 				}
 			}
+		}
+	}
+}
+
+// A count is left out of a mask only while no token can tell.
+func TestCountsAtTheEdgeOfReach(t *testing.T) {
+	m := newModel("aaaa", "aaaaa", "aaaa;", "aaaaa;", "aaa<", "aaab", "aaaab")
+	for n := range 45 {
+		for i, e := range []*Expr{
+			Repeat(Text("a"), n, n+1),
+			And(pattern(`a*(bc{20})?`), Repeat(stringChar, 0, n)),
+			And(pattern(`a*(b(cd){9}c)?`), Repeat(stringChar, 0, n)),
+			And(pattern(`a*(<|b<|bc{40})?`), Repeat(pattern(`[a-c]`), 0, n)),
+		} {
+			m.checkMask(t, m.start(Seq(Lexeme(e), Text(";"))), fmt.Sprint("grammar ", i, ", count ", n))
 		}
 	}
 }

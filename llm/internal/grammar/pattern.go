@@ -19,7 +19,7 @@ type PatternOptions struct {
 func Pattern(source string, opt PatternOptions) (e *Expr, err error) {
 	defer catch(&err)
 	t := parsePattern(source)
-	b := builder{spell: opt.Spell, generous: opt.Generous, spelt: map[spelling]*Expr{}}
+	b := builder{spell: opt.Spell, generous: opt.Generous, spelt: map[spelling]*Expr{}, ranges: new(int)}
 	if b.spell == nil {
 		b.spell = Chars
 	}
@@ -149,6 +149,7 @@ type builder struct {
 	spell    func(...Range) *Expr
 	generous bool
 	spelt    map[spelling]*Expr
+	ranges   *int // in spelt
 }
 
 type spelling struct {
@@ -163,6 +164,9 @@ func (b builder) char(c *class) *Expr {
 	if b.spelt[key] == nil {
 		b.spelt[key] = nothing
 		if set := c.settle(b.generous); len(set) > 0 {
+			if *b.ranges += len(set); *b.ranges > maxPatternRanges {
+				tooManyRanges()
+			}
 			b.spelt[key] = b.spell(slices.Clone(set)...)
 		}
 	}

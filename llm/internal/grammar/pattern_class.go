@@ -98,9 +98,13 @@ func (p *parser) folded(s charSet) charSet {
 func (p *parser) span(lo, hi rune) class { return everywhere(p.folded(charSet{{lo, hi}})) }
 
 func (p *parser) handle(ranges int) {
-	if p.ranges += ranges; p.ranges > maxPatternRanges {
-		refuse("the pattern is %w: its classes have more than %d ranges", ErrLimit, maxPatternRanges)
+	if p.ranges += ranges; p.ranges > maxRangesRead {
+		tooManyRanges()
 	}
+}
+
+func tooManyRanges() {
+	refuse("the pattern is %w: its classes have more than %d ranges of characters", ErrLimit, maxPatternRanges)
 }
 
 type classKey struct {

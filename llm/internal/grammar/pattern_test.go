@@ -129,8 +129,12 @@ func TestRefusedPatterns(t *testing.T) {
 		_, err := Pattern(source, PatternOptions{})
 		modeltest.WantError(t, err, "malformed")
 	}
+	var distinct string
+	for r := range rune(40) {
+		distinct += `[\pL` + string('😀'+r) + `]`
+	}
 	for _, source := range []string{
-		strings.Repeat("a", maxPatternBytes+1), strings.Repeat("(", 300), `a{9999999999}`, strings.Repeat(`[\pL]`, 10_000),
+		distinct, strings.Repeat("a", maxPatternBytes+1), strings.Repeat("(", 300), `a{9999999999}`, strings.Repeat(`[\pL]`, 10_000),
 	} {
 		if _, err := Pattern(source, PatternOptions{}); !errors.Is(err, ErrLimit) {
 			t.Errorf("%.20s: %v", source, err)
