@@ -58,7 +58,7 @@ type part struct {
 
 // partsOf joins the three lists in which a message can have parts.
 func partsOf(in *schema.Message) (parts []part) {
-	for _, p := range in.MultiContent { //nolint:staticcheck // deprecated, but an image in it must not be dropped in silence
+	for _, p := range in.MultiContent { // deprecated, but an image in it must not be dropped in silence
 		parts = append(parts, part{p.Type, p.Text})
 	}
 	for _, p := range in.UserInputMultiContent {

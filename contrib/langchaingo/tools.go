@@ -12,7 +12,7 @@ import (
 
 // applyTools takes a call's tools and its legacy functions, which langchaingo's own agent still uses.
 func applyTools(opt *llm.GenerateOptions, call *llms.CallOptions) error {
-	functions := slices.Clone(call.Functions) //nolint:staticcheck // see above
+	functions := slices.Clone(call.Functions)
 	for i, tool := range call.Tools {
 		if tool.Function == nil || cmp.Or(tool.Type, "function") != "function" {
 			return invalid("tool %d has type %.40q, or no Function; only functions are supported", i, tool.Type)
@@ -35,7 +35,7 @@ func applyTools(opt *llm.GenerateOptions, call *llms.CallOptions) error {
 	if call.ToolChoice != nil {
 		return applyToolChoice(&opt.ToolChoice, call.ToolChoice)
 	}
-	behavior := call.FunctionCallBehavior //nolint:staticcheck // see above
+	behavior := call.FunctionCallBehavior
 	switch {
 	case behavior == "":
 		return nil
