@@ -2,6 +2,7 @@ package anthropic
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/internal/httpapi"
@@ -180,6 +181,8 @@ func (a *answer) ending(result *llm.Result) object {
 	used := result.Usage
 	reason := "end_turn"
 	switch {
+	case result.FinishReason == llm.FinishToolCalls && slices.ContainsFunc(a.blocks, func(b *block) bool { return b.input.lostAny() }):
+		reason = "schema_enforcement_failed" // which tells the client not to run the calls
 	case result.FinishReason == llm.FinishToolCalls:
 		reason = "tool_use"
 	case result.StopString != "":

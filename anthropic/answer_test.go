@@ -69,6 +69,9 @@ func TestContentAndStopReasons(t *testing.T) {
 		{answer{Text: "abc"}, `"max_tokens": 2`, `{"type": "text", "text": "ab"}`, `"max_tokens", null`},
 		{answer{Text: "abc"}, `"max_tokens": 0`, ``, `"max_tokens", null`},
 		{answer{Text: "\n\n", ToolCalls: append(calling(""), calling(`{"a": 1}`)...)}, thinking, toolUse(`{}`) + "," + toolUse(`{"a": 1}`), `"tool_use", null`},
+		{answer{ToolCalls: calling(`{"a": 1, "b": no}`)}, thinking, toolUse(`{"a": 1}`), `"schema_enforcement_failed", null`},
+		{answer{ToolCalls: calling(`{"a": 1`)}, thinking, toolUse(`{}`), `"schema_enforcement_failed", null`},
+		{answer{ToolCalls: calling(`[1]`)}, thinking, toolUse(`{}`), `"schema_enforcement_failed", null`},
 		{answer{ToolCalls: calling(`{"a": 1, "b": "long"}`)}, `"max_tokens": 18`, toolUse(`{"a": 1}`), `"max_tokens", null`},
 	} {
 		message := bothWays(t, strict(always(c.answer)), with(hello, c.members))

@@ -12,23 +12,24 @@ type input struct {
 	depth             int    // 1 between the object's own braces
 	inString, escaped bool
 	begun             bool // a member has been passed on
-	ended             bool // the object has closed, or has turned out not to be one
+	closed            bool // the object's last brace has come
+	malformed         bool // the arguments have turned out to be no object
 }
 
 // add takes the next piece of the arguments, and returns the members that it completes, each after its "{" or ",".
 func (in *input) add(piece string) string {
 	var whole []byte
-	for i := 0; i < len(piece) && !in.ended; i++ {
+	for i := 0; i < len(piece) && !in.closed && !in.malformed; i++ {
 		switch b := piece[i]; {
 		case in.depth == 0:
 			if b == '{' {
 				in.depth = 1
 			} else if len(bytes.TrimSpace([]byte{b})) > 0 {
-				in.ended = true
+				in.malformed = true
 			}
 		case in.depth == 1 && !in.inString && (b == ',' || b == '}'):
 			whole = in.endMember(whole)
-			in.ended = in.ended || b == '}'
+			in.closed = b == '}'
 		default:
 			in.follow(b)
 		}
@@ -50,7 +51,7 @@ func (in *input) follow(b byte) {
 		in.depth++
 	case b == '}' || b == ']':
 		in.depth--
-		in.ended = in.depth == 0
+		in.malformed = in.depth == 0
 	}
 }
 
@@ -58,8 +59,8 @@ func (in *input) follow(b byte) {
 func (in *input) endMember(whole []byte) []byte {
 	member := in.member
 	in.member = nil
-	if len(bytes.TrimSpace(member)) == 0 || !json.Valid([]byte("{"+string(member)+"}")) {
-		in.ended = true
+	in.malformed = !json.Valid([]byte("{" + string(member) + "}"))
+	if in.malformed || len(bytes.TrimSpace(member)) == 0 {
 		return whole
 	}
 	separator := byte('{')
@@ -69,6 +70,9 @@ func (in *input) endMember(whole []byte) []byte {
 	in.begun = true
 	return append(append(whole, separator), member...)
 }
+
+// lostAny reports whether some of the arguments have not been passed on.
+func (in *input) lostAny() bool { return in.malformed || in.depth > 0 && !in.closed }
 
 // closing returns what makes an object of the members that were passed on.
 func (in *input) closing() string {
