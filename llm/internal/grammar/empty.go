@@ -7,33 +7,6 @@ import (
 
 var errIrregular = errors.New("the expression is not regular: it holds a rule or a token")
 
-// IsEmpty reports whether a regular expression matches nothing. It fails with ErrLimit if that is too dear to find out.
-func IsEmpty(e *Expr) (bool, error) {
-	if !e.has(irregular | boolean) {
-		return e == nothing, nil
-	}
-	e, err := newAutomaton().pruneRegular(e)
-	return e == nothing, err
-}
-
-// Matches reports whether a regular expression matches the whole of a text.
-func Matches(e *Expr, text string) (bool, error) {
-	a := newAutomaton()
-	e, err := a.pruneRegular(e)
-	if err == nil {
-		e, err = a.after(e, text)
-	}
-	return err == nil && e.nullable, err
-}
-
-func (a *automaton) pruneRegular(e *Expr) (pruned *Expr, err error) {
-	if e.has(irregular) {
-		return nil, errIrregular
-	}
-	defer catch(&err)
-	return a.worker(maxSteps).prune(e, map[identity]*Expr{}), nil
-}
-
 // prune returns a regular expression without the parts that match nothing.
 func (w *worker) prune(e *Expr, done map[identity]*Expr) *Expr {
 	if !e.has(boolean) {

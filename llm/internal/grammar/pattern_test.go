@@ -16,7 +16,7 @@ import (
 // matcherOf is Matches for many texts.
 func matcherOf(e *Expr) func(string) bool {
 	a := newAutomaton()
-	e = must(a.pruneRegular(e))
+	e = new(Examiner).prune(e)
 	return func(text string) bool { return must(a.after(e, text)).nullable }
 }
 

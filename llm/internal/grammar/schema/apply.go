@@ -128,13 +128,13 @@ func (s *shape) atLeast(count int, keyword *value) {
 // among narrows a shape to some values.
 func (c *compiler) among(s *shape, values []*value) []*shape {
 	c.spend(len(values))
-	kept, wanted := []*value{}, keysOf(s.values, false)
+	kept, wanted := []*value{}, c.keysOf(s.values, false)
 	for _, v := range values {
 		if v.kind != s.kind {
 			continue
 		}
 		key := v.key(false)
-		c.spend(len(key) / 16)
+		c.spend(len(key) / 64)
 		if want, listed := wanted[key]; want || !listed && s.values == nil {
 			kept, wanted[key] = append(kept, v), false // once only
 		}
@@ -162,12 +162,29 @@ func (c *compiler) anyOf(s *shape, parts []*value, narrow func(part *value) []*s
 
 // oneOf narrows a shape to the values that fit one branch and fail the rest.
 func (c *compiler) oneOf(s *shape, k *value) []*shape {
+	if c.listedApart(k.items) {
+		return c.anyOf(s, k.items, func(branch *value) []*shape { return c.apply(s, branch) })
+	}
 	var all []*shape
 	for i, branch := range k.items {
 		failsTheRest := func(s *shape) []*shape { return c.refuteAll(s, k.items, i, k) }
 		all = c.union(all, c.each(c.apply(s, branch), func(s *shape) []*shape { return c.later(s, failsTheRest) }))
 	}
 	return all
+}
+
+// listedApart reports whether each of some schemas has a const, and no two the same: the usual way to give each value of
+// an enum a title. It spares trying every pair.
+func (c *compiler) listedApart(schemas []*value) bool {
+	var constants []*value
+	for _, schema := range schemas {
+		n := c.node(schema)
+		if n.keyword("const") == nil || !n.heeded("const") {
+			return false
+		}
+		constants = append(constants, n.get("const"))
+	}
+	return len(c.keysOf(constants, true)) == len(schemas)
 }
 
 // branch splits a shape by "if", and narrows the halves by "then" and "else", with apply or its opposite.

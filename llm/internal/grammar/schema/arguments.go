@@ -196,8 +196,8 @@ func (c *compiler) writeBare(terms []term, reading Reading) *grammar.Expr {
 		switch {
 		case s.kind == kindString && reading != AsJSON:
 			body := lacking(c.stringBody(s, plain), end)
-			if body != nil && reading == AsStringOrNull {
-				body = grammar.Except(body, null)
+			if reading == AsStringOrNull {
+				body = except(body, null)
 			}
 			ways = append(ways, lexeme(body))
 		case s.kind == kindNull && reading != AsString:

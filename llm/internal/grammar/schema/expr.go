@@ -31,8 +31,24 @@ func seq(parts ...*grammar.Expr) *grammar.Expr {
 	return grammar.Seq(parts...)
 }
 
-// nothing is the empty text.
-var nothing = grammar.Seq()
+// and is grammar.And where nil is the empty set.
+func and(parts ...*grammar.Expr) *grammar.Expr {
+	if slices.Contains(parts, nil) {
+		return nil
+	}
+	return grammar.And(parts...)
+}
+
+// except is grammar.Except where nil is the empty set.
+func except(e, other *grammar.Expr) *grammar.Expr {
+	if e == nil || other == nil {
+		return e
+	}
+	return grammar.Except(e, other)
+}
+
+// noText is the empty text.
+var noText = grammar.Seq()
 
 // repeat is grammar.Repeat where nil is the empty set, and most may be unlimited.
 func repeat(e *grammar.Expr, least, most int) *grammar.Expr {
@@ -40,7 +56,7 @@ func repeat(e *grammar.Expr, least, most int) *grammar.Expr {
 	case least > most || e == nil && least > 0:
 		return nil
 	case e == nil || most == 0:
-		return nothing
+		return noText
 	case most >= unlimited:
 		most = grammar.Unbounded
 	}
@@ -66,10 +82,10 @@ func less(count, n int) int {
 
 // inhabited returns a regular expression, or nil if it matches nothing.
 func (c *compiler) inhabited(e *grammar.Expr, blame place) *grammar.Expr {
-	if e == nil || !c.spend(200) {
+	if e == nil || !c.spend(20) {
 		return nil
 	}
-	empty, err := grammar.IsEmpty(e)
+	empty, err := c.examiner.IsEmpty(e)
 	if c.failAt(blame, err); empty || err != nil {
 		return nil
 	}

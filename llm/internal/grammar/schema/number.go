@@ -49,7 +49,15 @@ func divides(step *value, r *big.Rat) (exactly, rounded bool) {
 	return new(big.Rat).Quo(r, step.rat()).IsInt(), q == math.Trunc(q) && !math.IsInf(q, 0)
 }
 
-func (s *shape) admitsNumber(v *value) bool {
+// arithmetic counts the work of going through some rules once, and reports whether to go on.
+func (c *compiler) arithmetic(r numberRules) bool {
+	return c.spend(4 + 20*(len(r.bounds)+len(r.steps)+len(r.notSteps)))
+}
+
+func (c *compiler) admitsNumber(s *shape, v *value) bool {
+	if !c.arithmetic(s.numberRules) {
+		return false
+	}
 	r, rules := v.rat(), s.numberRules
 	rules.integer = v.isPlainInteger()
 	if lo, hi, empty := rules.interval(); empty || lo != nil && r.Cmp(lo) < 0 || hi != nil && r.Cmp(hi) > 0 {
@@ -106,6 +114,9 @@ func (r numberRules) stretch() (s stretch, empty bool) {
 
 func (c *compiler) writeNumber(s *shape) *grammar.Expr {
 	r := s.numberRules
+	if !c.arithmetic(r) {
+		return nil
+	}
 	if r.integer { // every integer is a multiple of 1, 0.5 and so on
 		r.steps = slices.DeleteFunc(slices.Clone(r.steps), func(step *value) bool { return isHalving(step.rat()) })
 	}
@@ -122,7 +133,7 @@ func (c *compiler) writeNumber(s *shape) *grammar.Expr {
 	return c.shared(key, func() *grammar.Expr {
 		all, empty := r.stretch()
 		places := r.places()
-		if empty || !c.spend(100+4*(places+len(all.lo.String())+len(all.hi.String()))) {
+		if empty || !c.spend(all.cost(places)) {
 			return nil
 		}
 		if r.integer {
@@ -144,6 +155,11 @@ func (r numberRules) places() int {
 		places = max(places, n+2)
 	}
 	return places
+}
+
+// cost is about how many steps write takes.
+func (s stretch) cost(places int) int {
+	return 100 + 10*places + 8*(s.lo.Num().BitLen()+s.hi.Num().BitLen())
 }
 
 // write writes a stretch's numbers that have at most so many places. Zero has no sign.
@@ -204,7 +220,7 @@ func multiplesOf(step *big.Rat) *grammar.Expr {
 
 func (c *compiler) writeMultiples(s *shape, r numberRules) *grammar.Expr {
 	all, empty := r.stretch()
-	if empty || !c.spend(200) {
+	if empty || !c.spend(200+all.cost(r.places())) {
 		return nil
 	}
 	steps := slices.Concat(r.steps, r.notSteps)
@@ -226,11 +242,8 @@ func (c *compiler) writeMultiples(s *shape, r numberRules) *grammar.Expr {
 		}
 		return nil
 	}
-	e = grammar.And(add(multiples[:len(r.steps)], e, short)...)
-	if len(r.notSteps) > 0 {
-		e = grammar.Except(e, or(multiples[len(r.steps):]...))
-	}
-	return c.inhabited(e, blame)
+	e = and(add(multiples[:len(r.steps)], e, short)...)
+	return c.inhabited(except(e, or(multiples[len(r.steps):]...)), blame)
 }
 
 // listMultiples writes, one by one, the multiples of an awkward step that validators agree on.
@@ -270,10 +283,10 @@ func (c *compiler) fewNumbers(s *shape, limit int64) []*value {
 		return nil
 	}
 	values := []*value{}
-	for ; !empty && n.Cmp(last) <= 0 && c.spend(40); n = plus(n, 1) {
+	for ; !empty && n.Cmp(last) <= 0 && c.spend(10); n = plus(n, 1) {
 		r := new(big.Rat).Mul(new(big.Rat).SetInt(n), step)
 		places, _ := r.FloatPrec()
-		if v := number(r.FloatString(places)); len(v.text) <= maxDigits && s.admitsNumber(v) {
+		if v := number(r.FloatString(places)); len(v.text) <= maxDigits && c.admitsNumber(s, v) {
 			values = append(values, v)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // maxClasses limits the ways in which the patterns of one object's patternProperties may overlap.
-const maxClasses = 256
+const maxClasses = 128
 
 // A frame is the text around and between an object's members.
 type frame struct {
@@ -114,7 +114,7 @@ func (w *objectWriter) from(at objectState) *grammar.Expr {
 	}
 	between := w.between
 	if at.count == 0 {
-		between = nothing
+		between = noText
 	}
 	if at.next == len(w.named) {
 		e = w.others(at, between)
@@ -223,13 +223,10 @@ func (c *compiler) divide(whole class, p *value) []class {
 			key{matches: func(q *value, generous bool) bool { return q == p && inside || q != p && whole.matches(q, generous) }},
 			remember(func(sp *spelling) *grammar.Expr {
 				names, pattern := whole.names(sp), c.pattern(p.name, where, sp, !inside)
-				switch {
-				case names == nil || pattern == nil:
-					return nil
-				case inside:
-					return grammar.And(names, pattern)
+				if inside {
+					return and(names, pattern)
 				}
-				return grammar.Except(names, pattern)
+				return except(names, pattern)
 			}),
 		}
 		if c.inhabited(part.names(plain), where) != nil {
@@ -253,17 +250,10 @@ func (c *compiler) otherNames(s *shape, named []string, bare bool, sp *spelling)
 			}
 		}
 	}
-	if names != nil && bare {
-		names = grammar.And(names, bareName())
+	if bare {
+		names = and(names, bareName())
 	}
-	if names == nil || len(named) == 0 {
-		return names
-	}
-	var taken []*grammar.Expr
-	for _, name := range named {
-		taken = append(taken, sp.text(name))
-	}
-	return grammar.Except(names, grammar.Or(taken...))
+	return except(names, c.spellAny(named, sp))
 }
 
 func (c *compiler) writeOtherKey(names spelled, bare bool) *grammar.Expr {

@@ -34,10 +34,10 @@ func (c *compiler) refute(s *shape, schema, why *value) []*shape {
 }
 
 // refuteAll narrows a shape to the values that fail all of some schemas, except the one at an index.
-func (c *compiler) refuteAll(s *shape, schemas []*value, except int, why *value) []*shape {
+func (c *compiler) refuteAll(s *shape, schemas []*value, but int, why *value) []*shape {
 	shapes := []*shape{s}
 	for i, schema := range schemas {
-		if i == except {
+		if i == but {
 			continue
 		}
 		shapes = c.each(shapes, func(s *shape) []*shape { return c.refute(s, schema, why) })
@@ -154,7 +154,7 @@ func (c *compiler) without(s *shape, values []*value, why *value) []*shape {
 	case len(values) == 0:
 		return []*shape{s}
 	case s.values != nil:
-		barred := keysOf(values, true)
+		barred := c.keysOf(values, true)
 		kept := slices.DeleteFunc(slices.Clone(s.values), func(v *value) bool { return barred[v.key(true)] })
 		if len(kept) == len(s.values) {
 			return []*shape{s}

@@ -2,7 +2,8 @@
 //
 // It works in three steps. The schema's text is read into nodes (value.go, node.go, refs.go). The nodes that a value must
 // fit or fail are boiled down to a list of shapes, each a set of values of one kind with no logic left in it (shape.go,
-// apply.go, refute.go). Each shape is then written as an expression (string.go, number.go, array.go, object.go).
+// apply.go, refute.go, items.go, members.go). Each shape is then written as an expression (string.go, number.go, array.go,
+// object.go).
 //
 // Every step may leave out values that fit, and none may let in a value that does not.
 package schema
@@ -74,6 +75,7 @@ type compiler struct {
 	patterns  map[patternKey]*grammar.Expr
 	literals  map[string]*grammar.Expr
 
+	examiner     grammar.Examiner
 	steps, depth int
 	err          error // the first, after which all results are meaningless
 

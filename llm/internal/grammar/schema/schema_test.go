@@ -154,6 +154,8 @@ func TestLogic(t *testing.T) {
 		{`{"oneOf":[{"items":{"type":"string"}},{"items":{"type":"integer"}}]}`, `["a"] [1,2]`, `[] null`},
 		{`{"properties":{"k":{"enum":[1,2]},"v":{}},"if":{"properties":{"k":{"const":1}}},"then":{"required":["v"]},"else":{"maxProperties":1}}`,
 			`{"k":1,"v":0} {"k":2} {"v":0}`, `{"k":1} {"k":2,"v":0} {}`},
+		{`{"oneOf":[{"const":1,"title":"one"},{"const":2}]}`, `1 2`, `3`},
+		{`{"oneOf":[{"const":1},{"const":2},{"const":1.0}]}`, `2`, `1`},
 		{`{"not":{"type":["object","array","number","string"]}}`, `true null`, `1 "" {}`},
 		{`{` + draft4 + `"type":"integer","anyOf":[{"const":1},{"not":{"const":2}}]}`, `1`, `3`}, // draft 4 has no const to fail
 	})
@@ -262,14 +264,14 @@ func TestLimits(t *testing.T) {
 		"enum":         `{"enum":[` + numbered(maxEnum+1, "@") + `]}`,
 		"alternatives": `{"allOf":[` + numbered(30, `{"anyOf":[{"required":["a@"]},{"required":["b@"]}]}`) + `]}`,
 		"steps":        chain(60, `{"allOf":[{"$ref":"#/$defs/+"},{"$ref":"#/$defs/+"}]}`),
-		"overlaps":     `{"patternProperties":{` + numbered(9, `"@":{}`) + `}}`,
+		"overlaps":     `{"patternProperties":{` + numbered(8, `"^[ab]{@}a":{}`) + `}}`,
 		"to count":     `{"contains":{},"minContains":100}`,
 	} {
 		if _, err := Compile([]byte(schema), Syntax{}); !errors.Is(err, grammar.ErrLimit) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v, want the limit on %s", schema, err, want)
 		}
 	}
-	check(t, `{"properties":{`+numbered(maxProperties, `"@":{"type":"integer"}`)+`}}`, Syntax{}, list(`{"7":1,"4999":2}`), list(`{"7":""}`))
+	check(t, `{"properties":{`+numbered(maxProperties, `"@":{"type":"integer"}`)+`},"additionalProperties":false}`, Syntax{}, list(`{"7":1,"4999":2}`), list(`{"7":""}`))
 	check(t, `{"enum":[`+numbered(maxEnum, `"value @"`)+`]}`, Syntax{}, list(`"value 9999"`), list(`"value 10000"`))
 	check(t, `{"maxItems":1e30,"items":{"maxLength":1000000}}`, Syntax{}, list(`["a"]`), nil)
 }

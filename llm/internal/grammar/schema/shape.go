@@ -20,6 +20,7 @@ type shape struct {
 	values []*value
 	// min and max count a string's characters, an array's items or an object's members.
 	min, max int
+	minFrom  *value // the keyword that set min
 
 	stringRules
 	numberRules
@@ -138,7 +139,9 @@ type set struct {
 func (s *set) exact() bool { return s.known && s.narrowed.keyword == "" }
 
 func (c *compiler) set(terms []term) *set {
-	c.spend(1 + len(terms))
+	if !c.spend(1 + len(terms) + len(terms)*len(terms)/128) {
+		terms = nil
+	}
 	var key []byte
 	var kept []term
 	for _, t := range terms {
@@ -199,11 +202,14 @@ func (c *compiler) fits(v *value, terms []term) bool {
 
 // admits reports whether a value of a shape's kind is sure to follow its rules.
 func (c *compiler) admits(s *shape, v *value) bool {
+	if !c.spend(1 + len(v.items) + (len(v.text)+len(s.notStrings))/64) {
+		return false
+	}
 	switch s.kind {
 	case kindString:
 		return c.admitsString(s, v.text)
 	case kindNumber:
-		return s.admitsNumber(v)
+		return c.admitsNumber(s, v)
 	case kindArray:
 		return c.admitsArray(s, v)
 	case kindObject:

@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -129,16 +131,29 @@ func units(lo, hi rune) *grammar.Expr {
 	return seq(grammar.Text(`\u`), hexadecimal.between(fmt.Sprintf("%04x", lo), fmt.Sprintf("%04x", hi), false))
 }
 
+// char is sp.char, counted as work. A class such as \p{L} has hundreds of ranges, so each is spelt only once.
+func (c *compiler) char(sp *spelling, ranges ...grammar.Range) *grammar.Expr {
+	key := binary.AppendVarint([]byte("char "), int64(slices.Index(c.spellings, sp)))
+	for _, r := range ranges {
+		key = binary.AppendVarint(binary.AppendVarint(key, int64(r.Lo)), int64(r.Hi))
+	}
+	c.spend(4 * len(ranges))
+	return c.shared(string(key), func() *grammar.Expr {
+		if !c.spend(30 * len(ranges)) {
+			return noText
+		}
+		return sp.char(ranges...)
+	})
+}
+
 // text writes exactly s.
-func (sp *spelling) text(s string) *grammar.Expr {
+func (c *compiler) text(sp *spelling, s string) *grammar.Expr {
 	var parts []*grammar.Expr
 	special := func(r rune) bool { return sp.quote != 0 && (r < ' ' || r >= del || r == sp.quote || r == '\\') }
-	for {
-		i := strings.IndexFunc(s, special)
-		if i < 0 {
-			return seq(append(parts, grammar.Text(s))...)
-		}
+	for i := strings.IndexFunc(s, special); i >= 0 && c.spend(4); i = strings.IndexFunc(s, special) {
 		r, size := utf8.DecodeRuneInString(s[i:])
-		parts, s = append(parts, grammar.Text(s[:i]), sp.char(only(r))), s[i+size:]
+		parts, s = append(parts, grammar.Text(s[:i]), c.char(sp, only(r))), s[i+size:]
 	}
+	c.spend(1 + len(s)/16)
+	return seq(append(parts, grammar.Text(s))...)
 }

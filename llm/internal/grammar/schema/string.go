@@ -26,12 +26,13 @@ func (c *compiler) pattern(source string, where place, sp *spelling, generous bo
 	if e := c.patterns[key]; e != nil || !c.spend(4*len(source)) {
 		return e
 	}
-	e, err := grammar.Pattern(source, grammar.PatternOptions{Search: true, Spell: sp.char, Generous: generous})
+	spell := func(ranges ...grammar.Range) *grammar.Expr { return c.char(sp, ranges...) }
+	e, err := grammar.Pattern(source, grammar.PatternOptions{Search: true, Spell: spell, Generous: generous})
 	if c.failAt(where, err); err != nil {
 		return nil
 	}
 	if generous {
-		e = seq(e, optional(sp.text("\n"))) // Python's $ matches before a last line break
+		e = seq(e, optional(c.text(sp, "\n"))) // Python's $ matches before a last line break
 	}
 	c.patterns[key] = e
 	return e
@@ -45,7 +46,7 @@ func (c *compiler) holds(e *grammar.Expr, where place, text string) bool {
 	if !c.spend(10 + len(text)) {
 		return false
 	}
-	matches, err := grammar.Matches(e, text)
+	matches, err := c.examiner.Matches(e, text)
 	c.failAt(where, err)
 	return matches
 }
@@ -96,7 +97,7 @@ func (c *compiler) stringBody(s *shape, sp *spelling) *grammar.Expr {
 		none = append(none, c.pattern(k.text, k.place(), sp, true))
 	}
 	for _, v := range s.notStrings {
-		none = append(none, sp.text(v.text))
+		none = append(none, c.text(sp, v.text))
 	}
 	if !c.spend(len(all) + len(none)) {
 		return nil
@@ -104,9 +105,5 @@ func (c *compiler) stringBody(s *shape, sp *spelling) *grammar.Expr {
 	if len(all) == 1 && len(none) == 0 {
 		return all[0]
 	}
-	body := grammar.And(all...)
-	if len(none) > 0 {
-		body = grammar.Except(body, or(none...))
-	}
-	return c.inhabited(body, s.cause().place())
+	return c.inhabited(except(and(all...), or(none...)), s.cause().place())
 }

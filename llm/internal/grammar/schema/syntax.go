@@ -43,7 +43,7 @@ type notation struct {
 	spellings                                []*spelling // one for each kind of quotation mark
 }
 
-var spaced, compact = punctuation(gap, optional(grammar.Text(" "))), punctuation(nothing, nothing)
+var spaced, compact = punctuation(gap, optional(grammar.Text(" "))), punctuation(noText, noText)
 
 func punctuation(gap, space *grammar.Expr) notation {
 	text := grammar.Text
@@ -80,10 +80,10 @@ func (c *compiler) quote(body spelled) *grammar.Expr {
 
 // lacking returns the texts of e that do not hold another.
 func lacking(e *grammar.Expr, text string) *grammar.Expr {
-	if e == nil || text == "" {
+	if text == "" {
 		return e
 	}
-	return grammar.Except(e, seq(plain.anyText, grammar.Text(text), plain.anyText))
+	return except(e, seq(plain.anyText, grammar.Text(text), plain.anyText))
 }
 
 // shared returns the same expression each time for a key.
@@ -107,8 +107,8 @@ func (c *compiler) writeStrings(texts ...string) *grammar.Expr {
 func (c *compiler) spellAny(texts []string, sp *spelling) *grammar.Expr {
 	var ways []*grammar.Expr
 	for _, s := range texts {
-		if c.spend(1 + len(s)/8) {
-			ways = append(ways, sp.text(s))
+		if c.spend(1) {
+			ways = append(ways, c.text(sp, s))
 		}
 	}
 	return or(ways...)

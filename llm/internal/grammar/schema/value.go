@@ -39,6 +39,8 @@ type value struct {
 	parent *value
 	name   string // its key or index in the parent
 	id     int
+
+	keys map[bool]string // key's results, for a number, an array or an object
 }
 
 // get returns an object's member, or nil. So does a nil value.
@@ -84,29 +86,40 @@ func (v *value) rat() *big.Rat {
 
 // key is the same for values that are equal. If rounded, numbers are compared as float64s, as some validators do.
 func (v *value) key(rounded bool) string {
-	switch v.kind {
-	case kindString:
-		return strconv.Quote(v.text)
-	case kindNumber:
-		if rounded {
-			return strconv.FormatFloat(toFloat(v.rat()), 'g', -1, 64)
-		}
-		return v.rat().RatString()
-	case kindArray, kindObject:
-		var parts []string
-		for _, item := range v.items {
-			parts = append(parts, strconv.Quote(item.name)+item.key(rounded))
-		}
-		slices.Sort(parts)
-		return fmt.Sprintf("(%d%s)", v.kind, strings.Join(parts, ","))
+	switch {
+	case v.kind == kindString:
+		return `"` + v.text
+	case v.kind > kindNumber:
+		return v.text
+	case v.keys == nil:
+		v.keys = map[bool]string{}
 	}
-	return v.text
+	if v.keys[rounded] == "" {
+		v.keys[rounded] = v.newKey(rounded)
+	}
+	return v.keys[rounded]
 }
 
-func keysOf(values []*value, rounded bool) map[string]bool {
+func (v *value) newKey(rounded bool) string {
+	if v.kind == kindNumber && rounded {
+		return strconv.FormatFloat(toFloat(v.rat()), 'g', -1, 64)
+	} else if v.kind == kindNumber {
+		return v.rat().RatString()
+	}
+	var parts []string
+	for _, item := range v.items {
+		key := item.key(rounded)
+		parts = append(parts, fmt.Sprintf("%q%d:%s", item.name, len(key), key))
+	}
+	slices.Sort(parts)
+	return fmt.Sprintf("(%d%s)", v.kind, strings.Join(parts, ""))
+}
+
+func (c *compiler) keysOf(values []*value, rounded bool) map[string]bool {
 	keys := make(map[string]bool, len(values))
 	for _, v := range values {
-		keys[v.key(rounded)] = true
+		key := v.key(rounded)
+		keys[key] = c.spend(1 + len(key)/64)
 	}
 	return keys
 }
