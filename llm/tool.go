@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 // Tool is a function that the model may ask to have called. [NewTool] makes one of a Go function.
@@ -58,8 +59,17 @@ func NewToolCalls(calls ...ToolCall) ToolCalls {
 	if len(calls) == 0 {
 		return ""
 	}
-	encoded, _ := json.Marshal(calls) // strings cannot fail
+	encoded, _ := plainJSON(calls) // strings cannot fail
 	return ToolCalls(encoded)
+}
+
+// plainJSON is json.Marshal without the escapes for HTML, which take six times the room and which a model reads badly.
+func plainJSON(value any) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return strings.TrimSuffix(text.String(), "\n"), err
 }
 
 // List returns the calls, or nil if the value is not one that [NewToolCalls] makes.

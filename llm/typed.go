@@ -75,18 +75,10 @@ func NewTool[In, Out any](name, description string, f func(context.Context, In) 
 		if err != nil {
 			return "", err
 		}
-		return resultText(out)
+		if text, ok := any(out).(string); ok {
+			return text, nil
+		}
+		return plainJSON(out)
 	}
 	return tool
-}
-
-func resultText(out any) (string, error) {
-	if text, ok := out.(string); ok {
-		return text, nil
-	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // a model reads < better than \u003c
-	err := encoder.Encode(out)
-	return string(bytes.TrimSpace(text.Bytes())), err
 }

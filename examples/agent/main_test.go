@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"iter"
 	"strings"
 	"testing"
 
@@ -28,7 +30,15 @@ assistant: Done.
 	}
 }
 
-// The default model is too small to be relied on for more than some answer.
+// forced makes the default model, which is too small to think of it, call a tool in its first answer.
+type forced struct{ llm.Runner }
+
+func (f forced) Run(ctx context.Context, r llm.Request) iter.Seq2[llm.Piece, error] {
+	isFirst := len(r.Prompts[0].Messages) == 1
+	r.Options.ToolChoice = llm.ToolChoice{Required: isFirst, Single: true, None: !isFirst}
+	return f.Runner.Run(ctx, r)
+}
+
 func TestOnTheDefaultModel(t *testing.T) {
 	modeltest.Getenv(t, "WEFT_TEST_HUB")
 	model, err := llm.Open(t.Context(), "", llm.Options{})
@@ -36,7 +46,8 @@ func TestOnTheDefaultModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	if err := errors.Join(ask(t.Context(), model, "Where is order 1042?", &out), model.Close()); err != nil || !strings.Contains(out.String(), "\nassistant") {
+	err = ask(t.Context(), forced{model}, "Where is order 1042?", &out)
+	if err := errors.Join(err, model.Close()); err != nil || !strings.Contains(out.String(), "\ntool: {\"status\"") {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
