@@ -12,7 +12,7 @@ var ErrLimit = errors.New("too large")
 const (
 	maxNodes        = 500_000
 	maxDepth        = 100_000   // each part of a Seq is a level
-	maxSteps        = 1_000_000 // for one mask, one token or one question about an expression
+	maxSteps        = 1_000_000 // for one mask or one token
 	maxCompileSteps = 4 * maxSteps
 	stepsPerByte    = 64 // what each byte of a given text adds to maxSteps
 	stepsPerState   = 8
