@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/llm"
 )
 
-const maxConstraintChoices = 1 << 14
+const maxConstraintChoices = 10_000 // as in package llm
 
 // A constraintForm reads a member that holds a constraint.
 type constraintForm func(f fields, name string) llm.Constraint

@@ -156,6 +156,8 @@ func TestConversationsThatAreRefused(t *testing.T) {
 	const lacking, other = "unsupported_parameter", "unsupported_value"
 	const value, kind, missing = "invalid_value", "invalid_type", "missing_required_parameter"
 	calls := func(list string) string { return `"messages": [{"role": "assistant", "tool_calls": ` + list + `}]` }
+	mostCalls := `{"role": "assistant", "tool_calls": [` + strings.Repeat(chooseNow+",", httpapi.MaxTools-1) + chooseNow + `]},`
+	half := `{"enum": [` + strings.Repeat("0,", httpapi.MaxSchemaValues/2) + `0]}`
 	for _, tc := range []struct{ members, code, param string }{
 		{`"tools": {}`, kind, "tools"},
 		{`"tools": [{"type": "function"}]`, missing, "tools[0].function"},
@@ -174,6 +176,8 @@ func TestConversationsThatAreRefused(t *testing.T) {
 		{calls(`[{"id": "a"}]`), missing, "messages[0].tool_calls[0].function"},
 		{calls(`[{"function": {"name": "f", "arguments": 1}}]`), kind, "messages[0].tool_calls[0].function.arguments"},
 		{calls("[" + strings.Repeat(chooseNow+",", httpapi.MaxTools) + "{}]"), value, "messages[0].tool_calls"},
+		{`"messages": [` + strings.Repeat(mostCalls, httpapi.MaxMessages/httpapi.MaxTools+1) + "{}]", value, "messages[64].tool_calls[0].function.name"},
+		{`"functions": [{"name": "f", "parameters": ` + half + `}, {"name": "g", "parameters": ` + half + `}]`, value, "functions[1].parameters"},
 		{`"messages": [{"role": "user", "content": "", "tool_calls": [` + chooseNow + `]}]`, lacking, "messages[0].tool_calls"},
 
 		{`"response_format": {}`, missing, "response_format.type"},

@@ -28,11 +28,12 @@ type Fields struct {
 type findings struct {
 	strict  bool // an unknown member is a fault
 	unknown unknownNames
-	err     error // the first fault
+	totals  map[string]int // see Count
+	err     error          // the first fault
 }
 
 func parseBody(body []byte, strict bool) (Fields, error) {
-	f := Fields{findings: &findings{strict: strict}}
+	f := Fields{findings: &findings{strict: strict, totals: map[string]int{}}}
 	text, err := jsonfile.Strict(body)
 	if err != nil {
 		return f, Refusal(http.StatusBadRequest, "invalid_json", "", "the request's body is not a valid JSON object: %v", err)

@@ -16,9 +16,17 @@ const (
 	MaxTools          = 1 << 10 // and calls in one message
 	MaxStops          = 64
 	MaxTemplateValues = 1 << 14
+	MaxSchemaValues   = 1 << 18 // in all its schemas together
 
 	maxStopBytes = 1024
 )
+
+// Count adds a member's n things to the request's total of their kind, and rejects the member that takes it past most.
+func (f Fields) Count(name string, n int, kind string, most int) {
+	if f.totals[kind] += n; f.totals[kind] > most {
+		f.Reject("invalid_value", name, "takes the request past %d %s", most, kind)
+	}
+}
 
 // OneOf takes a string that must be one of those values, and is empty if the member is absent.
 func (f Fields) OneOf(name string, values ...string) (s string) {
@@ -36,6 +44,7 @@ func (f Fields) Schema(name string) json.RawMessage {
 		f.Reject("invalid_type", name, "must be a JSON Schema, which is an object")
 		return nil
 	}
+	f.Count(name, jsonfile.Values(raw), "values in its schemas", MaxSchemaValues)
 	return bytes.Clone(raw) // which lets go of the body
 }
 
