@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/config"
@@ -28,12 +29,14 @@ type tuning struct {
 var (
 	// Large matrices keep a GPU busy.
 	gpuTuning = tuning{
-		Limits:      engine.Limits{Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: state.MaxPages, RunAhead: true},
+		Limits: engine.Limits{
+			Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: state.MaxPages, RunAhead: true, SlowMask: 4 * time.Millisecond,
+		},
 		cacheTokens: 128 << 10, reserve: 1 << 30,
 	}
 	// A CPU is at full speed with a hundred rows, and shares its memory with the caller's program.
 	cpuTuning = tuning{
-		Limits:      engine.Limits{Batch: 32, Chunk: 256, SharedChunk: 96, LogitRows: 128, Retain: 128},
+		Limits:      engine.Limits{Batch: 32, Chunk: 256, SharedChunk: 96, LogitRows: 128, Retain: 128, SlowMask: 40 * time.Millisecond},
 		cacheTokens: 64 << 10, reserve: 32 << 20,
 	}
 	// The emulator takes the GPU's path, but fills all the memory that it hands out.

@@ -119,5 +119,7 @@ func (s *scheduler) takeToken(seq *Sequence, event Event) {
 	}
 	if event.Stop || len(seq.tokens) == seq.maxLength() {
 		s.finish(seq, nil)
+	} else if s.isDistrusted(seq) && seq.queued < len(seq.tokens) {
+		s.prepareMask(seq)
 	}
 }

@@ -32,7 +32,7 @@ type Request struct {
 	Penalties sample.Penalties
 	Logprobs  bool
 	Top       int // at most MaxTop
-	// NewGuide, if set, is called once for each choice.
+	// NewGuide, if set, makes a guide at the start of an answer. It may be called from any goroutine.
 	NewGuide func() Guide
 
 	// PromptLogprobs has the first choice begin with an event for each token of the prompt but the first.
@@ -84,6 +84,7 @@ func newJob(e *Engine, requests []Request) *Job {
 	for _, r := range requests {
 		r.Prompt = slices.Clip(r.Prompt) // so that each sequence appends to a copy
 		r.Top = min(r.Top, e.vocabulary)
+		warmUp(&r, e.vocabulary)
 		shared := &sharedPrompt{Request: r}
 		for choice := range max(r.Choices, 1) {
 			job.Sequences = append(job.Sequences, newSequence(job, shared, choice))

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/weft/weft/llm/internal/nn"
+import (
+	"time"
+
+	"github.com/weft/weft/llm/internal/nn"
+)
 
 // Limits sizes an engine.
 type Limits struct {
@@ -18,6 +22,9 @@ type Limits struct {
 
 	// ShortContext, unless 0, is the length past which a model computes all of a sequence in another way, as with LongRoPE.
 	ShortContext int
+
+	// SlowMask, unless 0, is the longest that a mask may take without its sequence being set apart: see guide.go.
+	SlowMask time.Duration
 
 	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
 	RunAhead bool

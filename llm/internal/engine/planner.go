@@ -15,9 +15,12 @@ func (s *scheduler) plan(st, spare *step) error {
 	st.reset()
 	prompts := s.prompts[:0]
 	for _, seq := range s.running {
-		if seq.uncomputed() == 1 {
+		switch {
+		case seq.sitsOut():
+			st.sittingOut++
+		case seq.uncomputed() == 1:
 			st.add(seq, 1)
-		} else {
+		default:
 			prompts = append(prompts, seq)
 		}
 	}
@@ -105,11 +108,12 @@ func (s *scheduler) recall(st *step) error {
 // planAhead fills next with the step after current, whose ids are still on the device, if the host need not see them
 // first. A sequence that turns out to have ended ignores its row.
 func (s *scheduler) planAhead(current, next *step) bool {
-	everyoneIsDecoding := current.isDecode() && len(current.parts) == len(s.running)
+	everyoneIsDecoding := current.isDecode() && len(current.parts)+current.sittingOut == len(s.running)
 	if !s.limits.RunAhead || !everyoneIsDecoding || s.engine.news.Load() || s.engine.profiler.Load() != nil {
 		return false
 	}
 	next.reset()
+	next.sittingOut = current.sittingOut
 	for _, p := range current.parts {
 		if !s.canRunAhead(p.sequence, p.end) {
 			return false
@@ -124,7 +128,7 @@ func (s *scheduler) canRunAhead(seq *Sequence, position int) bool {
 	hostReadsThisStep := seq.request.Score || seq.generated() == 0
 	isLastToken := position+1 >= seq.maxLength()
 	becomesLong := seq.table.Long != s.limits.isLong(seq, position+1)
-	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken || becomesLong {
+	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken || becomesLong || s.isDistrusted(seq) {
 		return false
 	}
 	return s.store.Stretch(&seq.table, position, position+1) > position

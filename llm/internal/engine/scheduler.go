@@ -151,8 +151,14 @@ func (s *scheduler) measureDevice() {
 // advance runs one step, and then as many more as can be queued before the ids of the one before are known.
 func (s *scheduler) advance() error {
 	current, next := &s.steps[0], &s.steps[1]
-	if err := s.plan(current, next); err != nil || len(current.parts) == 0 {
+	if err := s.plan(current, next); err != nil {
 		return err
+	}
+	if len(current.parts) == 0 {
+		if current.sittingOut > 0 {
+			s.rest()
+		}
+		return nil
 	}
 	s.report()
 	if err := s.launch(current); err != nil {

@@ -39,9 +39,8 @@ type Sequence struct {
 	table     state.Table
 	reuse     state.Reuse // until its first token has been drawn from that
 	penalties sample.Penalties
-	guide     Guide
-	guided    int  // how many tokens of the answer that has taken
-	overtook  bool // it was admitted before its turn
+	guidance  *guidance // once it has been steered, if it has a guide
+	overtook  bool      // it was admitted before its turn
 	ended     bool
 
 	displacedInVain bool // others gave up their pages for it, and those were too few: it now waits until some end
@@ -81,7 +80,7 @@ func (seq *Sequence) send(e Event) {
 
 func (seq *Sequence) end(err error) {
 	seq.job.engine.leave(seq)
-	seq.ended, seq.guide = true, nil
+	seq.ended, seq.guidance = true, nil
 	seq.shrink()
 	if err != nil {
 		seq.job.fail(err)
@@ -106,6 +105,9 @@ func (seq *Sequence) restore() {
 func (seq *Sequence) generated() int {
 	return len(seq.tokens) - len(seq.request.Prompt) + len(seq.setAside)
 }
+
+// answer returns the tokens that a running sequence has generated.
+func (seq *Sequence) answer() []int32 { return seq.tokens[len(seq.request.Prompt):] }
 
 func (seq *Sequence) uncomputed() int { return len(seq.tokens) - seq.computed }
 

@@ -1,12 +1,12 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft/llm/internal/sample"
 )
@@ -17,23 +17,14 @@ import (
 //	device   … draw n-1 │ the model, up to logits n          │ adjust, draw n │ the model, n+1 …
 //	host                │ reads ids n-1, steers n, queues it │                │ reads ids n …
 //
-// So the device never waits, unless steering takes longer than the model does.
-
-// A Guide says which tokens one sequence may draw. It is called from one goroutine at a time, while the device works on
-// the step that it is asked about. An error ends the sequence's job.
-type Guide interface {
-	// Allow reports whether the next token is restricted and, if so, writes the whole mask: bit id%32 of mask[id/32] is set
-	// for each id that is allowed.
-	Allow(mask []uint32) (restricted bool, err error)
-	// Take is given each token of the answer that another follows.
-	Take(id int32) error
-}
+// So the device never waits, unless steering takes longer than the model does. guide.go deals with that.
 
 var errNothingAllowed = fmt.Errorf("%w: LogitBias forbids every token that the constraint allows", ErrInvalid)
 
 // steerer works out the Steering of steps. It holds working space.
 type steerer struct {
 	maskWords int
+	slowMask  time.Duration
 	guided    []*part
 	taken     atomic.Int32 // how many of those a worker has begun
 	workers   sync.WaitGroup
@@ -54,6 +45,9 @@ func (s *steerer) steer(st *step) {
 			plan.MaskRows = append(plan.MaskRows, -1)
 		}
 		if draws && seq.request.NewGuide != nil {
+			if seq.guidance == nil {
+				seq.guidance = &guidance{guide: seq.request.NewGuide()}
+			}
 			s.guided = append(s.guided, p)
 		}
 	}
@@ -89,25 +83,6 @@ func (s *steerer) askGuides(space []uint32) {
 func (s *steerer) work(space []uint32) {
 	for i := int(s.taken.Add(1)) - 1; i < len(s.guided); i = int(s.taken.Add(1)) - 1 {
 		p := s.guided[i]
-		p.mask, p.err = p.sequence.allowed(space[i*s.maskWords:][:s.maskWords])
+		p.verdict = p.sequence.guidance.ask(p.sequence.answer(), space[i*s.maskWords:][:s.maskWords], s.slowMask)
 	}
-}
-
-// allowed brings a sequence's guide up to date, and returns mask with the next token's written in it, or nil for none.
-func (seq *Sequence) allowed(mask []uint32) ([]uint32, error) {
-	if seq.guide == nil {
-		seq.guide = seq.request.NewGuide()
-	}
-	for answer := seq.tokens[len(seq.request.Prompt):]; seq.guided < len(answer); seq.guided++ {
-		if err := seq.guide.Take(answer[seq.guided]); err != nil {
-			return nil, err
-		}
-	}
-	if restricted, err := seq.guide.Allow(mask); !restricted || err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(mask, func(word uint32) bool { return word != 0 }) {
-		return nil, errors.New("the model's vocabulary has no token with which the constraint can go on")
-	}
-	return mask, nil
 }

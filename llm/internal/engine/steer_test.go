@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/cpuref"
@@ -181,5 +182,48 @@ func TestASteeredStepIsQueuedBeforeTheLastIsWaitedFor(t *testing.T) {
 	r.Close()
 	if got, want := string(order.calls), "LDW"+"LD"+"LWD"+"LWD"+"LWD"+"W"; got != want {
 		t.Errorf("got the calls %s, want %s", got, want)
+	}
+}
+
+// stuckGuide takes a while over every mask, and does not finish its third until it is let go.
+type stuckGuide struct {
+	residueGuide
+	letGo chan struct{}
+}
+
+func (g *stuckGuide) Allow(mask []uint32) (bool, error) {
+	if time.Sleep(time.Millisecond); g.taken == 2 {
+		<-g.letGo
+	}
+	return g.residueGuide.Allow(mask)
+}
+
+func TestASlowGuideHoldsUpNobodyElse(t *testing.T) {
+	limits := roomy
+	limits.SlowMask = time.Microsecond
+	r, letGo := newRig(t, "cpu", limits), make(chan struct{})
+	quick := Request{Prompt: prompt(1, 5), MaxTokens: 30, NewGuide: func() Guide { return &residueGuide{} }}
+	slow := quick
+	slow.NewGuide = func() Guide { return &stuckGuide{letGo: letGo} }
+	jobs := r.submitAll(t, []Request{{Prompt: prompt(2, 5), MaxTokens: 400}, slow})
+	if ids := answer(t, jobs[0]); len(ids) != 400 {
+		t.Errorf("the other request got %d tokens", len(ids))
+	}
+	close(letGo)
+	if got, want := answer(t, jobs[1]), answer(t, r.submit(t, quick)); !slices.Equal(got, want) {
+		t.Errorf("the slow request got %v, want %v", got, want)
+	}
+}
+
+func TestSittingOutChangesNoAnswer(t *testing.T) {
+	for _, toy := range []string{"gemma3", "qwen3.5"} {
+		m, requests := load(t, "cpu", toy), mixedRequests(12)
+		for i := range requests[:8] {
+			requests[i].NewGuide = func() Guide { return &residueGuide{} }
+		}
+		tight := roomy
+		tight.SlowMask, tight.Context, tight.Retain = time.Nanosecond, 320, 0
+		tight.CacheBytes = m.costs().Bytes(tight.Context, 1) + m.costs().BlockBytes()
+		m.start(t, tight).wantAnswers(t, requests, plainAnswers(t, m, requests))
 	}
 }

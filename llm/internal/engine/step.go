@@ -5,7 +5,8 @@ import "github.com/weft/weft/llm/internal/state"
 // step is a plan, and whose rows it has. Its slices are reused from one step to the next.
 type step struct {
 	Plan
-	parts []part
+	parts      []part
+	sittingOut int // how many running sequences wait for a mask
 }
 
 // part is one sequence's share of a step.
@@ -14,10 +15,7 @@ type part struct {
 	end      int // the position after its last row
 	wanted   int // how many of its last rows have logits
 	row      int // where those start among the step's logits
-
-	// What the sequence's guide said of its last row.
-	mask []uint32
-	err  error
+	verdict      // of its guide, on the token that its last row draws
 }
 
 // yieldsToken reports whether the part's last row extends the answer.
@@ -29,7 +27,7 @@ func (st *step) reset() {
 	clear(st.parts)
 	clear(st.Spans)
 	clear(st.Given)
-	st.parts = st.parts[:0]
+	st.parts, st.sittingOut = st.parts[:0], 0
 	s := &st.Steering
 	st.Plan = Plan{
 		Turn: st.Turn, Spans: st.Spans[:0], Tokens: st.Tokens[:0], Picks: st.Picks[:0], Draws: st.Draws[:0], Given: st.Given[:0],
