@@ -110,9 +110,10 @@ func (c *compiler) applyKeyword(s *shape, n *node, k *value) []*shape {
 	case "multipleOf":
 		return c.with(s, func(s *shape) { s.steps = add(s.steps, k) })
 	default:
-		if s.kind == kindArray {
+		switch s.kind {
+		case kindArray:
 			return c.applyToArray(s, n, k)
-		} else if s.kind == kindObject {
+		case kindObject:
 			return c.applyToObject(s, n, k)
 		}
 	}

@@ -140,3 +140,12 @@ func check(t *testing.T, schema string, syntax Syntax, takes, rejects []string) 
 }
 
 func list(texts ...string) []string { return texts }
+
+// numbered joins n copies of a text, in which @ stands for the copy's number and + for the next.
+func numbered(n int, text string) string {
+	parts := make([]string, n)
+	for i := range parts {
+		parts[i] = strings.ReplaceAll(strings.ReplaceAll(text, "@", fmt.Sprint(i)), "+", fmt.Sprint(i+1))
+	}
+	return strings.Join(parts, ",")
+}

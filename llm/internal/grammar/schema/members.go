@@ -109,7 +109,7 @@ func (c *compiler) mentioned(s *shape) []string {
 }
 
 func (n *node) memberRule() memberRule {
-	return memberRule{named: n.get("properties"), patterns: n.get("patternProperties"), rest: n.get("additionalProperties")}
+	return memberRule{named: n.keyword("properties"), patterns: n.get("patternProperties"), rest: n.get("additionalProperties")}
 }
 
 func (c *compiler) applyToObject(s *shape, n *node, k *value) []*shape {

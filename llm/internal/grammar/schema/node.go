@@ -147,6 +147,9 @@ func (c *compiler) node(v *value) *node {
 		if !restricts || n.draft < 2019 && v.get("$ref") != nil && k.name != "$ref" {
 			continue
 		}
+		if k.is(kindNull) && (k.name == "required" || k.name == "properties" || k.name == "enum") {
+			continue // as a Go client writes a nil slice or map
+		}
 		if !spec.holds(k) {
 			c.fail(k.place().invalid(spec.want))
 			break

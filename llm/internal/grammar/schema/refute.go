@@ -21,7 +21,12 @@ func (c *compiler) refute(s *shape, schema, why *value) []*shape {
 	if s.kind == kindObject && c.plainlyFails(s, n, why) {
 		return []*shape{s}
 	}
-	return c.anyOf(s, n.keywords, func(k *value) []*shape {
+	// The likeliest way to fail is to lack a member, so that goes first, where refuteAll will not drop it.
+	order := n.keywords
+	if i := slices.Index(order, n.get("required")); i > 0 {
+		order = slices.Concat(order[i:], order[:i])
+	}
+	return c.anyOf(s, order, func(k *value) []*shape {
 		if of := keywords[k.name].of; of != kinds && of != s.kind {
 			return nil
 		}

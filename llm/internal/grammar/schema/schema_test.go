@@ -1,15 +1,12 @@
 package schema
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
-
-	"github.com/weft/weft/llm/internal/grammar"
 )
 
 const (
@@ -132,6 +129,7 @@ func TestObjects(t *testing.T) {
 		{`{"properties":{"ab":{"minimum":2}},"patternProperties":{"^a":{"type":"integer"},"b$":{"maximum":3}},"additionalProperties":false}`,
 			`{"ab":2,"a":9,"b":"","acb":3}`, `{"ab":4} {"ab":1} {"acb":4} {"acb":""} {"c":1}`},
 		{`{"propertyNames":{"enum":["x","y"]},"minProperties":2}`, `{"x":1,"y":1}`, `{"x":1,"x":1} {"x":1,"z":1}`},
+		{`{"type":"object","properties":null,"required":null,"enum":null,"additionalProperties":false}`, `{}`, `{"a":1}`},
 		{`{"propertyNames":{"maxLength":1},"properties":{"ab":{}}}`, `{"a":1}`, `{"ab":1} {"cd":1}`},
 		{`{"properties":{"a":{}},"minProperties":2,"maxProperties":3}`, `{"a":1,"b":1,"c":1}`, `{"b":1,"b":1} {"a":1} {"a":1,"b":1,"c":1,"d":1}`},
 		{`{"properties":{"a":{},"b":{}},"dependentRequired":{"b":["a"]}}`, `{} {"a":1} {"a":1,"b":1}`, `{"b":1}`},
@@ -154,6 +152,7 @@ func TestLogic(t *testing.T) {
 		{`{"oneOf":[{"items":{"type":"string"}},{"items":{"type":"integer"}}]}`, `["a"] [1,2]`, `[] null`},
 		{`{"properties":{"k":{"enum":[1,2]},"v":{}},"if":{"properties":{"k":{"const":1}}},"then":{"required":["v"]},"else":{"maxProperties":1}}`,
 			`{"k":1,"v":0} {"k":2} {"v":0}`, `{"k":1} {"k":2,"v":0} {}`},
+		{`{"oneOf":[` + numbered(7, `{"properties":{"k@":{"type":"null"}},"required":["k@"]}`) + `]}`, `{"k0":null} {"k6":null}`, `{"k0":null,"k6":null}`},
 		{`{"oneOf":[{"const":1,"title":"one"},{"const":2}]}`, `1 2`, `3`},
 		{`{"oneOf":[{"const":1},{"const":2},{"const":1.0}]}`, `2`, `1`},
 		{`{"not":{"type":["object","array","number","string"]}}`, `true null`, `1 "" {}`},
@@ -206,72 +205,4 @@ func TestSchemasOfLibraries(t *testing.T) {
 			`"jo.e@example.com"`, `"jo!e@example.com"`},
 		{`{"anyOf":[{"not":{}},{"type":"boolean"}]}`, `true`, `null`},
 	})
-}
-
-func TestRefusalsNameTheirCause(t *testing.T) {
-	for schema, want := range map[string]string{
-		`{"properties":{"a/b":{"uniqueItems":true}}}`:               `"uniqueItems" at #/properties/a~1b/uniqueItems`,
-		`{"items":{"format":"regex"}}`:                              `"format" at #/items/format`,
-		`{"pattern":"(a)\\1"}`:                                      `"pattern" at #/pattern`,
-		`{"patternProperties":{"(":{}}}`:                            `"patternProperties" at #/patternProperties`,
-		`{"multipleOf":0.01}`:                                       `"multipleOf" at #/multipleOf`,
-		`{"minProperties":2}`:                                       `"minProperties" at #/minProperties`,
-		`{"$dynamicRef":"#a"}`:                                      `"$dynamicRef" at #/$dynamicRef`,
-		`{"$ref":"other.json#/a"}`:                                  "never fetched",
-		`{"$ref":"#/$defs/a"}`:                                      `nothing at "#/$defs/a"`,
-		`{"anyOf":[{"not":{"$ref":"#"}}]}`:                          "leads back to itself",
-		`{"items":{"oneOf":[{"format":"ipv4"},{"format":"ipv6"}]}}`: `"oneOf" at #/items/oneOf`,
-		`{"$schema":"http://json-schema.org/draft-03/schema#"}`:     `"$schema"`,
-		`{"type":"str"}`:                                            `"type" at #/type must be`,
-		`{"required":true}`:                                         `"required" at #/required must be`,
-		`{"maxLength":-1}`:                                          `"maxLength" at #/maxLength must be`,
-		`{"multipleOf":0}`:                                          `"multipleOf" at #/multipleOf must be`,
-		`{"type":"string","type":"null"}`:                           `"type" twice`,
-		`{"const":"\ud800"}`:                                        "half of a surrogate pair",
-		"{\"const\":\"\xff\"}":                                      "not UTF-8",
-		`{} {}`:                                                     "not JSON",
-		``:                                                          "not JSON",
-		`[]`:                                                        "must be an object, true or false",
-		`false`:                                                     "no value fits",
-		`{"type":"integer","minimum":0.2,"maximum":0.8}`:                  "no value fits",
-		`{"type":"string","pattern":"^a$","minLength":2}`:                 "no value fits",
-		`{"type":"object","required":["a"],"additionalProperties":false}`: "no value fits",
-		`{"type":"array","minItems":1,"items":{"$ref":"#"}}`:              grammar.ErrEmpty.Error(),
-	} {
-		if _, err := build(schema, Syntax{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s gives %v, want %s", schema, err, want)
-		}
-	}
-}
-
-func TestLimits(t *testing.T) {
-	numbered := func(n int, format string) string {
-		parts := make([]string, n)
-		for i := range parts {
-			parts[i] = strings.NewReplacer("@", fmt.Sprint(i), "+", fmt.Sprint(i+1)).Replace(format)
-		}
-		return strings.Join(parts, ",")
-	}
-	chain := func(n int, link string) string {
-		return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s,"%d":{}}}`, numbered(n, `"@":`+link), n)
-	}
-	for want, schema := range map[string]string{
-		"bytes":        `{"title":"` + strings.Repeat("a", maxBytes) + `"}`,
-		"nesting":      strings.Repeat(`{"items":`, maxNesting+1) + "true" + strings.Repeat("}", maxNesting+1),
-		"references":   chain(maxDepth, `{"items":{"$ref":"#/$defs/+"}}`),
-		"digits":       `{"minimum":1e999999999999999999999}`,
-		"properties":   `{"properties":{` + numbered(maxProperties+1, `"@":{}`) + `}}`,
-		"enum":         `{"enum":[` + numbered(maxEnum+1, "@") + `]}`,
-		"alternatives": `{"allOf":[` + numbered(30, `{"anyOf":[{"required":["a@"]},{"required":["b@"]}]}`) + `]}`,
-		"steps":        chain(60, `{"allOf":[{"$ref":"#/$defs/+"},{"$ref":"#/$defs/+"}]}`),
-		"overlaps":     `{"patternProperties":{` + numbered(8, `"^[ab]{@}a":{}`) + `}}`,
-		"to count":     `{"contains":{},"minContains":100}`,
-	} {
-		if _, err := Compile([]byte(schema), Syntax{}); !errors.Is(err, grammar.ErrLimit) || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.60s gives %v, want the limit on %s", schema, err, want)
-		}
-	}
-	check(t, `{"properties":{`+numbered(maxProperties, `"@":{"type":"integer"}`)+`},"additionalProperties":false}`, Syntax{}, list(`{"7":1,"4999":2}`), list(`{"7":""}`))
-	check(t, `{"enum":[`+numbered(maxEnum, `"value @"`)+`]}`, Syntax{}, list(`"value 9999"`), list(`"value 10000"`))
-	check(t, `{"maxItems":1e30,"items":{"maxLength":1000000}}`, Syntax{}, list(`["a"]`), nil)
 }

@@ -119,7 +119,8 @@ func (c *compiler) writeKey(name string, f frame) *grammar.Expr {
 		return c.shared("key "+name, func() *grammar.Expr { return c.writeStrings(name) })
 	}
 	holds := func(reserved string) bool { return reserved != "" && strings.Contains(name, reserved) }
-	if name == "" || name != strings.TrimSpace(name) || slices.ContainsFunc(f.reserved, holds) {
+	if name == "" || name != strings.TrimSpace(name) || strings.ContainsAny(name[:1], `"'<]`) || holds("\n") ||
+		slices.ContainsFunc(f.reserved, holds) {
 		c.fail(fmt.Errorf("the schema's property %q cannot be written in this model's calls, whose names have no quotes", name))
 	}
 	return lexeme(grammar.Text(name))
