@@ -114,7 +114,6 @@ var kindOfType = map[string]kind{
 type node struct {
 	*value
 	draft    draft
-	declared bool     // whether $schema names the draft
 	keywords []*value // those that restrict, in the schema's order
 	target   *value   // of $ref
 
@@ -141,7 +140,7 @@ func (c *compiler) node(v *value) *node {
 		return n
 	}
 	defer c.ascend()
-	n.draft, n.declared = c.draftOf(v)
+	n.draft, _ = c.draftOf(v)
 	for _, k := range v.items {
 		spec, restricts := keywords[k.name]
 		if !restricts || n.draft < 2019 && v.get("$ref") != nil && k.name != "$ref" {
@@ -205,8 +204,6 @@ func (n *node) readType(k *value) {
 		n.kinds[kindOfType[name.text]] = true
 		n.integersOnly = n.integersOnly && name.text != "number"
 	}
-	// OpenAPI's schemas name no draft.
-	n.kinds[kindNull] = n.kinds[kindNull] || !n.declared && n.get("nullable").isTrue()
 }
 
 var drafts = map[string]draft{

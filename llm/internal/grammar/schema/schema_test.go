@@ -138,9 +138,8 @@ func TestObjects(t *testing.T) {
 	})
 }
 
-func TestNullableIsOnlyForSchemasThatNameNoDraft(t *testing.T) {
-	check(t, `{"type":"string","nullable":true}`, Syntax{}, list(`null`, `""`), list(`1`))
-	check(t, `{`+draft7+`"type":"string","nullable":true}`, Syntax{}, list(`""`), list(`null`))
+func TestNullableAddsNothing(t *testing.T) {
+	check(t, `{"type":"string","nullable":true}`, Syntax{}, list(`""`), list(`null`))
 }
 
 func TestLogic(t *testing.T) {
