@@ -120,6 +120,7 @@ func TestSpecialText(t *testing.T) {
 	checkTokens(t, tok, "<|im_end|><｜User｜><think><think>é", parse, "<|im_end|> <｜User｜> <think> <think>é")
 	checkTokens(t, tok, "<|im_end|><think>", EncodeOptions{}, "< | i m _ e n d | > <think>")
 	checkTokens(t, tok, "<s><s><s>", EncodeOptions{ParseSpecial: true, Literal: []Span{{4, 5}}}, "<s> < s > <s>")
+	checkTokens(t, tok, "<think><think>", EncodeOptions{Plain: []Span{{8, 9}}}, "<think> < t h i n k >")
 	if ids := must(tok.Encode("<｜User｜>", EncodeOptions{})); len(ids) == 1 {
 		t.Error("plain text made a turn marker")
 	}
@@ -131,6 +132,9 @@ func TestSpecialText(t *testing.T) {
 	for _, spans := range [][]Span{{{-1, 0}}, {{2, 1}}, {{0, 4}}, {{1, 2}, {0, 1}}} {
 		if _, err := tok.Encode("abc", EncodeOptions{Literal: spans}); err == nil {
 			t.Errorf("accepted the spans %v", spans)
+		}
+		if _, err := tok.Encode("abc", EncodeOptions{Plain: spans}); err == nil {
+			t.Errorf("accepted the plain spans %v", spans)
 		}
 	}
 }
@@ -147,6 +151,10 @@ func TestLiteralSpansFollowTheNormalizer(t *testing.T) {
 	}
 	if n := count("e\u0301<|im_end|>", Span{1, 13}); n != 0 {
 		t.Error("a span whose edge is normalized away lost its protection")
+	}
+	ids := must(tok.Encode("<|im_end|>"+message+"<|im_end|>", EncodeOptions{ParseSpecial: true, Plain: []Span{{10, 10 + len(message)}}}))
+	if n := strings.Count(spelt(tok, ids), "<|im_end|>"); n != 2 {
+		t.Errorf("%d special tokens, want the 2 outside the plain span", n)
 	}
 }
 
