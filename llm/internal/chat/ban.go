@@ -41,8 +41,8 @@ func (r *Reply) finishers(markers []string, pending string) []token {
 	}
 	byLastByte := map[byte][]string{}
 	for _, marker := range markers {
-		isAnchored := slices.Contains(r.callHeads, marker)
-		if !strings.HasPrefix(marker, specialFlag) && (!isAnchored || strings.HasPrefix(marker, pending)) {
+		// A head counts only at the very start of an answer.
+		if !strings.HasPrefix(marker, specialFlag) && (!r.isCallHead(marker) || strings.HasPrefix(marker, pending)) {
 			byLastByte[marker[len(marker)-1]] = append(byLastByte[marker[len(marker)-1]], marker)
 		}
 	}

@@ -44,7 +44,7 @@ func (r *Reply) NewGuide() *Guide {
 func (r *Reply) newGuide() *Guide {
 	g := &Guide{reply: r}
 	// Where calls are forbidden and text is free, the parser must still see them coming.
-	g.parser = r.newParser(r.calls != nil && !(r.rules.NoCalls && r.constrained()), g.moved)
+	g.parser = r.newParser(r.calls != nil && (!r.rules.NoCalls || !r.constrained()), g.moved)
 	return g
 }
 

@@ -49,10 +49,10 @@ func (r *Reply) newParser(readsCalls bool, moved func(place)) *parser {
 
 // startAt puts a new parser in a place.
 func (p *parser) startAt(start place) {
-	switch {
-	case start == inThought:
+	switch start {
+	case inThought:
 		p.beginThought()
-	case start == inText:
+	case inText:
 		p.beginText()
 	default:
 		p.opening()
@@ -132,7 +132,7 @@ func (p *parser) follow(marker string) {
 		p.moveTo(inCalls)
 		p.take(len(marker))
 		p.calls.read(p)
-	case slices.Contains(p.callHeads, marker):
+	case p.isCallHead(marker):
 		p.moveTo(inCalls)
 		p.calls.read(p)
 	case p.headed():
@@ -163,11 +163,11 @@ func (p *parser) beginThought() {
 	}
 	p.moveTo(inThought, ends...)
 	p.upTo(ends, func(string) { p.out.reasoning(p.visible(p.settle())) }, func(end string) {
-		switch {
-		case end == "":
+		switch end {
+		case "":
 			p.step = nil
 			return
-		case end == ends[0]:
+		case ends[0]: // the others begin the next header
 			p.take(len(end))
 		}
 		p.out.endThought(p.settle())

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/weft/weft/llm/internal/grammar"
@@ -139,6 +140,10 @@ func (r *Reply) findMarkers() {
 			}
 		}
 	}
+}
+
+func (r *Reply) isCallHead(marker string) bool {
+	return r.calls != nil && slices.ContainsFunc(r.calls.heads, func(head string) bool { return strings.HasPrefix(marker, head) })
 }
 
 // spell returns a marker as a parser reads it.
