@@ -20,7 +20,7 @@ func (m *Model) newGrammarCache() *grammar.Cache {
 }
 
 // rules returns what every answer of a request must keep to.
-func (m *Model) rules(opt *GenerateOptions) (rules chat.Rules, err error) {
+func (m *Model) rules(opt *GenerateOptions, grammars func() *grammar.Cache) (rules chat.Rules, err error) {
 	choice := opt.ToolChoice
 	rules = chat.Rules{
 		NoCalls: choice.None, MustCall: choice.Required, Only: choice.Name, Single: choice.Single,
@@ -36,7 +36,7 @@ func (m *Model) rules(opt *GenerateOptions) (rules chat.Rules, err error) {
 	case len(m.ends()) == 0:
 		err = refused(errors.New("the model has no token that ends an answer"))
 	case opt.Constraint.isSet():
-		rules.Answer, err = opt.Constraint.compile(m.grammars())
+		rules.Answer, err = opt.Constraint.compile(grammars())
 	}
 	return rules, err
 }

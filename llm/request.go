@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/chat"
 	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/llm/internal/grammar"
 	"github.com/weft/weft/llm/internal/sample"
 	"github.com/weft/weft/tokenizer"
 )
@@ -43,9 +44,10 @@ func (m *Model) prepare(ctx context.Context, r *Request) (requests []prepared, e
 	if err := m.engine.Admits(len(r.Prompts) * settings.Choices); err != nil {
 		return nil, err
 	}
-	rules, err := m.rules(&r.Options)
+	grammars := func() *grammar.Cache { return m.grammars().WithContext(ctx) }
+	rules, err := m.rules(&r.Options, grammars)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err) // a wait that was given up is no refusal
 	}
 	for _, prompt := range r.Prompts {
 		request := prepared{Request: settings}
@@ -60,8 +62,8 @@ func (m *Model) prepare(ctx context.Context, r *Request) (requests []prepared, e
 			return nil, err
 		}
 		if rendered != nil {
-			if request.reply, err = rendered.Reply(rules, m.grammars); err != nil {
-				return nil, invalid("%w", err)
+			if request.reply, err = rendered.Reply(rules, grammars); err != nil {
+				return nil, cmp.Or(ctx.Err(), invalid("%w", err))
 			}
 		}
 		request.NewGuide = guideFor(request.reply, &rules)

@@ -117,8 +117,9 @@ func (r *Reply) callsExpr() (*grammar.Expr, error) {
 	if r.calls.syntax != nil {
 		syntax = r.calls.syntax(r.vocabulary)
 	}
+	var allowance schema.Allowance
 	for _, tool := range r.callable() {
-		arguments, err := schema.CompileObject(tool.Parameters, syntax)
+		arguments, err := allowance.CompileObject(tool.Parameters, syntax)
 		if err != nil {
 			return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
 		}

@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"container/list"
+	"context"
 	"errors"
 	"sync"
 
@@ -13,73 +14,120 @@ var ErrEmpty = errors.New("no text can match")
 
 // A Cache compiles grammars for one model, and keeps the latest within a bound on memory. It is safe for concurrent use.
 type Cache struct {
+	*store
+	ctx context.Context // ends a wait in Get
+}
+
+// A store is what the views of a Cache share.
+type store struct {
 	vocabulary *vocabulary
 	automaton  *automaton
+	turns      chan struct{} // holds a value for each compile in progress
 
 	mu           sync.Mutex
-	compiling    map[string]chan struct{} // closed when the compile ends
-	kept         map[string]*list.Element
+	entries      map[string]*entry
 	recent       list.List // of *Grammar, the last used first
 	bytes, limit int
 }
 
+// An entry is a grammar that is kept, or is being compiled.
+type entry struct {
+	done    chan struct{} // closed once grammar or err is set
+	grammar *Grammar
+	err     error
+	place   *list.Element // in recent; nil until it is kept
+}
+
 // NewCache indexes a vocabulary. size is the number of the model's logits, and ends are the tokens that end an answer.
 func NewCache(tok *tokenizer.Tokenizer, size int, ends []int32) *Cache {
-	return &Cache{
-		vocabulary: newVocabulary(tok, size, ends), automaton: newAutomaton(),
-		compiling: map[string]chan struct{}{}, kept: map[string]*list.Element{}, limit: maxGrammarBytes,
-	}
+	return &Cache{ctx: context.Background(), store: &store{
+		vocabulary: newVocabulary(tok, size, ends), automaton: newAutomaton(), turns: make(chan struct{}, maxCompiles),
+		entries: map[string]*entry{}, limit: maxGrammarBytes,
+	}}
 }
+
+// WithContext returns a view of the cache whose Get waits only until ctx ends. A compile that has begun runs to its end.
+func (c *Cache) WithContext(ctx context.Context) *Cache { return &Cache{store: c.store, ctx: ctx} }
 
 // Get returns the grammar that is kept under a key, or else compiles what build returns. A grammar that matches nothing
-// is an error. Errors are not kept. build may call Get with another key.
-func (c *Cache) Get(key string, build func() (*Expr, error)) (g *Grammar, err error) {
-	if g = c.findOrClaim(key); g != nil {
-		return g, nil
+// is an error. An error goes to all who were waiting for that key, but is not kept.
+//
+// Only a few compiles run at once, which bounds their memory. So build must not call Get.
+func (c *Cache) Get(key string, build func() (*Expr, error)) (*Grammar, error) {
+	e := c.find(key)
+	if e == nil {
+		select {
+		case c.turns <- struct{}{}:
+			e = c.fill(key, build)
+		case <-c.ctx.Done():
+			return nil, c.ctx.Err()
+		}
 	}
-	defer func() { c.release(key, g) }()
-	e, err := build()
-	if err != nil {
-		return nil, err
+	select {
+	case <-e.done:
+		return e.grammar, e.err
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
 	}
-	return c.compile(key, e)
 }
 
-// findOrClaim returns a kept grammar, or nil once it is the caller's turn to compile it.
-func (c *Cache) findOrClaim(key string) *Grammar {
+// find returns a key's entry, or nil.
+func (c *store) find(key string) *entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for done := c.compiling[key]; done != nil; done = c.compiling[key] {
-		c.mu.Unlock()
-		<-done
-		c.mu.Lock()
+	e := c.entries[key]
+	if e != nil && e.place != nil {
+		c.recent.MoveToFront(e.place)
 	}
-	if entry := c.kept[key]; entry != nil {
-		c.recent.MoveToFront(entry)
-		return entry.Value.(*Grammar)
-	}
-	c.compiling[key] = make(chan struct{})
-	return nil
+	return e
 }
 
-// release ends a claim, and keeps the grammar if there is one.
-func (c *Cache) release(key string, g *Grammar) {
+// fill compiles a key's entry, unless another caller has made one meanwhile, and gives up the caller's turn.
+func (c *store) fill(key string, build func() (*Expr, error)) *entry {
+	defer func() { <-c.turns }()
+	e, isNew := c.claim(key)
+	if !isNew {
+		return e
+	}
+	defer c.settle(key, e)
+	e.err = errors.New("the compile panicked") // for those who wait, should it do so
+	if expr, err := build(); err != nil {
+		e.err = err
+	} else {
+		e.grammar, e.err = c.compile(key, expr)
+	}
+	return e
+}
+
+func (c *store) claim(key string) (e *entry, isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	close(c.compiling[key])
-	delete(c.compiling, key)
-	if g == nil {
+	if e = c.entries[key]; e != nil {
+		return e, false
+	}
+	e = &entry{done: make(chan struct{})}
+	c.entries[key] = e
+	return e, true
+}
+
+// settle ends a compile, and keeps its grammar if there is one.
+func (c *store) settle(key string, e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(e.done)
+	if e.grammar == nil {
+		delete(c.entries, key)
 		return
 	}
-	c.kept[key] = c.recent.PushFront(g)
-	for c.bytes += g.bytes; c.bytes > c.limit && c.recent.Len() > 1; {
+	e.place = c.recent.PushFront(e.grammar)
+	for c.bytes += e.grammar.bytes; c.bytes > c.limit && c.recent.Len() > 1; {
 		old := c.recent.Remove(c.recent.Back()).(*Grammar)
-		delete(c.kept, old.key)
+		delete(c.entries, old.key)
 		c.bytes -= old.bytes
 	}
 }
 
-func (c *Cache) compile(key string, e *Expr) (g *Grammar, err error) {
+func (c *store) compile(key string, e *Expr) (g *Grammar, err error) {
 	defer catch(&err)
 	w := c.automaton.worker(maxCompileSteps)
 	root, bytes := w.compile(e, c.vocabulary)
@@ -97,7 +145,7 @@ func (c *Cache) compile(key string, e *Expr) (g *Grammar, err error) {
 
 // A Grammar is a compiled expression. It is safe for concurrent use, and its matchers share what they work out.
 type Grammar struct {
-	cache      *Cache
+	cache      *store
 	key        string
 	expr, root *Expr // as given, and as compiled
 	bytes      int

@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -61,35 +62,69 @@ func TestCacheKeepsTheLatest(t *testing.T) {
 			t.Errorf("%s has another's grammar", key)
 		}
 	}
-	if builds != "abcb" || len(m.kept) != 2 {
-		t.Errorf("built %s, and kept %d", builds, len(m.kept))
+	if builds != "abcb" || len(m.entries) != 2 {
+		t.Errorf("built %s, and kept %d", builds, len(m.entries))
 	}
 }
 
-func TestOneCompileAtATime(t *testing.T) {
-	m := newModel()
+func TestCallersShareOneCompileAndItsError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var builds, failures atomic.Int32
-		gate := make(chan struct{})
-		var all sync.WaitGroup
-		for range 8 {
-			all.Go(func() {
-				if _, err := m.Get("key", func() (*Expr, error) {
-					n := builds.Add(1)
-					if <-gate; n == 1 {
-						return nil, errors.New("the first caller gave up")
+		m := newModel()
+		for _, want := range []error{errors.New("refused"), nil} {
+			var builds atomic.Int32
+			gate := make(chan struct{})
+			var all sync.WaitGroup
+			for range 8 {
+				all.Go(func() {
+					_, err := m.Get("key", func() (*Expr, error) {
+						builds.Add(1)
+						<-gate
+						return Text("a"), want
+					})
+					if !errors.Is(err, want) {
+						t.Errorf("got %v, want %v", err, want)
 					}
-					return Text("a"), nil
-				}); err != nil {
-					failures.Add(1)
-				}
-			})
+				})
+			}
+			synctest.Wait()
+			close(gate)
+			if all.Wait(); builds.Load() != 1 {
+				t.Errorf("%d builds", builds.Load())
+			}
 		}
-		synctest.Wait()
+	})
+}
+
+func TestFewCompilesRunAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newModel()
+		must(m.Get("kept", func() (*Expr, error) { return Text("a"), nil }))
+		var builds atomic.Int32
+		gate := make(chan struct{})
+		slow := func() (*Expr, error) {
+			builds.Add(1)
+			<-gate
+			return Text("a"), nil
+		}
+		var all sync.WaitGroup
+		for i := range maxCompiles + 1 {
+			all.Go(func() { must(m.Get(fmt.Sprint(i), slow)) })
+			synctest.Wait()
+		}
+		if builds.Load() != maxCompiles {
+			t.Errorf("%d compiles run", builds.Load())
+		}
+
+		must(m.Get("kept", slow))
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for _, key := range []string{"0", "new"} { // one that is being compiled, and one that needs a turn
+			if _, err := m.WithContext(ended).Get(key, slow); !errors.Is(err, context.Canceled) {
+				t.Errorf("%s: got %v", key, err)
+			}
+		}
 		close(gate)
-		if all.Wait(); builds.Load() != 2 || failures.Load() != 1 {
-			t.Errorf("%d builds and %d failures", builds.Load(), failures.Load())
-		}
+		all.Wait()
 	})
 }
 

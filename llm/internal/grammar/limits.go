@@ -18,6 +18,7 @@ const (
 	stepsPerState   = 8
 	trieNodesInStep = 32
 
+	maxCompiles     = 4        // at once, in a Cache
 	maxTableBytes   = 64 << 20 // the states and masks of a Cache
 	maxGrammarBytes = 64 << 20 // its grammars and their keys
 	nodeBytes       = 160      // about what an Expr takes

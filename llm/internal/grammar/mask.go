@@ -26,7 +26,7 @@ func (m mask) write(bits []uint32) {
 var errCannotSpell = errors.New("the model's vocabulary has no token for what the grammar needs next")
 
 // maskOf returns the mask at a place. opening says that the decoder will drop a leading space.
-func (c *Cache) maskOf(rest *Expr, opening bool) (mask, error) {
+func (c *store) maskOf(rest *Expr, opening bool) (mask, error) {
 	s := c.automaton.current().find(rest)
 	if s != nil && opening {
 		s = s.opening.Load()
@@ -39,7 +39,7 @@ func (c *Cache) maskOf(rest *Expr, opening bool) (mask, error) {
 	return c.findMask(rest, opening)
 }
 
-func (c *Cache) findMask(rest *Expr, opening bool) (m mask, err error) {
+func (c *store) findMask(rest *Expr, opening bool) (m mask, err error) {
 	defer catch(&err)
 	w := walker{c.automaton.worker(maxSteps), c.vocabulary, scratches.Get().(*scratch)}
 	w.path = slices.Grow(w.path[:0], w.longest+1)[:w.longest+1]

@@ -9,7 +9,7 @@ import (
 
 // A Matcher is a place in a grammar. A copy of one goes on independently.
 type Matcher struct {
-	cache   *Cache
+	cache   *store
 	rest    *Expr // what may still follow
 	opening bool  // the next token that has text loses a leading space
 }

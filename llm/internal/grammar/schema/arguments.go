@@ -38,7 +38,7 @@ type Members struct {
 
 // NewMembers works out the readings for a schema. Of one that cannot be compiled, it goes by each property's "type".
 func NewMembers(schema []byte) *Members {
-	c, err := newCompiler(schema, Syntax{})
+	c, err := new(Allowance).newCompiler(schema, Syntax{})
 	if err != nil {
 		return nil
 	}

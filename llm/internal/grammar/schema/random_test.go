@@ -165,7 +165,7 @@ func FuzzCompile(f *testing.F) {
 	f.Add(`{"$id":"http://x/a","$defs":{"d":{"$anchor":"n","format":"date"}},"items":{"$ref":"a#n"}}`, uint64(1))
 	f.Fuzz(func(t *testing.T, schema string, seed uint64) {
 		for _, syntax := range []Syntax{qwen, gemma, lfm2} {
-			_, _ = CompileObject([]byte(schema), syntax)
+			_, _ = new(Allowance).CompileObject([]byte(schema), syntax)
 		}
 		NewMembers([]byte(schema))
 		g, err := build(schema, Syntax{})

@@ -51,6 +51,7 @@ func TestLimits(t *testing.T) {
 	}
 	for want, schema := range map[string]string{
 		"bytes":        `{"title":"` + strings.Repeat("a", maxBytes) + `"}`,
+		"JSON values":  `{"const":[` + strings.Repeat("0,", maxValues) + `0]}`,
 		"nesting":      strings.Repeat(`{"items":`, maxNesting+1) + "true" + strings.Repeat("}", maxNesting+1),
 		"references":   chain(maxDepth, `{"items":{"$ref":"#/$defs/+"}}`),
 		"digits":       `{"minimum":1e999999999999999999999}`,
@@ -68,4 +69,19 @@ func TestLimits(t *testing.T) {
 	check(t, `{"properties":{`+numbered(maxProperties, `"@":{"type":"integer"}`)+`},"additionalProperties":false}`, Syntax{}, list(`{"7":1,"4999":2}`), list(`{"7":""}`))
 	check(t, `{"enum":[`+numbered(maxEnum, `"value @"`)+`]}`, Syntax{}, list(`"value 9999"`), list(`"value 10000"`))
 	check(t, `{"maxItems":1e30,"items":{"maxLength":1000000}}`, Syntax{}, list(`["a"]`), nil)
+}
+
+func TestToolsShareOneAllowance(t *testing.T) {
+	// Each link doubles the work, and this many take a good part of it.
+	schema := `{"$ref":"#/$defs/0","$defs":{` + numbered(15, `"@":{"allOf":[{"$ref":"#/$defs/+"},{"$ref":"#/$defs/+"}]}`) + `,"15":{}}}`
+	var allowance Allowance
+	for tool := range 20 {
+		if _, err := allowance.CompileObject([]byte(schema), Syntax{}); err != nil {
+			if tool == 0 || !errors.Is(err, grammar.ErrLimit) || !strings.Contains(err.Error(), "earlier tools") {
+				t.Errorf("tool %d: %v", tool, err)
+			}
+			return
+		}
+	}
+	t.Error("none was refused")
 }

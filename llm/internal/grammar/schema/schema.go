@@ -18,29 +18,42 @@ import (
 // The limits that docs/schemas.md states.
 const (
 	maxBytes      = 1 << 20
-	maxNesting    = 200    // of the schema's text
-	maxDepth      = 1000   // of schemas within schemas, through references
-	maxProperties = 5000   // of one object
-	maxEnum       = 10_000 // values of one enum
-	maxShapes     = 2048   // alternatives for one value
+	maxValues     = 100_000 // in the schema's text
+	maxNesting    = 200     // of the schema's text
+	maxDepth      = 1000    // of schemas within schemas, through references
+	maxProperties = 5000    // of one object
+	maxEnum       = 10_000  // values of one enum
+	maxShapes     = 2048    // alternatives for one value
 	maxSteps      = 2_000_000
 )
 
 // Compile returns the grammar of the values that fit a schema, with no whitespace before or after them.
 func Compile(schema []byte, syntax Syntax) (*grammar.Expr, error) {
-	return compile(schema, syntax, syntax.Arguments != nil)
+	return new(Allowance).compile(schema, syntax, syntax.Arguments != nil)
+}
+
+// An Allowance is the work that some schemas may take together, so that a thousand tools take no longer to refuse than one.
+// The zero value is ready for use.
+type Allowance struct {
+	steps    int
+	examiner grammar.Examiner
 }
 
 // CompileObject is Compile for the values that are objects too, as a tool's arguments are. An empty schema allows only {}.
-func CompileObject(schema []byte, syntax Syntax) (*grammar.Expr, error) {
+func (a *Allowance) CompileObject(schema []byte, syntax Syntax) (*grammar.Expr, error) {
 	if len(schema) == 0 {
 		schema = []byte(`{"additionalProperties":false}`)
 	}
-	return compile(schema, syntax, true)
+	isFirst := a.steps == 0
+	e, err := a.compile(schema, syntax, true)
+	if !isFirst && errors.Is(err, grammar.ErrLimit) {
+		err = fmt.Errorf("%w (the work on earlier tools counts too)", err)
+	}
+	return e, err
 }
 
-func compile(schema []byte, syntax Syntax, objectsOnly bool) (*grammar.Expr, error) {
-	c, err := newCompiler(schema, syntax)
+func (a *Allowance) compile(schema []byte, syntax Syntax, objectsOnly bool) (*grammar.Expr, error) {
+	c, err := a.newCompiler(schema, syntax)
 	if err != nil {
 		return nil, err
 	}
@@ -75,21 +88,21 @@ type compiler struct {
 	patterns  map[patternKey]*grammar.Expr
 	literals  map[string]*grammar.Expr
 
-	examiner     grammar.Examiner
-	steps, depth int
-	err          error // the first, after which all results are meaningless
+	*Allowance
+	depth int
+	err   error // the first, after which all results are meaningless
 
 	narrowed   place // the latest keyword for which values that may fit were left out
 	narrowings int   // how often that has happened
 }
 
-func newCompiler(schema []byte, syntax Syntax) (*compiler, error) {
+func (a *Allowance) newCompiler(schema []byte, syntax Syntax) (*compiler, error) {
 	root, err := parse(schema)
 	if err != nil {
 		return nil, err
 	}
 	return &compiler{
-		root: root, syntax: syntax, notation: newNotation(syntax),
+		root: root, syntax: syntax, notation: newNotation(syntax), Allowance: a,
 		nodes: map[*value]*node{}, sets: map[string]*set{},
 		patterns: map[patternKey]*grammar.Expr{}, literals: map[string]*grammar.Expr{},
 	}, nil

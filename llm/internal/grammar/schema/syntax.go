@@ -150,7 +150,7 @@ func (c *compiler) writeValues(s *shape) *grammar.Expr {
 }
 
 func (c *compiler) writeValue(v *value) *grammar.Expr {
-	if !c.spend(1) {
+	if !c.spend(50) {
 		return nil
 	}
 	switch v.kind {

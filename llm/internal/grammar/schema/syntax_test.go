@@ -104,12 +104,12 @@ func TestPythonArguments(t *testing.T) {
 
 func TestCompileObject(t *testing.T) {
 	for schema, want := range map[string][2]string{"": {"{}", `{"a":1}`}, `{}`: {`{"a":1}`, "1"}, `{"items":{"$ref":"#"}}`: {"{}", "[]"}} {
-		g := must(cache().Get("object "+schema, func() (*grammar.Expr, error) { return CompileObject([]byte(schema), Syntax{}) }))
+		g := must(cache().Get("object "+schema, func() (*grammar.Expr, error) { return new(Allowance).CompileObject([]byte(schema), Syntax{}) }))
 		if !accepts(g, want[0]) || accepts(g, want[1]) {
 			t.Errorf("%q should take %s and not %s", schema, want[0], want[1])
 		}
 	}
-	if _, err := CompileObject([]byte(`{"type":"string"}`), Syntax{}); err == nil || !strings.Contains(err.Error(), "no object fits") {
+	if _, err := new(Allowance).CompileObject([]byte(`{"type":"string"}`), Syntax{}); err == nil || !strings.Contains(err.Error(), "no object fits") {
 		t.Errorf("a schema of strings gives %v", err)
 	}
 }

@@ -188,7 +188,9 @@ func hasLoneSurrogate(source []byte) bool {
 }
 
 func (p *parser) fill(v *value, depth int) error {
-	p.values++
+	if p.values++; p.values > maxValues {
+		return pastLimit(maxValues, "JSON values")
+	}
 	v.id = p.values
 	token, err := p.next()
 	if err != nil {
