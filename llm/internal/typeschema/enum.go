@@ -1,6 +1,7 @@
 package typeschema
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -20,7 +21,7 @@ func enumOfType(t reflect.Type) (*jsonschema.Schema, error) {
 	// Through JSON, so that a value with a MarshalText is given as its text.
 	encoded, err := json.Marshal(pointersTo(method.Call(nil)[0]))
 	if err == nil {
-		err = json.Unmarshal(encoded, &s.Enum)
+		err = decodeExactly(encoded, &s.Enum)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%v.Enum: %w", t, err)
@@ -36,6 +37,13 @@ func enumOfType(t reflect.Type) (*jsonschema.Schema, error) {
 		return nil, fmt.Errorf("%v.Enum returns neither strings nor integers", t)
 	}
 	return s, nil
+}
+
+// decodeExactly keeps a number's digits, which a float64 would round.
+func decodeExactly(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 // pointersTo lists a slice's elements so that encoding/json writes an array, even of bytes.
@@ -59,7 +67,7 @@ func setEnum(s *jsonschema.Schema, t reflect.Type, values []string) error {
 			encoded, _ = json.Marshal(text) // a string cannot fail
 		}
 		var value any
-		if json.Unmarshal(encoded, &value) != nil || json.Unmarshal(encoded, reflect.New(t).Interface()) != nil {
+		if json.Unmarshal(encoded, reflect.New(t).Interface()) != nil || decodeExactly(encoded, &value) != nil {
 			return fmt.Errorf("its enum has %q, which is no %v", text, t)
 		}
 		s.Enum = append(s.Enum, value)

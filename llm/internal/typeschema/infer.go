@@ -105,6 +105,8 @@ func (in *inference) correct(t reflect.Type) (*jsonschema.Schema, error) {
 		if t.NumMethod() > 0 {
 			return nil, fmt.Errorf("JSON cannot be decoded into the interface %v", t)
 		}
+	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
+		return nil, fmt.Errorf("JSON cannot be decoded into %v", t)
 	default:
 	}
 	return nil, nil
@@ -158,8 +160,16 @@ func (in *inference) ofMap(t reflect.Type) (*jsonschema.Schema, error) {
 
 // asText returns the schema of a value that is written as a string, as a map's key is.
 func asText(t reflect.Type) (*jsonschema.Schema, error) {
-	if s, err := enumOfType(t); err != nil || s != nil && s.Type == "string" {
-		return s, err
+	s, err := enumOfType(t)
+	if err != nil {
+		return nil, err
+	}
+	if s != nil {
+		for i, value := range s.Enum {
+			s.Enum[i] = fmt.Sprint(value)
+		}
+		s.Type = "string"
+		return s, nil
 	}
 	// The digits that an integer of so many bits always holds.
 	digits := map[int]int{8: 2, 16: 4, 32: 9, 64: 18}

@@ -2,8 +2,10 @@ package typeschema
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,14 +19,16 @@ func (in *inference) ofStruct(t reflect.Type) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(fields) == 0 && reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		return &jsonschema.Schema{}, nil // only its method knows what it takes, and that is hardly {}
+	}
 	flat := make([]reflect.StructField, len(fields))
 	for i, f := range fields {
 		if err := in.visit(f.Type); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("field %s: %w", f.Name, err)
 		}
-		// The first of two tags with one key counts.
-		tag := reflect.StructTag(fmt.Sprintf("json:%q %s", f.key+","+f.options, f.Tag))
-		flat[i] = reflect.StructField{Name: fmt.Sprintf("F%d_%s", i, f.Name), Type: f.Type, Tag: tag}
+		tag := reflect.StructTag(fmt.Sprintf("json:%q", f.key+","+f.options))
+		flat[i] = reflect.StructField{Name: fmt.Sprint("F", i), Type: f.Type, Tag: tag}
 	}
 	s, err := in.forType(reflect.StructOf(flat))
 	if err != nil {
@@ -98,8 +102,15 @@ func pointee(t reflect.Type) reflect.Type {
 	return t
 }
 
-// applyTags narrows a field's schema by its enum tag, and by encoding/json's option to write a value as a string.
+// keywordTag is how other libraries write the tag jsonschema, as in "minimum=1". Taken as a description, it would not be enforced.
+var keywordTag = regexp.MustCompile(`^\S*=`)
+
+// applyTags describes a field, and narrows its schema by its enum tag and by encoding/json's option to write a value as a string.
 func (f field) applyTags(s *jsonschema.Schema) error {
+	s.Description = f.Tag.Get("jsonschema")
+	if keywordTag.MatchString(s.Description) {
+		return fmt.Errorf("the tag jsonschema takes a plain description, not keywords as in %q", s.Description)
+	}
 	values, hasEnum := f.Tag.Lookup("enum")
 	isQuoted := slices.Contains(strings.Split(f.options, ","), "string")
 	switch {

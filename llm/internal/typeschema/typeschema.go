@@ -46,7 +46,7 @@ func For(t reflect.Type) (*Schema, error) {
 // Decode is json.Unmarshal for a text that must fit the schema.
 func (s *Schema) Decode(text string, into any) error {
 	var value any
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
+	if err := decodeExactly([]byte(text), &value); err != nil {
 		return err
 	}
 	if err := s.resolved.Validate(value); err != nil {

@@ -19,6 +19,14 @@ type grade uint8
 
 func (*grade) Enum() []grade { return []grade{1, 2} }
 
+type serial int64
+
+func (serial) Enum() []serial { return []serial{1<<62 + 1} }
+
+type opaque struct{}
+
+func (*opaque) UnmarshalJSON([]byte) error { return nil }
+
 type node struct {
 	Next     *node  `json:"next"`
 	Children []node `json:"children,omitempty"`
@@ -69,6 +77,9 @@ func TestSchemas(t *testing.T) {
 		{map[string]any{}, "{'type':'object','additionalProperties':true}"},
 		{map[colour]bool{}, "{'type':'object','additionalProperties':" + boolean + ",'propertyNames':{'type':'string','enum':['red','green']}}"},
 		{map[uint8]bool{}, "{'type':'object','additionalProperties':" + boolean + ",'propertyNames':{'type':'string','pattern':'^(0|[1-9][0-9]{0,1})$'}}"},
+		{map[grade]bool{}, "{'type':'object','additionalProperties':" + boolean + ",'propertyNames':{'type':'string','enum':['1','2']}}"},
+		{serial(0), "{'type':'integer','enum':[4611686018427387905]}"},
+		{[]*opaque{}, "{'type':'array','items':true}"},
 		{struct{}{}, object("", "")},
 		{node{}, nodeAt("#")},
 		{loop{}, "{'type':'array','items':{'$ref':'#'}}"},
@@ -106,7 +117,7 @@ func TestSchemas(t *testing.T) {
 
 func TestTypesWithNoSchema(t *testing.T) {
 	for want, value := range map[string]any{
-		"chan int":          struct{ C chan int }{},
+		"field C: JSON cannot be decoded into chan int": struct{ C chan int }{},
 		"fmt.Stringer":      struct{ S fmt.Stringer }{},
 		"ring holds itself": ring(nil),
 		"keys of":           map[bool]int{},
@@ -114,6 +125,9 @@ func TestTypesWithNoSchema(t *testing.T) {
 		"returns no values": empty(""),
 		`"300", which is no`: struct {
 			N int8 `enum:"300"`
+		}{},
+		"field N: the tag jsonschema takes a plain description": struct {
+			N int `jsonschema:"minimum=1"`
 		}{},
 		"integers alone": struct {
 			F float64 `json:",string"`
@@ -133,6 +147,22 @@ func TestDecodeValidates(t *testing.T) {
 	for text, fits := range map[string]bool{`{"next":{"next":null}}`: true, `{"next":{}}`: false, `{"next":null,"x":1}`: false, `{`: false} {
 		if err := s.Decode(text, new(node)); (err == nil) != fits {
 			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
+func TestDecodeChecksAnEnumOfIntegers(t *testing.T) {
+	for _, c := range []struct {
+		into any
+		text string
+		fits bool
+	}{{new(grade), "2", true}, {new(grade), "3", false}, {new(serial), "4611686018427387905", true}} {
+		s, err := For(reflect.TypeOf(c.into))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := s.Decode(c.text, c.into); (err == nil) != c.fits {
+			t.Errorf("%s: got %v", c.text, err)
 		}
 	}
 }
