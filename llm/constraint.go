@@ -17,7 +17,7 @@ import (
 // allows any text. It starts after the model's reasoning, and with tools it applies if the model calls none.
 type Constraint struct {
 	// Schema is a JSON Schema. One with a keyword that cannot be enforced is refused, by the keyword's name.
-	Schema json.RawMessage
+	Schema json.RawMessage `json:",omitempty"` // or a saved nil would be read back as the schema null
 	// JSON asks for any JSON object.
 	JSON bool
 	// Pattern is a regular expression that the whole answer matches.
@@ -119,7 +119,7 @@ func (c *Constraint) description(hasTools bool) (string, error) {
 		return answer + "one of these, and nothing else:\n" + strings.TrimSpace(strings.Join(c.Choices, "\n")), nil
 	}
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, c.Schema); err != nil {
+	if err := json.Compact(&compact, bytes.TrimPrefix(c.Schema, []byte("\uFEFF"))); err != nil {
 		return "", refused(fmt.Errorf("the schema is not JSON: %w", err))
 	}
 	return answer + "JSON that fits this schema, and nothing else:\n" + compact.String(), nil

@@ -211,3 +211,19 @@ func TestAForcedCallIsRunAndAnswered(t *testing.T) {
 		}
 	}
 }
+
+// Programs keep their options in files, and wrappers key their caches by a request's JSON.
+func TestOptionsSurviveJSON(t *testing.T) {
+	var opt llm.GenerateOptions
+	if err := json.Unmarshal(must(json.Marshal(llm.GenerateOptions{MaxTokens: 1, Tools: []llm.Tool{divide}})), &opt); err != nil {
+		t.Fatal(err)
+	}
+	collect(t, openTiny(t, llm.Options{Context: 4096}).Chat(t.Context(), hello, opt))
+}
+
+func TestASchemaWithAByteOrderMarkIsDescribed(t *testing.T) {
+	opt := llm.GenerateOptions{Constraint: llm.Constraint{Schema: json.RawMessage("\uFEFF" + `{"const": 7}`)}}
+	if got, err := llm.ChatAs[int](t.Context(), openTiny(t, llm.Options{}), hello, opt); got != 7 {
+		t.Errorf("got %d and %v", got, err)
+	}
+}

@@ -20,7 +20,7 @@ type Tool struct {
 	// Strict holds the arguments to Parameters, as a [Constraint] holds an answer. A call that is forced is always held.
 	Strict bool
 	// Call is what [ChatWithTools] runs. It takes the arguments as JSON, and returns the text that the model is shown.
-	Call func(ctx context.Context, arguments string) (string, error)
+	Call func(ctx context.Context, arguments string) (string, error) `json:"-"`
 
 	err error // of NewTool
 }
