@@ -6,8 +6,12 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm"
@@ -46,10 +50,13 @@ func (f *constraintFlags) constraint(ctx context.Context, c *console) (form llm.
 	if first := slices.Index(given, true); slices.Contains(given[first+1:], true) {
 		return form, usagef("give only one of -schema, -json, -regex and -choice")
 	}
-	if form = f.Constraint; f.schema != "" {
-		form.Schema, err = c.readSchema(ctx, f.schema)
+	if form = f.Constraint; f.schema == "" {
+		return form, nil
 	}
-	return form, err
+	if form.Schema, err = c.readSchema(ctx, f.schema); err != nil {
+		return form, err
+	}
+	return form, checkIsSchema(form.Schema)
 }
 
 // readSchema checks the syntax, so that a slip is reported before a model is loaded.
@@ -67,8 +74,25 @@ func (c *console) readSchema(ctx context.Context, given string) (schema json.Raw
 	if err = jsonfile.Impostor([]byte(text)); err == nil {
 		err = json.Unmarshal([]byte(text), &schema)
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("-schema %s is not JSON: %w", inputName(given), err)
 	}
 	return schema, nil
+}
+
+// checkIsSchema catches an example of an answer, or an API's wrapper, given in a schema's place. Its keys would be ignored as
+// unknown keywords, and the answer left free.
+func checkIsSchema(text json.RawMessage) error {
+	var schema jsonschema.Schema
+	if json.Unmarshal(text, &schema) != nil || len(schema.Extra) == 0 {
+		return nil // the model's own check knows more drafts, and says more
+	}
+	if !reflect.DeepEqual(schema, jsonschema.Schema{Title: schema.Title, Description: schema.Description, Extra: schema.Extra}) {
+		return nil
+	}
+	return fmt.Errorf(`-schema would allow any answer, since %.40q is no keyword of JSON Schema; want one such as {"type": "object", "properties": ...}`,
+		slices.Min(slices.Collect(maps.Keys(schema.Extra))))
 }

@@ -19,6 +19,7 @@ func TestRunTakesASchemaAsUsersSaveIt(t *testing.T) {
 		{"", modeltest.WriteFile(t, dir, "bom.json", []byte("\ufeff"+constantSchema))},
 		{"", modeltest.WriteFile(t, dir, "wide.json", []byte(inUTF16(constantSchema)))},
 		{constantSchema, "-"},
+		{"", `{"x-note": 1, "const": {"a": "é"}}`},
 	} {
 		if got := decode[map[string]string](t, output(t, c[0], "run", "-m", m, "-schema", c[1], "Hi")); len(got) != 1 || got["a"] != "é" {
 			t.Errorf("-schema %q gave %v", c[1], got)
@@ -42,6 +43,8 @@ func TestRunFailsRatherThanBreakAConstraint(t *testing.T) {
 	}{
 		{1, "cut off after 1 tokens", []string{"-json", "-n", "1"}},
 		{1, "uniqueItems", []string{"-schema", `{"type":"array","uniqueItems":true}`}},
+		{1, `"name" is no keyword`, []string{"-schema", `{"name":"person","description":"who","schema":{"type":"object"}}`}},
+		{1, "line 3", []string{"-schema", modeltest.WriteFile(t, t.TempDir(), "comma.json", []byte("{\r\n\"type\": \"null\",\r\n}\r\n"))}},
 		{1, "HTML", []string{"-schema", page}},
 		{1, "missing.json", []string{"-schema", "missing.json"}},
 		{2, "not JSON", []string{"-schema", "{type:object}"}},

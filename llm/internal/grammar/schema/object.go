@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -46,7 +47,11 @@ func (c *compiler) writeObject(s *shape, f frame) *grammar.Expr {
 		w.index[name], w.named = i, append(w.named, member)
 	}
 	for _, name := range s.required {
-		w.needed[w.index[name]] = true
+		i := w.index[name]
+		w.needed[i] = true
+		if w.named[i] == nil {
+			c.emptyHint = fmt.Sprintf(": it requires the property %.80q, but allows it no value", name)
+		}
 	}
 	for _, class := range c.otherKeys(s, add(names, f.taken...), f.bareKeys) {
 		if terms := c.member(s, class.key); !c.impossible(terms) {

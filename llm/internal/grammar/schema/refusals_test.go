@@ -36,7 +36,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		`false`:                                                     "no value fits",
 		`{"type":"integer","minimum":0.2,"maximum":0.8}`:                  "no value fits",
 		`{"type":"string","pattern":"^a$","minLength":2}`:                 "no value fits",
-		`{"type":"object","required":["a"],"additionalProperties":false}`: "no value fits",
+		`{"type":"object","required":["a"],"additionalProperties":false}`: `no value fits the schema: it requires the property "a"`,
 		`{"type":"array","minItems":1,"items":{"$ref":"#"}}`:              grammar.ErrEmpty.Error(),
 	} {
 		if _, err := build(schema, Syntax{}); err == nil || !strings.Contains(err.Error(), want) {

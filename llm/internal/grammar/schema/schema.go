@@ -71,9 +71,9 @@ func (a *Allowance) compile(schema []byte, syntax Syntax, objectsOnly bool) (*gr
 	case c.narrowed.keyword != "":
 		return nil, c.narrowed.refusal(unproven)
 	case objectsOnly:
-		return nil, errors.New("no object fits the schema")
+		return nil, errors.New("no object fits the schema" + c.emptyHint)
 	}
-	return nil, errors.New("no value fits the schema")
+	return nil, errors.New("no value fits the schema" + c.emptyHint)
 }
 
 // A compiler holds the work on one schema. Its methods use a nil expression for a set with nothing in it.
@@ -94,6 +94,8 @@ type compiler struct {
 
 	narrowed   place // the latest keyword for which values that may fit were left out
 	narrowings int   // how often that has happened
+
+	emptyHint string // a likely cause, should no value fit
 }
 
 func (a *Allowance) newCompiler(schema []byte, syntax Syntax) (*compiler, error) {
