@@ -1,12 +1,10 @@
 package llm
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/weft/weft/llm/internal/grammar"
@@ -100,27 +98,4 @@ func (c *Constraint) compile(cache *grammar.Cache) (g *grammar.Grammar, err erro
 		return nil, refused(err)
 	}
 	return g, nil
-}
-
-// description returns what Describe tells the model, or "".
-func (c *Constraint) description(hasTools bool) (string, error) {
-	answer := "Answer with "
-	if hasTools {
-		answer = "Call tools if you need to. Then answer with "
-	}
-	switch {
-	case !c.Describe || !c.isSet():
-		return "", nil
-	case c.JSON:
-		return answer + "a JSON object, and nothing else.", nil
-	case c.Pattern != "":
-		return answer + "text that matches this regular expression, and nothing else:\n" + strings.TrimSpace(c.Pattern), nil
-	case c.Choices != nil:
-		return answer + "one of these, and nothing else:\n" + strings.TrimSpace(strings.Join(c.Choices, "\n")), nil
-	}
-	var compact bytes.Buffer
-	if err := json.Compact(&compact, bytes.TrimPrefix(c.Schema, []byte("\uFEFF"))); err != nil {
-		return "", refused(fmt.Errorf("the schema is not JSON: %w", err))
-	}
-	return answer + "JSON that fits this schema, and nothing else:\n" + compact.String(), nil
 }

@@ -1,10 +1,8 @@
 package llm
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/weft/weft/llm/internal/chat"
@@ -129,18 +127,6 @@ func (o *GenerateOptions) forTemplate() chat.Options {
 	return options
 }
 
-func (r *Reasoning) check() error {
-	switch {
-	case !slices.Contains([]string{"", "low", "medium", "high"}, r.Effort):
-		return invalid("reasoning effort is %.40q; want low, medium or high", r.Effort)
-	case r.Budget < 0:
-		return invalid("reasoning has a budget of %d tokens; want 0 or more", r.Budget)
-	case r.Off && (r.Effort != "" || r.Budget > 0):
-		return invalid("reasoning is turned off, but has an effort or a budget")
-	}
-	return nil
-}
-
 // render turns some of the conversation's messages into a prompt. One of more than limit tokens is tokenizer.ErrTooLong.
 func (c *conversation) render(messages []chat.Message, limit int) (prompt *chat.Prompt, err error) {
 	options := c.options
@@ -158,29 +144,4 @@ func (c *conversation) render(messages []chat.Message, limit int) (prompt *chat.
 		return nil, invalid("%w", err)
 	}
 	return prompt, nil
-}
-
-// addToSystem returns a copy of a conversation whose first message is a system message that ends with text.
-func addToSystem(messages []chat.Message, text string) []chat.Message {
-	if !isSystem(messages[0].Role) {
-		return slices.Concat([]chat.Message{{Role: "system", Content: text}}, messages)
-	}
-	messages = slices.Clone(messages)
-	messages[0].Content = paragraphs(messages[0].Content, text)
-	return messages
-}
-
-// addToUser returns a copy of a conversation whose first user message starts with text.
-func addToUser(messages []chat.Message, text string) []chat.Message {
-	messages = slices.Clone(messages)
-	first := max(slices.IndexFunc(messages, func(m chat.Message) bool { return m.Role == "user" }), 0)
-	messages[first].Content = paragraphs(text, messages[first].Content)
-	return messages
-}
-
-func paragraphs(first, second string) string {
-	if first == "" || second == "" {
-		return cmp.Or(first, second)
-	}
-	return first + "\n\n" + second
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/weft/weft"
@@ -141,6 +142,18 @@ func (o *GenerateOptions) check() error {
 		}
 	}
 	return cmp.Or(o.Constraint.check(), o.checkTools(), o.Reasoning.check())
+}
+
+func (r *Reasoning) check() error {
+	switch {
+	case !slices.Contains([]string{"", "low", "medium", "high"}, r.Effort):
+		return invalid("reasoning effort is %.40q; want low, medium or high", r.Effort)
+	case r.Budget < 0:
+		return invalid("reasoning has a budget of %d tokens; want 0 or more", r.Budget)
+	case r.Off && (r.Effort != "" || r.Budget > 0):
+		return invalid("reasoning is turned off, but has an effort or a budget")
+	}
+	return nil
 }
 
 func (m *Model) checkTokens(tokens []int32) error {
