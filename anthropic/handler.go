@@ -80,7 +80,7 @@ func createMessage(x *httpapi.Exchange) error {
 	var r request
 	err := x.Accept(func(f fields) {
 		f.Need("max_tokens")
-		r = parseRequest(f, x.Sampling())
+		r = parseRequest(x, f)
 	})
 	if err == nil {
 		err = x.CheckModel(r.model)
@@ -102,7 +102,7 @@ func createMessage(x *httpapi.Exchange) error {
 
 func countTokens(x *httpapi.Exchange) error {
 	var r request
-	err := x.Parse(func(f fields) { r = parseRequest(f, x.Sampling()) })
+	err := x.Parse(func(f fields) { r = parseRequest(x, f) })
 	if err == nil {
 		err = x.CheckModel(r.model)
 	}

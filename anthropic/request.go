@@ -37,10 +37,10 @@ func (r *request) forModel(context int) llm.Request {
 	return llm.Request{Prompts: []llm.Prompt{{Messages: r.messages}}, NoAnswer: r.maxTokens == 0, Options: options}
 }
 
-func parseRequest(f fields, defaults llm.Sampling) request {
+func parseRequest(x *httpapi.Exchange, f fields) request {
 	r := request{
 		model: f.Text("model"), stream: f.Flag("stream"), maxTokens: f.Integer("max_tokens", 0, 0, math.MaxInt32),
-		options: parseSampling(f, defaults),
+		options: x.ParseSampling(f),
 	}
 	o := &r.options
 	r.messages, o.Continue = parseConversation(f)
@@ -70,19 +70,6 @@ func parseRequest(f fields, defaults llm.Sampling) request {
 	f.Skip("metadata", "cache_control", "diagnostics", "service_tier", "speed", "inference_geo", "billing_policy", "fallbacks",
 		"server_timeout_minutes")
 	return r
-}
-
-func parseSampling(f fields, defaults llm.Sampling) llm.GenerateOptions {
-	o := llm.GenerateOptions{
-		Temperature: f.Number("temperature", defaults.Temperature, 0, 2),
-		TopP:        f.Number("top_p", defaults.TopP, 0, 1),
-		TopK:        f.Integer("top_k", defaults.TopK, 0, math.MaxInt32),
-		MinP:        defaults.MinP, RepeatPenalty: defaults.RepeatPenalty,
-	}
-	if o.TopP == 0 { // which llm would read as "off"
-		o.Temperature = 0
-	}
-	return o
 }
 
 // parseEffort maps Anthropic's levels to the three that chat templates know.

@@ -81,9 +81,10 @@ func TestOptions(t *testing.T) {
 	typed := func(o *options) { o.Constraint = llm.Constraint{Schema: json.RawMessage(schema), Describe: true} }
 	for members, change := range map[string]func(*options){
 		`"temperature": 0.5, "top_p": 0.9, "top_k": 3`: func(o *options) { o.Temperature, o.TopP, o.TopK = 0.5, 0.9, 3 },
-		`"top_p": 0`:              func(o *options) { o.Temperature, o.TopP = 0, 0 },
-		`"max_tokens": 1000000`:   func(o *options) { o.MaxTokens = 0 },
-		`"stop_sequences": ["x"]`: func(o *options) { o.Stop = []string{"x"} },
+		`"seed": 7, "presence_penalty": 1`:             func(o *options) { o.Seed, o.PresencePenalty = new(int64(7)), 1 },
+		`"top_p": 0`:                                   func(o *options) { o.Temperature, o.TopP = 0, 0 },
+		`"max_tokens": 1000000`:                        func(o *options) { o.MaxTokens = 0 },
+		`"stop_sequences": ["x"]`:                      func(o *options) { o.Stop = []string{"x"} },
 
 		`"tools": [{"type": "custom", "name": "f", "description": "d", "strict": true, "input_schema": ` + schema + `}]`: func(o *options) {
 			o.Tools = []llm.Tool{{Name: "f", Description: "d", Strict: true, Parameters: json.RawMessage(schema)}}

@@ -12,7 +12,6 @@ import (
 const (
 	maxChoices     = 128 // n, times the number of prompts
 	maxTopLogprobs = 20
-	maxBias        = 100
 )
 
 // A request holds what both kinds of completion take.
@@ -63,9 +62,9 @@ func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
 	}
 	streamOptions, _ := f.Object("stream_options")
 	r.includeUsage = streamOptions.Flag("include_usage")
-	streamOptions.Lack("include_obfuscation", "false")
+	streamOptions.Flag("include_obfuscation") // padding for events, which no client reads
 	streamOptions.Done()
-	r.Options = parseSampling(f, x.Sampling())
+	r.Options = x.ParseSampling(f)
 	o := &r.Options
 	maxTokens := f.Integer("max_tokens", defaultTokens, -1, math.MaxInt32) // -1 is llama.cpp's "no limit"
 	maxTokens = f.Integer("max_completion_tokens", maxTokens, -1, math.MaxInt32)
@@ -81,27 +80,4 @@ func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
 	// These are for another server's bookkeeping.
 	f.Skip("user", "metadata", "store", "safety_identifier", "service_tier", "prompt_cache_key", "prompt_cache_retention", "keep_alive")
 	return r
-}
-
-func parseSampling(f fields, absent llm.Sampling) llm.GenerateOptions {
-	o := llm.GenerateOptions{
-		Temperature:      f.Number("temperature", absent.Temperature, 0, 2),
-		TopP:             f.Number("top_p", absent.TopP, 0, 1),
-		TopK:             max(0, f.Integer("top_k", absent.TopK, -1, math.MaxInt32)), // -1 is vLLM's "all"
-		MinP:             f.Number("min_p", absent.MinP, 0, 1),
-		PresencePenalty:  f.Number("presence_penalty", 0, -2, 2),
-		FrequencyPenalty: f.Number("frequency_penalty", 0, -2, 2),
-		RepeatPenalty:    f.Number("repetition_penalty", f.Number("repeat_penalty", absent.RepeatPenalty, 0, 10), 0, 10),
-	}
-	if o.TopP == 0 {
-		o.Temperature = 0 // the smallest nucleus is the best token, whereas llm reads 0 as "off"
-	}
-	f.Take("seed", "a 64-bit integer", &o.Seed)
-	f.Take("logit_bias", "an object from token ids to numbers", &o.LogitBias)
-	for id, bias := range o.LogitBias {
-		if math.Abs(bias) > maxBias {
-			f.Reject("invalid_value", "logit_bias", "must be from -%d to %d, not %v for token %d", maxBias, maxBias, bias, id)
-		}
-	}
-	return o
 }

@@ -64,24 +64,6 @@ func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 	}
 }
 
-// Collect runs a request for one answer, and returns it whole but for its tokens.
-func (x *Exchange) Collect(r llm.Request) (result llm.Result, err error) {
-	var answer Answer
-	for piece, err := range x.Run(r) {
-		if err == nil {
-			err = x.Hold(answer.Add(piece.Chunk))
-		}
-		if err != nil {
-			return llm.Result{}, err
-		}
-		if piece.Result != nil {
-			result = *piece.Result
-		}
-	}
-	result.Text, result.Reasoning, result.ToolCalls = answer.Text(), answer.Reasoning(), answer.Calls()
-	return result, nil
-}
-
 // An Answer joins the chunks of one. The zero value is empty.
 type Answer struct {
 	text, reasoning []byte

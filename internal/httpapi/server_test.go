@@ -3,7 +3,6 @@ package httpapi
 import (
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -67,19 +66,6 @@ func TestJoinedFormatsShareASite(t *testing.T) {
 	want(t, both, get, "/healthz", "draining")
 	first.Abort()
 	want(t, both, post, "/two", `{"two":"shutting_down"}`, "X-Api-Key", "key")
-}
-
-func TestCollect(t *testing.T) {
-	calls := []llm.ToolCall{{ID: "a", Name: "f", Arguments: `{"x": 1}`}, {ID: "b", Name: "g", Arguments: "{}"}}
-	var got llm.Result
-	format := &Format{Routes: map[string]Route{"/all/": {Serve: func(x *Exchange) (err error) {
-		got, err = x.Collect(llm.Request{Prompts: []llm.Prompt{{Text: "a"}}})
-		return err
-	}}}}
-	want(t, NewServer(llmtest.Script(llmtest.Answer{Reasoning: "Hm.", Text: "So", ToolCalls: calls}), Options{}, format), http.MethodPut, "/all/a/b", "")
-	if got.Reasoning != "Hm." || got.Text != "So" || !reflect.DeepEqual(got.ToolCalls, calls) || got.FinishReason != llm.FinishToolCalls {
-		t.Errorf("got %+v", got)
-	}
 }
 
 func TestEveryTextOfARequestIsMeasured(t *testing.T) {

@@ -63,16 +63,6 @@ func (s *Site) Abort() int {
 	return int(s.traffic.inFlight.Load())
 }
 
-// Sampling returns the value of each setting for a request that leaves it out.
-func (s *Site) Sampling() llm.Sampling {
-	var sampling llm.Sampling
-	if s.Options.SuggestedSampling {
-		sampling = s.Model.Info().Sampling
-	}
-	sampling.Temperature, sampling.TopP = cmp.Or(sampling.Temperature, 1), cmp.Or(sampling.TopP, 1)
-	return sampling
-}
-
 // CheckModel refuses a request for a model that is not served.
 func (s *Site) CheckModel(name string) error {
 	if name == "" || name == s.Name || s.Options.ModelName == "" {
