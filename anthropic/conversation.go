@@ -156,6 +156,7 @@ func parseCall(f fields) llm.ToolCall {
 	if !strings.HasPrefix(call.Arguments, "{") {
 		f.Reject("invalid_type", "input", "must be an object")
 	}
+	f.CountCall("input", call.Arguments)
 	f.Skip("caller")
 	return call
 }

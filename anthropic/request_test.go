@@ -136,6 +136,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{assistant(call), "needs a tool_result"},
 		{assistant(strings.Repeat(call+",", 1024) + call), "more than 1024 calls"},
 		{assistant(`{"type": "tool_use", "id": "a", "name": "f", "input": "{}"}`), "input' must be an object"},
+		{assistant(strings.Replace(call, "{}", `{"a": [`+strings.Repeat("0,", 1<<18)+`0]}`, 1)), "input' takes the request past 262144 values"},
 		{assistant(`{"type": "server_tool_use"}`), `"server_tool_use"`},
 		{`"tools": [{"type": "web_search_20250305", "name": "web_search"}]`, `'tools[0].type' is "web_search_20250305"`},
 		{`"tools": [{"name": "f"}]`, "'tools[0].input_schema' is required"},

@@ -158,6 +158,7 @@ func TestConversationsThatAreRefused(t *testing.T) {
 	calls := func(list string) string { return `"messages": [{"role": "assistant", "tool_calls": ` + list + `}]` }
 	mostCalls := `{"role": "assistant", "tool_calls": [` + strings.Repeat(chooseNow+",", httpapi.MaxTools-1) + chooseNow + `]},`
 	half := `{"enum": [` + strings.Repeat("0,", httpapi.MaxSchemaValues/2) + `0]}`
+	halfCall := `{"function": {"name": "f", "arguments": "{\"a\": [` + strings.Repeat("0,", httpapi.MaxArgumentValues/2) + `0]}"}}`
 	for _, tc := range []struct{ members, code, param string }{
 		{`"tools": {}`, kind, "tools"},
 		{`"tools": [{"type": "function"}]`, missing, "tools[0].function"},
@@ -176,7 +177,8 @@ func TestConversationsThatAreRefused(t *testing.T) {
 		{calls(`[{"id": "a"}]`), missing, "messages[0].tool_calls[0].function"},
 		{calls(`[{"function": {"name": "f", "arguments": 1}}]`), kind, "messages[0].tool_calls[0].function.arguments"},
 		{calls("[" + strings.Repeat(chooseNow+",", httpapi.MaxTools) + "{}]"), value, "messages[0].tool_calls"},
-		{`"messages": [` + strings.Repeat(mostCalls, httpapi.MaxMessages/httpapi.MaxTools+1) + "{}]", value, "messages[64].tool_calls[0].function.name"},
+		{`"messages": [` + strings.Repeat(mostCalls, httpapi.MaxMessages/httpapi.MaxTools+1) + "{}]", value, "messages[64].tool_calls[0].function.arguments"},
+		{calls("[" + halfCall + "," + halfCall + "]"), value, "messages[0].tool_calls[1].function.arguments"},
 		{`"functions": [{"name": "f", "parameters": ` + half + `}, {"name": "g", "parameters": ` + half + `}]`, value, "functions[1].parameters"},
 		{`"messages": [{"role": "user", "content": "", "tool_calls": [` + chooseNow + `]}]`, lacking, "messages[0].tool_calls"},
 

@@ -99,13 +99,13 @@ func parseCalls(f fields) (calls []llm.ToolCall) {
 
 func parseCall(id string, f fields) llm.ToolCall {
 	call := llm.ToolCall{ID: id, Name: parseName(f)}
-	f.Count("name", 1, "calls", httpapi.MaxMessages)            // each has a message for its result
 	if raw := f.Raw("arguments"); raw != nil && raw[0] == '{' { // as chat templates and Ollama have them
 		call.Arguments = string(raw)
 	} else if raw != nil && json.Unmarshal(raw, &call.Arguments) != nil {
 		f.Reject("invalid_type", "arguments", "must be a string that holds a JSON object")
 	}
 	call.Arguments = cmp.Or(call.Arguments, "{}")
+	f.CountCall("arguments", call.Arguments)
 	f.Skip("parsed_arguments")
 	f.Done()
 	return call

@@ -28,7 +28,7 @@ type Fields struct {
 type findings struct {
 	strict  bool // an unknown member is a fault
 	unknown unknownNames
-	totals  map[string]int // see Count
+	totals  map[string]int // see count
 	err     error          // the first fault
 }
 

@@ -17,14 +17,24 @@ const (
 	MaxStops          = 64
 	MaxTemplateValues = 1 << 14
 	MaxSchemaValues   = 1 << 18 // in all its schemas together
+	MaxArgumentValues = 1 << 18 // in all its earlier calls together
 
 	maxStopBytes = 1024
 )
 
-// Count adds a member's n things to the request's total of their kind, and rejects the member that takes it past most.
-func (f Fields) Count(name string, n int, kind string, most int) {
+// count adds a member's n things to the request's total of their kind, and rejects the member that takes it past most.
+func (f Fields) count(name string, n int, kind string, most int) {
 	if f.totals[kind] += n; f.totals[kind] > most {
 		f.Reject("invalid_value", name, "takes the request past %d %s", most, kind)
+	}
+}
+
+// CountCall bounds the calls of a request's earlier answers, since a chat template needs many times their size. name is the
+// member that holds the arguments.
+func (f Fields) CountCall(name, arguments string) {
+	f.count(name, 1, "calls", MaxMessages) // each has a message for its result
+	if raw := []byte(arguments); json.Valid(raw) {
+		f.count(name, jsonfile.Values(raw), "values in the arguments of its calls", MaxArgumentValues)
 	}
 }
 
@@ -44,7 +54,7 @@ func (f Fields) Schema(name string) json.RawMessage {
 		f.Reject("invalid_type", name, "must be a JSON Schema, which is an object")
 		return nil
 	}
-	f.Count(name, jsonfile.Values(raw), "values in its schemas", MaxSchemaValues)
+	f.count(name, jsonfile.Values(raw), "values in its schemas", MaxSchemaValues)
 	return bytes.Clone(raw) // which lets go of the body
 }
 
