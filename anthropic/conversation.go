@@ -185,7 +185,7 @@ func parseResult(f fields) llm.Message {
 
 // plain takes content that is a string, and leaves a list for blocks.
 func plain(f fields, name string) (text string) {
-	if raw := f.Peek(name); raw != nil && raw[0] != '[' {
+	if !f.Starts(name, '[') {
 		f.Take(name, "a string or a list of content blocks", &text)
 	}
 	return text

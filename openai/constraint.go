@@ -44,6 +44,9 @@ func parseConstraint(f fields) (c llm.Constraint, param string) {
 	refuseLacking(outputs, lackingInStructuredOutputs)
 	outputs.Skip("disable_fallback")
 	outputs.Done()
+	if param != "" {
+		f.Lack("guided_whitespace_pattern")
+	}
 	return c, param
 }
 
@@ -90,7 +93,7 @@ func withDescription(schema []byte, description string) []byte {
 
 // parseSchemaOrString also takes a schema that is written inside a string, as vLLM does.
 func parseSchemaOrString(f fields, name string) llm.Constraint {
-	if f.Peek(name)[0] != '"' {
+	if !f.Starts(name, '"') {
 		return llm.Constraint{Schema: f.Schema(name)}
 	}
 	schema := []byte(f.Text(name))

@@ -130,11 +130,37 @@ func TestReasoningReachesTheModel(t *testing.T) {
 		`"reasoning": {"enabled": true}`:                              {Effort: "medium"},
 		`"reasoning": {"enabled": false}`:                             {Off: true},
 		`"reasoning_format": "none"`:                                  {Inline: true},
+		`"reasoning_format": "raw"`:                                   {Inline: true},
+		`"enable_thinking": false, "thinking_budget": 9`:              {Off: true},
+		`"enable_thinking": true`:                                     {Effort: "medium"},
+		`"thinking": {"type": "disabled"}`:                            {Off: true},
+		`"thinking": {"type": "enabled", "budget_tokens": 9}`:         {Budget: 9},
 		`"reasoning_format": "deepseek"`:                              {},
 		`"reasoning_format": "none", "reasoning": {"exclude": true} `: {},
 	} {
 		wantEqual(t, members, asked(t, chatPath, "{"+hello+","+members+"}").Options.Reasoning, want)
 	}
+}
+
+func TestWhatOtherServersTakeIsNoFault(t *testing.T) {
+	for _, members := range []string{
+		`"reasoning_format": "parsed"`, `"reasoning_format": "hidden"`, `"reasoning_format": "deepseek-legacy"`,
+		`"reasoning": false, "thinking": true`, `"reasoning": {"effort": "low"}, "thinking_token_budget": 9`,
+		`"guided_whitespace_pattern": " "`, `"stream_options": {"include_obfuscation": true}`,
+	} {
+		h := NewServiceHandler(new(scripted), Options{})
+		answer(t, call(h, chatPath, "{"+hello+","+members+"}"))
+		answer(t, call(h, textPath, `{"prompt": "a",`+members+"}"))
+	}
+}
+
+func TestAnotherServersAnswersAreSentBack(t *testing.T) {
+	const body = `{"messages": [
+		{"role": "assistant", "content": null, "refusal": "No."},
+		{"role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]},
+		{"role": "assistant", "content": "No.", "annotations": [{"type": "url_citation"}], "reasoning": {"id": "rs_1"}}]}`
+	no := llm.Message{Role: "assistant", Content: "No."}
+	wantEqual(t, "the messages", asked(t, chatPath, body).Prompts[0].Messages, []llm.Message{no, no, no})
 }
 
 const started = `"messages": [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Well,"`
@@ -188,6 +214,7 @@ func TestConversationsThatAreRefused(t *testing.T) {
 		{schemaFormat(`"schema": "{}"`), kind, "response_format.json_schema.schema"},
 		{`"response_format": {"type": "json_object"}, "structured_outputs": {"regex": "a"}`, value, "structured_outputs.regex"},
 		{`"guided_json": "{"`, value, "guided_json"},
+		{`"guided_json": {}, "guided_whitespace_pattern": " "`, lacking, "guided_whitespace_pattern"},
 		{`"guided_regex": ""`, value, "guided_regex"},
 		{`"guided_choice": []`, value, "guided_choice"},
 		{`"guided_choice": "a"`, kind, "guided_choice"},

@@ -14,9 +14,7 @@ var lacking = []lack{
 	{"functions", []string{`[]`}},
 	{"tool_choice", []string{`"none"`, `"auto"`}},
 	{"function_call", []string{`"none"`, `"auto"`}},
-	{"reasoning", nil},
 	{"reasoning_effort", []string{`"none"`}},
-	{"thinking_token_budget", []string{`-1`}},
 	{"add_generation_prompt", []string{`true`}},
 	{"continue_final_message", []string{`false`}},
 
@@ -31,7 +29,6 @@ var lacking = []lack{
 
 	// vLLM's and SGLang's.
 	{"guided_grammar", nil},
-	{"guided_whitespace_pattern", nil},
 	{"structural_tag", nil},
 	{"lora_path", nil},
 	{"ebnf", nil},

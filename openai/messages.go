@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/internal/httpapi"
@@ -37,7 +38,7 @@ func parseMessage(f fields) (m llm.Message) {
 	f.Need("role")
 	switch m.Role = f.OneOf("role", "system", "developer", "user", "assistant", "tool", "function"); m.Role {
 	case "assistant":
-		m.Reasoning = cmp.Or(f.Text("reasoning_content"), f.Text("reasoning"))
+		m.Reasoning = earlierThoughts(f)
 		m.ToolCalls = llm.NewToolCalls(parseCalls(f)...)
 	case "tool", "function":
 		m.Role, m.ToolCallID = "tool", f.Text("tool_call_id")
@@ -47,34 +48,53 @@ func parseMessage(f fields) (m llm.Message) {
 	default:
 		f.Need("content")
 	}
-	m.Content = parseContent(f)
+	m.Content = cmp.Or(parseContent(f), f.Text("refusal")) // which another server's answer may have in its place
 
 	// Clients send an earlier answer back whole, with these members empty. Some give every role the same members.
 	f.Lack("tool_calls", "[]")
 	f.Lack("function_call")
-	f.Lack("annotations", "[]")
-	f.Lack("refusal", `""`)
 	f.Lack("audio")
 	f.Lack("images", "[]")
-	f.Skip("name", "id", "parsed", "reasoning_content", "reasoning", "tool_call_id")
+	f.Skip("name", "id", "parsed", "annotations", "reasoning_content", "reasoning", "tool_call_id")
 	return m
+}
+
+// earlierThoughts takes only a string, since some servers have a structure of their own under these names.
+func earlierThoughts(f fields) (thoughts string) {
+	for _, name := range []string{"reasoning_content", "reasoning"} {
+		if f.Starts(name, '"') {
+			thoughts = cmp.Or(thoughts, f.Text(name))
+		}
+	}
+	return thoughts
 }
 
 // parseContent joins text parts with nothing between them, as chat templates that take parts do.
 func parseContent(f fields) (text string) {
-	if raw := f.Peek("content"); raw == nil || raw[0] != '[' {
+	if !f.Starts("content", '[') {
 		f.Take("content", "a string or a list of text parts", &text)
 		return text
 	}
 	var joined strings.Builder
 	for _, part := range f.Objects("content", httpapi.MaxParts) {
-		part.Need("type")
-		needKind(part, "text")
-		part.Need("text")
-		joined.WriteString(part.Text("text"))
-		part.Done()
+		joined.WriteString(partText(part, "text"))
 	}
 	return joined.String()
+}
+
+// partText reads the whole of a part that is a refusal, or text under one of those types.
+func partText(part fields, textTypes ...string) string {
+	defer part.Done()
+	part.Need("type")
+	member := "text"
+	if kind := part.Text("type"); kind == "refusal" {
+		member = "refusal"
+	} else if !slices.Contains(textTypes, kind) {
+		part.Reject("unsupported_value", "type", "is %.40q, which is not supported by this server: only text is", kind)
+	}
+	part.Need(member)
+	part.Skip("annotations", "logprobs", "parsed")
+	return part.Text(member)
 }
 
 // needKind refuses an object whose type, if it has one, is any other.

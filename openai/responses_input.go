@@ -56,7 +56,7 @@ func parseInput(f fields, instructions string) []llm.Message {
 		turns.say("system", instructions)
 	}
 	f.Need(name)
-	if raw := f.Peek(name); raw == nil || raw[0] != '[' {
+	if !f.Starts(name, '[') {
 		var text string
 		f.Take(name, "a string or a list of items", &text)
 		turns.say("user", text)
@@ -122,25 +122,13 @@ func (t *turnList) parseCall(f fields) {
 
 // itemTexts reads a string, or a list of parts that are all text.
 func itemTexts(f fields, name string) (texts []string) {
-	if raw := f.Peek(name); raw != nil && raw[0] != '[' {
+	if !f.Starts(name, '[') {
 		var text string
 		f.Take(name, "a string or a list of text parts", &text)
 		return []string{text}
 	}
 	for _, part := range f.Objects(name, httpapi.MaxParts) {
-		part.Need("type")
-		member := "text"
-		switch kind := part.Text("type"); kind {
-		case "input_text", "output_text", "reasoning_text", "summary_text", "text":
-		case "refusal":
-			member = "refusal"
-		default:
-			part.Reject("unsupported_value", "type", "is %.40q, which is not supported by this server: only text is", kind)
-		}
-		part.Need(member)
-		texts = append(texts, part.Text(member))
-		part.Skip("annotations", "logprobs", "parsed")
-		part.Done()
+		texts = append(texts, partText(part, "input_text", "output_text", "reasoning_text", "summary_text", "text"))
 	}
 	return texts
 }

@@ -90,7 +90,7 @@ func (r *responsesRequest) relaxTools() bool {
 func (r *responsesRequest) parseFlatChoice(f fields) {
 	const name = "tool_choice"
 	o := &r.Options
-	if raw := f.Peek(name); raw == nil || raw[0] != '{' {
+	if !f.Starts(name, '{') {
 		o.ToolChoice = toolChoiceMode(f, name, o.Tools)
 		return
 	}

@@ -78,7 +78,7 @@ func parseName(f fields) string {
 
 func parseToolChoice(f fields, o *llm.GenerateOptions) {
 	const name = "tool_choice"
-	if raw := f.Peek(name); raw == nil || raw[0] != '{' {
+	if !f.Starts(name, '{') {
 		o.ToolChoice = toolChoiceMode(f, name, o.Tools)
 		return
 	}
@@ -109,7 +109,7 @@ func parseAllowedTools(allowed fields, o *llm.GenerateOptions, nameOf func(tool 
 
 func parseFunctionChoice(f fields, o *llm.GenerateOptions) {
 	const name = "function_call"
-	if raw := f.Peek(name); raw == nil || raw[0] != '{' {
+	if !f.Starts(name, '{') {
 		o.ToolChoice = toolChoiceMode(f, name, o.Tools)
 		return
 	}

@@ -117,6 +117,12 @@ func (f Fields) Peek(name string) []byte {
 	return nil
 }
 
+// Starts reports whether a member is there and starts with that byte, which tells its type: '{', '[' or '"'.
+func (f Fields) Starts(name string, first byte) bool {
+	raw := f.Peek(name)
+	return raw != nil && raw[0] == first
+}
+
 // Raw is Peek, but takes the member out.
 func (f Fields) Raw(name string) []byte {
 	raw := f.Peek(name)
