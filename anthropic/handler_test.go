@@ -3,6 +3,7 @@ package anthropic_test
 import (
 	"context"
 	"errors"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -66,6 +67,25 @@ func TestCountTokensRunsNothing(t *testing.T) {
 	got := whole(t, strict(fake), countPath+"?beta=true", `{"system": "s", "messages": [{"role": "user", "content": "hi"}]}`)
 	if wantJSON(t, got, `{"input_tokens": 19}`); len(fake.Requests()) > 0 {
 		t.Error("the model was run")
+	}
+}
+
+// resultless is a wrapper that forgets to pass the last piece on.
+type resultless struct{ llm.Service }
+
+func (resultless) Run(context.Context, llm.Request) iter.Seq2[llm.Piece, error] {
+	return func(yield func(llm.Piece, error) bool) { yield(llm.Piece{Chunk: llm.Chunk{Text: "a"}}, nil) }
+}
+
+func TestAnAnswerWithNoResultFailsOnEveryRoute(t *testing.T) {
+	h := anthropic.Join(openai.NewServiceHandler(resultless{llmtest.Script()}, openai.Options{}))
+	for _, path := range []string{messagesPath, "/v1/chat/completions", "/v1/completions", "/v1/responses"} {
+		for stream, status := range map[string]int{"false": http.StatusInternalServerError, "true": http.StatusOK} {
+			w := post(h, path, with(hello, `"prompt": "", "input": "a", "stream": `+stream))
+			if w.Code != status || !strings.Contains(w.Body.String(), "neither a Result nor an error") {
+				t.Errorf("%s, stream %s: %d %s", path, stream, w.Code, w.Body)
+			}
+		}
 	}
 }
 

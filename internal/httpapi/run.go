@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"cmp"
+	"errors"
 	"iter"
 	"time"
 
@@ -37,6 +39,9 @@ func (x *Exchange) Parse(parse func(Fields)) error {
 	return nil
 }
 
+// errNoResult is the fault of a wrapper or a fake. A model never does this.
+var errNoResult = errors.New("the model's Run ended an answer with neither a Result nor an error")
+
 // Run is the model's, within the memory budgets and counted in the metrics. The request's messages and template variables
 // may be wiped once a pair has been yielded.
 func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
@@ -46,7 +51,7 @@ func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 			yield(llm.Piece{}, err)
 			return
 		}
-		mayForget, begun := x.OwnsPrompts, map[int]bool{}
+		mayForget, begun, unfinished := x.OwnsPrompts, map[int]bool{}, len(r.Prompts)*max(r.Choices, 1)
 		for piece, err := range x.Model.Run(x.Context, r) {
 			if mayForget {
 				mayForget = false
@@ -57,9 +62,15 @@ func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 				x.metrics.observe(time.Since(x.Started), !begun[piece.Choice], piece.Result)
 				begun[piece.Choice] = true
 			}
-			if !yield(piece, err) {
+			if piece.Result != nil {
+				unfinished--
+			}
+			if !yield(piece, err) || err != nil {
 				return
 			}
+		}
+		if unfinished > 0 {
+			yield(llm.Piece{}, cmp.Or(x.Context.Err(), errNoResult))
 		}
 	}
 }
