@@ -36,6 +36,14 @@ func (p *parser) arguments(name string, then func()) {
 // endCalls reads the closing marker, if there is one, and goes back to the text.
 func (p *parser) endCalls() {
 	p.settle()
+	if p.fenced {
+		p.fenced = false
+		p.choose(p.endCalls, on(codeFence, func() {
+			p.settle()
+			p.opening()
+		}))
+		return
+	}
 	if p.calls.close == "" {
 		p.beginText()
 		return
@@ -89,8 +97,8 @@ type jsonCall struct {
 	strange   bool // it has a key that calls do not have
 }
 
-// readJSONCall goes on from the opening brace.
-func readJSONCall(p *parser) { (&jsonCall{parser: p}).member() }
+// readJSONCall goes on from the opening brace. Qwen 2.5's first template showed two, and the model copies them.
+func readJSONCall(p *parser) { p.optional("{", (&jsonCall{parser: p}).member) }
 
 func (c *jsonCall) member() {
 	c.wholeValue(c.broken, func(text string) {

@@ -23,6 +23,10 @@ type callFormat struct {
 	heads []string
 	// read parses what follows a marker of open, or begins with one of heads.
 	read func(*parser)
+	// readUnmarked, if set, parses the start of an answer that may be a call whose marker was left out.
+	readUnmarked func(*parser)
+	// endsThought says that the family's models are known to open a call without closing their thought.
+	endsThought bool
 
 	// grammar returns all of an answer's calls, from the first marker on.
 	grammar func(callGrammar) *grammar.Expr

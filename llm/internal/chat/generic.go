@@ -21,7 +21,7 @@ When you have the results, or if no tool is needed, answer the user in plain wor
 var listFormat = &callFormat{
 	name: "list", sign: `<tool_call>[{"name":"probe"`,
 	open: []string{toolCallOpen}, close: toolCallClose,
-	read: readJSONCalls,
+	read: readJSONCalls, readUnmarked: readUnmarkedJSON,
 	grammar: func(g callGrammar) *grammar.Expr {
 		return g.seq(toolCallOpen, g.list(g.jsonCall()), blank(), toolCallClose)
 	},

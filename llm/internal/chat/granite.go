@@ -10,7 +10,7 @@ const graniteOpen = "<|tool_call|>"
 var graniteFormat = &callFormat{
 	name: "granite", sign: `<|tool_call|>[{"name":"probe"`, hints: []string{graniteOpen},
 	open: []string{graniteOpen, toolCallOpen}, close: toolCallClose,
-	read: readJSONCalls,
+	read: readJSONCalls, readUnmarked: readUnmarkedJSON,
 	grammar: func(g callGrammar) *grammar.Expr {
 		return g.seq(grammar.Or(g.seq(graniteOpen), g.seq(toolCallOpen)), g.list(g.jsonCall()))
 	},

@@ -207,7 +207,7 @@ func TestRandomWalksKeepToTheRules(t *testing.T) {
 		random, finished := rand.New(rand.NewPCG(3, 4)), 0
 		for _, rules := range []Rules{{MustCall: true, Budget: 9}, {Only: "weather", Budget: 9}, {}, {Single: true}, {NoCalls: true}, {Answer: r.schema(answerSchema), Budget: 9}} {
 			reply := r.reply(Options{Tools: strictTools()}, rules)
-			for _, script := range []string{f.calls, f.thought + f.calls, f.thought + f.lead + `{"name": "<tool_call></think>"}`} {
+			for _, script := range []string{f.calls, f.thought + f.calls, f.thought[:strings.Index(f.thought, ".")+1] + f.calls, f.thought + f.lead + `{"name": "<tool_call></think>"}`} {
 				ids, ended := walk(t, r, reply, random, script)
 				if !ended {
 					continue
@@ -251,6 +251,7 @@ func TestAnswerIsWhatTheGrammarMatched(t *testing.T) {
 	checkReads(t, r, r.reply(Options{}, Rules{Answer: r.pattern(`\n+a`)}), "<think>b</think>\n\na", outcome{Reasoning: "b", Text: "\n\na"})
 	r = families["list"].rig(asText)
 	checkRefused(t, r, r.reply(Options{}, Rules{Answer: r.pattern(`a`)}), "<think></think>a")
+	checkReads(t, r, r.reply(Options{}, Rules{Answer: r.pattern(`.*`)}), "<think>a</think>", outcome{Text: "<think>a</think>"})
 }
 
 // forced returns the tokens that a guide leaves no choice about, to the end of a thought.

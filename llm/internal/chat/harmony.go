@@ -60,7 +60,11 @@ func readHarmonyMessage(p *parser) {
 // readHarmonyBody goes on from a header, which is the draft, and the marker that follows it.
 func readHarmonyBody(p *parser, end string) {
 	header := unflagged(string(p.draft))
-	channel, recipient := submatch(channelOf, header), submatch(recipientOf, header)
+	// gpt-oss-20b sometimes starts a header with "<|channel|>commentary to=assistant", and then the one that it means.
+	channel, recipient := lastSubmatch(channelOf, header), lastSubmatch(recipientOf, header)
+	if !strings.Contains(header, "functions.") && recipient == "assistant" {
+		recipient = ""
+	}
 	p.take(len(end))
 	switch {
 	case p.readsCalls && recipient != "" && (end != p.spell(harmonyMessage) || !isName(recipient)):
@@ -81,9 +85,9 @@ func readHarmonyBody(p *parser, end string) {
 	}
 }
 
-func submatch(pattern *regexp.Regexp, text string) string {
-	if groups := pattern.FindStringSubmatch(text); groups != nil {
-		return groups[1]
+func lastSubmatch(pattern *regexp.Regexp, text string) string {
+	if all := pattern.FindAllStringSubmatch(text, -1); all != nil {
+		return all[len(all)-1][1]
 	}
 	return ""
 }

@@ -12,7 +12,7 @@ const toolCallOpen, toolCallClose = "<tool_call>", "</tool_call>"
 var hermesFormat = &callFormat{
 	name: "hermes", sign: `<tool_call>{"name":"probe"`, hints: []string{toolCallOpen},
 	open: []string{toolCallOpen}, close: toolCallClose,
-	read: readJSONCalls,
+	read: readJSONCalls, readUnmarked: readUnmarkedJSON,
 	grammar: func(g callGrammar) *grammar.Expr {
 		return g.seq(g.several(g.seq(toolCallOpen, blank(), g.jsonCall(), blank(), toolCallClose), blank()), lineEnd())
 	},

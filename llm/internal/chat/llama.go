@@ -17,7 +17,7 @@ var llamaHeads = []string{
 var llamaFormat = &callFormat{
 	name: "llama", sign: `{"name":"probe","parameters":{`,
 	open: []string{pythonTag}, heads: llamaHeads,
-	read: readJSONCalls,
+	read: readJSONCalls, readUnmarked: readUnmarkedJSON,
 	grammar: func(g callGrammar) *grammar.Expr {
 		var heads []*grammar.Expr
 		for _, head := range llamaHeads {

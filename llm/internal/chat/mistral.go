@@ -32,7 +32,8 @@ func newMistralFormat(name, sign string, calls func(callGrammar) *grammar.Expr) 
 	return &callFormat{
 		name: name, sign: mistralOpen + sign,
 		open: []string{mistralOpen}, inner: []string{mistralID, mistralArguments},
-		read: readMistralCall, grammar: calls, shortIDs: true,
+		read: readMistralCall, readUnmarked: readUnmarkedJSON, endsThought: true,
+		grammar: calls, shortIDs: true,
 	}
 }
 
@@ -46,7 +47,8 @@ func readMistralCall(p *parser) {
 		skipID := func() { p.word(isNameRune, func(string) { p.expect(mistralArguments, arguments) }) }
 		p.choose(arguments, on(mistralID, skipID), on(mistralArguments, arguments))
 	}
-	p.choose(func() { p.name(named) }, on("[", func() { readJSONCalls(p) }))
+	asJSON := func() { readJSONCalls(p) }
+	p.choose(func() { p.name(named) }, peek("[", asJSON), peek("{", asJSON))
 }
 
 const shortIDLength = 9

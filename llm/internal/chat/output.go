@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"crypto/rand"
 	"strings"
 )
@@ -118,9 +119,10 @@ func (o *output) reasoning(piece string) {
 	o.textOut = append(o.textOut, piece...)
 }
 
+// endThought takes what closed a thought, which is nothing if a call did.
 func (o *output) endThought(closing string) {
 	if o.ownTags {
-		o.reasoning(unflagged(closing))
+		o.reasoning(cmp.Or(unflagged(closing), thinkClose))
 		return
 	}
 	if o.tagIsOpen {

@@ -37,6 +37,7 @@ type parser struct {
 	thoughts int      // that have begun
 	space    string   // see choose
 	quote    string   // Gemma's, which stands around a string that has no escapes
+	fenced   bool     // the calls stand in a code fence
 	gaveBack bool     // some text was not the call that it seemed
 	cutOff   bool     // the answer ended inside a call
 }
@@ -101,7 +102,8 @@ func (p *parser) opening() {
 	}
 	var starts []string
 	if p.thought != nil {
-		if p.thoughts == 0 || p.thought.anywhere {
+		// Where no thought is allowed before a constrained answer, the answer itself may spell the marker.
+		if (p.thoughts == 0 || p.thought.anywhere) && (p.mayThink() || !p.out.exact) {
 			starts = p.spellAll(p.thought.open[0])
 		}
 		starts = append(starts, p.spellAll(p.thought.answerOpen...)...)
@@ -123,6 +125,8 @@ func (p *parser) opening() {
 // follow goes where a marker at the front of the input leads, or with none to the text.
 func (p *parser) follow(marker string) {
 	switch {
+	case marker == "" && p.readsUnmarked():
+		p.calls.readUnmarked(p)
 	case marker == "":
 		if p.out.exact {
 			p.out.markup(p.settle())
@@ -142,37 +146,12 @@ func (p *parser) follow(marker string) {
 		p.opening()
 	case marker == p.spell(p.thought.open[0]):
 		p.take(len(marker))
-		if label := p.thought.open[1:]; len(label) > 0 {
-			p.exactly(label[0], func(bool) { p.beginThought() })
-			return
-		}
-		p.beginThought()
+		p.thoughtLabel()
 	default: // one that stands around the answer, or closes no thought
 		p.take(len(marker))
 		p.out.markup(p.settle())
 		p.beginText()
 	}
-}
-
-func (p *parser) beginThought() {
-	p.thoughts++
-	p.out.beginThought(p.settle())
-	ends := p.spellAll(p.thought.close)
-	if p.headed() {
-		ends = p.spellAll(harmonyEnd, harmonyStart, harmonyChannel)
-	}
-	p.moveTo(inThought, ends...)
-	p.upTo(ends, func(string) { p.out.reasoning(p.visible(p.settle())) }, func(end string) {
-		switch end {
-		case "":
-			p.step = nil
-			return
-		case ends[0]: // the others begin the next header
-			p.take(len(end))
-		}
-		p.out.endThought(p.settle())
-		p.opening()
-	})
 }
 
 // beginText reads text, of which the draft is the start.
@@ -184,6 +163,7 @@ func (p *parser) beginText() {
 			ends = slices.Concat(ends, p.callOpens)
 		}
 	}
+	p.fenced = false
 	p.moveTo(inText, ends...)
 	emit := func(string) { p.out.text(p.visible(p.settle())) }
 	emit("")

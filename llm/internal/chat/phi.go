@@ -10,7 +10,7 @@ const phiOpen, phiClose, phiResultRole = "<|tool_call|>", "<|/tool_call|>", "too
 var phiFormat = &callFormat{
 	name: "phi", hints: []string{"<|/tool|>"},
 	open: []string{phiOpen}, close: phiClose,
-	read:          readJSONCalls,
+	read: readJSONCalls, readUnmarked: readUnmarkedJSON,
 	grammar:       func(g callGrammar) *grammar.Expr { return g.seq(phiOpen, g.list(g.jsonCall()), phiClose) },
 	writeCalls:    phiOpen + `{{ items | tojson }}` + phiClose,
 	describeTools: `{{ items | tojson }}`,

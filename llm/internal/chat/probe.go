@@ -52,6 +52,8 @@ func (t *Template) probeTools() *toolStyle {
 	s.parallel = strings.Contains(t.tryCalls(s, 2), "probe_second")
 	s.showsResults = strings.Contains(t.tryCalls(s, 1, result{0, "probe_result"}), "probe_result")
 	s.labelsResults = s.parallel && t.tryCalls(s, 2, result{0, "A result"}) != t.tryCalls(s, 2, result{1, "A result"})
+	answered := exchange{Message{Role: "assistant", Calls: probeCalls[:1]}, []result{{0, "A result"}}}
+	s.needsAnswer = t.try(s, []Tool{probeTool}, probeQuestion, answered, probeQuestion) == ""
 	return &s
 }
 

@@ -86,6 +86,10 @@ func (t *Template) Prompt(messages []Message, opts Options) (*Prompt, error) {
 	if p.thought != nil && p.start != inThought && !p.canHoldThought() {
 		p.thought = nil
 	}
+	if t.thought == nil && p.start == atOpening {
+		// Phi-4-mini-reasoning gives no sign of its tags. They are read if they come, but no guide makes room for them.
+		p.thought, p.noThought = thinkTags, true
+	}
 	if p.start == inText && p.started == "" && !p.headed() {
 		p.start = atOpening // an empty message may yet be calls
 	}
@@ -139,6 +143,9 @@ func (t *Template) openTurn(p *Prompt, messages []Message, opts Options) (jinja.
 	f := t.thought
 	if err != nil || f == nil {
 		return text, err
+	}
+	if f == gemmaThought && messages[len(messages)-1].Role == "tool" && opts.Vars["add_generation_prompt"] == nil {
+		text = reopenGemmaTurn(text)
 	}
 	switch {
 	case endsWith(text, f.opening()):

@@ -83,6 +83,20 @@ func TestGenericFormatSuitsStrictTemplates(t *testing.T) {
 			"(user)<tool_response>\nrain\n</tool_response>\n<tool_response>\nnoon\n</tool_response>\nhi")+"$")
 }
 
+func TestUserSpeaksAfterAResult(t *testing.T) {
+	lenient := families["mistral"].source()
+	strict := `{% for m in messages[1:] %}{{ raise_exception('alternate') if m.role == 'user' and messages[loop.index0].role == 'tool' }}{% endfor %}` + lenient
+	for source, want := range map[string]string{lenient: `noon</s>\(user\)hi`, strict: `noon</s>\(assistant\)OK\.</s>\(user\)hi`} {
+		wantText(t, must(bare(source, "").Prompt(slices.Concat(calling, hello), Options{})), want)
+	}
+}
+
+func TestGemmaTurnIsReopened(t *testing.T) {
+	r := bare(families["gemma"].source()+"{{ '<turn|>\n' }}", "")
+	wantText(t, must(r.Prompt(calling, Options{})), `<turn\|>\n<\|turn>model\n$`)
+	wantText(t, must(r.Prompt(calling, Options{Vars: map[string]any{"add_generation_prompt": false}})), `<turn\|>\n$`)
+}
+
 func TestUnknownFormatIsNotAskedFor(t *testing.T) {
 	f := family{tools: "{{ 'OWN WAY' if tools }}" + showTools, call: "<invoke {{ f.name }}>{{ f.arguments | tojson }}"}
 	if text := must(f.rig(asText).Prompt(calling, Options{Tools: twoTools})).Text; strings.Contains(text, "OWN WAY") || strings.Contains(text, "<invoke") {

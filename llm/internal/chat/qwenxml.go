@@ -23,7 +23,7 @@ const xmlFunction, xmlFunctionEnd, xmlParameter, xmlParameterEnd = "<function=",
 var qwenXMLFormat = &callFormat{
 	name: "qwen-xml", sign: "<tool_call><function=probe>",
 	open: []string{toolCallOpen, xmlFunction}, close: toolCallClose,
-	read: readXMLCall,
+	read: readXMLCall, endsThought: true,
 	grammar: func(g callGrammar) *grammar.Expr {
 		call := g.seq(xmlFunction, g.named(g.seq(">")), "\n", toolCallClose)
 		return g.seq(grammar.Optional(g.seq(toolCallOpen, "\n")), g.several(call, g.seq("\n", toolCallOpen, "\n")), lineEnd())
@@ -79,15 +79,19 @@ func (c *xmlCall) next() {
 	c.choose(c.fail, on(xmlParameter, parameter), on(xmlFunctionEnd, end), peek(toolCallClose, end))
 }
 
-// valueEnds returns what ends a value. Each text begins with the closing tag, or a line end and that.
+// valueEnds returns what ends a value: its closing tag or, since models drop that after a long one, what would follow it.
 func (c *xmlCall) valueEnds(onNewLine bool) []string {
 	ends := []string{"\n" + xmlParameterEnd}
-	switch {
-	case c.holdsCalls: // the grammar knows no other
-	case onNewLine:
-		ends = append(ends, xmlParameterEnd+"\n"+xmlParameter, xmlParameterEnd+"\n"+xmlFunctionEnd, xmlParameterEnd+xmlFunctionEnd)
-	default:
-		ends = append(ends, xmlParameterEnd)
+	if c.holdsCalls { // the grammar knows no other
+		return ends
+	}
+	ends = append(ends, "\n"+xmlParameter, "\n"+xmlFunctionEnd+"\n"+c.spell(toolCallClose))
+	if !onNewLine {
+		return append(ends, xmlParameterEnd)
+	}
+	// In the middle of a line the tag may be a part of the value, and only what follows it tells.
+	for _, next := range []string{xmlParameter, xmlFunctionEnd, c.spell(toolCallClose)} {
+		ends = append(ends, xmlParameterEnd+next, xmlParameterEnd+"\n"+next)
 	}
 	return ends
 }
@@ -111,7 +115,9 @@ func (c *xmlCall) value(name string, onNewLine bool) {
 			c.fail()
 			return
 		}
-		c.take(strings.Index(end, xmlParameterEnd) + len(xmlParameterEnd))
+		if at := strings.Index(end, xmlParameterEnd); at >= 0 {
+			c.take(at + len(xmlParameterEnd))
+		}
 		if streams {
 			c.putArguments(`"`)
 		} else {

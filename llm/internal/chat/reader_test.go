@@ -102,7 +102,27 @@ func TestReadsWhatModelsWrite(t *testing.T) {
 		{"hermes", "\n<think>\n\n</think>\n\n    code", outcome{Text: "    code"}},
 		{"list", "<tool_call>[]</tool_call>", outcome{Text: same}},
 		{"list", "<tool_call>[\n" + weatherJSON + ",\n" + clockJSON + ",\n]</tool_call>", outcome{Calls: twoCalls}},
-		{"list", "<think>a</think>b", outcome{Text: same}},
+		{"list", "<think>a</think>b", outcome{Reasoning: "a", Text: "b"}},
+		{"list", "<thin", outcome{Text: same}},
+		{"list", "[\n" + weatherJSON + ",\n" + clockJSON + "\n]", outcome{Calls: twoCalls}},
+		{"hermes", "{\n  \"name\": \"clock\",\n  \"arguments\": {}\n}", outcome{Calls: twoCalls[1:]}},
+		{"hermes", "```json\n" + weatherJSON + "\n```\n\n```\n" + clockJSON + "\n```\nSo.", outcome{Text: "So.", Calls: twoCalls}},
+		{"hermes", "Like this: " + clockJSON, outcome{Text: same}},
+		{"hermes", "```json\n" + `{"name": "clocks", "arguments": {}}` + "\n```", outcome{Text: same}},
+		{"hermes", `{"name": "clock", "description": "Now.", "parameters": {}}`, outcome{Text: same}},
+		{"hermes", ` {"name": "clock"}`, outcome{Text: same}},
+		{"hermes", "<tool_call>\n{" + clockJSON + "}\n</tool_call>", outcome{Calls: twoCalls[1:]}},
+		{"hermes", `<tool_call>{"name": "f", "arguments": {"a": ["b"` + "\n</tool_call>", outcome{Calls: call("f", `{"a": ["b"]}`)}},
+		{"mistral", "[TOOL_CALLS]" + clockJSON, outcome{Calls: twoCalls[1:]}},
+		{"gemma", "<|channel><|channel>thought<channel|>A<channel|>", outcome{Text: "A"}},
+		{"gemma", "<|channel>thought\nb<channel|>call:clock{}", outcome{Reasoning: "b", Calls: twoCalls[1:]}},
+		{"gemma", "<|tool_call>:f{a:1<tool_call|>", outcome{Calls: call("f", `{"a": 1}`)}},
+		{"gemma", "call:clock tomorrow", outcome{Text: same}},
+		{"qwen-xml", "<tool_call>\n<function=f>\n<parameter=a>\nb\n<parameter=c>\n2\n</function>\n</tool_call>", outcome{Calls: call("f", `{"a": "b", "c": 2}`)}},
+		{"qwen-xml", "<tool_call>\n<function=f>\n<parameter=a>\n</parameter>\n</tool_call>", outcome{Calls: call("f", `{"a": ""}`)}},
+		{"harmony", "<|channel|>commentary to=assistant<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final <|constrain|>json<|message|>{}",
+			outcome{Reasoning: "a", Text: "{}"}},
+		{"harmony", "<|channel|>commentary to=functions.clock<|channel|>commentary<|constrain|>json<|message|>{}", outcome{Calls: twoCalls[1:]}},
 		{"granite", "<tool_call>[" + clockJSON + "}]", outcome{Calls: twoCalls[1:]}},
 		{"llama", `{"name": "Bob", "parameters": {}}`, outcome{Text: same}},
 		{"llama", `{"name": "clock", "age": 3}`, outcome{Text: same}},
@@ -144,6 +164,42 @@ func TestMarkersOutOfPlaceAreText(t *testing.T) {
 	reply := r.reply(Options{Tools: twoTools}, Rules{})
 	checkReads(t, r, reply, "<think>a <tool_call>"+clockJSON+"</think>b", outcome{Reasoning: "a <tool_call>" + clockJSON, Text: "b"})
 	checkReads(t, r, reply, "Say <think>a</think>.", outcome{Text: "Say <think>a</think>."})
+}
+
+func TestCallInAThoughtThatIsNeverClosed(t *testing.T) {
+	eachFamily(t, func(t *testing.T, f family, r rig) {
+		reply := r.reply(Options{Tools: twoTools}, Rules{})
+		if f.thought == "" || reply.headed() {
+			return
+		}
+		open := f.thought[:strings.Index(f.thought, ".")+1]
+		checkReads(t, r, reply, open+f.calls, outcome{Reasoning: "Hm.", Calls: twoCalls})
+		if got := read(t, reply, r.ids(open+f.calls), false); got.Calls != nil || !strings.Contains(got.Reasoning, "clock") {
+			t.Errorf("a thought that was cut off reads as %+v", got)
+		}
+		if got := read(t, r.reply(Options{Tools: twoTools}, Rules{Inline: true}), r.ids(open+f.calls), true); !strings.Contains(got.Text, thinkClose) {
+			t.Errorf("an inline thought is left open: %q", got.Text)
+		}
+
+		strict := r.reply(Options{Tools: strictTools()}, Rules{})
+		if !strict.calls.endsThought {
+			if got := read(t, strict, r.ids(open+f.calls), true); got.Calls != nil {
+				t.Errorf("no grammar held %+v", got.Calls)
+			}
+			return
+		}
+		for _, held := range []*Reply{strict, r.reply(Options{Tools: twoTools}, Rules{MustCall: true})} {
+			checkReads(t, r, held, open+f.calls, outcome{Reasoning: "Hm.", Calls: twoCalls})
+			checkAllowed(t, r, held, open+f.calls)
+			checkRefused(t, r, held, open+strings.Replace(f.calls, "2]", "4]", 1))
+		}
+	})
+}
+
+func TestCallWithNoMarkerIsTextWhenCallsAreHeld(t *testing.T) {
+	r := families["hermes"].rig(asAdded)
+	checkReads(t, r, r.reply(Options{Tools: strictTools()}, Rules{}), clockJSON, outcome{Text: clockJSON})
+	checkAllowed(t, r, r.reply(Options{Tools: twoTools}, Rules{NoCalls: true}), clockJSON)
 }
 
 func TestSpeltSpecialTokenIsText(t *testing.T) {
@@ -236,7 +292,7 @@ func checkAnyAnswer(t *testing.T, r rig, answer string, split int) {
 	if other := readSplit(t, reply, ids, split); !got.same(other) {
 		t.Fatalf("%q split at %d:\n%+v, but byte by byte\n%+v", answer, split, other, got)
 	}
-	if got.Calls == nil && reply.thought == nil && len(reply.specials) == 0 && got.Text != r.vocabulary.Decode(ids, tokenizer.DecodeOptions{}) {
+	if got.Calls == nil && !reply.mayThink() && !strings.Contains(answer, thinkOpen) && len(reply.specials) == 0 && got.Text != r.vocabulary.Decode(ids, tokenizer.DecodeOptions{}) {
 		t.Fatalf("%q has no call, but reads as %q", answer, got.Text)
 	}
 	// A header has no text of its own, and the wrapping of a call may have keys that mean nothing.

@@ -22,10 +22,14 @@ type toolStyle struct {
 
 	showsResults  bool
 	labelsResults bool // with an id or a name, so that their order does not matter
+	needsAnswer   bool // the user may not speak next after a result
 }
 
 // onSystemTurn is toolStyle.toolsIn for a template that takes the tools as JSON, under a key of the system message.
 const onSystemTurn = "the system message"
+
+// resultsSeen is the assistant's turn between a result and the user's next message, for a template that needs one.
+const resultsSeen = "OK."
 
 // A callShape is how a template wants a call.
 type callShape int
@@ -44,6 +48,9 @@ func (t *Template) renderTools(s *toolStyle, exchanges []exchange, tools []Tool,
 	var turns []turn
 	for _, e := range exchanges {
 		u := t.newTurn(e.Message)
+		if s.needsAnswer && u.role == "user" && len(turns) > 0 && turns[len(turns)-1].role == "tool" {
+			turns = append(turns, turn{role: "assistant", content: []any{resultsSeen}})
+		}
 		if len(u.calls) > 0 && !s.showsCalls {
 			written, err := fill(s.format.writeCalls, listOf(u.calls, func(c Call) any { return functionFields(c, jinja.SealedJSON(c.Arguments)) }))
 			if err != nil {

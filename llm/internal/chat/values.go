@@ -27,7 +27,7 @@ func (p *parser) wholeValue(broken func(), then func(string)) {
 
 // looseJSON returns the JSON of a text that is one value.
 func looseJSON(text string) (value string, ok bool) {
-	p := &parser{Reply: &Reply{}, over: true}
+	p := &parser{Reply: &Reply{Prompt: &Prompt{}}, over: true}
 	stop := func() { p.step = nil }
 	p.wholeValue(stop, func(whole string) {
 		value, ok = whole, strings.TrimSpace(p.in) == ""
@@ -76,7 +76,12 @@ func (v *valueReader) items(separator, closing string, each func(separator strin
 		v.put(v.space + closing)
 		then()
 	})
-	next := func() { v.choose(v.stop, end, on(",", func() { v.items(v.space+",", closing, each, then) })) }
+	after := []choice{end}
+	if v.calls != nil && v.calls.close != "" { // a model that closes its call after a whole value forgot only brackets
+		after = append(after, peek(v.calls.close, end.then))
+	}
+	after = append(after, on(",", func() { v.items(v.space+",", closing, each, then) }))
+	next := func() { v.choose(v.stop, after...) }
 	v.choose(func() { each(separator+v.space, next) }, end)
 }
 
