@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 
 	"github.com/weft/weft/tokenizer"
@@ -40,8 +41,9 @@ type entry struct {
 
 // NewCache indexes a vocabulary. size is the number of the model's logits, and ends are the tokens that end an answer.
 func NewCache(tok *tokenizer.Tokenizer, size int, ends []int32) *Cache {
+	turns := make(chan struct{}, min(maxCompiles, runtime.GOMAXPROCS(0))) // more would only stretch each
 	return &Cache{ctx: context.Background(), store: &store{
-		vocabulary: newVocabulary(tok, size, ends), automaton: newAutomaton(), turns: make(chan struct{}, maxCompiles),
+		vocabulary: newVocabulary(tok, size, ends), automaton: newAutomaton(), turns: turns,
 		entries: map[string]*entry{}, limit: maxGrammarBytes,
 	}}
 }

@@ -107,11 +107,11 @@ func TestFewCompilesRunAtOnce(t *testing.T) {
 			return Text("a"), nil
 		}
 		var all sync.WaitGroup
-		for i := range maxCompiles + 1 {
+		for i := range cap(m.turns) + 1 {
 			all.Go(func() { must(m.Get(fmt.Sprint(i), slow)) })
 			synctest.Wait()
 		}
-		if builds.Load() != maxCompiles {
+		if n := int(builds.Load()); n != cap(m.turns) || n > maxCompiles {
 			t.Errorf("%d compiles run", builds.Load())
 		}
 

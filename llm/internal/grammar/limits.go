@@ -17,6 +17,7 @@ const (
 	stepsPerByte    = 64 // what each byte of a given text adds to maxSteps
 	stepsPerState   = 8
 	trieNodesInStep = 32
+	rangesInStep    = 2
 
 	maxCompiles     = 4        // at once, in a Cache
 	maxTableBytes   = 64 << 20 // the states and masks of a Cache

@@ -12,13 +12,18 @@ type PatternOptions struct {
 	// Generous settles the classes on which dialects differ, such as \s, \w and the dot, by taking the characters that any
 	// has instead of those that all have. It is for a pattern that must not match.
 	Generous bool
+	// Spend, if set, is told how many steps the classes took to read, which the length of a pattern does not show.
+	Spend func(steps int)
 }
 
 // Pattern parses a regular expression, of ECMAScript or Go. What cannot be enforced is refused by name, with an error that
 // wraps errors.ErrUnsupported.
 func Pattern(source string, opt PatternOptions) (e *Expr, err error) {
 	defer catch(&err)
-	t := parsePattern(source)
+	t, ranges := parsePattern(source)
+	if opt.Spend != nil {
+		opt.Spend(ranges / rangesInStep)
+	}
 	b := builder{spell: opt.Spell, generous: opt.Generous, spelt: map[spelling]*Expr{}, ranges: new(int)}
 	if b.spell == nil {
 		b.spell = Chars

@@ -59,7 +59,8 @@ func unsupported(what string) {
 	refuse("the pattern has %s, which cannot be enforced: %w", what, errors.ErrUnsupported)
 }
 
-func parsePattern(source string) *term {
+// parsePattern also returns how many ranges of characters it handled.
+func parsePattern(source string) (t *term, ranges int) {
 	if len(source) > maxPatternBytes {
 		refuse("the pattern is %w: it has more than %d bytes", ErrLimit, maxPatternBytes)
 	}
@@ -67,11 +68,11 @@ func parsePattern(source string) *term {
 		malformed("it is not valid UTF-8")
 	}
 	p := parser{rest: source, classes: map[classKey]*class{}}
-	t := p.alternatives()
+	t = p.alternatives()
 	if p.rest != "" {
 		malformed("a ) closes no group")
 	}
-	return t
+	return t, p.ranges
 }
 
 func (p *parser) eat(prefix string) (ok bool) {

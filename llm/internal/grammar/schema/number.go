@@ -159,7 +159,7 @@ func (r numberRules) places() int {
 
 // cost is about how many steps write takes.
 func (s stretch) cost(places int) int {
-	return 100 + 10*places + 8*(s.lo.Num().BitLen()+s.hi.Num().BitLen())
+	return 100 + 10*places + 16*(s.lo.Num().BitLen()+s.hi.Num().BitLen())
 }
 
 // write writes a stretch's numbers that have at most so many places. Zero has no sign.

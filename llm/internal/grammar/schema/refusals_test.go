@@ -85,3 +85,12 @@ func TestToolsShareOneAllowance(t *testing.T) {
 	}
 	t.Error("none was refused")
 }
+
+func TestReadingAClassCountsAsWork(t *testing.T) {
+	// The class is short to write and comes to one range, but has thousands on the way.
+	var allowance Allowance
+	must(allowance.CompileObject([]byte(`{"properties":{"a":{"pattern":"[\\s\\S`+strings.Repeat(`\\pL`, 20)+`]"}}}`), Syntax{}))
+	if allowance.steps < 20*700 {
+		t.Errorf("it took %d steps", allowance.steps)
+	}
+}

@@ -27,7 +27,8 @@ func (c *compiler) pattern(source string, where place, sp *spelling, generous bo
 		return e
 	}
 	spell := func(ranges ...grammar.Range) *grammar.Expr { return c.char(sp, ranges...) }
-	e, err := grammar.Pattern(source, grammar.PatternOptions{Search: true, Spell: spell, Generous: generous})
+	spend := func(steps int) { c.spend(steps) }
+	e, err := grammar.Pattern(source, grammar.PatternOptions{Search: true, Spell: spell, Generous: generous, Spend: spend})
 	if c.failAt(where, err); err != nil {
 		return nil
 	}
