@@ -35,6 +35,9 @@ func (c *compiler) braces() frame {
 // writeObject writes the members that a shape mentions, in order, and then any others.
 func (c *compiler) writeObject(s *shape, f frame) *grammar.Expr {
 	names := c.namesOf(s)
+	if c.err != nil {
+		return nil
+	}
 	w := objectWriter{
 		compiler: c, shape: s, between: f.between, index: map[string]int{},
 		needed: make([]bool, len(names)), memo: map[objectState]*grammar.Expr{},

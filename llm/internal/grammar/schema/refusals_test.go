@@ -50,17 +50,18 @@ func TestLimits(t *testing.T) {
 		return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s,"%d":{}}}`, numbered(n, `"@":`+link), n)
 	}
 	for want, schema := range map[string]string{
-		"bytes":        `{"title":"` + strings.Repeat("a", maxBytes) + `"}`,
-		"JSON values":  `{"const":[` + strings.Repeat("0,", maxValues) + `0]}`,
-		"nesting":      strings.Repeat(`{"items":`, maxNesting+1) + "true" + strings.Repeat("}", maxNesting+1),
-		"references":   chain(maxDepth, `{"items":{"$ref":"#/$defs/+"}}`),
-		"digits":       `{"minimum":1e999999999999999999999}`,
-		"properties":   `{"properties":{` + numbered(maxProperties+1, `"@":{}`) + `}}`,
-		"enum":         `{"enum":[` + numbered(maxEnum+1, "@") + `]}`,
-		"alternatives": `{"allOf":[` + numbered(30, `{"anyOf":[{"required":["a@"]},{"required":["b@"]}]}`) + `]}`,
-		"steps":        chain(60, `{"allOf":[{"$ref":"#/$defs/+"},{"$ref":"#/$defs/+"}]}`),
-		"overlaps":     `{"patternProperties":{` + numbered(8, `"^[ab]{@}a":{}`) + `}}`,
-		"to count":     `{"contains":{},"minContains":100}`,
+		"bytes":         `{"title":"` + strings.Repeat("a", maxBytes) + `"}`,
+		"JSON values":   `{"const":[` + strings.Repeat("0,", maxValues) + `0]}`,
+		"nesting":       strings.Repeat(`{"items":`, maxNesting+1) + "true" + strings.Repeat("}", maxNesting+1),
+		"references":    chain(maxDepth, `{"items":{"$ref":"#/$defs/+"}}`),
+		"digits":        `{"minimum":1e999999999999999999999}`,
+		"properties":    `{"properties":{` + numbered(maxProperties+1, `"@":{}`) + `}}`,
+		"in one object": `{"required":["other"],"properties":{` + numbered(maxProperties, `"@":{}`) + `}}`,
+		"enum":          `{"enum":[` + numbered(maxEnum+1, "@") + `]}`,
+		"alternatives":  `{"allOf":[` + numbered(30, `{"anyOf":[{"required":["a@"]},{"required":["b@"]}]}`) + `]}`,
+		"steps":         chain(60, `{"allOf":[{"$ref":"#/$defs/+"},{"$ref":"#/$defs/+"}]}`),
+		"overlaps":      `{"patternProperties":{` + numbered(8, `"^[ab]{@}a":{}`) + `}}`,
+		"to count":      `{"contains":{},"minContains":100}`,
 	} {
 		if _, err := Compile([]byte(schema), Syntax{}); !errors.Is(err, grammar.ErrLimit) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.60s gives %v, want the limit on %s", schema, err, want)

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -112,7 +113,8 @@ func (v *value) newKey(rounded bool) string {
 		parts = append(parts, fmt.Sprintf("%q%d:%s", item.name, len(key), key))
 	}
 	slices.Sort(parts)
-	return fmt.Sprintf("(%d%s)", v.kind, strings.Join(parts, ""))
+	// A hash, or each level of nesting would copy all that is within it.
+	return fmt.Sprintf("(%d%x)", v.kind, sha256.Sum256([]byte(strings.Join(parts, ""))))
 }
 
 func (c *compiler) keysOf(values []*value, rounded bool) map[string]bool {
