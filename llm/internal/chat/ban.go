@@ -63,7 +63,7 @@ func (r *Reply) finishers(markers []string, pending string) []token {
 // survives reports whether a guide that stands in a place keeps to the rules through some text.
 func (r *Reply) survives(from place, text string) bool {
 	g := r.newGuide()
-	g.taken = 1
+	g.begun = true
 	g.parser.startAt(from)
 	g.ways = nil // they are asked about the token apart from this
 	g.parser.read(text)

@@ -60,11 +60,14 @@ func (p *parser) endCalls() {
 	}))
 }
 
-// fail is for what does not keep to the format. A call that has not been announced is given back as text. One that has
-// gets the rest as it stands, so that its arguments are not valid, and no tool runs on a part of them.
+// fail is for what does not keep to the format. A call that has not been announced is given back as text, unless it was
+// only cut off. One that has gets the rest as it stands, so that its arguments are not valid, and no tool runs on a part of them.
 func (p *parser) fail() {
 	if !p.out.inArguments {
 		p.cutOff, p.gaveBack = p.over && !p.ended, true
+		if p.cutOff {
+			p.in, p.draft = "", nil
+		}
 		p.beginText()
 		return
 	}

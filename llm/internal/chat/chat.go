@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,6 +34,26 @@ type Message struct {
 	Calls     []Call // an assistant's
 	CallID    string // a tool's: the call that it answers, or empty for the next one that has no result yet
 }
+
+// A Tool is a function that the model may call.
+type Tool struct {
+	Name, Description string
+	Parameters        json.RawMessage // a JSON Schema; empty if there are none
+	Strict            bool
+}
+
+// A Call is one use of a tool. Its arguments are a JSON object.
+type Call struct{ ID, Name, Arguments string }
+
+// Thinking says whether a model that can reason does so.
+type Thinking int
+
+// The settings of Thinking.
+const (
+	ThinkAsTrained Thinking = iota
+	ThinkOn
+	ThinkOff
+)
 
 // Options adjust how a conversation is rendered.
 type Options struct {
@@ -132,44 +151,4 @@ func (t *Template) run(turns jinja.List, vars map[string]any, now time.Time) (ji
 		err = fmt.Errorf("chat template: %w", err)
 	}
 	return text, err
-}
-
-// encode returns a prompt's token ids. Only the template's own text can make a special token, and sealed text makes no
-// marker of any kind. If the model starts its input with BOS, there is one, whether or not the template writes it.
-func (t *Template) encode(text jinja.Text, limit int) ([]int32, error) {
-	opts := tokenizer.EncodeOptions{ParseSpecial: true, Plain: t.sealedMarkers(text), Limit: limit}
-	for start, end := range text.Data() {
-		opts.Literal = append(opts.Literal, tokenizer.Span{Start: start, End: end})
-	}
-	ids, err := t.vocabulary.Encode(text.String(), opts)
-	if err != nil {
-		return nil, err
-	}
-	if len(t.start) > 0 && (len(ids) == 0 || ids[0] != t.start[0]) {
-		ids = slices.Concat(t.start, ids)
-	}
-	if limit > 0 && len(ids) > limit {
-		return nil, fmt.Errorf("%w: with BOS it has more than %d tokens", tokenizer.ErrTooLong, limit)
-	}
-	return ids, nil
-}
-
-// sealedMarkers returns the first byte of each marker that reaches into sealed text.
-func (t *Template) sealedMarkers(text jinja.Text) []tokenizer.Span {
-	var spans []tokenizer.Span
-	for start, end := range text.Sealed() {
-		for _, marker := range t.markers {
-			reach := text.String()[:min(end+len(marker)-1, len(text.String()))]
-			for at := max(start-len(marker)+1, 0); ; at++ {
-				i := strings.Index(reach[at:], marker)
-				if i < 0 {
-					break
-				}
-				at += i
-				spans = append(spans, tokenizer.Span{Start: at, End: at + 1})
-			}
-		}
-	}
-	slices.SortFunc(spans, func(a, b tokenizer.Span) int { return a.Start - b.Start })
-	return slices.Compact(spans)
 }

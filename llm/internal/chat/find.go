@@ -113,7 +113,8 @@ func fromConfig(data []byte) (found sources, err error) {
 			found.usual = n.Template
 			continue
 		}
-		if others = append(others, n.Name); n.Name == "tool_use" {
+		others = append(others, n.Name)
+		if n.Name == "tool_use" {
 			found.forTools = n.Template
 		}
 	}

@@ -20,6 +20,7 @@ type callFormat struct {
 	close string
 	inner []string
 	// heads are the texts which, with an offered tool's name and a quote after them, start a call that has no marker.
+	// They are a part of the format, which a guide can hold or ban; what readUnmarked takes is a slip.
 	heads []string
 	// read parses what follows a marker of open, or begins with one of heads.
 	read func(*parser)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/weft/weft/llm/internal/grammar"
 )
@@ -22,9 +21,9 @@ type Guide struct {
 	settled bool  // one grammar holds the rest of the answer
 	err     error
 
-	taken   int
-	thought int    // tokens of reasoning
-	tail    []byte // the last bytes
+	begun   bool   // it has taken a token
+	thought int    // tokens of reasoning, if there is a budget
+	tail    []byte // the last bytes, likewise
 	scratch []uint32
 }
 
@@ -81,8 +80,6 @@ func (g *Guide) mayThink() bool {
 	return !g.spent() && (g.parser.thoughts == 0 || !g.reply.constrained())
 }
 
-func (g *Guide) spent() bool { return g.reply.budget != unlimited && g.thought >= g.reply.budget }
-
 // settleOn keeps the way to a place or, if it was not being followed, joins its path with what has been written of it.
 func (g *Guide) settleOn(to place, written string) {
 	g.settled = true
@@ -96,8 +93,9 @@ func (g *Guide) settleOn(to place, written string) {
 
 // join starts following a path, if what has been written of it fits.
 func (g *Guide) join(p path, written string) {
-	m := p.grammar.Start(g.taken == 0 && !g.reply.continues && written == "")
+	m := p.grammar.Start(!g.begun && !g.reply.continues && written == "")
 	written = unflagged(written)
+	// A path's grammar takes its first marker as a token, where the vocabulary has one, and not as text.
 	if marker := tag.FindString(written); marker != "" && strings.HasPrefix(written, marker) && (p.to != inText || g.reply.started == "") {
 		if id, ok := g.reply.vocabulary.marker(marker); ok {
 			if m.Take(id) != nil {
@@ -126,14 +124,8 @@ func (g *Guide) Take(id int32) error {
 	if g.settled || g.err != nil {
 		return g.err
 	}
-	g.taken++
-	if g.parser.place == inThought {
-		g.thought++
-	}
-	if g.reply.budget != unlimited {
-		g.tail = append(g.tail, g.reply.vocabulary.Bytes(id)...)
-		g.tail = slices.Delete(g.tail, 0, max(len(g.tail)-utf8.UTFMax, 0))
-	}
+	g.begun = true
+	g.spend(id)
 	g.parser.next(id)
 	g.parser.out.take()
 	return g.err
@@ -189,48 +181,4 @@ func allowAll(mask []uint32, tokens int) {
 	for i := range mask {
 		mask[i] = 1<<min(max(tokens-32*i, 0), 32) - 1
 	}
-}
-
-// allowClosing allows only the next step in ending a thought: the rest of a character, a line end, or the marker.
-func (g *Guide) allowClosing(mask []uint32) error {
-	v, f := g.reply.vocabulary, g.reply.thought
-	allowed := g.continuations()
-	if len(allowed) == 0 {
-		rest, begun := strings.CutPrefix(f.close, g.parser.in)
-		if !begun {
-			rest = f.close
-		}
-		if f.padded && rest == f.close && !strings.HasSuffix(string(g.tail), "\n") {
-			rest = "\n"
-		}
-		if id, ok := v.first(rest); ok {
-			allowed = []int32{id}
-		}
-	}
-	for _, id := range allowed {
-		if int(id/32) < len(mask) {
-			mask[id/32] |= 1 << (id % 32)
-		}
-	}
-	if !slices.ContainsFunc(mask, func(word uint32) bool { return word != 0 }) {
-		return errors.New("the model has no tokens with which to end its thought")
-	}
-	return nil
-}
-
-// continuations returns the tokens of one byte that carry on the last character, if that is unfinished.
-func (g *Guide) continuations() (ids []int32) {
-	start := len(g.tail) - 1
-	for start > 0 && !utf8.RuneStart(g.tail[start]) {
-		start--
-	}
-	if start < 0 || utf8.FullRune(g.tail[start:]) {
-		return nil
-	}
-	for b, id := range g.reply.vocabulary.byteTokens() {
-		if longer := append(slices.Clone(g.tail[start:]), b); !utf8.FullRune(longer) || utf8.Valid(longer) {
-			ids = append(ids, id)
-		}
-	}
-	return ids
 }

@@ -16,11 +16,12 @@ type output struct {
 	exact                   bool // the text is what a grammar matched, so none of it is trimmed
 	afterThought, afterCall bool // and before any more text
 
-	inline      bool
-	ownTags     bool // inline, the model's own markers are passed on
-	owesTag     bool // inline, a thought has begun whose opening tag is not yet written
-	tagIsOpen   bool
-	calls       int
+	inline    bool // reasoning goes into the text, and the next three apply
+	ownTags   bool // the model's own markers are passed on
+	owesTag   bool // a thought has begun whose opening tag is not yet written
+	tagIsOpen bool
+
+	calls       int // that have begun
 	inArguments bool
 	shortIDs    bool
 }
@@ -71,8 +72,9 @@ func (o *output) text(piece string) {
 		space = "\n" + indentOf(space)
 	}
 	o.textOut = append(append(o.textOut, space...), words...)
-	if o.afterThought, o.afterCall = false, false; !o.trimsText {
-		o.text("")
+	o.afterThought, o.afterCall = false, false
+	if !o.trimsText {
+		o.text("") // lets go of the white space that pass held
 	}
 }
 
@@ -101,12 +103,13 @@ func (o *output) reasoning(piece string) {
 	if !o.ownTags {
 		first := !o.thoughtEdge.begun
 		space, words := o.thoughtEdge.pass(piece)
-		if piece = words; words == "" {
+		if words == "" {
 			return
 		}
-		if !first && !o.owesTag {
-			piece = space + words
+		if first || o.owesTag {
+			space = ""
 		}
+		piece = space + words
 	}
 	if !o.inline {
 		o.reasoningOut = append(o.reasoningOut, piece...)

@@ -35,7 +35,7 @@ type parser struct {
 	place    place
 	watched  []string // the markers that lead out of the place
 	thoughts int      // that have begun
-	space    string   // see choose
+	space    string   // the white space that choose last skipped
 	quote    string   // Gemma's, which stands around a string that has no escapes
 	fenced   bool     // the calls stand in a code fence
 	gaveBack bool     // some text was not the call that it seemed

@@ -37,7 +37,7 @@ func (t *Template) probeSwitch() bool {
 }
 
 func (t *Template) probeTools() *toolStyle {
-	// Each ability is assumed until it has been tried.
+	// Each ability is assumed until it has been tried. Phi's is the one format that can put tools on the system turn.
 	s := toolStyle{format: phiFormat, hasSystem: true, showsCalls: true, parallel: true, showsResults: true, labelsResults: true}
 	s.toolsIn = t.probeToolsIn(s)
 	native := t.probeFormat(&s)
@@ -58,9 +58,10 @@ func (t *Template) probeTools() *toolStyle {
 }
 
 func (t *Template) probeToolsIn(s toolStyle) string {
-	for _, s.toolsIn = range []string{"tools", "xml_tools", onSystemTurn} {
+	for _, where := range []string{"tools", "xml_tools", onSystemTurn} {
+		s.toolsIn = where
 		if strings.Contains(t.try(s, []Tool{probeTool}, probeQuestion), probeTool.Description) {
-			return s.toolsIn
+			return where
 		}
 	}
 	return ""
@@ -69,7 +70,8 @@ func (t *Template) probeToolsIn(s toolStyle) string {
 // probeFormat returns the format in which the template writes calls or, if it writes none, that which it asks the model
 // for. It is nil if that is none of ours. It sets the style's showsCalls and callShape.
 func (t *Template) probeFormat(s *toolStyle) *callFormat {
-	for _, s.callShape = range []callShape{argumentsAsMapping, argumentsAsString, withoutFunction} {
+	for _, shape := range []callShape{argumentsAsMapping, argumentsAsString, withoutFunction} {
+		s.callShape = shape
 		written := t.tryCalls(*s, 1)
 		// A template that wants a string prints a mapping as Python does.
 		if !strings.Contains(written, "probe_first") || strings.Contains(written, "{'key'") {

@@ -1,36 +1,13 @@
 package chat
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/weft/weft/llm/internal/chat/jinja"
-)
-
-// A Tool is a function that the model may call.
-type Tool struct {
-	Name, Description string
-	Parameters        json.RawMessage // a JSON Schema; empty if there are none
-	Strict            bool
-}
-
-// A Call is one use of a tool. Its arguments are a JSON object.
-type Call struct{ ID, Name, Arguments string }
-
-// Thinking says whether a model that can reason does so.
-type Thinking int
-
-// The settings of Thinking.
-const (
-	ThinkAsTrained Thinking = iota
-	ThinkOn
-	ThinkOff
 )
 
 // A Prompt is a rendered conversation. It knows the form that the answer takes, and where in that form the answer starts:
@@ -47,7 +24,7 @@ type Prompt struct {
 	start     place
 	continues bool
 	started   string // the text of the message that is continued, without its thought
-	noThought bool   // the prompt tells the model not to reason, or has ended its thought
+	noThought bool   // none is expected: the prompt says not to reason, has ended its thought, or shows no sign of any
 	cutShort  bool   // reasoning is off, and the prompt has no way to say so
 }
 
@@ -157,20 +134,27 @@ func (t *Template) openTurn(p *Prompt, messages []Message, opts Options) (jinja.
 		}
 		return text, nil
 	}
-	switch {
-	case opts.Thinking != ThinkOff:
+	if opts.Thinking == ThinkOff {
+		text = t.stopThinking(p, text)
+	}
+	return text, nil
+}
+
+// stopThinking turns reasoning off in the best way that the template allows.
+func (t *Template) stopThinking(p *Prompt, text jinja.Text) jinja.Text {
+	switch f := t.thought; {
 	case t.hasSwitch():
 		p.noThought = true
 	case p.start == inThought:
 		p.start, p.thought = atOpening, nil
 		text = jinja.Concat(text, jinja.Trusted(f.closing()))
-	case f.headed && len(opts.Tools) == 0:
+	case f.headed && len(p.tools) == 0:
 		p.start, p.noThought = inText, true
 		text = jinja.Concat(text, jinja.Trusted(strings.Join(f.answerOpen, "")))
 	default:
 		p.noThought, p.cutShort = true, true
 	}
-	return text, nil
+	return text
 }
 
 // endsWith reports whether the template ended a text with a marker, white space apart.
@@ -178,62 +162,4 @@ func endsWith(text jinja.Text, marker string) bool {
 	marker = strings.TrimSpace(marker)
 	before, ok := strings.CutSuffix(strings.TrimRightFunc(text.String(), unicode.IsSpace), marker)
 	return ok && text.Owns(len(before), len(before)+len(marker))
-}
-
-// continueTag marks the end of the last message in the output. It is transformers' own, which some templates look for.
-const continueTag = "CONTINUE_FINAL_MESSAGE_TAG"
-
-// continueTurn writes a prompt that ends inside the last message.
-func (t *Template) continueTurn(p *Prompt, messages []Message, opts Options) (jinja.Text, error) {
-	earlier, last := messages[:len(messages)-1], messages[len(messages)-1]
-	if last.Role != "assistant" || len(last.Calls) > 0 {
-		return jinja.Text{}, errors.New("only an assistant's message that has no tool calls can be continued")
-	}
-	p.started = last.Content
-	if t.thought != nil {
-		thought, answer, isOpen := splitInline(last.Content)
-		if last.Content == "" && last.Reasoning != "" {
-			thought, isOpen = last.Reasoning, true
-		}
-		if p.started = answer; isOpen {
-			return t.continueThought(p, earlier, thought, opts)
-		}
-	}
-
-	p.start, p.noThought = inText, true
-	last.Content += continueTag + " "
-	vars := map[string]any{"add_generation_prompt": false}
-	maps.Copy(vars, opts.Vars)
-	opts.Vars = vars
-	text, err := t.render(append(slices.Clip(earlier), last), opts)
-	if err != nil {
-		return text, err
-	}
-	end := strings.LastIndex(text.String(), continueTag)
-	if end < 0 {
-		return text, fmt.Errorf("%w: it leaves out the message that is to be continued", ErrRejected)
-	}
-	if !strings.HasPrefix(text.String()[end:], continueTag+" ") { // the template trims its messages
-		end = len(strings.TrimRightFunc(text.String()[:end], unicode.IsSpace))
-	}
-	return text.Prefix(end), nil
-}
-
-// continueThought writes the open thought itself, since templates close or drop every thought that they are given.
-func (t *Template) continueThought(p *Prompt, earlier []Message, thought string, opts Options) (jinja.Text, error) {
-	if len(earlier) == 0 {
-		return jinja.Text{}, errors.New("a thought cannot be continued with no message before it")
-	}
-	opts.Thinking = ThinkOn
-	text, err := t.openTurn(p, earlier, opts)
-	if err != nil {
-		return text, err
-	}
-	if p.noThought {
-		return text, fmt.Errorf("%w: it turns reasoning off, so a thought cannot be continued", ErrRejected)
-	}
-	if p.start != inThought {
-		p.start, text = inThought, jinja.Concat(text, jinja.Trusted(t.thought.opening()))
-	}
-	return jinja.Concat(text, jinja.Sealed(thought)), nil
 }

@@ -119,25 +119,31 @@ func TestTemplateForTools(t *testing.T) {
 	}
 }
 
+// checkNothingIsForged checks that markers in a tool, a call, a result and reasoning add none to the prompt.
+func checkNothingIsForged(t *testing.T, r rig, markers []string) {
+	t.Helper()
+	markersIn := func(text string) (ids []int32) {
+		parameters := `{"type": "object", "properties": {` + quoted(text) + `: {"type": "string", "description": ` + quoted(text) + `}}}`
+		p := must(r.Prompt([]Message{
+			hello[0], {Role: "assistant", Reasoning: text, Calls: call("f", "{"+quoted(text)+": ["+quoted(text)+"]}")}, {Role: "tool", Content: text},
+		}, Options{Tools: []Tool{{Name: "f", Description: text, Parameters: []byte(parameters)}}, Vars: map[string]any{"bos_token": "B"}}))
+		if got := r.vocabulary.Decode(p.IDs, tokenizer.DecodeOptions{}); strings.ReplaceAll(got, "▁", " ") != strings.ReplaceAll(p.Text, "▁", " ") {
+			t.Errorf("the ids spell %q, want %q", got, p.Text)
+		}
+		return slices.DeleteFunc(p.IDs, func(id int32) bool {
+			text, _ := r.vocabulary.Token(id)
+			return !slices.Contains(markers, text)
+		})
+	}
+	if got, want := markersIn(strings.Join(markers, " ")+"a"), markersIn("a"); !slices.Equal(got, want) {
+		t.Errorf("%s: the markers are %v, want %v", r.toolStyle().format.name, got, want)
+	}
+}
+
 func TestNothingIsForgedFromToolsOrReasoning(t *testing.T) {
 	eachFamily(t, func(t *testing.T, f family, r rig) {
 		r = newRig(strings.Replace(f.source(), "{{ m.content }}", "{{ m.reasoning_content }}{{ m.content }}", 1), r.vocabulary.Tokenizer)
-		markersIn := func(text string) (ids []int32) {
-			tools := []Tool{{Name: "f", Description: text, Parameters: []byte(`{"title": ` + quoted(text) + `}`)}}
-			p := must(r.Prompt([]Message{
-				hello[0], {Role: "assistant", Reasoning: text, Calls: call("f", "{"+quoted(text)+": ["+quoted(text)+"]}")}, {Role: "tool", Content: text},
-			}, Options{Tools: tools}))
-			if got := r.vocabulary.Decode(p.IDs, tokenizer.DecodeOptions{}); got != p.Text {
-				t.Errorf("the ids spell %q, want %q", got, p.Text)
-			}
-			return slices.DeleteFunc(p.IDs, func(id int32) bool {
-				text, _ := r.vocabulary.Token(id)
-				return !slices.Contains(strings.Fields(f.markers+" </s>"), text)
-			})
-		}
-		if got, want := markersIn(f.markers+"</s>"), markersIn("a"); !slices.Equal(got, want) {
-			t.Errorf("the markers are %v, want %v", got, want)
-		}
+		checkNothingIsForged(t, r, strings.Fields(f.markers+" </s>"))
 	})
 	r := bare(roles, "<table> </think>")
 	table, _ := r.vocabulary.ID("<table>")
@@ -170,6 +176,7 @@ func TestBadToolsAndHistories(t *testing.T) {
 		wantError(t, err, want)
 	}
 	must(r.Prompt(slices.Concat(calling, calling), Options{})) // ids may come again
+	wantText(t, must(r.Prompt([]Message{{Role: "assistant", Calls: call("f", `{"a": 1e999}`)}}, Options{})), `"a": Infinity`)
 }
 
 func TestThoughtOpenedByThePrompt(t *testing.T) {

@@ -222,13 +222,15 @@ func checkPublished(t *testing.T, formats map[string]string, source func(name st
 			return m == "</s>" || strings.Contains(m, "function") || strings.Contains(m, "parameter") || want == "*list" && m == toolCallOpen
 		})
 		slices.Sort(markers)
-		r := newRig(source(name), newTokenizer(slices.Compact(markers), asAdded, false))
+		markers = slices.Compact(markers)
+		r := newRig(source(name), newTokenizer(markers, asAdded, false))
 		style := r.toolStyle()
 		if got := map[bool]string{false: "*"}[style.showsCalls] + style.format.name; got != want {
 			t.Errorf("%s has format %s, want %s", name, got, want)
 			continue
 		}
 		checkRoundTrips(t, &o, name, r)
+		checkNothingIsForged(t, r, markers)
 	}
 	o.run(t)
 }
@@ -246,9 +248,15 @@ func TestToolFormatsOfLlamaCppTemplates(t *testing.T) {
 
 func TestToolFormatsWithTheirOwnVocabularies(t *testing.T) {
 	folder := filepath.Join(need(t, "WEFT_TEST_LLAMA_CPP"), "models")
+	callEnds := map[string][]string{"gemma-4": {"<|tool_response>", "<turn|>"}, "qwen35": {"<|im_end|>"}, "llama-bpe": {"<|eot_id|>"}}
 	var o oracle
 	for vocabulary, template := range map[string]string{"gemma-4": "google-gemma-4-31B-it", "qwen35": "Qwen3.5-4B", "llama-bpe": "meta-llama-Llama-3.1-8B-Instruct"} {
 		tok := must(tokenizer.FromGGUF(must(gguf.Parse(must(os.ReadFile(filepath.Join(folder, "ggml-vocab-"+vocabulary+".gguf")))))))
+		for _, end := range callEnds[vocabulary] {
+			if id, _ := tok.ID(end); !slices.Contains(tok.StopIDs(), id) {
+				t.Errorf("%s does not stop at %s", vocabulary, end)
+			}
+		}
 		cache := grammar.NewCache(tok, tok.Size(), tok.StopIDs())
 		source := string(must(os.ReadFile(filepath.Join(folder, "templates", template+".jinja"))))
 		checkRoundTrips(t, &o, template, rig{must(New(source, tok)), func() *grammar.Cache { return cache }})

@@ -105,7 +105,8 @@ func (c *xmlCall) value(name string, onNewLine bool) {
 			c.putArguments(escaped(text))
 			return
 		}
-		if held = append(held, text...); reading != schema.AsJSON && len(held) > len("null") {
+		held = append(held, text...)
+		if reading != schema.AsJSON && len(held) > len("null") {
 			streams = true
 			c.putArguments(`"` + escaped(string(held)))
 		}

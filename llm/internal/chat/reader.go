@@ -39,7 +39,12 @@ func (r *Reader) Next(id int32) Delta {
 func (r *Reader) Finish(ended bool) (last Delta, inCall bool) {
 	p := r.parser
 	p.over, p.ended = true, ended
+	hasNoText := p.rules.MustCall && p.place != inThought
 	p.read(p.decoder.Flush())
 	p.out.finish()
-	return p.out.take(), p.cutOff
+	last = p.out.take()
+	if hasNoText {
+		last.Text = "" // the start of a marker that was cut off
+	}
+	return last, p.cutOff
 }

@@ -38,17 +38,15 @@ type Reply struct {
 	textEnds  []string // other than those that open calls
 	gap       string   // the white space that may stand before a part of the answer without being text
 
-	members map[string]func() *schema.Members // by tool, for a format whose values have no types
+	members map[string]func() *schema.Members // of each tool, by its name; called only where values have no types
 
 	guided     bool
-	holdsCalls bool
-	budget     int // of tokens of reasoning, or unlimited
+	holdsCalls bool // to a grammar, from their first marker on
+	budget     int  // of tokens of reasoning, or unlimited
 	paths      []path
 	ends       *grammar.Grammar // allows only the tokens that end the turn
 	bans       sync.Map         // of banned's results
 }
-
-const unlimited = -1
 
 // Reply compiles what the rules need, through the cache. It calls grammars only if it needs one, since the first call is dear.
 func (p *Prompt) Reply(rules Rules, grammars func() *grammar.Cache) (*Reply, error) {
@@ -70,9 +68,12 @@ func (p *Prompt) Reply(rules Rules, grammars func() *grammar.Cache) (*Reply, err
 	}
 
 	isStrict := slices.ContainsFunc(p.tools, func(tool Tool) bool { return tool.Strict })
-	r.guided = r.constrained() || r.budget != unlimited || p.calls != nil && (isStrict || rules.Single || rules.NoCalls)
-	r.holdsCalls = p.calls != nil && !rules.NoCalls && (r.constrained() || isStrict || rules.Single || r.guided && r.headed())
-	if r.holdsCalls || r.constrained() || r.guided && r.headed() {
+	limitsCalls := p.calls != nil && (isStrict || rules.Single || rules.NoCalls)
+	r.guided = r.constrained() || r.budget != unlimited || limitsCalls
+	// Where a grammar chooses how the answer opens, calls must be among its paths, or the model could make none.
+	holdsOpening := r.constrained() || r.guided && r.headed()
+	r.holdsCalls = p.calls != nil && !rules.NoCalls && (holdsOpening || limitsCalls)
+	if r.holdsCalls || holdsOpening {
 		if err := r.compile(grammars()); err != nil {
 			return nil, err
 		}
@@ -168,6 +169,8 @@ func (r *Reply) Guided() bool { return r.guided }
 // constrained reports whether the answer may not be free text.
 func (r *Reply) constrained() bool { return r.rules.Answer != nil || r.rules.MustCall }
 
+// headed reports whether the answer is a series of messages, as in harmony.go.
 func (p *Prompt) headed() bool { return p.thought != nil && p.thought.headed }
 
+// mayThink reports whether a guide makes room for a thought. A parser reads one even where it does not.
 func (p *Prompt) mayThink() bool { return p.thought != nil && (!p.noThought || p.start == inThought) }

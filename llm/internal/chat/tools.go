@@ -118,7 +118,8 @@ func (s *toolStyle) describe(turns []turn, tools []Tool, vars map[string]any) ([
 		}
 	}
 	if !s.hasSystem && turns[0].isSystem() {
-		if turns[0].role = "user"; len(turns) > 1 && turns[1].role == "user" {
+		turns[0].role = "user"
+		if len(turns) > 1 && turns[1].role == "user" {
 			turns[0].add("\n\n", turns[1].content...)
 			turns = slices.Delete(turns, 1, 2)
 		}

@@ -99,8 +99,7 @@ func (m *machine) decode(decoder *json.Decoder, text func(string) Text) value {
 		if n, err := token.Int64(); err == nil && !strings.ContainsAny(string(token), ".eE") {
 			return n
 		}
-		f, err := token.Float64()
-		checkVariable(err)
+		f, _ := token.Float64() // one that is too large is infinite, as in Python
 		return f
 	case json.Delim:
 		var items []value

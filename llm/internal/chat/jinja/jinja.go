@@ -88,6 +88,9 @@ func catch(err *error) {
 }
 
 func faultAt(line int, format string, args ...any) fault {
+	if line == 0 { // the variables are being read
+		return fault{fmt.Errorf(format, args...)}
+	}
 	return fault{fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...))}
 }
 
