@@ -80,7 +80,7 @@ func TestGenericFormatSuitsStrictTemplates(t *testing.T) {
 	messages := slices.Concat([]Message{{Role: "system", Content: "Be brief."}}, calling, hello)
 	wantText(t, must(r.Prompt(messages, Options{Tools: twoTools})), `^\(user\)Be brief\.\n\n.*The weather.*\n\nhi`+regexp.QuoteMeta(
 		`(assistant)<tool_call>[{"name": "weather", "arguments": {"city": "Oslo"}}, {"name": "clock", "arguments": {}}]</tool_call>`+
-			"(user)<tool_response>\nrain\n</tool_response>\n<tool_response>\nnoon\n</tool_response>\nhi")+"$")
+			"(user)The call of weather returned:\n<tool_response>\nrain\n</tool_response>\nThe call of clock returned:\n<tool_response>\nnoon\n</tool_response>\nhi")+"$")
 }
 
 func TestUserSpeaksAfterAResult(t *testing.T) {

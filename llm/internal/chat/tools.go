@@ -85,6 +85,9 @@ func (s *toolStyle) addResults(turns []turn, e exchange) []turn {
 	for _, r := range e.results {
 		call, content := e.Calls[r.call], jinja.Sealed(r.content)
 		u := turn{role: "user", content: []any{jinja.Trusted(resultOpen + "\n"), content, jinja.Trusted("\n" + resultClose)}}
+		if s.format == listFormat { // without these words, SmolLM2 copies results out
+			u.content = append([]any{"The call of ", jinja.Sealed(call.Name), " returned:\n"}, u.content...)
+		}
 		if s.showsResults {
 			u = turn{role: cmp.Or(s.format.resultRole, "tool"), content: []any{content}, extra: []jinja.Field{
 				{Name: "tool_call_id", Value: s.id(call)}, {Name: "name", Value: jinja.Sealed(call.Name)},
