@@ -84,12 +84,14 @@ func sampleCases() (cases []testCase) {
 	add := func(s shape, p pattern) {
 		cases = append(cases, testCase{s.String() + p.suffix(), s.tier, func(t *trial) { checkSample(t, s, p) }})
 	}
-	for _, s := range []shape{{n, 1, small}, {3 * n, 7, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick}, {1, 128256, small}, {5, 32001, small}, {2 * n, 8200, small}, {5 * n, 128256, large}, {66_000, 9, huge}} {
+	for _, s := range []shape{
+		{n, 1, small}, {3 * n, 7, small}, {3 * n, 33, small}, {n, 512, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick},
+		{1, 128256, small}, {3, 270_000, small}, {5, 32001, small}, {2 * n, 8200, small}, {5 * n, 128256, large}, {66_000, 9, huge},
+	} {
 		add(s, "")
 	}
 	add(shape{n, 100, small}, plateaus)
 	add(shape{n, 11_000, small}, clustered)
-	add(shape{3, 270_000, small}, "")
 	for _, p := range []pattern{ties, masked, shifted, clustered, hardOnes} {
 		add(shape{2 * n, 777, quickIf(p == hardOnes)}, p)
 		add(shape{n, 151_936, large}, p)
