@@ -85,7 +85,7 @@ func sampleCases() (cases []testCase) {
 		cases = append(cases, testCase{s.String() + p.suffix(), s.tier, func(t *trial) { checkSample(t, s, p) }})
 	}
 	for _, s := range []shape{
-		{n, 1, small}, {3 * n, 7, small}, {3 * n, 33, small}, {n, 512, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick},
+		{n, 1, small}, {3 * n, 7, small}, {3 * n, 33, small}, {5 * n, 300, small}, {10 * n, 300, large}, {n, 1025, quick},
 		{1, 128256, small}, {3, 270_000, small}, {5, 32001, small}, {2 * n, 8200, small}, {5 * n, 128256, large}, {66_000, 9, huge},
 	} {
 		add(s, "")
@@ -96,7 +96,12 @@ func sampleCases() (cases []testCase) {
 		add(shape{2 * n, 777, quickIf(p == hardOnes)}, p)
 		add(shape{n, 151_936, large}, p)
 	}
-	return cases
+	// A new device has no more working space than this asks for, so the emulator sees a read past the last stretch's peak.
+	wholeStretches := shape{n, 512, small}
+	return append(cases, testCase{wholeStretches.String(), small, func(t *trial) {
+		t.reopen(nil)
+		checkSample(t, wholeStretches, "")
+	}})
 }
 
 func (t *trial) logits(s shape, p pattern) []float32 {
