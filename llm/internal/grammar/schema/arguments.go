@@ -122,7 +122,10 @@ func (c *compiler) objects() []*shape {
 
 // arguments writes the outermost value as an object, in the syntax's layout if it has one.
 func (c *compiler) arguments() *grammar.Expr {
-	objects := c.objects()
+	var objects []*shape
+	for _, s := range c.objects() {
+		objects = append(objects, s.asArguments())
+	}
 	var ways []*grammar.Expr
 	if c.syntax.Arguments == nil {
 		for _, s := range objects {
@@ -143,6 +146,16 @@ func (c *compiler) arguments() *grammar.Expr {
 		}
 	}
 	return or(ways...)
+}
+
+// asArguments returns a shape with no keys but those that it names, if it lists properties and says nothing of others.
+// JSON Schema would allow any, but a function that is given an argument which it does not have fails.
+func (s *shape) asArguments() *shape {
+	lists := slices.ContainsFunc(s.members, func(r memberRule) bool { return r.named != nil })
+	expectsOthers := slices.ContainsFunc(s.members, func(r memberRule) bool { return r.patterns != nil || r.rest != nil })
+	closed := *s
+	closed.onlyNamed = lists && !expectsOthers && len(s.names) == 0 && s.min == 0
+	return &closed
 }
 
 // constant returns a schema that only one value fits.

@@ -4,11 +4,12 @@ import "slices"
 
 // objectRules are what a shape knows of an object.
 type objectRules struct {
-	members  []memberRule
-	extra    []namedTerm
-	names    []term // that every key satisfies
-	required []string
-	clauses  []clause
+	members   []memberRule
+	extra     []namedTerm
+	names     []term // that every key satisfies
+	required  []string
+	clauses   []clause
+	onlyNamed bool // no key is written that the shape does not mention
 }
 
 // A memberRule gives schemas to an object's members by their names.

@@ -57,7 +57,7 @@ func (c *compiler) writeObject(s *shape, f frame) *grammar.Expr {
 		}
 	}
 	for _, class := range c.otherKeys(s, add(names, f.taken...), f.bareKeys) {
-		if terms := c.member(s, class.key); !c.impossible(terms) {
+		if terms := c.member(s, class.key); !s.onlyNamed && !c.impossible(terms) {
 			w.other = or(w.other, f.member(c.writeOtherKey(class.names, f.bareKeys), class.key, terms))
 		}
 	}

@@ -18,7 +18,7 @@ var (
 	}
 )
 
-const weather = `{"type":"object","required":["city"],"properties":{
+const weather = `{"type":"object","required":["city"],"additionalProperties":true,"properties":{
 	"city":{"type":"string","maxLength":20}, "Days":{"type":"integer","maximum":7}, "exact":{"type":["boolean","null"]},
 	"tags":{"type":"array","items":{"enum":["it's","b"]}}, "at":{"type":"object","properties":{"y":{},"x":{"type":"boolean"}}}}}`
 
@@ -103,7 +103,12 @@ func TestPythonArguments(t *testing.T) {
 }
 
 func TestCompileObject(t *testing.T) {
-	for schema, want := range map[string][2]string{"": {"{}", `{"a":1}`}, `{}`: {`{"a":1}`, "1"}, `{"items":{"$ref":"#"}}`: {"{}", "[]"}} {
+	for schema, want := range map[string][2]string{
+		"": {"{}", `{"a":1}`}, `{}`: {`{"a":1}`, "1"}, `{"items":{"$ref":"#"}}`: {"{}", "[]"},
+		`{"properties":{"a":{}}}`:                             {`{"a":{"b":1}}`, `{"a":1,"b":1}`},
+		`{"properties":{"a":{}},"required":["b"]}`:            {`{"b":1}`, `{"b":1,"c":1}`},
+		`{"properties":{"a":{}},"additionalProperties":true}`: {`{"a":1,"b":1}`, "1"},
+	} {
 		g := must(cache().Get("object "+schema, func() (*grammar.Expr, error) { return new(Allowance).CompileObject([]byte(schema), Syntax{}) }))
 		if !accepts(g, want[0]) || accepts(g, want[1]) {
 			t.Errorf("%q should take %s and not %s", schema, want[0], want[1])
