@@ -120,23 +120,6 @@ func TestGuideHoldsCalls(t *testing.T) {
 	})
 }
 
-func TestHeldCallInventsNoArguments(t *testing.T) {
-	r := families["mistral"].rig(asSpecial)
-	forced := func(parameters string) *Reply {
-		return r.reply(Options{Tools: []Tool{{Name: "f", Parameters: []byte(parameters)}}}, Rules{MustCall: true})
-	}
-	const named, invented = `[TOOL_CALLS]f[ARGS]{"a": 1}`, `[TOOL_CALLS]f[ARGS]{"a": 1, "b": 2}`
-	plain := forced(`{"type": "object", "properties": {"a": {}}} `)
-	checkAllowed(t, r, plain, named)
-	checkRefused(t, r, plain, invented)
-	for _, parameters := range []string{
-		`{"type": "object"}`, `{"properties": {"a": {}}, "additionalProperties": true}`, `{"properties": {"a": {}}, "required": ["b"]}`,
-		`{"properties": {"a": {}}, "allOf": [{"properties": {"b": {}}}]}`,
-	} {
-		checkAllowed(t, r, forced(parameters), invented)
-	}
-}
-
 func TestFreeTextCostsNothing(t *testing.T) {
 	for name, f := range families {
 		r := f.rig(asSpecial)

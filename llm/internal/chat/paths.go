@@ -119,7 +119,7 @@ func (r *Reply) callsExpr() (*grammar.Expr, error) {
 	}
 	var allowance schema.Allowance
 	for _, tool := range r.callable() {
-		arguments, err := allowance.CompileObject(closed(tool.Parameters), syntax)
+		arguments, err := allowance.CompileObject(tool.Parameters, syntax)
 		if err != nil {
 			return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
 		}
