@@ -88,13 +88,14 @@ WEFT_DEVICE Depths make_depths(const float *row, const float *peaks, int cols, f
     return depths;
 }
 
-WEFT_DEVICE uint32_t depth_of(const Depths &depths, float logit) {
+// A depth is a float until its digits are needed. Conversions share a slow unit with exp2, which bounds a pass.
+WEFT_DEVICE float depth_of(const Depths &depths, float logit) {
     constexpr float LAST_BELOW_2_TO_32 = 0x1.fffffep31f;
-    return (uint32_t)fminf((depths.largest - logit) * depths.per_logit, LAST_BELOW_2_TO_32);
+    return fminf((depths.largest - logit) * depths.per_logit, LAST_BELOW_2_TO_32);
 }
 
-WEFT_DEVICE uint32_t mass_of(const Depths &depths, uint32_t depth) {
-    return (uint32_t)(fast_exp2((float)depth * -depths.per_depth) * 0x1p31f);
+WEFT_DEVICE uint32_t mass_of(const Depths &depths, float depth) {
+    return (uint32_t)(fast_exp2(depth * -depths.per_depth) * 0x1p31f);
 }
 
 // ---- Reading only what matters ----
@@ -118,12 +119,12 @@ WEFT_DEVICE Walk start_walk(int first, int end, int stride, uint32_t deepest) {
 }
 
 // Reads a lane's depths of the next piece, or returns false. Past the end they are deeper than any cut.
-WEFT_DEVICE bool read_piece(const Depths &depths, Walk *walk, uint32_t *loaded) {
+WEFT_DEVICE bool read_piece(const Depths &depths, Walk *walk, float *loaded) {
     while (!walk->unread) {
         if (walk->next >= walk->end) return false;
         int first = walk->next + lane_index() * walk->stride;
         bool matters = first < walk->end;
-        if (matters && depths.peaks) matters = depth_of(depths, depths.peaks[first / STRETCH]) <= walk->deepest;
+        if (matters && depths.peaks) matters = (uint32_t)depth_of(depths, depths.peaks[first / STRETCH]) <= walk->deepest;
         walk->unread = __ballot_sync(ALL_LANES, matters);
         walk->looked_at = walk->next;
         walk->next += 32 * walk->stride;
@@ -172,13 +173,13 @@ WEFT_DEVICE void fill_bins(const Depths &depths, PickShared *shared, Prefix pref
     __syncthreads();
     uint32_t deepest = min(depths.cut, prefix.digits | ~prefix.mask);
     Walk walk = start_walk(warp_index() * STRETCH, depths.cols, PICK_WARPS * STRETCH, deepest);
-    for (uint32_t loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
+    for (float loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
         WEFT_UNROLL
         for (int i = 0; i < STRETCH_EACH; i++) {
-            uint32_t depth = loaded[i];
+            uint32_t depth = (uint32_t)loaded[i];
             if (depth > depths.cut || (depth & prefix.mask) != prefix.digits) continue;
             uint32_t bin = depth >> shift & (BINS - 1);
-            uint32_t amount = counting ? 1 : mass_of(depths, depth);
+            uint32_t amount = counting ? 1 : mass_of(depths, loaded[i]);
             bool carries = atomicAdd(&shared->low[bin], amount) + amount < amount;
             if (carries) atomicAdd(&shared->high[bin], 1u);
         }
@@ -242,6 +243,7 @@ WEFT_DEVICE uint32_t cut_top_k(Depths depths, PickShared *shared, Sum k) {
 // The first column at which the running mass passes `uniform` of the total. In each round the warps share out the
 // columns that are left, and only the share in which the target lies is kept.
 WEFT_DEVICE int draw_column(Depths depths, PickShared *shared, float uniform) {
+    float cut = (float)depths.cut; // exact, since it is the whole part of some float
     int first = 0;
     int count = depths.cols;
     Sum target = 0; // counted from column `first`
@@ -251,9 +253,9 @@ WEFT_DEVICE int draw_column(Depths depths, PickShared *shared, float uniform) {
         int from = first + warp_index() * each;
         Walk walk = start_walk(from, min(from + each, first + count), STRETCH, depths.cut);
         Sum mass = 0;
-        for (uint32_t loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
+        for (float loaded[STRETCH_EACH]; read_piece(depths, &walk, loaded);) {
             WEFT_UNROLL
-            for (int i = 0; i < STRETCH_EACH; i++) mass += loaded[i] <= depths.cut ? mass_of(depths, loaded[i]) : 0;
+            for (int i = 0; i < STRETCH_EACH; i++) mass += loaded[i] - cut < 1 ? mass_of(depths, loaded[i]) : 0;
         }
         __syncthreads(); // the exchange may still be in use
 
