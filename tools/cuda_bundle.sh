@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 bundle=build/weft-cuda
 rm -rf "$bundle" "$bundle.tar.gz"
-go run ./tools/cudabuild exec go build -tags cuda,netgo,osusergo -ldflags='-s -w' -o "$bundle/" ./cmd/weft ./tools/witness
+go run ./tools/cudabuild exec go build -tags cuda,netgo,osusergo,weft_bundle -ldflags='-s -w' -o "$bundle/" ./cmd/weft
+ln "$bundle/weft" "$bundle/witness" # see cmd/weft/bundle.go
 cp tools/cuda_acceptance.sh LICENSE "$bundle"
 cat >"$bundle/README" <<'TEXT'
 ./cuda_acceptance.sh             every check and one verdict; writes receipt.json

@@ -124,7 +124,8 @@ WEFT_DEVICE bool read_piece(const Depths &depths, Walk *walk, float *loaded) {
         if (walk->next >= walk->end) return false;
         int first = walk->next + lane_index() * walk->stride;
         bool matters = first < walk->end;
-        if (matters && depths.peaks) matters = (uint32_t)depth_of(depths, depths.peaks[first / STRETCH]) <= walk->deepest;
+        if (matters && depths.peaks)
+            matters = (uint32_t)depth_of(depths, depths.peaks[first / STRETCH]) <= walk->deepest;
         walk->unread = __ballot_sync(ALL_LANES, matters);
         walk->looked_at = walk->next;
         walk->next += 32 * walk->stride;

@@ -62,7 +62,7 @@ var planted = map[string]map[string]edit{
 		"only exits 0":            {acceptanceScript, "", "#!/bin/sh\n# PASS FAIL SKIP compute-sanitizer\necho VERDICT: PASS\nexit 0\n"},
 		"a folder for a runner":   {acceptanceScript, "! -f $witness", "! -e $witness"},
 		"only the quick cases":    {acceptanceScript, `-family "$1"`, `-family "$1" -quick`},
-		"a bundle with no runner": {"tools/cuda_bundle.sh", " ./tools/witness", ""},
+		"a bundle with no runner": {"tools/cuda_bundle.sh", ",weft_bundle", ""},
 		"a skip is a pass":        {acceptanceScript, "verdict=SKIP status=3", "verdict=SKIP status=0"},
 	},
 	"floor_honesty": {

@@ -79,7 +79,10 @@ esac
 esac
 `
 	// The runner comes to be only where the Makefile's recipe asks for it.
-	goCommand = `exec) case " $* " in *" ./tools/witness "*) mkdir -p "$out" && cp "$(dirname "$0")/runner" "$out/witness" ;; esac ;;
+	goCommand = `exec) case " $* " in
+*" ./tools/witness "*) mkdir -p "$out" && cp "$(dirname "$0")/runner" "$out/witness" ;;
+*weft_bundle*" ./cmd/weft "*) mkdir -p "$out" && cp "$(dirname "$0")/runner" "$out/weft" ;;
+esac ;;
 esac
 `
 )

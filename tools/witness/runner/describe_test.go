@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"os"
@@ -11,7 +11,7 @@ import (
 
 // The scorecard works the hash out from the files, and must get what the runner puts in a receipt.
 func TestTheRunnersHashIsThatOfTheFiles(t *testing.T) {
-	witnesses, err := sourcehash.OfWitnesses(os.DirFS("../internal/witness"))
+	witnesses, err := sourcehash.OfWitnesses(os.DirFS("../../internal/witness"))
 	if err != nil {
 		t.Fatal(err)
 	}

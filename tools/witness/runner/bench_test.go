@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"encoding/json"
@@ -202,7 +202,7 @@ func TestABaselineOnTheCPU(t *testing.T) {
 	var out, errs strings.Builder
 	args := append(strings.Fields("bench -backend cpu -time 1ms -run ^argmax/rows=1, -json -save -passes 1 -baseline"), path)
 	var result benchResult
-	if status := run(args, &out, &errs); status != exitPass || json.Unmarshal([]byte(out.String()), &result) != nil {
+	if status := Run(args, &out, &errs); status != exitPass || json.Unmarshal([]byte(out.String()), &result) != nil {
 		t.Fatalf("exit %d: %s%s", status, &out, &errs)
 	}
 	b, err := readBaseline(path, result.Device.Name)
@@ -222,7 +222,7 @@ func TestABaselineOnTheCPU(t *testing.T) {
 
 // A committed baseline that has fallen behind the benchmarks would otherwise be noticed only on its card.
 func TestCommittedBaselinesListTheBenchmarks(t *testing.T) {
-	t.Chdir("../..")
+	t.Chdir("../../..")
 	paths, _ := filepath.Glob(baselineFolder + "/*.json") // the pattern is a constant
 	if len(paths) == 0 {
 		t.Skip("no baseline is committed")

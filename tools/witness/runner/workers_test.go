@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"io"
@@ -15,7 +15,7 @@ import (
 // A worker is this program, which here is the test.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "-"+workerFlag {
-		main()
+		os.Exit(Run(os.Args[1:], os.Stdout, os.Stderr))
 	}
 	m.Run()
 }

@@ -1,4 +1,4 @@
-package main
+package runner
 
 import (
 	"encoding/json"
@@ -11,7 +11,7 @@ import (
 
 func runLine(line string) (status int, stdout, stderr string) {
 	var out, errs strings.Builder
-	status = run(strings.Fields(line), &out, &errs)
+	status = Run(strings.Fields(line), &out, &errs)
 	return status, out.String(), errs.String()
 }
 
