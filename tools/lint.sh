@@ -36,7 +36,7 @@ gofmt_clean() {
     [[ -z $unformatted ]] || { echo "not formatted: $unformatted" && false; }
 }
 
-# go_packages FILE... lints the packages of these files from their own modules, with and without the cuda tag.
+# go_packages FILE... lints the packages of these files from their own modules.
 go_packages() {
     local module folder status=0 folders packages
     folders=$(printf '%s\n' "${@/#/$PWD/}" | sed 's|/[^/]*$||' | sort -u)
@@ -47,9 +47,11 @@ go_packages() {
             if grep -qxF "$folder" <<<"$folders"; then packages+=("$folder"); fi
         done < <(go -C "$module" list -e -f '{{.Dir}}' ./...)
         ((${#packages[@]})) || continue
+        (cd "$module" && golangci-lint run "${packages[@]}") || status=1
+        # A nested module has no cuda files, and its framework takes a minute to analyse each time.
+        [[ $module == "$(pwd -P)" ]] || continue
         # The tag goes in GOFLAGS because --build-tags would have golangci-lint analyse every dependency again.
-        (cd "$module" && go vet "${packages[@]}" && golangci-lint run "${packages[@]}" &&
-            GOFLAGS="$(go env GOFLAGS) -tags=cuda" golangci-lint run "${packages[@]}") || status=1
+        { go vet "${packages[@]}" && GOFLAGS="$(go env GOFLAGS) -tags=cuda" golangci-lint run "${packages[@]}"; } || status=1
     done
     return $status
 }
