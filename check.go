@@ -161,16 +161,24 @@ func (c *checker) indices(argument string, t op.Tensor, limit int) {
 
 // indicesFrom is indices for values that start at lowest.
 func (c *checker) indicesFrom(argument string, t op.Tensor, lowest, limit int) {
-	name, earlier := c.name, c.guard
-	c.guard = func() error {
+	name := c.name
+	c.addGuard(func() error {
 		for i, v := range t.I32 {
 			if int(v) < lowest || int(v) >= limit {
 				return errorf(ErrInvalid, "%s: %s[%d] is %d; want %d to %d", name, argument, i, v, lowest, limit-1)
 			}
 		}
-		if earlier != nil {
-			return earlier()
-		}
 		return nil
+	})
+}
+
+// addGuard makes the op call guard each time that it runs, before the guards that it has already.
+func (c *checker) addGuard(guard func() error) {
+	earlier := c.guard
+	c.guard = func() error {
+		if err := guard(); err != nil || earlier == nil {
+			return err
+		}
+		return earlier()
 	}
 }

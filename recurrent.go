@@ -30,15 +30,15 @@ func (c *checker) recurrence(r Recurrence, width int, out *Tensor, inputs []name
 	c.apartFromAll("out", out, inputs)
 	c.apartFromAll("state.States", r.States, append(inputs, named{"out", out}))
 	c.indices("state.Slots", checked.Slots, checked.States.Rows)
-	name, inRange := c.name, c.guard
-	c.guard = func() error {
+	name := c.name
+	c.addGuard(func() error {
 		for i, slot := range checked.Slots.I32 {
 			if slices.Contains(checked.Slots.I32[:i], slot) {
 				return errorf(ErrInvalid, "%s: state.Slots has %d twice", name, slot)
 			}
 		}
-		return inRange()
-	}
+		return nil
+	})
 	return checked
 }
 

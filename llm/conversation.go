@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/weft/weft/internal/jsonfile"
 	"github.com/weft/weft/llm/internal/chat"
 	"github.com/weft/weft/tokenizer"
 )
@@ -100,7 +101,7 @@ func (m *Message) forTemplate(index int) (chat.Message, error) {
 			return turn, invalid("message %d has a tool call with no name", index)
 		}
 		// A model may write anything, and its conversation must be able to go on. Templates take only an object.
-		if !isJSONObject([]byte(call.Arguments)) {
+		if !jsonfile.IsObject([]byte(call.Arguments)) {
 			call.Arguments = "{}"
 		}
 		turn.Calls = append(turn.Calls, chat.Call(call))

@@ -61,7 +61,7 @@ func mustEnd(r *engine.Request, tokens []int32, vocabulary int) bool {
 			return false
 		}
 	}
-	mask := make([]uint32, (vocabulary+31)/32)
+	mask := make([]uint32, engine.MaskWords(vocabulary))
 	if restricted, err := guide.Allow(mask); err != nil || !restricted {
 		return false
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/jsonfile"
 )
 
 // ChatWithTools answers a conversation, calling opt.Tools as the model asks. A round is one answer and then its calls, which
@@ -70,7 +72,7 @@ func runCall(ctx context.Context, tools []Tool, call ToolCall) string {
 			names = append(names, tool.Name)
 			continue
 		}
-		if !isJSONObject([]byte(call.Arguments)) {
+		if !jsonfile.IsObject([]byte(call.Arguments)) {
 			return fmt.Sprintf("Error: invalid arguments: %.200q is not a JSON object", call.Arguments)
 		}
 		text, err := tool.Call(ctx, call.Arguments)

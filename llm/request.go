@@ -17,10 +17,9 @@ import (
 )
 
 const (
-	maxTopLogprobs = 100
-	maxStops       = 256
-	maxStopBytes   = 1024
-	maxSetting     = 1e30 // keeps the arithmetic on logits within float32
+	maxStops     = 256
+	maxStopBytes = 1024
+	maxSetting   = 1e30 // keeps the arithmetic on logits within float32
 )
 
 // prepared is one prompt of a request: what the engine runs, and what it takes to read the answers.
@@ -129,7 +128,7 @@ func (o *GenerateOptions) check() error {
 		{"RepeatPenalty", o.RepeatPenalty, 0, maxSetting, "0 or more, and finite"},
 		{"PresencePenalty", o.PresencePenalty, -maxSetting, maxSetting, "a finite number"},
 		{"FrequencyPenalty", o.FrequencyPenalty, -maxSetting, maxSetting, "a finite number"},
-		{"TopLogprobs", float64(o.TopLogprobs), 0, maxTopLogprobs, "0 to 100"},
+		{"TopLogprobs", float64(o.TopLogprobs), 0, engine.MaxTop, "0 to 100"},
 		{"the number of stop strings", float64(len(o.Stop)), 0, maxStops, "at most 256"},
 	} {
 		if !(s.value >= s.lo && s.value <= s.hi) {

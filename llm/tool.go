@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/weft/weft/internal/jsonfile"
 )
 
 // Tool is a function that the model may ask to have called. [NewTool] makes one of a Go function.
@@ -135,14 +137,10 @@ func (t *Tool) check() error {
 		return t.err
 	case len(t.Name) > maxToolNameBytes || !toolName.MatchString(t.Name):
 		return fmt.Errorf("a name must be 1 to %d bytes of letters, digits and _ - . : /", maxToolNameBytes)
-	case len(parameters) > 0 && !isJSONObject(parameters):
+	case len(parameters) > 0 && !jsonfile.IsObject(parameters):
 		return errors.New("its parameters are not a JSON object")
 	}
 	return nil
-}
-
-func isJSONObject(text []byte) bool {
-	return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text)
 }
 
 // parameters reads null as none, since that is what encoding/json makes of an empty json.RawMessage.

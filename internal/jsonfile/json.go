@@ -217,3 +217,8 @@ func describe(t reflect.Type) string {
 	}
 	return "an object"
 }
+
+// IsObject reports whether text is a JSON object, with none of the leniency that a model's files get.
+func IsObject(text []byte) bool {
+	return bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text)
+}

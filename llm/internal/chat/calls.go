@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/jsonfile"
 )
 
 // beginCall announces a call. From here on it cannot be taken back.
@@ -155,7 +157,7 @@ func (c *jsonCall) end() {
 		if !c.strange && (c.held == "" || c.held == "null" || c.held == `""`) {
 			c.held = "{}"
 		}
-		if !isName(c.tool) || !isObject(c.held) {
+		if !isName(c.tool) || !jsonfile.IsObject([]byte(c.held)) {
 			c.fail()
 			return
 		}

@@ -1,11 +1,12 @@
 package chat
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/weft/weft/internal/jsonfile"
 )
 
 // maxNameBytes bounds a tool's name.
@@ -20,10 +21,6 @@ func isName(name string) bool {
 	return name != "" && len(name) <= maxNameBytes && !strings.ContainsFunc(name, func(r rune) bool { return !isNameRune(r) })
 }
 
-func isObject(text string) bool {
-	return strings.HasPrefix(strings.TrimSpace(text), "{") && json.Valid([]byte(text))
-}
-
 func checkTools(tools []Tool) error {
 	seen := map[string]bool{}
 	for _, tool := range tools {
@@ -32,7 +29,7 @@ func checkTools(tools []Tool) error {
 			return fmt.Errorf("a tool is named %.40q; want 1 to %d bytes of letters, digits and _-.:/", tool.Name, maxNameBytes)
 		case seen[tool.Name]:
 			return fmt.Errorf("two tools are named %q", tool.Name)
-		case len(tool.Parameters) > 0 && !isObject(string(tool.Parameters)):
+		case len(tool.Parameters) > 0 && !jsonfile.IsObject(tool.Parameters):
 			return fmt.Errorf("the parameters of tool %q are not a JSON object", tool.Name)
 		}
 		seen[tool.Name] = true
@@ -121,7 +118,7 @@ func checkCalls(m Message, i int) ([]Call, error) {
 			return nil, fmt.Errorf("message %d has tool calls, but is not the assistant's", i)
 		case call.Name == "":
 			return nil, fmt.Errorf("message %d has a tool call with no name", i)
-		case !isObject(call.Arguments):
+		case !jsonfile.IsObject([]byte(call.Arguments)):
 			return nil, fmt.Errorf("message %d calls %.40q with arguments that are not a JSON object: %.40q", i, call.Name, call.Arguments)
 		}
 	}

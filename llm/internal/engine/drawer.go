@@ -9,7 +9,7 @@ import (
 )
 
 // drawer is the end of a step on one device: it adjusts the logits, draws ids from them, scores those, and brings the
-// results back. What only some requests need is allocated when the first of them comes.
+// results back. A tensor that only some requests need is allocated when the first of them comes.
 type drawer struct {
 	device  *weft.Device
 	sampler *weft.Sampler
@@ -92,15 +92,13 @@ func (d *drawer) send(s *Steering, logits *weft.Tensor) (opt weft.AdjustOptions,
 	if len(s.Masks) > 0 {
 		_, vocabulary := logits.Shape()
 		words := unsafe.Slice((*int32)(unsafe.Pointer(&s.Masks[0])), len(s.Masks))
-		if opt.Masks, err = d.masks.holding(d.device, words, maskWords(vocabulary)); err != nil {
+		if opt.Masks, err = d.masks.holding(d.device, words, MaskWords(vocabulary)); err != nil {
 			return opt, err
 		}
 		opt.MaskRows, err = d.maskRows.holding(d.device, s.MaskRows, 1)
 	}
 	return opt, err
 }
-
-func maskWords(vocabulary int) int { return (vocabulary + 31) / 32 }
 
 // report starts bringing a step's ids back, with their log-probabilities if it wants them.
 func (d *drawer) report(plan *Plan, ids, logits *weft.Tensor) error {

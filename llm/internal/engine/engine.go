@@ -63,7 +63,7 @@ func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger
 	e := &Engine{batch: limits.Batch, capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	e.vocabulary = executor.Vocabulary()
 	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
-	s.steerer.maskWords, s.steerer.slowMask = maskWords(e.vocabulary), limits.SlowMask
+	s.steerer.maskWords, s.steerer.slowMask = MaskWords(e.vocabulary), limits.SlowMask
 	for turn := range s.steps {
 		s.steps[turn].Turn = turn
 	}

@@ -17,6 +17,9 @@ type Guide interface {
 	Take(id int32) error
 }
 
+// MaskWords returns the length of a mask for that many logits.
+func MaskWords(vocabulary int) int { return (vocabulary + 31) / 32 }
+
 // As a rule a mask is worked out during its step, and the whole batch waits for it. A sequence whose mask took longer
 // than Limits.SlowMask is not trusted with that: it sits out until its next mask is ready, and so slows only itself. It is
 // trusted again after a run of quick masks, which must be twice as long each time.
@@ -83,7 +86,7 @@ func (g *guidance) judge(answer []int32, mask []uint32) verdict {
 // what they have worked out.
 func warmUp(r *Request, vocabulary int) {
 	if r.NewGuide != nil {
-		_, _ = r.NewGuide().Allow(make([]uint32, maskWords(vocabulary))) // the sequence's own guide will meet any error
+		_, _ = r.NewGuide().Allow(make([]uint32, MaskWords(vocabulary))) // the sequence's own guide will meet any error
 	}
 }
 
@@ -102,7 +105,7 @@ func (s *scheduler) prepareMask(seq *Sequence) {
 	engine, slow := s.engine, s.limits.SlowMask
 	g.preparing.Store(true)
 	go func() {
-		v := g.ask(answer, make([]uint32, maskWords(engine.vocabulary)), slow)
+		v := g.ask(answer, make([]uint32, MaskWords(engine.vocabulary)), slow)
 		g.prepared = &v
 		g.preparing.Store(false)
 		engine.signal()
