@@ -84,6 +84,10 @@ func (g *gpu) NewWeight(data op.WeightData) (op.Resource, error) {
 // Bytes is 0 here and for a cache: the library counts GPU memory itself.
 func (w *gpuWeight) Bytes() int64 { return 0 }
 
+func (w *gpuWeight) allowFP8Products() error {
+	return check(func() C.weft_status { return C.weft_weight_allow_fp8_products(w.device, w.handle) })
+}
+
 func (w *gpuWeight) Free() error {
 	return check(func() C.weft_status { return C.weft_weight_close(w.device, w.handle) })
 }

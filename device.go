@@ -20,6 +20,10 @@ type Options struct {
 	GPU int
 	// Threads is the number of CPU workers. 0 follows GOMAXPROCS.
 	Threads int
+	// BatchInvariant makes the bits of a row of any op's result independent of the other rows of the call, and of their
+	// number. Attention and the recurrent ops have two arithmetics, one for spans of one row and one for longer spans. The
+	// second is invariant among spans that start at multiples of PageSize. Sparse attention is not covered.
+	BatchInvariant bool
 }
 
 // Info describes a device.
@@ -77,9 +81,9 @@ func Open(opt Options) (*Device, error) {
 	case "ref":
 		d.backend, d.idle = &host{Kernels: ref.New(), backend: name}, ref.Idle.Load()
 	case "cuda":
-		d.backend, err = openCUDA(opt.GPU)
+		d.backend, err = openCUDA(opt)
 	case "auto":
-		if d.backend, err = openCUDA(opt.GPU); errors.Is(err, ErrUnavailable) {
+		if d.backend, err = openCUDA(opt); errors.Is(err, ErrUnavailable) {
 			d.fallback = strings.TrimPrefix(err.Error(), "weft: ")
 			d.backend, err = openCPU(opt), nil
 		}

@@ -81,6 +81,10 @@ typedef struct {
 
 /* Opens GPU number `gpu` with a stream of its own. Fails with UNAVAILABLE where there is none of sm_80 or later. */
 WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device);
+/* From now on, the bits of a row of any op's result do not depend on the other rows of the call, or on their number.
+ * Attention and the recurrent ops have two arithmetics, one for spans of one row and one for longer spans. The second
+ * is invariant among spans that start at multiples of WEFT_PAGE_SIZE. Sparse attention is not covered. */
+WEFT_API weft_status weft_device_make_batch_invariant(weft_device device);
 /* Waits for the device's work, then frees it and all that it owns, even after a fault. A recording that
  * this thread began is thrown away. */
 WEFT_API weft_status weft_device_close(weft_device device);
@@ -170,6 +174,9 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
 WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64_t cols, int64_t group,
                                          const void *qweight, const void *qzeros, const void *scales,
                                          weft_weight *weight);
+/* Lets the products with a WEFT_FP8_B128 weight round x to e4m3, with a scale for each row. They do so on sm_90, unless
+ * x has so few rows that nothing is gained. The codes of 480 and -480 are then NaN. */
+WEFT_API weft_status weft_weight_allow_fp8_products(weft_device device, weft_weight weight);
 /* Frees the weight. */
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight);
 

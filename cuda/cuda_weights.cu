@@ -180,6 +180,14 @@ WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64
     return publish_weight(&call, made, weight);
 }
 
+WEFT_API weft_status weft_weight_allow_fp8_products(weft_device device, weft_weight weight) {
+    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+    wrt_weight *found = (wrt_weight *)wrt_find(&call, WRT_WEIGHT, "weight", weight.id);
+    if (wrt_ok(&call) && WRT_REQUIRE(&call, found->matrix.layout == LAYOUT_FP8, "weight is not FP8_B128"))
+        found->matrix.fp8_products = true;
+    return wrt_end(&call);
+}
+
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight) {
     return wrt_close(__func__, device, WRT_WEIGHT, "weight", weight.id);
 }

@@ -79,6 +79,7 @@ void emu_atomic_store(void *p, size_t bytes, uint64_t value);
 EMU_CONST float emu_half_to_float(uint16_t h);
 EMU_CONST uint32_t emu_pack_half2(float first, float second);
 EMU_CONST uint32_t emu_pack_bfloat2(float first, float second);
+EMU_CONST uint32_t emu_pack_e4m3(float value);
 EMU_CONST uint32_t emu_half2_sub(uint32_t a, uint32_t b);
 EMU_CONST uint32_t emu_half2_mul(uint32_t a, uint32_t b);
 EMU_CONST uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c);

@@ -77,3 +77,15 @@ uint32_t emu_half2_mul(uint32_t a, uint32_t b) {
 uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c) {
     return half_fma((uint16_t)a, (uint16_t)b, (uint16_t)c) | half_fma(a >> 16, b >> 16, c >> 16) << 16;
 }
+
+uint32_t emu_pack_e4m3(float value) {
+    enum { LARGEST = 0x7e, NOT_A_NUMBER = 0x7f, LEAST_EXPONENT = -6 };
+    if (isnan(value)) return NOT_A_NUMBER;
+    uint32_t sign = signbit(value) ? 0x80 : 0;
+    float magnitude = fabsf(value);
+    if (magnitude >= 448) return sign | LARGEST;
+    int exponent = magnitude < ldexpf(1, LEAST_EXPONENT) ? LEAST_EXPONENT : ilogbf(magnitude);
+    /* From 8 to 16 eighths of that power of two, or fewer for a subnormal. The leading bit carries into the exponent. */
+    uint32_t eighths = (uint32_t)nearbyintf(ldexpf(magnitude, 3 - exponent));
+    return sign | (((uint32_t)(exponent - LEAST_EXPONENT) << 3) + eighths);
+}

@@ -110,6 +110,10 @@ WEFT_DEVICE float half_to_float(uint16_t h) { return emu_half_to_float(h); }
 WEFT_DEVICE uint32_t pack_half2(float first, float second) { return emu_pack_half2(first, second); }
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) { return emu_pack_bfloat2(first, second); }
 
+WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
+    return emu_pack_e4m3(v.x) | emu_pack_e4m3(v.y) << 8 | emu_pack_e4m3(v.z) << 16 | emu_pack_e4m3(v.w) << 24;
+}
+
 WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_sub(a, b); }
 WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_mul(a, b); }
 WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) { return emu_half2_fma(a, b, c); }

@@ -14,6 +14,7 @@
 #include "../emulator/intrinsics.h"
 #else
 
+#include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
 #define WEFT_DEVICE static __device__ __forceinline__
@@ -270,6 +271,13 @@ WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) {
     uint32_t d;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
     return d;
+}
+
+// Four e4m3 floats, the first in the low byte. Rounds to nearest even; values out of range become 448 or -448.
+WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
+    uint32_t low = __nv_cvt_float2_to_fp8x2(make_float2(v.x, v.y), __NV_SATFINITE, __NV_E4M3);
+    uint32_t high = __nv_cvt_float2_to_fp8x2(make_float2(v.z, v.w), __NV_SATFINITE, __NV_E4M3);
+    return high << 16 | low;
 }
 
 WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) {

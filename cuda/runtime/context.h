@@ -55,6 +55,7 @@ typedef struct {
     bool overlap;        /* dependent launch may be used */
     bool hopper;         /* wgmma may be used */
     bool cublas;         /* cuBLASLt may be used */
+    bool invariant;      /* a row's result may not depend on the other rows */
     wrt_limits limits;
     wrt_stats stats;
 

@@ -118,6 +118,12 @@ WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device) {
     return wrt_end(&call);
 }
 
+WEFT_API weft_status weft_device_make_batch_invariant(weft_device device) {
+    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+    if (wrt_ok(&call)) call.context->invariant = true;
+    return wrt_end(&call);
+}
+
 WEFT_API weft_status weft_device_close(weft_device device) {
     /* It begins as an op does, so that a thread may close a device on which it is recording. */
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
