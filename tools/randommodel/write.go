@@ -37,10 +37,9 @@ func drawPools(source *rand.Rand, tensors []tensor) (map[poolKey][]byte, error) 
 	return pools, nil
 }
 
-// writeRandom writes a tensor as ends of the pool. Each begins at a random block, so that rows and experts differ.
-func writeRandom(w io.Writer, source *rand.Rand, t tensor, pool []byte) error {
-	_, blockBytes := t.Type.Block()
-	for left := countBytes(t.Tensor); left > 0; {
+// writeRandom writes so many bytes as ends of the pool. Each begins at a random block, so that rows and experts differ.
+func writeRandom(w io.Writer, source *rand.Rand, size int64, pool []byte, blockBytes int) error {
+	for left := size; left > 0; {
 		piece := pool[source.IntN(len(pool)/blockBytes)*blockBytes:]
 		n, err := w.Write(piece[:min(left, int64(len(piece)))])
 		if err != nil {
@@ -65,7 +64,8 @@ func (m model) write(w io.Writer) error {
 	return file.Stream(w, countBytes, func(i int) error {
 		t := tensors[i]
 		if t.spread > 0 {
-			return writeRandom(w, source, t, pools[poolKey{t.Type, t.spread}])
+			_, blockBytes := t.Type.Block()
+			return writeRandom(w, source, countBytes(t.Tensor), pools[poolKey{t.Type, t.spread}], blockBytes)
 		}
 		_, err := w.Write(bytes.Repeat(modeltest.Float32s(t.constant), int(countValues(t.Tensor))))
 		return err
@@ -73,9 +73,16 @@ func (m model) write(w io.Writer) error {
 }
 
 func (m model) save(path string) error {
+	if m.recipe.fp8 != nil {
+		return m.saveFolder(path)
+	}
+	return create(path, m.write)
+}
+
+func create(path string, write func(io.Writer) error) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(m.write(file), file.Close())
+	return cmp.Or(write(file), file.Close())
 }
