@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weft/weft/llm"
@@ -33,13 +34,16 @@ func (l *intList) nonzero() []int {
 // benchmark is one use of "weft bench". Every test goes through the public API, on random tokens.
 type benchmark struct {
 	*console
-	model  *llm.Model
-	random *rand.Rand
+	model    *llm.Model
+	random   *rand.Rand
+	randomMu sync.Mutex
 
 	prompts, lengths, depths, batches, callers intList
 	repeats, callerPrompt, prefix              int
 	sampling                                   llm.GenerateOptions
 	settings                                   []string
+	loads                                      []load
+	window                                     time.Duration
 	profile, asJSON                            bool
 
 	results []benchResult
@@ -57,6 +61,9 @@ type benchResult struct {
 	// Milliseconds holds the latencies of the serving tests.
 	Milliseconds map[string]float64 `json:"milliseconds,omitempty"`
 	Profile      *profile           `json:"profile,omitempty"`
+	// A closed loop also says how long its windows lasted together, and how often a request gave up its pages.
+	WindowSeconds float64 `json:"window_seconds,omitempty"`
+	Preemptions   int64   `json:"preemptions,omitempty"`
 }
 
 func (b *benchmark) addFlags(fs *flag.FlagSet) {
@@ -67,6 +74,8 @@ func (b *benchmark) addFlags(fs *flag.FlagSet) {
 	fs.Var(&b.batches, "batch", "`numbers` of sequences that decode together; 0 skips the test")
 	fs.Var(&b.callers, "callers", "test serving with these `numbers` of concurrent callers")
 	fs.IntVar(&b.callerPrompt, "caller-prompt", 16, "the `tokens` in each caller's prompt")
+	fs.Func("loop", "test closed-loop serving with each of these `loads`: PROMPT/ANSWERxCALLERS, such as 128/128x64", b.setLoads)
+	fs.DurationVar(&b.window, "window", time.Second, "the least `time` of each repetition of a -loop test")
 	fs.IntVar(&b.prefix, "prefix", 0, "test the time to the first token with and without a repeated prefix of this many `tokens`")
 	fs.IntVar(&b.repeats, "r", 3, "timed `repetitions` of each test")
 	fs.Float64Var(&b.sampling.Temperature, "temp", 0, "above 0, run each decode test again with sampling at this temperature")
@@ -87,6 +96,9 @@ func bench(ctx context.Context, c *console, args []string) error {
 	}
 	if b.repeats < 1 || b.callerPrompt < 1 || b.prefix < 0 {
 		return usagef("-r and -caller-prompt must be at least 1, and -prefix at least 0")
+	}
+	if b.window <= 0 {
+		return usagef("-window must be above 0")
 	}
 	if err := checkSampling(&b.sampling); err != nil {
 		return err
@@ -127,8 +139,12 @@ func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
 	if most > 1024 {
 		return usagef("-batch and -callers go up to 1024")
 	}
-	if most > 32 { // the least default of any device
-		opt.MaxBatch = max(most, 128)
+	mostCallers := most
+	for _, l := range b.loads {
+		mostCallers = max(mostCallers, min(l.callers, 1024)) // the others wait in the queue
+	}
+	if mostCallers > 32 { // the least default of any device
+		opt.MaxBatch = max(mostCallers, 128)
 	}
 	const headStart = 4096 // the sequences of a batch run on while the last one joins
 	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Hub: b.hub()})
@@ -144,6 +160,9 @@ func (b *benchmark) longest() int {
 	longest := slices.Max(b.depths) + max(slices.Max(b.prompts), answer+1) + 1
 	if len(b.callers.nonzero()) > 0 {
 		longest = max(longest, b.callerPrompt+answer)
+	}
+	for _, l := range b.loads {
+		longest = max(longest, l.prompt+l.answer)
 	}
 	if b.prefix > 0 {
 		longest = max(longest, b.prefix+b.callerPrompt+1)
@@ -188,6 +207,7 @@ func (b *benchmark) tests() (tests []test) {
 			tests = append(tests, test{fmt.Sprintf("serve%d x%d", n, callers), servingTest{b, n, callers}.measure})
 		}
 	}
+	tests = append(tests, b.loopTests()...)
 	if b.prefix > 0 {
 		tests = append(tests, test{fmt.Sprintf("prefix%d", b.prefix), b.measurePrefix})
 	}
@@ -230,6 +250,9 @@ func (r *benchResult) text() string {
 			text += fmt.Sprintf("    %-24s %10.2f ms\n", strings.ReplaceAll(name, "_", " "), ms)
 		}
 	}
+	if r.Preemptions > 0 {
+		text += fmt.Sprintf("    %-24s %10d\n", "preemptions", r.Preemptions)
+	}
 	return text + r.Profile.text()
 }
 
@@ -239,6 +262,8 @@ func rate(tokens int, d time.Duration) float64 {
 }
 
 func (b *benchmark) tokens(n int) []int32 {
+	b.randomMu.Lock()
+	defer b.randomMu.Unlock()
 	ids, vocabulary := make([]int32, n), b.model.Info().Vocabulary
 	for i := range ids {
 		ids[i] = int32(b.random.IntN(vocabulary))

@@ -24,6 +24,14 @@ func percentile(list []time.Duration, p float64) float64 {
 	return list[int(p*float64(len(list)-1)+0.5)].Seconds() * 1e3
 }
 
+// latencies sums up the waits for first tokens, and for the others.
+func latencies(first, between []time.Duration) map[string]float64 {
+	return map[string]float64{
+		"first_token_p50": percentile(first, 0.5), "first_token_p99": percentile(first, 0.99),
+		"between_tokens_p50": percentile(between, 0.5), "between_tokens_p99": percentile(between, 0.99),
+	}
+}
+
 // settle waits for the model to drop the requests that were cancelled, so that they share no step with the next test.
 func (b *benchmark) settle() {
 	for stats := b.model.Stats(); stats.Running+stats.Queued > 0; stats = b.model.Stats() {
@@ -57,10 +65,7 @@ func (t servingTest) measure(ctx context.Context, r *benchResult) error {
 	info := t.model.Info()
 	r.Batch = t.count
 	r.summarize(float64(info.BatchBytes(t.count))/float64(t.count) + float64(info.CacheBytes(t.callerPrompt+t.n/2)))
-	r.Milliseconds = map[string]float64{
-		"first_token_p50": percentile(first, 0.5), "first_token_p99": percentile(first, 0.99),
-		"between_tokens_p50": percentile(between, 0.5), "between_tokens_p99": percentile(between, 0.99),
-	}
+	r.Milliseconds = latencies(first, between)
 	return nil
 }
 

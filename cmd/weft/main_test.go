@@ -272,6 +272,8 @@ func TestFailuresAreOneLine(t *testing.T) {
 		{2, "-tokens", []string{"logits", "-m", m}},
 		{2, "one text file", []string{"perplexity", "-m", m}},
 		{2, "-r", []string{"bench", "-m", m, "-r", "0"}},
+		{2, "PROMPT/ANSWER", []string{"bench", "-m", m, "-loop", "128x0"}},
+		{2, "-window", []string{"bench", "-m", m, "-window", "0"}},
 		{2, "hub name", []string{"pull", "x.gguf"}},
 		{1, "none.gguf: file does not exist", []string{"run", "-m", filepath.Join(dir, "none.gguf"), "a"}},
 		{1, "cut off", []string{"run", "-m", damaged, "a"}},
