@@ -107,6 +107,11 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if opt.MemoryShare > 0 {
+		if err := m.fitShare(asked, opt); err != nil {
+			return err
+		}
+	}
 
 	m.info = describe(s, m.files, found, m.text)
 	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
@@ -136,6 +141,22 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	}
 	m.engine = engine.New(executor, layout, m.limits, m.log)
 	return nil
+}
+
+// fitShare chooses the limits again once the weights are loaded, since a GPU may give them more than their size.
+func (m *Model) fitShare(asked demand, opt Options) error {
+	before := m.deviceInfo
+	now, err := m.device.Info()
+	if err != nil {
+		return err
+	}
+	if float64(before.FreeMemory) < opt.MemoryShare*float64(before.TotalMemory) {
+		m.log.Warn("less memory is free than the model's share, so it takes less", "share", opt.MemoryShare,
+			"free", size(before.FreeMemory), "total", size(before.TotalMemory))
+	}
+	asked.weightBytes = max(asked.weightBytes, before.FreeMemory-now.FreeMemory)
+	m.limits, err = chooseLimits(asked, opt, before)
+	return err
 }
 
 // loadWeightsAndText puts the weights on the device, and meanwhile reads the tokenizer and the chat template.

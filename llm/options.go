@@ -24,7 +24,11 @@ type Options struct {
 	// CacheBytes is the memory budget of the key/value cache, and of a recurrent model's states and their
 	// snapshots. 0 takes room for a long context or many short ones, within half of the memory that the weights leave free.
 	CacheBytes int64
-	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 128 on a GPU and 32 on a CPU.
+	// MemoryShare, such as 0.9, is the part of the device's memory that the model takes for its weights, cache and working
+	// space together, or what is free if that is less. It sizes the cache in place of CacheBytes, and on a GPU the batch
+	// too. A CPU's memory is the machine's or its cgroup's, and is taken only as it is used.
+	MemoryShare float64
+	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 32 on a CPU, and on a GPU 128 or what suits MemoryShare.
 	// A recurrent model runs fewer if the cache has no room for their states: see Info.MaxBatch.
 	MaxBatch int
 	// MaxQueue is how many requests are accepted beyond MaxBatch before [ErrBusy].

@@ -22,7 +22,11 @@ const longPrompt = weft.PageSize
 // admitFor lets waiting sequences join until there is work for a step of that many rows. None joins sooner, because by
 // its turn the prompts before it have been computed, and it can share them.
 func (s *scheduler) admitFor(rows int) {
-	if len(s.waiting) == 0 || len(s.running) == s.limits.Batch && s.leastDeserving().job.places == 1 {
+	if nextInTurn(s.waiting) == nil {
+		return
+	}
+	s.forPlaces.now = len(s.running) == s.limits.Batch
+	if s.forPlaces.now && s.leastDeserving().job.places == 1 {
 		return
 	}
 	refused := s.admitInTurn(rows, func() []*Sequence { return s.waiting })
@@ -156,6 +160,7 @@ func (s *scheduler) claim(seq *Sequence) (ok bool) {
 	spareBlocks := len(s.running) / 2
 	seq.table.Long = s.limits.isLong(seq, len(seq.tokens))
 	seq.reuse, ok = s.store.Claim(&seq.table, seq.tokens, reusable, spareBlocks)
+	s.forPages.now = s.forPages.now || !ok
 	return ok
 }
 

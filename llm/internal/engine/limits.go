@@ -28,6 +28,8 @@ type Limits struct {
 
 	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
 	RunAhead bool
+
+	Spare Spare
 }
 
 // stepRows returns the most rows of a step in which that many sequences are decoding.

@@ -112,6 +112,8 @@ func (s *scheduler) planAhead(current, next *step) bool {
 	if !s.limits.RunAhead || !everyoneIsDecoding || s.engine.news.Load() || s.engine.profiler.Load() != nil {
 		return false
 	}
+	s.forPlaces.now = len(s.waiting) > 0 && len(s.running) == s.limits.Batch
+	s.forPages.now = len(s.waiting) > 0 && !s.forPlaces.now
 	next.reset()
 	next.sittingOut = current.sittingOut
 	for _, p := range current.parts {

@@ -26,6 +26,8 @@ type scheduler struct {
 	steps   [2]step // one for each turn
 	steerer steerer
 	stats   Stats
+
+	forPages, forPlaces holdup
 }
 
 func (s *scheduler) run() {
@@ -168,6 +170,7 @@ func (s *scheduler) advance() error {
 		if err := s.draw(current); err != nil {
 			return err
 		}
+		s.advise()
 		if !s.planAhead(current, next) {
 			break
 		}
