@@ -91,6 +91,7 @@ func (g *gpu) info() (Info, error) {
 		Driver:            fmt.Sprintf("%d.%d", info.driver_version/1000, info.driver_version%1000/10),
 		Compiler:          C.GoString(&info.compiler[0]),
 		SourceHash:        cuda.SourceHash(),
+		FP8Products:       info.fp8_products != 0,
 	}, nil
 }
 

@@ -42,6 +42,7 @@ type Info struct {
 	Driver            string // the newest CUDA version that the driver supports
 	Compiler          string // the version of nvcc that built the kernels
 	SourceHash        string // identifies the kernel sources
+	FP8Products       bool   // Weight.AllowFP8Products has an effect
 }
 
 // Stats counts what a device has done since it was opened.

@@ -68,7 +68,8 @@ typedef struct {
     int32_t compute_capability; /* 90 for an H100 */
     int32_t emulated;           /* 1 if the kernels run on the CPU emulator */
     int64_t total_memory, free_memory;
-    int32_t integrated; /* 1 if the GPU shares the host's memory; free_memory then leaves out the page cache */
+    int32_t integrated;   /* 1 if the GPU shares the host's memory; free_memory then leaves out the page cache */
+    int64_t fp8_products; /* 1 if weft_weight_allow_fp8_products has an effect */
 } weft_info;
 
 typedef struct {

@@ -55,6 +55,11 @@ type Info struct {
 	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache, until it leaves a layer's window.
 	CacheBytesPerToken int64
 
+	// DeclaresFP8Products is true of a checkpoint that asks for 8-bit activations into some of its FP8 matrices.
+	DeclaresFP8Products bool
+	// UsesFP8Products is true of an open Model that follows that. Its device has them, and Options.NoFP8Products is not set.
+	UsesFP8Products bool
+
 	HasTokenizer, HasChatTemplate bool
 	// Sampling is what the model's makers suggest, in generation_config.json or the GGUF file.
 	Sampling Sampling

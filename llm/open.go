@@ -90,6 +90,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if m.files, err = checkpoint.Open(s.fsys, s.path); err != nil {
 		return err
 	}
+	m.files.NoFP8Products = opt.NoFP8Products
 	found, err := survey(ctx, m.files)
 	if err != nil {
 		return err
@@ -115,6 +116,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 
 	m.info = describe(s, m.files, found, m.text)
 	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
+	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
 	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
 	m.stopIDs = settings.EOS
 	if m.text.tokenizer != nil {
@@ -126,6 +128,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	}
 	if opt.MaxBatch > m.limits.Batch {
 		m.log.Warn("the cache has room for a smaller batch than was asked for", "batch", m.limits.Batch, "asked", opt.MaxBatch)
+	}
+	if m.info.DeclaresFP8Products {
+		m.log.Info("the checkpoint declares FP8 products", "in_use", m.info.UsesFP8Products, "device_has_them", m.deviceInfo.FP8Products)
 	}
 	for _, doubt := range settings.Doubts {
 		m.log.Warn(doubt)
@@ -206,7 +211,7 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
-		Sampling: Sampling(c.Sampling), keeps: found.needs.State,
+		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), keeps: found.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"

@@ -35,6 +35,9 @@ type Options struct {
 	// 0 means 16,384, and a negative number none.
 	MaxQueue int
 
+	// NoFP8Products keeps activations at 16 bits or more, even where the checkpoint declares 8: see Info.UsesFP8Products.
+	NoFP8Products bool
+
 	// ChatTemplate is the text of a Jinja template to use in place of the model's own.
 	ChatTemplate string
 	// NoTokenizer leaves the model's tokenizer unread, for a program that works with ids alone.

@@ -28,6 +28,23 @@ func TestQuantisedWeightsKeepTheirTypes(t *testing.T) {
 	}
 }
 
+func TestFP8ProductsAreReported(t *testing.T) {
+	declaring := editedCase(t, "fp8-blocks", func(config map[string]any) {
+		config["quantization_config"].(map[string]any)["activation_scheme"] = "dynamic"
+	})
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, off := range []bool{false, true} {
+			m := openFS(t, declaring, ".", llm.Options{Backend: backend, NoFP8Products: off})
+			if info := m.Info(); !info.DeclaresFP8Products || info.UsesFP8Products != (m.Device().FP8Products && !off) {
+				t.Errorf("NoFP8Products is %v: got %+v on %+v", off, info, m.Device())
+			}
+		}
+		if info := openPath(t, filepath.Join(toyCases, "fp8-blocks"), llm.Options{Backend: backend}).Info(); info.DeclaresFP8Products || info.UsesFP8Products {
+			t.Errorf("with only its weights rounded: got %+v", info)
+		}
+	})
+}
+
 // withTensor returns a toy case's folder with a change to the first tensor whose name ends so. One with no name is left out.
 func withTensor(name, ending string, edit func(*safetensors.Tensor)) fstest.MapFS {
 	tensors := caseTensors(name)

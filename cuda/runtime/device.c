@@ -148,6 +148,7 @@ WEFT_API weft_status weft_device_info(weft_device device, weft_info *info) {
         .total_memory = (int64_t)total_bytes,
         .free_memory = (int64_t)free_bytes,
         .integrated = call.context->integrated,
+        .fp8_products = call.context->hopper,
     };
     memcpy(result.name, call.context->name, sizeof result.name);
     (void)snprintf(result.compiler, sizeof result.compiler, "%s", wrt_compiler_version());

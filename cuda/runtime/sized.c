@@ -65,7 +65,7 @@ static const history delta_net_history = {
 static const history info_history = {
     .argument = "info",
     .size = sizeof(weft_info),
-    .layouts = {LAYOUT(weft_info, free_memory), LAYOUT(weft_info, integrated)},
+    .layouts = {LAYOUT(weft_info, free_memory), LAYOUT(weft_info, integrated), LAYOUT(weft_info, fp8_products)},
 };
 static const history stats_history = {
     .argument = "stats",

@@ -66,7 +66,7 @@ func TestWeftRunsFP8Folders(t *testing.T) {
 	for _, args := range []string{"llama-8b FP8", "llama-1b FP8_BLOCK", "qwen3-30b-a3b FP8_BLOCK"} {
 		m, err := parse(append(strings.Fields(args), ""))
 		succeed(t, err)
-		if info := checkRuns(t, m); !slices.Contains(info.WeightTypes, "FP8") || info.LeftOut != nil {
+		if info := checkRuns(t, m); !info.DeclaresFP8Products || info.LeftOut != nil {
 			t.Errorf("%s: got %+v", args, info)
 		}
 	}

@@ -64,6 +64,7 @@ func (l *Loader) weights(sources []source, cuts ...cut) []*weft.Weight {
 		}
 		return err
 	})
+	l.allowFP8Products(sources, weights)
 	return weights
 }
 
