@@ -36,6 +36,10 @@ cudaError_t emu_read_settings(emu_settings *s) {
 
 bool emu_has_wgmma(void) { return emu_block.settings.hopper; }
 
+void emu_need_hopper(const char *what) {
+    if (!emu_block.settings.hopper) emu_fault("%s needs sm_90a, and this card is an sm_80", what);
+}
+
 cudaError_t cudaDriverGetVersion(int *version) {
     long claimed = CUDART_VERSION;
     emu_lock();

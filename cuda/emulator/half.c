@@ -1,4 +1,4 @@
-/* float16 and bfloat16, rounded to nearest even as the GPU rounds them. */
+/* float16, bfloat16 and e4m3, rounded to nearest even as the GPU rounds them. */
 #include "machine.h"
 
 #include <math.h>
@@ -6,7 +6,7 @@
 
 enum { CANONICAL_NAN = 0x7fff };
 
-float emu_halves[1 << 16];
+float emu_halves[1 << 16], emu_e4m3s[1 << 8];
 
 void emu_halves_init(void) {
     if (emu_halves[1] != 0) return;
@@ -16,6 +16,11 @@ void emu_halves_init(void) {
         if (exponent == 31) value = fraction ? NAN : INFINITY;
         emu_halves[h] = value;
         emu_halves[h + 0x8000] = -value;
+    }
+    /* Seven places up, its bits are those of a half that is 256 times smaller. */
+    for (int e = 0; e < 0x80; e++) {
+        emu_e4m3s[e] = e == 0x7f ? NAN : emu_halves[e << 7] * 256;
+        emu_e4m3s[e + 0x80] = -emu_e4m3s[e];
     }
 }
 

@@ -155,13 +155,20 @@ WEFT_DEVICE void prefetch_line(const void *p) { prefetch_l2(p, 16); }
 WEFT_DEVICE void wgmma_publish_shared() { emu_proxy_fence(); }
 
 template <int COUNT>
+WEFT_DEVICE void pin_registers(float *c) {
+    emu_pin_registers(c, COUNT);
+}
+
+template <int COUNT>
 WEFT_DEVICE void wgmma_begin(float *c) {
-    emu_wgmma_begin(c, COUNT);
+    emu_wgmma_fence(c, COUNT);
 }
 
 template <int COUNT>
 WEFT_DEVICE void wgmma_end(float *c) {
-    emu_wgmma_end(c, COUNT);
+    emu_wgmma_commit();
+    emu_wgmma_wait(0);
+    pin_registers<COUNT>(c);
 }
 
 WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
@@ -171,19 +178,8 @@ WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
     return start | EIGHT_LINES << 16 | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
-WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
-    emu_wgmma operands = {};
-    operands.sums = c;
-    operands.a = a;
-    operands.b = b;
-    emu_wgmma_issue(&operands);
-}
+WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) { emu_wgmma_from_shared(c, a, b); }
 
 WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
-    emu_wgmma operands = {};
-    operands.sums = c;
-    for (int i = 0; i < 4; i++) operands.a_registers[i] = a[i];
-    operands.b = b;
-    operands.by_rows = true;
-    emu_wgmma_issue(&operands);
+    emu_wgmma_from_registers(c, a, b, 64, EMU_HALVES_BY_ROWS, true);
 }

@@ -127,7 +127,7 @@ var subjects = map[string]subject{
 }
 
 // unemulated holds the PTX, which the emulator replaces.
-const unemulated = "kernels/intrinsics.cuh"
+var unemulated = []string{"kernels/intrinsics.cuh", "kernels/intrinsics_hopper.cuh"}
 
 // population returns every mutant of a family's files, or with no family of all files. A file that has
 // no row in subjects is tested by every case.
@@ -137,7 +137,7 @@ func population(sources fs.FS, family string) ([]mutant, error) {
 	inFolders, _ := fs.Glob(sources, "kernels/*/*.cuh")
 	var all []mutant
 	for _, file := range slices.Concat(launchers, kernels, inFolders) {
-		if file == unemulated || family != "" && !slices.Contains(subjects[file].families, family) {
+		if slices.Contains(unemulated, file) || family != "" && !slices.Contains(subjects[file].families, family) {
 			continue
 		}
 		source, err := fs.ReadFile(sources, file)
