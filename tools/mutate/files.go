@@ -33,7 +33,7 @@ const (
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
 	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather)/"
 	onLogits       = "^(argmax|sample|adjust|logprobs)/"
-	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
+	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)|-invariant/"
 )
 
 // plannedFamilies are those for which cuda_plan.cu chooses something.

@@ -98,21 +98,27 @@ func checkAdd(t *trial, s shape, a alias) {
 }
 
 func gateCases() []testCase {
-	check := func(activation weft.Activation, function func(float64) float64) func(*trial, shape, alias) {
-		return func(t *trial, s shape, a alias) {
-			out, want, up := t.output(s.rows, s.cols), t.normal(s.rows*s.cols, 3), t.normal(s.rows*s.cols, 1)
-			if s.rows > 1 {
-				// An exponential of these overflows; the activation does not.
-				copy(want, []float32{0, -100, 100, -1e5, 1e5, -1e15, 1e15})
-			}
-			first, second := t.operand(out, a == firstIsOut, want), t.operand(out, a == secondIsOut, up)
-			t.must(cpuref.Gate(want, want, up, function))
-			t.run(func(o *weft.Ops) error { return o.Gate(out.Tensor, first, second, activation) })
-			t.typical = 1
-			t.compare("out", out.floats(), want, s.cols)
-		}
+	with := func(activation weft.Activation) func(*trial, shape, alias) {
+		return func(t *trial, s shape, a alias) { checkGate(t, s, a, activation) }
 	}
-	return append(eachShape("silu/", check(weft.SiLU, cpuref.SiLU)), eachShape("gelu/", check(weft.GELUTanh, cpuref.GELUTanh))...)
+	return append(eachShape("silu/", with(weft.SiLU)), eachShape("gelu/", with(weft.GELUTanh))...)
+}
+
+func checkGate(t *trial, s shape, a alias, activation weft.Activation) {
+	function := cpuref.SiLU
+	if activation == weft.GELUTanh {
+		function = cpuref.GELUTanh
+	}
+	out, want, up := t.output(s.rows, s.cols), t.normal(s.rows*s.cols, 3), t.normal(s.rows*s.cols, 1)
+	if s.rows > 1 {
+		// An exponential of these overflows; the activation does not.
+		copy(want, []float32{0, -100, 100, -1e5, 1e5, -1e15, 1e15})
+	}
+	first, second := t.operand(out, a == firstIsOut, want), t.operand(out, a == secondIsOut, up)
+	t.must(cpuref.Gate(want, want, up, function))
+	t.run(func(o *weft.Ops) error { return o.Gate(out.Tensor, first, second, activation) })
+	t.typical = 1
+	t.compare("out", out.floats(), want, s.cols)
 }
 
 // ropeKind is a rotary embedding. The zero kind is none.

@@ -72,6 +72,15 @@ var floors = map[string]floor{
 
 	"adjust":   {CPU: 1e-6, CUDA: 1e-6},
 	"logprobs": {CPU: 2e-6, CUDA: 2e-6},
+
+	// These are the floors of the same ops above. Between one company and another, no bit may differ.
+	"matmul-invariant":   {CPU: 1e-5, CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
+	"gated-invariant":    {CPU: 2e-5, CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
+	"experts-invariant":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
+	"rows-invariant":     {CPU: 1e-5, CUDA: 1e-5},
+	"sample-invariant":   {CPU: 2e-5, CUDA: 2e-5},
+	"adjust-invariant":   {CPU: 1e-6, CUDA: 1e-6},
+	"logprobs-invariant": {CPU: 2e-6, CUDA: 2e-6},
 }
 
 // of returns the floor on a backend. The "ref" backend is held to the CPU's.

@@ -97,6 +97,9 @@ func (t *Target) emulatesHopper() bool { return t.Info.Emulated && t.Info.Comput
 
 // mayUseCuBLAS reports whether a product of so many rows may go to cuBLASLt, or to its stand-in.
 func (t *Target) mayUseCuBLAS(rows int) bool {
+	if t.options.BatchInvariant {
+		return false
+	}
 	return (t.RealGPU() || t.emulatesHopper()) && rows > 64 && t.env[envCuBLAS] != "0" && os.Getenv(envCuBLAS) != "0"
 }
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// The families: nine of ops, then three that check how ops run together.
+// The families: nine of ops, then four that check how ops run together.
 const (
 	FamilyDecode      = "matmul-decode"
 	FamilyPrefill     = "matmul-prefill"
@@ -25,12 +25,13 @@ const (
 	FamilyGraph       = "graph-replay"
 	FamilyTransfer    = "host-transfer"
 	FamilyModel       = "whole-model"
+	FamilyInvariance  = "batch-invariance"
 )
 
 // Families lists the families in the order that they run.
 var Families = []string{
 	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
-	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel,
+	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
 }
 
 // Witness is a group of cases that share an entry in floors.
