@@ -291,7 +291,8 @@ WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *
  * the host wrote it; if an op did, its row becomes NaN. */
 WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
                                    float scale);
-/* out[r] = x[rows[r]]. rows is I32, one column, and is checked as weft_op_embed checks ids. */
+/* out[r] = x[rows[r]]. out and x are both F32 or both I32. rows is I32, one column, and is checked as weft_op_embed
+ * checks ids. */
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
 /* out[r][i] = norm(x)[r][order[i]], which makes x fit a weight whose columns were sorted, as GPTQ's act-order needs.
  * order is I32, one row as wide as x. An index that is out of range gives a column of NaN. norm is optional. */

@@ -126,7 +126,7 @@ type Embed struct {
 	Scale    float32
 }
 
-// Gather is Out[r] = X[Rows[r]]. On the host the indices are known to be in range.
+// Gather is Out[r] = X[Rows[r]], for F32 or I32. On the host the indices are known to be in range.
 type Gather struct{ Out, X, Rows Tensor }
 
 // Permute sets column i of Out to column Order[i] of Norm(X). Order is one row of I32, and Out is apart from X.

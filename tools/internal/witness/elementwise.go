@@ -235,8 +235,16 @@ func gatherCases() (cases []testCase) {
 	for _, s := range shapes {
 		cases = append(cases, testCase{s.String(), s.tier, func(t *trial) { checkGather(t, s) }})
 	}
-	return append(cases, strayGather(), testCase{"past-2^31-values-after-add", huge, checkHugeTensor},
+	return append(cases, testCase{"ids", quick, checkGatherOfIDs}, strayGather(), testCase{"past-2^31-values-after-add", huge, checkHugeTensor},
 		farRows(shape{rows: 2, cols: 1024}, checkGather), farGather())
+}
+
+// checkGatherOfIDs moves integers, among them some whose bits would be NaNs or subnormal as floats.
+func checkGatherOfIDs(t *trial) {
+	out := t.intOutput(4, 2)
+	x, at := t.ints(3, 2, []int32{1, -1, 0x7f800001, 128255, 0, -77}), t.ints(4, 1, []int32{2, 0, 1, 0})
+	t.run(func(o *weft.Ops) error { return o.Gather(out.Tensor, x, at) })
+	t.compareInts("out", out.ints(), []int32{0, -77, 1, -1, 0x7f800001, 128255, 1, -1})
 }
 
 func checkGather(t *trial, s shape) {
