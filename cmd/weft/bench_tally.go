@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// imbalance is how far the prompts in a window may be from their true proportion to its tokens.
-const imbalance = 0.02
+const (
+	// imbalance is how far the prompts in a window may be from their true proportion to its tokens.
+	imbalance = 0.02
+	// mostRounds bounds those in the shortest window, and so the work of finding one. Quicker steps share a round.
+	mostRounds = 500
+)
 
 // tally counts the tokens that the callers of a load get, and finds the windows over which their rate is measured.
 //
@@ -48,7 +52,7 @@ func (t *tally) add(caller int, at time.Time, wait time.Duration, isFirst bool) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	isStarting := t.latest[caller] == 0
-	if t.latest[caller] == t.number {
+	if t.number == 0 || t.latest[caller] == t.number && at.Sub(t.rounds[len(t.rounds)-1].at) >= t.least/mostRounds {
 		t.endRound()
 		t.rounds = append(t.rounds, round{at: at})
 		t.number++
