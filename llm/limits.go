@@ -33,7 +33,8 @@ var (
 	// Large matrices keep a GPU busy.
 	gpuTuning = tuning{
 		Limits: engine.Limits{
-			Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: state.MaxPages, RunAhead: true, SlowMask: 4 * time.Millisecond,
+			Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Tile: 256,
+			Retain: state.MaxPages, RunAhead: true, SlowMask: 4 * time.Millisecond,
 		},
 		cacheTokens: 128 << 10, reserve: 1 << 30, gainsFromBatch: true,
 	}
@@ -96,7 +97,7 @@ func (t tuning) wantedLimits(model demand, opt Options, room int64) engine.Limit
 	l.Context = cmp.Or(opt.Context, model.context)
 	l.Queue = min(max(cmp.Or(opt.MaxQueue, defaultQueue), 0), math.MaxInt32-maxBatch)
 	l.LogitRows = max(l.LogitRows, l.Batch)
-	l.ShortContext = model.needs.ShortContext
+	l.ShortContext, l.BatchInvariant = model.needs.ShortContext, opt.BatchInvariant
 	return l
 }
 

@@ -47,7 +47,7 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 	}
 	started := time.Now()
 	// The device comes first, so that a missing GPU is not reported after a long download.
-	device, err := weft.Open(weft.Options{Backend: opt.Backend, GPU: opt.GPU, Threads: opt.Threads})
+	device, err := weft.Open(weft.Options{Backend: opt.Backend, GPU: opt.GPU, Threads: opt.Threads, BatchInvariant: opt.BatchInvariant})
 	if err != nil {
 		return nil, err
 	}

@@ -118,7 +118,7 @@ func (d *drawer) report(plan *Plan, ids, logits *weft.Tensor) error {
 	}
 
 	var opt weft.LogprobsOptions
-	rows := len(plan.Picks)
+	rows := plan.wanted()
 	logprobs, err := d.logprobs[plan.Top].view(d.device, weft.F32, rows, 1+plan.Top)
 	if err == nil && plan.Top > 0 {
 		opt.Top, err = d.top[plan.Top].view(d.device, weft.I32, rows, plan.Top)

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/nn"
 )
 
@@ -20,6 +21,9 @@ type Limits struct {
 	SharedChunk int // rows of a step that others wait on for their next token
 	LogitRows   int // rows of a step that may have logits: at least Batch
 
+	// Tile, unless 0, is the rows that the device multiplies at once. A step that is full has a multiple of it.
+	Tile int
+
 	// ShortContext, unless 0, is the length past which a model computes all of a sequence in another way, as with LongRoPE.
 	ShortContext int
 
@@ -29,16 +33,41 @@ type Limits struct {
 	// RunAhead queues a step before the ids of the last are read, for a device that works on its own.
 	RunAhead bool
 
+	// BatchInvariant gives a request the same bits however it is scheduled. The device must have been opened so too.
+	BatchInvariant bool
+
 	Spare Spare
 }
 
 // stepRows returns the most rows of a step in which that many sequences are decoding.
 func (l Limits) stepRows(decoding int) int {
-	if decoding == 0 {
-		return max(l.Chunk, l.Batch)
+	rows := max(l.Chunk, l.Batch)
+	if decoding > 0 {
+		rows = max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
 	}
-	return max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
+	if l.BatchInvariant {
+		rows = max(rows, l.Batch+2*weft.PageSize) // a page for the earliest prompt, and one for a short one
+	}
+	return roundUp(rows, max(l.Tile, 1))
 }
+
+// logitRows returns the most wanted rows of a step.
+func (l Limits) logitRows() int {
+	if l.BatchInvariant {
+		return max(l.LogitRows, l.Batch+weft.PageSize) // a prompt that is scored needs a page of them at once
+	}
+	return l.LogitRows
+}
+
+// wholePieces rounds rows up to a number at which a prompt can be cut.
+func (l Limits) wholePieces(rows int) int {
+	if l.BatchInvariant {
+		return roundUp(rows, weft.PageSize)
+	}
+	return rows
+}
+
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
 // isLong reports whether a sequence counts as long once it has that many tokens.
 func (l Limits) isLong(seq *Sequence, tokens int) bool {
@@ -48,8 +77,8 @@ func (l Limits) isLong(seq *Sequence, tokens int) bool {
 // StepSize returns the most that a step can have.
 func (l Limits) StepSize() nn.Size {
 	return nn.Size{
-		Rows:      max(l.stepRows(0), l.stepRows(l.Batch)),
-		Wanted:    l.LogitRows,
+		Rows:      max(l.stepRows(0), l.stepRows(l.Batch), l.logitRows()),
+		Wanted:    l.logitRows(),
 		Sequences: l.Batch,
 		Context:   l.Context,
 	}
