@@ -81,6 +81,7 @@ var floors = map[string]floor{
 	"sample-invariant":   {CPU: 2e-5, CUDA: 2e-5},
 	"adjust-invariant":   {CPU: 1e-6, CUDA: 1e-6},
 	"logprobs-invariant": {CPU: 2e-6, CUDA: 2e-6},
+	"models-invariant":   {}, // it compares bits alone
 }
 
 // of returns the floor on a backend. The "ref" backend is held to the CPU's.

@@ -11,11 +11,13 @@ import (
 	"github.com/weft/weft/llm"
 )
 
-func (t *trial) openModel(target *Target, files modelFiles) (model *llm.Model) {
-	opt := llm.Options{
-		Backend: target.options.Backend, GPU: target.options.GPU, Threads: target.options.Threads,
-		NoTokenizer: true, CacheBytes: 8 << 20, MaxBatch: 32,
-	}
+func (t *trial) openModel(target *Target, files modelFiles) *llm.Model {
+	return t.openModelWith(target, files, llm.Options{CacheBytes: 8 << 20, MaxBatch: 32})
+}
+
+func (t *trial) openModelWith(target *Target, files modelFiles, opt llm.Options) (model *llm.Model) {
+	opt.Backend, opt.GPU, opt.Threads = target.options.Backend, target.options.GPU, target.options.Threads
+	opt.NoTokenizer = true
 	t.must(target.switched(func() (err error) {
 		model, err = llm.OpenFS(context.Background(), files.folder, files.name, opt)
 		return err
