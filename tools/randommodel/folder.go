@@ -11,14 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/safetensors"
 	"github.com/weft/weft/tools/modeltest"
 )
 
-// A shard ends once it has this much. Shards are written side by side, which the parts of one file cannot be.
+// A shard ends once it has this much.
 const shardBytes = 512 << 20
 
 // folderArchitectures has the class and the model_type of each architecture that can be written as a folder.
@@ -106,7 +105,6 @@ func (m model) config() map[string]any {
 	return config
 }
 
-// saveFolder gives the same bytes each time.
 func (m model) saveFolder(folder string) error {
 	if err := os.Mkdir(folder, 0o777); err != nil { // one that exists may hold another model's shards
 		return err
@@ -122,21 +120,16 @@ func (m model) saveFolder(folder string) error {
 	filler := shardFiller{dialect: m.recipe.fp8, floats: floats, codes: drawCodes(source, poolValues)}
 
 	shards, shardOf := m.recipe.fp8.shards(tensors), map[string]string{}
-	errs := make([]error, len(shards))
-	var writing sync.WaitGroup
+	nameOf := func(i int) string { return fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(shards)) }
 	for i, parts := range shards {
-		name := fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(shards))
 		for _, p := range parts {
-			shardOf[p.Name] = name
+			shardOf[p.Name] = nameOf(i)
 		}
-		own := rand.New(rand.NewPCG(source.Uint64(), 0))
-		writing.Go(func() {
-			errs[i] = create(filepath.Join(folder, name), func(w io.Writer) error { return filler.write(w, own, parts) })
-		})
 	}
-	writing.Wait()
 	return cmp.Or(
-		cmp.Or(errs...),
+		sideBySide(len(shards), source, func(i int, own *rand.Rand) error {
+			return create(filepath.Join(folder, nameOf(i)), func(w io.Writer) error { return filler.write(w, own, shards[i]) })
+		}),
 		saveJSON(filepath.Join(folder, "model.safetensors.index.json"), map[string]any{"weight_map": shardOf}),
 		saveJSON(filepath.Join(folder, "config.json"), m.config()),
 	)

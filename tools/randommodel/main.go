@@ -2,8 +2,8 @@
 //
 //	randommodel [-vocab FILE.gguf] SHAPE TYPE OUT [LAYERS]
 //
-// OUT is a GGUF file or, for the FP8 types, a new safetensors folder. LAYERS cuts the model short.
-// A GGUF file has no tokenizer, unless -vocab names a file to take one from.
+// OUT is a GGUF file or, for the FP8 types, a new safetensors folder. A name such as x-00001-of-00016.gguf asks for that
+// many parts. LAYERS cuts the model short. A GGUF file has no tokenizer, unless -vocab names a file to take one from.
 // Without arguments, it lists the shapes and the types.
 package main
 

@@ -35,9 +35,9 @@ func shrunk(m model) model {
 }
 
 // checkRuns saves a shrunk model, and has Weft work out some logits.
-func checkRuns(t *testing.T, m model) llm.Info {
+func checkRuns(t *testing.T, m model, name string) llm.Info {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "model")
+	path := filepath.Join(t.TempDir(), name)
 	succeed(t, shrunk(m).save(path))
 	opened, err := llm.Open(t.Context(), path, llm.Options{Backend: "cpu", Context: 64, MaxBatch: 1, NoTokenizer: true})
 	succeed(t, err)
@@ -57,7 +57,7 @@ func TestWeftRunsEveryShape(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m, err := parse([]string{name, types[(i+2)%len(types)], ""}) // this gives gpt-oss its MXFP4
 			succeed(t, err)
-			checkRuns(t, m)
+			checkRuns(t, m, []string{"model.gguf", "model-00001-of-00003.gguf"}[i%2])
 		})
 	}
 }
@@ -66,7 +66,7 @@ func TestWeftRunsFP8Folders(t *testing.T) {
 	for _, args := range []string{"llama-8b FP8", "llama-1b FP8_BLOCK", "qwen3-30b-a3b FP8_BLOCK"} {
 		m, err := parse(append(strings.Fields(args), ""))
 		succeed(t, err)
-		if info := checkRuns(t, m); !info.DeclaresFP8Products || info.LeftOut != nil {
+		if info := checkRuns(t, m, "folder"); !info.DeclaresFP8Products || info.LeftOut != nil {
 			t.Errorf("%s: got %+v", args, info)
 		}
 	}
@@ -136,6 +136,7 @@ func TestCommandLine(t *testing.T) {
 		{[]string{"llama-1b", "Q8_0", path, "0"}, exitUsage, "1 to 16"},
 		{[]string{"llama-1b", "Q8_0", path, "17"}, exitUsage, "1 to 16"},
 		{[]string{"llama-1b", "Q8_0", filepath.Join(path, "below")}, exitFailure, "below"},
+		{[]string{"llama-135m", "Q4_0", path + "-00001-of-00000.gguf", "1"}, exitFailure, "want 2 to 11"},
 		{[]string{"gpt-oss-20b", "FP8", path}, exitUsage, "llama, qwen3moe"},
 		{[]string{"-vocab", path, "llama-1b", "FP8", path}, exitUsage, "-vocab is for GGUF"},
 		{[]string{"llama-135m", "FP8", filepath.Dir(path)}, exitFailure, "exists"},
