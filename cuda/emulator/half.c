@@ -90,7 +90,7 @@ uint32_t emu_pack_e4m3(float value) {
     float magnitude = fabsf(value);
     if (magnitude >= 448) return sign | LARGEST;
     int exponent = magnitude < ldexpf(1, LEAST_EXPONENT) ? LEAST_EXPONENT : ilogbf(magnitude);
-    /* From 8 to 16 eighths of that power of two, or fewer for a subnormal. The leading bit carries into the exponent. */
+    /* 8 to 16 eighths of that power of two, or fewer for a subnormal. The leading bit carries into the exponent. */
     uint32_t eighths = (uint32_t)nearbyintf(ldexpf(magnitude, 3 - exponent));
     return sign | (((uint32_t)(exponent - LEAST_EXPONENT) << 3) + eighths);
 }

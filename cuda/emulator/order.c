@@ -30,8 +30,9 @@ void emu_tell_past(emu_thread *self, emu_past **past) {
     emu_learn(past, self->past);
     uint32_t *times = emu_edit_past(past) + EMU_MAX_BARRIERS;
     unsigned first = self->index - emu_lane(self);
-    EMU_EACH(lane, self->warp->present & ~emu_lane_bit(self))
-    raise_to(&times[first + lane], emu_horizon(self, first + lane));
+    EMU_EACH(lane, self->warp->present & ~emu_lane_bit(self)) {
+        raise_to(&times[first + lane], emu_horizon(self, first + lane));
+    }
     self->last_barrier = advance(self);
     times[self->index] = self->time;
 }

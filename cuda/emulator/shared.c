@@ -176,7 +176,7 @@ static inline void visit_cell(const request *r, cell *c) {
 
 static void copy_visits(const cell *to, const cell *from, const visitors *v, emu_access_kind kind) {
     if (v->latest.time < emu_block.synced) return;
-    EMU_EACH(warp, v->other_warps) *earlier_visit(to, kind, warp) = *earlier_visit(from, kind, warp);
+    EMU_EACH(warp, v->other_warps) * earlier_visit(to, kind, warp) = *earlier_visit(from, kind, warp);
 }
 
 static void split(cell *c, cell parts[4]) {

@@ -27,9 +27,9 @@ typedef struct {
 } held_sums;
 
 typedef struct {
-    uint32_t issued, finished, groups; /* counts since the block began */
-    uint64_t history;                  /* a hash of what all four warps must agree on */
-    bool fenced;                       /* and not yet committed */
+    uint32_t issued, finished, groups;  /* counts since the block began */
+    uint64_t history;                   /* a hash of what all four warps must agree on */
+    bool fenced;                        /* and not yet committed */
     const float *covered, *covered_end; /* by that fence, or NULL for all sums */
     unsigned held_count;
 } progress;
@@ -208,7 +208,8 @@ static void load_b_by_rows(product *p, const instruction *in) {
     static float b[8][16][8];
     for (size_t i = 0; i < 8; i++) {
         const float *rows = emu_patch_values(patch_of(in, 0, (unsigned)i), EMU_HALVES_BY_ROWS);
-        for (size_t j = 0; j < 16; j++) memcpy(b[i % 4 * 2 + j % 2][i / 4 * 8 + j / 2], rows + 8 * j, 8 * sizeof(float));
+        for (size_t j = 0; j < 16; j++)
+            memcpy(b[i % 4 * 2 + j % 2][i / 4 * 8 + j / 2], rows + 8 * j, 8 * sizeof(float));
         p->b[i] = b[i][0];
     }
 }

@@ -172,7 +172,7 @@ func TestEmulator(t *testing.T) {
 	for _, setting := range []string{"SEED", "SMS", "SHARED_KIB", "MEMORY_MIB", "LAST_BLOCKS"} {
 		t.Setenv("WEFT_EMULATOR_"+setting, "")
 	}
-	for name, profile := range map[string]string{"intrinsics": "hopper", "streams": "sm_80"} {
+	for name, profile := range map[string]string{"intrinsics": "sm_80", "intrinsics_hopper": "hopper", "streams": "sm_80"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("WEFT_EMULATOR_PROFILE", profile)
 			if output := outputOf(t, buildEmulatorTest(t, src, name)); !strings.HasPrefix(output, "PASS") {

@@ -285,4 +285,4 @@ static const mistake cases[] = {
     CASE(shift_too_far),
 };
 
-int main(int argc, char **argv) { return run_named(argc, argv, cases, {"sm_80", THREADS, SHARED_BYTES, WORDS}); }
+int main(int argc, char **argv) { return run_mistake(argc, argv, cases, {"sm_80", THREADS, SHARED_BYTES, WORDS}); }

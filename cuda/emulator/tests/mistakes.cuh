@@ -1,5 +1,5 @@
-// Runs kernels with one planted mistake each. `PROGRAM NAME` runs one with its mistake and then without, and prints what
-// CUDA says of each run. The comment on the faulty line lets the test check the line in the report.
+// Runs kernels with one planted mistake each. `PROGRAM NAME` runs one with its mistake and then without, and prints
+// what CUDA says of each run. The comment on the faulty line lets the test check the line in the report.
 #pragma once
 
 #include "harness.cuh"
@@ -57,7 +57,7 @@ static cudaError_t run(const mistake &m, const setting &s, bool wrong) {
 
 // With no argument, lists the cases. The fixed kernel runs second, to show that a fault leaves the emulator usable.
 template <size_t COUNT>
-static int run_named(int argc, char **argv, const mistake (&cases)[COUNT], const setting &s) {
+static int run_mistake(int argc, char **argv, const mistake (&cases)[COUNT], const setting &s) {
     for (const mistake &m : cases) {
         if (argc == 1) puts(m.name);
         if (argc == 1 || strcmp(m.name, argv[1]) != 0) continue;

@@ -107,7 +107,7 @@ WEFT_DEVICE void consume(params p, Fault fault) {
     float sums[COLUMNS / 2];
     for (int turn = 0; turn < TURNS; turn++) {
         int parity = fault == FULL_PARITY ? 0 : turn / 2 % 2;
-        if (fault != NO_FULL_WAIT) barrier_wait(full(turn), parity); // too_many_bytes_expected
+        if (fault != NO_FULL_WAIT) barrier_wait(full(turn), parity);      // too_many_bytes_expected
         uint32_t word = ((const uint32_t *)(stage(turn) + X_BYTES))[TID]; // read_without_wait
         uint32_t a[4] = {word, word, word, word};
         if (fault != NO_FENCE || turn == 0) wgmma_fence();
@@ -394,4 +394,4 @@ static const mistake cases[] = {
     CASE(registers_lowered_upwards),
 };
 
-int main(int argc, char **argv) { return run_named(argc, argv, cases, {"hopper", THREADS, SHARED_BYTES, WORDS}); }
+int main(int argc, char **argv) { return run_mistake(argc, argv, cases, {"hopper", THREADS, SHARED_BYTES, WORDS}); }

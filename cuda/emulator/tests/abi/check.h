@@ -40,6 +40,8 @@ void check_graphs(void);
 void check_threads(void);
 void check_out_of_memory(void);
 void check_matmul(void);
+void check_batch_invariance(void);
+void check_fp8_products(void);
 void check_lookups(void);
 void check_elementwise(void);
 void check_attention(void);
