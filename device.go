@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/cpu"
+	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/internal/ref"
 )
 
@@ -58,14 +59,14 @@ type Stats struct {
 type Device struct {
 	Ops
 
-	mu        sync.Mutex
-	backend   backend // nil once closed
-	fallback  string
-	idle      bool                  // see ref.Idle
-	headBytes func(headDim int) int // the size of one head's key in a cache
-	open      map[*resource]struct{}
-	spaces    map[spaceKey]*Tensor // see checker.space
-	closes    uint64               // how many resources have been closed, so that a replay can skip looking
+	mu         sync.Mutex
+	backend    backend // nil once closed
+	fallback   string
+	idle       bool                      // see ref.Idle
+	cacheBytes func(op.CacheShape) int64 // the backend's, which outlives it
+	open       map[*resource]struct{}
+	spaces     map[spaceKey]*Tensor // see checker.space
+	closes     uint64               // how many resources have been closed, so that a replay can skip looking
 }
 
 // Open opens a device. Opening the same GPU twice gives two independent devices.
@@ -94,7 +95,7 @@ func Open(opt Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.headBytes = d.backend.headBytes
+	d.cacheBytes = d.backend.CacheBytes
 	return d, nil
 }
 

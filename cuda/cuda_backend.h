@@ -193,6 +193,10 @@ typedef struct {
  * It starts as zeros. The limits are 2^24 pages and 4,096 heads. */
 WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
                                     weft_cache *cache);
+/* The same with a byte a value, and a float16 scale for each head of each position. Values are e4m3 floats. Keys are
+ * integers, after a rotation that spreads their outliers. It works on every supported card. */
+WEFT_API weft_status weft_cache_new_fp8(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
+                                        weft_cache *cache);
 /* Copies one page of the cache to another, so that two sequences can go on from the same unfilled page. It cannot be
  * recorded in a graph. */
 WEFT_API weft_status weft_cache_copy_page(weft_device device, weft_cache cache, int32_t to, int32_t from);

@@ -295,19 +295,31 @@ bool wrt_plan_wide_router(int rows) { return rows > 4; }
 
 // ---- Attention ----
 
-// The positions are split until the card is full: an SM holds two blocks. One block merges all the splits of its heads,
-// eight at a time, so their number is bounded.
-constexpr int DECODE_BLOCKS_PER_SM = 2;
+// The positions are split until the card is full. One block folds all the splits of its heads, so their number is
+// bounded.
 constexpr int DECODE_MAX_SPLITS = 32;
+constexpr int DECODE_FULL_SM = 16; // warps
 
 DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim) {
     DecodePlan plan = {};
     plan.head_blocks = (int)wrt_ceil_div(heads / kv_heads, DECODE_HEADS);
     int64_t unsplit_blocks = wrt_max((int64_t)spans * decode_slices(dim) * kv_heads * plan.head_blocks, 1);
+    // Blocks are wide if the card holds them all at once. The width sets the order of the sums, so for invariance there
+    // is only one.
+    bool all_at_once = unsplit_blocks * WIDE_WARPS <= context->sms * decode_warps_per_sm(dim);
+    plan.warps = all_at_once && !context->invariant ? WIDE_WARPS : NARROW_WARPS;
     // Each block that is split needs one of the device's counters.
-    int64_t wanted_blocks = wrt_min(DECODE_BLOCKS_PER_SM * context->sms, WRT_COUNTERS);
-    plan.splits = (int)clamp(wanted_blocks / unsplit_blocks, 1, DECODE_MAX_SPLITS);
+    int64_t wanted_blocks = wrt_min(context->sms * DECODE_FULL_SM / plan.warps, WRT_COUNTERS);
+    plan.split_blocks = (int)clamp(wanted_blocks / unsplit_blocks, 1, DECODE_MAX_SPLITS);
+    plan.most_splits = context->invariant ? DECODE_MAX_SPLITS : plan.split_blocks;
     return plan;
+}
+
+// A warp waits for each of its loads in turn, so few rows get more warps, until the card is full.
+int wrt_plan_append(const wrt_context *context, int rows, int dim) {
+    constexpr int FULL_SM = 64; // warps
+    if (rows * (int64_t)append_max_warps(dim) <= context->sms * FULL_SM) return append_max_warps(dim);
+    return 4;
 }
 
 // wgmma is used wherever the library was compiled with it, unless WEFT_CUDA_HOPPER turns it off.

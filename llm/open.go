@@ -99,7 +99,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		return err
 	}
 	settings := found.settings
-	cache := state.NewCosts(found.needs.State, m.device.PageBytes)
+	cache := state.NewCosts(found.needs.State, func(kvHeads, headDim int) int64 {
+		return m.device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: opt.FP8Cache})
+	})
 	asked := demand{needs: found.needs, cache: cache, weightBytes: found.usage.Bytes, context: settings.Context}
 	if m.limits, err = chooseLimits(asked, opt, m.deviceInfo); err != nil {
 		return err
@@ -114,7 +116,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		}
 	}
 
-	m.info = describe(s, m.files, found, m.text)
+	m.info = describe(s, m.files, found, m.text, opt)
 	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
 	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
 	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
@@ -140,6 +142,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	}
 
 	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
+	layout.FP8 = opt.FP8Cache
 	executor, err := engine.NewExecutor(m.device, model, layout, m.limits)
 	if err != nil {
 		return err
@@ -177,7 +180,7 @@ func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Opti
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
 // describes it without loading it. Of the weights of a model on the hub it fetches only the
-// headers. Of opt it uses Hub, Logger, ChatTemplate and NoTokenizer.
+// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer and FP8Cache.
 func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
 	s, err := find(ctx, name, opt)
 	if err != nil {
@@ -200,10 +203,10 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
-	return describe(s, files, found, t), nil
+	return describe(s, files, found, t, opt), nil
 }
 
-func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) Info {
+func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, opt Options) Info {
 	c, usage := found.settings, found.usage
 	info := Info{
 		Name: s.name, Format: "safetensors", Architecture: c.Family,
@@ -211,7 +214,7 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
-		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), keeps: found.needs.State,
+		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), FP8Cache: opt.FP8Cache, keeps: found.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"

@@ -28,6 +28,9 @@ type Options struct {
 	// space together, or what is free if that is less. It sizes the cache in place of CacheBytes, and on a GPU the batch
 	// too. A CPU's memory is the machine's or its cgroup's, and is taken only as it is used.
 	MemoryShare float64
+	// FP8Cache keeps keys and values in 8 bits instead of 16. The cache then holds about twice as many tokens, and a GPU
+	// reads it in half the time, for a slight loss of accuracy. On a CPU it saves memory but costs time.
+	FP8Cache bool
 	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 32 on a CPU, and on a GPU 128 or what suits MemoryShare.
 	// A recurrent model runs fewer if the cache has no room for their states: see Info.MaxBatch.
 	MaxBatch int

@@ -35,6 +35,7 @@ func addModelFlags(fs *flag.FlagSet) *modelFlags {
 	fs.Float64Var(&f.options.MemoryShare, "memory-share", 0, "the `fraction` of the device's memory to fill, such as 0.9, with a batch to match")
 	fs.BoolVar(&f.options.NoFP8Products, "no-fp8-products", false, "keep 16-bit activations, even if the checkpoint declares 8")
 	fs.BoolVar(&f.options.BatchInvariant, "batch-invariant", false, "give a request the same bits alone and in any company, at some cost in speed")
+	fs.BoolVar(&f.options.FP8Cache, "fp8-cache", false, "keep keys and values in 8 bits instead of 16")
 	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
 	return f
 }

@@ -114,6 +114,12 @@ WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
     return emu_pack_e4m3(v.x) | emu_pack_e4m3(v.y) << 8 | emu_pack_e4m3(v.z) << 16 | emu_pack_e4m3(v.w) << 24;
 }
 
+WEFT_DEVICE uint32_t unpack_e4m3(uint16_t two) {
+    uint32_t codes = (two & 0xffu) | (two & 0xff00u) << 8;
+    uint32_t over_256 = (codes & 0x00800080) << 8 | (codes & 0x007f007f) << 7;
+    return emu_half2_mul(over_256, emu_pack_half2(256, 256));
+}
+
 WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_sub(a, b); }
 WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_mul(a, b); }
 WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) { return emu_half2_fma(a, b, c); }

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "attention_cache.cuh"
-
-constexpr int APPEND_WARPS = 4;
+#include "plan.cuh"
 
 // Also for attend_prefill.
 struct PrefillParams {
@@ -20,23 +19,33 @@ struct PrefillParams {
 template <int DIM>
 struct AppendShared {
     float2 turns[DIM / 2];
-    uint16_t heads[APPEND_WARPS][DIM];
+    uint16_t heads[append_max_warps(DIM)][DIM]; // each warp's own, through which a head is put in order
 };
 
-// Prepares a head by way of the warp's own part of shared memory.
-template <int DIM>
-WEFT_DEVICE HalfHead<DIM> finished_head(const Attention &a, const HeadSource &source, FloatHead<DIM> loaded,
-                                        AppendShared<DIM> *shared) {
-    uint16_t *in_order = shared->heads[threadIdx.x / 32];
-    prepare_head(in_order, a, source, weigh_head(loaded), shared->turns);
+template <class Cache, int DIM>
+WEFT_DEVICE void store_query(uint16_t *to, const Attention &a, const HeadSource &source, FloatHead<DIM> loaded,
+                             AppendShared<DIM> *shared) {
+    uint16_t *head = shared->heads[threadIdx.x / 32];
+    prepare_head(head, a, source, weigh_head(loaded), shared->turns);
+    Cache::adapt(head);
     __syncwarp();
-    HalfHead<DIM> head = load_head<DIM>(in_order);
+    store_head(to, load_head<DIM>(head));
     __syncwarp();
-    return head;
+}
+
+template <class Cache, int DIM>
+WEFT_DEVICE void store_cached(typename Cache::Place place, int kind, const Attention &a, const HeadSource &source,
+                              FloatHead<DIM> loaded, AppendShared<DIM> *shared) {
+    uint16_t *head = shared->heads[threadIdx.x / 32];
+    prepare_head(head, a, source, weigh_head(loaded), shared->turns);
+    Cache::encode(head, kind);
+    __syncwarp();
+    Cache::write(place, kind, head);
+    __syncwarp();
 }
 
 template <class Cache>
-static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __grid_constant__ PrefillParams p) {
+static __global__ void __launch_bounds__(32 * append_max_warps(Cache::DIM)) append_rows(const __grid_constant__ PrefillParams p) {
     constexpr int DIM = Cache::DIM;
     const Attention &a = p.a;
     wrt_piece piece = load_piece(a, p.first_piece + blockIdx.x / WRT_TILE_ROWS);
@@ -51,7 +60,8 @@ static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __
         store_turn(a, position, pair, load_frequency(a, row, pair), shared->turns);
     __syncthreads();
 
-    for (int head = 2 * warp_index(); head < a.heads; head += 2 * APPEND_WARPS) {
+    int warps = blockDim.x / 32;
+    for (int head = 2 * warp_index(); head < a.heads; head += 2 * warps) {
         bool has_next = head + 1 < a.heads;
         HeadSource query = query_source(a, row, head, position);
         HeadSource next = query;
@@ -59,18 +69,18 @@ static __global__ void __launch_bounds__(32 * APPEND_WARPS) append_rows(const __
         FloatHead<DIM> loaded_query = load_source<DIM>(a, query);
         FloatHead<DIM> loaded_next = load_source<DIM>(a, next);
         uint16_t *to = p.queries + (row * a.heads + head) * DIM;
-        store_head(to, finished_head(a, query, loaded_query, shared));
-        if (has_next) store_head(to + DIM, finished_head(a, next, loaded_next, shared));
+        store_query<Cache>(to, a, query, loaded_query, shared);
+        if (has_next) store_query<Cache>(to + DIM, a, next, loaded_next, shared);
     }
     if (!a.k) return;
-    for (int kv_head = warp_index(); kv_head < a.kv_heads; kv_head += APPEND_WARPS) {
+    for (int kv_head = warp_index(); kv_head < a.kv_heads; kv_head += warps) {
         HeadSource key = cached_source(a, row, kv_head, KEY);
         HeadSource value = cached_source(a, row, kv_head, VALUE);
         // The key, the value and the page table's entry are all on their way together.
         FloatHead<DIM> loaded_key = load_source<DIM>(a, key);
         FloatHead<DIM> loaded_value = load_source<DIM>(a, value);
         typename Cache::Place place = Cache::locate(a, piece, kv_head, position);
-        Cache::write(place, KEY, finished_head(a, key, loaded_key, shared));
-        Cache::write(place, VALUE, finished_head(a, value, loaded_value, shared));
+        store_cached<Cache>(place, KEY, a, key, loaded_key, shared);
+        store_cached<Cache>(place, VALUE, a, value, loaded_value, shared);
     }
 }

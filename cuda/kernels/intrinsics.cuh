@@ -280,6 +280,20 @@ WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
     return high << 16 | low;
 }
 
+// Two e4m3 floats as a pair of float16. What the codes of NaN give depends on the card.
+WEFT_DEVICE uint32_t unpack_e4m3(uint16_t two) {
+    uint32_t d;
+#if __CUDA_ARCH__ >= 890
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(d) : "h"(two));
+#else
+    // With its sign at bit 15 and its other bits at 13 to 7, a code is the float16 of its value over 256.
+    constexpr uint32_t PLACES = 0xbf80bf80, TIMES_256 = 0x5c005c00;
+    uint32_t sign_extended = pick_bytes(two, 0, 0x9180);
+    asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(d) : "r"(sign_extended << 7 & PLACES), "r"(TIMES_256));
+#endif
+    return d;
+}
+
 WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) {
     uint32_t d;
     asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(d) : "r"(a), "r"(b));

@@ -116,28 +116,41 @@ bool wrt_plan_wide_router(int rows);
 
 // ---- attend_decode ----
 
-constexpr int DECODE_WARPS = 8;
-constexpr int DECODE_HEADS = 8;                 // query heads in a block: one for each quad
-constexpr int DECODE_ROUND = 16 * DECODE_WARPS; // the positions that a block takes at once
+// The warps of a block.
+constexpr int WIDE_WARPS = 8;
+constexpr int NARROW_WARPS = 4;
+
+constexpr int DECODE_HEADS = 8; // query heads in a block: one for each quad
 
 // The kernel cuts each span into splits itself, since only it sees their lengths. A merge costs about as much as two
-// rounds, so it makes no split shorter than that.
-constexpr int DECODE_SHORTEST_SPLIT = 2 * DECODE_ROUND;
+// rounds of a wide block, so it makes no split shorter than that.
+constexpr int DECODE_SHORTEST_SPLIT = 2 * 16 * WIDE_WARPS;
+
+// As many as there are registers for, at this padded head size.
+constexpr int decode_warps_per_sm(int dim) { return dim <= 128 ? 16 : 8; }
 
 // How many blocks share out the values of a head of this padded size. At 512, a turn's keys alone take half of a
 // thread's registers, which leaves room for 128 values and their sums.
 constexpr int decode_slices(int dim) { return dim <= 256 ? 1 : dim / 128; }
 
 struct DecodePlan {
-    int head_blocks; // that share out the query heads of one key head
-    int splits;      // the most for one span
+    int warps;        // WIDE_WARPS or NARROW_WARPS
+    int head_blocks;  // that share out the query heads of one key head
+    int most_splits;  // of one span
+    int split_blocks; // that share out a span's splits
 };
 
 DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim);
 
-// ---- attend_prefill ----
+// ---- append_rows and attend_prefill ----
 
-// Whether the kernel has a version for wgmma at this padded head size. At 256, its sums alone take half of a thread's
+// The most warps that there are registers for.
+constexpr int append_max_warps(int dim) { return dim <= 256 ? 16 : 8; }
+
+// The warps that share out the heads of one of so many rows.
+int wrt_plan_append(const wrt_context *context, int rows, int dim);
+
+// Whether attend_prefill has a version for wgmma at this padded head size. At 256, its sums alone take half of a thread's
 // registers, so there could not be the two blocks on an SM that make wgmma pay.
 constexpr bool prefill_has_wgmma(int dim) { return dim <= 128; }
 

@@ -57,8 +57,11 @@ type Cache interface {
 	CopyPage(to, from int32) error
 }
 
-// CacheShape is the size of one layer's paged key/value cache.
-type CacheShape struct{ Pages, KVHeads, HeadDim int }
+// CacheShape is the size and the format of one layer's paged key/value cache.
+type CacheShape struct {
+	Pages, KVHeads, HeadDim int
+	FP8                     bool
+}
 
 // Span is a run of consecutive positions of one sequence. A backend must not read a page that lies
 // wholly before the window of the first row, because its entry in Pages may be stale.
@@ -201,6 +204,7 @@ type Attention struct {
 type Kernels interface {
 	NewWeight(WeightData) (Resource, error)
 	NewCache(CacheShape) (Cache, error)
+	CacheBytes(CacheShape) int64 // the memory that such a cache takes; it may be called at any time
 
 	MatMul(*MatMul) error
 	Embed(*Embed) error

@@ -133,7 +133,7 @@ func (w *Workspace) allocatePages(size Size) error {
 	w.caches = make([][]*weft.Cache, len(w.layout.Pools))
 	for i, pool := range w.layout.Pools {
 		for range pool.Caches {
-			cache, err := w.device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim})
+			cache, err := w.device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim, FP8: w.layout.FP8})
 			if err != nil {
 				return err
 			}

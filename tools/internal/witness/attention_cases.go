@@ -86,6 +86,40 @@ func (s scene) on(spans ...span) scene {
 	return s
 }
 
+func (s scene) inFP8() scene {
+	s.fp8 = true
+	return s
+}
+
+// fp8Cases runs the spans with an FP8 cache: at each padded head size, with the hard values, and in real models' shapes.
+func fp8Cases(spans ...span) (cases []testCase) {
+	base := scene{heads: 2, kvHeads: 1, dim: 64, spans: spans, fp8: true}
+	for _, dim := range []int{7, 128, 200, 512} {
+		s := base
+		s.dim, s.rope, s.qkNorm, s.window, s.stored, s.copiedPages = dim, halves, true, 40, dim == 200, true
+		cases = append(cases, s.at(quickIf(dim == 128)))
+	}
+	for _, values := range []pattern{largeValues, largeAll, tinyValues, keyOutliers} {
+		s := base
+		s.heads, s.kvHeads, s.values = 4, 2, values
+		cases = append(cases, s.at(small))
+	}
+	for _, s := range []scene{llama8B.attention(), qwen35MoE, gptOSS, gemma4Global} {
+		cases = append(cases, s.inFP8().on(append([]span{{2100, spans[0].rows}}, spans...)...).at(large))
+	}
+	return cases
+}
+
+// narrowCases has more rows than an emulated sm_80 card has room for in wide blocks, at each padded head size.
+func narrowCases() (cases []testCase) {
+	for _, dim := range []int{64, 128, 256, 512} {
+		spans := tokens([]int{70, 0, 17, 1, 2, 3, 4, 5, 6}[:512/max(dim, 128)*2+1]...)
+		s := scene{heads: 5, kvHeads: 1, dim: dim, spans: spans, rope: halves, sinks: true, gated: true}
+		cases = append(cases, s.at(small), s.inFP8().at(small))
+	}
+	return cases
+}
+
 // modelAttentionCases runs each of those on the spans.
 func modelAttentionCases(spans ...span) (cases []testCase) {
 	for _, s := range []scene{qwen3MoE, qwen35MoE, qwen35Dense, gptOSS, gemma4Local, gemma4Global, gemma4Shared, phi4Mini, mistral3} {
@@ -118,6 +152,8 @@ func attentionDecodeCases() (cases []testCase) {
 	cases = append(cases, scene{heads: 6, kvHeads: 1, dim: 64, spans: tokens(256), sinks: true, gated: true, stored: true}.at(small))
 	cases = append(cases, modelAttentionCases(tokens(100)...)...)
 	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
+	cases = append(cases, fp8Cases(tokens(150, 0)...)...)
+	cases = append(cases, narrowCases()...)
 	ragged := make([]int, 64)
 	for i := range ragged {
 		ragged[i] = i * i * 37 % 700
@@ -144,7 +180,10 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 
 		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
-		llama8B.attention(tokens(ragged...)...).at(large),
+		llama8B.attention(tokens(ragged...)...).at(large), llama8B.attention(tokens(ragged...)...).inFP8().at(large),
+		qwen35Dense.on(tokens(ragged...)...).at(large), gemma4Global.on(tokens(ragged...)...).inFP8().at(large),
+		scene{heads: 2, kvHeads: 1, dim: 128, spans: tokens(727), window: 600, stalePages: true, fp8: true}.at(small),
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19, fp8: true}.at(far),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5000, 900), window: 1024, rope: halves, qkNorm: true}.at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5119, 1500), window: 1024, stalePages: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
@@ -162,6 +201,7 @@ func attentionPrefillCases() (cases []testCase) {
 	cases = append(cases, stalePageCases(3, 20)...)
 	cases = append(cases, attentionOptionCases(span{33, 19}, span{4, 1}, span{0, 3})...)
 	cases = append(cases, modelAttentionCases(span{1500, 515}, span{200, 1}, span{0, 300})...)
+	cases = append(cases, fp8Cases(span{60, 35}, span{0, 2})...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),
@@ -174,6 +214,9 @@ func attentionPrefillCases() (cases []testCase) {
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{{70, 9}, {64, 30}, {99, 1}}, rope: halves, sharedPages: 1}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: slices.Repeat([]span{{1, 2}, {0, 3}}, 10)}.at(small),
 
+		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{197, 140}}, window: 70, stalePages: true, fp8: true}.at(small),
+
+		llama8B.attention(span{0, 1000}).inFP8().at(large),
 		llama8B.attention(span{0, 4096}).at(large), llama8B.attention(span{3001, 515}, span{2000, 1}, span{0, 300}).at(large),
 		llama1B.attention(span{0, 2000}).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{700, 1500}}, window: 1024, rope: halves, qkNorm: true}.at(large),

@@ -76,7 +76,7 @@ func farAttention() testCase {
 	const lead = 1<<21 + 1
 	return farCase(s.String(), stretch{s.rows(), lead + s.rows()}, 128, func(t *trial) {
 		spans, pages := s.layout(t)
-		cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
+		cache := t.cache(s.shape(pages))
 		unrun := weft.Span{Rows: lead, Pages: make([]int32, pagesFor(lead))}
 		s.attend(t, cache, spans, t.batch(append([]weft.Span{unrun}, spans...)...))
 	})

@@ -41,8 +41,9 @@ var floors = map[string]floor{
 	"gather":  {},
 	"copy":    {},
 
-	"attention-decode":  {CPU: 2.5e-3, CUDA: 2.5e-3},
-	"attention-prefill": {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-decode":    {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-prefill":   {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-invariant": {CPU: 2.5e-3, CUDA: 2.5e-3},
 
 	// All is float32. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
 	"short-conv": {CPU: 1e-6, CUDA: 1e-6},
