@@ -165,7 +165,7 @@ static inline void note_write(const request *r, cell *c) {
 }
 
 /* The reads of wgmma are noted in operands.c. */
-static inline void visit_cell(const request *r, cell *c) {
+__attribute__((always_inline)) static inline void visit_cell(const request *r, cell *c) {
     check_last_write(r, c);
     if (r->kind >= EMU_ATOMIC) check_visitors(r, c, &c->readers, EMU_READ);
     if (r->kind != EMU_ATOMIC) check_visitors(r, c, &c->atomics, EMU_ATOMIC);
@@ -220,7 +220,23 @@ static inline void serve(request *r, const void *p, size_t bytes) {
     visit_cells(r, TOP_LEVEL, r->begin, r->end);
 }
 
+/* The one cell that covers just those bytes, if they are in bounds and a vector or a word. Otherwise NULL. */
+static inline cell *exact_cell(size_t offset, size_t bytes) {
+    size_t size = emu_block.launch->shared_bytes;
+    if ((bytes != 16 && bytes != 4) || offset & (bytes - 1) || offset >= size || offset + bytes > size) return NULL;
+    cell *c = &levels[TOP_LEVEL][offset / 16];
+    if (bytes == 4) c = c->state == SPLIT ? &levels[TOP_LEVEL - 1][offset / 4] : NULL;
+    return c && c->state != SPLIT ? c : NULL;
+}
+
 void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site) {
+    /* Most accesses are such reads, for which the compiler makes a shorter visit_cell. */
+    size_t offset = (uintptr_t)p - (uintptr_t)emu_shared;
+    cell *c = kind == EMU_READ ? exact_cell(offset, bytes) : NULL;
+    if (c) {
+        visit_cell(&(request){.self = self, .kind = EMU_READ, .site = site, .begin = offset}, c);
+        return;
+    }
     serve(&(request){.self = self, .kind = kind, .site = site}, p, bytes);
 }
 
