@@ -45,8 +45,8 @@ func checkSameAnswer(t *testing.T, m *llm.Model, prompt, got, alone []int32) {
 }
 
 func TestCrowdGetsTheAnswersThatEachGetsAlone(t *testing.T) {
-	// The first few come first and stay. They start with a page each, and go on for longer than the scheduler expects.
-	const callers, stayers, pages = 64, 6, 12
+	// The first few come first and stay. They start with a page each, and cannot all have a second.
+	const callers, stayers, pages = 64, 10, 12
 	onEachBackend(t, func(t *testing.T, backend string) {
 		goroutines := runtime.NumGoroutine()
 		m, random := openWithPages(t, backend, pages, llm.Options{MaxBatch: callers}), rand.New(rand.NewPCG(7, 7))
@@ -54,10 +54,10 @@ func TestCrowdGetsTheAnswersThatEachGetsAlone(t *testing.T) {
 		for i := range prompts {
 			shared := letters(1000+i%3, []int{0, 70, 128}[i%3])
 			prompts[i] = slices.Concat(shared, letters(i%50, 1+i%50)) // some are the same throughout
-			opt := llm.GenerateOptions{MaxTokens: 20 + random.IntN(30), NoPrefixCache: true}
 			if i < stayers {
-				prompts[i], opt.MaxTokens = letters(i, 60), 90
+				prompts[i] = letters(i, 60)
 			}
+			opt := llm.GenerateOptions{MaxTokens: 20 + random.IntN(30), NoPrefixCache: true}
 			alone[i] = ids(collect(t, m.GenerateTokens(t.Context(), prompts[i], opt)).Tokens)
 		}
 

@@ -66,12 +66,12 @@ func TestFullStepsAreWholeTilesAndNoRowIsWasted(t *testing.T) {
 
 func TestNewcomersLeaveRoomForAnswersLikeTheLast(t *testing.T) {
 	limits := roomy
-	limits.Batch, limits.LogitRows, limits.CacheBytes = 32, 32, 64
+	limits.Batch, limits.LogitRows, limits.CacheBytes = 100, 100, 200
 	r, _ := startHashing(t, denseNeeds, limits)
 	var preemptions, steps [2]int64
 	for wave := range 2 {
 		var requests []Request
-		for i := range 40 {
+		for i := range 100 {
 			requests = append(requests, Request{Prompt: prompt(100*wave+i, 60), MaxTokens: 300})
 		}
 		before := r.Stats()

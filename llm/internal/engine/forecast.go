@@ -7,8 +7,13 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// stride is the steps from one point of a forecast to the next. In that time every other sequence starts a new block.
-const stride = weft.PageSize / 2
+const (
+	// stride is the steps from one point of a forecast to the next. In that time every other sequence starts a new block.
+	stride = weft.PageSize / 2
+	// A batch of fewer than leastForecast sequences looks only one stride ahead. Its steps are bound by reading the weights,
+	// so one more sequence gains more than it costs to compute one again.
+	leastForecast = 16
+)
 
 // forecast works out how many pages a newcomer must leave, so that it is not preempted and computed again as the running
 // sequences grow. Each is taken to go on until its answer is as long as recent ones were, or to its MaxTokens if that is sooner,
@@ -32,8 +37,8 @@ func (f *forecast) learn(tokens int) {
 
 // margin returns the blocks that must still be available once a newcomer has joined.
 func (f *forecast) margin(running []*Sequence, newcomer *Sequence) state.Margin {
-	if len(running) == 0 {
-		return state.Margin{}
+	if half := len(running) / 2; len(running) < leastForecast {
+		return state.Margin{Full: half, Window: half}
 	}
 	strides := f.usualAnswer/stride + 1
 	f.ends = slices.Grow(f.ends[:0], strides)[:strides]

@@ -155,3 +155,17 @@ func TestInvariantPromptsAreServedBesideAFullBatch(t *testing.T) {
 	s.stepsToToken(long, 3)
 	s.stepsToToken(s.submit(t, Request{Prompt: prompt(2, weft.PageSize), MaxTokens: 1}), 3)
 }
+
+func TestInvariantAnswersDisplaceNoSnapshot(t *testing.T) {
+	limits := withSlots(roomy, 1, 3)
+	limits.BatchInvariant = true
+	r, _ := startHashing(t, state.Needs{Slots: []int{1}}, limits)
+	answer(t, r.submit(t, Request{Prompt: prompt(0, 100), MaxTokens: 5}))
+	for seed := range 5 {
+		answer(t, r.submit(t, Request{Prompt: prompt(1+seed, 9), MaxTokens: 5}))
+	}
+	next := r.submit(t, Request{Prompt: prompt(0, 120), MaxTokens: 1})
+	if answer(t, next); next.Sequences[0].Cached != weft.PageSize {
+		t.Errorf("a longer prompt reused %d tokens", next.Sequences[0].Cached)
+	}
+}

@@ -138,6 +138,9 @@ func (s *scheduler) finish(seq *Sequence, err error) {
 // retire takes a sequence out of the batch for good.
 func (s *scheduler) retire(seq *Sequence, err error) {
 	s.forecast.learn(seq.generated())
+	if s.limits.BatchInvariant && seq.queued > len(seq.request.Prompt) {
+		s.store.Release(&seq.table) // with no snapshot: no later prompt can go on from an answer
+	}
 	s.vacate(seq, err)
 }
 
