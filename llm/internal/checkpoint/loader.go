@@ -22,6 +22,7 @@ type Loader struct {
 	checkpoint *Checkpoint
 	device     *weft.Device
 	stager     *stager // nil unless the device is a GPU
+	converted  []byte  // see zeroed
 
 	sought, used map[string]bool // by the tensors' names
 	zeros        map[string]bool // likewise: see allowZeros
