@@ -58,7 +58,8 @@ WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_te
     p.rows = (const int32_t *)rows_view.data;
     p.x_rows = (int)x_view.rows;
     p.cols = (int)x_view.cols;
-    launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), ELEMENTWISE_THREADS, 0, p);
+    int threads = threads_for_row(p.cols, 4, GATHER_MAX_THREADS);
+    launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), threads, 0, p);
     return wrt_end(&call);
 }
 

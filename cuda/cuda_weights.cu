@@ -203,6 +203,6 @@ WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_ten
     wrt_guard_indices(&call, ids_view, 0, p.table.rows);
     p.out = (float *)out_view.data;
     p.ids = (const int32_t *)ids_view.data;
-    launch(&call, "embed_rows", embed_rows, dim3((unsigned)ids_view.rows), 32 * EMBED_WARPS, 0, p);
+    launch(&call, "embed_rows", embed_rows, embed_grid(ids_view.rows, p.table), EMBED_THREADS, EMBED_SHARED_BYTES, p);
     return wrt_end(&call);
 }

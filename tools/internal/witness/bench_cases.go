@@ -165,7 +165,8 @@ func argmaxBenches() []benchmark { return []benchmark{pickBench("", 1, nil), pic
 func sampleBenches() []benchmark {
 	topP := &weft.Draw{Temperature: 0.8, TopP: 0.95, Uniform: 0.6}
 	return []benchmark{
-		pickBench("greedy/", 1, &weft.Draw{}), pickBench("temperature/", 1, &weft.Draw{Temperature: 0.8, Uniform: 0.6}),
+		pickBench("greedy/", 1, &weft.Draw{}), pickBench("greedy/", 256, &weft.Draw{}),
+		pickBench("temperature/", 1, &weft.Draw{Temperature: 0.8, Uniform: 0.6}),
 		pickBench("top-p/", 1, topP), pickBench("top-p/", 64, topP),
 		pickBench("top-k,top-p,min-p/", 1, &weft.Draw{Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, Uniform: 0.6}),
 	}

@@ -201,7 +201,8 @@ func embedCases() (cases []testCase) {
 	return append(cases,
 		embedCase(awq(64), 40, shape{24, 320, quick}, 0), embedCase(q80, 3, shape{2, 2208, small}, 33.9),
 		embedCase(f16, 3, shape{2, 40, small}, 33.9), strayEmbed(),
-		embedCase(q80, 16, shape{12, 4384, small}, 0), // more slabs than a block has warps
+		// These rows are longer than their blocks take at once.
+		embedCase(q80, 16, shape{5, 16672, small}, 0), embedCase(f16, 3, shape{2, 16500, small}, 0),
 		embedCase(q6K, 128256, shape{512, 2048, large}, 0), embedCase(f16, 300, shape{70_000, 24, large}, 0),
 		embedCase(q80, 262_200, shape{9, 8192, huge}, 0),
 		farRows(shape{rows: 2, cols: 1024}, func(t *trial, s shape) { checkEmbed(t, f16, 3, s, 0) }))
