@@ -1,7 +1,8 @@
 // Every choice of a kernel, a tile or a number of splits, as plain host functions. kernels/plan.cuh declares the plans.
 //
 // A limit that a kernel was compiled for decides what is possible. Every other threshold here decides only speed: each
-// side of it gives a right result, though the order of the additions, and so the last bits, may differ.
+// side of it gives a right result, though the order of the additions, and so the last bits, may differ. On a
+// batch-invariant device, no choice that changes that order may depend on the number of rows.
 #include "kernels/experts_task.cuh"
 #include "kernels/matmul_fused_layout.cuh"
 
@@ -138,50 +139,165 @@ static bool blas_can_finish(const Product &product) {
 
 static void plan_blas(const Product &product, StagedPlan *plan) {
     // With float16, x is scaled by a Range, which only finish_sums undoes.
-    bool can_finish = !plan->needs_halves && blas_can_finish(product);
+    bool can_finish = !plan->needs[HALVES] && blas_can_finish(product);
     bool better_as_one = product.part_count > 1 && product.rows <= BLAS_AS_ONE_ROWS && expands_as_one(product);
     plan->direct = can_finish && !better_as_one;
     plan->blas_as_one = !plan->direct && expands_as_one(product);
     plan->raw.splits = 1;
     // A gated product has the widest sums of a layer, and bfloat16 halves the bytes to write and read.
-    plan->raw.bfloat = !plan->needs_halves && product.gated && product.cap == 0;
+    plan->raw.bfloat = !plan->needs[HALVES] && product.gated && product.cap == 0;
 }
 
-// The two sides of a paired block meet at barriers, so they must run the same loop equally often.
+static void set_splits(const Product &product, int64_t wanted, StagedPlan *plan) {
+    plan->chunks_per_split = (int)wrt_ceil_div(chunk_count(product), clamp(wanted, 1, MAX_SPLITS));
+    plan->splits = (int)wrt_ceil_div(chunk_count(product), plan->chunks_per_split);
+    plan->raw.splits = plan->splits;
+}
+
+// The smallest block that holds all the rows wastes the least on padding.
+static int fitting_rows(int64_t rows, int most) {
+    int block_rows = 16;
+    while (block_rows < wrt_min(rows, most)) block_rows *= 2;
+    return block_rows;
+}
+
+// The two sides of a paired block meet at barriers, so they must run the same loop equally often. Its ending rounds
+// otherwise than finish_sums.
 static bool can_pair(const wrt_context *context, const Product &product, const StagedPlan &plan) {
-    if (2 * tiled_shared_bytes(plan.tiled_rows) > context->shared_limit || product.cap != 0) return false;
-    if (product.gated) return plan.raw.splits == 1 && product.parts[0].weight.layout == product.parts[1].weight.layout;
+    if (context->invariant) return false;
+    if (2 * tiled_shared_bytes(plan.block_rows) > context->shared_limit || product.cap != 0) return false;
+    if (product.gated) return plan.splits == 1 && product.parts[0].weight.layout == product.parts[1].weight.layout;
     return product.cols == 2 * plan.chunks_per_split * CHUNK_COLS;
 }
 
-// The smallest block that holds all the rows wastes the fewest mma on padding.
-static int choose_tiled_rows(int64_t rows) {
-    if (rows <= 16) return 16;
-    return rows <= 32 ? 32 : TILED_MAX_ROWS;
-}
-
 static void plan_tiled(const wrt_context *context, const Product &product, StagedPlan *plan) {
-    plan->tiled_rows = choose_tiled_rows(product.rows);
-
+    plan->block_rows = fitting_rows(product.rows, TILED_MAX_ROWS);
     // An SM holds two blocks, so the columns are split until there are that many.
+    int64_t row_blocks = context->invariant ? 1 : wrt_ceil_div(product.rows, plan->block_rows);
     int64_t blocks = 0;
-    for (int i = 0; i < product.part_count; i++)
-        blocks += tiled_blocks(product.parts[i].weight) * wrt_ceil_div(product.rows, plan->tiled_rows);
-    int64_t splits = clamp(2 * context->sms / blocks, 1, TILED_MAX_SPLITS);
-    plan->chunks_per_split = (int)wrt_ceil_div(chunk_count(product), splits);
-    plan->raw.splits = (int)wrt_ceil_div(chunk_count(product), plan->chunks_per_split);
+    for (int i = 0; i < product.part_count; i++) blocks += tiled_blocks(product.parts[i].weight) * row_blocks;
+    set_splits(product, 2 * context->sms / blocks, plan);
     plan->direct = can_pair(context, product, *plan);
 }
 
+// ---- matmul_piped ----
+
+constexpr int PIPED_MAX_ROWS = 256; // their sums take more than half of a consumer's registers
+
+// It needs an H100's shared memory for its rings.
+static bool has_piped(const wrt_context *context) {
+    return wrt_plan_wgmma(context) && context->shared_limit >= 227 << 10;
+}
+
+PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int64_t jobs) {
+    // A grid that has no more blocks than there are SMs takes whole SMs, or else it is placed two to some and none to
+    // others.
+    int per_sm = jobs > context->sms ? piped_blocks_per_sm(rows) : 1;
+    // An SM keeps 1 KB for each block, and has that much more than one may use. The short kernels need a little too.
+    constexpr int OF_EACH_BLOCK = 1 << 10, FOR_OTHERS = 4 << 10;
+    int room = ((int)context->shared_limit + OF_EACH_BLOCK - FOR_OTHERS) / per_sm - OF_EACH_BLOCK - piped_x_at(rows);
+    // That many weights in flight keep memory busy. With more, the kernel before waits longer for its own loads.
+    int weights_in_flight = (72 << 10) / per_sm;
+    PipedRings rings = {};
+    rings.weight_slot_bytes = PIPED_WARPS * slab_bytes;
+    if (slab_bytes > 0) rings.weight_slots = (int)clamp(weights_in_flight / rings.weight_slot_bytes, 2, 4);
+    int weight_bytes = rings.weight_slots * rings.weight_slot_bytes;
+    rings.x_slots = (int)wrt_min((room - weight_bytes) / piped_x_slot_bytes(rows), PIPED_MAX_SLOTS);
+    rings.weights_at = piped_x_at(rows) + rings.x_slots * piped_x_slot_bytes(rows);
+    rings.shared_bytes = rings.weights_at + weight_bytes;
+    return rings;
+}
+
+// The ending stores four outputs at a time, and has no cap, nor a residual after a gate. A warpgroup runs one loop for
+// a weight and its gate.
+static bool piped_can_finish(const Product &product) {
+    for (int i = 0; i < result_count(product); i++)
+        if (product.parts[i].weight.rows % 4 != 0 || !aligned16(product.parts[i].out)) return false;
+    if (product.gated && (product.residual || !multiply_alike(product.parts[0].weight, product.parts[1].weight)))
+        return false;
+    return product.cap == 0 && aligned16(product.residual);
+}
+
+static int64_t piped_weight_blocks(const Product &product) {
+    int64_t blocks = 0;
+    for (int i = 0; i < product.part_count; i++) blocks += piped_blocks(product.parts[i].weight, false);
+    return blocks;
+}
+
+// An estimate in nanoseconds, fitted to an H100. Only comparisons of it count.
+static int64_t piped_time(const wrt_context *context, const Product &product, const StagedPlan &plan) {
+    // A job's chunk is bound by the decoding, until the tensor cores take longer. Its ending is bound by L2.
+    int rows = plan.block_rows;
+    int64_t chunk = wrt_max(650 + 13 * rows / 2, 19 * rows / 2);
+    if (product.parts[0].weight.fp8_products) chunk = 500 + 4 * rows;
+    int64_t endings = plan.splits / plan.raw.splits + (plan.direct && product.residual);
+    int64_t chunks = plan.raw.splits > 1 ? plan.chunks_per_split : chunk_count(product);
+    int64_t jobs = piped_weight_blocks(product) * wrt_ceil_div(product.rows, rows) * plan.raw.splits;
+    int64_t time = wrt_ceil_div(jobs, context->sms) * (chunks * chunk + endings * (200 + 20 * rows));
+    if (plan.direct) return time;
+    // finish_sums is a launch, and moves about a value a picosecond.
+    return time + 1500 + (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
+}
+
+// The splits of a batch-invariant device: those that fill the card when there is one row block.
+static int64_t invariant_splits(const wrt_context *context, const Product &product) {
+    constexpr int MOST = 4; // many rows pay for each with a trip of their sums to L2
+    return wrt_min(context->sms / piped_weight_blocks(product), MOST);
+}
+
+// Tries each size of row block with each number of splits. A batch-invariant device can only choose to chain its own.
+static void plan_piped(const wrt_context *context, const Product &product, StagedPlan *plan) {
+    int64_t best = INT64_MAX;
+    StagedPlan tried = *plan;
+    int largest = fitting_rows(product.rows, PIPED_MAX_ROWS);
+    for (tried.block_rows = largest; tried.block_rows >= wrt_min(largest, 64); tried.block_rows /= 2) {
+        for (int apart = 1; apart <= MAX_SPLITS; apart++) {
+            set_splits(product, context->invariant ? invariant_splits(context, product) : apart, &tried);
+            if (apart == 1) tried.raw.splits = 1;
+            tried.direct = tried.raw.splits == 1 && piped_can_finish(product);
+            int64_t time = piped_time(context, product, tried);
+            if (time < best) *plan = tried;
+            best = wrt_min(best, time);
+        }
+    }
+    constexpr int BAND_ROWS = 1024; // whose x stays in L2 beside the weights of one wave of jobs
+    plan->band_blocks = BAND_ROWS / plan->block_rows;
+}
+
+// ---- The stages ----
+
+// An SM that holds one block alone leaves memory idle while it converts, so many long rows take smaller blocks and
+// several segments. But a norm's sum of squares must not depend on the number of rows.
+int wrt_plan_narrow_threads(int rows, int cols, bool normed) {
+    int most = normed || rows <= 128 ? NARROW_MAX_THREADS : NARROW_MAX_THREADS / 2;
+    int64_t segments = wrt_ceil_div(cols, 4 * NARROW_HELD * most);
+    return threads_for_row(wrt_ceil_div(cols, segments), 4 * NARROW_HELD, most);
+}
+
+// On a few rows matmul_tiled is the quicker, and on a few more if the weights need no decoding.
+static bool suits_piped(const Product &product, bool is_quantised) {
+    if (product.parts[0].weight.fp8_products) return true;
+    return product.rows > (is_quantised ? 16 : 32);
+}
+
+// cuBLASLt's order of additions depends on the rows. Where there is matmul_piped, an expansion does not pay.
+static Multiplier choose_multiplier(wrt_call *call, const Product &product, int64_t expansion_bytes) {
+    const wrt_context *context = call->context;
+    bool piped = has_piped(context) && (context->invariant || suits_piped(product, expansion_bytes > 0));
+    Multiplier own = piped ? PIPED : TILED;
+    if (context->invariant || (piped && expansion_bytes > 0)) return own;
+    bool enough_rows = product.rows > (expansion_bytes ? BLAS_ROWS_EXPANDED : BLAS_ROWS_IN_PLACE);
+    return enough_rows && expansion_bytes <= context->limits.expansion_bytes && wrt_blas_ready(call) ? BLAS : own;
+}
+
 // A pass has as many rows as the device's limit on working space allows, rounded up to fill its blocks.
-static void plan_passes(const wrt_context *context, const Product &product, StagedPlan *plan) {
-    plan->x_row_bytes = sizeof(uint16_t) * plan->x_pitch;
-    plan->raw_row_bytes = plan->direct ? 0 : raw_sum_bytes(plan->raw) * plan->raw.pitch * plan->raw.splits;
-    int x_types = plan->needs_halves + plan->needs_bfloats;
-    int64_t row_bytes = x_types * plan->x_row_bytes + plan->raw_row_bytes + sizeof(float);
-    int64_t most_rows = wrt_round_up(wrt_ceil_div(context->limits.pass_bytes, row_bytes), TILED_MAX_ROWS);
-    plan->pass_rows = wrt_min(product.rows, most_rows);
-    plan->scratch_bytes = plan->expansion_bytes + plan->pass_rows * row_bytes;
+static int64_t plan_pass_rows(const wrt_context *context, const Product &product, const StagedPlan &plan) {
+    int64_t row_bytes = sizeof(float);
+    for (int type = 0; type < OPERAND_TYPES; type++)
+        row_bytes += plan.needs[type] * operand_bytes(type) * (int64_t)plan.x_pitch;
+    if (!plan.direct) row_bytes += raw_sum_bytes(plan.raw) * plan.raw.pitch * plan.raw.splits;
+    int64_t most_rows = wrt_ceil_div(context->limits.pass_bytes, row_bytes);
+    return wrt_min(product.rows, wrt_round_up(most_rows, wrt_max(plan.block_rows, TILED_MAX_ROWS)));
 }
 
 static StagedPlan plan_staged(wrt_call *call, const Product &product) {
@@ -194,28 +310,22 @@ static StagedPlan plan_staged(wrt_call *call, const Product &product) {
         plan.raw.pitch += (int)padded_rows(product.parts[i].weight);
         expansion_bytes += expanded_bytes(product.parts[i].weight);
     }
-
-    bool enough_rows = product.rows > (expansion_bytes ? BLAS_ROWS_EXPANDED : BLAS_ROWS_IN_PLACE);
-    plan.blas = enough_rows && expansion_bytes <= context->limits.expansion_bytes && wrt_blas_ready(call);
-    for (int i = 0; i < product.part_count; i++) {
-        const wrt_matrix &weight = product.parts[i].weight;
-        bool halves = plan.blas ? blas_reads_halves(weight) : !decodes_to_bfloat(weight);
-        plan.needs_halves |= halves;
-        plan.needs_bfloats |= !halves;
-    }
-    if (plan.blas) {
+    plan.multiplier = choose_multiplier(call, product, expansion_bytes);
+    for (int i = 0; i < product.part_count; i++)
+        plan.needs[operands_of(product.parts[i].weight, plan.multiplier)] = true;
+    if (plan.multiplier == BLAS) {
         plan.expansion_bytes = expansion_bytes;
         plan_blas(product, &plan);
-    } else {
-        plan_tiled(context, product, &plan);
     }
-    plan_passes(context, product, &plan);
+    if (plan.multiplier == TILED) plan_tiled(context, product, &plan);
+    if (plan.multiplier == PIPED) plan_piped(context, product, &plan);
+    plan.pass_rows = plan_pass_rows(context, product, plan);
     return plan;
 }
 
 MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
     MatmulPlan plan = {};
-    if (suits_fused(product)) {
+    if (!call->context->invariant && suits_fused(product)) {
         plan.fused = plan_fused(call->context, product);
         plan.is_fused = plan.fused.shared_bytes <= call->context->shared_limit;
     }
@@ -256,17 +366,27 @@ static TaskPlan plan_tasks(const wrt_context *context, const Mixture &m, int til
     return plan;
 }
 
+// Some experts get more pairs than the average. In matmul_piped a second block costs them more than padding does, until
+// blocks are so large that the tensor cores are the limit.
+static int expert_block_rows(Multiplier multiplier, int64_t pairs, int experts) {
+    int64_t average = wrt_ceil_div(pairs, experts);
+    if (multiplier == TILED) return fitting_rows(average, TILED_MAX_ROWS);
+    if (experts == 1) return fitting_rows(pairs, 128);
+    return fitting_rows(average * 3 / 2, average < 1024 ? 128 : PIPED_MAX_ROWS);
+}
+
 static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
     int64_t row_bytes = 0;
     for (const FeedForward &f : m.kinds)
         row_bytes += f.active * (2 * narrowed_pitch(f) + 4 * sums_pitch(f) + 4 * (int64_t)f.down.cols);
     SortedPlan plan = {};
+    plan.multiplier = has_piped(context) ? PIPED : TILED;
     int64_t passes = wrt_ceil_div(m.rows, wrt_ceil_div(context->limits.pass_bytes, row_bytes));
     plan.pass_rows = wrt_ceil_div(m.rows, passes);
     for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
         const FeedForward &f = m.kinds[kind];
         int64_t pairs = plan.pass_rows * f.active;
-        plan.block_rows[kind] = choose_tiled_rows(wrt_ceil_div(pairs, f.count));
+        plan.block_rows[kind] = expert_block_rows(plan.multiplier, pairs, f.count);
         // An expert's first pair starts a block, and so may every block's worth of the other pairs.
         int64_t experts = wrt_min(f.count, pairs);
         plan.blocks[kind] = (int)(experts + (pairs - experts) / plan.block_rows[kind]);
@@ -276,7 +396,7 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
 
 ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
     ExpertsPlan plan = {};
-    if (suits_fused(m)) {
+    if (!context->invariant && suits_fused(m)) {
         const FeedForward &routed = m.kinds[ROUTED];
         const FeedForward &shared = m.kinds[SHARED];
         int x_chunks = (1 + shared.active) * chunks_in(m.cols);

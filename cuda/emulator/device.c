@@ -26,7 +26,7 @@ static cudaError_t read_profile(emu_settings *s) {
 cudaError_t emu_read_settings(emu_settings *s) {
     cudaError_t error = read_profile(s);
     if (!error) error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
-    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1024, &s->sms);
+    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1 << 20, &s->sms);
     if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
     if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
     if (!error) error = read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);

@@ -139,10 +139,13 @@ WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqr
 
 WEFT_DEVICE float sigmoid(float x) { return __frcp_rn(1 + fast_exp2(-LOG2_E * x)); }
 
+// x * sigmoid(z), without the exact reciprocal, which branches.
+WEFT_DEVICE float times_sigmoid(float x, float z) { return __fdividef(x, 1 + fast_exp2(-LOG2_E * z)); }
+
 // Both activations are x * sigmoid(z). SiLU has z = x. GELU is x * (1 + tanh(y)) / 2, which is x * sigmoid(2y), with
 // y = sqrt(2 / pi) * x * (1 + 0.044715 x^2).
 WEFT_DEVICE float activate(float x, int activation) {
     constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
     float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + 0.044715f * x * x);
-    return x * sigmoid(z);
+    return times_sigmoid(x, z);
 }

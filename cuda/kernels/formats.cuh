@@ -30,6 +30,7 @@
 //   Fragment               A lane's part of a slab.
 //   fetch(weight, slab)    Starts the lane's loads of the slab at that address, and returns its Fragment.
 //   arrange(fragment)      Finishes what fetch began. A kernel may do other work between the two.
+//   read_shared(slab)      Unless ROW_MAJOR: both at once, for a copy of the slab in shared memory.
 //   decode(fragment, step, half, pairs)
 //                          Gives the lane's 8 weights of that step and half as four pairs.
 //   pack(slab, source, row, col)

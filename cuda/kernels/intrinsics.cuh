@@ -10,6 +10,9 @@
 #include <math.h>
 #include <stdint.h>
 
+// What tensor cores multiply.
+enum Operands { HALVES, BFLOATS, E4M3S, OPERAND_TYPES };
+
 #ifdef WEFT_EMULATOR
 #include "../emulator/intrinsics.h"
 #else

@@ -1,4 +1,4 @@
-// The first stage of a matmul of many rows: x through the norm, and into 16-bit floats.
+// The first stage of a matmul of many rows: x through the norm, and into 16-bit or 8-bit floats.
 //
 // A block takes one row, and goes over it twice: once for its sum of squares and its largest value, and once to convert
 // it. Each time it takes a segment of the row at once, of which a thread holds NARROW_HELD float4 in registers. The
@@ -7,21 +7,20 @@
 
 #include "matmul.cuh"
 
-constexpr int NARROW_MAX_THREADS = 1024;
-constexpr int NARROW_HELD = 4;
-
 struct NarrowParams {
     uint64_t *stamp;
-    const float *x; // [row][cols]
-    int cols, pitch;
-    // Block (r, i) converts row r of x. With places, the result goes to row places[r * gridDim.y + i], and not to row
-    // r.
+    const float *x; // [row][x_pitch]
+    int cols, x_pitch, pitch;
+    // With places, block b converts row b / copies of x, or with x_is_placed row places[b], into row places[b].
     const int32_t *places;
+    int copies;
+    bool x_is_placed;
+    int rows_ahead; // a block asks L2 for the row that is so many on
+    int block_rows; // unless 0, the result lies in such blocks of lines, for matmul_piped, and not as [row][pitch]
     wrt_norm norm;
-    uint16_t *halves;  // [row][pitch], or null
-    uint16_t *bfloats; // likewise
-    // With halves, rows are scaled by their Range in place of the norm's factor, and this gets what then brings their
-    // sums back: the inverse of the one times the other. bfloat16 alone needs no Range.
+    uint8_t *to[OPERAND_TYPES]; // null where that type is not wanted
+    // If set, rows are scaled by their Range in place of the norm's factor, and this gets what then brings their sums
+    // back: the inverse of the one times the other. bfloat16 alone needs no Range.
     float *inverses; // [row]
 };
 
@@ -30,8 +29,7 @@ WEFT_DEVICE int held_col(int first, int i) { return first + 4 * (i * blockDim.x 
 
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
 template <bool ALIGNED>
-WEFT_DEVICE void load_segment(const NarrowParams &p, int first, float4 *held, float *squares) {
-    const float *x = p.x + (int64_t)blockIdx.x * p.cols;
+WEFT_DEVICE void load_segment(const NarrowParams &p, const float *x, int first, float4 *held, float *squares) {
     float4 weights[NARROW_HELD];
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
@@ -54,17 +52,64 @@ WEFT_DEVICE float row_scale(const NarrowParams &p, int place, float squares, flo
     float warp_largest = warp_max_magnitude(largest);
     float2 of_warps = from_each_warp(make_float2(warp_sum(squares), warp_largest), (float2 *)shared_memory());
     float norm_factor = p.norm.weight ? inverse_rms(warp_sum(of_warps.x), p.cols, p.norm.eps) : 1;
-    Range range = fit_range(warp_max_magnitude(of_warps.y));
-    if (p.halves && threadIdx.x == 0) p.inverses[place] = range.inverse * norm_factor;
-    return p.halves ? range.scale : norm_factor;
+    float row_largest = warp_max_magnitude(of_warps.y);
+    Range range = p.to[E4M3S] ? fit_e4m3_range(row_largest) : fit_range(row_largest);
+    if (p.inverses && threadIdx.x == 0) p.inverses[place] = range.inverse * norm_factor;
+    return p.inverses ? range.scale : norm_factor;
+}
+
+// A warp stores so many columns at once, which is one or two whole lines.
+constexpr int NARROW_RUN = 4 * 32;
+
+// Where a lane's bytes of a row's first run go, counted from the start of its row block. `col` is their first column.
+//
+// In a line, the columns are in the order in which the lanes of a quad hold a weight's (formats.cuh): word i of each of
+// the four lanes' 8 columns comes before word i + 1 of any. And wgmma wants the 16-byte pieces swizzled by the row.
+WEFT_DEVICE int in_row_block(int block_rows, unsigned row, unsigned col, int value_bytes) {
+    unsigned word = col % 8 * value_bytes / 4;
+    unsigned byte = col / STEP_COLS * STEP_COLS * value_bytes + 16 * word + col % STEP_COLS / 8 * 4;
+    return (byte / LINE_BYTES * block_rows + row) * LINE_BYTES + (byte % LINE_BYTES ^ row % 8 * 16);
+}
+
+template <Operands TYPE>
+WEFT_DEVICE void store_segment(const NarrowParams &p, int place, int first, const float4 *held, float scale) {
+    constexpr int VALUE_BYTES = TYPE == E4M3S ? 1 : 2;
+    if (!p.to[TYPE]) return;
+    // In a line, a lane's two words of 16-bit values lie apart, but each beside one of the lane that is 8 columns away.
+    // So the two lanes trade.
+    bool trades = VALUE_BYTES == 2 && p.block_rows;
+    bool later = lane_index() & 2;
+    int own_col = 4 * lane_index() - (trades && later ? 6 : 0);
+    int block_rows = max(p.block_rows, 1);
+    int row = place & (block_rows - 1);
+    uint8_t *own = p.to[TYPE] + (int64_t)(place - row) * p.pitch * VALUE_BYTES;
+    own += p.block_rows ? in_row_block(block_rows, row, own_col, VALUE_BYTES) : own_col * VALUE_BYTES;
+    WEFT_UNROLL
+    for (int i = 0; i < NARROW_HELD; i++) {
+        int run = held_col(first, i) & -NARROW_RUN;
+        if (run >= p.pitch) break;
+        uint8_t *to = own + (int64_t)run * (block_rows * VALUE_BYTES);
+        if constexpr (TYPE == E4M3S) {
+            *(uint32_t *)to = pack_e4m3(scale4(held[i], scale * E4M3_OF_RANGE));
+        } else {
+            uint2 pairs = narrow4(scale4(held[i], scale), TYPE == BFLOATS);
+            uint32_t traded = __shfl_xor_sync(ALL_LANES, later ? pairs.x : pairs.y, 2);
+            if (trades) pairs = later ? make_uint2(traded, pairs.y) : make_uint2(pairs.x, traded);
+            *(uint2 *)to = pairs;
+        }
+    }
 }
 
 // With ALIGNED, every row and the norm's weight are known to be whole, aligned float4.
 template <bool ALIGNED>
 static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
-    if (ALIGNED && p.norm.weight && blockIdx.x == 0 && threadIdx.x == 0) prefetch_l2(p.norm.weight, 4 * p.cols);
+    if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_floats(p.norm.weight, p.cols);
     release_then_await(p.stamp);
-    int place = p.places ? p.places[blockIdx.x * gridDim.y + blockIdx.y] : (int)blockIdx.x;
+    int place = p.places ? p.places[blockIdx.x] : (int)blockIdx.x;
+    const float *x = p.x + (int64_t)(blockIdx.x / p.copies) * p.x_pitch;
+    if (p.x_is_placed) x = p.x + (int64_t)place * p.x_pitch;
+    if (!p.places && threadIdx.x == 0 && blockIdx.x + p.rows_ahead < gridDim.x)
+        prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, p.cols);
     int segment_cols = 4 * NARROW_HELD * blockDim.x;
     int last_segment = (p.pitch - 1) / segment_cols * segment_cols;
     float4 held[NARROW_HELD];
@@ -72,23 +117,19 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     float largest = 0;
     WEFT_NO_UNROLL
     for (int first = 0; first <= last_segment; first += segment_cols) {
-        load_segment<ALIGNED>(p, first, held, &squares);
+        load_segment<ALIGNED>(p, x, first, held, &squares);
         WEFT_UNROLL
         for (int i = 0; i < NARROW_HELD; i++) largest = fmaxf(largest, largest4(held[i]));
     }
-    float scale = p.norm.weight || p.halves ? row_scale(p, place, squares, largest) : 1;
+    float scale = p.norm.weight || p.inverses ? row_scale(p, place, squares, largest) : 1;
     WEFT_NO_UNROLL
     for (int first = last_segment; first >= 0; first -= segment_cols) {
-        if (first != last_segment) load_segment<ALIGNED>(p, first, held, &squares);
-        WEFT_UNROLL
-        for (int i = 0; i < NARROW_HELD; i++) {
-            int col = held_col(first, i);
-            int64_t at = (int64_t)place * p.pitch + col;
-            if (col < p.pitch && p.halves) *(uint2 *)(p.halves + at) = narrow4(scale4(held[i], scale), false);
-            if (col < p.pitch && p.bfloats) *(uint2 *)(p.bfloats + at) = narrow4(scale4(held[i], scale), true);
-        }
+        if (first != last_segment) load_segment<ALIGNED>(p, x, first, held, &squares);
+        store_segment<HALVES>(p, place, first, held, scale);
+        store_segment<BFLOATS>(p, place, first, held, scale);
+        store_segment<E4M3S>(p, place, first, held, scale);
     }
 }
 
-// Launches it. Only cuda_matmul_staged.cu compiles the kernel.
-void wrt_launch_narrow(wrt_call *call, const NarrowParams &p, dim3 grid);
+// Launches it for so many rows of x. Only cuda_matmul_staged.cu compiles the kernel.
+void wrt_launch_narrow(wrt_call *call, NarrowParams p, int rows);

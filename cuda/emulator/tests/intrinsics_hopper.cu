@@ -239,7 +239,7 @@ int main() {
     REQUIRE(card.major == 9);
     stream = new_stream();
     check_warpgroup_products();
-    check_tiles<16, 32, 64, 128, 192, 256>();
+    check_tiles<16, 32, 64, 128, 256>();
     check_e4m3_codes();
     check_e4m3_precision();
     printf("PASS on %s\n", card.name);

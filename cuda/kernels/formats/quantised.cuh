@@ -40,12 +40,14 @@ WEFT_DEVICE const uint32_t *interleaved(const uint8_t *start, int owner, int wor
     return (const uint32_t *)four + word % 4;
 }
 
-template <int WORDS, int OWNERS>
+template <int WORDS, int OWNERS, bool IN_SHARED>
 WEFT_DEVICE void load_interleaved(uint32_t *words, const uint8_t *start) {
     int owner = lane_index() / (32 / OWNERS);
     WEFT_UNROLL
-    for (int word = 0; word + 4 <= WORDS; word += 4)
-        unpack4(words + word, load_streaming(interleaved<WORDS, OWNERS>(start, owner, word)));
+    for (int word = 0; word + 4 <= WORDS; word += 4) {
+        const uint32_t *four = interleaved<WORDS, OWNERS>(start, owner, word);
+        unpack4(words + word, IN_SHARED ? *(const uint4 *)four : load_streaming(four));
+    }
     WEFT_UNROLL
     for (int word = WORDS / 4 * 4; word < WORDS; word++) words[word] = *interleaved<WORDS, OWNERS>(start, owner, word);
 }
@@ -75,13 +77,16 @@ struct Quantised {
         uint32_t scales[SCALE_WORDS];
     };
 
-    WEFT_DEVICE Fragment fetch(const wrt_matrix &, const uint8_t *slab) {
+    template <bool IN_SHARED>
+    WEFT_DEVICE Fragment load(const uint8_t *slab) {
         Fragment fragment;
-        load_interleaved<SCALE_WORDS, SCALE_OWNERS>(fragment.scales, slab + CODE_BYTES);
-        load_interleaved<Codes::WORDS, 32>(fragment.codes, slab);
+        load_interleaved<SCALE_WORDS, SCALE_OWNERS, IN_SHARED>(fragment.scales, slab + CODE_BYTES);
+        load_interleaved<Codes::WORDS, 32, IN_SHARED>(fragment.codes, slab);
         return fragment;
     }
 
+    WEFT_DEVICE Fragment fetch(const wrt_matrix &, const uint8_t *slab) { return load<false>(slab); }
+    WEFT_DEVICE Fragment read_shared(const uint8_t *slab) { return load<true>(slab); }
     WEFT_DEVICE Fragment arrange(Fragment fragment) { return fragment; }
 
     WEFT_DEVICE void decode(const Fragment &fragment, int step, int half, uint32_t *pairs) {
