@@ -28,6 +28,7 @@ const (
 	products       = "^(decode|prefill|awq)"
 	fusedProducts  = "^(decode|awq)"
 	stagedProducts = "^(prefill|awq|experts-prefill)"
+	pipedProducts  = "^(prefill|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
 	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
@@ -83,6 +84,13 @@ var subjects = map[string]subject{
 	"kernels/matmul_expand.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_finish.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_narrow.cuh":       {prefill, stagedProducts},
+	"kernels/carver.cuh":              {prefill, stagedProducts},
+	"cuda_matmul_piped.cu":            {prefill, pipedProducts},
+	"kernels/matmul_piped.cuh":        {prefill, pipedProducts},
+	"kernels/matmul_piped_ending.cuh": {prefill, pipedProducts},
+	"kernels/matmul_piped_jobs.cuh":   {prefill, pipedProducts},
+	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
+	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},
 
 	"cuda_experts.cu":            {experts, "^experts"},

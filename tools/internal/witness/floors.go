@@ -28,6 +28,10 @@ var floors = map[string]floor{
 	"awq":           {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
 	"awq-gated":     {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
 
+	// An x in e4m3 costs 2.7e-2, and experts round two. A tensor core's sums of such products keep about 13 bits.
+	"prefill-fp8":         {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
+	"prefill-fp8-rounded": {CPUInt: 3e-4, CUDA: 1e-1},
+
 	"experts-decode":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-prefill": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 

@@ -2,10 +2,8 @@ package witness
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/op"
 )
 
 var (
@@ -41,7 +39,7 @@ func invariantProducts() []testCase {
 		mul(f16, fewRows, 512, 16).on(mixedSizes).regrouped(small),
 		mul(q4K, fewRows, 512, 32).and(q6K, 16).and(bf16, 8).with(withNorm | withBias).regrouped(small),
 		mul(q80, 150, 96, 35).with(withNorm | withResidual).at(small).withSmallLimits().regrouped(150),
-		invariantFP8Products(someRows, 640, 24, small), invariantFP8Products(620, 4096, 6144, large),
+		mul(fp8Products, someRows, 640, 24).on(eightBit).regrouped(small), mul(fp8Products, 620, 4096, 6144).on(eightBit).regrouped(large),
 
 		llama8B.qkv(q4K, mostRows).regrouped(huge), llama8B.down(q4K, mostRows).regrouped(huge),
 		llama1B.logits(q4K, manyRows).regrouped(large),
@@ -50,33 +48,6 @@ func invariantProducts() []testCase {
 		cases = append(cases, llama1B.qkv(f, 620).regrouped(large), llama8B.out(f, manyRows).regrouped(large))
 	}
 	return cases
-}
-
-// invariantFP8Products has an x that e4m3 holds exactly: whole numbers up to 8 and one of 448, times a power of two. So the
-// oracle is the same whether or not a device rounds it, and only the sums show which arithmetic a row got.
-func invariantFP8Products(rows, k, n int, tier tier) testCase {
-	return testCase{mul(fp8, rows, k, n).String() + ",fp8-products", tier, func(t *trial) {
-		t.setCoarse(t.target.Info.Backend != "cuda")
-		values := t.activations(rows, k, "")
-		for i, v := range values {
-			whole := max(-8, min(math.Round(3*float64(v)), 8))
-			if i%k == k-1 {
-				whole = 448
-			}
-			values[i] = float32(math.Ldexp(whole, i/k%inputPeriod%7-3))
-		}
-		m := t.matrix(fp8, n, k)
-		_, blockBytes := op.FP8_B128.Block()
-		for i, code := range m.data {
-			if i%blockBytes >= 4 && code&0x7f == 0x7f {
-				m.data[i]-- // to such a product it is a NaN
-			}
-		}
-		x, out, w := t.input(rows, k, values), t.output(rows, n), t.upload(m)
-		t.must(w.AllowFP8Products())
-		t.run(func(o *weft.Ops) error { return o.MatMul(out.Tensor, x, w, weft.MatMulOptions{}) })
-		t.compare("out", out.floats(), t.times(values, m), n)
-	}}.regrouped(rows)
 }
 
 func invariantGatedProducts() []testCase {

@@ -79,9 +79,9 @@ func checkModel(t *trial, files modelFiles, load requests) {
 func (t *Target) mayMultiplyInBFloat(model llm.Info, rows int) bool {
 	hasSharpAttention := slices.Contains([]string{"gemma4", "phi3", "mistral3"}, model.Architecture)
 	if model.Experts > 0 || model.CacheBytes(0) > 0 || hasSharpAttention { // BF16 is loaded as F16
-		return t.mayUseCuBLAS(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
+		return t.mayExpand(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
 	}
-	return t.mayUseCuBLAS(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
+	return t.mayExpand(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
 }
 
 // checkPick judges one step of decoding by the logits that "ref" has there. They have a spread of 1,

@@ -7,6 +7,7 @@
 package witness
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 )
@@ -80,6 +81,17 @@ func (c testCase) withSmallLimits() testCase { return c.switched("small-limits",
 
 // onOneSM gives an emulated card a single SM, so that the blocks of a small case work as long as a large one's.
 func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs) }
+
+// withoutWgmma runs a case as a card before Hopper would, with cuBLASLt wherever the target has it.
+func (c testCase) withoutWgmma() testCase {
+	return testCase{c.name + ",no-wgmma", c.tier, func(t *trial) {
+		env := map[string]string{envHopper: "0"}
+		maps.Copy(env, t.target.env)
+		t.target = t.target.variant(t.target.Variant, env)
+		t.reopen(nil)
+		c.body(t)
+	}}
+}
 
 // switched runs a case on a device of its own, opened with a variable set to 1.
 func (c testCase) switched(name, variable string) testCase {
