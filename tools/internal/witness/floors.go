@@ -66,6 +66,9 @@ var floors = map[string]floor{
 
 	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
+	// Rounding x to e4m3 costs 2.7e-2. Two layers do it eight times, and two of those go through a gate: 9e-2.
+	"fp8-model": {CPU: 2.5e-3, CUDA: 2e-1},
+
 	"sparse-store":  {},
 	"sparse-select": {},
 	"sparse-index":  {CPU: 1e-5, CUDA: 1e-5},

@@ -17,7 +17,7 @@ func (t *trial) openModel(target *Target, files modelFiles) *llm.Model {
 
 func (t *trial) openModelWith(target *Target, files modelFiles, opt llm.Options) (model *llm.Model) {
 	opt.Backend, opt.GPU, opt.Threads = target.options.Backend, target.options.GPU, target.options.Threads
-	opt.NoTokenizer = true
+	opt.NoTokenizer, opt.NoFP8Products = true, !files.fp8Products
 	t.must(target.switched(func() (err error) {
 		model, err = llm.OpenFS(context.Background(), files.folder, files.name, opt)
 		return err
@@ -57,7 +57,7 @@ func checkModel(t *trial, files modelFiles, load requests) {
 	}
 	all.Wait()
 
-	t.setCoarse(t.target.mayMultiplyInBFloat(model.Info(), rows))
+	t.setCoarse(!files.fp8Products && t.target.mayMultiplyInBFloat(model.Info(), rows))
 	for i, text := range texts {
 		t.must(errs[i])
 		generated := results[i].Tokens
