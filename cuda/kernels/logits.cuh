@@ -56,8 +56,8 @@ WEFT_DEVICE Stretch load_stretch(const float *row, int cols, int index) {
     return stretch;
 }
 
-// The rank of a stretch's peak, in every lane. A lane compares floats and ranks only its best, or else arithmetic and not
-// memory would bound a pass over many rows.
+// The rank of a stretch's peak, in every lane. A lane compares floats and ranks only its best, or else arithmetic and
+// not memory would bound a pass over many rows.
 WEFT_DEVICE Rank peak_rank(const Stretch &stretch) {
     float best = stretch.logits[0];
     int at = 0;

@@ -42,10 +42,11 @@ var scaledBlocks = &dialect{
 	scaleShape: func(rows, cols int) []int { return []int{(rows + 127) / 128, (cols + 127) / 128} },
 }
 
+const e4m3 safetensors.Type = "F8_E4M3"
+
 const (
-	e4m3        safetensors.Type = "F8_E4M3"
-	largestCode                  = 0x7e // of 448; the next is NaN
-	codeSpread                   = 112  // a quantiser makes 448 of the largest value, which is about four deviations out
+	largestCode = 0x7e // of 448; the next is NaN
+	codeSpread  = 112  // a quantiser makes 448 of the largest value, which is about four deviations out
 )
 
 // drawCodes returns n e4m3 floats with a normal distribution.

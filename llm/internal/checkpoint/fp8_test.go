@@ -106,6 +106,17 @@ func TestATableHasNoFP8Products(t *testing.T) {
 	}
 }
 
+func TestAReusedBufferIsCleared(t *testing.T) {
+	l := &Loader{stager: &stager{}}
+	for _, size := range []int{10, 2*pieceBytes + 1, 2*pieceBytes + 1, 7} {
+		data := l.zeroed(size)
+		if len(data) != size || slices.Max(data) != 0 {
+			t.Fatalf("for %d bytes got %d, up to %d", size, len(data), slices.Max(data))
+		}
+		data[0], data[size-1] = 1, 1
+	}
+}
+
 func TestBadTargetsAreRefused(t *testing.T) {
 	const name = "model.language_model.layers.0.self_attn.q_proj"
 	for target, want := range map[string]string{`"re:(q"`: "no pattern", `"re:(.*.*)*!"`: "takes too long"} {
