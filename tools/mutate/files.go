@@ -31,7 +31,7 @@ const (
 	pipedProducts  = "^(prefill|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
-	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
+	oneRowSpans    = "^attention-(decode|(prefill|fp8|invariant)/(far|.*1@))"
 	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather)/"
 	onLogits       = "^(argmax|sample|adjust|logprobs)/"
 	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)|-invariant/"
@@ -58,8 +58,8 @@ var subjects = map[string]subject{
 	"kernels/attention_mask.cuh":      {attention, "^attention"},
 	"kernels/attention_decode.cuh":    {attention, oneRowSpans},
 	"kernels/attention_merge.cuh":     {attention, oneRowSpans},
-	"kernels/attention_append.cuh":    {attention, "^attention-prefill"},
-	"kernels/attention_prefill.cuh":   {attention, "^attention-prefill"},
+	"kernels/attention_append.cuh":    {attention, "^attention-(prefill|fp8)"},
+	"kernels/attention_prefill.cuh":   {attention, "^attention-(prefill|fp8)"},
 	"kernels/rope.cuh":                {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
 	"cuda_kernels.cu":         {[]string{"elementwise"}, small + "|profiled|" + reordered},

@@ -94,11 +94,12 @@ static void check_scalars() {
 
 struct e4m3_case {
     float4 values;
-    uint32_t packed;
+    uint32_t packed, unpacked;
 };
 
 static __global__ void e4m3_kernel(e4m3_case *cases) {
     cases[threadIdx.x].packed = pack_e4m3(cases[threadIdx.x].values);
+    cases[threadIdx.x].unpacked = unpack_e4m3((uint16_t)(threadIdx.x | (threadIdx.x ^ 0x80) << 8));
 }
 
 // Every value, the tie above it and the floats on either side of that, and then values that have no code.
@@ -115,6 +116,11 @@ static void check_e4m3() {
     for (int i = 0; i < 4 * COUNT; i++) {
         uint8_t got = cases[i / 4].packed >> i % 4 * 8, want = encode_e4m3((&cases[i / 4].values.x)[i % 4]);
         REQUIRE(got == want || (want == E4M3_NAN && (got & 0x7f) == E4M3_NAN));
+    }
+    for (int code = 0; code < COUNT; code++) {
+        if ((code & 0x7f) == E4M3_NAN) continue;
+        uint16_t first = (uint16_t)cases[code].unpacked, second = cases[code].unpacked >> 16;
+        REQUIRE(decode_half(first) == decode_e4m3(code) && second == (first ^ 0x8000));
     }
 }
 

@@ -5,12 +5,21 @@ import "slices"
 var (
 	_ = register(Witness{Name: "attention-decode", Family: FamilyAttention, cases: attentionDecodeCases, benches: attentionDecodeBenches})
 	_ = register(Witness{Name: "attention-prefill", Family: FamilyAttention, cases: attentionPrefillCases, benches: attentionPrefillBenches})
+	_ = register(Witness{Name: "attention-fp8", Family: FamilyAttention, cases: attentionFP8Cases})
 )
 
 // tokens returns a one-row span at each position.
 func tokens(positions ...int) (spans []span) {
 	for _, p := range positions {
 		spans = append(spans, span{p, 1})
+	}
+	return spans
+}
+
+// raggedTokens returns one-row spans at positions below limit, in no order.
+func raggedTokens(count, limit int) (spans []span) {
+	for i := range count {
+		spans = append(spans, span{i * i * 37 % limit, 1})
 	}
 	return spans
 }
@@ -111,11 +120,11 @@ func fp8Cases(spans ...span) (cases []testCase) {
 }
 
 // narrowCases has more rows than an emulated sm_80 card has room for in wide blocks, at each padded head size.
-func narrowCases() (cases []testCase) {
+func narrowCases(s scene) (cases []testCase) {
 	for _, dim := range []int{64, 128, 256, 512} {
-		spans := tokens([]int{70, 0, 17, 1, 2, 3, 4, 5, 6}[:512/max(dim, 128)*2+1]...)
-		s := scene{heads: 5, kvHeads: 1, dim: dim, spans: spans, rope: halves, sinks: true, gated: true}
-		cases = append(cases, s.at(small), s.inFP8().at(small))
+		rows := 1 + 2*512/max(dim, 128)
+		s.heads, s.kvHeads, s.dim, s.rope, s.sinks, s.gated = 5, 1, dim, halves, true, true
+		cases = append(cases, s.on(tokens(70, 0, 17, 1, 2, 3, 4, 5, 6)[:rows]...).at(small))
 	}
 	return cases
 }
@@ -152,12 +161,8 @@ func attentionDecodeCases() (cases []testCase) {
 	cases = append(cases, scene{heads: 6, kvHeads: 1, dim: 64, spans: tokens(256), sinks: true, gated: true, stored: true}.at(small))
 	cases = append(cases, modelAttentionCases(tokens(100)...)...)
 	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
-	cases = append(cases, fp8Cases(tokens(150, 0)...)...)
-	cases = append(cases, narrowCases()...)
-	ragged := make([]int, 64)
-	for i := range ragged {
-		ragged[i] = i * i * 37 % 700
-	}
+	cases = append(cases, narrowCases(scene{})...)
+	ragged := raggedTokens(64, 700)
 	return append(cases,
 		scene{heads: 8, kvHeads: 2, dim: 128, spans: tokens(0, 600, 64, 37), rope: halves}.at(quick),
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
@@ -180,10 +185,7 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 
 		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
-		llama8B.attention(tokens(ragged...)...).at(large), llama8B.attention(tokens(ragged...)...).inFP8().at(large),
-		qwen35Dense.on(tokens(ragged...)...).at(large), gemma4Global.on(tokens(ragged...)...).inFP8().at(large),
-		scene{heads: 2, kvHeads: 1, dim: 128, spans: tokens(727), window: 600, stalePages: true, fp8: true}.at(small),
-		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19, fp8: true}.at(far),
+		llama8B.attention(ragged...).at(large), qwen35Dense.on(ragged...).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5000, 900), window: 1024, rope: halves, qkNorm: true}.at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5119, 1500), window: 1024, stalePages: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
@@ -201,7 +203,6 @@ func attentionPrefillCases() (cases []testCase) {
 	cases = append(cases, stalePageCases(3, 20)...)
 	cases = append(cases, attentionOptionCases(span{33, 19}, span{4, 1}, span{0, 3})...)
 	cases = append(cases, modelAttentionCases(span{1500, 515}, span{200, 1}, span{0, 300})...)
-	cases = append(cases, fp8Cases(span{60, 35}, span{0, 2})...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),
@@ -214,9 +215,6 @@ func attentionPrefillCases() (cases []testCase) {
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{{70, 9}, {64, 30}, {99, 1}}, rope: halves, sharedPages: 1}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: slices.Repeat([]span{{1, 2}, {0, 3}}, 10)}.at(small),
 
-		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{197, 140}}, window: 70, stalePages: true, fp8: true}.at(small),
-
-		llama8B.attention(span{0, 1000}).inFP8().at(large),
 		llama8B.attention(span{0, 4096}).at(large), llama8B.attention(span{3001, 515}, span{2000, 1}, span{0, 300}).at(large),
 		llama1B.attention(span{0, 2000}).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: []span{{700, 1500}}, window: 1024, rope: halves, qkNorm: true}.at(large),
@@ -225,4 +223,17 @@ func attentionPrefillCases() (cases []testCase) {
 		scene{heads: 2, kvHeads: 1, dim: 16, spans: []span{{0, 70_000}}, window: 20, rope: halves}.at(large),
 		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, highPage: 1 << 15}.at(huge),
 		farAttention())
+}
+
+func attentionFP8Cases() []testCase {
+	ragged := raggedTokens(64, 700)
+	others := []testCase{
+		scene{heads: 2, kvHeads: 1, dim: 128, spans: tokens(727), window: 600, stalePages: true}.inFP8().at(small),
+		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{197, 140}}, window: 70, stalePages: true}.inFP8().at(small),
+
+		llama8B.attention(ragged...).inFP8().at(large), gemma4Global.on(ragged...).inFP8().at(large),
+		llama8B.attention(span{0, 1000}).inFP8().at(large),
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.inFP8().at(far),
+	}
+	return slices.Concat(fp8Cases(tokens(150, 0)...), fp8Cases(span{60, 35}, span{0, 2}), narrowCases(scene{fp8: true}), others)
 }

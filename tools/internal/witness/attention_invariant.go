@@ -23,11 +23,8 @@ func invariantAttention() []testCase {
 		}
 		return tokens(positions...)
 	}
-	ragged := make([]int, 150)
-	for i := range ragged {
-		ragged[i] = i * i * 37 % 1100
-	}
-	ragged[0], ragged[2] = 9000, 2500
+	ragged := raggedTokens(150, 1100)
+	ragged[0].start, ragged[2].start = 9000, 2500
 	prompts := []span{{0, 1030}, {300, 1}, {1024, 450}, {0, 130}}
 
 	var cases []testCase
@@ -39,7 +36,7 @@ func invariantAttention() []testCase {
 	}
 	cases = append(cases, scene{heads: 5, kvHeads: 1, dim: 512, spans: among(3, 600), window: 280, gated: true}.inCompanies(small))
 	for _, s := range []scene{llama8B.attention(), llama8B.attention().inFP8(), gptOSS, qwen35MoE.inFP8(), gemma4Local, gemma4Global} {
-		cases = append(cases, s.on(tokens(ragged...)...).inCompanies(large), s.on(prompts...).inCompanies(large))
+		cases = append(cases, s.on(ragged...).inCompanies(large), s.on(prompts...).inCompanies(large))
 	}
 	return cases
 }

@@ -48,6 +48,9 @@ var floors = map[string]floor{
 	"attention-decode":    {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-prefill":   {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-invariant": {CPU: 2.5e-3, CUDA: 2.5e-3},
+	// The oracle rounds keys and values as the cache does, which leaves the roundings to float16. A GPU has two more of
+	// q, and one of k. A key that was not computed to the same bits changes a code in one head of a thousand.
+	"attention-fp8": {CPU: 1e-3, CUDA: 2.5e-3},
 
 	// All is float32. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
 	"short-conv": {CPU: 1e-6, CUDA: 1e-6},
