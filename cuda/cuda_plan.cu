@@ -424,12 +424,12 @@ DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int
     DecodePlan plan = {};
     plan.head_blocks = (int)wrt_ceil_div(heads / kv_heads, DECODE_HEADS);
     int64_t unsplit_blocks = wrt_max((int64_t)spans * decode_slices(dim) * kv_heads * plan.head_blocks, 1);
-    // Blocks are wide if the card holds them all at once. The width sets the order of the sums, so for invariance there
-    // is only one.
-    bool all_at_once = unsplit_blocks * WIDE_WARPS <= context->sms * decode_warps_per_sm(dim);
-    plan.warps = all_at_once && !context->invariant ? WIDE_WARPS : NARROW_WARPS;
+    // attend_decode runs if the card holds all its blocks at once. The two kernels sum in different orders, so for
+    // invariance there is only one.
+    plan.many = context->invariant || unsplit_blocks * WIDE_WARPS > context->sms * decode_warps_per_sm(dim);
+    int warps = plan.many ? NARROW_WARPS : WIDE_WARPS;
     // Each block that is split needs one of the device's counters.
-    int64_t wanted_blocks = wrt_min(context->sms * DECODE_FULL_SM / plan.warps, WRT_COUNTERS);
+    int64_t wanted_blocks = wrt_min(context->sms * DECODE_FULL_SM / warps, WRT_COUNTERS);
     plan.split_blocks = (int)clamp(wanted_blocks / unsplit_blocks, 1, DECODE_MAX_SPLITS);
     plan.most_splits = context->invariant ? DECODE_MAX_SPLITS : plan.split_blocks;
     return plan;
@@ -437,9 +437,10 @@ DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int
 
 // A warp waits for each of its loads in turn, so few rows get more warps, until the card is full.
 int wrt_plan_append(const wrt_context *context, int rows, int dim) {
-    constexpr int FULL_SM = 64; // warps
-    if (rows * (int64_t)append_max_warps(dim) <= context->sms * FULL_SM) return append_max_warps(dim);
-    return 4;
+    constexpr int FULL_SM = 32; // warps
+    int warps = append_max_warps(dim);
+    while (warps > 4 && (int64_t)rows * warps > context->sms * FULL_SM) warps /= 2;
+    return warps;
 }
 
 // wgmma is used wherever the library was compiled with it, unless WEFT_CUDA_HOPPER turns it off.

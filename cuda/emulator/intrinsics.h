@@ -110,6 +110,11 @@ WEFT_DEVICE float half_to_float(uint16_t h) { return emu_half_to_float(h); }
 WEFT_DEVICE uint32_t pack_half2(float first, float second) { return emu_pack_half2(first, second); }
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) { return emu_pack_bfloat2(first, second); }
 
+WEFT_DEVICE uint32_t pack_clamped_half2(float first, float second) {
+    auto clamped = [](float value) { return fabsf(value) > 65504 ? copysignf(65504, value) : value; };
+    return emu_pack_half2(clamped(first), clamped(second));
+}
+
 WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
     return emu_pack_e4m3(v.x) | emu_pack_e4m3(v.y) << 8 | emu_pack_e4m3(v.z) << 16 | emu_pack_e4m3(v.w) << 24;
 }

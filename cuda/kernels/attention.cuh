@@ -5,7 +5,7 @@
 //              the sequence's page table.
 //   DIM        the cache's padded head size: 64, 128, 256 or 512. A head is zero from head_dim on.
 //   score      q . k. Queries are multiplied by scale * log2(e) beforehand, so that softmax needs only exp2.
-//   weight     exp2(score - peak), where the peak is the largest score so far. The total is the sum of the weights.
+//   weight     exp2(score - peak), where the peak is near the largest score so far. The total is the weights' sum.
 //   fade       the factor that brings earlier sums to a new peak
 //
 // The kernels are templates on two policies. A Mask (attention_mask.cuh) says which positions a row sees, and a Cache
@@ -33,11 +33,16 @@ struct Attention {
     int window;         // at least 1
     const float *sinks; // [heads], or null
     const float *gates; // laid out as q is, or null
+    uint16_t *prepared; // [row][heads][DIM], in the working space: the queries that append_rows has made float16
 };
 
 // The first peak. It is below any real score, but finite, so that a row with everything masked so far gives zeros and
 // not NaN.
 #define NO_SCORE (-1e30f)
+
+// A row keeps its peak until a score is this much above it. Its weights then still fit float16, and most steps need no
+// fading.
+constexpr float PEAK_SLACK = 6;
 
 // The two things that the cache keeps for a position and a key head.
 enum { KEY, VALUE };
@@ -45,6 +50,11 @@ enum { KEY, VALUE };
 // Where a head starts in a.q, and its gate in a.gates.
 WEFT_DEVICE int64_t query_offset(const Attention &a, int64_t row, int head) {
     return (row * a.heads + head) * a.q_pitch;
+}
+
+template <int DIM>
+WEFT_DEVICE uint16_t *prepared_query(const Attention &a, int64_t row, int head) {
+    return a.prepared + (row * a.heads + head) * DIM;
 }
 
 WEFT_DEVICE float load_sink(const Attention &a, int head) { return a.sinks ? a.sinks[head] : -INFINITY; }

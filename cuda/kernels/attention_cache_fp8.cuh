@@ -33,7 +33,7 @@ WEFT_DEVICE HalfHead<DIM> half_mixed(HalfHead<DIM> head, uint32_t size) {
     for (int i = 0; i < DIM / 64; i++) {
         float sums[4] = {};
         mma_half(sums, h, 0, 0, 0, head.pairs[i], 0);
-        head.pairs[i] = pack_half2(clamp_to_half(sums[0]), clamp_to_half(sums[1]));
+        head.pairs[i] = pack_clamped_half2(sums[0], sums[1]);
     }
     return head;
 }
@@ -54,7 +54,8 @@ template <int DIM>
 WEFT_DEVICE uint32_t largest_half(HalfHead<DIM> head) {
     uint32_t largest = 0;
     WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++) largest = max(largest, max(head.pairs[i] & 0x7fff, head.pairs[i] >> 16 & 0x7fff));
+    for (int i = 0; i < DIM / 64; i++)
+        largest = max(largest, max(head.pairs[i] & 0x7fff, head.pairs[i] >> 16 & 0x7fff));
     return warp_max_bits(largest);
 }
 
@@ -156,7 +157,8 @@ struct FP8Cache {
     }
 
     WEFT_DEVICE void write(Place place, int kind, const uint16_t *head) {
-        if (lane_index() < DIM / 16) ((uint4 *)codes(place, kind, 0))[lane_index()] = ((const uint4 *)head)[lane_index()];
+        if (lane_index() < DIM / 16)
+            ((uint4 *)codes(place, kind, 0))[lane_index()] = ((const uint4 *)head)[lane_index()];
         if (lane_index() == 0) ((uint16_t *)scales(place, 0))[kind] = head[DIM / 2];
     }
 

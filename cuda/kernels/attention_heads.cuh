@@ -82,10 +82,9 @@ struct FloatHead {
     float2 weights[DIM / 64];
 };
 
-// Gives `otherwise` from `count` on.
-WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count, float otherwise) {
-    return make_float2(place.first < count ? head[place.first] : otherwise,
-                       place.second < count ? head[place.second] : otherwise);
+// Gives zeros from `count` on.
+WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count) {
+    return make_float2(place.first < count ? head[place.first] : 0, place.second < count ? head[place.second] : 0);
 }
 
 template <int DIM>
@@ -93,10 +92,13 @@ WEFT_DEVICE FloatHead<DIM> load_source(const Attention &a, const HeadSource &sou
     FloatHead<DIM> head;
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
-        PairPlace place = pair_place(a.rope, held_pair(i));
-        head.values[i] = load_pair(source.values, place, source.count, 0);
-        head.weights[i] = load_pair(source.norm.weight, place, source.norm.weight ? source.count : 0, 1);
+        head.values[i] = load_pair(source.values, pair_place(a.rope, held_pair(i)), source.count);
+        head.weights[i] = make_float2(1, 1);
     }
+    if (!source.norm.weight) return head;
+    WEFT_UNROLL
+    for (int i = 0; i < DIM / 64; i++)
+        head.weights[i] = load_pair(source.norm.weight, pair_place(a.rope, held_pair(i)), source.count);
     return head;
 }
 
@@ -108,7 +110,7 @@ struct WeightedHead {
 };
 
 template <int DIM>
-WEFT_DEVICE WeightedHead<DIM> weigh_head(const FloatHead<DIM> &loaded) {
+WEFT_DEVICE WeightedHead<DIM> weigh_head(const HeadSource &source, const FloatHead<DIM> &loaded) {
     WeightedHead<DIM> head;
     float squares = 0;
     WEFT_UNROLL
@@ -117,14 +119,8 @@ WEFT_DEVICE WeightedHead<DIM> weigh_head(const FloatHead<DIM> &loaded) {
         squares += pair.x * pair.x + pair.y * pair.y;
         head.values[i] = make_float2(pair.x * loaded.weights[i].x, pair.y * loaded.weights[i].y);
     }
-    head.squares = warp_sum(squares);
+    head.squares = source.norm.weight ? warp_sum(squares) : 0;
     return head;
-}
-
-// Unlike fminf and fmaxf, this keeps a NaN.
-WEFT_DEVICE float clamp_to_half(float value) {
-    constexpr float LARGEST_HALF = 65504;
-    return fabsf(value) > LARGEST_HALF ? copysignf(LARGEST_HALF, value) : value;
 }
 
 // Normalises, rotates and scales a head, and stores it as DIM float16 in shared memory.
@@ -139,7 +135,7 @@ WEFT_DEVICE void prepare_head(uint16_t *to, const Attention &a, const HeadSource
         if (held_pair(i) < source.rotated) head.values[i] = turned(head.values[i], turns[held_pair(i)]);
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
-        uint32_t halves = pack_half2(clamp_to_half(head.values[i].x * scale), clamp_to_half(head.values[i].y * scale));
+        uint32_t halves = pack_clamped_half2(head.values[i].x * scale, head.values[i].y * scale);
         PairPlace place = pair_place(a.rope, held_pair(i));
         to[place.first] = (uint16_t)halves;
         to[place.second] = (uint16_t)(halves >> 16);

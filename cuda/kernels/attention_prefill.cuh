@@ -19,7 +19,13 @@
 // have one side of its 64 rows, and warps 4 to 7 the other. The two add up their scores through shared memory.
 #pragma once
 
-#include "attention_append.cuh"
+#include "attention_cache.cuh"
+
+struct PrefillParams {
+    uint64_t *stamp;
+    Attention a;
+    int first_piece; // the first that is not a one-row span
+};
 
 constexpr int PREFILL_THREADS = 32 * (WRT_TILE_ROWS / 16);
 
@@ -116,7 +122,8 @@ struct TilePart {
             int ahead = min(max(position(pass), from), to - 1);
             WEFT_UNROLL
             for (int kind = KEY; kind <= VALUE; kind++)
-                octets[pass][kind] = Cache::template read<EACH, 64>(place, kind, ahead, 8 * first_octet(), true, nullptr);
+                octets[pass][kind] =
+                    Cache::template read<EACH, 64>(place, kind, ahead, 8 * first_octet(), true, nullptr);
         }
     }
 
@@ -266,10 +273,6 @@ struct PrefillState {
     float out[Sides<DIM>::WIDTH / 2];
 };
 
-// A row keeps its peak until a score is this much above it. Its weights then still fit float16, and in most tiles no row
-// of a warp needs fading.
-constexpr float PEAK_SLACK = 6;
-
 // Raises the peaks that a tile's scores call for, and fades what came before. In an mma result, row r has elements 2r
 // and 2r + 1.
 template <int DIM>
@@ -381,7 +384,7 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
     typename Cache::Place next_place = Cache::locate(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
 
     Queries<DIM, WGMMA> queries;
-    const uint16_t *first_query = p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM;
+    const uint16_t *first_query = prepared_query<DIM>(a, piece.first_row, head);
     queries.load(first_query + Sides<DIM>::first_dim(), (int64_t)a.heads * DIM, piece.rows);
     if constexpr (!Cache::STORES_HALVES) part.store(shared_memory());
 

@@ -1,4 +1,5 @@
-// A warp's turn in attend_decode: 16 positions, for up to 8 query heads of one row. attention.cuh has the terms.
+// A warp's turn in attend_decode or attend_many: 16 positions, for up to 8 query heads of one row. attention.cuh has
+// the terms.
 //
 // Keys and values go straight from global memory into mma operands. The scores are Q * K^T, which gives each quad a
 // head. As they are then laid out, they are the second operand of V^T * weights^T.
@@ -20,7 +21,7 @@ struct DecodeWork {
     int heads;
     int first_value; // of the slice
     int first_seen;
-    int cached; // the cache has the positions before this one
+    int cached; // before append_rows, the cache has the positions before this one
 };
 
 // The row's own heads, in shared memory.
@@ -57,35 +58,45 @@ WEFT_DEVICE bool is_cached(const DecodeWork &work, int position) {
     return position >= work.first_seen && position < work.cached;
 }
 
-// Which positions of a turn to load.
-enum Positions { CACHED, UNCACHED, ALL_POSITIONS };
+// Which positions of a turn to load. Any that the cache does not have comes from the staged heads: the row's own, and
+// hidden ones, whose place in the page may hold a NaN, which a weight of zero would not cancel. After append_rows
+// nothing is staged, and the NEAREST cached position stands in for a hidden one.
+enum Positions { CACHED, UNCACHED, ALL_POSITIONS, NEAREST };
 
-template <Positions WHICH>
-WEFT_DEVICE bool is_among(bool cached) {
-    return WHICH == ALL_POSITIONS || cached == (WHICH == CACHED);
+// `first` is the turn's first position, and `ahead` counts from it.
+template <class Cache, Positions WHICH, int STRIDE, int COUNT, int DIM>
+WEFT_DEVICE void load_octets(typename Cache::template Octets<COUNT> &to, const DecodeWork &work,
+                             const StagedHeads<DIM> *staged, typename Cache::Place place, int kind, int first,
+                             int ahead, int first_value) {
+    if (WHICH == NEAREST) ahead = min(max(ahead, work.first_seen - first), work.piece.start - first);
+    bool cached = WHICH == NEAREST || is_cached(work, first + ahead);
+    if (WHICH == (cached ? UNCACHED : CACHED)) return;
+    to = Cache::template read<COUNT, STRIDE>(place, kind, ahead, first_value, cached, staged->fresh[kind]);
 }
 
-// The row's own position comes from shared memory. So do hidden ones, whose place in the page may hold a NaN, which a
-// weight of zero would not cancel.
-template <class Cache, Positions WHICH, int DIM>
-WEFT_DEVICE void load_turn(TurnFragment<Cache> &turn, const DecodeWork &work, const StagedHeads<DIM> *staged,
+template <Positions WHICH, class Cache, int DIM>
+WEFT_DEVICE void load_keys(TurnFragment<Cache> &turn, const DecodeWork &work, const StagedHeads<DIM> *staged,
                            typename Cache::Place place, int first) {
     WEFT_UNROLL
-    for (int j = 0; j < 2; j++) {
-        int ahead = 8 * j + quad_index();
-        bool cached = is_cached(work, first + ahead);
-        if (!is_among<WHICH>(cached)) continue;
-        turn.keys[j] = Cache::template read<DIM / 32, 32>(place, KEY, ahead, 8 * lane_in_quad(), cached,
-                                           staged->fresh[KEY]);
-    }
+    for (int j = 0; j < 2; j++)
+        load_octets<Cache, WHICH, 32, DIM / 32>(turn.keys[j], work, staged, place, KEY, first, 8 * j + quad_index(),
+                                                8 * lane_in_quad());
+}
+
+template <Positions WHICH, class Cache, int DIM>
+WEFT_DEVICE void load_values(TurnFragment<Cache> &turn, const DecodeWork &work, const StagedHeads<DIM> *staged,
+                             typename Cache::Place place, int first) {
     WEFT_UNROLL
-    for (int j = 0; j < 4; j++) {
-        int ahead = own_position(j);
-        bool cached = is_cached(work, first + ahead);
-        if (!is_among<WHICH>(cached)) continue;
-        turn.values[j] = Cache::template read<SLICE<DIM> / 64, 64>(place, VALUE, ahead,
-                                                  work.first_value + 8 * quad_index(), cached, staged->fresh[VALUE]);
-    }
+    for (int j = 0; j < 4; j++)
+        load_octets<Cache, WHICH, 64, SLICE<DIM> / 64>(turn.values[j], work, staged, place, VALUE, first,
+                                                       own_position(j), work.first_value + 8 * quad_index());
+}
+
+template <Positions WHICH, class Cache, int DIM>
+WEFT_DEVICE void load_turn(TurnFragment<Cache> &turn, const DecodeWork &work, const StagedHeads<DIM> *staged,
+                           typename Cache::Place place, int first) {
+    load_keys<WHICH>(turn, work, staged, place, first);
+    load_values<WHICH>(turn, work, staged, place, first);
 }
 
 // scores[j] is that of own_position(j), for the quad's head. The heads fill only the upper 8 rows of each mma.
@@ -116,24 +127,33 @@ WEFT_DEVICE void score_turn(float *scores, const DecodeWork &work, const StagedH
 WEFT_DEVICE uint32_t first_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x5410); }
 WEFT_DEVICE uint32_t second_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x7632); }
 
-// Turns the scores into weights, and adds the weighted values to the state.
-template <class Cache, int DIM>
-WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const TurnFragment<Cache> &turn) {
-    float peak = state.peak;
-    WEFT_UNROLL
-    for (int j = 0; j < 4; j++) peak = fmaxf(peak, scores[j]);
-    peak = warp_max<4>(peak);
+// Raises the peaks, if any head's scores call for it, and fades what came before.
+template <int DIM>
+WEFT_DEVICE void raise_peaks(DecodeState<DIM> &state, const float *scores) {
+    float peak = fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]));
+    if (!__ballot_sync(ALL_LANES, peak - state.peak > PEAK_SLACK)) return;
+    peak = warp_max<4>(fmaxf(peak, state.peak));
     float fade = fast_exp2(state.peak - peak);
-    float weights[4];
-    WEFT_UNROLL
-    for (int j = 0; j < 4; j++) weights[j] = fast_exp2(scores[j] - peak);
     state.peak = peak;
-    state.total = state.total * fade + (weights[0] + weights[1]) + (weights[2] + weights[3]);
+    state.total *= fade;
 
     // The lane's sums belong to two other heads than its scores do, so it fetches their fades from their quads.
     int even_head = 2 * lane_in_quad();
     float even_fade = __shfl_sync(ALL_LANES, fade, 4 * even_head);
     float odd_fade = __shfl_sync(ALL_LANES, fade, 4 * even_head + 4);
+    WEFT_UNROLL
+    for (int i = 0; i < SLICE<DIM> / 4; i++) state.values[i / 16][i / 4 % 4][i % 4] *= i % 2 ? odd_fade : even_fade;
+}
+
+// Turns the scores into weights, and adds the weighted values to the state.
+template <class Cache, int DIM>
+WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const TurnFragment<Cache> &turn) {
+    raise_peaks(state, scores);
+    float weights[4];
+    WEFT_UNROLL
+    for (int j = 0; j < 4; j++) weights[j] = fast_exp2(scores[j] - state.peak);
+    state.total += (weights[0] + weights[1]) + (weights[2] + weights[3]);
+
     uint32_t early_weights = pack_half2(weights[0], weights[1]);
     uint32_t late_weights = pack_half2(weights[2], weights[3]);
     WEFT_UNROLL
@@ -144,8 +164,6 @@ WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const Tu
         WEFT_UNROLL
         for (int j = 0; j < 4; j++) {
             float *sums = state.values[i][j];
-            WEFT_UNROLL
-            for (int c = 0; c < 4; c++) sums[c] *= c % 2 ? odd_fade : even_fade;
             // A load gave pairs of dimensions, and V^T needs pairs of positions.
             mma_half(sums, first_halves(v[0][j], v[1][j]), second_halves(v[0][j], v[1][j]),
                      first_halves(v[2][j], v[3][j]), second_halves(v[2][j], v[3][j]), early_weights, late_weights);

@@ -270,6 +270,13 @@ WEFT_DEVICE uint32_t pack_half2(float first, float second) {
     return d;
 }
 
+// The same, but they become 65,504 or -65,504. A NaN stays one.
+WEFT_DEVICE uint32_t pack_clamped_half2(float first, float second) {
+    uint32_t d;
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
+    return d;
+}
+
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) {
     uint32_t d;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));

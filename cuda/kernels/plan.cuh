@@ -173,9 +173,9 @@ ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m);
 // Whether a block of route_logits takes several rows and experts.
 bool wrt_plan_wide_router(int rows);
 
-// ---- attend_decode ----
+// ---- attend_decode and attend_many ----
 
-// The warps of a block.
+// The warps of a block, in the first and in the second.
 constexpr int WIDE_WARPS = 8;
 constexpr int NARROW_WARPS = 4;
 
@@ -193,7 +193,7 @@ constexpr int decode_warps_per_sm(int dim) { return dim <= 128 ? 16 : 8; }
 constexpr int decode_slices(int dim) { return dim <= 256 ? 1 : dim / 128; }
 
 struct DecodePlan {
-    int warps;        // WIDE_WARPS or NARROW_WARPS
+    bool many;        // attend_many runs
     int head_blocks;  // that share out the query heads of one key head
     int most_splits;  // of one span
     int split_blocks; // that share out a span's splits

@@ -120,7 +120,7 @@ static void check_e4m3() {
     for (int code = 0; code < COUNT; code++) {
         if ((code & 0x7f) == E4M3_NAN) continue;
         uint16_t first = (uint16_t)cases[code].unpacked, second = cases[code].unpacked >> 16;
-        REQUIRE(decode_half(first) == decode_e4m3(code) && second == (first ^ 0x8000));
+        REQUIRE(HALF.decode(first) == decode_e4m3(code) && second == (first ^ 0x8000));
     }
 }
 
