@@ -1,7 +1,8 @@
-// The matmul entry point. It checks the arguments and runs the fused kernel, or else leaves the product to
+// The matmul entry point. It checks the arguments and runs a kernel for few rows, or else leaves the product to
 // cuda_matmul_staged.cu.
 #define WEFT_WEIGHTS_ARE_READ_ONCE
 #include "kernels/matmul_fused.cuh"
+#include "kernels/matmul_one_row.cuh"
 
 // What error messages call a part's arguments.
 struct PartNames {
@@ -102,7 +103,7 @@ static void launch_fused(wrt_call *call, const Product &product, const FusedPlan
     p.group_shift = plan.group_shift;
     p.warps = product.gated ? FUSED_WARPS / 2 : FUSED_WARPS;
     p.layout = fused_layout(product);
-    p.aligned = product.cols % 4 == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+    p.aligned = has_aligned_inputs(product);
     for (int part = 0; part < result_count(product); part++) {
         int tiles = tile_count(product.parts[part].weight);
         int each = tiles / plan.blocks[part];
@@ -118,13 +119,48 @@ static void launch_fused(wrt_call *call, const Product &product, const FusedPlan
     launch(call, MATMUL_NAME("matmul_fused", product), kernel, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
 }
 
+static RowDeal deal_row(const Product &product, int part, int first_block, int blocks, int warps) {
+    const wrt_matrix &weight = product.parts[part].weight;
+    RowDeal deal = {};
+    deal.data[0] = weight.data;
+    deal.data[1] = product.parts[1].weight.data;
+    deal.first_block = first_block;
+    deal.tiles = tile_count(weight) / blocks;
+    deal.left_over = tile_count(weight) % blocks;
+    deal.slab_bytes = weight.slab_bytes;
+    deal.layout = weight.layout;
+    deal.slabs = make_divisor(weight.slabs);
+    deal.round_tiles = warps / weight.slabs;
+    deal.round_slabs = warps % weight.slabs;
+    deal.odd_pair_factor = odd_pair_factor(weight);
+    deal.rehearses = !product.gated && wrt_ceil_div(tile_count(weight), blocks) * weight.slabs <= ONE_ROW_REHEARSER;
+    return deal;
+}
+
+static void launch_one_row(wrt_call *call, const Product &product, const FusedPlan &plan) {
+    OneRowParams p = {};
+    p.product = product;
+    p.warp_shift = product.gated ? 4 : 5;
+    p.chunks = chunk_count(product);
+    int blocks = 0;
+    for (int part = 0; part < result_count(product); part++) {
+        p.deals[part] = deal_row(product, part, blocks, plan.blocks[part], 1 << p.warp_shift);
+        blocks += plan.blocks[part];
+        for (int later = part; later < MAX_PARTS - 1; later++) p.part_ends[later] = blocks;
+    }
+    const char *name = MATMUL_NAME("matmul_one_row", product);
+    launch(call, name, matmul_one_row, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
+}
+
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (!WRT_SIZED(&call, args)) return wrt_end(&call);
     Product product = check_product(&call, args);
     if (!wrt_ok(&call)) return wrt_end(&call);
     MatmulPlan plan = wrt_plan_matmul(&call, product);
-    if (plan.is_fused)
+    if (plan.is_one_row)
+        launch_one_row(&call, product, plan.fused);
+    else if (plan.is_fused)
         launch_fused(&call, product, plan.fused);
     else
         wrt_staged_matmul(&call, product, plan.staged);

@@ -58,10 +58,10 @@ static int busiest_part(const Product &product, const int *blocks) {
 
 // The kernel takes as long as its busiest block. So each part starts with the fewest blocks that it can have, and the
 // remaining SMs go one at a time to the busiest.
-static void deal_blocks(const Product &product, int sms, int *blocks) {
+static void deal_blocks(const Product &product, int sms, int most_tiles, int *blocks) {
     int total = 0;
     for (int i = 0; i < result_count(product); i++) {
-        blocks[i] = (int)wrt_ceil_div(tile_count(product.parts[i].weight), FUSED_FINISHERS);
+        blocks[i] = (int)wrt_ceil_div(tile_count(product.parts[i].weight), most_tiles);
         total += blocks[i];
     }
     // More blocks than SMs run in waves, and a last wave that is nearly empty cannot keep memory busy.
@@ -91,18 +91,39 @@ static int choose_group_shift(const Product &product, int64_t bytes_per_warp) {
     return shift;
 }
 
+static int64_t most_tiles_in_a_block(const Product &product, const int *blocks) {
+    int64_t tiles = 0;
+    for (int i = 0; i < result_count(product); i++)
+        tiles = wrt_max(tiles, tiles_per_block(product.parts[i].weight, blocks[i]));
+    return tiles;
+}
+
 static FusedPlan plan_fused(const wrt_context *context, const Product &product) {
     FusedPlan plan = {};
     plan.formats = find_format_set(product);
-    deal_blocks(product, context->sms, plan.blocks);
-    int64_t tiles = 0; // the most in a block
-    for (int i = 0; i < result_count(product); i++)
-        tiles = wrt_max(tiles, tiles_per_block(product.parts[i].weight, plan.blocks[i]));
+    deal_blocks(product, context->sms, FUSED_FINISHERS, plan.blocks);
+    int64_t tiles = most_tiles_in_a_block(product, plan.blocks);
     if (product.gated) tiles *= 2;
     int64_t partial_bytes = TILE_ROWS * sizeof(float) * product.rows;
     plan.group_shift = choose_group_shift(product, tiles * partial_bytes);
     int64_t partials = (tiles << plan.group_shift) + FUSED_WARPS;
     plan.shared_bytes = fused_layout(product).partials_at + partials * partial_bytes;
+    return plan;
+}
+
+static bool suits_one_row(const Product &product) {
+    for (int i = 0; i < product.part_count; i++)
+        if (!has_dot(product.parts[i].weight)) return false;
+    if (product.gated && product.parts[0].weight.layout != product.parts[1].weight.layout) return false;
+    return product.rows == 1 && chunk_count(product) <= ONE_ROW_MAX_CHUNKS && has_aligned_inputs(product);
+}
+
+static FusedPlan plan_one_row(const wrt_context *context, const Product &product) {
+    FusedPlan plan = {};
+    deal_blocks(product, context->sms, FUSED_WARPS, plan.blocks);
+    int64_t partials = (most_tiles_in_a_block(product, plan.blocks) + 1) * FUSED_WARPS;
+    int64_t x_bytes = 2 * CHUNK_COLS * (chunk_count(product) + 1);
+    plan.shared_bytes = ONE_ROW_X_AT + x_bytes + partials * TILE_ROWS * sizeof(float);
     return plan;
 }
 
@@ -325,6 +346,11 @@ static StagedPlan plan_staged(wrt_call *call, const Product &product) {
 
 MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
     MatmulPlan plan = {};
+    if (!call->context->invariant && suits_one_row(product)) {
+        plan.fused = plan_one_row(call->context, product);
+        plan.is_one_row = plan.fused.shared_bytes <= call->context->shared_limit;
+        if (plan.is_one_row) return plan;
+    }
     if (!call->context->invariant && suits_fused(product)) {
         plan.fused = plan_fused(call->context, product);
         plan.is_fused = plan.fused.shared_bytes <= call->context->shared_limit;

@@ -146,6 +146,26 @@ WEFT_HOST_DEVICE constexpr bool has_fused_loop(int layout) {
            is_in_set(layout, K_FORMATS);
 }
 
+// The rows of the table whose decoders have a `dot` (formats/dots.cuh).
+// clang-format off
+#define FOR_EACH_DOT_FORMAT(X)          \
+    X(LAYOUT_Q4_K, Quantised<Q4_K>)     \
+    X(LAYOUT_Q5_K, Quantised<Q5_K>)     \
+    X(LAYOUT_Q6_K, Quantised<Q6_K>)     \
+    X(LAYOUT_FP8, Quantised<FP8_B128>)
+// clang-format on
+
+// The decoder's ODD_PAIR_FACTOR, or 0 if it has no `dot`.
+static inline float odd_pair_factor(const wrt_matrix &weight) {
+#define TRY(id, Format)                                                                                                \
+    if (weight.layout == id) return Format::Decoder::ODD_PAIR_FACTOR;
+    FOR_EACH_DOT_FORMAT(TRY)
+#undef TRY
+    return 0;
+}
+
+static inline bool has_dot(const wrt_matrix &weight) { return odd_pair_factor(weight) != 0; }
+
 // ---- Reading a weight of any format ----
 
 WEFT_HOST_DEVICE int tile_count(const wrt_matrix &weight) { return (weight.rows + TILE_ROWS - 1) / TILE_ROWS; }

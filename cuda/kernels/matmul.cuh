@@ -77,6 +77,11 @@ static inline Gating gating_of(const Product &product) {
     return product.gated ? plain_gating(product.activation) : Gating{};
 }
 
+// Whether x and the norm's weight are whole, aligned float4.
+static inline bool has_aligned_inputs(const Product &product) {
+    return product.cols % 4 == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+}
+
 // The parts that have an out.
 WEFT_HOST_DEVICE int result_count(const Product &product) { return product.gated ? 1 : product.part_count; }
 

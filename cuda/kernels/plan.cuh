@@ -31,6 +31,16 @@ struct FusedPlan {
     size_t shared_bytes;
 };
 
+// ---- matmul_one_row, which has as many warps. Of a FusedPlan it needs only the blocks and the shared memory. ----
+
+constexpr int ONE_ROW_MAX_CHUNKS = 255;
+
+// Its shared memory: a float for each thread; two for each chunk; x; and a partial for each warp and tile. There is
+// room for one chunk and one tile more than the block has.
+constexpr int ONE_ROW_INVERSES_AT = 4 * 32 * FUSED_WARPS;
+constexpr int ONE_ROW_SQUARES_AT = ONE_ROW_INVERSES_AT + 4 * (ONE_ROW_MAX_CHUNKS + 1);
+constexpr int ONE_ROW_X_AT = ONE_ROW_SQUARES_AT + 4 * (ONE_ROW_MAX_CHUNKS + 1);
+
 // ---- matmul_tiled ----
 
 constexpr int TILED_WARPS = 8;
@@ -130,6 +140,7 @@ struct StagedPlan {
 };
 
 struct MatmulPlan {
+    bool is_one_row;
     bool is_fused;
     FusedPlan fused;
     StagedPlan staged;

@@ -27,6 +27,7 @@ var (
 const (
 	products       = "^(decode|prefill|awq)"
 	fusedProducts  = "^(decode|awq)"
+	oneRowProducts = "^decode.*rows=1,"
 	stagedProducts = "^(prefill|awq|experts-prefill)"
 	pipedProducts  = "^(prefill|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
 	weights        = "^(decode|prefill|awq|embed|upload)"
@@ -82,6 +83,7 @@ var subjects = map[string]subject{
 	"kernels/matmul_chunks.cuh":       {decode, "^(decode|awq|experts-decode)"},
 	"kernels/matmul_fused.cuh":        {decode, fusedProducts},
 	"kernels/matmul_fused_layout.cuh": {decode, fusedProducts},
+	"kernels/matmul_one_row.cuh":      {decode, oneRowProducts},
 	"cuda_matmul_staged.cu":           {prefill, stagedProducts},
 	"kernels/matmul_expand.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_finish.cuh":       {prefill, stagedProducts},
@@ -109,6 +111,7 @@ var subjects = map[string]subject{
 	"kernels/formats/affine.cuh":     {matmul, weights},
 	"kernels/formats/awq.cuh":        {matmul, weights},
 	"kernels/formats/codes.cuh":      {matmul, weights},
+	"kernels/formats/dots.cuh":       {decode, oneRowProducts},
 	"kernels/formats/e2m1.cuh":       {matmul, weights},
 	"kernels/formats/floats.cuh":     {matmul, weights},
 	"kernels/formats/gguf.cuh":       {matmul, weights},

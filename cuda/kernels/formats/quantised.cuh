@@ -21,6 +21,8 @@
 //                               From a lane's words, its 8 weights of that step and half as four pairs. `step` and
 //                               `half` are constants once the caller's loops are unrolled.
 //
+// It may also have a faster way for one row of x, which dots.cuh describes.
+//
 // Slabs lie one after another, a tile at a time. In a slab come the codes and then the scales. Both are interleaved 16
 // bytes at a time, so that each load of a warp reads one contiguous piece:
 //
@@ -57,8 +59,9 @@ WEFT_DEVICE void store_interleaved(uint8_t *start, int owner, int word, uint32_t
     *const_cast<uint32_t *>(interleaved<WORDS, OWNERS>(start, owner, word)) = value;
 }
 
-template <class Decoder>
+template <class ItsDecoder>
 struct Quantised {
+    typedef ItsDecoder Decoder;
     typedef typename Decoder::Codes Codes;
     static constexpr int SCALE_WORDS = Decoder::SCALE_WORDS;
     static constexpr int SCALE_OWNERS = Decoder::SCALE_OWNERS;

@@ -66,6 +66,26 @@ struct FP8_B128 : GgufDecoder<BlockFP8_B128> {
         for (int pair = 0; pair < 4; pair++)
             pairs[pair] = half2_mul(Codes::halves(codes, step, half, pair), half2_pick(scales[0], half));
     }
+
+    static constexpr float ODD_PAIR_FACTOR = 1;
+
+    // A row of the slab has one scale, so all columns get the same x, and each lane a quarter of the sum.
+    WEFT_DEVICE float2 dot(const uint32_t *codes, const uint32_t *scales, SlabOfX x) {
+        float sums[4] = {};
+        WEFT_UNROLL
+        for (int step = 0; step < Codes::COLS / STEP_COLS; step++) {
+            uint32_t pairs[4];
+            unpack4(pairs, x.values[4 * step + lane_in_quad()]);
+            WEFT_UNROLL
+            for (int pair = 0; pair < 4; pair += 2) {
+                mma_half(sums, Codes::halves(codes, step, 0, pair), Codes::halves(codes, step, 1, pair),
+                         Codes::halves(codes, step, 0, pair + 1), Codes::halves(codes, step, 1, pair + 1), pairs[pair],
+                         pairs[pair + 1]);
+            }
+        }
+        float2 scale = widen2(scales[0], false);
+        return make_float2(sums[0] * scale.x / 4, sums[2] * scale.y / 4);
+    }
 };
 
 // ---- NVFP4_B256: e2m1 codes, and an e4m3 factor with no sign for every 16 ----

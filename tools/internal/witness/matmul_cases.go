@@ -82,7 +82,7 @@ func decodeCases() []testCase {
 		cases = append(cases, mul(q4K, rows, 768, 83).at(quickIf(rows == 8)), mul(bf16, rows, 200, 83).at(small))
 	}
 	cases = append(cases, variations(1, quick)...)
-	cases = slices.Concat(cases, variations(7, small), scaledCases(1))
+	cases = slices.Concat(cases, variations(7, small), scaledCases(1), oneRowCases())
 	cases = append(cases,
 		// Long rows, to where eight of them no longer fit in shared memory.
 		mul(q4K, 1, 14336, 40).with(withNorm).at(small), mul(q6K, 4, 14336, 24).at(small),
@@ -100,6 +100,25 @@ func decodeCases() []testCase {
 		cases = append(cases, realShapes(llama8B, f, 1, 8)...)
 	}
 	return append(cases, realShapes(llama1B, q4K, 1, 4)...)
+}
+
+// oneRowCases reach what only matmul_one_row has. On one SM its warps go from tile to tile, with more slabs to a tile
+// than there are warps, or fewer.
+func oneRowCases() (cases []testCase) {
+	for _, f := range []format{q4K, of(weft.Q5_K), q6K, fp8} {
+		cases = append(cases,
+			mul(f, 1, 1280, 200).with(withNorm|withBias|withResidual|inPlace).at(small).onOneSM(),
+			mul(f, 1, 768, 16).on(spike).at(small), mul(f, 1, 512, 32).with(withNorm).on(positive).at(small),
+			// Scales that are subnormal as float16, and weights beyond its range.
+			mul(f, 1, 256, 16).sized(1e-3).at(small), mul(f, 1, 256, 16).sized(1e5).at(small))
+	}
+	return append(cases,
+		mul(q6K, 1, 8960, 40).with(withResidual).at(quick).onOneSM(), mul(q4K, 1, 17152, 16).at(small),
+		mul(fp8, 1, 2400, 20).with(withNorm).at(small),
+		mul(q4K, 1, 256, 31*16).at(small).onOneSM(),                        // a tile too many for a rehearsal
+		mul(q4K, 1, 256, 1030).with(withBias).at(small).onOneSM(),          // more tiles than a block has warps
+		mul(q4K, 1, 65280, 16).at(small), mul(q4K, 1, 65536, 16).at(small), // the longest row that it takes, and the next
+		mul(q6K, 1, 256, 40).and(fp8, 7).and(q4K, 17).and(fp8, 33).with(withNorm|withBias).at(small))
 }
 
 func prefillCases() []testCase {
@@ -190,6 +209,9 @@ func gatedCases(rows int, first tier) []testCase {
 
 func decodeGatedCases() []testCase {
 	cases := slices.Concat(gatedCases(1, quick), gatedCases(6, small), scaledGatedCases(3))
+	cases = append(cases,
+		mul(q6K, 1, 4352, 40).gated(q6K).with(withNorm|withBias|withResidual).at(small).onOneSM(),
+		mul(fp8, 1, 384, 150).gated(fp8).with(withGELU).at(small).onOneSM(), mul(fp8, 1, 256, 24).gated(q4K).at(small))
 	cases = append(cases, mul(q4K, 2, 256, 2500).gated(q4K).at(small), mul(q4K, 8, 14336, 24).gated(q4K).at(small))
 	for _, f := range []format{q4K, q80, bf16} {
 		cases = append(cases, llama8B.gateUp(f, 1).at(large))
