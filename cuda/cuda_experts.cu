@@ -226,6 +226,8 @@ WEFT_API weft_status weft_op_experts(weft_device device, const weft_experts_args
     ExpertsPlan plan = wrt_plan_experts(call.context, m);
     if (plan.is_fused)
         run_fused(&call, m, plan);
+    else if (plan.has_strands)
+        wrt_strands_experts(&call, m, plan);
     else
         wrt_sorted_experts(&call, m, plan.sorted);
     return wrt_end(&call);

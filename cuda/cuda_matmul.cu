@@ -162,6 +162,8 @@ WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *
         launch_one_row(&call, product, plan.fused);
     else if (plan.is_fused)
         launch_fused(&call, product, plan.fused);
+    else if (plan.has_strands)
+        wrt_strands_matmul(&call, product, plan);
     else
         wrt_staged_matmul(&call, product, plan.staged);
     return wrt_end(&call);

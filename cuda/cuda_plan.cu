@@ -5,6 +5,7 @@
 // batch-invariant device, no choice that changes that order may depend on the number of rows.
 #include "kernels/experts_task.cuh"
 #include "kernels/matmul_fused_layout.cuh"
+#include "kernels/matmul_strands_params.cuh"
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) { return wrt_min(wrt_max(value, least), most); }
 
@@ -28,13 +29,17 @@ static FormatSet find_format_set(const Product &product) {
     return NO_FORMAT_SET;
 }
 
+// A block keeps x in one type only, and takes a weight together with its gate.
+static bool has_one_type_a_block(const Product &product) {
+    return !product.gated || decodes_to_bfloat(product.parts[0].weight) == decodes_to_bfloat(product.parts[1].weight);
+}
+
 static bool suits_fused(const Product &product) {
     if (product.rows > FUSED_MAX_ROWS) return false;
     int64_t most_values = product.rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES;
     if ((int64_t)product.rows * product.cols > most_values) return false;
     if (find_format_set(product) == NO_FORMAT_SET) return false;
-    // A block keeps x in one type only, and takes a weight together with its gate.
-    return !product.gated || decodes_to_bfloat(product.parts[0].weight) == decodes_to_bfloat(product.parts[1].weight);
+    return has_one_type_a_block(product);
 }
 
 static int tiles_per_block(const wrt_matrix &weight, int blocks) {
@@ -285,6 +290,69 @@ static void plan_piped(const wrt_context *context, const Product &product, Stage
     plan->band_blocks = BAND_ROWS / plan->block_rows;
 }
 
+// ---- matmul_strands ----
+
+constexpr int STRANDS_MAX_TILES = 64; // of a product in a block, which bounds its partials
+
+// What a block has to hold.
+struct StrandsLoad {
+    int64_t strands;
+    int rows; // that each multiplies
+    bool has_biases;
+    int64_t x_bytes;
+    int slab_bytes, slot_bytes; // of the largest slab, and of the largest that goes through a ring
+    bool unsuited;
+};
+
+static void add_weight(StrandsLoad *load, const wrt_matrix &weight) {
+    load->slab_bytes = (int)wrt_max(load->slab_bytes, weight.slab_bytes);
+    if (!is_row_major(weight)) load->slot_bytes = (int)wrt_max(load->slot_bytes, weight.slab_bytes);
+    load->unsuited |= weight.fp8_products; // only wgmma gives their bits
+}
+
+// Every block converts all of its input, as in the fused kernel, and reads it as aligned float4.
+static void add_input(StrandsLoad *load, const float *x, int rows, int cols, wrt_norm norm) {
+    load->x_bytes += rows * (int64_t)strand_x_pitch(cols);
+    load->unsuited |= (int64_t)rows * cols > (rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES);
+    load->unsuited |= cols % 4 != 0 || !aligned16(x) || !aligned16(norm.weight);
+}
+
+// Fills in all but the blocks, and returns whether the kernel can take that load.
+static bool fit_strands(const wrt_context *context, const StrandsLoad &load, StrandsPlan *plan) {
+    // A few pairs alone cannot keep up with memory, so the last round is about as full as the others.
+    int64_t rounds = wrt_ceil_div(load.strands, STRAND_MAX_PAIRS);
+    if (load.unsuited || rounds > STRAND_MAX_ROUNDS) return false;
+    plan->pairs = (int)wrt_ceil_div(load.strands, rounds);
+
+    int partial_bytes = (int)(load.strands * load.rows * TILE_ROWS * sizeof(float));
+    StrandsLayout &layout = plan->layout;
+    layout.partials_at = (int)(STRANDS_AT + load.strands * sizeof(Strand));
+    layout.biases_at = layout.partials_at + partial_bytes;
+    layout.x_at = (int)wrt_round_up(layout.biases_at + (load.has_biases ? partial_bytes : 0), 128);
+    layout.rings_at = (int)wrt_round_up(layout.x_at + load.x_bytes, 128);
+
+    // So many weights in flight keep memory busy. x would wait behind more than the early ones.
+    constexpr int BYTES_IN_FLIGHT = 56 << 10, EARLY_BYTES = 32 << 10;
+    int bytes_of_slots = plan->pairs * load.slab_bytes; // one of each ring
+    int64_t room = (int64_t)context->shared_limit - layout.rings_at;
+    plan->slots = (int)clamp(wrt_min(BYTES_IN_FLIGHT, room) / bytes_of_slots, 2, STRAND_MAX_SLOTS);
+    plan->early_slots = (int)clamp(EARLY_BYTES / bytes_of_slots, 1, plan->slots);
+    plan->slot_bytes = load.slot_bytes;
+    plan->shared_bytes = layout.rings_at + plan->pairs * plan->slots * plan->slot_bytes;
+    return (size_t)plan->shared_bytes <= context->shared_limit;
+}
+
+static bool plan_strands(const wrt_context *context, const Product &product, int splits, StrandsPlan *plan) {
+    if (product.rows > FUSED_MAX_ROWS || !has_one_type_a_block(product)) return false;
+    StrandsLoad load = {};
+    load.rows = product.rows;
+    add_input(&load, product.x, product.rows, product.cols, product.norm);
+    for (int i = 0; i < product.part_count; i++) add_weight(&load, product.parts[i].weight);
+    deal_blocks(product, context->sms, STRANDS_MAX_TILES, plan->blocks);
+    load.strands = most_tiles_in_a_block(product, plan->blocks) * (product.gated ? 2 * splits : splits);
+    return fit_strands(context, load, plan);
+}
+
 // ---- The stages ----
 
 // An SM that holds one block alone leaves memory idle while it converts, so many long rows take smaller blocks and
@@ -356,6 +424,8 @@ MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
         plan.is_fused = plan.fused.shared_bytes <= call->context->shared_limit;
     }
     if (!plan.is_fused) plan.staged = plan_staged(call, product);
+    if (call->context->invariant && plan.staged.multiplier == PIPED)
+        plan.has_strands = plan_strands(call->context, product, plan.staged.splits, &plan.strands);
     return plan;
 }
 
@@ -420,6 +490,32 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
     return plan;
 }
 
+// Each row has its share of the SMs.
+static bool plan_row_strands(const wrt_context *context, const Mixture &m, int tiles, int tile_strands,
+                             StrandsLoad load, StrandsPlan *plan) {
+    plan->blocks[0] = (int)clamp(context->sms / m.rows, 1, tiles);
+    load.strands = wrt_ceil_div(tiles, plan->blocks[0]) * tile_strands;
+    load.rows = 1;
+    return fit_strands(context, load, plan);
+}
+
+static bool plan_expert_strands(const wrt_context *context, const Mixture &m, ExpertsPlan *plan) {
+    StrandsLoad inner = {}, down = {};
+    int tiles = 0;
+    for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
+        const FeedForward &f = m.kinds[kind];
+        tiles += inner_tiles(f);
+        add_input(&inner, m.x, 1, m.cols, f.norm);
+        add_weight(&inner, f.up);
+        add_weight(&inner, f.gate);
+        add_input(&down, nullptr, f.active, f.down.cols, wrt_norm{});
+        add_weight(&down, f.down);
+    }
+    down.has_biases = m.kinds[ROUTED].down_bias;
+    return plan_row_strands(context, m, tiles, 2, inner, &plan->inner_strands) &&
+           plan_row_strands(context, m, tile_count(m.kinds[ROUTED].down), choice_count(m), down, &plan->down_strands);
+}
+
 ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
     ExpertsPlan plan = {};
     if (!context->invariant && suits_fused(m)) {
@@ -432,6 +528,8 @@ ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
         plan.stagger_nanoseconds = m.rows == 1 ? EXPERT_STAGGER_NANOSECONDS : 0;
     }
     plan.is_fused = plan.inner.blocks > 0 && plan.down.blocks > 0;
+    if (context->invariant && has_piped(context) && m.rows <= EXPERT_MAX_ROWS)
+        plan.has_strands = plan_expert_strands(context, m, &plan);
     if (!plan.is_fused) plan.sorted = plan_sorted(context, m);
     return plan;
 }

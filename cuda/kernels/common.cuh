@@ -104,6 +104,9 @@ WEFT_DEVICE float4 scale4(float4 a, float s) { return make_float4(a.x * s, a.y *
 WEFT_DEVICE float squares4(float4 a) { return a.x * a.x + a.y * a.y + a.z * a.z + a.w * a.w; }
 WEFT_DEVICE float largest4(float4 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w))); }
 
+// Written out, so that it rounds alike in every kernel.
+WEFT_DEVICE float dot4(float4 a, float4 b) { return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, a.x * b.x))); }
+
 WEFT_DEVICE float4 as_floats(uint4 v) {
     return make_float4(__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w));
 }

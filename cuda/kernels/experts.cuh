@@ -88,6 +88,12 @@ WEFT_DEVICE float expert_bias(const float *biases, int expert, int outputs, int 
     return biases ? biases[(int64_t)expert * outputs + output] : 0;
 }
 
+// Adds a choice's term to an output. `scale` is what its sum lacks. Written out, so that it rounds alike in every
+// kernel.
+WEFT_DEVICE float add_term(float total, float sum, float scale, float bias, float share) {
+    return fmaf(__fmul_rn(sum, scale) + bias, share, total);
+}
+
 // `rest` is all of an output but the shared expert's term, and `at` its place in out.
 WEFT_DEVICE void store_mixture(const Mixture &m, int64_t at, float rest, float shared) {
     m.out[at] = m.shared_out ? rest : rest + shared;
@@ -95,6 +101,9 @@ WEFT_DEVICE void store_mixture(const Mixture &m, int64_t at, float rest, float s
 }
 
 void wrt_launch_router(wrt_call *call, const Mixture &m, const Logits &logits);
+
+// Runs a mixture whose plan is for matmul_strands.
+void wrt_strands_experts(wrt_call *call, const Mixture &m, const ExpertsPlan &plan);
 
 // Runs a mixture whose plan is to sort its rows.
 void wrt_sorted_experts(wrt_call *call, const Mixture &m, const SortedPlan &plan);

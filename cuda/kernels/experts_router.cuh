@@ -23,9 +23,6 @@ struct RouterSums {
     float squares[ROWS];
 };
 
-// Written out, so that both versions of the kernel round alike.
-WEFT_DEVICE float dot4(float4 a, float4 b) { return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, a.x * b.x))); }
-
 // Keys order as their floats do. A NaN gets some key too, so that every row has a route.
 WEFT_DEVICE uint32_t order_key(float value) {
     uint32_t bits = __float_as_uint(value + 0.0f); // the addition makes the two zeros one

@@ -148,8 +148,9 @@ static __global__ void __launch_bounds__(PAIR_THREADS) activate_pairs(const __gr
     float up_scale = pair.inverse * p.from.factors[0];
     float gate_scale = pair.inverse * p.from.factors[1];
     for (int i = threadIdx.x; i < width; i += PAIR_THREADS) {
-        float up = sums[i] * up_scale + expert_bias(f.up_bias, pair.choice.expert, width, i);
-        float gate = sums[p.from.pitch / 2 + i] * gate_scale + expert_bias(f.gate_bias, pair.choice.expert, width, i);
+        float up = __fmul_rn(sums[i], up_scale) + expert_bias(f.up_bias, pair.choice.expert, width, i);
+        float gate = __fmul_rn(sums[p.from.pitch / 2 + i], gate_scale);
+        gate += expert_bias(f.gate_bias, pair.choice.expert, width, i);
         p.inner[(int64_t)pair.place * inner_pitch(f) + i] = gated_value(f.gating, up, gate);
     }
 }
@@ -179,10 +180,14 @@ WEFT_DEVICE float4 add_choices(const AddPairsParams &p, int kind, Pair own, int 
         WEFT_UNROLL
         for (int i = 0; i < AT_ONCE; i++) {
             if (first + i >= f.active) break;
-            float4 result = scale4(sums[i], __shfl_sync(ALL_LANES, own.inverse, first + i) * from.factors[0]);
+            float scale = __shfl_sync(ALL_LANES, own.inverse, first + i) * from.factors[0];
+            float share = __shfl_sync(ALL_LANES, own.choice.share, first + i);
             int64_t expert = __shfl_sync(ALL_LANES, own.choice.expert, first + i);
-            if (f.down_bias) result = add4(result, load4(f.down_bias + expert * p.m.cols, output, p.m.cols));
-            sum = add4(sum, scale4(result, __shfl_sync(ALL_LANES, own.choice.share, first + i)));
+            float4 bias = f.down_bias ? load4(f.down_bias + expert * p.m.cols, output, p.m.cols) : zeros4();
+            sum.x = add_term(sum.x, sums[i].x, scale, bias.x, share);
+            sum.y = add_term(sum.y, sums[i].y, scale, bias.y, share);
+            sum.z = add_term(sum.z, sums[i].z, scale, bias.z, share);
+            sum.w = add_term(sum.w, sums[i].w, scale, bias.w, share);
         }
     }
     return sum;

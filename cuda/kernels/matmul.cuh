@@ -186,5 +186,8 @@ struct ExpertBlock {
     int32_t rows;   // that are
 };
 
+// Runs a product whose plan is for matmul_strands.
+void wrt_strands_matmul(wrt_call *call, const Product &product, const MatmulPlan &plan);
+
 // Runs a product of many rows. It has a translation unit of its own, cuda_matmul_staged.cu, since it compiles slowly.
 void wrt_staged_matmul(wrt_call *call, const Product &product, const StagedPlan &plan);

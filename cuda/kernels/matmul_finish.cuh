@@ -65,7 +65,7 @@ static __global__ void __launch_bounds__(FINISH_THREADS) finish_sums(const __gri
         gate_sum = add_splits<BFLOAT, SPLITS>(p, product.gated ? 1 : part_index, row, output);
     float4 value = add4(sum, load_bias4(part, output));
     if (product.gated) value = through_gate4(p.gating, value, gate_sum);
-    value = add4(value, residual);
+    if (product.residual) value = add4(value, residual); // adding 0 would change a gate's -0
     if constexpr (CAPPED)
         value = make_float4(capped(product, value.x), capped(product, value.y), capped(product, value.z),
                             capped(product, value.w));

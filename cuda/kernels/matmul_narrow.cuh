@@ -24,38 +24,95 @@ struct NarrowParams {
     float *inverses; // [row]
 };
 
+// ---- A row's arithmetic, which matmul_strands shares ----
+
+// A row as one of the threads that convert it sees it.
+struct HeldRow {
+    const float *x;
+    wrt_norm norm;
+    int cols, pitch; // zeros fill the pitch
+    int thread, threads;
+};
+
+WEFT_DEVICE int segment_cols(const HeldRow &row) { return 4 * NARROW_HELD * row.threads; }
+
 // The first column of a thread's i-th float4 in the segment that starts at `first`.
-WEFT_DEVICE int held_col(int first, int i) { return first + 4 * (i * blockDim.x + threadIdx.x); }
+WEFT_DEVICE int held_col(const HeldRow &row, int first, int i) { return first + 4 * (i * row.threads + row.thread); }
 
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
 template <bool ALIGNED>
-WEFT_DEVICE void load_segment(const NarrowParams &p, const float *x, int first, float4 *held, float *squares) {
+WEFT_DEVICE void load_segment(const HeldRow &row, int first, float4 *held, float *squares) {
     float4 weights[NARROW_HELD];
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
-        int col = held_col(first, i);
+        int col = held_col(row, first, i);
         held[i] = zeros4();
         weights[i] = make_float4(1, 1, 1, 1);
-        if (col < p.cols) held[i] = ALIGNED ? *(const float4 *)(x + col) : load4(x, col, p.cols);
-        if (col < p.cols && p.norm.weight)
-            weights[i] = ALIGNED ? *(const float4 *)(p.norm.weight + col) : load4(p.norm.weight, col, p.cols);
+        if (col < row.cols) held[i] = ALIGNED ? *(const float4 *)(row.x + col) : load4(row.x, col, row.cols);
+        if (col < row.cols && row.norm.weight)
+            weights[i] = ALIGNED ? *(const float4 *)(row.norm.weight + col) : load4(row.norm.weight, col, row.cols);
     }
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
-        *squares += squares4(held[i]);
+        *squares += dot4(held[i], held[i]);
         held[i] = mul4(held[i], weights[i]);
     }
 }
 
-// From each thread's sum of squares and largest value, the factor by which to multiply the row.
-WEFT_DEVICE float row_scale(const NarrowParams &p, int place, float squares, float largest) {
-    float warp_largest = warp_max_magnitude(largest);
-    float2 of_warps = from_each_warp(make_float2(warp_sum(squares), warp_largest), (float2 *)shared_memory());
-    float norm_factor = p.norm.weight ? inverse_rms(warp_sum(of_warps.x), p.cols, p.norm.eps) : 1;
-    float row_largest = warp_max_magnitude(of_warps.y);
-    Range range = p.to[E4M3S] ? fit_e4m3_range(row_largest) : fit_range(row_largest);
-    if (p.inverses && threadIdx.x == 0) p.inverses[place] = range.inverse * norm_factor;
-    return p.inverses ? range.scale : norm_factor;
+// What the first pass leaves a thread with.
+struct FirstPass {
+    float4 held[NARROW_HELD];
+    int last_segment; // the first column of the one that is held
+    float squares, largest;
+};
+
+template <bool ALIGNED>
+WEFT_DEVICE FirstPass first_pass(const HeldRow &row) {
+    FirstPass pass;
+    pass.squares = 0;
+    pass.largest = 0;
+    WEFT_NO_UNROLL
+    for (pass.last_segment = 0;; pass.last_segment += segment_cols(row)) {
+        load_segment<ALIGNED>(row, pass.last_segment, pass.held, &pass.squares);
+        WEFT_UNROLL
+        for (int i = 0; i < NARROW_HELD; i++) pass.largest = fmaxf(pass.largest, largest4(pass.held[i]));
+        if (pass.last_segment + segment_cols(row) >= row.pitch) return pass;
+    }
+}
+
+// Calls store(first, held) for each segment.
+template <bool ALIGNED, class Store>
+WEFT_DEVICE void second_pass(const HeldRow &row, FirstPass &pass, Store store) {
+    WEFT_NO_UNROLL
+    for (int first = pass.last_segment; first >= 0; first -= segment_cols(row)) {
+        if (first != pass.last_segment) load_segment<ALIGNED>(row, first, pass.held, &pass.squares);
+        store(first, pass.held);
+    }
+}
+
+// A warp's sum of squares and its largest value.
+WEFT_DEVICE float2 warp_measures(const FirstPass &pass) {
+    return make_float2(warp_sum(pass.squares), warp_max_magnitude(pass.largest));
+}
+
+// The factor by which to multiply the row, and the one that its sums then lack. Lane w has the measures of the row's
+// warp w, or zeros. NarrowParams.inverses explains `ranged`.
+WEFT_DEVICE Range row_factors(const HeldRow &row, float2 of_warps, bool ranged, bool e4m3) {
+    float norm_factor = row.norm.weight ? inverse_rms(warp_sum(of_warps.x), row.cols, row.norm.eps) : 1;
+    float largest = warp_max_magnitude(of_warps.y);
+    Range range = e4m3 ? fit_e4m3_range(largest) : fit_range(largest);
+    range.scale = ranged ? range.scale : norm_factor;
+    range.inverse = ranged ? range.inverse * norm_factor : 1;
+    return range;
+}
+
+// ---- narrow_rows ----
+
+WEFT_DEVICE float row_scale(const NarrowParams &p, const HeldRow &row, int place, const FirstPass &pass) {
+    float2 of_warps = from_each_warp(warp_measures(pass), (float2 *)shared_memory());
+    Range factors = row_factors(row, of_warps, p.inverses, p.to[E4M3S]);
+    if (p.inverses && threadIdx.x == 0) p.inverses[place] = factors.inverse;
+    return factors.scale;
 }
 
 // A warp stores so many columns at once, which is one or two whole lines.
@@ -72,7 +129,8 @@ WEFT_DEVICE int in_row_block(int block_rows, unsigned row, unsigned col, int val
 }
 
 template <Operands TYPE>
-WEFT_DEVICE void store_segment(const NarrowParams &p, int place, int first, const float4 *held, float scale) {
+WEFT_DEVICE void store_segment(const NarrowParams &p, const HeldRow &from, int place, int first, const float4 *held,
+                               float scale) {
     constexpr int VALUE_BYTES = TYPE == E4M3S ? 1 : 2;
     if (!p.to[TYPE]) return;
     // In a line, a lane's two words of 16-bit values lie apart, but each beside one of the lane that is 8 columns away.
@@ -86,7 +144,7 @@ WEFT_DEVICE void store_segment(const NarrowParams &p, int place, int first, cons
     own += p.block_rows ? in_row_block(block_rows, row, own_col, VALUE_BYTES) : own_col * VALUE_BYTES;
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
-        int run = held_col(first, i) & -NARROW_RUN;
+        int run = held_col(from, first, i) & -NARROW_RUN;
         if (run >= p.pitch) break;
         uint8_t *to = own + (int64_t)run * (block_rows * VALUE_BYTES);
         if constexpr (TYPE == E4M3S) {
@@ -110,25 +168,20 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     if (p.x_is_placed) x = p.x + (int64_t)place * p.x_pitch;
     if (!p.places && threadIdx.x == 0 && blockIdx.x + p.rows_ahead < gridDim.x)
         prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, p.cols);
-    int segment_cols = 4 * NARROW_HELD * blockDim.x;
-    int last_segment = (p.pitch - 1) / segment_cols * segment_cols;
-    float4 held[NARROW_HELD];
-    float squares = 0;
-    float largest = 0;
-    WEFT_NO_UNROLL
-    for (int first = 0; first <= last_segment; first += segment_cols) {
-        load_segment<ALIGNED>(p, x, first, held, &squares);
-        WEFT_UNROLL
-        for (int i = 0; i < NARROW_HELD; i++) largest = fmaxf(largest, largest4(held[i]));
-    }
-    float scale = p.norm.weight || p.inverses ? row_scale(p, place, squares, largest) : 1;
-    WEFT_NO_UNROLL
-    for (int first = last_segment; first >= 0; first -= segment_cols) {
-        if (first != last_segment) load_segment<ALIGNED>(p, x, first, held, &squares);
-        store_segment<HALVES>(p, place, first, held, scale);
-        store_segment<BFLOATS>(p, place, first, held, scale);
-        store_segment<E4M3S>(p, place, first, held, scale);
-    }
+    HeldRow row;
+    row.x = x;
+    row.norm = p.norm;
+    row.cols = p.cols;
+    row.pitch = p.pitch;
+    row.thread = threadIdx.x;
+    row.threads = blockDim.x;
+    FirstPass pass = first_pass<ALIGNED>(row);
+    float scale = p.norm.weight || p.inverses ? row_scale(p, row, place, pass) : 1;
+    second_pass<ALIGNED>(row, pass, [&](int first, const float4 *held) {
+        store_segment<HALVES>(p, row, place, first, held, scale);
+        store_segment<BFLOATS>(p, row, place, first, held, scale);
+        store_segment<E4M3S>(p, row, place, first, held, scale);
+    });
 }
 
 // Launches it for so many rows of x. Only cuda_matmul_staged.cu compiles the kernel.

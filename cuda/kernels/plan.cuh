@@ -99,6 +99,27 @@ struct PipedRings {
 // slab_bytes is the largest of the weights that go through the ring, or 0.
 PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int64_t jobs);
 
+// ---- matmul_strands ----
+
+constexpr int STRAND_MAX_PAIRS = 16; // of warps
+constexpr int STRANDS_BLOCK_WARPS = 2 * STRAND_MAX_PAIRS;
+constexpr int STRAND_MAX_SLOTS = 8;
+constexpr int STRAND_MAX_ROUNDS = 32; // a lane describes each
+
+// Where things lie in its shared memory, in bytes.
+struct StrandsLayout {
+    int partials_at, biases_at, x_at, rings_at;
+};
+
+struct StrandsPlan {
+    int blocks[MAX_PARTS]; // for each part that has a result; with experts, the first is those of each row
+    int pairs;             // that have strands
+    int slots, slot_bytes; // of each one's ring
+    int early_slots;       // that are filled before x has come
+    StrandsLayout layout;
+    int shared_bytes;
+};
+
 // ---- The staged matmul: narrow_rows, then a multiplier, then finish_sums ----
 
 enum Multiplier { TILED, PIPED, BLAS }; // matmul_tiled, matmul_piped or cuBLASLt
@@ -144,6 +165,8 @@ struct MatmulPlan {
     bool is_fused;
     FusedPlan fused;
     StagedPlan staged;
+    bool has_strands; // matmul_strands stands in for the stages, with their splits
+    StrandsPlan strands;
 };
 
 static inline int64_t raw_sum_bytes(const RawSums &raw) { return raw.bfloat ? sizeof(uint16_t) : sizeof(float); }
@@ -176,6 +199,8 @@ struct ExpertsPlan {
     TaskPlan inner, down;
     int stagger_nanoseconds;
     SortedPlan sorted;
+    bool has_strands; // matmul_strands stands in for the sorted way
+    StrandsPlan inner_strands, down_strands;
 };
 
 struct Mixture;

@@ -14,14 +14,15 @@ type subject struct {
 }
 
 var (
-	matmul    = []string{"matmul-decode", "matmul-prefill", "awq"}
-	decode    = []string{"matmul-decode"}
-	prefill   = []string{"matmul-prefill"}
-	attention = []string{"attention"}
-	argmax    = []string{"argmax"}
-	experts   = []string{"experts"}
-	sparse    = []string{"sparse-attention"}
-	recurrent = []string{"recurrent"}
+	matmul     = []string{"matmul-decode", "matmul-prefill", "awq"}
+	decode     = []string{"matmul-decode"}
+	prefill    = []string{"matmul-prefill"}
+	attention  = []string{"attention"}
+	argmax     = []string{"argmax"}
+	experts    = []string{"experts"}
+	sparse     = []string{"sparse-attention"}
+	invariance = []string{"batch-invariance"}
+	recurrent  = []string{"recurrent"}
 )
 
 const (
@@ -30,6 +31,7 @@ const (
 	oneRowProducts = "^decode.*rows=1,"
 	stagedProducts = "^(prefill|awq|experts-prefill)"
 	pipedProducts  = "^(prefill|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
+	strands        = "^(matmul|gated|experts)-invariant.*@hopper"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
 	oneRowSpans    = "^attention-(decode|(prefill|fp8|invariant)/(far|.*1@))"
@@ -96,6 +98,12 @@ var subjects = map[string]subject{
 	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},
+
+	"cuda_matmul_strands.cu":            {invariance, strands},
+	"kernels/matmul_strands.cuh":        {invariance, strands},
+	"kernels/matmul_strands_ending.cuh": {invariance, strands},
+	"kernels/matmul_strands_params.cuh": {invariance, strands},
+	"kernels/matmul_strands_ring.cuh":   {invariance, strands},
 
 	"cuda_experts.cu":            {experts, "^experts"},
 	"kernels/experts.cuh":        {experts, "^experts"},

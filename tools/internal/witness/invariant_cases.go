@@ -18,6 +18,7 @@ var (
 
 // A case's rows are the largest company of each. These lie just past one of companies.
 const (
+	pastFew  = 9
 	fewRows  = 19
 	someRows = 70
 	manyRows = 310
@@ -47,7 +48,22 @@ func invariantProducts() []testCase {
 	for _, f := range []format{q4K, q80, bf16, fp8, nvfp4, of(weft.MXFP4), awq(128)} {
 		cases = append(cases, llama1B.qkv(f, 620).regrouped(large), llama8B.out(f, manyRows).regrouped(large))
 	}
-	return cases
+	return append(cases, strandsProducts()...)
+}
+
+// strandsProducts reach the edges of matmul_strands, which takes the smaller companies on a Hopper card.
+func strandsProducts() (cases []testCase) {
+	for _, dtype := range weightTypes {
+		cases = append(cases, mul(of(dtype), pastFew, 768, 20).regrouped(small))
+	}
+	return append(cases,
+		mul(f16, pastFew, 2300, 19).with(withNorm|withBias|withResidual|withCap).on(mixedSizes).regrouped(small), // two turns
+		mul(q80, pastFew, 16416, 8).with(withNorm).regrouped(small),                                              // two segments
+		mul(bf16, pastFew, 300, 19).with(withNorm).regrouped(small),                                              // no Range
+		mul(q80, pastFew, 288, 40).and(f32, 5).and(bf16, 20).and(f16, 33).with(withNorm|withBias).regrouped(small),
+		// Waves of blocks, each of several rounds, and with more outputs than finishers.
+		mul(q80, pastFew, 288, 1060).with(withBias|withResidual).at(small).onOneSM().regrouped(pastFew),
+		mul(q4K, pastFew, 28672, 8192).with(withResidual).regrouped(large))
 }
 
 func invariantGatedProducts() []testCase {
@@ -55,6 +71,7 @@ func invariantGatedProducts() []testCase {
 		mul(q4K, fewRows, 1024, 24).gated(q4K).with(withNorm).regrouped(quick),
 		mul(q80, 140, 288, 40).gated(q80).with(withNorm | withBias | withResidual | inPlace).regrouped(small),
 		mul(bf16, fewRows, 256, 19).gated(q6K).with(withGELU).regrouped(small),
+		mul(q4K, pastFew, 2560, 20).gated(q80).with(withBias | withCap).at(small).onOneSM().regrouped(pastFew), // round the rings
 
 		llama8B.gateUp(q4K, 620).regrouped(large), llama1B.gateUp(bf16, manyRows).regrouped(large),
 		llama1B.gateUp(q4K, mostRows).regrouped(huge),
@@ -68,6 +85,10 @@ func invariantMixtures() []testCase {
 		mix(fewRows, 41, 5, 3, allOf(bf16, 19)).sharing(allOf(f16, 24)).with(geluGated | scaledShares | sharedApart).regrouped(small),
 		mix(fewRows, 544, 3, 2, allOf(f16, 32)).with(withBiases | clamped | sigmoidScores | biasedChoice).regrouped(small),
 		mix(45, 64, 5, 2, allOf(q80, 32)).at(small).withSmallLimits().regrouped(45),
+		// For matmul_strands: ragged tiles, a shared expert in a turn of its own, and several rounds.
+		mix(pastFew, 44, 5, 3, feedForward{20, f32, f16, bf16}).sharing(allOf(bf16, 24)).with(withNorms | withBiases | sharedApart).regrouped(small),
+		mix(3, 32, 33, 32, allOf(f16, 16)).sharing(allOf(q80, 32)).with(sharedRouter | scaledShares).regrouped(small),
+		mix(3, 288, 4, 3, allOf(q80, 64)).sharing(allOf(f16, 520)).with(withNorms | withBiases | addedToX).at(small).onOneSM().regrouped(3),
 		publishedMixtures(mostRows)[0].regrouped(huge),
 	}
 	for _, m := range publishedMixtures(620) {
