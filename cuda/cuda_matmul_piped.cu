@@ -11,13 +11,14 @@ void wrt_launch_piped(wrt_call *call, const char *name, PipedParams p, int resul
         if (!is_row_major(weight)) slab_bytes = (int)wrt_max(slab_bytes, weight.slab_bytes);
     }
     int64_t jobs = (int64_t)p.row_blocks * p.weight_blocks * parallel_splits(p);
-    p.rings = wrt_plan_rings(call->context, block_rows, slab_bytes, jobs);
+    int blocks = (int)wrt_min(jobs, piped_resident_blocks(call->context, block_rows));
+    if (p.relay.chunks_each) blocks = call->context->sms;
+    p.rings = wrt_plan_rings(call->context, block_rows, slab_bytes, blocks);
 
     auto kernel = matmul_piped<256>;
     if (block_rows == 128) kernel = matmul_piped<128>;
     if (block_rows == 64) kernel = matmul_piped<64>;
     if (block_rows == 32) kernel = matmul_piped<32>;
     if (block_rows == 16) kernel = matmul_piped<16>;
-    dim3 grid((unsigned)wrt_min(jobs, piped_resident_blocks(call->context, block_rows)));
-    launch(call, name, kernel, grid, PIPED_THREADS, p.rings.shared_bytes, p);
+    launch(call, name, kernel, dim3(blocks), PIPED_THREADS, p.rings.shared_bytes, p);
 }

@@ -174,6 +174,16 @@ static void plan_blas(const Product &product, StagedPlan *plan) {
     plan->raw.bfloat = !plan->needs[HALVES] && product.gated && product.cap == 0;
 }
 
+// A pass has as many rows as the device's limit on working space allows, rounded up to fill its blocks.
+static int64_t plan_pass_rows(const wrt_context *context, const Product &product, const StagedPlan &plan) {
+    int64_t row_bytes = sizeof(float);
+    for (int type = 0; type < OPERAND_TYPES; type++)
+        row_bytes += plan.needs[type] * operand_bytes(type) * (int64_t)plan.x_pitch;
+    if (!plan.direct) row_bytes += raw_sum_bytes(plan.raw) * plan.raw.pitch * plan.raw.splits;
+    int64_t most_rows = wrt_ceil_div(context->limits.pass_bytes, row_bytes);
+    return wrt_min(product.rows, wrt_round_up(most_rows, wrt_max(plan.block_rows, TILED_MAX_ROWS)));
+}
+
 static void set_splits(const Product &product, int64_t wanted, StagedPlan *plan) {
     plan->chunks_per_split = (int)wrt_ceil_div(chunk_count(product), clamp(wanted, 1, MAX_SPLITS));
     plan->splits = (int)wrt_ceil_div(chunk_count(product), plan->chunks_per_split);
@@ -215,18 +225,23 @@ static bool has_piped(const wrt_context *context) {
     return wrt_plan_wgmma(context) && context->shared_limit >= 227 << 10;
 }
 
-PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int64_t jobs) {
+PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int blocks) {
     // A grid that has no more blocks than there are SMs takes whole SMs, or else it is placed two to some and none to
     // others.
-    int per_sm = jobs > context->sms ? piped_blocks_per_sm(rows) : 1;
+    int per_sm = blocks > context->sms ? piped_blocks_per_sm(rows) : 1;
     // An SM keeps 1 KB for each block, and has that much more than one may use. The short kernels need a little too.
     constexpr int OF_EACH_BLOCK = 1 << 10, FOR_OTHERS = 4 << 10;
     int room = ((int)context->shared_limit + OF_EACH_BLOCK - FOR_OTHERS) / per_sm - OF_EACH_BLOCK - piped_x_at(rows);
-    // That many weights in flight keep memory busy. With more, the kernel before waits longer for its own loads.
-    int weights_in_flight = (72 << 10) / per_sm;
+    // One slot of weights is being read, and those in flight keep memory busy. With more, the kernel before waits longer
+    // for its own loads. x comes from L2, and needs only a few.
+    int bytes_in_flight = (54 << 10) / per_sm;
+    int weight_room = room - (rows == PIPED_MAX_ROWS ? 4 : 3) * piped_x_slot_bytes(rows);
     PipedRings rings = {};
     rings.weight_slot_bytes = PIPED_WARPS * slab_bytes;
-    if (slab_bytes > 0) rings.weight_slots = (int)clamp(weights_in_flight / rings.weight_slot_bytes, 2, 4);
+    if (slab_bytes > 0) {
+        int64_t wanted = 1 + wrt_max(bytes_in_flight / rings.weight_slot_bytes, 2);
+        rings.weight_slots = (int)wrt_min(wanted, weight_room / rings.weight_slot_bytes);
+    }
     int weight_bytes = rings.weight_slots * rings.weight_slot_bytes;
     rings.x_slots = (int)wrt_min((room - weight_bytes) / piped_x_slot_bytes(rows), PIPED_MAX_SLOTS);
     rings.weights_at = piped_x_at(rows) + rings.x_slots * piped_x_slot_bytes(rows);
@@ -250,6 +265,29 @@ static int64_t piped_weight_blocks(const Product &product) {
     return blocks;
 }
 
+static int64_t piped_jobs(const Product &product, const StagedPlan &plan) {
+    int64_t weight_blocks = piped_weight_blocks(product);
+    if (plan.direct && product.gated) weight_blocks = piped_blocks(product.parts[0].weight, true);
+    return weight_blocks * wrt_ceil_div(product.rows, plan.block_rows) * plan.raw.splits;
+}
+
+// A block's share must outlast a job by so many chunks that its head's sums are there when the next block asks for them.
+// That block's producer of weights asks a few slabs early, but it has none to wait for if they are row-major.
+static PipedRelay plan_relay(const wrt_context *context, const Product &product, const StagedPlan &plan) {
+    constexpr int LEAD_CHUNKS = 6;
+    PipedRelay relay = {};
+    int64_t jobs = piped_jobs(product, plan);
+    bool has_one_pass = plan.pass_rows == product.rows;
+    if (plan.splits > 1 || !has_one_pass || is_row_major(product.parts[0].weight) || context->sms > WRT_COUNTERS) return relay;
+    int64_t rounds_before = wrt_max(jobs / context->sms - 2, 0);
+    int64_t chunks = (jobs - rounds_before * context->sms) * chunk_count(product);
+    if (chunks / context->sms < chunk_count(product) + LEAD_CHUNKS) return relay;
+    relay.rounds_before = (int)rounds_before;
+    relay.chunks_each = (int)(chunks / context->sms);
+    relay.chunks_left_over = (int)(chunks % context->sms);
+    return relay;
+}
+
 // An estimate in nanoseconds, fitted to an H100. Only comparisons of it count.
 static int64_t piped_time(const wrt_context *context, const Product &product, const StagedPlan &plan) {
     // A job's chunk is bound by the decoding, until the tensor cores take longer. Its ending is bound by L2.
@@ -258,8 +296,12 @@ static int64_t piped_time(const wrt_context *context, const Product &product, co
     if (product.parts[0].weight.fp8_products) chunk = 500 + 4 * rows;
     int64_t endings = plan.splits / plan.raw.splits + (plan.direct && product.residual);
     int64_t chunks = plan.raw.splits > 1 ? plan.chunks_per_split : chunk_count(product);
-    int64_t jobs = piped_weight_blocks(product) * wrt_ceil_div(product.rows, rows) * plan.raw.splits;
-    int64_t time = wrt_ceil_div(jobs, context->sms) * (chunks * chunk + endings * (200 + 20 * rows));
+    int64_t jobs = piped_jobs(product, plan);
+    int64_t ending = 200 + 20 * rows;
+    int64_t job = chunks * chunk + endings * ending;
+    int64_t time = wrt_ceil_div(jobs, context->sms) * job;
+    // A card that is full throughout runs at a lower clock, which takes back a part of a relay's gain.
+    if (plan.relay.chunks_each) time = (time + 3 * (jobs * job / context->sms + ending)) / 4;
     if (plan.direct) return time;
     // finish_sums is a launch, and moves about a value a picosecond.
     return time + 1500 + (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
@@ -281,9 +323,14 @@ static void plan_piped(const wrt_context *context, const Product &product, Stage
             set_splits(product, context->invariant ? invariant_splits(context, product) : apart, &tried);
             if (apart == 1) tried.raw.splits = 1;
             tried.direct = tried.raw.splits == 1 && piped_can_finish(product);
-            int64_t time = piped_time(context, product, tried);
-            if (time < best) *plan = tried;
-            best = wrt_min(best, time);
+            tried.pass_rows = plan_pass_rows(context, product, tried);
+            const PipedRelay relays[] = {PipedRelay{}, plan_relay(context, product, tried)};
+            for (PipedRelay relay : relays) {
+                tried.relay = relay;
+                int64_t time = piped_time(context, product, tried);
+                if (time < best) *plan = tried;
+                best = wrt_min(best, time);
+            }
         }
     }
     constexpr int BAND_ROWS = 1024; // whose x stays in L2 beside the weights of one wave of jobs
@@ -377,16 +424,6 @@ static Multiplier choose_multiplier(wrt_call *call, const Product &product, int6
     if (context->invariant || (piped && expansion_bytes > 0)) return own;
     bool enough_rows = product.rows > (expansion_bytes ? BLAS_ROWS_EXPANDED : BLAS_ROWS_IN_PLACE);
     return enough_rows && expansion_bytes <= context->limits.expansion_bytes && wrt_blas_ready(call) ? BLAS : own;
-}
-
-// A pass has as many rows as the device's limit on working space allows, rounded up to fill its blocks.
-static int64_t plan_pass_rows(const wrt_context *context, const Product &product, const StagedPlan &plan) {
-    int64_t row_bytes = sizeof(float);
-    for (int type = 0; type < OPERAND_TYPES; type++)
-        row_bytes += plan.needs[type] * operand_bytes(type) * (int64_t)plan.x_pitch;
-    if (!plan.direct) row_bytes += raw_sum_bytes(plan.raw) * plan.raw.pitch * plan.raw.splits;
-    int64_t most_rows = wrt_ceil_div(context->limits.pass_bytes, row_bytes);
-    return wrt_min(product.rows, wrt_round_up(most_rows, wrt_max(plan.block_rows, TILED_MAX_ROWS)));
 }
 
 static StagedPlan plan_staged(wrt_call *call, const Product &product) {

@@ -1,7 +1,7 @@
 // The matmul of a Hopper card for more rows than the fused one takes, and for sorted experts. x has been narrowed.
 //
 // clang-format off
-// A block stays on its SM and takes every gridDim.x-th job (matmul_piped_jobs.cuh). Its warps have three tasks:
+// A block stays on its SM and takes one job after another (matmul_piped_legs.cuh). Its warps have three tasks:
 //
 //                        global memory            shared memory
 //   warp 8, a producer   8 tiles' slabs     ->    ring of weights  ->  warps 0-3, consumers: decode in registers, and
@@ -19,38 +19,46 @@
 #include "matmul_piped_loops.cuh"
 
 template <int ROWS>
-WEFT_DEVICE void multiply_split(const PipedParams &p, Job job, int expert, int split, Consumer &self, float *sums) {
-    WarpTile own = warp_tile(p, job, expert, self.warp);
-    const wrt_matrix &weight = p.parts[own.part].weight;
-    Strides strides = strides_of(p, weight, split, 1);
-    WEFT_UNROLL
-    for (int i = 0; i < ROWS / 2; i++) sums[i] = 0;
-    pin_registers<ROWS / 2>(sums);
-    if (weight.fp8_products)
-        multiply_fp8<ROWS>(p, weight, strides, self, sums);
-    else
-        multiply_decoded<ROWS>(p, weight, own.tile, strides, self, sums);
+WEFT_DEVICE float4 *own_carry(const PipedParams &p, int block) {
+    return p.carries + (int64_t)block * (ROWS / 8) * PIPED_CONSUMERS + threadIdx.x;
 }
 
-// Adds the sums of a chain's earlier splits, and unless this is its last, keeps the result for the next.
 template <int ROWS>
-WEFT_DEVICE void carry_sums(const PipedParams &p, int split, float *sums) {
-    constexpr int THREADS = 32 * PIPED_WARPS;
-    float4 *own = p.carries + (int64_t)blockIdx.x * (ROWS / 8) * THREADS + threadIdx.x;
-    if (split > 0) {
-        WEFT_UNROLL
-        for (int i = 0; i < ROWS / 8; i++) {
-            float4 earlier = own[i * THREADS];
-            sums[4 * i] += earlier.x;
-            sums[4 * i + 1] += earlier.y;
-            sums[4 * i + 2] += earlier.z;
-            sums[4 * i + 3] += earlier.w;
-        }
+WEFT_DEVICE void add_carry(const float4 *carry, float *sums) {
+    WEFT_UNROLL
+    for (int i = 0; i < ROWS / 8; i++) {
+        float4 earlier = as_floats(load_coherent(carry + i * PIPED_CONSUMERS));
+        sums[4 * i] += earlier.x;
+        sums[4 * i + 1] += earlier.y;
+        sums[4 * i + 2] += earlier.z;
+        sums[4 * i + 3] += earlier.w;
     }
-    if (split + 1 == p.splits) return;
+}
+
+template <int ROWS>
+WEFT_DEVICE void store_carry(float4 *carry, const float *sums) {
     WEFT_UNROLL
     for (int i = 0; i < ROWS / 8; i++)
-        own[i * THREADS] = make_float4(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+        carry[i * PIPED_CONSUMERS] = make_float4(sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+}
+
+// A tail goes on from its head's sums. But a chained split starts from zero, and is then added to those before it.
+template <int ROWS>
+WEFT_DEVICE void multiply_leg(const PipedParams &p, Leg leg, int expert, Consumer &self, float *sums) {
+    WarpTile own = warp_tile(p, leg.job, expert, self.warp);
+    const wrt_matrix &weight = p.parts[own.part].weight;
+    int first = leg.first_chunk;
+    WEFT_NO_UNROLL
+    do {
+        int end = min(first + p.chunks_per_split, leg.end_chunk);
+        WEFT_UNROLL
+        for (int i = 0; i < ROWS / 2; i++) sums[i] = 0;
+        if (leg.is_tail) add_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x), sums);
+        multiply_strides<ROWS>(p, weight, own.tile, strides_of(weight, first, end), self, sums);
+        if (first > leg.first_chunk) add_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x), sums);
+        if (end < leg.end_chunk || leg.is_head) store_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x + leg.is_head), sums);
+        first = end;
+    } while (first < leg.end_chunk);
 }
 
 template <int ROWS>
@@ -59,23 +67,18 @@ WEFT_DEVICE void consume(const PipedParams &p, int warp) {
     self.warp = warp;
     await_inputs(p.stamp);
     dependency_release();
-    int jobs = job_count(p);
+    Leg leg;
     WEFT_NO_UNROLL
-    for (int index = blockIdx.x; index < jobs; index += gridDim.x) {
-        Job job = find_job(p, index);
-        ExpertBlock block = row_block_of<ROWS>(p, job);
+    for (int turn = 0; find_leg(p, turn, false, &leg); turn++) {
+        ExpertBlock block = row_block_of<ROWS>(p, leg.job);
         float sums[ROWS / 2];
-        int split = job.split;
-        WEFT_NO_UNROLL
-        do {
-            multiply_split<ROWS>(p, job, block.expert, split, self, sums);
-            if (p.carries) carry_sums<ROWS>(p, split, sums);
-            split++;
-        } while (p.carries && split < p.splits);
-        if (p.gating.gated)
-            finish_job<ROWS, true>(p, job, block, sums, warp);
+        multiply_leg<ROWS>(p, leg, block.expert, self, sums);
+        if (leg.is_head)
+            arrive_as_warp(&handover()->stored);
+        else if (p.gating.gated)
+            finish_job<ROWS, true>(p, leg.job, block, sums, warp);
         else
-            finish_job<ROWS, false>(p, job, block, sums, warp);
+            finish_job<ROWS, false>(p, leg.job, block, sums, warp);
     }
 }
 
@@ -93,6 +96,7 @@ WEFT_DEVICE void take_task(const PipedParams &p) {
         lower_registers<OF_PRODUCER>();
         if (warp == PIPED_WARPS) produce_weights(p);
         if (warp == PIPED_WARPS + 1) produce_x<ROWS>(p);
+        if (warp == PIPED_WARPS + 2) announce_head(p);
     }
 }
 

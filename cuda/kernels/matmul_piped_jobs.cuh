@@ -59,14 +59,17 @@ struct PipedParams {
     int rows, row_blocks, band_blocks;
     int x_pitch; // values in a row
     int chunks_per_split, splits;
-    float4 *carries; // if the splits are chained, [block][ROWS / 8][consumer thread]: the sums of a job's splits so far
+    bool chained; // a job takes all the splits, one after another
+    PipedRelay relay;
+    float4 *carries;    // for either of those, [block][ROWS / 8][consumer thread]: a job's sums so far
+    uint32_t *meetings; // for a relay, a counter for each block
     bool weights_read_once;
     PipedRings rings;
 
     const ExpertBlock *expert_blocks; // [row_blocks], or null
     const int32_t *used_row_blocks;   // with those: how many have rows
-    int guessable_experts; // how many there are, if expert_blocks is likely to be written before the kernel starts; or
-                           // 0
+    // How many experts there are, if expert_blocks is likely to be written before the kernel starts; otherwise 0.
+    int guessable_experts;
 };
 
 struct Job {
@@ -77,7 +80,7 @@ struct Job {
 };
 
 // The splits that are jobs of their own.
-WEFT_HOST_DEVICE int parallel_splits(const PipedParams &p) { return p.carries ? 1 : p.splits; }
+WEFT_HOST_DEVICE int parallel_splits(const PipedParams &p) { return p.chained ? 1 : p.splits; }
 
 WEFT_DEVICE int job_count(const PipedParams &p) {
     int row_blocks = p.expert_blocks ? *p.used_row_blocks : p.row_blocks;
@@ -109,17 +112,13 @@ struct Strides {
     int first, end;
 };
 
-// Those of so many splits, from that one on. They cover the weight's slabs.
-WEFT_DEVICE Strides strides_of(const PipedParams &p, const wrt_matrix &weight, int split, int splits) {
-    int each = p.chunks_per_split * (CHUNK_COLS / STRIDE_COLS);
+// Those of the chunks from `first` up to `end`, as far as the weight has slabs.
+WEFT_DEVICE Strides strides_of(const wrt_matrix &weight, int first, int end) {
+    constexpr int OF_CHUNK = CHUNK_COLS / STRIDE_COLS;
     Strides strides;
-    strides.first = split * each;
-    strides.end = min((split + splits) * each, (weight.slabs * weight.slab_cols + STRIDE_COLS - 1) / STRIDE_COLS);
+    strides.first = first * OF_CHUNK;
+    strides.end = min(end * OF_CHUNK, (weight.slabs * weight.slab_cols + STRIDE_COLS - 1) / STRIDE_COLS);
     return strides;
-}
-
-WEFT_DEVICE Strides job_strides(const PipedParams &p, Job job) {
-    return strides_of(p, p.parts[job.part].weight, job.split, p.carries ? p.splits : 1);
 }
 
 // What one of the eight consumer warps multiplies.

@@ -6,11 +6,16 @@
 // A lane's sums[i] belongs to output quad + 8 * (i / 2 % 2) of the tile, and to row i / 4 * 8 + 2 * lane_in_quad + i
 // % 2.
 //
-// A warpgroup prepares a stride, multiplies it and waits. Meanwhile the other one has the tensor cores. So only the
-// decoding is compiled for each format, and not the wgmma, which with their many operands take nvcc far longer.
+// A loop with wgmma in it takes nvcc over a second, for each format and each ROWS. So only the common formats have loops of
+// their own. The others share one, which is a fifth slower on few rows.
 #pragma once
 
 #include "matmul_piped_rings.cuh"
+
+WEFT_HOST_DEVICE constexpr bool has_own_loop(int layout) {
+    bool is_k = layout == LAYOUT_Q4_K || layout == LAYOUT_Q5_K || layout == LAYOUT_Q6_K;
+    return is_k || layout == LAYOUT_Q8_0 || layout == LAYOUT_Q5_0 || layout == LAYOUT_MXFP4 || layout == LAYOUT_AWQ_128;
+}
 
 // A consumer warp's state, from job to job.
 struct Consumer {
@@ -74,12 +79,7 @@ WEFT_DEVICE void decode_stride(uint32_t *words, const wrt_matrix &weight, int ti
     }
 }
 
-WEFT_DEVICE const uint8_t *own_slab(const PipedParams &p, const wrt_matrix &weight, const Consumer &self) {
-    return weight_slot(p.rings, self.weights.slot) + self.warp * weight.slab_bytes;
-}
-
-// Call it only once a wgmma of the slab has ended. A warp's arrival can overtake loads whose results nothing has waited
-// for.
+// Call it only after the slab's last wgmma has been issued: an arrival can overtake loads that nothing has waited for.
 WEFT_DEVICE void release_slab(const PipedParams &p, Consumer &self) {
     release_slot(WEIGHT_RING, self.weights.slot);
     advance(self.weights, p.rings.weight_slots);
@@ -111,19 +111,20 @@ WEFT_DEVICE void multiply_stride(const PipedParams &p, Consumer &self, const Str
     release_slot(X_RING, slots[2 / SLOT_LINES - 1]);
 }
 
+// The shared loop. A warpgroup decodes a stride, multiplies it and waits, and meanwhile the other has the tensor cores.
 template <int ROWS>
-WEFT_DEVICE void multiply_decoded(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
+WEFT_DEVICE void multiply_any_format(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
                                   Consumer &self, float *sums) {
     bool is_ringed = !is_row_major(weight);
     int last_of_slab = weight.slab_cols > STRIDE_COLS; // as a mask of the stride's number
     WEFT_NO_UNROLL
     for (int stride = strides.first; stride < strides.end; stride++) {
         if (is_ringed && (stride & last_of_slab) == 0) await_slot(WEIGHT_RING, self.weights);
-        const uint8_t *slab = own_slab(p, weight, self);
+        const uint8_t *slab = weight_slot(p.rings, self.weights.slot) + self.warp * weight.slab_bytes;
         StrideOperands operands;
         switch (weight.layout) {
 #define CASE(layout, Format)                                                                                           \
-    case layout: decode_stride<Format>(operands.words, weight, tile, stride, slab); break;
+    case layout: if constexpr (!has_own_loop(layout)) decode_stride<Format>(operands.words, weight, tile, stride, slab); else __builtin_unreachable(); break;
             FOR_EACH_FORMAT(CASE)
 #undef CASE
         default: __builtin_unreachable();
@@ -135,23 +136,63 @@ WEFT_DEVICE void multiply_decoded(const PipedParams &p, const wrt_matrix &weight
             multiply_stride<ROWS, HALVES>(p, self, operands, sums);
         if (is_ringed && (stride & last_of_slab) == last_of_slab) release_slab(p, self);
     }
-    pin_registers<ROWS / 2>(sums);
 }
 
-WEFT_DEVICE Quantised<FP8_B128>::Fragment take_fp8_slab(const PipedParams &p, const wrt_matrix &weight,
-                                                        Consumer &self) {
+template <class Format>
+WEFT_DEVICE typename Format::Fragment take_slab(const PipedParams &p, const Consumer &self) {
     await_slot(WEIGHT_RING, self.weights);
-    return Quantised<FP8_B128>::read_shared(own_slab(p, weight, self));
+    return Format::read_shared(weight_slot(p.rings, self.weights.slot) + self.warp * Format::BYTES);
+}
+
+// A format's own loop decodes each step while the one before is multiplied. Nothing is in flight from one turn to the next:
+// ptxas would keep those operands' registers reserved in all the other loops too.
+template <int ROWS, class Format>
+WEFT_DEVICE void multiply_own_format(const PipedParams &p, Strides strides, Consumer &self, float *sums) {
+    static_assert(!Format::BFLOAT && !Format::ROW_MAJOR, "it has float16 from the ring");
+    constexpr int STEPS = Format::COLS / STEP_COLS;
+    constexpr int SLOT_STEPS = 2 * piped_slot_lines(ROWS);
+    typename Format::Fragment fragment = take_slab<Format>(p, self);
+    uint32_t operands[8];
+    decode_steps<Format, 1>(operands, fragment, 0);
+    WEFT_NO_UNROLL
+    for (int left = (strides.end - strides.first) / (Format::COLS / STRIDE_COLS); left > 0; left--) {
+        int last_slot = 0; // of x
+        WEFT_UNROLL
+        for (int step = 0; step < STEPS; step++) {
+            int in_slot = step % SLOT_STEPS;
+            if (in_slot == 0) await_slot(X_RING, self.x);
+            uint64_t x = wgmma_operand(x_slot<ROWS>(self.x.slot));
+            x += in_slot / 2 * ROWS * LINE_UNITS + in_slot % 2 * 2 * QUARTER_UNITS;
+            pin_words<8>(operands);
+            wgmma_fence();
+            wgmma_tile<ROWS, HALVES>(sums, operands, x, true);
+            wgmma_tile<ROWS, HALVES>(sums, operands + 4, x + QUARTER_UNITS, true);
+            wgmma_commit();
+            if (step > 0) wgmma_wait<1>();
+            if (step > 0 && in_slot == 0) release_slot(X_RING, last_slot);
+            if (in_slot + 1 == SLOT_STEPS) {
+                last_slot = self.x.slot;
+                advance(self.x, p.rings.x_slots);
+            }
+            if (step + 1 == STEPS) {
+                release_slab(p, self);
+                if (left > 1) fragment = take_slab<Format>(p, self);
+            }
+            decode_steps<Format, 1>(operands, fragment, (step + 1) % STEPS);
+        }
+        wgmma_wait<0>();
+        release_slot(X_RING, last_slot);
+    }
 }
 
 // FP8 products. A stride is one slab and one line, and its codes are operands as they are. Its sums come in short, so
 // they start from zero, and are then added to the rest in float32, times the slab's scales.
 template <int ROWS>
-WEFT_DEVICE void multiply_fp8(const PipedParams &p, const wrt_matrix &weight, Strides strides, Consumer &self,
+WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &self,
                               float *sums) {
     constexpr int WIDTH = ROWS < 128 ? ROWS : 128; // there are registers for the stride's sums of so many rows
     float of_stride[WIDTH / 2] = {};
-    auto fragment = take_fp8_slab(p, weight, self);
+    auto fragment = take_slab<Quantised<FP8_B128>>(p, self);
     WEFT_NO_UNROLL
     for (int left = strides.end - strides.first; left > 0; left--) {
         float2 scales = widen2(fragment.scales[0], false);
@@ -171,7 +212,7 @@ WEFT_DEVICE void multiply_fp8(const PipedParams &p, const wrt_matrix &weight, St
             if (row + WIDTH == ROWS) {
                 release_slot(X_RING, self.x.slot);
                 advance(self.x, p.rings.x_slots);
-                if (left > 1) fragment = take_fp8_slab(p, weight, self); // it arrives during the additions
+                if (left > 1) fragment = take_slab<Quantised<FP8_B128>>(p, self); // it arrives during the additions
             }
             WEFT_UNROLL
             for (int i = 0; i < WIDTH / 2; i++)
@@ -179,4 +220,16 @@ WEFT_DEVICE void multiply_fp8(const PipedParams &p, const wrt_matrix &weight, St
             pin_registers<WIDTH / 2>(sums + row / 2);
         }
     }
+}
+
+template <int ROWS>
+WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides, Consumer &self,
+                                  float *sums) {
+    pin_registers<ROWS / 2>(sums);
+    if (weight.fp8_products) return multiply_fp8<ROWS>(p, strides, self, sums);
+    if (!has_own_loop(weight.layout)) multiply_any_format<ROWS>(p, weight, tile, strides, self, sums);
+#define TRY(id, Format) if constexpr (has_own_loop(id)) if (weight.layout == id) multiply_own_format<ROWS, Format>(p, strides, self, sums);
+    FOR_EACH_FORMAT(TRY)
+#undef TRY
+    pin_registers<ROWS / 2>(sums);
 }

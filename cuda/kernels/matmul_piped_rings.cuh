@@ -1,5 +1,5 @@
 // How x and the weights reach the consumers of matmul_piped: through two rings in shared memory, each filled by a warp
-// of its own. matmul_piped_jobs.cuh has further terms.
+// of its own. matmul_piped_legs.cuh has further terms.
 //
 // clang-format off
 //   slot     a place in a ring. One of x holds a line or two of a row block, and one of weights a slab of each tile.
@@ -13,8 +13,7 @@
 // need a copy for each row, so the consumers load those for themselves.
 #pragma once
 
-#include "intrinsics_hopper.cuh"
-#include "matmul_piped_jobs.cuh"
+#include "matmul_piped_legs.cuh"
 
 enum RingKind { X_RING, WEIGHT_RING };
 
@@ -23,7 +22,7 @@ struct RingBarriers {
     uint64_t empty[PIPED_MAX_SLOTS];
 };
 
-static_assert(2 * sizeof(RingBarriers) <= PIPED_PIECES_AT, "the barriers lie before the pieces");
+static_assert(2 * sizeof(RingBarriers) <= PIPED_HANDOVER_AT && PIPED_HANDOVER_AT + sizeof(Handover) <= PIPED_PIECES_AT, "the barriers overlap");
 
 WEFT_DEVICE RingBarriers *barriers_of(RingKind ring) { return (RingBarriers *)shared_memory() + ring; }
 
@@ -54,6 +53,8 @@ WEFT_DEVICE void make_barriers() {
         RingBarriers *barriers = barriers_of(ring);
         barrier_init(barriers->full + threadIdx.x % PIPED_MAX_SLOTS, 1);
         barrier_init(barriers->empty + threadIdx.x % PIPED_MAX_SLOTS, PIPED_WARPS);
+        if (threadIdx.x == 0) barrier_init(&handover()->stored, PIPED_WARPS);
+        if (threadIdx.x == 0) barrier_init(&handover()->met, 1);
         wgmma_publish_shared();
     }
     __syncthreads();
@@ -63,10 +64,12 @@ WEFT_DEVICE void make_barriers() {
 
 WEFT_DEVICE void await_slot(RingKind ring, Cursor at) { barrier_wait(barriers_of(ring)->full + at.slot, at.parity); }
 
-WEFT_DEVICE void release_slot(RingKind ring, int slot) {
+WEFT_DEVICE void arrive_as_warp(uint64_t *barrier) {
     __syncwarp();
-    if (lane_index() == 0) barrier_arrive(barriers_of(ring)->empty + slot);
+    if (lane_index() == 0) barrier_arrive(barrier);
 }
+
+WEFT_DEVICE void release_slot(RingKind ring, int slot) { arrive_as_warp(barriers_of(ring)->empty + slot); }
 
 // ---- The producer warps ----
 
@@ -99,24 +102,24 @@ template <int ROWS>
 WEFT_DEVICE void produce_x(const PipedParams &p) {
     dependency_wait();
     Cursor at = {};
-    int jobs = job_count(p);
+    Leg leg;
     WEFT_NO_UNROLL
-    for (int index = blockIdx.x; index < jobs; index += gridDim.x) {
-        Job job = find_job(p, index);
+    for (int turn = 0; find_leg(p, turn, false, &leg); turn++) {
+        Job job = leg.job;
         const PipedPart &part = p.parts[job.part];
         int stride_lines = part.weight.fp8_products ? 1 : 2;
         int slot_lines = min(stride_lines, piped_slot_lines(ROWS));
         uint32_t bytes = slot_lines * ROWS * LINE_BYTES;
-        Strides strides = job_strides(p, job);
+        Strides strides = strides_of(part.weight, leg.first_chunk, leg.end_chunk);
         int64_t first_stride = (int64_t)job.row_block * (p.x_pitch / STRIDE_COLS) + strides.first;
         const uint8_t *from = part.x + first_stride * (stride_lines * ROWS * LINE_BYTES);
         int count = (strides.end - strides.first) * (slot_lines < stride_lines ? 2 : 1);
-        int prefetch_at = min(count, RESIDUAL_LEAD);
+        int prefetch_at = p.residual && !leg.is_head ? min(count, RESIDUAL_LEAD) : 0;
         WEFT_NO_UNROLL
         for (int left = count; left > 0; left--) {
             uint64_t *full = claim_slot(X_RING, at, bytes);
             if (lane_index() == 0) copy_bulk(x_slot<ROWS>(at.slot), from, bytes, full);
-            if (left == prefetch_at && p.residual) prefetch_residual<ROWS>(p, job);
+            if (left == prefetch_at) prefetch_residual<ROWS>(p, job);
             from += bytes;
             advance(at, p.rings.x_slots);
         }
@@ -138,16 +141,16 @@ WEFT_DEVICE void produce_weights(const PipedParams &p) {
     if (p.guessable_experts) prefetch_experts(p);
     if (p.expert_blocks) dependency_wait();
     Cursor at = {};
-    int jobs = job_count(p);
+    Leg leg;
     WEFT_NO_UNROLL
-    for (int index = blockIdx.x; index < jobs; index += gridDim.x) {
-        Job job = find_job(p, index);
+    for (int turn = 0; find_leg(p, turn, true, &leg); turn++) {
+        Job job = leg.job;
         int expert = p.expert_blocks ? p.expert_blocks[job.row_block].expert : 0;
         WarpTile own = warp_tile(p, job, expert, lane_index() % PIPED_WARPS);
         const wrt_matrix &weight = p.parts[own.part].weight;
         if (is_row_major(weight)) continue;
         uint32_t bytes = weight.slab_bytes;
-        Strides strides = job_strides(p, job);
+        Strides strides = strides_of(weight, leg.first_chunk, leg.end_chunk);
         int halvings = weight.slab_cols > STRIDE_COLS; // from strides to slabs
         const uint8_t *from = slab_address(weight, own.tile, strides.first >> halvings);
         WEFT_NO_UNROLL

@@ -54,9 +54,10 @@ static inline size_t tiled_shared_bytes(int rows) { return 2 * (size_t)rows * TI
 
 constexpr int WARPGROUP_THREADS = 128;
 constexpr int PIPED_WARPS = 8; // that multiply
+constexpr int PIPED_CONSUMERS = 32 * PIPED_WARPS;
 constexpr int PIPED_THREADS = 3 * WARPGROUP_THREADS;
 constexpr int PIPED_MAX_SLOTS = 16;
-constexpr int PIPED_PIECES_AT = 512;
+constexpr int PIPED_HANDOVER_AT = 512, PIPED_PIECES_AT = 576; // in shared memory
 constexpr int PIPED_PIECE_PITCH = 64 + 4; // floats; the padding puts a warp's stores in different banks
 constexpr int LINE_BYTES = 128;
 
@@ -90,6 +91,13 @@ static inline int piped_resident_blocks(const wrt_context *context, int rows) {
     return context->sms * piped_blocks_per_sm(rows);
 }
 
+// With no chunks_each there is no relay. With one, there is a block for each SM.
+struct PipedRelay {
+    int rounds_before;
+    int chunks_each;
+    int chunks_left_over; // so many of the first blocks have one more
+};
+
 struct PipedRings {
     int x_slots, weight_slots;
     int weight_slot_bytes, weights_at;
@@ -97,7 +105,7 @@ struct PipedRings {
 };
 
 // slab_bytes is the largest of the weights that go through the ring, or 0.
-PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int64_t jobs);
+PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int blocks);
 
 // ---- matmul_strands ----
 
@@ -158,6 +166,7 @@ struct StagedPlan {
     int splits;     // as many as raw has, unless they are chained: matmul_piped then adds them up itself
     int chunks_per_split;
     int band_blocks;
+    PipedRelay relay;
 };
 
 struct MatmulPlan {

@@ -95,6 +95,7 @@ var subjects = map[string]subject{
 	"kernels/matmul_piped.cuh":        {prefill, pipedProducts},
 	"kernels/matmul_piped_ending.cuh": {prefill, pipedProducts},
 	"kernels/matmul_piped_jobs.cuh":   {prefill, pipedProducts},
+	"kernels/matmul_piped_legs.cuh": {prefill, pipedProducts},
 	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},

@@ -28,6 +28,8 @@ const (
 func (p product) regrouped(tier tier) testCase { return p.at(tier).regrouped(p.rows) }
 func (m mixture) regrouped(tier tier) testCase { return m.at(tier).regrouped(m.rows) }
 
+func relayed(p product, tier tier) testCase { return p.at(tier).switched("three-sms", envSMs, 3).regrouped(p.rows) }
+
 // Long rows and few outputs are where a GPU would split the columns by the number of rows.
 func invariantProducts() []testCase {
 	cases := []testCase{
@@ -41,6 +43,8 @@ func invariantProducts() []testCase {
 		mul(q4K, fewRows, 512, 32).and(q6K, 16).and(bf16, 8).with(withNorm | withBias).regrouped(small),
 		mul(q80, 150, 96, 35).with(withNorm | withResidual).at(small).withSmallLimits().regrouped(150),
 		mul(fp8Products, someRows, 640, 24).on(eightBit).regrouped(small), mul(fp8Products, 620, 4096, 6144).on(eightBit).regrouped(large),
+		// With more jobs than SMs, matmul_piped cuts some of them between two blocks. Which comes first is left to chance.
+		relayed(mul(q4K, 10, 2816, 640).with(withResidual), small), relayed(mul(q80, fewRows, 800, 1780), small),
 
 		llama8B.qkv(q4K, mostRows).regrouped(huge), llama8B.down(q4K, mostRows).regrouped(huge),
 		llama1B.logits(q4K, manyRows).regrouped(large),

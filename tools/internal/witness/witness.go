@@ -10,6 +10,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 )
 
 // The families: nine of ops, then four that check how ops run together.
@@ -77,10 +78,10 @@ type testCase struct {
 
 // withSmallLimits runs a case where a CUDA device's bounds on grids and working space are tiny, so that it
 // takes the strides, passes and fallbacks of a huge one.
-func (c testCase) withSmallLimits() testCase { return c.switched("small-limits", envSmallLimits) }
+func (c testCase) withSmallLimits() testCase { return c.switched("small-limits", envSmallLimits, 1) }
 
 // onOneSM gives an emulated card a single SM, so that the blocks of a small case work as long as a large one's.
-func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs) }
+func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs, 1) }
 
 // withoutWgmma runs a case as a card before Hopper would, with cuBLASLt wherever the target has it.
 func (c testCase) withoutWgmma() testCase {
@@ -93,10 +94,10 @@ func (c testCase) withoutWgmma() testCase {
 	}}
 }
 
-// switched runs a case on a device of its own, opened with a variable set to 1.
-func (c testCase) switched(name, variable string) testCase {
+// switched runs a case on a device of its own, opened with a variable set.
+func (c testCase) switched(name, variable string, value int) testCase {
 	return testCase{c.name + "," + name, c.tier, func(t *trial) {
-		t.reopen(map[string]string{variable: "1"})
+		t.reopen(map[string]string{variable: strconv.Itoa(value)})
 		c.body(t)
 	}}
 }
