@@ -291,6 +291,24 @@ typedef struct {
  * rounded to 16-bit floats, scaled so that x cannot overflow, and summed in float32. */
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args);
 
+/* down * (activation(gate * n) * (up * n)), where n = norm(x). gate and up are width x K, and down is K x width. */
+typedef struct {
+    weft_norm norm;
+    weft_weight gate, up, down;
+} weft_feed_forward;
+
+typedef struct {
+    size_t size;
+    weft_tensor out, x;   /* rows x K; out may be x */
+    weft_tensor residual; /* optional, added to out; may be out */
+    weft_tensor inner;    /* rows x width: working space, whose contents are unspecified afterwards */
+    weft_feed_forward weights;
+    weft_activation activation;
+} weft_feed_forward_args;
+
+/* A feed-forward layer: two weft_op_matmul, rounded as those are. For many rows it is quicker than they are. */
+WEFT_API weft_status weft_op_feed_forward(weft_device device, const weft_feed_forward_args *args);
+
 /* out[r] = scale * table[ids[r]], where a scale of 0 means 1. ids is I32, rows x 1. An id out of range is INVALID if
  * the host wrote it; if an op did, its row becomes NaN. */
 WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
@@ -397,13 +415,6 @@ WEFT_API weft_status weft_op_logprobs(weft_device device, weft_tensor out, weft_
 
 /* ---- Mixtures of experts ---- */
 
-/* down * (activation(gate * n) * (up * n)), where n = norm(x). gate and up are width x K, and both BF16 or neither.
- * down is K x width. */
-typedef struct {
-    weft_norm norm;
-    weft_weight gate, up, down;
-} weft_feed_forward;
-
 typedef struct {
     size_t size;
     weft_tensor out, x;   /* rows x K; out may be x */
@@ -422,7 +433,8 @@ typedef struct {
     int32_t sigmoid;
     weft_tensor choice_bias;
 
-    /* Each weight is the experts' matrices one after another, each padded to a multiple of 16 rows. */
+    /* Each weight is the experts' matrices one after another, each padded to a multiple of 16 rows. Here and in
+     * the shared expert, gate and up are both BF16 or neither. */
     weft_feed_forward routed;
     weft_tensor gate_bias, up_bias, down_bias; /* optional, with a row for each expert */
     weft_activation activation;

@@ -7,10 +7,11 @@
 
 // Where the stages of one kind of expert leave their results.
 struct KindSpace {
-    uint8_t *narrowed; // a row for each place: x, and later the inner values
-    float *inverses;   // [place]
-    float *sums;       // [place][pitch]: of the up and gate products, and later of the down product
-    float *inner;      // [place][inner_pitch]
+    uint8_t *narrowed;             // a row for each place: x, and later the inner values
+    float *inverses;               // [place]
+    float *sums;                   // [place][pitch]: of the up and gate products, and later of the down product
+    float *inner;                  // [place][inner_pitch]
+    NarrowedResult narrowed_inner; // unless it has no lines, it lies in place of that
     // These three are null for the shared expert.
     int32_t *places;
     ExpertBlock *expert_blocks;
@@ -41,6 +42,9 @@ static SortedSpace divide_scratch(Carver &carver, const Mixture &m, const Sorted
         own.inverses = carver.take<float>(places);
         own.sums = carver.take<float>(places * sums_pitch(f));
         own.inner = carver.take<float>(places * inner_pitch(f));
+        float *inner_inverses = carver.take<float>(places);
+        if (plan.narrows_inner[kind])
+            own.narrowed_inner = narrowed_result(f.up, f.gate, (uint8_t *)own.inner, own.block_rows, inner_inverses);
         if (kind == SHARED) continue;
         own.places = carver.take<int32_t>(plan.pass_rows * f.active);
         own.used_blocks = carver.take<int32_t>(1);
@@ -74,7 +78,7 @@ struct PairProduct {
     int rows; // of the narrowed input, its padding included
 };
 
-// Narrows the input, of which `from` has the values, the norm and the copies.
+// Narrows the input, of which `from` has the values, the norm and the copies, unless the product before has done so.
 static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowParams from, int rows, wrt_matrix first,
                                  const wrt_matrix *second) {
     PairProduct product = {};
@@ -91,7 +95,12 @@ static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowP
     from.block_rows = space.multiplier == PIPED ? space.block_rows : 0;
     from.to[operands] = space.narrowed;
     if (operands != BFLOATS) from.inverses = space.inverses;
-    wrt_launch_narrow(call, from, rows);
+    if (from.x_is_placed && space.narrowed_inner.lines) {
+        from.to[operands] = space.narrowed_inner.lines;
+        from.inverses = space.narrowed_inner.inverses;
+    } else {
+        wrt_launch_narrow(call, from, rows);
+    }
     product.input = from;
     product.rows = space.places ? space.blocks * space.block_rows : rows;
     return product;
@@ -163,6 +172,7 @@ static void make_inner(wrt_call *call, const Mixture &m, const SortedSpace &spac
     x.x_pitch = m.cols;
     x.norm = f.norm;
     x.copies = f.active;
+    x.result = own.narrowed_inner;
     PairProduct product = start_product(call, own, x, m.rows, f.up, &f.gate);
 
     if (own.multiplier == PIPED && f.up.layout == f.gate.layout) {
@@ -170,6 +180,7 @@ static void make_inner(wrt_call *call, const Mixture &m, const SortedSpace &spac
         finish_in_place(&p.parts[0], f.up_bias, own.inner, inner_pitch(f));
         finish_in_place(&p.parts[1], f.gate_bias, nullptr, 0);
         p.gating = f.gating;
+        p.narrowed = own.narrowed_inner;
         p.inverses = product.input.inverses;
         wrt_launch_piped(call, "matmul_piped (gated experts)", p, 1, own.block_rows);
         return;

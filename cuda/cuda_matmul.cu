@@ -152,19 +152,82 @@ static void launch_one_row(wrt_call *call, const Product &product, const FusedPl
     launch(call, name, matmul_one_row, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
 }
 
+static void run_product(wrt_call *call, const Product &product, const MatmulPlan &plan) {
+    if (plan.is_one_row)
+        launch_one_row(call, product, plan.fused);
+    else if (plan.is_fused)
+        launch_fused(call, product, plan.fused);
+    else if (plan.has_strands)
+        wrt_strands_matmul(call, product, plan);
+    else
+        wrt_staged_matmul(call, product, plan.staged);
+}
+
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (!WRT_SIZED(&call, args)) return wrt_end(&call);
     Product product = check_product(&call, args);
     if (!wrt_ok(&call)) return wrt_end(&call);
-    MatmulPlan plan = wrt_plan_matmul(&call, product);
-    if (plan.is_one_row)
-        launch_one_row(&call, product, plan.fused);
-    else if (plan.is_fused)
-        launch_fused(&call, product, plan.fused);
-    else if (plan.has_strands)
-        wrt_strands_matmul(&call, product, plan);
-    else
-        wrt_staged_matmul(&call, product, plan.staged);
+    run_product(&call, product, wrt_plan_matmul(&call, product));
+    return wrt_end(&call);
+}
+
+// The two products of a feed-forward layer.
+struct Layer {
+    Product inner, down;
+};
+
+static Layer check_layer(wrt_call *call, const weft_feed_forward_args *args) {
+    wrt_view x = wrt_tensor_arg(call, "x", args->x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, x.rows, x.cols);
+    wrt_view residual = wrt_optional_arg(call, "residual", args->residual, x.rows, x.cols);
+    wrt_view values = wrt_tensor_arg(call, "inner", args->inner, WEFT_F32, x.rows, WRT_ANY);
+    wrt_view norm_weight;
+    wrt_activation_arg(call, args->activation);
+
+    Layer layer = {};
+    Product &inner = layer.inner;
+    inner.x = (const float *)x.data;
+    inner.rows = (int)x.rows;
+    inner.cols = (int)x.cols;
+    inner.norm = wrt_norm_arg(call, "weights.norm", args->weights.norm, x.cols, &norm_weight);
+    inner.parts[0].weight = wrt_weight_arg(call, "weights.up", args->weights.up, values.cols, x.cols);
+    inner.parts[0].out = (float *)values.data;
+    inner.parts[1].weight = wrt_weight_arg(call, "weights.gate", args->weights.gate, values.cols, x.cols);
+    inner.part_count = 2;
+    inner.gated = true;
+    inner.activation = args->activation;
+
+    Product &down = layer.down;
+    down.x = inner.parts[0].out;
+    down.rows = inner.rows;
+    down.cols = (int)values.cols;
+    down.parts[0].weight = wrt_weight_arg(call, "weights.down", args->weights.down, x.cols, values.cols);
+    down.parts[0].out = (float *)out.data;
+    down.part_count = 1;
+    down.residual = (const float *)residual.data;
+
+    (void)WRT_REQUIRE(call, 2 * values.cols <= WRT_MAX_DIM, "the weights have more than 2^30 rows together");
+    const wrt_view others[] = {x, out, residual, norm_weight};
+    for (wrt_view other : others) wrt_apart(call, values, other);
+    wrt_apart(call, out, norm_weight);
+    wrt_same_or_apart(call, out, x);
+    wrt_same_or_apart(call, out, residual);
+    return layer;
+}
+
+WEFT_API weft_status weft_op_feed_forward(weft_device device, const weft_feed_forward_args *args) {
+    wrt_call call = wrt_begin(__func__, device, WRT_OP);
+    if (!WRT_SIZED(&call, args)) return wrt_end(&call);
+    Layer layer = check_layer(&call, args);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+    MatmulPlan inner = wrt_plan_matmul(&call, layer.inner);
+    MatmulPlan down = wrt_plan_matmul(&call, layer.down);
+    if (wrt_plan_narrowed_inner(call.context, layer.inner, inner, layer.down, down)) {
+        wrt_staged_feed_forward(&call, layer.inner, inner.staged, layer.down, down.staged);
+    } else {
+        run_product(&call, layer.inner, inner);
+        run_product(&call, layer.down, down);
+    }
     return wrt_end(&call);
 }

@@ -5,6 +5,7 @@
 // batch-invariant device, no choice that changes that order may depend on the number of rows.
 #include "kernels/experts_task.cuh"
 #include "kernels/matmul_fused_layout.cuh"
+#include "kernels/matmul_lines.cuh"
 #include "kernels/matmul_strands_params.cuh"
 
 static int64_t clamp(int64_t value, int64_t least, int64_t most) { return wrt_min(wrt_max(value, least), most); }
@@ -218,6 +219,7 @@ static void plan_tiled(const wrt_context *context, const Product &product, Stage
 
 // ---- matmul_piped ----
 
+constexpr int BAND_ROWS = 1024;     // whose x stays in L2 beside the weights of one round of jobs
 constexpr int PIPED_MAX_ROWS = 256; // their sums take more than half of a consumer's registers
 
 // It needs an H100's shared memory for its rings.
@@ -232,20 +234,18 @@ PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, 
     // An SM keeps 1 KB for each block, and has that much more than one may use. The short kernels need a little too.
     constexpr int OF_EACH_BLOCK = 1 << 10, FOR_OTHERS = 4 << 10;
     int room = ((int)context->shared_limit + OF_EACH_BLOCK - FOR_OTHERS) / per_sm - OF_EACH_BLOCK - piped_x_at(rows);
-    // One slot of weights is being read, and those in flight keep memory busy. With more, the kernel before waits longer
-    // for its own loads. x comes from L2, and needs only a few.
-    int bytes_in_flight = (54 << 10) / per_sm;
+    // An SM's four slots of weights keep memory busy, and more only make it less orderly. x comes from L2.
+    constexpr int WEIGHT_SLOTS_OF_SM = 4;
     int weight_room = room - (rows == PIPED_MAX_ROWS ? 4 : 3) * piped_x_slot_bytes(rows);
     PipedRings rings = {};
     rings.weight_slot_bytes = PIPED_WARPS * slab_bytes;
-    if (slab_bytes > 0) {
-        int64_t wanted = 1 + wrt_max(bytes_in_flight / rings.weight_slot_bytes, 2);
-        rings.weight_slots = (int)wrt_min(wanted, weight_room / rings.weight_slot_bytes);
-    }
+    if (slab_bytes > 0)
+        rings.weight_slots = (int)wrt_min(WEIGHT_SLOTS_OF_SM / per_sm, weight_room / rings.weight_slot_bytes);
     int weight_bytes = rings.weight_slots * rings.weight_slot_bytes;
     rings.x_slots = (int)wrt_min((room - weight_bytes) / piped_x_slot_bytes(rows), PIPED_MAX_SLOTS);
     rings.weights_at = piped_x_at(rows) + rings.x_slots * piped_x_slot_bytes(rows);
-    rings.shared_bytes = rings.weights_at + weight_bytes;
+    rings.shared_bytes =
+        (int)wrt_max(rings.weights_at + weight_bytes, per_sm == 1 ? context->shared_limit / 2 + OF_EACH_BLOCK : 0);
     return rings;
 }
 
@@ -271,14 +271,18 @@ static int64_t piped_jobs(const Product &product, const StagedPlan &plan) {
     return weight_blocks * wrt_ceil_div(product.rows, plan.block_rows) * plan.raw.splits;
 }
 
-// A block's share must outlast a job by so many chunks that its head's sums are there when the next block asks for them.
-// That block's producer of weights asks a few slabs early, but it has none to wait for if they are row-major.
+// A block's share must outlast a job by so many chunks that its head's sums are there when the next block asks for
+// them. That block's producer of weights asks a few slabs early, but it has none to wait for if they are row-major.
 static PipedRelay plan_relay(const wrt_context *context, const Product &product, const StagedPlan &plan) {
     constexpr int LEAD_CHUNKS = 6;
+    // The blocks of a relay are out of step, so they share x only if L2 can keep all of a band's.
+    constexpr int MOST_BAND_VALUES = 6 << 20;
+    if (wrt_min(product.rows, BAND_ROWS) * product.cols > MOST_BAND_VALUES) return {};
     PipedRelay relay = {};
     int64_t jobs = piped_jobs(product, plan);
     bool has_one_pass = plan.pass_rows == product.rows;
-    if (plan.splits > 1 || !has_one_pass || is_row_major(product.parts[0].weight) || context->sms > WRT_COUNTERS) return relay;
+    if (plan.splits > 1 || !has_one_pass || is_row_major(product.parts[0].weight) || context->sms > WRT_COUNTERS)
+        return relay;
     int64_t rounds_before = wrt_max(jobs / context->sms - 2, 0);
     int64_t chunks = (jobs - rounds_before * context->sms) * chunk_count(product);
     if (chunks / context->sms < chunk_count(product) + LEAD_CHUNKS) return relay;
@@ -292,7 +296,7 @@ static PipedRelay plan_relay(const wrt_context *context, const Product &product,
 static int64_t piped_time(const wrt_context *context, const Product &product, const StagedPlan &plan) {
     // A job's chunk is bound by the decoding, until the tensor cores take longer. Its ending is bound by L2.
     int rows = plan.block_rows;
-    int64_t chunk = wrt_max(650 + 13 * rows / 2, 19 * rows / 2);
+    int64_t chunk = wrt_max(750 + 6 * rows, 19 * rows / 2);
     if (product.parts[0].weight.fp8_products) chunk = 500 + 4 * rows;
     int64_t endings = plan.splits / plan.raw.splits + (plan.direct && product.residual);
     int64_t chunks = plan.raw.splits > 1 ? plan.chunks_per_split : chunk_count(product);
@@ -300,6 +304,7 @@ static int64_t piped_time(const wrt_context *context, const Product &product, co
     int64_t ending = 200 + 20 * rows;
     int64_t job = chunks * chunk + endings * ending;
     int64_t time = wrt_ceil_div(jobs, context->sms) * job;
+    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each) time = time * 4 / 5;
     // A card that is full throughout runs at a lower clock, which takes back a part of a relay's gain.
     if (plan.relay.chunks_each) time = (time + 3 * (jobs * job / context->sms + ending)) / 4;
     if (plan.direct) return time;
@@ -333,7 +338,6 @@ static void plan_piped(const wrt_context *context, const Product &product, Stage
             }
         }
     }
-    constexpr int BAND_ROWS = 1024; // whose x stays in L2 beside the weights of one wave of jobs
     plan->band_blocks = BAND_ROWS / plan->block_rows;
 }
 
@@ -466,6 +470,17 @@ MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product) {
     return plan;
 }
 
+// The result's Range would not be the one that other numbers of rows get, so a batch-invariant device does without.
+bool wrt_plan_narrowed_inner(const wrt_context *context, const Product &inner, const MatmulPlan &inner_plan,
+                             const Product &down, const MatmulPlan &down_plan) {
+    auto is_piped_at_once = [&](const StagedPlan &plan) {
+        return plan.multiplier == PIPED && plan.pass_rows == inner.rows;
+    };
+    if (!is_piped_at_once(inner_plan.staged) || !is_piped_at_once(down_plan.staged)) return false;
+    if (context->invariant || !inner_plan.staged.direct) return false;
+    return can_narrow_result(inner.parts[0].weight, inner.parts[1].weight, down.parts[0].weight);
+}
+
 // ---- Mixtures of experts ----
 
 // The fused kernels read an expert again for each row that has chosen it. Past these many rows, that costs more than
@@ -520,6 +535,10 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
         const FeedForward &f = m.kinds[kind];
         int64_t pairs = plan.pass_rows * f.active;
         plan.block_rows[kind] = expert_block_rows(plan.multiplier, pairs, f.count);
+        // The bound allows for no bias, and for no shift.
+        bool is_plain = !f.gate_bias && !f.up_bias && f.gating.shift == 0 && f.up.layout == f.gate.layout;
+        plan.narrows_inner[kind] =
+            plan.multiplier == PIPED && !context->invariant && is_plain && can_narrow_result(f.up, f.gate, f.down);
         // An expert's first pair starts a block, and so may every block's worth of the other pairs.
         int64_t experts = wrt_min(f.count, pairs);
         plan.blocks[kind] = (int)(experts + (pairs - experts) / plan.block_rows[kind]);

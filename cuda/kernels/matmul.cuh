@@ -191,3 +191,7 @@ void wrt_strands_matmul(wrt_call *call, const Product &product, const MatmulPlan
 
 // Runs a product of many rows. It has a translation unit of its own, cuda_matmul_staged.cu, since it compiles slowly.
 void wrt_staged_matmul(wrt_call *call, const Product &product, const StagedPlan &plan);
+
+// Runs a gated product and then one of its result, which never leaves the working space: see wrt_plan_narrowed_inner.
+void wrt_staged_feed_forward(wrt_call *call, const Product &inner, const StagedPlan &inner_plan, const Product &down,
+                             const StagedPlan &down_plan);

@@ -5,7 +5,7 @@
 // second pass runs backwards, so a row of one segment is read only once.
 #pragma once
 
-#include "matmul.cuh"
+#include "matmul_lines.cuh"
 
 struct NarrowParams {
     uint64_t *stamp;
@@ -22,6 +22,7 @@ struct NarrowParams {
     // If set, rows are scaled by their Range in place of the norm's factor, and this gets what then brings their sums
     // back: the inverse of the one times the other. bfloat16 alone needs no Range.
     float *inverses; // [row]
+    NarrowedResult result;
 };
 
 // ---- A row's arithmetic, which matmul_strands shares ----
@@ -118,30 +119,15 @@ WEFT_DEVICE float row_scale(const NarrowParams &p, const HeldRow &row, int place
 // A warp stores so many columns at once, which is one or two whole lines.
 constexpr int NARROW_RUN = 4 * 32;
 
-// Where a lane's bytes of a row's first run go, counted from the start of its row block. `col` is their first column.
-//
-// In a line, the columns are in the order in which the lanes of a quad hold a weight's (formats.cuh): word i of each of
-// the four lanes' 8 columns comes before word i + 1 of any. And wgmma wants the 16-byte pieces swizzled by the row.
-WEFT_DEVICE int in_row_block(int block_rows, unsigned row, unsigned col, int value_bytes) {
-    unsigned word = col % 8 * value_bytes / 4;
-    unsigned byte = col / STEP_COLS * STEP_COLS * value_bytes + 16 * word + col % STEP_COLS / 8 * 4;
-    return (byte / LINE_BYTES * block_rows + row) * LINE_BYTES + (byte % LINE_BYTES ^ row % 8 * 16);
-}
-
 template <Operands TYPE>
 WEFT_DEVICE void store_segment(const NarrowParams &p, const HeldRow &from, int place, int first, const float4 *held,
                                float scale) {
     constexpr int VALUE_BYTES = TYPE == E4M3S ? 1 : 2;
     if (!p.to[TYPE]) return;
-    // In a line, a lane's two words of 16-bit values lie apart, but each beside one of the lane that is 8 columns away.
-    // So the two lanes trade.
-    bool trades = VALUE_BYTES == 2 && p.block_rows;
-    bool later = lane_index() & 2;
-    int own_col = 4 * lane_index() - (trades && later ? 6 : 0);
     int block_rows = max(p.block_rows, 1);
-    int row = place & (block_rows - 1);
-    uint8_t *own = p.to[TYPE] + (int64_t)(place - row) * p.pitch * VALUE_BYTES;
-    own += p.block_rows ? in_row_block(block_rows, row, own_col, VALUE_BYTES) : own_col * VALUE_BYTES;
+    int own_col = 4 * lane_index();
+    uint8_t *own = p.to[TYPE] + row_in_lines(block_rows, (int64_t)p.pitch * VALUE_BYTES, place);
+    own += p.block_rows ? four_in_lines(block_rows, place, own_col, VALUE_BYTES) : own_col * VALUE_BYTES;
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
         int run = held_col(from, first, i) & -NARROW_RUN;
@@ -151,12 +137,20 @@ WEFT_DEVICE void store_segment(const NarrowParams &p, const HeldRow &from, int p
             *(uint32_t *)to = pack_e4m3(scale4(held[i], scale * E4M3_OF_RANGE));
         } else {
             uint2 pairs = narrow4(scale4(held[i], scale), TYPE == BFLOATS);
-            uint32_t traded = __shfl_xor_sync(ALL_LANES, later ? pairs.x : pairs.y, 2);
-            if (trades) pairs = later ? make_uint2(traded, pairs.y) : make_uint2(pairs.x, traded);
-            *(uint2 *)to = pairs;
+            *(uint2 *)to = p.block_rows ? trade_words(pairs) : pairs;
         }
     }
 }
+
+// `squares` is a thread's sum of those of the scaled row.
+WEFT_DEVICE void bound_result(const NarrowParams &p, int place, float squares) {
+    squares = warp_sum(from_each_warp(warp_sum(squares), (float *)((float2 *)shared_memory() + 32)));
+    if (threadIdx.x != 0) return;
+    float norm = sqrtf(squares) * p.inverses[place];
+    p.result.inverses[place] = fit_range(norm * p.result.largest_norms * norm).inverse;
+}
+
+constexpr size_t NARROW_SHARED_BYTES = 32 * (sizeof(float2) + sizeof(float));
 
 // With ALIGNED, every row and the norm's weight are known to be whole, aligned float4.
 template <bool ALIGNED>
@@ -177,11 +171,15 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     row.threads = blockDim.x;
     FirstPass pass = first_pass<ALIGNED>(row);
     float scale = p.norm.weight || p.inverses ? row_scale(p, row, place, pass) : 1;
+    float scaled_squares = 0;
     second_pass<ALIGNED>(row, pass, [&](int first, const float4 *held) {
         store_segment<HALVES>(p, row, place, first, held, scale);
         store_segment<BFLOATS>(p, row, place, first, held, scale);
         store_segment<E4M3S>(p, row, place, first, held, scale);
+        WEFT_UNROLL
+        for (int i = 0; i < NARROW_HELD; i++) scaled_squares += p.result.lines ? squares4(scale4(held[i], scale)) : 0;
     });
+    if (p.result.lines) bound_result(p, place, scaled_squares);
 }
 
 // Launches it for so many rows of x. Only cuda_matmul_staged.cu compiles the kernel.

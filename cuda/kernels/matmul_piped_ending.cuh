@@ -23,21 +23,26 @@ WEFT_DEVICE void store_piece(float *piece, const float *sums, int warp) {
     for (int i = 0; i < PIECE_ROWS / 2; i++) own[(i / 4 * 8 + i % 2) * PIPED_PIECE_PITCH + i / 2 % 2 * 8] = sums[i];
 }
 
-// Brings the inverses of the job's rows into shared memory. It also waits until the last job's ending is over.
+// Brings the factors of the job's rows into shared memory: what a gate's sums lack, and what the weight's do. The
+// second includes the Range of a narrowed result. This also waits until the last job's ending is over.
 template <int ROWS>
-WEFT_DEVICE void stage_inverses(const PipedParams &p, Job job, int rows, float *to, int group) {
+WEFT_DEVICE void stage_factors(const PipedParams &p, Job job, int rows, float2 *to, int group) {
     constexpr int EACH = (ROWS + WARPGROUP_THREADS - 1) / WARPGROUP_THREADS;
     int first = threadIdx.x % WARPGROUP_THREADS;
-    float inverses[EACH];
+    float inverses[EACH], result_inverses[EACH];
     WEFT_UNROLL
     for (int i = 0; i < EACH; i++) {
         int row = first + i * WARPGROUP_THREADS;
         inverses[i] = row < rows && p.inverses ? p.inverses[job.row_block * ROWS + row] : 1;
+        result_inverses[i] = row < rows && p.narrowed.lines ? p.narrowed.inverses[job.row_block * ROWS + row] : 1;
     }
     sync_warpgroup(group);
     WEFT_UNROLL
-    for (int i = 0; i < EACH; i++)
-        if (first < ROWS) to[first + i * WARPGROUP_THREADS] = inverses[i];
+    for (int i = 0; i < EACH; i++) {
+        float of_weight =
+            __fdividef(inverses[i], result_inverses[i]) * p.parts[job.part].factor; // exact: a power of two
+        if (first < ROWS) to[first + i * WARPGROUP_THREADS] = make_float2(inverses[i] * p.parts[1].factor, of_weight);
+    }
 }
 
 // With GATED, the first half of a row of the piece is the weight's, and the second the gate's.
@@ -50,7 +55,7 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
     const PipedPart &part = p.parts[job.part];
     int group = warp / 4;
     float *piece = (float *)(shared_memory() + PIPED_PIECES_AT) + group * piped_piece_floats(ROWS);
-    float *inverses = piece + PIECE_ROWS * PIPED_PIECE_PITCH;
+    float2 *factors = (float2 *)(piece + PIECE_ROWS * PIPED_PIECE_PITCH);
 
     // Rows are counted from the thread's first.
     int own_row = threadIdx.x % WARPGROUP_THREADS / (OUTPUTS / 4);
@@ -81,8 +86,9 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
     for (int turn = 0; turn < AHEAD; turn++) load_residual(turn);
     float4 bias = load_bias(part.bias);
     float4 gate_bias = GATED ? load_bias(p.parts[1].bias) : zeros4();
-    float factor = part.factor;
-    stage_inverses<ROWS>(p, job, block.rows, inverses, group);
+    stage_factors<ROWS>(p, job, block.rows, factors, group);
+    bool narrows = GATED && p.narrowed.lines;
+    int64_t in_lines = four_in_lines(p.narrowed.block_rows, own_row, output, 2);
 
     WEFT_UNROLL
     for (int turn = 0; turn < ALL_TURNS; turn++) {
@@ -93,16 +99,22 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
             sync_warpgroup(group);
         }
         const float *from = own_sums + row % PIECE_ROWS * PIPED_PIECE_PITCH;
-        float inverse = inverses[own_row + row];
-        float4 value = add4(rescale4(*(const float4 *)from, inverse * factor), bias);
+        float2 factor = factors[own_row + row];
+        float4 value = add4(rescale4(*(const float4 *)from, factor.y), bias);
         if constexpr (GATED) {
-            float4 gate = rescale4(*(const float4 *)(from + OUTPUTS), inverse * p.parts[1].factor);
+            float4 gate = rescale4(*(const float4 *)(from + OUTPUTS), factor.x);
             value = through_gate4(p.gating, value, add4(gate, gate_bias));
         } else {
             value = add4(value, residuals[turn]);
             if (turn + AHEAD < ALL_TURNS) load_residual(turn + AHEAD);
         }
-        if (row < rows) *(float4 *)out = value;
+        if (narrows) {
+            uint2 pairs = trade_words(narrow4(value, false));
+            int64_t at = row_in_lines(p.narrowed.block_rows, 2 * pitch, (int)first_row + row) + in_lines;
+            if (row < rows) *(uint2 *)(p.narrowed.lines + at) = pairs;
+        } else if (row < rows) {
+            *(float4 *)out = value;
+        }
         out += turn_pitch;
     }
 }

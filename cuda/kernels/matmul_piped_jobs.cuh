@@ -3,8 +3,7 @@
 // clang-format off
 //   line          128 bytes of one row of x: 64 values of 16 bits, or 128 of 8
 //   stride        128 columns, which a consumer multiplies at once
-//   row block     ROWS rows of x. narrow_rows lays each out as [line][row][128 bytes], so that one copy brings a line of
-//                 all its rows.
+//   row block     ROWS rows of x. matmul_lines.cuh lays each out so that one copy brings a line of all its rows.
 //   weight block  8 tiles of a weight; with a gate, 4 tiles of the weight and the same 4 of the gate
 //   job           a row block times a weight block, over one split of the columns or, if they are chained, over all
 //   band          a few row blocks. Its jobs come together, so that what the SMs read at one time fits L2.
@@ -17,7 +16,7 @@
 // clang-format on
 #pragma once
 
-#include "matmul.cuh"
+#include "matmul_lines.cuh"
 
 struct PipedPart {
     wrt_matrix weight;
@@ -52,9 +51,10 @@ struct PipedParams {
     uint64_t *stamp;
     PipedPart parts[MAX_PARTS];
     int weight_blocks;
-    Gating gating;         // if there is a gate, parts[1] is that of parts[0]
-    const float *inverses; // [row]: what narrow_rows left to be multiplied in, or null
-    const float *residual; // shaped as parts[0].out, or null
+    Gating gating;           // if there is a gate, parts[1] is that of parts[0]
+    const float *inverses;   // [row]: what narrow_rows left to be multiplied in, or null
+    const float *residual;   // shaped as parts[0].out, or null
+    NarrowedResult narrowed; // with a gate; its rows are as wide as those of parts[0].out would be
 
     int rows, row_blocks, band_blocks;
     int x_pitch; // values in a row

@@ -11,9 +11,9 @@
 //   meeting   a counter that the blocks on both sides of a cut each add 1 to. The second to do so clears it.
 // clang-format on
 //
-// A block takes its legs from right to left. So it starts with a head, and leaves the sums for the next block, which takes
-// them up last of all. The additions are then those of an uncut job. No block waits for another: one that is the first at
-// its meeting does the head again.
+// A block takes its legs from right to left. So it starts with a head, and leaves the sums for the next block, which
+// takes them up last of all. The additions are then those of an uncut job. No block waits for another: one that is the
+// first at its meeting does the head again.
 #pragma once
 
 #include "intrinsics_hopper.cuh"

@@ -6,8 +6,8 @@
 // A lane's sums[i] belongs to output quad + 8 * (i / 2 % 2) of the tile, and to row i / 4 * 8 + 2 * lane_in_quad + i
 // % 2.
 //
-// A loop with wgmma in it takes nvcc over a second, for each format and each ROWS. So only the common formats have loops of
-// their own. The others share one, which is a fifth slower on few rows.
+// A loop with wgmma in it takes nvcc over a second, for each format and each ROWS. So only the common formats have
+// loops of their own. The others share one, which is a fifth slower on few rows.
 #pragma once
 
 #include "matmul_piped_rings.cuh"
@@ -114,7 +114,7 @@ WEFT_DEVICE void multiply_stride(const PipedParams &p, Consumer &self, const Str
 // The shared loop. A warpgroup decodes a stride, multiplies it and waits, and meanwhile the other has the tensor cores.
 template <int ROWS>
 WEFT_DEVICE void multiply_any_format(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
-                                  Consumer &self, float *sums) {
+                                     Consumer &self, float *sums) {
     bool is_ringed = !is_row_major(weight);
     int last_of_slab = weight.slab_cols > STRIDE_COLS; // as a mask of the stride's number
     WEFT_NO_UNROLL
@@ -124,7 +124,12 @@ WEFT_DEVICE void multiply_any_format(const PipedParams &p, const wrt_matrix &wei
         StrideOperands operands;
         switch (weight.layout) {
 #define CASE(layout, Format)                                                                                           \
-    case layout: if constexpr (!has_own_loop(layout)) decode_stride<Format>(operands.words, weight, tile, stride, slab); else __builtin_unreachable(); break;
+    case layout:                                                                                                       \
+        if constexpr (!has_own_loop(layout))                                                                           \
+            decode_stride<Format>(operands.words, weight, tile, stride, slab);                                         \
+        else                                                                                                           \
+            __builtin_unreachable();                                                                                   \
+        break;
             FOR_EACH_FORMAT(CASE)
 #undef CASE
         default: __builtin_unreachable();
@@ -144,8 +149,8 @@ WEFT_DEVICE typename Format::Fragment take_slab(const PipedParams &p, const Cons
     return Format::read_shared(weight_slot(p.rings, self.weights.slot) + self.warp * Format::BYTES);
 }
 
-// A format's own loop decodes each step while the one before is multiplied. Nothing is in flight from one turn to the next:
-// ptxas would keep those operands' registers reserved in all the other loops too.
+// A format's own loop decodes each step while the one before is multiplied. Nothing is in flight from one turn to the
+// next: ptxas would keep those operands' registers reserved in all the other loops too.
 template <int ROWS, class Format>
 WEFT_DEVICE void multiply_own_format(const PipedParams &p, Strides strides, Consumer &self, float *sums) {
     static_assert(!Format::BFLOAT && !Format::ROW_MAJOR, "it has float16 from the ring");
@@ -188,8 +193,7 @@ WEFT_DEVICE void multiply_own_format(const PipedParams &p, Strides strides, Cons
 // FP8 products. A stride is one slab and one line, and its codes are operands as they are. Its sums come in short, so
 // they start from zero, and are then added to the rest in float32, times the slab's scales.
 template <int ROWS>
-WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &self,
-                              float *sums) {
+WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &self, float *sums) {
     constexpr int WIDTH = ROWS < 128 ? ROWS : 128; // there are registers for the stride's sums of so many rows
     float of_stride[WIDTH / 2] = {};
     auto fragment = take_slab<Quantised<FP8_B128>>(p, self);
@@ -223,12 +227,14 @@ WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &s
 }
 
 template <int ROWS>
-WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides, Consumer &self,
-                                  float *sums) {
+WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
+                                  Consumer &self, float *sums) {
     pin_registers<ROWS / 2>(sums);
     if (weight.fp8_products) return multiply_fp8<ROWS>(p, strides, self, sums);
     if (!has_own_loop(weight.layout)) multiply_any_format<ROWS>(p, weight, tile, strides, self, sums);
-#define TRY(id, Format) if constexpr (has_own_loop(id)) if (weight.layout == id) multiply_own_format<ROWS, Format>(p, strides, self, sums);
+#define TRY(id, Format)                                                                                                \
+    if constexpr (has_own_loop(id))                                                                                    \
+        if (weight.layout == id) multiply_own_format<ROWS, Format>(p, strides, self, sums);
     FOR_EACH_FORMAT(TRY)
 #undef TRY
     pin_registers<ROWS / 2>(sums);

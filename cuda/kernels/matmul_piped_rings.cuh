@@ -22,7 +22,8 @@ struct RingBarriers {
     uint64_t empty[PIPED_MAX_SLOTS];
 };
 
-static_assert(2 * sizeof(RingBarriers) <= PIPED_HANDOVER_AT && PIPED_HANDOVER_AT + sizeof(Handover) <= PIPED_PIECES_AT, "the barriers overlap");
+static_assert(2 * sizeof(RingBarriers) <= PIPED_HANDOVER_AT && PIPED_HANDOVER_AT + sizeof(Handover) <= PIPED_PIECES_AT,
+              "the barriers overlap");
 
 WEFT_DEVICE RingBarriers *barriers_of(RingKind ring) { return (RingBarriers *)shared_memory() + ring; }
 

@@ -56,8 +56,8 @@ constexpr int WARPGROUP_THREADS = 128;
 constexpr int PIPED_WARPS = 8; // that multiply
 constexpr int PIPED_CONSUMERS = 32 * PIPED_WARPS;
 constexpr int PIPED_THREADS = 3 * WARPGROUP_THREADS;
-constexpr int PIPED_MAX_SLOTS = 16;
-constexpr int PIPED_HANDOVER_AT = 512, PIPED_PIECES_AT = 576; // in shared memory
+constexpr int PIPED_MAX_SLOTS = 6;
+constexpr int PIPED_HANDOVER_AT = 192, PIPED_PIECES_AT = 256; // in shared memory
 constexpr int PIPED_PIECE_PITCH = 64 + 4; // floats; the padding puts a warp's stores in different banks
 constexpr int LINE_BYTES = 128;
 
@@ -76,10 +76,10 @@ WEFT_HOST_DEVICE constexpr int piped_registers(int rows) {
 WEFT_HOST_DEVICE constexpr int piped_slot_lines(int rows) { return rows == 256 ? 1 : 2; }
 WEFT_HOST_DEVICE constexpr int piped_x_slot_bytes(int rows) { return piped_slot_lines(rows) * rows * LINE_BYTES; }
 
-// A warpgroup's piece is followed by the inverses of all the rows.
+// A warpgroup's piece is followed by two factors for each row of the job.
 WEFT_HOST_DEVICE constexpr int piped_piece_rows(int rows) { return rows <= 32 ? 16 : 32; }
 WEFT_HOST_DEVICE constexpr int piped_piece_floats(int rows) {
-    return piped_piece_rows(rows) * PIPED_PIECE_PITCH + rows;
+    return piped_piece_rows(rows) * PIPED_PIECE_PITCH + 2 * rows;
 }
 
 // The swizzle of x repeats every 1,024 bytes.
@@ -184,6 +184,10 @@ static inline int64_t raw_sum_bytes(const RawSums &raw) { return raw.bfloat ? si
 struct Product;
 MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product);
 
+// Whether a feed-forward layer's gated product leaves a NarrowedResult for its down product.
+bool wrt_plan_narrowed_inner(const wrt_context *context, const Product &inner, const MatmulPlan &inner_plan,
+                             const Product &down, const MatmulPlan &down_plan);
+
 // ---- Mixtures of experts ----
 
 constexpr int EXPERT_WARPS = 32;
@@ -201,6 +205,7 @@ struct SortedPlan {
     // For each kind of expert, the rows in a block of the multiplier, and the most such blocks that a pass can fill.
     int block_rows[2];
     int blocks[2];
+    bool narrows_inner[2]; // its gated product leaves a NarrowedResult
 };
 
 struct ExpertsPlan {

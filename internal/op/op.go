@@ -229,3 +229,9 @@ type Kernels interface {
 	Name() string
 	Close() error
 }
+
+// FeedForwarder is a backend that gains from seeing both products of a feed-forward layer at once.
+type FeedForwarder interface {
+	// FeedForward is gated and then down, whose X is the other's Out, and need not be written. Neither has a bias or a cap.
+	FeedForward(gated, down *MatMul) error
+}

@@ -26,18 +26,18 @@ var (
 )
 
 const (
-	products       = "^(decode|prefill|awq)"
+	products       = "^(decode|prefill|awq|feed-forward)"
 	fusedProducts  = "^(decode|awq)"
 	oneRowProducts = "^decode.*rows=1,"
-	stagedProducts = "^(prefill|awq|experts-prefill)"
-	pipedProducts  = "^(prefill|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
+	stagedProducts = "^(prefill|awq|feed-forward|experts-prefill)"
+	pipedProducts  = "^(prefill|feed-forward|experts-prefill|(matmul|gated|experts)-invariant).*@hopper"
 	strands        = "^(matmul|gated|experts)-invariant.*@hopper"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
 	oneRowSpans    = "^attention-(decode|(prefill|fp8|invariant)/(far|.*1@))"
 	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather)/"
 	onLogits       = "^(argmax|sample|adjust|logprobs)/"
-	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)|-invariant/"
+	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts|feed-forward)|-invariant/"
 )
 
 // plannedFamilies are those for which cuda_plan.cu chooses something.
@@ -95,7 +95,9 @@ var subjects = map[string]subject{
 	"kernels/matmul_piped.cuh":        {prefill, pipedProducts},
 	"kernels/matmul_piped_ending.cuh": {prefill, pipedProducts},
 	"kernels/matmul_piped_jobs.cuh":   {prefill, pipedProducts},
-	"kernels/matmul_piped_legs.cuh": {prefill, pipedProducts},
+	"kernels/matmul_piped_legs.cuh":   {prefill, pipedProducts},
+	"kernels/matmul_lines.cuh":        {prefill, pipedProducts},
+	"kernels/measure.cuh":             {prefill, pipedProducts},
 	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},

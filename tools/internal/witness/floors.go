@@ -32,6 +32,7 @@ var floors = map[string]floor{
 	"prefill-fp8":         {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
 	"prefill-fp8-rounded": {CPUInt: 3e-4, CUDA: 1e-1},
 
+	"feed-forward":    {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-decode":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-prefill": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 

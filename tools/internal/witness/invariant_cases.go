@@ -28,7 +28,9 @@ const (
 func (p product) regrouped(tier tier) testCase { return p.at(tier).regrouped(p.rows) }
 func (m mixture) regrouped(tier tier) testCase { return m.at(tier).regrouped(m.rows) }
 
-func relayed(p product, tier tier) testCase { return p.at(tier).switched("three-sms", envSMs, 3).regrouped(p.rows) }
+func relayed(p product, tier tier) testCase {
+	return p.at(tier).switched("three-sms", envSMs, 3).regrouped(p.rows)
+}
 
 // Long rows and few outputs are where a GPU would split the columns by the number of rows.
 func invariantProducts() []testCase {
