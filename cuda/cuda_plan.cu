@@ -598,20 +598,31 @@ bool wrt_plan_wide_router(int rows) { return rows > 4; }
 // The positions are split until the card is full. One block folds all the splits of its heads, so their number is
 // bounded.
 constexpr int DECODE_MAX_SPLITS = 32;
-constexpr int DECODE_FULL_SM = 16; // warps
+
+// Each block that is split needs one of the device's counters.
+static int64_t blocks_to_fill(const wrt_context *context, int warps) {
+    constexpr int FULL_SM = 16; // warps
+    return wrt_min(context->sms * FULL_SM / warps, WRT_COUNTERS);
+}
 
 DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim) {
     DecodePlan plan = {};
     plan.head_blocks = (int)wrt_ceil_div(heads / kv_heads, DECODE_HEADS);
     int64_t unsplit_blocks = wrt_max((int64_t)spans * decode_slices(dim) * kv_heads * plan.head_blocks, 1);
-    // attend_decode runs if the card holds all its blocks at once. The two kernels sum in different orders, so for
-    // invariance there is only one.
-    plan.many = context->invariant || unsplit_blocks * WIDE_WARPS > context->sms * decode_warps_per_sm(dim);
-    int warps = plan.many ? NARROW_WARPS : WIDE_WARPS;
-    // Each block that is split needs one of the device's counters.
-    int64_t wanted_blocks = wrt_min(context->sms * DECODE_FULL_SM / warps, WRT_COUNTERS);
-    plan.split_blocks = (int)clamp(wanted_blocks / unsplit_blocks, 1, DECODE_MAX_SPLITS);
+    if (context->invariant) {
+        // The order of the sums is fixed, and attend_decode needs a block for every split that there may be. Most of
+        // those end at once, so two waves of them cost less than append_rows.
+        plan.many = unsplit_blocks * DECODE_MAX_SPLITS > 2 * blocks_to_fill(context, WIDE_WARPS);
+        plan.turn_warps = NARROW_WARPS;
+    } else {
+        // attend_decode runs if the card holds all its blocks at once.
+        plan.many = unsplit_blocks * WIDE_WARPS > context->sms * decode_warps_per_sm(dim);
+        plan.turn_warps = plan.many ? NARROW_WARPS : WIDE_WARPS;
+    }
+    int64_t to_fill = blocks_to_fill(context, plan.many ? NARROW_WARPS : WIDE_WARPS);
+    plan.split_blocks = (int)clamp(to_fill / unsplit_blocks, 1, DECODE_MAX_SPLITS);
     plan.most_splits = context->invariant ? DECODE_MAX_SPLITS : plan.split_blocks;
+    if (!plan.many) plan.split_blocks = plan.most_splits;
     return plan;
 }
 

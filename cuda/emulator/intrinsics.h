@@ -59,6 +59,8 @@ WEFT_DEVICE uint4 load_streaming(const void *p) {
     return v;
 }
 
+WEFT_DEVICE uint4 load_once(const void *p) { return *(const uint4 *)p; }
+
 WEFT_DEVICE uint4 load_coherent(const void *p) {
     uint4 v;
     emu_load_coherent(&v, p);

@@ -10,6 +10,9 @@
 //
 // The kernels are templates on two policies. A Mask (attention_mask.cuh) says which positions a row sees, and a Cache
 // (attention_cache.cuh) how keys and values are stored.
+//
+// For batch invariance, attend_decode must give the bits that append_rows and attend_many do. So wherever the compiler
+// could choose which product to fuse with a sum, the code that they share says so itself.
 #pragma once
 
 #include "common.cuh"
@@ -44,6 +47,8 @@ struct Attention {
 // fading.
 constexpr float PEAK_SLACK = 6;
 
+WEFT_DEVICE bool rises(float score, float peak) { return score - peak > PEAK_SLACK; }
+
 // The two things that the cache keeps for a position and a key head.
 enum { KEY, VALUE };
 
@@ -62,7 +67,7 @@ WEFT_DEVICE float load_sink(const Attention &a, int head) { return a.sinks ? a.s
 // What a head's weighted values are multiplied by, once all its positions are in. A sink adds only to the total. If its
 // weight overflows, this is zero, as it should be.
 WEFT_DEVICE float softmax_factor(float peak, float total, float sink) {
-    return __frcp_rn(total + fast_exp2(sink * LOG2_E - peak));
+    return __frcp_rn(total + fast_exp2(fmaf(sink, LOG2_E, -peak)));
 }
 
 // value * sigmoid(gate). An exact reciprocal would branch, and so keep a lane's loads of gates apart.

@@ -94,10 +94,8 @@ static __global__ void __launch_bounds__(32 * append_max_warps(Cache::DIM))
         int kv_head = index - query_couples(a);
         typename Cache::Place place = Cache::locate(a, piece, max(kv_head, 0), position);
         WEFT_UNROLL
-        for (int i = 0; i < 2; i++) {
-            const HeadSource &source = couple.sources[i];
-            prepare_head(heads[i], a, source, weigh_head(source, couple.loaded[i]), shared->turns);
-        }
+        for (int i = 0; i < 2; i++)
+            prepare_head(heads[i], a, couple.sources[i], weigh_head(couple.loaded[i]), shared->turns);
         int next = index + blockDim.x / 32;
         if (next < couples) couple = load_couple<DIM>(a, row, position, next);
         if (kv_head < 0)

@@ -122,10 +122,11 @@ struct FP8Cache {
         return (uint32_t *)(place.head + 2 * KIND_PITCH) + (place.slot + ahead);
     }
 
+    template <bool ONCE>
     WEFT_DEVICE void prefetch(Place place, int count) {
-        prefetch_l2(codes(place, KEY, 0), count * DIM);
-        prefetch_l2(codes(place, VALUE, 0), count * DIM);
-        prefetch_l2(scales(place, 0), (count + 3) / 4 * 16);
+        prefetch_cached<ONCE>(codes(place, KEY, 0), count * DIM);
+        prefetch_cached<ONCE>(codes(place, VALUE, 0), count * DIM);
+        prefetch_cached<ONCE>(scales(place, 0), (count + 3) / 4 * 16);
     }
 
     WEFT_DEVICE void adapt(uint16_t *query) {
@@ -168,7 +169,7 @@ struct FP8Cache {
         uint32_t scales;
     };
 
-    template <int COUNT, int STRIDE>
+    template <int COUNT, int STRIDE, bool ONCE>
     WEFT_DEVICE Octets<COUNT> read(Place place, int kind, int ahead, int first, bool wanted, const uint16_t *instead) {
         const uint8_t *from = wanted ? codes(place, kind, ahead) : (const uint8_t *)instead;
         const uint32_t *scales_from = wanted ? scales(place, ahead) : (const uint32_t *)instead + DIM / 4;
@@ -176,7 +177,8 @@ struct FP8Cache {
         if constexpr (DIM > 64) {
             const uint8_t *start = from + (first + (unsigned)first % 128);
             WEFT_UNROLL
-            for (int i = 0; i < COUNT / 2; i++) unpack4(octets.words + 4 * i, *(const uint4 *)(start + i * 2 * STRIDE));
+            for (int i = 0; i < COUNT / 2; i++)
+                unpack4(octets.words + 4 * i, load_cached<ONCE>(start + i * 2 * STRIDE));
         } else {
             WEFT_UNROLL
             for (int i = 0; i < COUNT; i++) {

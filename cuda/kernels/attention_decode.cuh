@@ -1,5 +1,7 @@
 // Attention for a few one-row spans, with the norms, the rotation and the cache write in the same launch. Its blocks
 // are wide, so that they end soon. attention_split.cuh says who takes what.
+//
+// On a batch-invariant device only as many warps take turns as attend_many has. The others' partials add exactly zero.
 #pragma once
 
 #include "attention_split.cuh"
@@ -48,8 +50,8 @@ WEFT_DEVICE OwnHeads<DIM> load_own_heads(const Attention &a, const DecodeWork &w
 template <class Cache, int DIM>
 WEFT_DEVICE void stage_own_heads(const Attention &a, const DecodeWork &work, const OwnSources &sources,
                                  const OwnHeads<DIM> &own, DecodeShared<DIM> *shared, int warp) {
-    WeightedHead<DIM> query = weigh_head(sources.query, own.query);
-    WeightedHead<DIM> fresh = weigh_head(sources.fresh, own.fresh);
+    WeightedHead<DIM> query = weigh_head(own.query);
+    WeightedHead<DIM> fresh = weigh_head(own.fresh);
     store_turn(a, work.piece.start, threadIdx.x, own.frequency, shared->turns);
     __syncthreads();
     if (warp < work.heads) {
@@ -72,15 +74,15 @@ static __global__ void __launch_bounds__(32 * WIDE_WARPS, decode_warps_per_sm(Ca
     DecodeShared<DIM> *shared = (DecodeShared<DIM> *)shared_memory();
     dependency_release();
     const DecodeWork work = decode_work<Mask, DIM>(p);
-    const Split split = find_split<WIDE_WARPS>(p, work, blockIdx.z);
+    const Split split = find_split(p, work, blockIdx.z);
     // A block with no positions makes room for the next kernel at once. The grid still cannot end before the kernel
     // ahead of it, since the first split always has positions, and waits.
     if (split.index >= split.count) return;
 
     int warp = warp_index();
-    int position = split.from + 16 * warp;
-    prefetch_turn<Cache>(a, work, split, position);
-    prefetch_turn<Cache>(a, work, split, position + 16 * WIDE_WARPS);
+    int position = 16 * warp < p.round ? split.from + 16 * warp : work.piece.start + 1;
+    prefetch_turn<Cache, false>(a, work, split, position);
+    prefetch_turn<Cache, false>(a, work, split, position + p.round);
     if (lane_index() == 0) prefetch_floats(p.prefetch_list[warp].values, p.prefetch_list[warp].count);
     typename Cache::Place place = locate_turn<Cache>(a, work, position);
     const OwnSources sources = own_sources(a, work, warp);
@@ -99,6 +101,8 @@ static __global__ void __launch_bounds__(32 * WIDE_WARPS, decode_warps_per_sm(Ca
         Cache::write(Cache::locate(a, work.piece, work.kv_head, work.piece.start), kind, shared->staged.fresh[kind]);
 
     if (position < split.to) load_turn<UNCACHED>(turn, work, &shared->staged, place, position);
-    DecodeState<DIM> state = take_turns<ALL_POSITIONS, WIDE_WARPS>(a, work, split, &shared->staged, turn, position);
-    finish_heads(p, work, split, end_split(p, work, split, state, &shared->merge, warp), &shared->merge);
+    DecodeState<DIM> state = take_turns<ALL_POSITIONS>(p, work, split, &shared->staged, turn, position);
+    auto endings = load_endings<DIM, WIDE_WARPS>(a, work);
+    store_state(state, work.heads, shared->merge.partials[warp]);
+    end_split(p, work, split, endings, &shared->merge);
 }

@@ -82,9 +82,10 @@ struct FloatHead {
     float2 weights[DIM / 64];
 };
 
-// Gives zeros from `count` on.
-WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count) {
-    return make_float2(place.first < count ? head[place.first] : 0, place.second < count ? head[place.second] : 0);
+// Gives `otherwise` from `count` on.
+WEFT_DEVICE float2 load_pair(const float *head, PairPlace place, int count, float otherwise) {
+    return make_float2(place.first < count ? head[place.first] : otherwise,
+                       place.second < count ? head[place.second] : otherwise);
 }
 
 template <int DIM>
@@ -92,13 +93,10 @@ WEFT_DEVICE FloatHead<DIM> load_source(const Attention &a, const HeadSource &sou
     FloatHead<DIM> head;
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
-        head.values[i] = load_pair(source.values, pair_place(a.rope, held_pair(i)), source.count);
-        head.weights[i] = make_float2(1, 1);
+        PairPlace place = pair_place(a.rope, held_pair(i));
+        head.values[i] = load_pair(source.values, place, source.count, 0);
+        head.weights[i] = load_pair(source.norm.weight, place, source.norm.weight ? source.count : 0, 1);
     }
-    if (!source.norm.weight) return head;
-    WEFT_UNROLL
-    for (int i = 0; i < DIM / 64; i++)
-        head.weights[i] = load_pair(source.norm.weight, pair_place(a.rope, held_pair(i)), source.count);
     return head;
 }
 
@@ -110,16 +108,16 @@ struct WeightedHead {
 };
 
 template <int DIM>
-WEFT_DEVICE WeightedHead<DIM> weigh_head(const HeadSource &source, const FloatHead<DIM> &loaded) {
+WEFT_DEVICE WeightedHead<DIM> weigh_head(const FloatHead<DIM> &loaded) {
     WeightedHead<DIM> head;
     float squares = 0;
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
         float2 pair = loaded.values[i];
-        squares += pair.x * pair.x + pair.y * pair.y;
+        squares = fmaf(pair.x, pair.x, fmaf(pair.y, pair.y, squares));
         head.values[i] = make_float2(pair.x * loaded.weights[i].x, pair.y * loaded.weights[i].y);
     }
-    head.squares = source.norm.weight ? warp_sum(squares) : 0;
+    head.squares = warp_sum(squares);
     return head;
 }
 

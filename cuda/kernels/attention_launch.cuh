@@ -32,6 +32,7 @@ static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodeP
     p.a = a;
     p.group = a.heads / a.kv_heads;
     p.head_blocks = make_divisor(plan.head_blocks);
+    p.round = 16 * plan.turn_warps;
     p.most_splits = plan.most_splits;
     p.partials = partials;
     p.arrived = (uint32_t *)call->context->counters.data;

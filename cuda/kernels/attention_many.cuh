@@ -4,8 +4,8 @@
 // prepared once, beforehand, and blocks are narrow: each warp has more turns to set against its start and its merge,
 // and an SM holds enough blocks that some are always reading the cache.
 //
-// A batch-invariant device runs this for any number of rows. A row then has the same splits in any grid, so a block may
-// take several: every gridDim.z-th. One that takes them all folds them as it goes.
+// On a batch-invariant device a row has the same splits in any grid, so a block may take
+// several: every gridDim.z-th. One that takes them all folds them as it goes.
 #pragma once
 
 #include "attention_split.cuh"
@@ -33,29 +33,30 @@ static __global__ void __launch_bounds__(32 * NARROW_WARPS, decode_warps_per_sm(
     ManyShared<DIM> *shared = (ManyShared<DIM> *)shared_memory();
     dependency_release();
     const DecodeWork work = decode_work<Mask, DIM>(p);
-    Split split = find_split<NARROW_WARPS>(p, work, blockIdx.z);
+    Split split = find_split(p, work, blockIdx.z);
     if (split.index >= split.count) return; // as in attend_decode
 
     int warp = warp_index();
     int position = split.from + 16 * warp;
-    prefetch_turn<Cache>(a, work, split, position);
+    prefetch_turn<Cache, true>(a, work, split, position);
     typename Cache::Place place = locate_turn<Cache>(a, work, position);
     await_inputs(p.stamp);
     copy_queries(a, work, &shared->staged);
 
     WEFT_NO_UNROLL
     while (true) {
-        TurnFragment<Cache> turn;
+        TurnFragment<Cache> turn = {}; // or else its registers are kept from one split to the next
         if (position < split.to) load_turn<NEAREST>(turn, work, &shared->staged, place, position);
         // The queries have come, or the partials of the last split have been read.
         copy_wait<0>();
         __syncthreads();
-        DecodeState<DIM> state = take_turns<NEAREST, NARROW_WARPS>(a, work, split, &shared->staged, turn, position);
-        Results<DIM, NARROW_WARPS> results = end_split(p, work, split, state, &shared->merge, warp);
+        DecodeState<DIM> state = take_turns<NEAREST>(p, work, split, &shared->staged, turn, position);
+        store_state(state, work.heads, shared->merge.partials[warp]);
+        end_split(p, work, split, load_endings<DIM, NARROW_WARPS>(a, work), &shared->merge);
         int next = split.index + gridDim.z;
-        if (next >= split.count) return finish_heads(p, work, split, results, &shared->merge);
+        if (next >= split.count) return;
 
-        split = find_split<NARROW_WARPS>(p, work, next);
+        split = find_split(p, work, next);
         position = split.from + 16 * warp;
         place = locate_turn<Cache>(a, work, position);
     }

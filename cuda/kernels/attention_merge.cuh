@@ -18,6 +18,10 @@ struct Merged {
     float total;
 };
 
+WEFT_DEVICE float4 fma4(float4 a, float factor, float4 b) {
+    return make_float4(fmaf(a.x, factor, b.x), fmaf(a.y, factor, b.y), fmaf(a.z, factor, b.z), fmaf(a.w, factor, b.w));
+}
+
 // Merges values d to d + 3 of COUNT partials in shared memory, which lie `stride` apart.
 template <int COUNT, int DIM>
 WEFT_DEVICE Merged merge_partials(const Partial<DIM> *partials, int stride, int d) {
@@ -33,23 +37,20 @@ WEFT_DEVICE Merged merge_partials(const Partial<DIM> *partials, int stride, int 
     WEFT_UNROLL
     for (int i = 0; i < COUNT; i++) {
         float weight = fast_exp2(softmaxes[i].x - merged.peak);
-        merged.values = add4(merged.values, scale4(values[i], weight));
-        merged.total += softmaxes[i].y * weight;
+        merged.values = fma4(values[i], weight, merged.values);
+        merged.total = fmaf(softmaxes[i].y, weight, merged.total);
     }
     return merged;
 }
 
-// Merges a later part into the earlier ones. The roundings are spelt out, so that every caller gets the same bits.
+// Merges a later part into the earlier ones.
 WEFT_DEVICE Merged fold(Merged earlier, Merged later) {
     Merged both;
     both.peak = fmaxf(earlier.peak, later.peak);
     float fade = fast_exp2(earlier.peak - both.peak);
     float weight = fast_exp2(later.peak - both.peak);
-    both.values.x = fmaf(earlier.values.x, fade, __fmul_rn(later.values.x, weight));
-    both.values.y = fmaf(earlier.values.y, fade, __fmul_rn(later.values.y, weight));
-    both.values.z = fmaf(earlier.values.z, fade, __fmul_rn(later.values.z, weight));
-    both.values.w = fmaf(earlier.values.w, fade, __fmul_rn(later.values.w, weight));
-    both.total = fmaf(earlier.total, fade, __fmul_rn(later.total, weight));
+    both.values = fma4(earlier.values, fade, scale4(later.values, weight));
+    both.total = fmaf(earlier.total, fade, later.total * weight);
     return both;
 }
 

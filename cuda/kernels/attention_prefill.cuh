@@ -123,7 +123,7 @@ struct TilePart {
             WEFT_UNROLL
             for (int kind = KEY; kind <= VALUE; kind++)
                 octets[pass][kind] =
-                    Cache::template read<EACH, 64>(place, kind, ahead, 8 * first_octet(), true, nullptr);
+                    Cache::template read<EACH, 64, false>(place, kind, ahead, 8 * first_octet(), true, nullptr);
         }
     }
 
@@ -280,14 +280,15 @@ WEFT_DEVICE void raise_peaks(PrefillState<DIM> &state, const float *scores) {
     float peaks[2] = {NO_SCORE, NO_SCORE};
     WEFT_UNROLL
     for (int i = 0; i < Tile<DIM>::POSITIONS / 2; i++) peaks[i / 2 % 2] = fmaxf(peaks[i / 2 % 2], scores[i]);
-    bool rises = peaks[0] - state.peak[0] > PEAK_SLACK || peaks[1] - state.peak[1] > PEAK_SLACK;
-    if (!__ballot_sync(ALL_LANES, rises)) return;
+    // With two sides, the branch costs more than it saves.
+    bool any_rises = rises(peaks[0], state.peak[0]) || rises(peaks[1], state.peak[1]);
+    if (Sides<DIM>::COUNT == 1 && !__ballot_sync(ALL_LANES, any_rises)) return;
 
     WEFT_UNROLL
     for (int r = 0; r < 2; r++) {
         // A row's bits must not depend on the others, so one that does not rise is faded by exactly 1.
         float peak = warp_max<4>(peaks[r]);
-        if (peak - state.peak[r] <= PEAK_SLACK) peak = state.peak[r];
+        if (!rises(peak, state.peak[r])) peak = state.peak[r];
         float fade = fast_exp2(state.peak[r] - peak);
         state.peak[r] = peak;
         state.total[r] *= fade;
@@ -404,7 +405,7 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
             if (next < to) stage_tile<Cache>(next_buffer, next_place, 0, to - next);
             next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
         } else {
-            if (next < to && threadIdx.x == 0) Cache::prefetch(next_place, T::POSITIONS);
+            if (next < to && threadIdx.x == 0) Cache::template prefetch<false>(next_place, T::POSITIONS);
         }
 
         const uint8_t *keys = shared_memory() + buffer * T::BUFFER_BYTES + T::offset(0, Sides<DIM>::first_dim() / 8);

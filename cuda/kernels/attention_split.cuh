@@ -32,6 +32,7 @@ struct DecodeParams {
     Attention a;
     int group;           // query heads for each key head
     Divisor head_blocks; // that share them out
+    int round;           // the positions that a block takes at once: 16 for each warp that has turns
     int most_splits;     // of a row; gridDim.z or more
     void *partials;      // Partial [blockIdx.x][head][most_splits]
     uint32_t *arrived;   // [blockIdx.x][blockIdx.y]: how many blocks have stored theirs
@@ -61,9 +62,7 @@ struct Split {
     int from, to; // `from` is a multiple of 16. They mean nothing from the count on.
 };
 
-template <int WARPS>
 WEFT_DEVICE Split find_split(const DecodeParams &p, const DecodeWork &work, int index) {
-    constexpr int ROUND = 16 * WARPS;
     // Rounding down stays in the same page, so no earlier page is looked up.
     static_assert(WEFT_PAGE_SIZE % 16 == 0, "a warp's 16 positions must lie in one page");
     int first = work.first_seen & ~15;
@@ -72,7 +71,7 @@ WEFT_DEVICE Split find_split(const DecodeParams &p, const DecodeWork &work, int 
     if (p.most_splits == 1 || end - first <= DECODE_SHORTEST_SPLIT) return split;
 
     int even_share = (end - first + p.most_splits - 1) / p.most_splits;
-    int in_whole_rounds = (even_share + ROUND - 1) & ~(ROUND - 1);
+    int in_whole_rounds = (even_share + p.round - 1) & ~(p.round - 1);
     int each = max(DECODE_SHORTEST_SPLIT, in_whole_rounds);
     split.count = (end - first + each - 1) / each;
     split.from = first + min(index, split.count) * each;
@@ -86,34 +85,34 @@ WEFT_DEVICE typename Cache::Place locate_turn(const Attention &a, const DecodeWo
     return Cache::locate(a, work.piece, work.kv_head, min(position, work.piece.start));
 }
 
-template <class Cache>
+template <class Cache, bool ONCE>
 WEFT_DEVICE void prefetch_turn(const Attention &a, const DecodeWork &work, const Split &split, int position) {
     if (position < split.to && lane_index() == 0)
-        Cache::prefetch(Cache::locate(a, work.piece, work.kv_head, position), min(split.to - position, 16));
+        Cache::template prefetch<ONCE>(Cache::locate(a, work.piece, work.kv_head, position),
+                                       min(split.to - position, 16));
 }
 
 // A warp's turns in a split. The first, if it has one, is at `position` and is in `turn` already.
-template <Positions WHICH, int WARPS, class Cache, int DIM>
-WEFT_DEVICE DecodeState<DIM> take_turns(const Attention &a, const DecodeWork &work, const Split &split,
+template <Positions WHICH, class Cache, int DIM>
+WEFT_DEVICE DecodeState<DIM> take_turns(const DecodeParams &p, const DecodeWork &work, const Split &split,
                                         const StagedHeads<DIM> *staged, TurnFragment<Cache> &turn, int position) {
-    constexpr int ROUND = 16 * WARPS;
+    // A turn of bytes has half the loads and twice the instructions. So with many rows its next keys are asked for as
+    // soon as their registers are free, and it fades only when it must.
+    constexpr bool HURRIES = WHICH == NEAREST && !Cache::STORES_HALVES;
     DecodeState<DIM> state = {};
     state.peak = NO_SCORE;
     if (position >= split.to) return state;
-    // A warp that asks for its next keys as soon as their registers are free always has loads in flight. In
-    // attend_decode the addresses take too many registers for that.
-    constexpr bool EARLY = WHICH == NEAREST;
     WEFT_NO_UNROLL
     while (true) {
         // The page table is read a turn ahead, so that the loads of keys never wait for it.
-        typename Cache::Place place = locate_turn<Cache>(a, work, position + ROUND);
+        typename Cache::Place place = locate_turn<Cache>(p.a, work, position + p.round);
         float scores[4];
         score_turn(scores, work, staged, turn, position);
-        position += ROUND;
-        if (EARLY && position < split.to) load_keys<WHICH>(turn, work, staged, place, position);
-        add_turn(state, scores, turn);
+        position += p.round;
+        if (HURRIES && position < split.to) load_keys<WHICH>(turn, work, staged, place, position);
+        add_turn<HURRIES>(state, scores, turn);
         if (position >= split.to) return state;
-        if (!EARLY) load_keys<WHICH>(turn, work, staged, place, position);
+        if (!HURRIES) load_keys<WHICH>(turn, work, staged, place, position);
         load_values<WHICH>(turn, work, staged, place, position);
     }
 }
@@ -163,19 +162,11 @@ WEFT_DEVICE HeadEnding quartet_ending(const Attention &a, const DecodeWork &work
     return load_ending(a, work.piece.first_row, work.first_head + quartet.head, work.first_value + quartet.value);
 }
 
-// A thread's quartets, from one split to the row's results.
-template <int DIM, int WARPS>
-struct Results {
-    static constexpr int THREADS = 32 * WARPS;
-    static constexpr int EACH = (DECODE_HEADS * SLICE<DIM> / 4 - 1) / THREADS + 1;
-    Merged merged[EACH];
-    HeadEnding endings[EACH];
-
-    WEFT_DEVICE int index(int i) { return i * THREADS + threadIdx.x; }
-};
-
-// Whether one block takes all of a row's splits.
-WEFT_DEVICE bool is_alone(const Split &split) { return gridDim.z == 1 || split.count == 1; }
+WEFT_DEVICE void store_quartet(const Attention &a, const DecodeWork &work, Quartet quartet, Merged merged,
+                               HeadEnding ending) {
+    int head = work.first_head + quartet.head;
+    store_attended(a, work.piece.first_row, head, work.first_value + quartet.value, merged, ending);
+}
 
 template <int DIM>
 WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, const DecodeWork &work, Quartet quartet) {
@@ -183,51 +174,56 @@ WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, const
     return (Partial<SLICE<DIM>> *)p.partials + head * p.most_splits;
 }
 
-// Merges the warps' states. A block that is alone adds that to its earlier splits, and any other stores it.
+// For each of a thread's quartets. They arrive while the warps are merged.
 template <int DIM, int WARPS>
-WEFT_DEVICE Results<DIM, WARPS> end_split(const DecodeParams &p, const DecodeWork &work, const Split &split,
-                                          const DecodeState<DIM> &state, MergeShared<DIM, WARPS> *shared, int warp) {
-    Results<DIM, WARPS> results = {};
-    // The gates and the sinks arrive while the warps are merged.
+struct Endings {
+    static constexpr int THREADS = 32 * WARPS;
+    static constexpr int EACH = (DECODE_HEADS * SLICE<DIM> / 4 + THREADS - 1) / THREADS;
+    HeadEnding of[EACH];
+};
+
+template <int DIM, int WARPS>
+WEFT_DEVICE Endings<DIM, WARPS> load_endings(const Attention &a, const DecodeWork &work) {
+    Endings<DIM, WARPS> endings;
     WEFT_UNROLL
-    for (int i = 0; i < results.EACH; i++)
-        results.endings[i] = quartet_ending(p.a, work, quartet_at<DIM>(results.index(i)));
-    store_state(state, work.heads, shared->partials[warp]);
+    for (int i = 0; i < endings.EACH; i++)
+        endings.of[i] = quartet_ending(a, work, quartet_at<DIM>(i * endings.THREADS + threadIdx.x));
+    return endings;
+}
+
+// Merges the states that the warps have stored. A block that has all of the row's splits folds that into the earlier
+// ones, and any other stores it for the last to arrive. Whichever block has the whole stores the results.
+template <int DIM, int WARPS>
+WEFT_DEVICE void end_split(const DecodeParams &p, const DecodeWork &work, const Split &split,
+                           const Endings<DIM, WARPS> &endings, MergeShared<DIM, WARPS> *shared) {
+    constexpr int THREADS = Endings<DIM, WARPS>::THREADS, EACH = Endings<DIM, WARPS>::EACH;
+    constexpr bool MAY_HAVE_SEVERAL = WARPS == NARROW_WARPS;
+    bool has_all = split.count == 1 || (MAY_HAVE_SEVERAL && gridDim.z == 1);
+    bool has_more = MAY_HAVE_SEVERAL && split.index + (int)gridDim.z < split.count;
     __syncthreads();
 
     WEFT_UNROLL
-    for (int i = 0; i < results.EACH; i++) {
-        Quartet quartet = quartet_at<DIM>(results.index(i));
+    for (int i = 0; i < EACH; i++) {
+        Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
         if (quartet.head >= work.heads) break;
         Merged merged = merge_partials<WARPS>(&shared->partials[0][quartet.head], DECODE_HEADS, quartet.stored);
-        if (!is_alone(split)) {
+        Merged &earlier = shared->folded[i * THREADS + threadIdx.x];
+        if (MAY_HAVE_SEVERAL && has_all && split.index > 0) merged = fold(earlier, merged);
+        if (!has_all)
             store_partial(partials_of_splits<DIM>(p, work, quartet) + split.index, quartet.stored, merged);
-        } else if (WARPS < WIDE_WARPS && split.count > 1) {
-            if (split.index > 0) merged = fold(shared->folded[results.index(i)], merged);
-            shared->folded[results.index(i)] = merged;
-        }
-        results.merged[i] = merged;
+        else if (has_more)
+            earlier = merged;
+        else
+            store_quartet(p.a, work, quartet, merged, endings.of[i]);
     }
-    return results;
-}
+    if (has_all || has_more) return;
 
-// After the block's last split: stores the row's results, unless another block has yet to end.
-template <int DIM, int WARPS>
-WEFT_DEVICE void finish_heads(const DecodeParams &p, const DecodeWork &work, const Split &split,
-                              const Results<DIM, WARPS> &results, MergeShared<DIM, WARPS> *shared) {
-    if (!is_alone(split)) {
-        int blocks = min(split.count, (int)gridDim.z);
-        arrive(p.arrived + blockIdx.x * gridDim.y + blockIdx.y, blocks, &shared->arrived_last);
-        if (!shared->arrived_last) return;
-    }
+    arrive(p.arrived + blockIdx.x * gridDim.y + blockIdx.y, min(split.count, (int)gridDim.z), &shared->arrived_last);
     WEFT_UNROLL
-    for (int i = 0; i < results.EACH; i++) {
-        Quartet quartet = quartet_at<DIM>(results.index(i));
-        if (quartet.head >= work.heads) break;
-        Merged merged = results.merged[i];
-        if (!is_alone(split))
-            merged = fold_partials(partials_of_splits<DIM>(p, work, quartet), split.count, quartet.stored);
-        store_attended(p.a, work.piece.first_row, work.first_head + quartet.head, work.first_value + quartet.value,
-                       merged, results.endings[i]);
+    for (int i = 0; i < EACH; i++) {
+        Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
+        if (!shared->arrived_last || quartet.head >= work.heads) break;
+        Merged merged = fold_partials(partials_of_splits<DIM>(p, work, quartet), split.count, quartet.stored);
+        store_quartet(p.a, work, quartet, merged, endings.of[i]);
     }
 }

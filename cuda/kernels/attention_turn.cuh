@@ -71,7 +71,8 @@ WEFT_DEVICE void load_octets(typename Cache::template Octets<COUNT> &to, const D
     if (WHICH == NEAREST) ahead = min(max(ahead, work.first_seen - first), work.piece.start - first);
     bool cached = WHICH == NEAREST || is_cached(work, first + ahead);
     if (WHICH == (cached ? UNCACHED : CACHED)) return;
-    to = Cache::template read<COUNT, STRIDE>(place, kind, ahead, first_value, cached, staged->fresh[kind]);
+    to = Cache::template read<COUNT, STRIDE, WHICH == NEAREST>(place, kind, ahead, first_value, cached,
+                                                               staged->fresh[kind]);
 }
 
 template <Positions WHICH, class Cache, int DIM>
@@ -127,15 +128,17 @@ WEFT_DEVICE void score_turn(float *scores, const DecodeWork &work, const StagedH
 WEFT_DEVICE uint32_t first_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x5410); }
 WEFT_DEVICE uint32_t second_halves(uint32_t a, uint32_t b) { return __byte_perm(a, b, 0x7632); }
 
-// Raises the peaks, if any head's scores call for it, and fades what came before.
-template <int DIM>
+// Raises the peak of each head whose scores call for it, and fades what came before. With SKIPS, that is passed over if
+// none does: it gives the same bits in fewer instructions, but the branch keeps the compiler from mixing the turns.
+template <bool SKIPS, int DIM>
 WEFT_DEVICE void raise_peaks(DecodeState<DIM> &state, const float *scores) {
     float peak = fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]));
-    if (!__ballot_sync(ALL_LANES, peak - state.peak > PEAK_SLACK)) return;
-    peak = warp_max<4>(fmaxf(peak, state.peak));
+    if (SKIPS && !__ballot_sync(ALL_LANES, rises(peak, state.peak))) return;
+    peak = warp_max<4>(peak);
+    if (!rises(peak, state.peak)) peak = state.peak;
     float fade = fast_exp2(state.peak - peak);
     state.peak = peak;
-    state.total *= fade;
+    state.total = __fmul_rn(state.total, fade);
 
     // The lane's sums belong to two other heads than its scores do, so it fetches their fades from their quads.
     int even_head = 2 * lane_in_quad();
@@ -146,9 +149,9 @@ WEFT_DEVICE void raise_peaks(DecodeState<DIM> &state, const float *scores) {
 }
 
 // Turns the scores into weights, and adds the weighted values to the state.
-template <class Cache, int DIM>
+template <bool SKIPS, class Cache, int DIM>
 WEFT_DEVICE void add_turn(DecodeState<DIM> &state, const float *scores, const TurnFragment<Cache> &turn) {
-    raise_peaks(state, scores);
+    raise_peaks<SKIPS>(state, scores);
     float weights[4];
     WEFT_UNROLL
     for (int j = 0; j < 4; j++) weights[j] = fast_exp2(scores[j] - state.peak);

@@ -144,6 +144,16 @@ WEFT_DEVICE uint4 load_streaming(const void *p) {
     return v;
 }
 
+// Loads 16 bytes that are read once, and that the kernel just ahead may have written.
+WEFT_DEVICE uint4 load_once(const void *p) {
+    uint4 v;
+    asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(p), "l"(evict_first())
+                 : "memory");
+    return v;
+}
+
 // Gives the same offset, but hides its bits from the compiler. Knowing them, it turns each constant that is added into
 // a bitwise or, and keeps every result in registers of its own, where a load could have added the constant for nothing.
 WEFT_DEVICE int64_t opaque(int64_t offset) {

@@ -244,6 +244,7 @@ constexpr int decode_slices(int dim) { return dim <= 256 ? 1 : dim / 128; }
 
 struct DecodePlan {
     bool many;        // attend_many runs
+    int turn_warps;   // of a block, that take turns over the positions
     int head_blocks;  // that share out the query heads of one key head
     int most_splits;  // of one span
     int split_blocks; // that share out a span's splits

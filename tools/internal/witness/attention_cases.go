@@ -119,8 +119,8 @@ func fp8Cases(spans ...span) (cases []testCase) {
 	return cases
 }
 
-// narrowCases has more rows than an emulated sm_80 card has room for in wide blocks, at each padded head size.
-func narrowCases(s scene) (cases []testCase) {
+// manyRowCases has so many rows that an emulated sm_80 card runs attend_many, at each padded head size.
+func manyRowCases(s scene) (cases []testCase) {
 	for _, dim := range []int{64, 128, 256, 512} {
 		rows := 1 + 2*512/max(dim, 128)
 		s.heads, s.kvHeads, s.dim, s.rope, s.sinks, s.gated = 5, 1, dim, halves, true, true
@@ -161,7 +161,7 @@ func attentionDecodeCases() (cases []testCase) {
 	cases = append(cases, scene{heads: 6, kvHeads: 1, dim: 64, spans: tokens(256), sinks: true, gated: true, stored: true}.at(small))
 	cases = append(cases, modelAttentionCases(tokens(100)...)...)
 	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
-	cases = append(cases, narrowCases(scene{})...)
+	cases = append(cases, manyRowCases(scene{})...)
 	ragged := raggedTokens(64, 700)
 	return append(cases,
 		scene{heads: 8, kvHeads: 2, dim: 128, spans: tokens(0, 600, 64, 37), rope: halves}.at(quick),
@@ -235,5 +235,5 @@ func attentionFP8Cases() []testCase {
 		llama8B.attention(span{0, 1000}).inFP8().at(large),
 		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.inFP8().at(far),
 	}
-	return slices.Concat(fp8Cases(tokens(150, 0)...), fp8Cases(span{60, 35}, span{0, 2}), narrowCases(scene{fp8: true}), others)
+	return slices.Concat(fp8Cases(tokens(150, 0)...), fp8Cases(span{60, 35}, span{0, 2}), manyRowCases(scene{fp8: true}), others)
 }

@@ -14,8 +14,8 @@ func (s scene) inCompanies(tier tier) testCase {
 	return s.at(tier).invariant()
 }
 
-// A GPU shares out a long row's splits among as many blocks as the other rows leave room for. So each scene of one-row
-// spans has a row of several splits, and enough rows to leave it only one block.
+// A GPU shares out a long row's splits among as many blocks as the other rows leave room for. So each scene of one-row spans
+// has a row of several splits, and enough rows for another kernel than it has alone, or on a small card for one block.
 func invariantAttention() []testCase {
 	among := func(rows int, positions ...int) []span {
 		for i := len(positions); i < rows; i++ {
@@ -31,10 +31,10 @@ func invariantAttention() []testCase {
 	for _, s := range []scene{{heads: 2, kvHeads: 1, dim: 64, rope: halves, sinks: true}, {heads: 1, kvHeads: 1, dim: 128, fp8: true}} {
 		windowed := s
 		windowed.window = 50
-		cases = append(cases, s.on(among(10, 1100)...).inCompanies(quickIf(!s.fp8)), s.on(span{64, 130}, span{9, 1}).inCompanies(small),
+		cases = append(cases, s.on(among(18, 1100)...).inCompanies(quickIf(!s.fp8)), s.on(span{64, 130}, span{9, 1}).inCompanies(small),
 			windowed.on(span{0, 200}).inCompanies(small))
 	}
-	cases = append(cases, scene{heads: 5, kvHeads: 1, dim: 512, spans: among(3, 600), window: 280, gated: true}.inCompanies(small))
+	cases = append(cases, scene{heads: 5, kvHeads: 1, dim: 512, spans: among(5, 600), window: 280, gated: true}.inCompanies(small))
 	for _, s := range []scene{llama8B.attention(), llama8B.attention().inFP8(), gptOSS, qwen35MoE.inFP8(), gemma4Local, gemma4Global} {
 		cases = append(cases, s.on(ragged...).inCompanies(large), s.on(prompts...).inCompanies(large))
 	}
