@@ -69,6 +69,10 @@ WEFT_DEVICE uint4 load_coherent(const void *p) {
 
 __attribute__((no_sanitize("thread"))) WEFT_DEVICE int32_t peek(const int32_t *p) { return *p; }
 
+WEFT_DEVICE void store_if(bool wanted, float2 *p, float2 v) {
+    if (wanted) *p = v;
+}
+
 WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) { emu_prefetch(p, bytes); }
 WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true) {
     emu_copy_async(shared, global, valid);

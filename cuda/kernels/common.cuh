@@ -136,6 +136,22 @@ WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
                   : make_uint2(pack_half2(v.x, v.y), pack_half2(v.z, v.w));
 }
 
+// float16 has the precision but not the range for activations. So x is multiplied by the power of two that brings its
+// largest value to between 2^13 and 2^14, and the sums by the inverse. Both are exact.
+struct Range {
+    float scale;
+    float inverse;
+};
+
+WEFT_DEVICE Range fit_range(float largest) {
+    // These are exponent fields of a float32, in which 127 stands for 2^0. The clamp keeps both results normal numbers.
+    uint32_t exponent = min(max(__float_as_uint(largest) >> 23, 14u), 254u);
+    Range range;
+    range.scale = __uint_as_float((2 * 127 + 13 - exponent) << 23);
+    range.inverse = __uint_as_float((exponent - 13) << 23);
+    return range;
+}
+
 // ---- Norms and activations ----
 
 WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqrtf(squares / (float)count + eps); }

@@ -179,6 +179,14 @@ WEFT_DEVICE int32_t peek(const int32_t *p) {
     return v;
 }
 
+// A store that the compiler cannot turn into a branch, across which it would not mix the work on either side.
+WEFT_DEVICE void store_if(bool wanted, float2 *p, float2 v) {
+    asm volatile("{.reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted st.global.v2.f32 [%1], {%2, %3};}"
+                 :
+                 : "r"((uint32_t)wanted), "l"(p), "f"(v.x), "f"(v.y)
+                 : "memory");
+}
+
 // Asks for the 128-byte line at p to be brought into L2.
 WEFT_DEVICE void prefetch_line(const void *p) { asm volatile("prefetch.global.L2 [%0];" ::"l"(p)); }
 

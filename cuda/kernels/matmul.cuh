@@ -130,22 +130,6 @@ static inline float sums_factor(const wrt_matrix &weight, Multiplier multiplier)
     return (fp8 ? 1 / E4M3_OF_RANGE / (1 << E4M3_HALVINGS) : 1) / weight.prescale;
 }
 
-// float16 has the precision but not the range for activations. So x is multiplied by the power of two that brings its
-// largest value to between 2^13 and 2^14, and the sums by the inverse. Both are exact.
-struct Range {
-    float scale;
-    float inverse;
-};
-
-WEFT_DEVICE Range fit_range(float largest) {
-    // These are exponent fields of a float32, in which 127 stands for 2^0. The clamp keeps both results normal numbers.
-    uint32_t exponent = min(max(__float_as_uint(largest) >> 23, 14u), 254u);
-    Range range;
-    range.scale = __uint_as_float((2 * 127 + 13 - exponent) << 23);
-    range.inverse = __uint_as_float((exponent - 13) << 23);
-    return range;
-}
-
 // For e4m3, a Range that takes the largest value to 448 exactly. That one often outweighs all the rest of its row, and
 // is then not rounded, which spares a model a third of the loss.
 WEFT_DEVICE Range fit_e4m3_range(float largest) {

@@ -16,6 +16,7 @@ static const wrt_limits usual_limits = {
     .pass_bytes = 640 << 20,
     .expansion_bytes = 512 << 20,
     .upload_bytes = 32 << 20,
+    .delta_bytes = 160 << 20,
     .strided_blocks = 1 << 20,
 };
 
@@ -24,6 +25,7 @@ static const wrt_limits small_limits = {
     .pass_bytes = 16 << 10,
     .expansion_bytes = 64 << 10,
     .upload_bytes = 4 << 10,
+    .delta_bytes = 100 << 10,
     .strided_blocks = 3,
 };
 

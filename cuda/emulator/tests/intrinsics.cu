@@ -9,6 +9,7 @@ struct scalar_case {
     float widened, power;
     uint32_t halves, bfloats, difference, product, fused, first, second, permuted, picked, masked;
     int32_t dot, ones, leading, lowest;
+    float2 stored;
 };
 
 static __global__ void scalar_kernel(scalar_case *cases) {
@@ -24,6 +25,8 @@ static __global__ void scalar_kernel(scalar_case *cases) {
     s.second = half2_second(s.a);
     s.permuted = __byte_perm(s.a, s.b, s.c & 0x7777);
     s.picked = pick_bytes(in_register(s.a), s.b, s.c);
+    s.stored = make_float2(1, 2);
+    store_if(s.a & 1, &s.stored, make_float2(3, 4));
     s.masked = and_or(s.a, s.b, s.c);
     s.dot = dot4(s.a, s.b, (int16_t)s.c);
     s.ones = __popc(s.a);
@@ -73,6 +76,7 @@ static void check_bits(const scalar_case &s) {
         if (i < 16 && !lowest) lowest = i + 1;
     }
     REQUIRE(s.dot == dot && s.ones == ones && s.leading == leading && s.lowest == lowest);
+    REQUIRE(s.stored.x == (s.a & 1 ? 3 : 1) && s.stored.y == s.stored.x + 1);
     REQUIRE(s.masked == ((s.a & s.b) | s.c));
 }
 
