@@ -53,9 +53,12 @@ var floors = map[string]floor{
 	// q, and one of k. A key that was not computed to the same bits changes a code in one head of a thousand.
 	"attention-fp8": {CPU: 1e-3, CUDA: 2.5e-3},
 
-	// All is float32. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
+	// All is float32, or has 22 of its bits. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
 	"short-conv": {CPU: 1e-6, CUDA: 1e-6},
 	"delta-net":  {CPU: 1e-5, CUDA: 1e-5},
+
+	"short-conv-invariant": {CPU: 1e-6, CUDA: 1e-6},
+	"delta-net-invariant":  {CPU: 1e-5, CUDA: 1e-5},
 
 	"replay":           {},
 	"dependent-launch": {},
