@@ -101,10 +101,10 @@ WEFT_DEVICE RowWork row_work(const OneRowParams &p, RowBlock block, int warp) {
     return work;
 }
 
-// The weight's first slab times the zeros, for a tile that nobody finishes.
+// The block's first slab times the zeros, for a tile that nobody finishes.
 WEFT_DEVICE RowWork row_rehearsal(const RowDeal &deal, RowBlock block) {
     RowWork work;
-    work.address = deal.data[0];
+    work.address = deal.data[0] + (int64_t)block.first_tile * deal.slabs.value * deal.slab_bytes;
     work.tile = block.tiles;
     work.slab = -1;
     work.count = 1;
@@ -170,12 +170,17 @@ WEFT_DEVICE void store_shares(float *partial, float2 shares) {
     if (lane_in_quad() < 2) partial[quad_index() + 8 * odd] = sum;
 }
 
+// A warp starts its first loads as soon as its own chunks of x have come, and only then waits for the others' chunks.
 template <class Format>
-WEFT_DEVICE void multiply_row(const OneRowParams &p, const RowDeal &deal, int warp, RowWork work) {
+WEFT_DEVICE void multiply_row(const OneRowParams &p, const RowDeal &deal, int warp, RowWork work, bool rehearses) {
     constexpr int CHUNK_SLABS = CHUNK_COLS / Format::COLS;
     int place_mask = (1 << p.warp_shift) - 1;
-    if (work.count == 0) return;
-    typename Format::Fragment fragment = Format::template load<false>(work.address);
+    typename Format::Fragment fragment = {};
+    if (work.count > 0) fragment = Format::template load<false>(work.address);
+    barrier_unless(rehearses);
+    // The last warp has the fewest slabs, and so time to spare.
+    if (warp == FUSED_WARPS - 1 && p.product.norm.weight) replace_by_norm_factor(p.product, row_squares(), p.chunks);
+
     float2 shares = make_float2(0, 0);
     WEFT_NO_UNROLL
     for (int left = work.count; left > 0; left--) {
@@ -236,8 +241,8 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_one_row(con
     const RowDeal &deal = p.deals[block.part];
     int warp = warp_index();
     RowWork work = row_work(p, block, warp);
-    // About 4 MB in all on an H100, which keeps memory busy until x has come. Any more, and x waits behind it.
-    constexpr int PREFETCHED_BYTES = 1024;
+    // About 5 MB in all on an H100, which keeps memory busy until x has come. Any more, and x waits behind it.
+    constexpr int PREFETCHED_BYTES = 1152;
     if (work.count > 0 && lane_index() == 0) prefetch_streaming(work.address, PREFETCHED_BYTES);
     dependency_release();
 
@@ -252,13 +257,9 @@ static __global__ void __launch_bounds__(32 * FUSED_WARPS, 1) matmul_one_row(con
         stage_row(p, warp, deal.odd_pair_factor);
         *row_addend() = addend;
     }
-    barrier_unless(rehearses);
-
-    // The last warp has the fewest slabs, and so time to spare.
-    if (warp == FUSED_WARPS - 1 && product.norm.weight) replace_by_norm_factor(product, row_squares(), p.chunks);
     switch (deal.layout) {
 #define CASE(id, Format)                                                                                               \
-    case id: multiply_row<Format>(p, deal, warp, work); break;
+    case id: multiply_row<Format>(p, deal, warp, work, rehearses); break;
         FOR_EACH_DOT_FORMAT(CASE)
 #undef CASE
     }
