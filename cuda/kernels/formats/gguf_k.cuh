@@ -209,7 +209,8 @@ struct ScaleAndMinDecoder : GgufDecoder<Block> {
 
     WEFT_DEVICE void decode(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
         const uint32_t *words = scales + 4 * half;
-        uint32_t two = step < 6 ? words[step / 2] : last_two_groups(words);
+        uint32_t last_two = last_two_groups(words);
+        uint32_t two = step < 6 ? words[step / 2] : last_two;
         uint32_t scale_and_min = fields_to_halves(two >> step % 2 * 6, 0x003f003f);
         decode_offset<Codes>(codes, step, half, half2_mul(scale_and_min, words[3]), pairs);
     }
