@@ -11,7 +11,7 @@ struct KindSpace {
     float *inverses;               // [place]
     float *sums;                   // [place][pitch]: of the up and gate products, and later of the down product
     float *inner;                  // [place][inner_pitch]
-    NarrowedResult narrowed_inner; // unless it has no lines, it lies in place of that
+    NarrowedResult narrowed_inner; // unless it has no values, it lies in place of that
     // These three are null for the shared expert.
     int32_t *places;
     ExpertBlock *expert_blocks;
@@ -95,8 +95,8 @@ static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowP
     from.block_rows = space.multiplier == PIPED ? space.block_rows : 0;
     from.to[operands] = space.narrowed;
     if (operands != BFLOATS) from.inverses = space.inverses;
-    if (from.x_is_placed && space.narrowed_inner.lines) {
-        from.to[operands] = space.narrowed_inner.lines;
+    if (from.x_is_placed && space.narrowed_inner.values) {
+        from.to[operands] = space.narrowed_inner.values;
         from.inverses = space.narrowed_inner.inverses;
     } else {
         wrt_launch_narrow(call, from, rows);

@@ -536,7 +536,8 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
         int64_t pairs = plan.pass_rows * f.active;
         plan.block_rows[kind] = expert_block_rows(plan.multiplier, pairs, f.count);
         // The bound allows for no bias, and for no shift.
-        bool is_plain = !f.gate_bias && !f.up_bias && f.gating.shift == 0 && f.up.layout == f.gate.layout;
+        bool is_plain =
+            !f.gate_bias && !f.up_bias && f.gating.shift == 0 && f.up.layout == f.gate.layout && !f.down.fp8_products;
         plan.narrows_inner[kind] =
             plan.multiplier == PIPED && !context->invariant && is_plain && can_narrow_result(f.up, f.gate, f.down);
         // An expert's first pair starts a block, and so may every block's worth of the other pairs.

@@ -33,8 +33,8 @@ WEFT_DEVICE uint2 trade_words(uint2 pairs) {
 // the norm of x's row times that of the weight's. Values are usually 2^14 to 2^22 times smaller, and keep all their
 // bits down to 2^27.
 struct NarrowedResult {
-    uint8_t *lines; // null if the result is stored as it is
-    int block_rows;
+    uint8_t *values;     // null if the result is stored as it is
+    int block_rows;      // or 0 for plain rows: e4m3 needs the true Range, so narrow_rows then makes that x from them
     float *inverses;     // [row], which narrow_rows writes along with those of x
     float largest_norms; // the product of the two weights'
 };
@@ -42,13 +42,13 @@ struct NarrowedResult {
 // Whether the weights allow it. Whole chunks leave no padding to be cleared.
 static inline bool can_narrow_result(const wrt_matrix &up, const wrt_matrix &gate, const wrt_matrix &down) {
     bool has_bound = up.largest_norm * gate.largest_norm > 0 && up.largest_norm * gate.largest_norm < INFINITY;
-    return has_bound && down.cols % CHUNK_COLS == 0 && operands_of(down, PIPED) == HALVES;
+    return has_bound && down.cols % CHUNK_COLS == 0 && !decodes_to_bfloat(down);
 }
 
-static inline NarrowedResult narrowed_result(const wrt_matrix &up, const wrt_matrix &gate, uint8_t *lines,
+static inline NarrowedResult narrowed_result(const wrt_matrix &up, const wrt_matrix &gate, uint8_t *values,
                                              int block_rows, float *inverses) {
     NarrowedResult result;
-    result.lines = lines;
+    result.values = values;
     result.block_rows = block_rows;
     result.inverses = inverses;
     result.largest_norms = up.largest_norm * gate.largest_norm;

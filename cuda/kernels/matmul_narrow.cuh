@@ -21,8 +21,10 @@ struct NarrowParams {
     uint8_t *to[OPERAND_TYPES]; // null where that type is not wanted
     // If set, rows are scaled by their Range in place of the norm's factor, and this gets what then brings their sums
     // back: the inverse of the one times the other. bfloat16 alone needs no Range.
-    float *inverses; // [row]
-    NarrowedResult result;
+    float *inverses;       // [row]
+    NarrowedResult result; // of the product that follows, if it leaves one
+    // x is a NarrowedResult in plain rows, and so has two values in each float. `inverses` has its own so far.
+    bool x_is_half;
 };
 
 // ---- A row's arithmetic, which matmul_strands shares ----
@@ -40,8 +42,15 @@ WEFT_DEVICE int segment_cols(const HeldRow &row) { return 4 * NARROW_HELD * row.
 // The first column of a thread's i-th float4 in the segment that starts at `first`.
 WEFT_DEVICE int held_col(const HeldRow &row, int first, int i) { return first + 4 * (i * row.threads + row.thread); }
 
+// Two pairs of float16 as floats.
+WEFT_DEVICE float4 widen4(uint2 pairs) {
+    float2 first = widen2(pairs.x, false);
+    float2 second = widen2(pairs.y, false);
+    return make_float4(first.x, first.y, second.x, second.y);
+}
+
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
-template <bool ALIGNED>
+template <bool ALIGNED, bool HALF>
 WEFT_DEVICE void load_segment(const HeldRow &row, int first, float4 *held, float *squares) {
     float4 weights[NARROW_HELD];
     WEFT_UNROLL
@@ -49,8 +58,9 @@ WEFT_DEVICE void load_segment(const HeldRow &row, int first, float4 *held, float
         int col = held_col(row, first, i);
         held[i] = zeros4();
         weights[i] = make_float4(1, 1, 1, 1);
-        if (col < row.cols) held[i] = ALIGNED ? *(const float4 *)(row.x + col) : load4(row.x, col, row.cols);
-        if (col < row.cols && row.norm.weight)
+        if (col < row.cols && HALF) held[i] = widen4(*(const uint2 *)(row.x + col / 2));
+        if (col < row.cols && !HALF) held[i] = ALIGNED ? *(const float4 *)(row.x + col) : load4(row.x, col, row.cols);
+        if (col < row.cols && !HALF && row.norm.weight)
             weights[i] = ALIGNED ? *(const float4 *)(row.norm.weight + col) : load4(row.norm.weight, col, row.cols);
     }
     WEFT_UNROLL
@@ -67,14 +77,14 @@ struct FirstPass {
     float squares, largest;
 };
 
-template <bool ALIGNED>
+template <bool ALIGNED, bool HALF = false>
 WEFT_DEVICE FirstPass first_pass(const HeldRow &row) {
     FirstPass pass;
     pass.squares = 0;
     pass.largest = 0;
     WEFT_NO_UNROLL
     for (pass.last_segment = 0;; pass.last_segment += segment_cols(row)) {
-        load_segment<ALIGNED>(row, pass.last_segment, pass.held, &pass.squares);
+        load_segment<ALIGNED, HALF>(row, pass.last_segment, pass.held, &pass.squares);
         WEFT_UNROLL
         for (int i = 0; i < NARROW_HELD; i++) pass.largest = fmaxf(pass.largest, largest4(pass.held[i]));
         if (pass.last_segment + segment_cols(row) >= row.pitch) return pass;
@@ -82,11 +92,11 @@ WEFT_DEVICE FirstPass first_pass(const HeldRow &row) {
 }
 
 // Calls store(first, held) for each segment.
-template <bool ALIGNED, class Store>
+template <bool ALIGNED, bool HALF = false, class Store>
 WEFT_DEVICE void second_pass(const HeldRow &row, FirstPass &pass, Store store) {
     WEFT_NO_UNROLL
     for (int first = pass.last_segment; first >= 0; first -= segment_cols(row)) {
-        if (first != pass.last_segment) load_segment<ALIGNED>(row, first, pass.held, &pass.squares);
+        if (first != pass.last_segment) load_segment<ALIGNED, HALF>(row, first, pass.held, &pass.squares);
         store(first, pass.held);
     }
 }
@@ -112,7 +122,7 @@ WEFT_DEVICE Range row_factors(const HeldRow &row, float2 of_warps, bool ranged, 
 WEFT_DEVICE float row_scale(const NarrowParams &p, const HeldRow &row, int place, const FirstPass &pass) {
     float2 of_warps = from_each_warp(warp_measures(pass), (float2 *)shared_memory());
     Range factors = row_factors(row, of_warps, p.inverses, p.to[E4M3S]);
-    if (p.inverses && threadIdx.x == 0) p.inverses[place] = factors.inverse;
+    if (p.inverses && threadIdx.x == 0) p.inverses[place] = factors.inverse * (p.x_is_half ? p.inverses[place] : 1);
     return factors.scale;
 }
 
@@ -152,8 +162,8 @@ WEFT_DEVICE void bound_result(const NarrowParams &p, int place, float squares) {
 
 constexpr size_t NARROW_SHARED_BYTES = 32 * (sizeof(float2) + sizeof(float));
 
-// With ALIGNED, every row and the norm's weight are known to be whole, aligned float4.
-template <bool ALIGNED>
+// With ALIGNED, every row and the norm's weight are known to be whole, aligned float4. HALF is x_is_half.
+template <bool ALIGNED, bool HALF = false>
 static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
     if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_floats(p.norm.weight, p.cols);
     release_then_await(p.stamp);
@@ -161,7 +171,7 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     const float *x = p.x + (int64_t)(blockIdx.x / p.copies) * p.x_pitch;
     if (p.x_is_placed) x = p.x + (int64_t)place * p.x_pitch;
     if (!p.places && threadIdx.x == 0 && blockIdx.x + p.rows_ahead < gridDim.x)
-        prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, p.cols);
+        prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, HALF ? p.cols / 2 : p.cols);
     HeldRow row;
     row.x = x;
     row.norm = p.norm;
@@ -169,17 +179,17 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     row.pitch = p.pitch;
     row.thread = threadIdx.x;
     row.threads = blockDim.x;
-    FirstPass pass = first_pass<ALIGNED>(row);
+    FirstPass pass = first_pass<ALIGNED, HALF>(row);
     float scale = p.norm.weight || p.inverses ? row_scale(p, row, place, pass) : 1;
     float scaled_squares = 0;
-    second_pass<ALIGNED>(row, pass, [&](int first, const float4 *held) {
+    second_pass<ALIGNED, HALF>(row, pass, [&](int first, const float4 *held) {
         store_segment<HALVES>(p, row, place, first, held, scale);
         store_segment<BFLOATS>(p, row, place, first, held, scale);
         store_segment<E4M3S>(p, row, place, first, held, scale);
         WEFT_UNROLL
-        for (int i = 0; i < NARROW_HELD; i++) scaled_squares += p.result.lines ? squares4(scale4(held[i], scale)) : 0;
+        for (int i = 0; i < NARROW_HELD; i++) scaled_squares += p.result.values ? squares4(scale4(held[i], scale)) : 0;
     });
-    if (p.result.lines) bound_result(p, place, scaled_squares);
+    if (p.result.values) bound_result(p, place, scaled_squares);
 }
 
 // Launches it for so many rows of x. Only cuda_matmul_staged.cu compiles the kernel.

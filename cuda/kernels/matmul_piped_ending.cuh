@@ -34,7 +34,7 @@ WEFT_DEVICE void stage_factors(const PipedParams &p, Job job, int rows, float2 *
     for (int i = 0; i < EACH; i++) {
         int row = first + i * WARPGROUP_THREADS;
         inverses[i] = row < rows && p.inverses ? p.inverses[job.row_block * ROWS + row] : 1;
-        result_inverses[i] = row < rows && p.narrowed.lines ? p.narrowed.inverses[job.row_block * ROWS + row] : 1;
+        result_inverses[i] = row < rows && p.narrowed.values ? p.narrowed.inverses[job.row_block * ROWS + row] : 1;
     }
     sync_warpgroup(group);
     WEFT_UNROLL
@@ -87,8 +87,10 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
     float4 bias = load_bias(part.bias);
     float4 gate_bias = GATED ? load_bias(p.parts[1].bias) : zeros4();
     stage_factors<ROWS>(p, job, block.rows, factors, group);
-    bool narrows = GATED && p.narrowed.lines;
-    int64_t in_lines = four_in_lines(p.narrowed.block_rows, own_row, output, 2);
+    bool narrows = GATED && p.narrowed.values;
+    bool has_lines = p.narrowed.block_rows;
+    int narrowed_rows = max(p.narrowed.block_rows, 1);
+    int64_t in_row = has_lines ? four_in_lines(narrowed_rows, own_row, output, 2) : 2 * (int64_t)output;
 
     WEFT_UNROLL
     for (int turn = 0; turn < ALL_TURNS; turn++) {
@@ -109,9 +111,10 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
             if (turn + AHEAD < ALL_TURNS) load_residual(turn + AHEAD);
         }
         if (narrows) {
-            uint2 pairs = trade_words(narrow4(value, false));
-            int64_t at = row_in_lines(p.narrowed.block_rows, 2 * pitch, (int)first_row + row) + in_lines;
-            if (row < rows) *(uint2 *)(p.narrowed.lines + at) = pairs;
+            uint2 pairs = narrow4(value, false);
+            if (has_lines) pairs = trade_words(pairs);
+            int64_t at = row_in_lines(narrowed_rows, 2 * pitch, (int)first_row + row) + in_row;
+            if (row < rows) *(uint2 *)(p.narrowed.values + at) = pairs;
         } else if (row < rows) {
             *(float4 *)out = value;
         }

@@ -5,7 +5,7 @@ import "github.com/weft/weft"
 // These follow the sorted experts of the cuda backend, which take more working space than those of any other.
 const (
 	expertsPassBytes          = 640 << 20 // the rows go through in passes that take about this much
-	leastPadding, mostPadding = 16, 64    // an expert's rows are padded to whole blocks
+	leastPadding, mostPadding = 16, 256   // an expert's rows are padded to whole blocks
 )
 
 // These follow the chunks in which the cuda backend takes a delta net's prompt, at the one size that it does so.
@@ -49,6 +49,6 @@ func (n *Needs) expertsBytes(rows int) int64 {
 		return 0
 	}
 	choices := rows * routed.Active
-	padding := routed.Count * min(max(2*choices/routed.Count, leastPadding), mostPadding)
+	padding := routed.Count * min(max(choices/routed.Count+8, leastPadding), mostPadding)
 	return min(int64(choices)*s.routedBytes+int64(rows)*s.sharedBytes, expertsPassBytes) + int64(padding)*s.routedBytes
 }

@@ -47,6 +47,7 @@ func roundedFP8Cases() []testCase {
 		mul(fp8Products, 20, 512, 64).gated(fp8).with(withNorm).at(small),
 		mul(fp8Products, 20, 512, 64).on(mixedSizes).at(small), mul(fp8Products, 20, 512, 64).with(withNorm).on(outliers).at(small),
 		mix(40, 256, 4, 2, allOf(fp8Products, 128)).sharing(feedForward{128, fp8, fp8Products, fp8Products}).with(withNorms).at(small),
+		dense(40, 96, allOf(fp8Products, 512), 0, mixedSizes).at(small), dense(300, 4096, allOf(fp8Products, 14336), withNorms, "").at(large),
 		llama8B.qkv(fp8Products, 600).at(large), llama8B.gateUp(fp8Products, 128).at(large),
 		mix(700, 2048, 32, 8, allOf(fp8Products, 768)).with(withNorms).at(large),
 	}

@@ -40,6 +40,7 @@ void check_graphs(void);
 void check_threads(void);
 void check_out_of_memory(void);
 void check_matmul(void);
+void check_feed_forward(void);
 void check_batch_invariance(void);
 void check_fp8_products(void);
 void check_lookups(void);

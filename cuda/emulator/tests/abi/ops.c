@@ -95,6 +95,31 @@ void check_matmul(void) {
     INVALID("out", matmul());
 }
 
+static weft_feed_forward_args layer;
+static weft_status feed_forward(void) { return weft_op_feed_forward(gpu, &layer); }
+
+void check_feed_forward(void) {
+    layer = (weft_feed_forward_args){
+        .size = sizeof layer,
+        .out = new_floats(ROWS, K),
+        .x = new_floats(ROWS, K),
+        .residual = new_floats(ROWS, K),
+        .inner = new_floats(ROWS, K),
+        .weights = {{new_floats(1, K), 1e-5f}, new_weight(gpu, K, K), new_weight(gpu, K, K), new_weight(gpu, K, K)},
+    };
+    OK(feed_forward());
+    INVALID("args", weft_op_feed_forward(gpu, NULL));
+    WRONG(size_t, layer.size, 0, "size", feed_forward);
+    FLOATS(feed_forward, "out", layer.out, K, 0);
+    FLOATS(feed_forward, "residual", layer.residual, K, OPTIONAL);
+    WRONG(weft_tensor, layer.inner, layer.x, "inner", feed_forward);
+    WRONG(weft_tensor, layer.inner, layer.out, "inner", feed_forward);
+    WRONG(weft_weight, layer.weights.up, new_weight(gpu, K + 1, K), "weights.up", feed_forward);
+    WRONG(weft_weight, layer.weights.gate, new_weight(gpu, K, K + 32), "weights.gate", feed_forward);
+    WRONG(weft_weight, layer.weights.down, new_weight(gpu, K + 1, K), "weights.down", feed_forward);
+    WRONG(weft_activation, layer.activation, (weft_activation)2, "activation", feed_forward);
+}
+
 /* The arguments of the ops that take no struct. */
 static weft_tensor out, x, y, indices;
 static weft_weight table;
