@@ -66,8 +66,9 @@ WEFT_DEVICE void store_key_and_value(typename Cache::Place place, uint16_t (*hea
     for (int kind = KEY; kind <= VALUE; kind++) Cache::write(place, kind, heads[kind]);
 }
 
+// It mostly waits for loads, so more warps on an SM are worth more than registers.
 template <class Cache>
-static __global__ void __launch_bounds__(32 * append_max_warps(Cache::DIM))
+static __global__ void __launch_bounds__(32 * append_max_warps(Cache::DIM), Cache::DIM == 256 ? 1 : 2)
     append_rows(const __grid_constant__ AppendParams p) {
     constexpr int DIM = Cache::DIM;
     const Attention &a = p.a;

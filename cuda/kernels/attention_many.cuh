@@ -4,8 +4,8 @@
 // prepared once, beforehand, and blocks are narrow: each warp has more turns to set against its start and its merge,
 // and an SM holds enough blocks that some are always reading the cache.
 //
-// On a batch-invariant device a row has the same splits in any grid, so a block may take
-// several: every gridDim.z-th. One that takes them all folds them as it goes.
+// On a batch-invariant device a row has the same splits in any grid, so a block may take several: every gridDim.z-th.
+// One that takes them all folds them as it goes.
 #pragma once
 
 #include "attention_split.cuh"

@@ -13,7 +13,7 @@
 // clang-format on
 //
 // The two products run on wgmma where there is one, and on mma elsewhere. Sums and tiles are laid out alike for both,
-// so all the rest is shared.
+// so all the rest is shared. A cache that does not store float16 is widened on its way to the buffers.
 //
 // A warp has registers for 256 dimensions. So a head of 512 has two sides, and a block takes half a piece: warps 0 to 3
 // have one side of its 64 rows, and warps 4 to 7 the other. The two add up their scores through shared memory.
