@@ -228,6 +228,8 @@ func attentionPrefillCases() (cases []testCase) {
 func attentionFP8Cases() []testCase {
 	ragged := raggedTokens(64, 700)
 	others := []testCase{
+		// On a small card attend_many takes these, and must fade what came before a loud key.
+		scene{heads: 16, kvHeads: 1, dim: 64, spans: tokens(150, 0, 1, 2, 3), values: loudKeys}.inFP8().at(small),
 		scene{heads: 2, kvHeads: 1, dim: 128, spans: tokens(727), window: 600, stalePages: true}.inFP8().at(small),
 		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{197, 140}}, window: 70, stalePages: true}.inFP8().at(small),
 
