@@ -2,20 +2,18 @@
 #define WEFT_WEIGHTS_ARE_READ_ONCE
 #include "kernels/matmul_strands.cuh"
 
-// Without blocks, weights or inputs. There is one split, of all the columns that there could be.
+// Without blocks, weights or inputs, and with one split.
 static StrandsParams start_params(StrandsStage stage, const StrandsPlan &plan) {
     StrandsParams p = {};
     p.stage = stage;
     p.rows = 1;
     p.splits = 1;
-    p.split_cols = WRT_MAX_DIM / 2;
     p.pairs = plan.pairs;
     p.slots = plan.slots;
     p.slot_bytes = plan.slot_bytes;
-    p.early_slots = plan.early_slots;
+    p.early_slabs = plan.early_slabs;
     p.layout = plan.layout;
-    p.inputs[ROUTED].at = plan.layout.x_at;
-    p.inputs[SHARED].first_warp = INT32_MAX;
+    p.inputs[SHARED].first_piece = INT32_MAX;
     return p;
 }
 
@@ -28,31 +26,31 @@ static void add_blocks(StrandsParams *p, int part, int count, int tiles) {
     for (int later = part; later < MAX_PARTS; later++) p->blocks[later].end += count;
 }
 
-static void set_weight(StrandsParams *p, int index, const wrt_matrix &weight) {
-    p->weights[index] = weight;
-    p->factors[index] = sums_factor(weight, PIPED);
+static void set_weight(StrandsParams *p, int index, const wrt_matrix &matrix) {
+    StrandWeight &weight = p->weights[index];
+    weight.matrix = matrix;
+    weight.tile_bytes = (int64_t)matrix.slabs * matrix.slab_bytes;
+    weight.expert_bytes = tile_count(matrix) * weight.tile_bytes;
+    weight.split_slabs = p->splits > 1 ? p->split_cols / matrix.slab_cols : matrix.slabs;
+    weight.split_bytes = weight.split_slabs * (is_row_major(matrix) ? FLOAT_SLAB_ROW_BYTES : matrix.slab_bytes);
+    weight.factor = sums_factor(matrix, PIPED);
 }
 
-// The shared expert's input is one row. It comes after the other, in the same turn if there are warps left for it.
+// Adds an input after the one that p may have.
 static void add_input(StrandsParams *p, int kind, const float *x, int rows, int cols, wrt_norm norm, bool ranged) {
     StrandInput &input = p->inputs[kind];
+    input.at = p->layout.x_at + p->input_rows * p->inputs[0].pitch;
+    input.pitch = (int)strand_x_pitch(cols);
     input.x = x;
     input.norm = norm;
     input.rows = rows;
     input.cols = cols;
     input.ranged = ranged;
-    input.pitch = (int)strand_x_pitch(cols);
-    input.warps = make_divisor(wrt_plan_narrow_threads(rows, chunks_in(cols) * CHUNK_COLS, norm.weight) / 32);
-    input.turn_rows = STRANDS_BLOCK_WARPS / input.warps.value;
-    if (kind == SHARED) {
-        const StrandInput &before = p->inputs[ROUTED];
-        int busy_warps = ((before.rows - 1) % before.turn_rows + 1) * before.warps.value; // in its last turn
-        if (busy_warps + input.warps.value > STRANDS_BLOCK_WARPS) busy_warps = STRANDS_BLOCK_WARPS;
-        input.first_warp = (p->turns - 1) * STRANDS_BLOCK_WARPS + busy_warps;
-        input.first_row = before.rows;
-        input.at = before.at + before.rows * before.pitch;
-    }
-    p->turns = input.first_warp / STRANDS_BLOCK_WARPS + (int)wrt_ceil_div(rows, input.turn_rows);
+    input.row_pieces = make_divisor(row_pieces(rows, cols, norm));
+    input.first_row = p->input_rows;
+    input.first_piece = p->pieces;
+    p->input_rows += rows;
+    p->pieces += rows * input.row_pieces.value;
 }
 
 static void launch_strands(wrt_call *call, const char *name, const StrandsParams &p, const StrandsPlan &plan) {

@@ -345,12 +345,15 @@ static void plan_piped(const wrt_context *context, const Product &product, Stage
 
 constexpr int STRANDS_MAX_TILES = 64; // of a product in a block, which bounds its partials
 
+// Every block converts all of its input. Past these many values, the stages are quicker.
+constexpr int STRANDS_MAX_VALUES = 1 << 16;
+
 // What a block has to hold.
 struct StrandsLoad {
     int64_t strands;
     int rows; // that each multiplies
-    bool has_biases;
-    int64_t x_bytes;
+    bool is_routed, has_biases;
+    int64_t pieces, x_bytes;
     int slab_bytes, slot_bytes; // of the largest slab, and of the largest that goes through a ring
     bool unsuited;
 };
@@ -361,33 +364,35 @@ static void add_weight(StrandsLoad *load, const wrt_matrix &weight) {
     load->unsuited |= weight.fp8_products; // only wgmma gives their bits
 }
 
-// Every block converts all of its input, as in the fused kernel, and reads it as aligned float4.
+// The kernel reads it as aligned float4.
 static void add_input(StrandsLoad *load, const float *x, int rows, int cols, wrt_norm norm) {
+    load->pieces += (int64_t)rows * row_pieces(rows, cols, norm);
     load->x_bytes += rows * (int64_t)strand_x_pitch(cols);
-    load->unsuited |= (int64_t)rows * cols > (rows == 1 ? FUSED_MAX_VALUES_OF_ONE_ROW : FUSED_MAX_VALUES);
+    load->unsuited |= (int64_t)rows * cols > STRANDS_MAX_VALUES;
     load->unsuited |= cols % 4 != 0 || !aligned16(x) || !aligned16(norm.weight);
 }
 
 // Fills in all but the blocks, and returns whether the kernel can take that load.
 static bool fit_strands(const wrt_context *context, const StrandsLoad &load, StrandsPlan *plan) {
-    // A few pairs alone cannot keep up with memory, so the last round is about as full as the others.
-    int64_t rounds = wrt_ceil_div(load.strands, STRAND_MAX_PAIRS);
-    if (load.unsuited || rounds > STRAND_MAX_ROUNDS) return false;
-    plan->pairs = (int)wrt_ceil_div(load.strands, rounds);
+    int64_t partial_bytes = load.strands * load.rows * TILE_ROWS * (int64_t)sizeof(float);
+    if (load.unsuited || (size_t)partial_bytes > context->shared_limit) return false;
+    // A few pairs alone cannot keep up with memory, so all get about as many strands.
+    plan->pairs = (int)wrt_ceil_div(load.strands, wrt_ceil_div(load.strands, STRAND_MAX_PAIRS));
 
-    int partial_bytes = (int)(load.strands * load.rows * TILE_ROWS * sizeof(float));
     StrandsLayout &layout = plan->layout;
-    layout.partials_at = (int)(STRANDS_AT + load.strands * sizeof(Strand));
-    layout.biases_at = layout.partials_at + partial_bytes;
+    layout.partials_at = (int)(sizeof(StrandsShared) + load.pieces * sizeof(float2));
+    layout.biases_at = layout.partials_at + (int)partial_bytes;
     layout.x_at = (int)wrt_round_up(layout.biases_at + (load.has_biases ? partial_bytes : 0), 128);
     layout.rings_at = (int)wrt_round_up(layout.x_at + load.x_bytes, 128);
 
-    // So many weights in flight keep memory busy. x would wait behind more than the early ones.
-    constexpr int BYTES_IN_FLIGHT = 56 << 10, EARLY_BYTES = 32 << 10;
+    // So many weights in flight keep memory busy. With more, the first slabs come late, and above all those of experts,
+    // which all blocks ask for at the same moment.
+    constexpr int EARLY_BYTES = 40 << 10;
+    int bytes_in_flight = (load.is_routed ? 32 : 56) << 10;
     int bytes_of_slots = plan->pairs * load.slab_bytes; // one of each ring
     int64_t room = (int64_t)context->shared_limit - layout.rings_at;
-    plan->slots = (int)clamp(wrt_min(BYTES_IN_FLIGHT, room) / bytes_of_slots, 2, STRAND_MAX_SLOTS);
-    plan->early_slots = (int)clamp(EARLY_BYTES / bytes_of_slots, 1, plan->slots);
+    plan->slots = (int)clamp(wrt_min(bytes_in_flight, room) / bytes_of_slots, 2, STRAND_MAX_SLOTS);
+    plan->early_slabs = (int)wrt_max(EARLY_BYTES / bytes_of_slots, 1);
     plan->slot_bytes = load.slot_bytes;
     plan->shared_bytes = layout.rings_at + plan->pairs * plan->slots * plan->slot_bytes;
     return (size_t)plan->shared_bytes <= context->shared_limit;
@@ -553,6 +558,7 @@ static bool plan_row_strands(const wrt_context *context, const Mixture &m, int t
     plan->blocks[0] = (int)clamp(context->sms / m.rows, 1, tiles);
     load.strands = wrt_ceil_div(tiles, plan->blocks[0]) * tile_strands;
     load.rows = 1;
+    load.is_routed = true;
     return fit_strands(context, load, plan);
 }
 

@@ -1,17 +1,18 @@
 // The matmul of a batch-invariant Hopper card for a few rows, and their experts. In one launch it gives the very bits
 // of narrow_rows, matmul_piped and the ending that follows. matmul_strands_params.cuh has the terms.
 //
+// A block has an SM to itself, as in matmul_fused. Its warps take the pieces of x from the first warp up, and form
+// pairs from the last down, so few have both to do. They come in fours, since an SM has four schedulers:
+//
 // clang-format off
-// A block has an SM to itself, as in matmul_fused. Any of its warps may convert x, and then they part:
-//
-//   warps 0-15    the consumers of pairs 0, 1, ... 15
-//   warps 16-31   the producers of pairs 14, 13, ... 0 and 15. They then work out the ending, and do it.
-//
-// So those with the most to do at the start are the least likely to have x to convert. The last warp, the helper, also
-// finds the experts.
+//   warps   0-3         4-7         ...   16-19       20-23       24-27       28-31
+//           consumers   producers         consumers   producers   consumers   producers
+//   pairs   15-12       15-12             7-4         7-4         3-0         3-0
 // clang-format on
 //
-// All three stages are one kernel, which spares nvcc two thirds of the work and keeps a layer's code in the cache.
+// The first pair's consumer also finds the experts, and the producers do the ending.
+//
+// All three stages are one kernel, which spares nvcc two thirds of the work.
 #pragma once
 
 #include "experts_choose.cuh"
@@ -19,175 +20,132 @@
 #include "matmul_strands_ending.cuh"
 #include "matmul_strands_ring.cuh"
 
-constexpr int STRANDS_HELPER = STRANDS_BLOCK_WARPS - 1;
-constexpr int STRANDS_FINISHERS = 32 * STRAND_MAX_PAIRS; // threads
+// ---- The start ----
+
+WEFT_DEVICE Choice *own_route(const StrandsParams &p) { return p.routes + blockIdx.y * choice_count(p.m); }
+
+// Asks L2 for a strand's first slabs, if its expert can be guessed. The shared one needs no route, and by the time that
+// DOWN starts the route is usually written.
+WEFT_DEVICE void prefetch_strand(const StrandsParams &p, Strand strand) {
+    const StrandWeight &weight = p.weights[strand.weight];
+    if (p.stage != DENSE && strand.choice < p.active) {
+        int expert = p.stage == DOWN ? peek(&own_route(p)[strand.choice].expert) : -1;
+        if ((unsigned)expert >= (unsigned)p.m.kinds[ROUTED].count) return;
+        strand.address += expert * weight.expert_bytes;
+    }
+    if (is_row_major(weight.matrix))
+        prefetch_rows(weight.matrix, strand.address);
+    else if (lane_index() == 0)
+        prefetch_streaming(strand.address, min(strand.slabs, p.early_slabs) * weight.matrix.slab_bytes);
+}
+
+// Barriers are made one after another, so several warps share them out.
+WEFT_DEVICE void make_strand_barriers(const StrandsParams &p, OwnTiles own, int warp, int pair, bool consumes) {
+    StrandsShared *shared = strands_shared();
+    if (consumes && lane_index() < 2 * p.slots) barrier_init(shared->rings[pair] + lane_index(), 1);
+    if (warp == 0 && lane_index() == 0) {
+        barrier_init(&shared->converted, p.pieces);
+        barrier_init(&shared->routed, 1);
+        barrier_init(&shared->multiplied, own.strands);
+    }
+    int row = threadIdx.x - 32;
+    if (row >= 0 && row < p.input_rows)
+        barrier_init(shared->measured + row, p.inputs[row >= p.inputs[ROUTED].rows].row_pieces.value);
+    if (consumes || warp < 3) wgmma_publish_shared();
+    __syncthreads();
+}
 
 // ---- The inputs ----
 
-// What a warp converts in one turn.
-struct Conversion {
-    bool has_row;
-    HeldRow row;
-    bool ranged, bfloat;
-    float2 *measures; // of the row's warps
-    float *inverse;
-    uint8_t *to;
-};
-
-WEFT_DEVICE Conversion find_conversion(const StrandsParams &p, int part, int turn, int warp) {
-    int number = turn * STRANDS_BLOCK_WARPS + warp;
-    int kind = number >= p.inputs[SHARED].first_warp ? SHARED : ROUTED;
+// The warp does what one of narrow_rows would.
+WEFT_DEVICE void convert_piece(const StrandsParams &p, int part, int piece) {
+    StrandsShared *shared = strands_shared();
+    int kind = piece >= p.inputs[SHARED].first_piece ? SHARED : ROUTED;
     const StrandInput &input = p.inputs[kind];
-    unsigned in_input = number - input.first_warp;
-    int row_in_turn = divide(in_input % STRANDS_BLOCK_WARPS, input.warps);
-    int warp_in_row = in_input % STRANDS_BLOCK_WARPS - row_in_turn * input.warps.value;
-    int row = in_input / STRANDS_BLOCK_WARPS * input.turn_rows + row_in_turn;
-    Conversion found = {};
-    found.has_row = row_in_turn < input.turn_rows && row < input.rows;
-    if (!found.has_row) return found;
-    found.row.x = input.x + (blockIdx.y * input.rows + row) * input.cols;
-    found.row.norm = input.norm;
-    found.row.cols = input.cols;
-    found.row.pitch = (input.pitch - X_ROW_PADDING) / 2;
-    found.row.thread = 32 * warp_in_row + lane_index();
-    found.row.threads = 32 * input.warps.value;
-    found.ranged = input.ranged;
-    found.bfloat = decodes_to_bfloat(p.weights[part + 2 * kind]);
-    found.measures = strands_shared()->measures[turn % 2] + warp - warp_in_row;
-    found.inverse = strands_shared()->inverses + input.first_row + row;
-    found.to = shared_memory() + input.at + row * input.pitch;
-    return found;
-}
+    int index = divide(piece - input.first_piece, input.row_pieces);
+    int in_row = piece - input.first_piece - index * input.row_pieces.value;
+    bool bfloat = decodes_to_bfloat(p.weights[part + 2 * kind].matrix);
+    uint8_t *to = shared_memory() + input.at + index * input.pitch;
+    HeldRow row;
+    row.x = input.x + (blockIdx.y * input.rows + index) * input.cols;
+    row.norm = input.norm;
+    row.cols = input.cols;
+    row.pitch = (input.pitch - X_ROW_PADDING) / 2;
+    row.thread = 32 * in_row + lane_index();
+    row.threads = 32 * input.row_pieces.value;
+    // All blocks read the same norm weight, so a few are enough to ask for it.
+    if (row.thread == 0 && index == 0 && blockIdx.x % 32 == 0) prefetch_floats(row.norm.weight, row.cols);
 
-// The warp does what one of narrow_rows would. All of the block's call this, since it has a barrier.
-WEFT_DEVICE void convert_row(const Conversion &c) {
-    FirstPass pass;
-    if (c.has_row) {
-        pass = first_pass<true>(c.row);
-        float2 own = warp_measures(pass);
-        if (lane_index() == 0) c.measures[c.row.thread / 32] = own;
-    }
-    __syncthreads();
-    if (!c.has_row) return;
+    await_inputs(piece == 0 ? p.stamp : nullptr);
+    FirstPass pass = first_pass<true>(row);
+    float2 own = warp_measures(pass);
+    float2 *of_row = piece_measures() + piece - in_row;
+    if (lane_index() == 0) of_row[in_row] = own;
+    warp_arrive(shared->measured + input.first_row + index);
+    barrier_wait(shared->measured + input.first_row + index, 0);
 
-    float2 of_warps = 32 * lane_index() < c.row.threads ? c.measures[lane_index()] : make_float2(0, 0);
-    Range factors = row_factors(c.row, of_warps, c.ranged, false);
-    if (c.row.thread == 0) *c.inverse = factors.inverse;
-    second_pass<true>(c.row, pass, [&](int first, const float4 *held) {
+    float2 of_warps = lane_index() < input.row_pieces.value ? of_row[lane_index()] : make_float2(0, 0);
+    Range factors = row_factors(row, of_warps, input.ranged, false);
+    if (row.thread == 0) shared->inverses[input.first_row + index] = factors.inverse;
+    second_pass<true>(row, pass, [&](int first, const float4 *held) {
         WEFT_UNROLL
         for (int i = 0; i < NARROW_HELD; i++) {
-            int col = held_col(c.row, first, i);
-            if (col < c.row.pitch) *(uint2 *)(c.to + 2 * col) = narrow4(scale4(held[i], factors.scale), c.bfloat);
+            int col = held_col(row, first, i);
+            if (col < row.pitch) *(uint2 *)(to + 2 * col) = narrow4(scale4(held[i], factors.scale), bfloat);
         }
     });
+    warp_arrive(&shared->converted);
 }
 
 // ---- The experts ----
 
-WEFT_DEVICE Choice *own_route(const StrandsParams &p) { return p.routes + blockIdx.y * choice_count(p.m); }
-
 // INNER chooses them in every block, and DOWN reads the route that it left.
 WEFT_DEVICE void find_experts(const StrandsParams &p) {
     StrandsShared *shared = strands_shared();
+    dependency_wait();
     if (p.stage == INNER) {
         if (lane_index() == 0) shared->experts[p.active] = 0;
         choose_experts(p.logits.keys + blockIdx.y * p.logits.pitch, p.m.kinds[ROUTED].count, p.active, shared->experts);
-        return;
+    } else {
+        WEFT_NO_UNROLL
+        for (int i = lane_index(); i < p.tile_strands.value; i += 32) {
+            Choice choice = own_route(p)[i];
+            shared->experts[i] = choice.expert;
+            shared->shares[i] = choice.share;
+        }
     }
-    WEFT_NO_UNROLL
-    for (int i = lane_index(); i < p.tile_strands.value; i += 32) {
-        Choice choice = own_route(p)[i];
-        shared->experts[i] = choice.expert;
-        shared->shares[i] = choice.share;
-    }
+    warp_arrive(&shared->routed);
 }
 
-WEFT_DEVICE const uint8_t *in_expert(const StrandsParams &p, const Strand &strand, int expert) {
-    const wrt_matrix &weight = p.weights[strand.weight];
-    return strand.address + (int64_t)expert * tile_count(weight) * weight.slabs * weight.slab_bytes;
-}
-
-// Asks L2 for a strand's first slabs before the route is certain. The shared expert needs none, and by the time that
-// DOWN starts it is usually written.
-WEFT_DEVICE void prefetch_guess(const StrandsParams &p, const Strand &strand) {
-    const wrt_matrix &weight = p.weights[strand.weight];
-    int expert = strand.choice == p.active ? 0 : -1;
-    if (p.stage == DOWN) expert = peek(&own_route(p)[strand.choice].expert);
-    if (is_row_major(weight) || (unsigned)expert >= (unsigned)p.m.kinds[strand.choice == p.active].count) return;
-    prefetch_streaming(in_expert(p, strand, expert), min((int)strand.slabs, p.early_slots) * weight.slab_bytes);
+WEFT_DEVICE void leave_route(const StrandsParams &p) {
+    barrier_wait(&strands_shared()->routed, 0);
+    write_route(p.m, p.logits.values + blockIdx.y * p.logits.pitch, strands_shared()->experts, own_route(p));
 }
 
 // ---- The kernel ----
 
-// All that a producer can do before the wait. A lane describes its strand of one round.
-WEFT_DEVICE void prepare_strands(const StrandsParams &p, OwnTiles own, StrandRing &ring, Supply &supply) {
-    int index = ring.pair + lane_index() * p.pairs;
-    if (index < ring.strands) {
-        Strand strand = describe_strand(p, own, index);
-        block_strands()[index] = strand;
-        if (p.stage != DENSE && lane_index() == 0) prefetch_guess(p, strand);
-    }
-    __syncwarp();
-    if (p.stage == DENSE) start_ring(p, ring, supply, p.early_slots);
-}
-
-// And all that it can do once x has come and the experts are known.
-WEFT_DEVICE void start_strands(const StrandsParams &p, StrandRing &ring, Supply &supply) {
-    int index = ring.pair + lane_index() * p.pairs;
-    if (p.stage != DENSE && index < ring.strands) {
-        Strand &strand = block_strands()[index];
-        strand.address = in_expert(p, strand, strands_shared()->experts[strand.choice]);
-    }
-    __syncwarp();
-    start_ring(p, ring, supply, p.early_slots);
-}
-
 WEFT_DEVICE void run_strands(const StrandsParams &p) {
-    dependency_release();
     int warp = warp_index();
-    OwnTiles own = own_tiles(p);
-    bool is_second = warp >= STRAND_MAX_PAIRS;
+    unsigned from_last = STRANDS_BLOCK_WARPS - 1 - warp;
+    bool is_producer = from_last % 8 < 4;
     StrandRing ring = {};
-    ring.pair = is_second ? (STRANDS_HELPER - 1 - warp) & (STRAND_MAX_PAIRS - 1) : warp;
-    ring.strands = own.count * p.tile_strands.value;
-    Supply supply = {};
-    supply.next_strand = ring.pair;
-    bool has_strands = ring.pair < p.pairs;
-    StrandsShared *shared = strands_shared();
-    if (has_strands) make_ring_barriers(p, is_second ? shared->full[ring.pair] : shared->empty[ring.pair]);
-    if (has_strands && is_second) prepare_strands(p, own, ring, supply);
-    // All blocks read the same norm weights, so a few are enough to ask for them.
-    if (threadIdx.x <= SHARED && blockIdx.x % 32 == 0)
-        prefetch_floats(p.inputs[threadIdx.x].norm.weight, p.inputs[threadIdx.x].cols);
+    ring.pair = from_last / 8 * 4 + from_last % 4;
+    OwnTiles own = own_tiles(p);
+    bool has_strands = ring.pair < min(p.pairs, own.strands);
+    if (has_strands && is_producer) prefetch_strand(p, find_strand(p, own, ring.pair));
+    dependency_release();
+    make_strand_barriers(p, own, warp, ring.pair, has_strands && !is_producer);
 
+    if (p.stage != DENSE && ring.pair == 0 && !is_producer) find_experts(p);
     WEFT_NO_UNROLL
-    for (int turn = 0; turn < p.turns; turn++) {
-        Conversion conversion = find_conversion(p, own.part, turn, warp);
-        if (turn == 0) await_inputs(p.stamp);
-        if (turn == 0 && warp == STRANDS_HELPER && p.stage != DENSE) find_experts(p);
-        convert_row(conversion);
-    }
-    if (has_strands && is_second) start_strands(p, ring, supply);
-    __syncthreads();
-
-    int finisher = threadIdx.x - STRANDS_FINISHERS; // the first are in the warps that are the likeliest to be idle
-    StrandOutput output = {};
-    if (is_second) {
-        if (has_strands) produce_strands(p, ring, supply);
-        if (warp == STRAND_MAX_PAIRS && p.stage == INNER && blockIdx.x == gridDim.x - 1) // it has the fewest tiles
-            write_route(p.m, p.logits.values + blockIdx.y * p.logits.pitch, shared->experts, own_route(p));
-        output = describe_output(p, own, finisher);
-    } else if (has_strands) {
-        consume_strands(p, ring);
-    }
-    __syncthreads();
-
-    if (!is_second) return;
-    WEFT_NO_UNROLL
-    for (int next = finisher + STRANDS_FINISHERS;; next += STRANDS_FINISHERS) {
-        finish_output(p, output);
-        if (next >= own.count * p.rows * TILE_ROWS) break;
-        output = describe_output(p, own, next);
+    for (int piece = warp; piece < p.pieces; piece += STRANDS_BLOCK_WARPS) convert_piece(p, own.part, piece);
+    if (is_producer) {
+        if (has_strands) produce_strands(p, own, ring);
+        // The last pairs are the likeliest to have no strands.
+        finish_strands(p, own, 32 * (STRAND_MAX_PAIRS - 1 - ring.pair) + lane_index(), 32 * STRAND_MAX_PAIRS);
+    } else {
+        if (p.stage == INNER && warp == 0 && blockIdx.x == gridDim.x - 1) leave_route(p); // it has the fewest tiles
+        if (has_strands) consume_strands(p, own, ring);
     }
 }
 

@@ -112,7 +112,6 @@ PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, 
 constexpr int STRAND_MAX_PAIRS = 16; // of warps
 constexpr int STRANDS_BLOCK_WARPS = 2 * STRAND_MAX_PAIRS;
 constexpr int STRAND_MAX_SLOTS = 8;
-constexpr int STRAND_MAX_ROUNDS = 32; // a lane describes each
 
 // Where things lie in its shared memory, in bytes.
 struct StrandsLayout {
@@ -123,7 +122,7 @@ struct StrandsPlan {
     int blocks[MAX_PARTS]; // for each part that has a result; with experts, the first is those of each row
     int pairs;             // that have strands
     int slots, slot_bytes; // of each one's ring
-    int early_slots;       // that are filled before x has come
+    int early_slabs;       // that each asks L2 for at once
     StrandsLayout layout;
     int shared_bytes;
 };
