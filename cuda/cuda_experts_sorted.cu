@@ -174,6 +174,8 @@ static void make_inner(wrt_call *call, const Mixture &m, const SortedSpace &spac
     x.copies = f.active;
     x.result = own.narrowed_inner;
     PairProduct product = start_product(call, own, x, m.rows, f.up, &f.gate);
+    // When most experts are chosen, even the last layer's list names the right ones.
+    if (m.rows * f.active >= f.count) product.guessable_experts = f.count;
 
     if (own.multiplier == PIPED && f.up.layout == f.gate.layout) {
         PipedParams p = piped_params(own, product, 0);

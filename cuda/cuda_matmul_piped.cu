@@ -1,6 +1,15 @@
 // Launches matmul_piped, which has a translation unit of its own since it compiles slowly.
 #include "kernels/matmul_piped.cuh"
 
+// A boost may change the last bit of a tiny weight, which other kernels would then not match. A weight and its gate share a loop.
+static void choose_boosts(const wrt_context *context, PipedParams *p) {
+    bool is_lopsided = p->gating.gated && !(p->parts[0].weight.boost && p->parts[1].weight.boost);
+    for (PipedPart &part : p->parts) {
+        if (context->invariant || is_lopsided) part.weight.boost = 0;
+        if (part.weight.boost) part.factor *= ldexpf(SUBNORMAL_UNITS, -part.weight.boost);
+    }
+}
+
 void wrt_launch_piped(wrt_call *call, const char *name, PipedParams p, int results, int block_rows) {
     if (!wrt_ok(call)) return;
     int slab_bytes = 0;
@@ -13,6 +22,8 @@ void wrt_launch_piped(wrt_call *call, const char *name, PipedParams p, int resul
     int64_t jobs = (int64_t)p.row_blocks * p.weight_blocks * parallel_splits(p);
     int blocks = (int)wrt_min(jobs, piped_resident_blocks(call->context, block_rows));
     if (p.relay.chunks_each) blocks = call->context->sms;
+    p.meetings = (uint32_t *)call->context->counters.data;
+    choose_boosts(call->context, &p);
     p.rings = wrt_plan_rings(call->context, block_rows, slab_bytes, blocks);
 
     auto kernel = matmul_piped<256>;

@@ -234,13 +234,12 @@ PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, 
     // An SM keeps 1 KB for each block, and has that much more than one may use. The short kernels need a little too.
     constexpr int OF_EACH_BLOCK = 1 << 10, FOR_OTHERS = 4 << 10;
     int room = ((int)context->shared_limit + OF_EACH_BLOCK - FOR_OTHERS) / per_sm - OF_EACH_BLOCK - piped_x_at(rows);
-    // An SM's four slots of weights keep memory busy, and more only make it less orderly. x comes from L2.
-    constexpr int WEIGHT_SLOTS_OF_SM = 4;
+    // One slot of weights is being read, and two or three in flight keep memory busy. x comes from L2, and gets the rest.
     int weight_room = room - (rows == PIPED_MAX_ROWS ? 4 : 3) * piped_x_slot_bytes(rows);
     PipedRings rings = {};
     rings.weight_slot_bytes = PIPED_WARPS * slab_bytes;
     if (slab_bytes > 0)
-        rings.weight_slots = (int)wrt_min(WEIGHT_SLOTS_OF_SM / per_sm, weight_room / rings.weight_slot_bytes);
+        rings.weight_slots = (int)wrt_min(per_sm == 1 ? 4 : 3, weight_room / rings.weight_slot_bytes);
     int weight_bytes = rings.weight_slots * rings.weight_slot_bytes;
     rings.x_slots = (int)wrt_min((room - weight_bytes) / piped_x_slot_bytes(rows), PIPED_MAX_SLOTS);
     rings.weights_at = piped_x_at(rows) + rings.x_slots * piped_x_slot_bytes(rows);
@@ -271,21 +270,20 @@ static int64_t piped_jobs(const Product &product, const StagedPlan &plan) {
     return weight_blocks * wrt_ceil_div(product.rows, plan.block_rows) * plan.raw.splits;
 }
 
-// A block's share must outlast a job by so many chunks that its head's sums are there when the next block asks for
-// them. That block's producer of weights asks a few slabs early, but it has none to wait for if they are row-major.
 static PipedRelay plan_relay(const wrt_context *context, const Product &product, const StagedPlan &plan) {
-    constexpr int LEAD_CHUNKS = 6;
     // The blocks of a relay are out of step, so they share x only if L2 can keep all of a band's.
     constexpr int MOST_BAND_VALUES = 6 << 20;
     if (wrt_min(product.rows, BAND_ROWS) * product.cols > MOST_BAND_VALUES) return {};
-    PipedRelay relay = {};
+    if (plan.splits > 1 || plan.pass_rows < product.rows || context->sms > WRT_COUNTERS) return {};
+
+    // A block asks for its head when its producer of weights gets there: a few chunks early, or with row-major weights at
+    // once. Its share must outlast a job by so much that the sums are then ready.
+    constexpr int LEAD_CHUNKS = 6;
     int64_t jobs = piped_jobs(product, plan);
-    bool has_one_pass = plan.pass_rows == product.rows;
-    if (plan.splits > 1 || !has_one_pass || is_row_major(product.parts[0].weight) || context->sms > WRT_COUNTERS)
-        return relay;
     int64_t rounds_before = wrt_max(jobs / context->sms - 2, 0);
     int64_t chunks = (jobs - rounds_before * context->sms) * chunk_count(product);
-    if (chunks / context->sms < chunk_count(product) + LEAD_CHUNKS) return relay;
+    if (is_row_major(product.parts[0].weight) || chunks / context->sms < chunk_count(product) + LEAD_CHUNKS) return {};
+    PipedRelay relay;
     relay.rounds_before = (int)rounds_before;
     relay.chunks_each = (int)(chunks / context->sms);
     relay.chunks_left_over = (int)(chunks % context->sms);
@@ -304,12 +302,12 @@ static int64_t piped_time(const wrt_context *context, const Product &product, co
     int64_t ending = 200 + 20 * rows;
     int64_t job = chunks * chunk + endings * ending;
     int64_t time = wrt_ceil_div(jobs, context->sms) * job;
-    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each) time = time * 4 / 5;
+    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each) time = time * 9 / 10; // they overlap
     // A card that is full throughout runs at a lower clock, which takes back a part of a relay's gain.
     if (plan.relay.chunks_each) time = (time + 3 * (jobs * job / context->sms + ending)) / 4;
     if (plan.direct) return time;
-    // finish_sums is a launch, and moves about a value a picosecond.
-    return time + 1500 + (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
+    // finish_sums is a launch, and moves about a value a picosecond. After a gate it also rules a NarrowedResult out.
+    return time + (product.gated ? 4500 : 1500) + (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
 }
 
 // The splits of a batch-invariant device: those that fill the card when there is one row block.

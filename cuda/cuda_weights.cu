@@ -129,26 +129,34 @@ static void upload_awq(wrt_call *call, const wrt_matrix &matrix, int64_t group, 
     launch_pack(call, matrix, 0, source);
 }
 
-// Only matmul_piped has a use for it.
-static float measure_largest_norm(wrt_call *call, const wrt_matrix &matrix) {
-    if (!call->context->hopper || is_row_major(matrix)) return 0;
+static float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// Sets the largest norm and the boost, for which only matmul_piped has a use.
+static void measure(wrt_call *call, wrt_matrix *matrix) {
+    if (!call->context->hopper || is_row_major(*matrix)) return;
     cudaStream_t stream = call->context->stream;
-    float squares = 0;
+    Measures found = {};
     MeasureParams p = {};
-    p.weight = matrix;
-    p.largest = (uint32_t *)wrt_scratch(call, sizeof squares);
-    (void)WRT_CUDA(call, cudaMemsetAsync(p.largest, 0, sizeof squares, stream));
-    dim3 grid((unsigned)wrt_ceil_div(tile_count(matrix), MEASURE_WARPS));
+    p.weight = *matrix;
+    p.measures = (Measures *)wrt_scratch(call, sizeof found);
+    (void)WRT_CUDA(call, cudaMemsetAsync(p.measures, 0, sizeof found, stream));
+    dim3 grid((unsigned)wrt_ceil_div(tile_count(*matrix), MEASURE_WARPS));
     launch(call, "measure_rows", measure_rows, grid, 32 * MEASURE_WARPS, 0, p);
-    (void)WRT_CUDA(call, cudaMemcpyAsync(&squares, p.largest, sizeof squares, cudaMemcpyDeviceToHost, stream));
+    (void)WRT_CUDA(call, cudaMemcpyAsync(&found, p.measures, sizeof found, cudaMemcpyDeviceToHost, stream));
     (void)WRT_CUDA(call, cudaStreamSynchronize(stream));
-    return sqrtf(squares) / matrix.prescale;
+    matrix->largest_norm = sqrtf(float_of(found.largest_squares)) / matrix->prescale;
+    float smallest_rms = sqrtf(float_of(~found.smallest_squares) / (float)matrix->cols);
+    matrix->boost = (int8_t)choose_boost(float_of(found.largest_scale), smallest_rms);
 }
 
 // Kernels read a weight before they wait for their inputs, so it must be complete before it has a handle.
 static weft_status publish_weight(wrt_call *call, wrt_weight *made, weft_weight *weight) {
     (void)WRT_CUDA(call, cudaStreamSynchronize(call->context->stream));
-    if (wrt_ok(call)) made->matrix.largest_norm = measure_largest_norm(call, made->matrix);
+    if (wrt_ok(call)) measure(call, &made->matrix);
     return wrt_publish(call, made, weight ? &weight->id : nullptr);
 }
 

@@ -166,6 +166,9 @@ static inline float odd_pair_factor(const wrt_matrix &weight) {
 
 static inline bool has_dot(const wrt_matrix &weight) { return odd_pair_factor(weight) != 0; }
 
+// Which formats use formats/boost.cuh. Each costs matmul_piped a further loop.
+WEFT_HOST_DEVICE constexpr bool has_boost(int layout) { return layout == LAYOUT_Q4_K || layout == LAYOUT_Q6_K; }
+
 // ---- Reading a weight of any format ----
 
 WEFT_HOST_DEVICE int tile_count(const wrt_matrix &weight) { return (weight.rows + TILE_ROWS - 1) / TILE_ROWS; }

@@ -68,7 +68,7 @@ struct PipedParams {
 
     const ExpertBlock *expert_blocks; // [row_blocks], or null
     const int32_t *used_row_blocks;   // with those: how many have rows
-    // How many experts there are, if expert_blocks is likely to be written before the kernel starts; otherwise 0.
+    // How many experts there are, if expert_blocks is worth reading before the wait for it; otherwise 0.
     int guessable_experts;
 };
 

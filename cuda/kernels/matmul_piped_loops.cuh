@@ -143,20 +143,22 @@ WEFT_DEVICE void multiply_any_format(const PipedParams &p, const wrt_matrix &wei
     }
 }
 
-template <class Format>
-WEFT_DEVICE typename Format::Fragment take_slab(const PipedParams &p, const Consumer &self) {
+template <class Format, bool BOOSTED = false>
+WEFT_DEVICE typename Format::Fragment take_slab(const PipedParams &p, const Consumer &self, uint32_t factors = 0) {
     await_slot(WEIGHT_RING, self.weights);
-    return Format::read_shared(weight_slot(p.rings, self.weights.slot) + self.warp * Format::BYTES);
+    auto fragment = Format::read_shared(weight_slot(p.rings, self.weights.slot) + self.warp * Format::BYTES);
+    if constexpr (BOOSTED) Format::boost(fragment, factors);
+    return fragment;
 }
 
 // A format's own loop decodes each step while the one before is multiplied. Nothing is in flight from one turn to the
 // next: ptxas would keep those operands' registers reserved in all the other loops too.
-template <int ROWS, class Format>
-WEFT_DEVICE void multiply_own_format(const PipedParams &p, Strides strides, Consumer &self, float *sums) {
+template <int ROWS, class Format, bool BOOSTED>
+WEFT_DEVICE void multiply_own_format(const PipedParams &p, uint32_t factors, Strides strides, Consumer &self, float *sums) {
     static_assert(!Format::BFLOAT && !Format::ROW_MAJOR, "it has float16 from the ring");
     constexpr int STEPS = Format::COLS / STEP_COLS;
     constexpr int SLOT_STEPS = 2 * piped_slot_lines(ROWS);
-    typename Format::Fragment fragment = take_slab<Format>(p, self);
+    typename Format::Fragment fragment = take_slab<Format, BOOSTED>(p, self, factors);
     uint32_t operands[8];
     decode_steps<Format, 1>(operands, fragment, 0);
     WEFT_NO_UNROLL
@@ -181,7 +183,7 @@ WEFT_DEVICE void multiply_own_format(const PipedParams &p, Strides strides, Cons
             }
             if (step + 1 == STEPS) {
                 release_slab(p, self);
-                if (left > 1) fragment = take_slab<Format>(p, self);
+                if (left > 1) fragment = take_slab<Format, BOOSTED>(p, self, factors);
             }
             decode_steps<Format, 1>(operands, fragment, (step + 1) % STEPS);
         }
@@ -226,15 +228,22 @@ WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &s
     }
 }
 
+template <int ROWS, Layout LAYOUT, class Format>
+WEFT_DEVICE void multiply_if_own(const PipedParams &p, const wrt_matrix &weight, Strides strides, Consumer &self, float *sums) {
+    if constexpr (has_boost(LAYOUT)) {
+        uint32_t factors = boost_factors(weight.boost);
+        if (weight.boost) return multiply_own_format<ROWS, Boosted<Format>, true>(p, factors, strides, self, sums);
+    }
+    if constexpr (has_own_loop(LAYOUT)) multiply_own_format<ROWS, Format, false>(p, 0, strides, self, sums);
+}
+
 template <int ROWS>
 WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
                                   Consumer &self, float *sums) {
     pin_registers<ROWS / 2>(sums);
     if (weight.fp8_products) return multiply_fp8<ROWS>(p, strides, self, sums);
     if (!has_own_loop(weight.layout)) multiply_any_format<ROWS>(p, weight, tile, strides, self, sums);
-#define TRY(id, Format)                                                                                                \
-    if constexpr (has_own_loop(id))                                                                                    \
-        if (weight.layout == id) multiply_own_format<ROWS, Format>(p, strides, self, sums);
+#define TRY(id, Format) if (weight.layout == id) multiply_if_own<ROWS, id, Format>(p, weight, strides, self, sums);
     FOR_EACH_FORMAT(TRY)
 #undef TRY
     pin_registers<ROWS / 2>(sums);

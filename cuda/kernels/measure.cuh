@@ -1,21 +1,29 @@
-// The largest norm of a quantised weight's rows, for matmul_lines.cuh's bound. A warp takes a tile.
+// What matmul_lines.cuh's bound and formats/boost.cuh need to know of a quantised weight. A warp takes a tile.
 #pragma once
 
 #include "formats.cuh"
 
 constexpr int MEASURE_WARPS = 4;
 
+// The bits of floats that are not negative, which order as those do, with a NaN above them all. The weight's prescale is in them.
+struct Measures {
+    uint32_t largest_squares;  // of a row
+    uint32_t smallest_squares; // of a row that is not all zeros, with every bit flipped, so that all three start as 0
+    uint32_t largest_scale;
+};
+
 struct MeasureParams {
     uint64_t *stamp;
     wrt_matrix weight;
-    uint32_t *largest; // the bits of a sum of squares, with the weight's prescale in it
+    Measures *measures;
 };
 
 // Adds the squares of a lane's weights of one slab to the sums of its two rows.
-template <class Format>
-WEFT_DEVICE void add_squares(const wrt_matrix &weight, const uint8_t *slab, float2 *squares) {
+template <Layout LAYOUT, class Format>
+WEFT_DEVICE void measure_slab(const wrt_matrix &weight, const uint8_t *slab, float2 *squares, float *largest_scale) {
     if constexpr (!Format::ROW_MAJOR) {
         typename Format::Fragment fragment = load_slab<Format>(weight, slab);
+        if constexpr (has_boost(LAYOUT)) *largest_scale = fmaxf(*largest_scale, Boosted<Format>::largest_scale(fragment));
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / STEP_COLS; step++) {
             StepWeights weights = decode_step<Format>(fragment, step);
@@ -30,21 +38,28 @@ WEFT_DEVICE void add_squares(const wrt_matrix &weight, const uint8_t *slab, floa
     }
 }
 
+WEFT_DEVICE void raise_to(uint32_t *largest, uint32_t own) {
+    uint32_t of_warp = warp_max_bits(own);
+    if (lane_index() == 0) atomicMax(largest, of_warp);
+}
+
 static __global__ void __launch_bounds__(32 * MEASURE_WARPS) measure_rows(const MeasureParams p) {
     release_then_await(p.stamp);
     int tile = blockIdx.x * MEASURE_WARPS + warp_index();
     if (!WEFT_HAS_WGMMA || tile >= tile_count(p.weight)) return;
     float2 squares = make_float2(0, 0);
+    float largest_scale = 0;
     for (int slab = 0; slab < p.weight.slabs; slab++) {
         switch (p.weight.layout) {
 #define CASE(layout, Format)                                                                                           \
-    case layout: add_squares<Format>(p.weight, slab_address(p.weight, tile, slab), &squares); break;
+    case layout: measure_slab<layout, Format>(p.weight, slab_address(p.weight, tile, slab), &squares, &largest_scale); break;
             FOR_EACH_FORMAT(CASE)
 #undef CASE
         }
     }
-    // Sums of squares order as their bits do, and a NaN above them all.
-    uint32_t own = max(__float_as_uint(warp_sum<4>(squares.x)), __float_as_uint(warp_sum<4>(squares.y)));
-    uint32_t largest = warp_max_bits(own);
-    if (lane_index() == 0) atomicMax(p.largest, largest);
+    uint32_t upper = __float_as_uint(warp_sum<4>(squares.x));
+    uint32_t lower = __float_as_uint(warp_sum<4>(squares.y));
+    raise_to(&p.measures->largest_squares, max(upper, lower));
+    raise_to(&p.measures->smallest_squares, max(upper ? ~upper : 0, lower ? ~lower : 0));
+    raise_to(&p.measures->largest_scale, __float_as_uint(largest_scale));
 }

@@ -97,6 +97,7 @@ var subjects = map[string]subject{
 	"kernels/matmul_piped_jobs.cuh":   {prefill, pipedProducts},
 	"kernels/matmul_piped_legs.cuh":   {prefill, pipedProducts},
 	"kernels/matmul_lines.cuh":        {prefill, pipedProducts},
+	"kernels/formats/boost.cuh":       {prefill, pipedProducts},
 	"kernels/measure.cuh":             {prefill, pipedProducts},
 	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "affine.cuh"
+#include "boost.cuh"
 #include "dots.cuh"
 #include "gguf.cuh"
 
@@ -94,6 +95,23 @@ struct SignedScaleDecoder : GgufDecoder<Block> {
     WEFT_DEVICE void decode(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
         uint32_t both_rows = half2_mul(group_scales(scales[step / 2], step % 2), scales[GROUP_BYTE_WORDS]);
         decode_centred<Codes, ZERO>(codes, step, half, half2_pick(both_rows, half), pairs);
+    }
+
+    WEFT_DEVICE float largest_scale(const uint32_t *scales) {
+        float2 block = widen2(scales[GROUP_BYTE_WORDS], false);
+        return SIGNED_SCALE_ZERO * fmaxf(fabsf(block.x), fabsf(block.y));
+    }
+
+    WEFT_DEVICE void boost(uint32_t *scales, uint32_t factors) {
+        scales[GROUP_BYTE_WORDS] = half2_mul(half2_mul(scales[GROUP_BYTE_WORDS], half2_first(factors)), half2_second(factors));
+    }
+
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
+        constexpr uint32_t MINUS_ZERO_CODE = (0x8000 | ZERO) * 0x10001u; // subnormal, as the codes are
+        uint32_t even = half2_mul(group_scales(scales[step / 2], step % 2), scales[GROUP_BYTE_WORDS]);
+        uint32_t odd = half2_mul(even, HALF_SIXTEENTH * 0x10001u);
+        uint32_t offset = half2_mul(even, MINUS_ZERO_CODE);
+        decode_subnormal<Codes>(codes, step, half, half2_pick(even, half), half2_pick(odd, half), half2_pick(offset, half), pairs);
     }
 
     static constexpr float ODD_PAIR_FACTOR = PLANE_ODD_PAIR_FACTOR;
@@ -213,6 +231,31 @@ struct ScaleAndMinDecoder : GgufDecoder<Block> {
         uint32_t two = step < 6 ? words[step / 2] : last_two;
         uint32_t scale_and_min = fields_to_halves(two >> step % 2 * 6, 0x003f003f);
         decode_offset<Codes>(codes, step, half, half2_mul(scale_and_min, words[3]), pairs);
+    }
+
+    WEFT_DEVICE float largest_scale(const uint32_t *scales) {
+        float2 upper = widen2(scales[3], false);
+        float2 lower = widen2(scales[7], false);
+        return largest4(make_float4(64 * upper.x, upper.y / 16, 64 * lower.x, lower.y / 16));
+    }
+
+    // decode_boosted takes a minimum four bits up, so its multiplier gets a sixteenth.
+    WEFT_DEVICE void boost(uint32_t *scales, uint32_t factors) {
+        uint32_t first = half2_mul(half2_first(factors), HALF_SIXTEENTH << 16 | HALF_ONE);
+        WEFT_UNROLL
+        for (int half = 0; half < 2; half++)
+            scales[4 * half + 3] = half2_mul(half2_mul(scales[4 * half + 3], first), half2_second(factors));
+    }
+
+    // The group's scale is 64 too large, which the same instruction takes off again. Its minimum is subnormal, as the codes are.
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
+        constexpr uint32_t BIAS = HALF2_64 & 0xffff;
+        const uint32_t *words = scales + 4 * half;
+        uint32_t two = step < 6 ? words[step / 2] : last_two_groups(words);
+        uint32_t fields = and_or(step % 2 ? two >> 2 : two << 4, 0x03f003f0, BIAS);
+        uint32_t even = half2_fma(fields, words[3], half2_mul(words[3], 0x8000 | BIAS));
+        uint32_t odd = half2_mul(even, HALF_SIXTEENTH * 0x10001u);
+        decode_subnormal<Codes>(codes, step, half, half2_first(even), half2_first(odd), half2_second(even), pairs);
     }
 
     static constexpr float ODD_PAIR_FACTOR = PLANE_ODD_PAIR_FACTOR;

@@ -115,3 +115,17 @@ struct Quantised {
         }
     }
 };
+
+// The same slabs, decoded as boost.cuh says. Whoever loads a fragment calls boost on it.
+template <class Format>
+struct Boosted : Format {
+    typedef typename Format::Decoder Decoder;
+    typedef typename Format::Fragment Fragment;
+
+    WEFT_DEVICE float largest_scale(const Fragment &fragment) { return Decoder::largest_scale(fragment.scales); }
+    WEFT_DEVICE void boost(Fragment &fragment, uint32_t factors) { Decoder::boost(fragment.scales, factors); }
+
+    WEFT_DEVICE void decode(const Fragment &fragment, int step, int half, uint32_t *pairs) {
+        Decoder::decode_boosted(fragment.codes, fragment.scales, step, half, pairs);
+    }
+};

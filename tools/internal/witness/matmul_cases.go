@@ -187,6 +187,7 @@ func pipedCases() (cases []testCase) {
 			mul(q80, rows, 288, 260).and(f32, 12).and(of(weft.Q4_0), 132).with(withBias).at(small).onOneSM())
 	}
 	return append(cases,
+		unevenRows(weft.Q4_K, 5), unevenRows(weft.Q4_K, 14), unevenRows(weft.Q6_K, 5), unevenRows(weft.Q6_K, 14),
 		mul(q4K, 1300, 256, 132).with(withResidual|inPlace).at(small).onOneSM(), // a second band, which is not full
 		mul(f32, 70, 192, 20).and(bf16, 36).at(small),                           // half a stride of the first
 		llama8B.qkv(q4K, 128).at(large), llama8B.out(q4K, 256).at(large), llama8B.down(q6K, 256).at(large))
