@@ -1,7 +1,8 @@
 // Launches matmul_piped, which has a translation unit of its own since it compiles slowly.
 #include "kernels/matmul_piped.cuh"
 
-// A boost may change the last bit of a tiny weight, which other kernels would then not match. A weight and its gate share a loop.
+// A boost may change the last bit of a tiny weight, which other kernels would then not match. A weight and its gate
+// share a loop.
 static void choose_boosts(const wrt_context *context, PipedParams *p) {
     bool is_lopsided = p->gating.gated && !(p->parts[0].weight.boost && p->parts[1].weight.boost);
     for (PipedPart &part : p->parts) {

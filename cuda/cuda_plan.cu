@@ -234,12 +234,12 @@ PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, 
     // An SM keeps 1 KB for each block, and has that much more than one may use. The short kernels need a little too.
     constexpr int OF_EACH_BLOCK = 1 << 10, FOR_OTHERS = 4 << 10;
     int room = ((int)context->shared_limit + OF_EACH_BLOCK - FOR_OTHERS) / per_sm - OF_EACH_BLOCK - piped_x_at(rows);
-    // One slot of weights is being read, and two or three in flight keep memory busy. x comes from L2, and gets the rest.
+    // One slot of weights is being read, and two or three in flight keep memory busy. x comes from L2, and gets the
+    // rest.
     int weight_room = room - (rows == PIPED_MAX_ROWS ? 4 : 3) * piped_x_slot_bytes(rows);
     PipedRings rings = {};
     rings.weight_slot_bytes = PIPED_WARPS * slab_bytes;
-    if (slab_bytes > 0)
-        rings.weight_slots = (int)wrt_min(per_sm == 1 ? 4 : 3, weight_room / rings.weight_slot_bytes);
+    if (slab_bytes > 0) rings.weight_slots = (int)wrt_min(per_sm == 1 ? 4 : 3, weight_room / rings.weight_slot_bytes);
     int weight_bytes = rings.weight_slots * rings.weight_slot_bytes;
     rings.x_slots = (int)wrt_min((room - weight_bytes) / piped_x_slot_bytes(rows), PIPED_MAX_SLOTS);
     rings.weights_at = piped_x_at(rows) + rings.x_slots * piped_x_slot_bytes(rows);
@@ -276,8 +276,8 @@ static PipedRelay plan_relay(const wrt_context *context, const Product &product,
     if (wrt_min(product.rows, BAND_ROWS) * product.cols > MOST_BAND_VALUES) return {};
     if (plan.splits > 1 || plan.pass_rows < product.rows || context->sms > WRT_COUNTERS) return {};
 
-    // A block asks for its head when its producer of weights gets there: a few chunks early, or with row-major weights at
-    // once. Its share must outlast a job by so much that the sums are then ready.
+    // A block asks for its head when its producer of weights gets there: a few chunks early, or with row-major weights
+    // at once. Its share must outlast a job by so much that the sums are then ready.
     constexpr int LEAD_CHUNKS = 6;
     int64_t jobs = piped_jobs(product, plan);
     int64_t rounds_before = wrt_max(jobs / context->sms - 2, 0);
@@ -302,12 +302,14 @@ static int64_t piped_time(const wrt_context *context, const Product &product, co
     int64_t ending = 200 + 20 * rows;
     int64_t job = chunks * chunk + endings * ending;
     int64_t time = wrt_ceil_div(jobs, context->sms) * job;
-    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each) time = time * 9 / 10; // they overlap
+    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each)
+        time = time * 9 / 10; // they overlap
     // A card that is full throughout runs at a lower clock, which takes back a part of a relay's gain.
     if (plan.relay.chunks_each) time = (time + 3 * (jobs * job / context->sms + ending)) / 4;
     if (plan.direct) return time;
     // finish_sums is a launch, and moves about a value a picosecond. After a gate it also rules a NarrowedResult out.
-    return time + (product.gated ? 4500 : 1500) + (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
+    return time + (product.gated ? 4500 : 1500) +
+           (int64_t)product.rows * plan.raw.pitch * (plan.raw.splits + 1 + !!product.residual) / 1100;
 }
 
 // The splits of a batch-invariant device: those that fill the card when there is one row block.
@@ -417,10 +419,10 @@ int wrt_plan_narrow_threads(int rows, int cols, bool normed) {
     return threads_for_row(wrt_ceil_div(cols, segments), 4 * NARROW_HELD, most);
 }
 
-// On a few rows matmul_tiled is the quicker, and on a few more if the weights need no decoding.
+// On a few rows matmul_tiled is the quicker, and up to a whole block if the weights need no decoding.
 static bool suits_piped(const Product &product, bool is_quantised) {
     if (product.parts[0].weight.fp8_products) return true;
-    return product.rows > (is_quantised ? 16 : 32);
+    return product.rows > (is_quantised ? 16 : TILED_MAX_ROWS);
 }
 
 // cuBLASLt's order of additions depends on the rows. Where there is matmul_piped, an expansion does not pay.

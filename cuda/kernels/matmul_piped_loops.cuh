@@ -154,7 +154,8 @@ WEFT_DEVICE typename Format::Fragment take_slab(const PipedParams &p, const Cons
 // A format's own loop decodes each step while the one before is multiplied. Nothing is in flight from one turn to the
 // next: ptxas would keep those operands' registers reserved in all the other loops too.
 template <int ROWS, class Format, bool BOOSTED>
-WEFT_DEVICE void multiply_own_format(const PipedParams &p, uint32_t factors, Strides strides, Consumer &self, float *sums) {
+WEFT_DEVICE void multiply_own_format(const PipedParams &p, uint32_t factors, Strides strides, Consumer &self,
+                                     float *sums) {
     static_assert(!Format::BFLOAT && !Format::ROW_MAJOR, "it has float16 from the ring");
     constexpr int STEPS = Format::COLS / STEP_COLS;
     constexpr int SLOT_STEPS = 2 * piped_slot_lines(ROWS);
@@ -229,7 +230,8 @@ WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &s
 }
 
 template <int ROWS, Layout LAYOUT, class Format>
-WEFT_DEVICE void multiply_if_own(const PipedParams &p, const wrt_matrix &weight, Strides strides, Consumer &self, float *sums) {
+WEFT_DEVICE void multiply_if_own(const PipedParams &p, const wrt_matrix &weight, Strides strides, Consumer &self,
+                                 float *sums) {
     if constexpr (has_boost(LAYOUT)) {
         uint32_t factors = boost_factors(weight.boost);
         if (weight.boost) return multiply_own_format<ROWS, Boosted<Format>, true>(p, factors, strides, self, sums);
@@ -243,7 +245,8 @@ WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight
     pin_registers<ROWS / 2>(sums);
     if (weight.fp8_products) return multiply_fp8<ROWS>(p, strides, self, sums);
     if (!has_own_loop(weight.layout)) multiply_any_format<ROWS>(p, weight, tile, strides, self, sums);
-#define TRY(id, Format) if (weight.layout == id) multiply_if_own<ROWS, id, Format>(p, weight, strides, self, sums);
+#define TRY(id, Format)                                                                                                \
+    if (weight.layout == id) multiply_if_own<ROWS, id, Format>(p, weight, strides, self, sums);
     FOR_EACH_FORMAT(TRY)
 #undef TRY
     pin_registers<ROWS / 2>(sums);

@@ -5,7 +5,8 @@
 
 constexpr int MEASURE_WARPS = 4;
 
-// The bits of floats that are not negative, which order as those do, with a NaN above them all. The weight's prescale is in them.
+// The bits of floats that are not negative, which order as those do, with a NaN above them all. The weight's prescale
+// is in them.
 struct Measures {
     uint32_t largest_squares;  // of a row
     uint32_t smallest_squares; // of a row that is not all zeros, with every bit flipped, so that all three start as 0
@@ -23,7 +24,8 @@ template <Layout LAYOUT, class Format>
 WEFT_DEVICE void measure_slab(const wrt_matrix &weight, const uint8_t *slab, float2 *squares, float *largest_scale) {
     if constexpr (!Format::ROW_MAJOR) {
         typename Format::Fragment fragment = load_slab<Format>(weight, slab);
-        if constexpr (has_boost(LAYOUT)) *largest_scale = fmaxf(*largest_scale, Boosted<Format>::largest_scale(fragment));
+        if constexpr (has_boost(LAYOUT))
+            *largest_scale = fmaxf(*largest_scale, Boosted<Format>::largest_scale(fragment));
         WEFT_UNROLL
         for (int step = 0; step < Format::COLS / STEP_COLS; step++) {
             StepWeights weights = decode_step<Format>(fragment, step);
@@ -52,7 +54,9 @@ static __global__ void __launch_bounds__(32 * MEASURE_WARPS) measure_rows(const 
     for (int slab = 0; slab < p.weight.slabs; slab++) {
         switch (p.weight.layout) {
 #define CASE(layout, Format)                                                                                           \
-    case layout: measure_slab<layout, Format>(p.weight, slab_address(p.weight, tile, slab), &squares, &largest_scale); break;
+    case layout:                                                                                                       \
+        measure_slab<layout, Format>(p.weight, slab_address(p.weight, tile, slab), &squares, &largest_scale);          \
+        break;
             FOR_EACH_FORMAT(CASE)
 #undef CASE
         }

@@ -91,7 +91,8 @@ static inline int piped_resident_blocks(const wrt_context *context, int rows) {
     return context->sms * piped_blocks_per_sm(rows);
 }
 
-// How matmul_piped_legs.cuh shares the last jobs out. With no chunks_each there is no relay. With one, there is a block for each SM.
+// How matmul_piped_legs.cuh shares the last jobs out. With no chunks_each there is no relay. With one, there is a block
+// for each SM.
 struct PipedRelay {
     int rounds_before;
     int chunks_each;

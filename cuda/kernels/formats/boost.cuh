@@ -1,5 +1,5 @@
-// For decoders that have a quicker way to decode, at a price in range. Only matmul_piped, which is bound by decoding and
-// by power, takes it.
+// For decoders that have a quicker way to decode, at a price in range. Only matmul_piped, which is bound by decoding
+// and by power, takes it.
 //
 // clang-format off
 // With nothing else in its 16 bits, a code is a subnormal float16, so one multiplication gives the weight and no bias has to
@@ -30,7 +30,9 @@ static inline int choose_boost(float largest_scale, float smallest_rms) {
 }
 
 // Two powers of two, since one float16 could not hold their product.
-WEFT_DEVICE uint32_t boost_factors(int boost) { return (HALF_ONE + (boost / 2 << 10)) | (HALF_ONE + ((boost + 1) / 2 << 10)) << 16; }
+WEFT_DEVICE uint32_t boost_factors(int boost) {
+    return (HALF_ONE + (boost / 2 << 10)) | (HALF_ONE + ((boost + 1) / 2 << 10)) << 16;
+}
 
 // weight = code * scale + offset. The codes of odd pairs lie four bits up, so odd_scale is a sixteenth of even_scale.
 template <class Codes>

@@ -103,15 +103,18 @@ struct SignedScaleDecoder : GgufDecoder<Block> {
     }
 
     WEFT_DEVICE void boost(uint32_t *scales, uint32_t factors) {
-        scales[GROUP_BYTE_WORDS] = half2_mul(half2_mul(scales[GROUP_BYTE_WORDS], half2_first(factors)), half2_second(factors));
+        scales[GROUP_BYTE_WORDS] =
+            half2_mul(half2_mul(scales[GROUP_BYTE_WORDS], half2_first(factors)), half2_second(factors));
     }
 
-    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half,
+                                    uint32_t *pairs) {
         constexpr uint32_t MINUS_ZERO_CODE = (0x8000 | ZERO) * 0x10001u; // subnormal, as the codes are
         uint32_t even = half2_mul(group_scales(scales[step / 2], step % 2), scales[GROUP_BYTE_WORDS]);
         uint32_t odd = half2_mul(even, HALF_SIXTEENTH * 0x10001u);
         uint32_t offset = half2_mul(even, MINUS_ZERO_CODE);
-        decode_subnormal<Codes>(codes, step, half, half2_pick(even, half), half2_pick(odd, half), half2_pick(offset, half), pairs);
+        decode_subnormal<Codes>(codes, step, half, half2_pick(even, half), half2_pick(odd, half),
+                                half2_pick(offset, half), pairs);
     }
 
     static constexpr float ODD_PAIR_FACTOR = PLANE_ODD_PAIR_FACTOR;
@@ -247,8 +250,10 @@ struct ScaleAndMinDecoder : GgufDecoder<Block> {
             scales[4 * half + 3] = half2_mul(half2_mul(scales[4 * half + 3], first), half2_second(factors));
     }
 
-    // The group's scale is 64 too large, which the same instruction takes off again. Its minimum is subnormal, as the codes are.
-    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
+    // The group's scale is 64 too large, which the same instruction takes off again. Its minimum is subnormal, as the
+    // codes are.
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half,
+                                    uint32_t *pairs) {
         constexpr uint32_t BIAS = HALF2_64 & 0xffff;
         const uint32_t *words = scales + 4 * half;
         uint32_t two = step < 6 ? words[step / 2] : last_two_groups(words);
