@@ -93,8 +93,8 @@ func invariantMixtures() []testCase {
 		mix(45, 64, 5, 2, allOf(q80, 32)).at(small).withSmallLimits().regrouped(45),
 		// For matmul_strands: ragged tiles, a shared expert in a turn of its own, and several rounds.
 		mix(pastFew, 44, 5, 3, feedForward{20, f32, f16, bf16}).sharing(allOf(bf16, 24)).with(withNorms | withBiases | sharedApart).regrouped(small),
-		mix(3, 32, 33, 32, allOf(f16, 16)).sharing(allOf(q80, 32)).with(sharedRouter | scaledShares).regrouped(small),
-		mix(3, 288, 4, 3, allOf(q80, 64)).sharing(allOf(f16, 520)).with(withNorms | withBiases | addedToX).at(small).onOneSM().regrouped(3),
+		mix(pastFew, 32, 33, 32, allOf(f16, 16)).sharing(allOf(q80, 32)).with(sharedRouter | scaledShares).regrouped(small),
+		mix(pastFew, 288, 4, 3, allOf(q80, 64)).sharing(allOf(f16, 520)).with(withNorms | withBiases | addedToX).at(small).onOneSM().regrouped(pastFew),
 		publishedMixtures(mostRows)[0].regrouped(huge),
 	}
 	for _, m := range publishedMixtures(620) {
