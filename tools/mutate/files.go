@@ -40,15 +40,22 @@ const (
 	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts|feed-forward)|-invariant/"
 )
 
-// plannedFamilies are those for which cuda_plan.cu chooses something.
+// plannedFamilies are those for which a plan chooses something.
 var plannedFamilies = slices.Concat(matmul, attention, sparse, experts, argmax)
 
 // subjects has a row for each file of kernels or launchers. An empty pattern means every case.
 var subjects = map[string]subject{
 	"kernels/common.cuh": {[]string{"elementwise"}, ""},
 	"kernels/launch.cuh": {[]string{"elementwise"}, ""},
-	"cuda_plan.cu":       {plannedFamilies, planned},
-	"kernels/plan.cuh":   {plannedFamilies, planned},
+
+	"cuda_plan.cu":              {plannedFamilies, planned},
+	"cuda_plan_matmul.cu":       {plannedFamilies, planned},
+	"kernels/plan.cuh":          {plannedFamilies, planned},
+	"kernels/plans/common.cuh":  {plannedFamilies, planned},
+	"kernels/plans/fused.cuh":   {decode, planned},
+	"kernels/plans/staged.cuh":  {prefill, planned},
+	"kernels/plans/piped.cuh":   {prefill, planned},
+	"kernels/plans/strands.cuh": {invariance, strands},
 
 	"cuda_attention.cu":               {attention, "^attention"},
 	"kernels/attention.cuh":           {attention, "^attention"},

@@ -132,7 +132,7 @@ func TestChoosing(t *testing.T) {
 		return mutants
 	}
 	first := choose(options{seed: 1, family: "argmax", rule: "bound"})
-	if slices.ContainsFunc(first, func(m mutant) bool { return m.rule != "bound" || strings.Contains(m.file, "matmul") }) {
+	if slices.ContainsFunc(first, func(m mutant) bool { return m.rule != "bound" || strings.Contains(m.file, "/matmul") }) {
 		t.Errorf("got %v", first)
 	}
 	if !slices.Equal(first, choose(options{seed: 1, family: "argmax", rule: "bound"})) || slices.Equal(first, choose(options{seed: 2, family: "argmax", rule: "bound"})) {
