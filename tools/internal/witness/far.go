@@ -25,14 +25,14 @@ const farSMs = 1 << 20
 // farCase runs body with its rows stretched. The last blocks of each grid must be those of these rows.
 func farCase(name string, s stretch, lastBlocks int, body func(*trial)) testCase {
 	return testCase{fmt.Sprintf("far/%s,last-of=%d", name, s.total), far, func(t *trial) {
-		env := map[string]string{envLastBlocks: strconv.Itoa(lastBlocks), envCuBLAS: "0"}
-		if t.target.hasWgmma() {
-			env[envSMs] = strconv.Itoa(farSMs)
-		}
-		t.reopen(env)
+		t.reopen(farEnv(lastBlocks))
 		t.stretch = s
 		body(t)
 	}}
+}
+
+func farEnv(lastBlocks int) map[string]string {
+	return map[string]string{envLastBlocks: strconv.Itoa(lastBlocks), envCuBLAS: "0"}
 }
 
 // farRows is farCase for an op with a block a row, on tensors of more than 2³² values.
@@ -66,7 +66,16 @@ func farTable(f format, rows, cols, lastBlocks int) testCase {
 
 func farProducts() []testCase {
 	const rows = 3
-	add := func(p product, total int) testCase { return farCase(p.String(), stretch{rows, total}, rows, p.check) }
+	add := func(p product, total int) testCase {
+		return farCase(p.String(), stretch{rows, total}, rows, func(t *trial) {
+			if t.target.hasWgmma() {
+				env := farEnv(rows)
+				env[envSMs] = strconv.Itoa(farSMs)
+				t.reopen(env)
+			}
+			p.check(t)
+		})
+	}
 	wide := mul(f16, rows, 32, 2048).gated(f16)
 	wide.lastCols = 64 // those of the last blocks
 	var cases []testCase
