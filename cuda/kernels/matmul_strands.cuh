@@ -39,14 +39,15 @@ WEFT_DEVICE void prefetch_strand(const StrandsParams &p, Strand strand) {
         prefetch_streaming(strand.address, min(strand.slabs, p.early_slabs) * weight.matrix.slab_bytes);
 }
 
-// Barriers are made one after another, so several warps share them out.
+// Barriers are made one after another, so several warps share them out. Where every lane has written, every lane
+// arrives: racecheck does not follow a write through __syncwarp() to another lane's arrival.
 WEFT_DEVICE void make_strand_barriers(const StrandsParams &p, OwnTiles own, int warp, int pair, bool consumes) {
     StrandsShared *shared = strands_shared();
     if (consumes && lane_index() < 2 * p.slots) barrier_init(shared->rings[pair] + lane_index(), 1);
     if (warp == 0 && lane_index() == 0) {
-        barrier_init(&shared->converted, p.pieces);
-        barrier_init(&shared->routed, 1);
-        barrier_init(&shared->multiplied, own.strands);
+        barrier_init(&shared->converted, 32 * p.pieces);
+        barrier_init(&shared->routed, 32);
+        barrier_init(&shared->multiplied, 32 * own.strands);
     }
     int row = threadIdx.x - 32;
     if (row >= 0 && row < p.input_rows)
@@ -81,7 +82,7 @@ WEFT_DEVICE void convert_piece(const StrandsParams &p, int part, int piece) {
     float2 own = warp_measures(pass);
     float2 *of_row = piece_measures() + piece - in_row;
     if (lane_index() == 0) of_row[in_row] = own;
-    warp_arrive(shared->measured + input.first_row + index);
+    arrive_as_warp(shared->measured + input.first_row + index);
     barrier_wait(shared->measured + input.first_row + index, 0);
 
     float2 of_warps = lane_index() < input.row_pieces.value ? of_row[lane_index()] : make_float2(0, 0);
@@ -94,7 +95,7 @@ WEFT_DEVICE void convert_piece(const StrandsParams &p, int part, int piece) {
             if (col < row.pitch) *(uint2 *)(to + 2 * col) = narrow4(scale4(held[i], factors.scale), bfloat);
         }
     });
-    warp_arrive(&shared->converted);
+    barrier_arrive(&shared->converted);
 }
 
 // ---- The experts ----
@@ -114,7 +115,7 @@ WEFT_DEVICE void find_experts(const StrandsParams &p) {
             shared->shares[i] = choice.share;
         }
     }
-    warp_arrive(&shared->routed);
+    barrier_arrive(&shared->routed);
 }
 
 WEFT_DEVICE void leave_route(const StrandsParams &p) {

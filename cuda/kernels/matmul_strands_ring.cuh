@@ -24,12 +24,6 @@ WEFT_DEVICE uint8_t *ring_slot(const StrandsParams &p, const StrandRing &ring) {
     return shared_memory() + p.layout.rings_at + (ring.pair * p.slots + ring.at.slot) * p.slot_bytes;
 }
 
-// Tells a barrier that the whole warp has come.
-WEFT_DEVICE void warp_arrive(uint64_t *barrier) {
-    __syncwarp();
-    if (lane_index() == 0) barrier_arrive(barrier);
-}
-
 // The address of a strand's first slab, once its expert is known.
 WEFT_DEVICE const uint8_t *routed_address(const StrandsParams &p, const Strand &strand) {
     if (p.stage == DENSE) return strand.address;
@@ -75,7 +69,7 @@ WEFT_DEVICE void produce_strands(const StrandsParams &p, OwnTiles own, StrandRin
 // Releases the slot that the warp read last, if any, and waits for the next. Any sooner, the arrival could overtake
 // loads whose results nothing has waited for.
 WEFT_DEVICE void await_slab(const StrandRing &ring, uint64_t *&unreleased) {
-    if (unreleased) warp_arrive(unreleased);
+    if (unreleased) arrive_as_warp(unreleased);
     unreleased = empty_barrier(ring);
     barrier_wait(full_barrier(ring), ring.at.parity);
 }
@@ -131,6 +125,6 @@ WEFT_DEVICE void consume_strands(const StrandsParams &p, OwnTiles own, StrandRin
 #undef CASE
         }
         store_strand(p, index, sums);
-        warp_arrive(&strands_shared()->multiplied);
+        barrier_arrive(&strands_shared()->multiplied);
     }
 }

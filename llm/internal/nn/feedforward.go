@@ -45,12 +45,15 @@ func (b *Builder) feedForward(spec FeedForwardSpec) weft.FeedForward {
 }
 
 // Apply sets out to feedForward(norm(x)).
-func (f *FeedForward) Apply(p *Pass, out, x Buffer) { f.run(p, out, x, nil) }
+func (f *FeedForward) Apply(p *Pass, out, x Buffer) {
+	p.Do(func(o *weft.Ops) error { return f.queue(o, p, p.Rows(out), p.Rows(x), nil) })
+}
 
 // AddTo adds feedForward(norm(x)) to x.
-func (f *FeedForward) AddTo(p *Pass, x Buffer) { f.run(p, x, x, p.Rows(x)) }
+func (f *FeedForward) AddTo(p *Pass, x Buffer) {
+	p.Do(func(o *weft.Ops) error { return f.queue(o, p, p.Rows(x), p.Rows(x), p.Rows(x)) })
+}
 
-func (f *FeedForward) run(p *Pass, out, x Buffer, residual *weft.Tensor) {
-	opt := weft.FeedForwardOptions{Activation: f.activation, Residual: residual}
-	p.Do(func(o *weft.Ops) error { return o.FeedForward(p.Rows(out), p.Rows(f.inner), p.Rows(x), f.weights, opt) })
+func (f *FeedForward) queue(o *weft.Ops, p *Pass, out, x, residual *weft.Tensor) error {
+	return o.FeedForward(out, p.Rows(f.inner), x, f.weights, weft.FeedForwardOptions{Activation: f.activation, Residual: residual})
 }
