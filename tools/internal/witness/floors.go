@@ -29,8 +29,8 @@ var floors = map[string]floor{
 	"awq-gated":     {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
 
 	// An x in e4m3 costs 2.7e-2, and experts round two. A tensor core's sums of such products keep about 13 bits.
-	"prefill-fp8":         {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
-	"prefill-fp8-rounded": {CPUInt: 3e-4, CUDA: 1e-1},
+	"prefill-fp8":         {CPUInt: 1e-5, CUDA: 1.5e-3, CUDABF16: 2.5e-3},
+	"prefill-fp8-rounded": {CPUInt: 1e-5, CUDA: 9e-2},
 
 	"feed-forward":    {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-decode":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
@@ -74,7 +74,7 @@ var floors = map[string]floor{
 	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
 	// Rounding x to e4m3 costs 2.7e-2. Two layers do it eight times, and two of those go through a gate: 9e-2.
-	"fp8-model": {CPU: 2.5e-3, CUDA: 2e-1},
+	"fp8-model": {CPU: 1.5e-3, CUDA: 9e-2},
 
 	"sparse-store":  {},
 	"sparse-select": {},
@@ -90,7 +90,7 @@ var floors = map[string]floor{
 
 	// These are the floors of the same ops above. Between one company and another, no bit may differ.
 	"matmul-invariant":   {CPU: 1e-5, CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
-	"gated-invariant":    {CPU: 2e-5, CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
+	"gated-invariant":    {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
 	"experts-invariant":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"rows-invariant":     {CPU: 1e-5, CUDA: 1e-5},
 	"sample-invariant":   {CPU: 2e-5, CUDA: 2e-5},
