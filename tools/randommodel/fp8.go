@@ -44,21 +44,15 @@ var scaledBlocks = &dialect{
 
 const e4m3 safetensors.Type = "F8_E4M3"
 
-const (
-	largestCode = 0x7e // of 448; the next is NaN
-	codeSpread  = 112  // a quantiser makes 448 of the largest value, which is about four deviations out
-)
+// A quantiser makes 448 of the largest value, which is about four deviations out.
+const codeSpread = 112
 
 // drawCodes returns n e4m3 floats with a normal distribution.
 func drawCodes(source *rand.Rand, n int) []byte {
 	const quantiles, sign = 1 << 12, 0x80
 	var table []byte
-	var code byte
 	for i := range quantiles {
-		size := float32(codeSpread * math.Sqrt2 * math.Erfinv((float64(i)+0.5)/quantiles))
-		for code < largestCode && 2*size > float16.FromE4M3(code)+float16.FromE4M3(code+1) {
-			code++
-		}
+		code := float16.ToE4M3(float32(codeSpread * math.Sqrt2 * math.Erfinv((float64(i)+0.5)/quantiles)))
 		table = append(table, code, code|sign)
 	}
 	codes := make([]byte, n)
