@@ -64,6 +64,47 @@ func TestFullStepsAreWholeTilesAndNoRowIsWasted(t *testing.T) {
 	}
 }
 
+// The queue refills the batch as answers end, one every few steps. Prompts taken whole would use 75% of the tiles' rows.
+func TestPromptsFillTheLastTileOfALargeBatch(t *testing.T) {
+	const batch, length = 313, 1000
+	limits := Limits{Context: 2048, CacheBytes: 8000, Batch: batch, Queue: 1000, Chunk: 4096, SharedChunk: 2048, LogitRows: batch, Tile: 256, RunAhead: true}
+	layout := hashingCosts(denseNeeds).Layout(limits.CacheBytes, limits.Context, 0)
+	steps := &rowsOfSteps{Executor: newHashing(layout)}
+	r := start(t, steps, layout, limits)
+	var requests []Request
+	for i := range batch {
+		requests = append(requests, Request{Prompt: []int32{1}, MaxTokens: 1 + i*length/batch})
+	}
+	for i := range batch {
+		requests = append(requests, Request{Prompt: prompt(i, length), MaxTokens: length})
+	}
+	answer(t, r.submitAll(t, requests)[batch/8]) // it lasts length/8 steps
+	r.Close()
+	var used, multiplied int
+	for _, rows := range steps.rows[10 : length/8] {
+		used, multiplied = used+rows, multiplied+roundUp(rows, limits.Tile)
+	}
+	if share := float64(used) / float64(multiplied); share < 0.95 {
+		t.Errorf("%.0f%% of the tiles' rows are used: %v", 100*share, steps.rows[10:50])
+	}
+}
+
+func TestOnlyAShortBacklogBehindALargeBatchIsSpread(t *testing.T) {
+	for _, c := range []struct{ tile, rows, backlog, want int }{
+		{256, 313, 1000, 768},
+		{256, 313, 100, 512},
+		{256, 500, 40, 768}, // a short prompt is not cut to fit 12 rows
+		{256, 313, 1735, 2048},
+		{256, 2000, 20, 2048},
+		{256, 256, 1000, 2048},
+		{0, 313, 1000, 2048},
+	} {
+		if got := (Limits{Tile: c.tile}).spreadRows(c.rows, c.backlog, 2048); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
 func TestNewcomersLeaveRoomForAnswersLikeTheLast(t *testing.T) {
 	limits := roomy
 	limits.Batch, limits.LogitRows, limits.CacheBytes = 100, 100, 200

@@ -39,6 +39,9 @@ type Limits struct {
 	Spare Spare
 }
 
+// leastPromptRows is a page for the earliest prompt, and one for a short one.
+const leastPromptRows = 2 * weft.PageSize
+
 // stepRows returns the most rows of a step in which that many sequences are decoding.
 func (l Limits) stepRows(decoding int) int {
 	rows := max(l.Chunk, l.Batch)
@@ -46,9 +49,21 @@ func (l Limits) stepRows(decoding int) int {
 		rows = max(l.SharedChunk, decoding+l.SharedChunk/2, l.Batch)
 	}
 	if l.BatchInvariant {
-		rows = max(rows, l.Batch+2*weft.PageSize) // a page for the earliest prompt, and one for a short one
+		rows = max(rows, l.Batch+leastPromptRows)
 	}
 	return roundUp(rows, max(l.Tile, 1))
+}
+
+// spreadRows returns the rows to which a step is filled from a backlog of prompts, if it has some already and may have most.
+//
+// The device multiplies a step's last tile whole, however few of its rows are used. So a batch of more than one tile takes
+// only a part of a short backlog, and enough more to fill that tile. The rest then fills the last tiles of the next steps.
+func (l Limits) spreadRows(rows, backlog, most int) int {
+	const parts = 3
+	if l.Tile == 0 || rows <= l.Tile || rows+backlog >= most {
+		return most
+	}
+	return min(roundUp(rows+max(backlog/parts, leastPromptRows), l.Tile), most)
 }
 
 // logitRows returns the most wanted rows of a step.

@@ -63,7 +63,12 @@ func (s *scheduler) countDecoding() (decoding int) {
 // addPrompts serves the prompts that are nearest their end first. A quarter of the room is kept for the one that was
 // admitted earliest, so that it finishes however many short ones come.
 func (s *scheduler) addPrompts(st *step, prompts []*Sequence, logitRows int) {
-	stepRows, earliest := s.limits.stepRows(s.countDecoding()), prompts[0]
+	backlog := 0
+	for _, seq := range prompts {
+		backlog += seq.backlog()
+	}
+	stepRows := s.limits.spreadRows(st.rows(), backlog, s.limits.stepRows(s.countDecoding()))
+	earliest := prompts[0]
 	keptRows := min(s.limits.wholePieces((stepRows-st.rows())/4), earliest.backlog())
 	keptLogits := s.limits.wholePieces((logitRows - len(st.Picks)) / 4)
 	slices.SortStableFunc(prompts, func(a, b *Sequence) int { return a.backlog() - b.backlog() })
