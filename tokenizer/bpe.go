@@ -17,14 +17,11 @@ type bpe struct {
 	merges pairTable
 	ranks  []int32 // by token, from its score; nil when merges is used
 
-	rawBytes     bool // a word starts as bytes, not characters
-	wholeWords   bool // ignore_merges: a word that is a token is that token
-	byteFallback bool
-	fuseUnknown  bool
-	unknown      int32
+	rawBytes    bool // a word starts as bytes, not characters
+	wholeWords  bool // ignore_merges: a word that is a token is that token
+	fuseUnknown bool
 
 	single    [256]int32    // the token that a byte, or an ASCII character, starts as
-	fallback  [256]int32    // "<0x00>" and so on
 	joinSpace map[rune]bool // characters that some token has in front of a ▁
 	longest   int           // the most bytes of a word that one token stands for
 	window    int           // how many symbols of a long word are merged at once
@@ -56,15 +53,12 @@ func (m *bpe) addMerge(v *vocab, rank int, left, right []byte, joined *[]byte) e
 	return nil
 }
 
-func (m *bpe) index(v *vocab) {
+func (m *bpe) index(v *vocab) error {
 	m.vocab = v
 	for b := range 256 {
-		m.single[b], m.fallback[b] = v.ordinary(string(rune(b))), none
+		m.single[b] = v.ordinary(string(rune(b)))
 		if m.rawBytes {
 			m.single[b] = v.ordinary(string(byteLetter[b]))
-		}
-		if id := v.lookup(byteToken(byte(b))); m.byteFallback && id != none {
-			m.fallback[b], v.kinds[id] = id, kindByte
 		}
 	}
 	m.longest = utf8.UTFMax // an unknown character
@@ -78,7 +72,7 @@ func (m *bpe) index(v *vocab) {
 	m.window = max(minWindow, tokensPerWindow*m.longest)
 	m.merges.disable(func(id int32) bool { return v.kinds[id].reserved() })
 	if m.rawBytes || v.ordinary(space) == none {
-		return
+		return nil
 	}
 	m.joinSpace = map[rune]bool{}
 	for _, token := range v.tokens {
@@ -90,6 +84,7 @@ func (m *bpe) index(v *vocab) {
 			previous = r
 		}
 	}
+	return nil
 }
 
 // independentPrefix returns how much of a SentencePiece text can be merged

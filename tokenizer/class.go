@@ -2,10 +2,7 @@ package tokenizer
 
 import (
 	"slices"
-	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/rangetable"
 )
 
 // A class is a set of the character classes that the patterns use.
@@ -56,14 +53,6 @@ func classify(r rune) class {
 // patterns know 16.
 func isDigit(r rune) bool {
 	return classOf(r)&number != 0 || 0x11DE0 <= r && r <= 0x11DE9 || 0x16FF4 <= r && r <= 0x16FF6
-}
-
-var unicode8 = rangetable.Assigned("8.0.0")
-
-// isPunctuation is the test of the Punctuation step, which knows Unicode 8 and
-// counts ASCII's signs too.
-func isPunctuation(r rune) bool {
-	return classOf(r)&punctuation != 0 && unicode.Is(unicode8, r) || r <= '~' && classOf(r)&sign != 0
 }
 
 func classOf(r rune) class {

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"strings"
 	"unicode/utf8"
 )
@@ -10,8 +11,8 @@ type DecodeOptions struct {
 	// SkipSpecial leaves special tokens out of the text.
 	SkipSpecial bool
 	// Continue says that the ids follow earlier text, as a completion follows
-	// its prompt. Otherwise the space that a SentencePiece tokenizer puts
-	// before a text is taken off.
+	// its prompt. Otherwise the space that a SentencePiece or WordPiece
+	// tokenizer puts before the first word is taken off.
 	Continue bool
 }
 
@@ -66,7 +67,11 @@ func (t *Tokenizer) appendBytes(dst []byte, id int32) []byte {
 	if !t.has(id) {
 		return dst
 	}
-	if text, ok := t.respelt[id]; ok {
+	text, isRespelt := t.respelt[id]
+	if t.joiner != nil && t.kinds[id] != kindUnused {
+		return t.joiner.appendToken(dst, cmp.Or(text, t.tokens[id]))
+	}
+	if isRespelt {
 		return append(dst, text...)
 	}
 	switch token, k := t.tokens[id], t.kinds[id]; {

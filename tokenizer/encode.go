@@ -89,7 +89,7 @@ type encoder struct {
 	t            *Tokenizer
 	parseSpecial bool
 	split        func(string) // the splitters, chained, ending in word
-	merger       merger
+	words        wordEncoder
 	started      bool          // some of the text has become tokens
 	patience     time.Duration // what regular expressions may still take
 	ids          []int32
@@ -101,7 +101,7 @@ func newEncoder(t *Tokenizer, size, limit int, parseSpecial bool) *encoder {
 	e := &encoder{
 		t:            t,
 		parseSpecial: parseSpecial,
-		merger:       newMerger(&t.model, size),
+		words:        t.model.forText(size),
 		patience:     patternTime + time.Duration(size)*patternTimePerByte,
 		ids:          make([]int32, 0, min(size/4, limit)+4),
 		limit:        limit,
@@ -177,7 +177,7 @@ func (e *encoder) word(word string) {
 		e.err = overLimit("bytes in one word", len(word), maxWordBytes)
 		return
 	}
-	ids, fits := e.merger.appendWord(e.ids, word, e.limit)
+	ids, fits := e.words.appendWord(e.ids, word, e.limit)
 	if e.ids, e.started = ids, true; !fits {
 		e.err = tooLong(e.limit)
 	}

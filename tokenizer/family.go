@@ -64,7 +64,7 @@ const (
 )
 
 func (t *Tokenizer) useFamily(f family) error {
-	t.byteLevel, t.model.rawBytes, t.model.wholeWords = true, true, f.wholeWords
+	t.byteLevel, t.bpe.rawBytes, t.bpe.wholeWords = true, true, f.wholeWords
 	if f.nfc {
 		t.normalizers = append(t.normalizers, unicodeForms["NFC"].normalizer())
 	}

@@ -234,7 +234,7 @@ func (t *Tokenizer) readMergesText(fsys fs.FS) error {
 	if err := jsonfile.Impostor(data); err != nil {
 		return err
 	}
-	if t.model.merges, err = newPairTable(bytes.Count(data, []byte("\n")) + 1); err != nil {
+	if t.bpe.merges, err = newPairTable(bytes.Count(data, []byte("\n")) + 1); err != nil {
 		return err
 	}
 	var joined []byte

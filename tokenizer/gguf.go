@@ -33,7 +33,7 @@ type metadata struct {
 
 const (
 	ggufPrefix = "tokenizer.ggml."
-	ggufModels = "gemma4, gpt2, llama"
+	ggufModels = "bert, gemma4, gpt2, llama, t5"
 )
 
 func required[T any](m *metadata, get func(string) (T, error), key string) (value T) {
@@ -70,13 +70,13 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 		}
 		addBOS, loadRanks = family.addBOS, t.readGGUFMerges
 	case "bert":
-		return unsupported(ggufPrefix+`model "bert":`, "WordPiece", ggufModels)
+		return t.loadGGUFWordPiece(m)
 	case "t5":
-		return unsupported(ggufPrefix+`model "t5":`, "Unigram", ggufModels)
+		return t.loadGGUFUnigram(m)
 	default:
 		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, ggufModels))
 	}
-	if err := t.readGGUFTokens(m); err != nil {
+	if err := t.readGGUFTokens(m, nil); err != nil {
 		return err
 	}
 	if err := loadRanks(m); err != nil {
@@ -119,7 +119,8 @@ func ggufFamily(m *metadata) (family, error) {
 	return f, nil
 }
 
-func (t *Tokenizer) readGGUFTokens(m *metadata) (err error) {
+// readGGUFTokens passes each token through respell, unless that is nil.
+func (t *Tokenizer) readGGUFTokens(m *metadata, respell func(token string, pieceType int) string) (err error) {
 	tokens := required(m, m.file.Strings, "tokens")
 	if t.vocab, err = newVocab(len(tokens)); err != nil {
 		return err
@@ -136,29 +137,38 @@ func (t *Tokenizer) readGGUFTokens(m *metadata) (err error) {
 		if types != nil {
 			pieceType = types[id]
 		}
+		if respell != nil {
+			token = respell(token, pieceType)
+		}
 		if err := t.putPiece(token, pieceType, false); err != nil {
 			return err
 		}
 	}
-	t.model.byteFallback = !t.byteLevel
+	t.byteFallback = !t.byteLevel
 	return nil
 }
 
-func (t *Tokenizer) readScores(m *metadata) error {
-	scores := optional(m, m.file.Floats, "scores", make([]float64, len(t.tokens)))
-	if m.err == nil && len(scores) != len(t.tokens) {
-		return fmt.Errorf("there are %d tokens but %d scores", len(t.tokens), len(scores))
+// scores returns one for each of so many tokens, unless it notes an error.
+func (m *metadata) scores(tokens int) []float64 {
+	scores := optional(m, m.file.Floats, "scores", make([]float64, tokens))
+	if m.err == nil && len(scores) != tokens {
+		m.err = fmt.Errorf("there are %d tokens but %d scores", tokens, len(scores))
 	}
-	t.model.ranks = make([]int32, len(scores))
+	return scores
+}
+
+func (t *Tokenizer) readScores(m *metadata) error {
+	scores := m.scores(len(t.tokens))
+	t.bpe.ranks = make([]int32, len(scores))
 	for id, score := range scores {
-		t.model.ranks[id] = scoreRank(float32(score))
+		t.bpe.ranks[id] = scoreRank(float32(score))
 	}
 	return m.err
 }
 
 func (t *Tokenizer) readGGUFMerges(m *metadata) (err error) {
 	merges := required(m, m.file.Strings, "merges")
-	if t.model.merges, err = newPairTable(len(merges)); err != nil {
+	if t.bpe.merges, err = newPairTable(len(merges)); err != nil {
 		return err
 	}
 	var line, joined []byte
@@ -196,17 +206,17 @@ func (t *Tokenizer) readGGUFSpecials(m *metadata) {
 	}
 	if t.byteLevel {
 		t.bos, t.eos = special("bos", none), special("eos", none)
-		t.model.unknown = none // a missing byte is dropped, as it is with tokenizer.json
+		t.unknown = none // a missing byte is dropped, as it is with tokenizer.json
 	} else {
 		t.bos, t.eos = special("bos", t.lookup("<s>")), special("eos", t.lookup("</s>"))
-		t.model.unknown = special("unknown", t.model.unknown)
+		t.unknown = special("unknown", t.unknown)
 	}
 	for _, name := range []string{"eot", "eom"} {
 		if id := special(name, none); id != none {
 			t.stops = append(t.stops, id)
 		}
 	}
-	t.name("unk_token", t.model.unknown)
+	t.name("unk_token", t.unknown)
 	for _, named := range ggufNames {
 		// Only templates use these, so an id that is no token's, which is common, is no fault.
 		if id, err := m.file.Int(ggufPrefix + named.key + "_token_id"); err == nil && 0 <= id && id < len(t.tokens) {

@@ -17,8 +17,10 @@ type tokenizerFile struct {
 	padding struct {
 		Token string `json:"pad_token"`
 	}
-	unknown, subwordPrefix, wordSuffix      string
-	byteFallback, fuseUnknown, ignoreMerges bool
+	modelType, unknown, subwordPrefix, wordSuffix string
+	unknownID                                     int32
+	longestWord                                   int
+	byteFallback, fuseUnknown, ignoreMerges       bool
 }
 
 func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
@@ -26,8 +28,7 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, s := &tokenizerFile{}, &scanner{data: data}
-	var modelType string
+	f, s := &tokenizerFile{unknownID: none, longestWord: bertLongestWord}, &scanner{data: data}
 	var settingErr error
 	members := func(fields map[string]any) func([]byte) {
 		return func(key []byte) {
@@ -47,37 +48,38 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 		"added_tokens": &f.added, "normalizer": &f.normalizer, "pre_tokenizer": &f.preTokenizer,
 		"post_processor": &f.postProcessor, "decoder": &f.decoder, "padding": &f.padding,
 		"model": members(map[string]any{
-			"type": &modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
+			"type": &f.modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
 			"continuing_subword_prefix": &f.subwordPrefix, "end_of_word_suffix": &f.wordSuffix,
 			"byte_fallback": &f.byteFallback, "fuse_unk": &f.fuseUnknown, "ignore_merges": &f.ignoreMerges,
+			"unk_id": &f.unknownID, "max_input_chars_per_word": &f.longestWord,
 		}),
 	}))
 	if err := s.end(); err != nil {
 		return nil, err
 	}
 	// The kind of model comes first: the other kinds have settings that ours cannot.
-	return f, cmp.Or(f.checkModel(modelType), settingErr)
+	return f, cmp.Or(f.checkModel(), settingErr)
 }
 
-func (f *tokenizerFile) checkModel(name string) error {
-	if name == "" { // older files leave it to the fields
+func (f *tokenizerFile) checkModel() error {
+	if f.modelType == "" { // older files leave it to the fields
 		switch {
-		case f.vocab.data == nil:
+		case len(f.vocab.data) == 0:
 			return errors.New(`there is no "model" with a "vocab"`)
 		case f.merges.data != nil:
-			name = "BPE"
+			f.modelType = "BPE"
 		case f.vocab.data[0] == '[':
-			name = "Unigram"
+			f.modelType = "Unigram"
 		case f.subwordPrefix != "":
-			name = "WordPiece"
+			f.modelType = "WordPiece"
 		default:
-			name = "WordLevel"
+			f.modelType = "WordLevel"
 		}
 	}
-	if name != "BPE" {
-		return unsupported("tokenizer model", name, "BPE")
+	if modelReaders[f.modelType] == nil {
+		return unsupported("tokenizer model", f.modelType, sortedKeys(modelReaders))
 	}
-	if f.subwordPrefix != "" || f.wordSuffix != "" {
+	if f.modelType == "BPE" && (f.subwordPrefix != "" || f.wordSuffix != "") {
 		return errors.New("BPE with continuing_subword_prefix or end_of_word_suffix is not supported")
 	}
 	return nil
@@ -95,22 +97,72 @@ func (t *Tokenizer) loadTokenizerJSON(data []byte, c *config) error {
 	if err := t.readSteps(f, c); err != nil {
 		return err
 	}
-	if err := t.readVocab(f.vocab); err != nil {
-		return err
-	}
-	if err := t.readMerges(f.merges); err != nil {
+	if err := modelReaders[f.modelType](t, f); err != nil {
 		return err
 	}
 	if err := t.readAdded(f.added); err != nil {
 		return err
 	}
-	t.model.byteFallback, t.model.fuseUnknown, t.model.wholeWords = f.byteFallback, f.fuseUnknown, f.ignoreMerges
+	t.byteFallback = f.byteFallback
 	if f.padding.Token != "" {
 		t.name("pad_token", t.lookup(f.padding.Token))
 	}
 	if f.unknown != "" {
-		t.model.unknown = t.lookup(f.unknown)
+		t.unknown = t.lookup(f.unknown)
 	}
+	return nil
+}
+
+var modelReaders = map[string]func(*Tokenizer, *tokenizerFile) error{
+	"BPE": (*Tokenizer).readBPE, "Unigram": (*Tokenizer).readUnigram, "WordPiece": (*Tokenizer).readWordPiece,
+}
+
+func (t *Tokenizer) readBPE(f *tokenizerFile) error {
+	t.bpe.fuseUnknown, t.bpe.wholeWords = f.fuseUnknown, f.ignoreMerges
+	if err := t.readVocab(f.vocab); err != nil {
+		return err
+	}
+	return t.readMerges(f.merges)
+}
+
+func (t *Tokenizer) readWordPiece(f *tokenizerFile) error {
+	if t.byteLevel {
+		return errors.New("WordPiece with a ByteLevel step is not supported")
+	}
+	if err := t.readVocab(f.vocab); err != nil {
+		return err
+	}
+	t.model = &wordPiece{tokens: len(t.tokens), prefix: f.subwordPrefix, longestWord: f.longestWord}
+	if t.joiner == nil {
+		t.useJoiner(f.subwordPrefix, false)
+	}
+	return nil
+}
+
+// readUnigram reads a list of [token, score], whose places are the ids.
+func (t *Tokenizer) readUnigram(f *tokenizerFile) (err error) {
+	if t.byteLevel {
+		return errors.New("a Unigram model with a ByteLevel step is not supported")
+	}
+	if t.vocab, err = newVocab(f.vocab.length); err != nil {
+		return err
+	}
+	scores := make([]float64, 0, f.vocab.length)
+	s := &scanner{data: f.vocab.data}
+	s.array(func() {
+		s.expect('[')
+		s.fail(t.put(len(scores), string(s.text()), kindNormal))
+		s.expect(',')
+		scores = append(scores, s.score())
+		s.expect(']')
+	})
+	if s.err != nil {
+		return fmt.Errorf("vocab: %w", s.err)
+	}
+	if t.has(f.unknownID) {
+		t.unknown = f.unknownID
+	}
+	t.model = &unigram{scores: scores}
 	return nil
 }
 
@@ -133,7 +185,7 @@ func (t *Tokenizer) readVocab(vocab section) (err error) {
 }
 
 func (t *Tokenizer) readMerges(merges section) (err error) {
-	if t.model.merges, err = newPairTable(merges.length); err != nil || merges.length == 0 {
+	if t.bpe.merges, err = newPairTable(merges.length); err != nil || merges.length == 0 {
 		return err
 	}
 	s := &scanner{data: merges.data}
@@ -145,7 +197,7 @@ func (t *Tokenizer) readMerges(merges section) (err error) {
 			s.expect(',')
 			right := s.text()
 			s.expect(']')
-			s.fail(t.model.addMerge(&t.vocab, rank, left, right, &joined))
+			s.fail(t.bpe.addMerge(&t.vocab, rank, left, right, &joined))
 		} else {
 			s.fail(t.addMergeLine(rank, s.text(), &joined))
 		}
@@ -160,7 +212,7 @@ func (t *Tokenizer) addMergeLine(rank int, line []byte, joined *[]byte) error {
 	if !ok || len(line) > 2*maxTokenBytes {
 		return fmt.Errorf("merge %d, %.40q, is not two tokens with a space between them", rank, line)
 	}
-	return t.model.addMerge(&t.vocab, rank, left, right, joined)
+	return t.bpe.addMerge(&t.vocab, rank, left, right, joined)
 }
 
 func (t *Tokenizer) readAdded(added section) error {

@@ -33,6 +33,14 @@ type step struct {
 	Split            *bool                          `json:"split"`
 	Start            int                            `json:"start"`
 
+	CleanText          bool   `json:"clean_text"`
+	HandleChineseChars bool   `json:"handle_chinese_chars"`
+	StripAccents       *bool  `json:"strip_accents"`
+	Lowercase          bool   `json:"lowercase"`
+	CharMap            []byte `json:"precompiled_charsmap"`
+	Prefix             string `json:"prefix"`
+	Cleanup            bool   `json:"cleanup"`
+
 	Single        []struct{ SpecialToken, Sequence *struct{ ID string } } `json:"single"`
 	SpecialTokens map[string]struct{ IDs []int32 }                        `json:"special_tokens"`
 	CLS           [2]any                                                  `json:"cls"`
@@ -112,13 +120,26 @@ func (t *Tokenizer) addNormalizer(s *step) (growth int, err error) {
 		n, growth = prepender(s.Prepend), 1+len(s.Prepend)
 	case "Strip":
 		n, growth = trimmer(s.StripLeft, s.StripRight), 1
+	case "Lowercase":
+		n, growth = lowercaser, 2
 	case "Replace":
-		if s.Pattern.String == "" {
+		switch {
+		case s.Pattern.String != "":
+			n, growth = replacer(s.Pattern.String, s.Content), 1+len(s.Content)/len(s.Pattern.String)
+		case s.Pattern.Regex == spaceRuns.String():
+			n, growth = spaceRunReplacer(s.Content), 1+len(s.Content)/2
+		default:
 			return 0, fmt.Errorf("normalizer Replace with the regular expression %.60q is not supported", s.Pattern.Regex)
 		}
-		n, growth = replacer(s.Pattern.String, s.Content), 1+len(s.Content)/len(s.Pattern.String)
+	case "BertNormalizer":
+		return t.useBERTRules(bertRules{
+			clean: s.CleanText, padIdeographs: s.HandleChineseChars,
+			stripAccents: orElse(s.StripAccents, s.Lowercase), lowercase: s.Lowercase,
+		}), nil
+	case "Precompiled":
+		return t.useCharMap(s.CharMap)
 	default:
-		return 0, unsupported("normalizer", s.Type, "NFC, NFD, NFKC, NFKD, Prepend, Replace, Strip")
+		return 0, unsupported("normalizer", s.Type, "BertNormalizer, Lowercase, NFC, NFD, NFKC, NFKD, Precompiled, Prepend, Replace, Strip")
 	}
 	t.normalizers = append(t.normalizers, n)
 	return growth, nil
@@ -132,7 +153,7 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		scheme, err := s.metaspaceScheme()
 		t.splitters = append(t.splitters, metaspace(scheme))
 		if orElse(s.Split, true) {
-			t.splitters = append(t.splitters, patternSplitter{pattern: literalMatcher(space), behavior: mergedWithNext})
+			t.splitters = append(t.splitters, pieceSplitter)
 		}
 		return err
 	case "Digits":
@@ -141,7 +162,13 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		}
 		return t.addSplit(runMatcher(isDigit, false, maxWordBytes), s)
 	case "Punctuation":
-		return t.addSplit(runMatcher(isPunctuation, false, 1), s)
+		return t.addSplit(runMatcher(punctuators.has, false, 1), s)
+	case "WhitespaceSplit":
+		t.splitters = append(t.splitters, whitespaceSplitter)
+		return nil
+	case "BertPreTokenizer":
+		t.splitters = append(t.splitters, bertSplitters...)
+		return nil
 	case "Split":
 		if s.Pattern.String != "" {
 			return t.addSplit(literalMatcher(s.Pattern.String), s)
@@ -152,7 +179,7 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		}
 		return t.addSplit(p, s)
 	}
-	return unsupported("pre-tokenizer", s.Type, "ByteLevel, Digits, Metaspace, Punctuation, Split")
+	return unsupported("pre-tokenizer", s.Type, "BertPreTokenizer, ByteLevel, Digits, Metaspace, Punctuation, Split, WhitespaceSplit")
 }
 
 func (t *Tokenizer) addByteLevel(prefixSpace, useRegex, last bool) (err error) {
@@ -166,7 +193,7 @@ func (t *Tokenizer) addByteLevel(prefixSpace, useRegex, last bool) (err error) {
 		err = t.isolate(gpt2Pattern)
 	}
 	// Text is respelt only when a later step must see it so.
-	if t.byteLevel, t.model.rawBytes = true, last; !last {
+	if t.byteLevel, t.bpe.rawBytes = true, last; !last {
 		t.splitters = append(t.splitters, rewriter(spellBytes))
 	}
 	return err
@@ -249,13 +276,15 @@ func (t *Tokenizer) addTemplate(s *step) error {
 	return nil
 }
 
-// readDecoders checks that the file decodes in one of the two ways that
+// readDecoders checks that the file decodes in one of the ways that
 // Tokenizer.appendBytes knows.
 func (t *Tokenizer) readDecoders(steps []*step) error {
 	for _, s := range steps {
 		switch {
 		case s.Type == "ByteLevel":
 			t.byteLevel = true
+		case s.Type == "WordPiece":
+			t.useJoiner(s.Prefix, s.Cleanup)
 		case s.Type == "Metaspace":
 			scheme, err := s.metaspaceScheme()
 			if err != nil {
@@ -267,7 +296,7 @@ func (t *Tokenizer) readDecoders(steps []*step) error {
 		case s.Type == "Replace" && s.Pattern.String == space && s.Content == " ":
 		case s.Type == "ByteFallback", s.Type == "Fuse":
 		default:
-			return unsupported("decoder", s.Type, "ByteFallback, ByteLevel, Fuse, Metaspace, Replace of ▁, Strip of one space")
+			return unsupported("decoder", s.Type, "ByteFallback, ByteLevel, Fuse, Metaspace, Replace of ▁, Strip of one space, WordPiece")
 		}
 	}
 	return nil

@@ -35,7 +35,6 @@ func (f floor) tokens(text string) int {
 	return size / f.bytesPerToken
 }
 
-// wordFloor is the floor of what the splitters hand to the model.
 func (m *bpe) wordFloor() floor {
 	f := floor{bytesPerToken: m.longest}
 	switch {
@@ -44,7 +43,7 @@ func (m *bpe) wordFloor() floor {
 		for b, id := range m.single {
 			f.dropped[b] = id == none
 		}
-	case m.rawBytes, !slices.Contains(m.fallback[:], none), m.unknown != none && !m.fuseUnknown:
+	case m.rawBytes, !slices.Contains(m.vocab.fallback[:], none), m.vocab.unknown != none && !m.fuseUnknown:
 		// Every character becomes a token or part of one.
 	default:
 		return floor{}

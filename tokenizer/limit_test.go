@@ -29,6 +29,8 @@ func lossy() map[string]*Tokenizer {
 		splitStep("Regex", "~|x+y", "Removed", false) + `, {"type": "ByteLevel", "add_prefix_space": false}]}`)))
 	all["fused unknowns"] = must(fromMetadata(sentencePieceMetadata(noBytes)))
 	all["squeezed spaces"] = must(FromFS(folder("tokenizer.model", sentencePieceModel(tinyPieces(), true, true))))
+	all["WordPiece"], all["Unigram"], all["Unigram in GGUF"] = wordPieces()[0], unigrams()[0], unigrams()[1]
+	all["Unigram with bytes"] = fromJSON(unigramJSON(`"decoder": null`, tinyPieces()))
 	return all
 }
 

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -92,23 +93,11 @@ func TestGGUFSaysWhetherToNormalize(t *testing.T) {
 }
 
 func TestOtherKindsAreRefusedByName(t *testing.T) {
-	large := `{"type": "Precompiled", "precompiled_charsmap": "` + strings.Repeat("A", 300_000) + `"}`
-	for _, c := range [][2]string{
-		{"Unigram", `"type": "Unigram", "unk_id": 0, "vocab": [["a", 0]]`},
-		{"Unigram", `"unk_token": 0, "vocab": [["a", 0]]`},
-		{"WordPiece", `"type": "WordPiece", "vocab": {"a": 0}`},
-		{"WordPiece", `"continuing_subword_prefix": "##", "vocab": {"a": 0}`},
-		{"WordLevel", `"vocab": {"a": 0}, "type": "WordLevel"`},
-		{"WordLevel", `"vocab": {"a": 0}`},
-	} {
-		for _, other := range []string{`"normalizer": ` + large, `"pre_tokenizer": {"type": 3}`, `"decoder": {"type": "WordPiece"}`, `"added_tokens": [1]`} {
-			_, err := FromFS(folder("tokenizer.json", `{`+other+`, "model": {`+c[1]+`}}`))
-			checkError(t, err, `model "`+c[0]+`" is not supported`)
+	for _, model := range []string{`"vocab": {"a": 0}, "type": "WordLevel"`, `"vocab": {"a": 0}`} {
+		for _, other := range []string{`"normalizer": {"type": "Nmt"}`, `"pre_tokenizer": {"type": 3}`, `"added_tokens": [1]`} {
+			_, err := FromFS(folder("tokenizer.json", `{`+other+`, "model": {`+model+`}}`))
+			checkError(t, err, `model "WordLevel" is not supported`)
 		}
-	}
-	for model, kind := range map[string]string{"bert": "WordPiece", "t5": "Unigram"} {
-		_, err := fromMetadata(byteLevelMetadata(), map[string]any{"model": model})
-		checkError(t, err, kind)
 	}
 }
 
@@ -155,15 +144,20 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	good, model := byteLevelJSON(tinyMerges, "", ""), sentencePieceModel(tinyPieces(), true, false)
 	for want, fsys := range map[string]fstest.MapFS{
 		`pre-tokenizer "Whitespace"`:  withSteps(`"pre_tokenizer": {"type": "Whitespace"}`),
-		`normalizer "Precompiled"`:    withSteps(`"normalizer": {"type": "Precompiled"}`),
-		`decoder "WordPiece"`:         withSteps(`"decoder": {"type": "WordPiece"}`),
+		`normalizer "Nmt"`:            withSteps(`"normalizer": {"type": "Nmt"}`),
+		`expression " +"`:             withSteps(`"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}}`),
+		"charsmap is damaged":         withSteps(unigramSteps(tinyCharMap[:2000])),
+		"illegal base64":              withSteps(`"normalizer": {"type": "Precompiled", "precompiled_charsmap": "?"}`),
+		`decoder "CTC"`:               withSteps(`"decoder": {"type": "CTC"}`),
 		`post-processor "New"`:        withSteps(`"post_processor": {"type": "New"}`),
 		`behavior "Odd"`:              withSteps(`"pre_tokenizer": ` + splitStep("String", "a", "Odd", false)),
 		"pre-tokenizer pattern":       withSteps(`"pre_tokenizer": ` + splitStep("Regex", "(", "Isolated", false)),
 		"&& in a character class":     withSteps(`"pre_tokenizer": ` + splitStep("Regex", "[a-z&&[^b]]", "Isolated", false)),
 		"token 999":                   withSteps(`"post_processor": {"type": "BertProcessing", "cls": ["a", 999], "sep": ["b", 1]}`),
-		`model "Unigram"`:             withModel(`"vocab": [["a", 0]]`),
-		`model "WordPiece"`:           withModel(`"type": "WordPiece"`),
+		"for unknown characters":      withModel(`"vocab": [["a", 0]], "unk_id": 1`),
+		"score must be a number":      withModel(`"vocab": [["a", "0"]], "unk_id": 0`),
+		"for unknown words":           withModel(`"continuing_subword_prefix": "##", "vocab": {"a": 0}, "unk_token": "b"`),
+		"with a ByteLevel step":       folder("tokenizer.json", wordPieceJSON(`"decoder": {"type": "ByteLevel"}`)),
 		"end_of_word_suffix":          withModel(`"type": "BPE", "end_of_word_suffix": "</w>"`),
 		"both have id 0":              withModel(`"vocab": {"a": 0, "b": 0}, "merges": []`),
 		"must be an integer":          withModel(`"vocab": {"a": 0.5}, "merges": []`),
@@ -192,7 +186,9 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	for want, change := range map[string]map[string]any{
 		`pre-tokenizer "novel"`: {"pre": "novel"},
 		"pre is missing":        {"pre": nil},
-		`model "bert"`:          {"model": "bert"},
+		`model "rwkv"`:          {"model": "rwkv"},
+		"such as [CLS]":         {"model": "bert"},
+		"charsmap is damaged":   {"model": "t5", "precompiled_charsmap": []byte{1}},
 		"ggml.merges":           {"merges": nil},
 		"ggml.tokens":           {"tokens": "a"},
 		"1 token types":         {"token_type": []int32{1}},
@@ -207,6 +203,10 @@ func TestRefusalsNameTheCause(t *testing.T) {
 func oversized() map[string]fstest.MapFS {
 	list := func(item string, n int) string { return strings.Repeat(item+",", n) + item }
 	const grow = `{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaaaaaaa"}`
+	var longPieces [][2]any
+	for i := range maxTrieBytes/maxPieceBytes + 1 {
+		longPieces = append(longPieces, [2]any{fmt.Sprintf("%0*d", maxPieceBytes, i), 0})
+	}
 	return map[string]fstest.MapFS{
 		"too many tokens":                withModel(`"merges": [], "vocab": {` + list(`"a":0`, maxTokens) + `}`),
 		"model: too many tokens":         folder("tokenizer.model", strings.Repeat("\n\x00", maxTokens)+sentencePieceModel(tinyPieces(), true, true)),
@@ -216,8 +216,12 @@ func oversized() map[string]fstest.MapFS {
 		"bytes in token 0":               withModel(`"merges": [], "vocab": {"` + strings.Repeat("a", maxTokenBytes+1) + `": 0}`),
 		"too many added tokens":          withSteps(`"added_tokens": [` + list("{}", maxAdded) + `]`),
 		"bytes in added token":           withSteps(`"added_tokens": [` + addedJSON(300, strings.Repeat("a", maxAddedBytes+1)) + `]`),
-		"steps":                          withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list("{}", 15_000) + `]}`),
 		`bytes in "decoder"`:             withSteps(`"decoder": {"decoders": [` + list("{}", 1<<20) + `]}`),
+		`bytes in "normalizer"`:          withSteps(`"normalizer": {"normalizers": [` + list("{}", maxNormalizerSize/3) + `]}`),
+		"pre-tokenizer steps":            withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list("{}", maxNormalizerSize/3-20) + `]}`),
+		"bytes in a replacement":         withSteps(unigramSteps(charMapOf(map[string]string{"a": strings.Repeat("a", maxReplacementBytes+1)}))),
+		"bytes in token 1":               withModel(`"unk_id": 0, "vocab": [["?", 0], ["` + strings.Repeat("a", maxPieceBytes+1) + `", 0]]`),
+		"bytes of tokens":                withModel(`"unk_id": 0, "vocab": ` + jsonOf(longPieces)),
 		"times longer":                   withSteps(`"normalizer": {"type": "Sequence", "normalizers": [` + list(grow, 2) + `]}`),
 		"nested":                         withSteps(`"x": ` + strings.Repeat("[", 1<<20)),
 		"config.json: too many bytes":    folder("tokenizer.json", "{}", "tokenizer_config.json", strings.Repeat(" ", maxConfigSize+1)),
@@ -263,6 +267,10 @@ func seedFiles() [][2]string {
 		{"special_tokens_map.json", `{"pad_token": "<s>", "additional_special_tokens": ["hell"], "extra_special_tokens": {"a_token": {"content": "<s"}}}`},
 		{"gguf", string(ggufBytes(byteLevelMetadata()))},
 		{"gguf", string(ggufBytes(sentencePieceMetadata(tinyPieces())))},
+		{"tokenizer.json", wordPieceJSON(bertSteps)},
+		{"tokenizer.json", unigramJSON(unigramSteps(charMapOf(map[string]string{"A": "a"})), unigramPieces())},
+		{"gguf", string(ggufBytes(wordPieceMetadata()))},
+		{"gguf", string(ggufBytes(unigramMetadata()))},
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 // checkWindows compares merging by the smallest windows with merging all at once.
 func checkWindows(t *testing.T, model bpe, word string, slack int) {
 	t.Helper()
-	m := newMerger(&model, len(word))
+	m := model.forText(len(word)).(*merger)
 	want := m.appendMerged(nil, word)
 	model.window = 5*model.longest + slack
 	for _, limit := range []int{math.MaxInt, len(want), len(want) - 1, len(want) / 2} {
@@ -39,9 +39,9 @@ func TestWindowsAgreeWithTheWholeWord(t *testing.T) {
 		for range 30 {
 			pieces = append(pieces, piece{word(1+r.IntN(4), "a", "a", "é"), float32(r.IntN(5)), pieceNormal})
 		}
-		model := must(fromMetadata(sentencePieceMetadata(pieces))).model
+		model := must(fromMetadata(sentencePieceMetadata(pieces))).bpe
 		if i%3 == 2 { // what is unknown is dropped
-			model.unknown, model.byteFallback = none, false
+			model.vocab.unknown, model.vocab.byteFallback = none, false
 		}
 		for _, letters := range [][]string{{"a", "é"}, {"a", "a", "é", "🦙", "🦙", "\xff"}} {
 			checkWindows(t, model, word(1+r.IntN(400), letters...), r.IntN(30))
@@ -67,7 +67,7 @@ func TestWindowsGoBack(t *testing.T) {
 			pieces = append(pieces, piece{string(letters[i : i+4]), 0, pieceNormal})
 		}
 	}
-	model := must(fromMetadata(sentencePieceMetadata(pieces))).model
+	model := must(fromMetadata(sentencePieceMetadata(pieces))).bpe
 	for slack := range 20 {
 		checkWindows(t, model, string(letters), slack)
 		checkWindows(t, model, string(letters[:399]), slack)
@@ -77,7 +77,7 @@ func TestWindowsGoBack(t *testing.T) {
 
 func TestLongWordsTakeLittleMemory(t *testing.T) {
 	all := lossy()
-	for _, c := range [][3]string{{"byte-level", "hell", "l"}, {"GGUF", "AI", "AI"}, {"missing byte", "~", "!"}, {"NFKC", "\u0301", "\u0323"}} {
+	for _, c := range [][3]string{{"byte-level", "hell", "l"}, {"GGUF", "AI", "AI"}, {"missing byte", "~", "!"}, {"NFKC", "\u0301", "\u0323"}, {"Unigram", "a", "bc"}, {"WordPiece", "a", "É"}} {
 		text := "a" + strings.Repeat(c[1], 1<<19/len(c[1])) + strings.Repeat(c[2], 1<<19/len(c[2]))
 		// Most of this is the ids, each copy as they grow included.
 		if used := allocated(func() { encode(all[c[0]], text) }); used > 32*len(text) {

@@ -21,8 +21,7 @@ type symbol struct {
 	merged     int32 // the id that this would give
 }
 
-// A merger applies a bpe to words. It serves one text, and is always given
-// all of the ids so far.
+// A merger applies a bpe to the words of one text.
 type merger struct {
 	*bpe
 	word     string
@@ -43,11 +42,10 @@ type seenWord struct {
 
 var wordSeed = maphash.MakeSeed()
 
-func newMerger(model *bpe, textSize int) merger {
-	return merger{bpe: model, seen: make([]seenWord, min(textSize/16+1, 8192))}
+func (m *bpe) forText(size int) wordEncoder {
+	return &merger{bpe: m, seen: make([]seenWord, min(size/16+1, 8192))}
 }
 
-// appendWord reports false, and stops, once there must be more than limit ids.
 func (m *merger) appendWord(ids []int32, word string, limit int) (_ []int32, fits bool) {
 	if m.wholeWords {
 		if id := m.wholeWord(word); id != none {
@@ -112,7 +110,7 @@ func (m *merger) load(word string, most int) {
 		}
 		// With no way to write a character, Hugging Face drops it and lets its
 		// neighbours merge. The model was trained on that.
-		if id != none || m.byteFallback || m.unknown != none {
+		if id != none || m.vocab.byteFallback || m.vocab.unknown != none {
 			if len(m.symbols) == most {
 				m.word = word[:at]
 				break
@@ -205,26 +203,14 @@ func (m *merger) appendSymbols(ids []int32, start, end int32) []int32 {
 		if s.id != none {
 			ids = append(ids, s.id)
 		} else {
-			ids, known = m.appendFallback(ids, m.word[s.start:m.symbols[s.next].start])
+			ids, known = m.vocab.appendFallback(ids, m.word[s.start:m.symbols[s.next].start])
 		}
-		if !known && m.unknown != none && (!m.afterUnknown || !m.fuseUnknown) {
-			ids = append(ids, m.unknown)
+		if !known && m.vocab.unknown != none && (!m.afterUnknown || !m.fuseUnknown) {
+			ids = append(ids, m.vocab.unknown)
 		}
 		m.afterUnknown = !known
 	}
 	return ids
-}
-
-// appendFallback writes a character as byte tokens, if there are all that it needs.
-func (m *merger) appendFallback(ids []int32, char string) ([]int32, bool) {
-	for i := range len(char) {
-		id := m.fallback[char[i]]
-		if id == none {
-			return ids[:len(ids)-i], false
-		}
-		ids = append(ids, id)
-	}
-	return ids, true
 }
 
 // A mergeQueue yields pairs by rank, then by position. It keeps a bucket of

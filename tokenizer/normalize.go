@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -21,6 +22,13 @@ func replacer(old, with string) normalizer {
 		n.shrink = (len(old) + len(with) - 1) / len(with)
 	}
 	return n
+}
+
+// spaceRuns is the one pattern that converters of SentencePiece models write in a Replace step.
+var spaceRuns = regexp.MustCompile(` {2,}`)
+
+func spaceRunReplacer(with string) normalizer {
+	return normalizer{rewrite: func(s string) string { return spaceRuns.ReplaceAllLiteralString(s, with) }}
 }
 
 func trimmer(left, right bool) normalizer {

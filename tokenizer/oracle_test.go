@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/weft/weft/gguf"
 	"github.com/weft/weft/hub"
@@ -57,19 +59,76 @@ func checkAgainstHuggingFace(t *testing.T, tokenizerJSON string, n int) {
 		added = append(added, tok.tokens[a.ID])
 	}
 	texts := variedTexts(n, added...)
+	for i := range 40 { // Unigram's ties
+		texts = append(texts, strings.Repeat("-", i), "x"+strings.Repeat(".", i), strings.Repeat("0", i))
+	}
 	checkResults(t, tok, texts, oracle(t, "tokenizer.json", tokenizerJSON, texts), EncodeOptions{AddSpecial: true, ParseSpecial: true})
 }
 
 func TestHubTokenizersMatchHuggingFace(t *testing.T) {
-	need(t, "WEFT_TEST_HUB")
 	need(t, "WEFT_TEST_PYTHON")
 	for _, repo := range []string{
 		"HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B", "openai-community/gpt2",
 		"EleutherAI/pythia-70m", "FacebookAI/roberta-base", "openai/whisper-tiny",
+		"sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2", "google-bert/bert-base-multilingual-cased",
+		"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "google/flan-t5-small",
 	} {
 		t.Run(repo, func(t *testing.T) {
-			path := must(new(hub.Client).File(t.Context(), repo, "tokenizer.json"))
-			checkAgainstHuggingFace(t, string(must(os.ReadFile(path))), 10_000)
+			checkAgainstHuggingFace(t, hubFile(t, repo, "tokenizer.json"), 10_000)
+		})
+	}
+}
+
+func hubFile(t testing.TB, repo, name string) string {
+	need(t, "WEFT_TEST_HUB")
+	return string(must(os.ReadFile(must(new(hub.Client).File(t.Context(), repo, name)))))
+}
+
+// everyCharacter returns texts with all of Unicode's planes that are in use, each character after a letter.
+func everyCharacter() (texts []string) {
+	var b strings.Builder
+	for r := range rune(unicode.MaxRune + 1) {
+		if utf8.ValidRune(r) && (r < 0x34000 || r>>12 == 0xE0 || r%0x1000 < 4 || r%0x1000 > 0xFFC) {
+			b.WriteString("e" + string(r))
+		}
+		if r%0x800 == 0x7FF {
+			texts = append(texts, b.String())
+			b.Reset()
+		}
+	}
+	return texts
+}
+
+// TestNormalizersMatchHuggingFace makes a token of each byte, so that the ids are the normalized text.
+func TestNormalizersMatchHuggingFace(t *testing.T) {
+	need(t, "WEFT_TEST_PYTHON")
+	var t5 struct{ Normalizer json.RawMessage }
+	must(0, json.Unmarshal([]byte(hubFile(t, "google/flan-t5-small", "tokenizer.json")), &t5))
+	const bert = `{"type": "BertNormalizer", "clean_text": %t, "handle_chinese_chars": true, "strip_accents": %s, "lowercase": true}`
+	for name, normalizer := range map[string]string{
+		"BERT": fmt.Sprintf(bert, true, "null"), "BERT with accents": fmt.Sprintf(bert, false, "false"), "T5": string(t5.Normalizer),
+	} {
+		t.Run(name, func(t *testing.T) {
+			const bytes = `{"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": false}`
+			file := fmt.Sprintf(`{"normalizer": %s, "pre_tokenizer": %s, "decoder": %[2]s, "model": {"type": "BPE", "vocab": %s, "merges": []}}`,
+				normalizer, bytes, goodVocab)
+			texts := slices.Concat(everyCharacter(), variedTexts(2000))
+			checkResults(t, fromJSON(file), texts, oracle(t, "tokenizer.json", file, texts), parse)
+		})
+	}
+}
+
+// In llama.cpp's files of two models' vocabularies, Encode finds the ids of their originals.
+func TestGGUFEncodersMatchHuggingFace(t *testing.T) {
+	need(t, "WEFT_TEST_PYTHON")
+	for name, repo := range map[string]string{"bert-bge": "sentence-transformers/all-MiniLM-L6-v2", "nomic-bert-moe": "FacebookAI/xlm-roberta-base"} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(need(t, "WEFT_TEST_LLAMA_CPP"), "models", "ggml-vocab-"+name+".gguf")
+			tok, texts := must(FromGGUF(must(gguf.Parse(must(os.ReadFile(path)))))), variedTexts(3000)
+			// XLM-RoBERTa has a token for this blank, and only its tokenizer.json splits there.
+			texts = slices.DeleteFunc(texts, func(text string) bool { return strings.Contains(text, "\u0085") })
+			results := oracle(t, "tokenizer.json", hubFile(t, repo, "tokenizer.json"), texts)
+			checkResults(t, tok, texts, results, EncodeOptions{AddSpecial: true, ParseSpecial: true})
 		})
 	}
 }

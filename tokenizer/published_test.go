@@ -195,3 +195,22 @@ func BenchmarkLoad(b *testing.B) {
 		}
 	})
 }
+
+func BenchmarkEncoders(b *testing.B) {
+	english := string(testdata(b, "alice29.txt"))
+	for name, repo := range map[string]string{"WordPiece": "sentence-transformers/all-MiniLM-L6-v2", "Unigram": "FacebookAI/xlm-roberta-base"} {
+		file := hubFile(b, repo, "tokenizer.json")
+		b.Run(name+"/load", func(b *testing.B) {
+			for b.Loop() {
+				fromJSON(file)
+			}
+		})
+		b.Run(name+"/English", func(b *testing.B) {
+			tok := fromJSON(file)
+			b.SetBytes(int64(len(english)))
+			for b.Loop() {
+				encode(tok, english)
+			}
+		})
+	}
+}

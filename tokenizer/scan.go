@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"strconv"
+	"strings"
 
 	"github.com/weft/weft/internal/jsonfile"
 )
@@ -135,6 +137,23 @@ func (s *scanner) integer() int {
 	return n
 }
 
+// score reads a number as Hugging Face does: its digits as one integer, rounded
+// and then divided. That may be a bit off, and the bit decides between cuts that
+// have the same tokens in another order.
+func (s *scanner) score() float64 {
+	value, _ := s.skip()
+	text := string(value[:min(len(value), 400)])
+	score, err := strconv.ParseFloat(text, 64)
+	if err != nil || math.IsNaN(score) || math.IsInf(score, 0) {
+		s.fail(fmt.Errorf("a token's score must be a number, found %.20q", value))
+	}
+	whole, fraction, _ := strings.Cut(text, ".")
+	if digits, err := strconv.ParseInt(whole+fraction, 10, 64); err == nil {
+		return float64(digits) / math.Pow10(len(fraction))
+	}
+	return score
+}
+
 func (s *scanner) end() error {
 	if s.peek(); s.at < len(s.data) {
 		s.expected("the end of the file")
@@ -155,8 +174,12 @@ func (s *scanner) section() section {
 
 // decode reads a setting, which must be small, into v.
 func (s section) decode(name []byte, v any) error {
-	if len(s.data) > maxSettingSize {
-		return overLimit(fmt.Sprintf("bytes in %.40q", name), len(s.data), maxSettingSize)
+	limit := maxSettingSize
+	if string(name) == "normalizer" {
+		limit = maxNormalizerSize
+	}
+	if len(s.data) > limit {
+		return overLimit(fmt.Sprintf("bytes in %.40q", name), len(s.data), limit)
 	}
 	if err := jsonfile.Decode(s.data, v); err != nil {
 		return fmt.Errorf("%.40s: %w", name, err)

@@ -27,14 +27,14 @@ func (t *Tokenizer) putPiece(token string, pieceType int, normalized bool) error
 	case pieceNormal, 0: // GGUF's "undefined"
 		return t.put(id, token, kindNormal)
 	case pieceByte:
-		t.model.byteFallback = !t.byteLevel
-		return t.put(id, token, kindNormal) // bpe.index finds it by its name
+		t.byteFallback = !t.byteLevel
+		return t.put(id, token, kindNormal) // indexBytes finds it by its name
 	case pieceUnused:
 		return t.put(id, token, kindUnused)
 	case pieceUserDefined:
 		return t.add(addedToken{ID: int32(id), Content: token, Normalized: normalized, piece: true})
 	case pieceUnknown:
-		t.model.unknown = int32(id)
+		t.unknown = int32(id)
 		fallthrough
 	case pieceControl:
 		return t.add(addedToken{ID: int32(id), Content: token, Special: true})
@@ -49,7 +49,7 @@ func (t *Tokenizer) useSentencePiece(prefix bool) {
 		t.normalizers = append(t.normalizers, prepender(space))
 	}
 	t.normalizers = append(t.normalizers, replacer(" ", space))
-	t.model.fuseUnknown = true
+	t.bpe.fuseUnknown = true
 }
 
 // Field numbers in sentencepiece_model.proto.
@@ -115,7 +115,7 @@ func (s *spec) check() error {
 		return errors.New("the model has no settings after its pieces, so it is probably cut off; download or copy it again")
 	case s.modelType != 2:
 		name := map[int32]string{1: "Unigram", 3: "Word", 4: "Char"}[s.modelType]
-		return unsupported("SentencePiece model", name, "BPE")
+		return unsupported("without tokenizer.json, SentencePiece model", name, "BPE")
 	case s.hasCharMap:
 		return unsupported("SentencePiece normalizer", s.normalizer, "identity")
 	case s.spaceAsSuffix:
@@ -147,7 +147,7 @@ func (t *Tokenizer) loadSentencePiece(data []byte, c *config) error {
 	if t.has(s.eos) {
 		t.eos = s.eos
 	}
-	t.name("unk_token", t.model.unknown)
+	t.name("unk_token", t.unknown)
 	if s.squeeze {
 		t.normalizers = append(t.normalizers, normalizer{rewrite: squeezeSpaces})
 	}
@@ -163,7 +163,7 @@ func (t *Tokenizer) readPieces(data []byte, count int) (err error) {
 	if t.vocab, err = newVocab(count); err != nil {
 		return err
 	}
-	t.model.ranks = make([]int32, 0, count)
+	t.bpe.ranks = make([]int32, 0, count)
 	return eachField(data, func(outer field) error {
 		if outer.number != modelPiece {
 			return nil
@@ -181,7 +181,7 @@ func (t *Tokenizer) readPieces(data []byte, count int) (err error) {
 		if n := len(fields[pieceText].bytes); n > maxTokenBytes {
 			return overLimit("bytes in a token", n, maxTokenBytes)
 		}
-		t.model.ranks = append(t.model.ranks, scoreRank(math.Float32frombits(uint32(fields[pieceScore].value))))
+		t.bpe.ranks = append(t.bpe.ranks, scoreRank(math.Float32frombits(uint32(fields[pieceScore].value))))
 		return t.putPiece(string(fields[pieceText].bytes), int(fields[pieceTypeField].value), true)
 	})
 }

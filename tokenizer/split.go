@@ -207,6 +207,12 @@ func metaspace(scheme string) rewriter {
 	}
 }
 
+// pieceSplitter starts a word at each ▁.
+var pieceSplitter = patternSplitter{pattern: matcher(func(text string) int {
+	word, _, _ := strings.Cut(text[1:], space)
+	return 1 + len(word)
+})}
+
 func leadingSpace(text string, _ bool) string {
 	if text[0] == ' ' {
 		return text

@@ -1,14 +1,16 @@
 // Package tokenizer turns text into a language model's token ids and back.
 //
-// It reads byte-level BPE (GPT-2, Llama 3, Qwen, SmolLM, Tekken, DeepSeek) and
-// SentencePiece BPE (Llama 2, Mistral, Gemma) from a Hugging Face model folder
-// or a GGUF file. Any other kind is refused by name.
+// It reads byte-level BPE (GPT-2, Llama 3, Qwen, SmolLM, Tekken, DeepSeek),
+// SentencePiece BPE (Llama 2, Mistral, Gemma), WordPiece (BERT, MPNet) and
+// Unigram (XLM-RoBERTa, T5) from a Hugging Face model folder or a GGUF file. Any
+// other kind is refused by name.
 //
 // # Limits
 //
 // A tokenizer is refused if it has more than 1,048,576 tokens, 2,097,152
 // merges, 65,536 added tokens or 16 steps in a normalizer or pre-tokenizer, a
-// token above 16 KiB or an added token above 1 KiB.
+// token above 16 KiB or an added token above 1 KiB. WordPiece and Unigram tokens
+// may have 1 KiB each, and 16 MiB together.
 package tokenizer
 
 import (
@@ -28,6 +30,11 @@ const (
 	maxSettingSize = 64 << 10 // a section of tokenizer.json other than the token lists
 	maxStringSize  = 1 << 20  // a token or merge as JSON writes it
 	maxWordBytes   = 1 << 30  // positions within a word are int32
+
+	maxPieceBytes       = 1 << 10 // a token in a trie, which is walked from every character of a text
+	maxTrieBytes        = 16 << 20
+	maxNormalizerSize   = 512 << 10 // SentencePiece's usual charMap takes 310 KiB as JSON
+	maxReplacementBytes = 40        // in a charMap; NFKC's longest has 33
 )
 
 // none stands for a token that the vocabulary lacks.
@@ -47,11 +54,13 @@ type Tokenizer struct {
 
 	normalizers []normalizer
 	splitters   []splitter
-	model       bpe
+	model       model
+	bpe         bpe // the model, unless a loader sets another
 	floor       floor
 
-	byteLevel   bool // tokens are spelt in the byte alphabet, not as SentencePiece pieces
-	prefixSpace bool // Encode puts a space first, so Decode takes one off
+	byteLevel   bool        // tokens are spelt in the byte alphabet, not as SentencePiece pieces
+	prefixSpace bool        // the first token decodes with a space that the text did not have
+	joiner      *wordJoiner // nil unless tokens are spelt as WordPiece's
 
 	bos, eos       int32
 	names          map[string]string // see NamedTokens; "" where the settings say that there is none
@@ -60,15 +69,18 @@ type Tokenizer struct {
 }
 
 func newTokenizer() *Tokenizer {
-	return &Tokenizer{bos: none, eos: none, model: bpe{unknown: none}, respelt: map[int32]string{}, names: map[string]string{}}
+	t := &Tokenizer{bos: none, eos: none, respelt: map[int32]string{}, names: map[string]string{}}
+	t.model = &t.bpe
+	return t
 }
 
 // Size returns one more than the highest token id. A model's embedding table
 // may have more rows.
 func (t *Tokenizer) Size() int { return len(t.tokens) }
 
-// Token returns a token as the vocabulary spells it, such as "Ġthe", "▁the" or
-// "<0x0A>", and whether there is one with that id. [Tokenizer.Decode] gives its text.
+// Token returns a token as the vocabulary spells it, such as "Ġthe", "▁the",
+// "##ing" or "<0x0A>", and whether there is one with that id. [Tokenizer.Decode]
+// gives its text.
 func (t *Tokenizer) Token(id int32) (string, bool) {
 	if !t.has(id) {
 		return "", false
@@ -110,7 +122,10 @@ func (t *Tokenizer) finish() error {
 	t.name("bos_token", t.bos)
 	t.name("eos_token", t.eos)
 	t.findStops()
-	t.model.index(&t.vocab)
+	t.indexBytes()
+	if err := t.model.index(&t.vocab); err != nil {
+		return err
+	}
 	t.floor = t.textFloor()
 	return nil
 }

@@ -304,7 +304,7 @@ func TestQueueAgreesWithScan(t *testing.T) {
 		for range 40 {
 			pieces = append(pieces, piece{word(1 + r.IntN(7)), float32(r.IntN(5) - 2), pieceNormal})
 		}
-		m := merger{bpe: &must(fromMetadata(sentencePieceMetadata(pieces))).model}
+		m := merger{bpe: &must(fromMetadata(sentencePieceMetadata(pieces))).bpe}
 		for range 10 {
 			text := word(r.IntN(300))
 			m.load(text, len(text))

@@ -12,7 +12,7 @@ type kind uint8
 
 const (
 	kindMissing kind = iota // a gap in the ids
-	kindNormal              // produced by merges
+	kindNormal              // produced by the model
 	kindByte                // "<0x0A>": one byte of a character outside the vocabulary
 	kindAdded               // matched whole in any text
 	kindMarker              // an added token that delimits turns although the file does not call it special
@@ -27,13 +27,19 @@ type vocab struct {
 	tokens []string
 	kinds  []kind
 	ids    map[string]int32
+
+	// What becomes of a character that no token spells: its bytes' tokens if there
+	// are those, or else the unknown token.
+	byteFallback bool
+	fallback     [256]int32 // "<0x00>" and so on
+	unknown      int32
 }
 
 func newVocab(size int) (vocab, error) {
 	if size > maxTokens {
 		return vocab{}, overLimit("tokens", size, maxTokens)
 	}
-	return vocab{make([]string, 0, size), make([]kind, 0, size), make(map[string]int32, size)}, nil
+	return vocab{tokens: make([]string, 0, size), kinds: make([]kind, 0, size), ids: make(map[string]int32, size), unknown: none}, nil
 }
 
 func (v *vocab) put(id int, token string, k kind) error {
@@ -67,6 +73,27 @@ func (v *vocab) ordinary(token string) int32 {
 		return id
 	}
 	return none
+}
+
+func (v *vocab) indexBytes() {
+	for b := range v.fallback {
+		v.fallback[b] = none
+		if id := v.lookup(byteToken(byte(b))); v.byteFallback && id != none {
+			v.fallback[b], v.kinds[id] = id, kindByte
+		}
+	}
+}
+
+// appendFallback writes a character as byte tokens, if there are all that it needs.
+func (v *vocab) appendFallback(ids []int32, char string) ([]int32, bool) {
+	for i := range len(char) {
+		id := v.fallback[char[i]]
+		if id == none {
+			return ids[:len(ids)-i], false
+		}
+		ids = append(ids, id)
+	}
+	return ids, true
 }
 
 // space is how SentencePiece writes a space.

@@ -18,6 +18,7 @@ import (
 
 // libraryModules are all that a package outside tools/ may depend on. Each one ends up in our users' programs.
 var libraryModules = []string{
+	"github.com/clipperhouse/uax29/v2",
 	"github.com/dlclark/regexp2/v2",
 	"github.com/gofrs/flock",
 	"github.com/google/jsonschema-go",
