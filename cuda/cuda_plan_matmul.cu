@@ -210,7 +210,7 @@ ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
     plan.is_fused = plan.inner.blocks > 0 && plan.down.blocks > 0;
     if (context->invariant && has_piped(context) && m.rows <= EXPERT_MAX_ROWS)
         plan.has_strands = plan_expert_strands(context, m, &plan);
-    if (!plan.is_fused) plan.sorted = plan_sorted(context, m);
+    if (!plan.is_fused && !plan.has_strands) plan.sorted = plan_sorted(context, m);
     return plan;
 }
 

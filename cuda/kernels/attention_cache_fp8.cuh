@@ -145,9 +145,8 @@ struct FP8Cache {
         float inverse = __frcp_rn(scale);
         WEFT_UNROLL
         for (int i = 0; i < DIM / 64; i += 2) {
-            float2 low = widen2(given.pairs[i], false);
-            float2 high = widen2(given.pairs[DIM > 64 ? i + 1 : i], false);
-            float4 scaled = scale4(make_float4(low.x, low.y, high.x, high.y), inverse);
+            uint2 pairs = make_uint2(given.pairs[i], given.pairs[DIM > 64 ? i + 1 : i]);
+            float4 scaled = scale4(widen4(pairs, false), inverse);
             uint32_t word = kind == KEY ? key_codes(scaled) : pack_e4m3(scaled);
             if constexpr (DIM > 64)
                 ((uint32_t *)head)[held_pair(i / 2)] = word;

@@ -130,6 +130,12 @@ WEFT_DEVICE float2 widen2(uint32_t pair, bool bfloat) {
     return make_float2(half_to_float((uint16_t)pair), half_to_float((uint16_t)(pair >> 16)));
 }
 
+WEFT_DEVICE float4 widen4(uint2 pairs, bool bfloat) {
+    float2 first = widen2(pairs.x, bfloat);
+    float2 second = widen2(pairs.y, bfloat);
+    return make_float4(first.x, first.y, second.x, second.y);
+}
+
 // Four floats as two pairs of bfloat16, or else of float16.
 WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
     return bfloat ? make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w))
@@ -163,8 +169,10 @@ WEFT_DEVICE float times_sigmoid(float x, float z) { return __fdividef(x, 1 + fas
 
 // Both activations are x * sigmoid(z). SiLU has z = x. GELU is x * (1 + tanh(y)) / 2, which is x * sigmoid(2y), with
 // y = sqrt(2 / pi) * x * (1 + 0.044715 x^2).
+constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
+constexpr float GELU_CUBIC = 0.044715f;
+
 WEFT_DEVICE float activate(float x, int activation) {
-    constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
-    float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + 0.044715f * x * x);
+    float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + GELU_CUBIC * x * x);
     return times_sigmoid(x, z);
 }

@@ -42,11 +42,8 @@ WEFT_DEVICE int embed_threads() { return gridDim.y * EMBED_THREADS; }
 // Widens and scales four pairs, and stores them from that column on.
 WEFT_DEVICE void store_pairs(float *out, int col, int cols, const uint32_t *pairs, bool bfloat, float scale) {
     WEFT_UNROLL
-    for (int i = 0; i < 4; i += 2) {
-        float2 first = widen2(pairs[i], bfloat);
-        float2 second = widen2(pairs[i + 1], bfloat);
-        store4(out, col + 2 * i, cols, scale4(make_float4(first.x, first.y, second.x, second.y), scale));
-    }
+    for (int i = 0; i < 4; i += 2)
+        store4(out, col + 2 * i, cols, scale4(widen4(make_uint2(pairs[i], pairs[i + 1]), bfloat), scale));
 }
 
 // Gives the lane its pairs of row `id`, in the step that has its quad's number, if the slab has so many.

@@ -26,14 +26,12 @@ struct Gating {
     float limit, shift;
 };
 
-// SiLU is g * sigmoid(g). GELU is g * (1 + tanh(y)) / 2, or g * sigmoid(2y), with y = sqrt(2 / pi) * g * (1 + 0.044715
-// g^2).
+// What activate computes.
 static inline Gating plain_gating(int activation) {
-    constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
     Gating gating = {};
     gating.gated = true;
     gating.linear = activation == WEFT_SILU ? 1 : TWICE_SQRT_2_OVER_PI;
-    gating.cubic = activation == WEFT_SILU ? 0 : TWICE_SQRT_2_OVER_PI * 0.044715f;
+    gating.cubic = activation == WEFT_SILU ? 0 : TWICE_SQRT_2_OVER_PI * GELU_CUBIC;
     gating.limit = INFINITY;
     return gating;
 }

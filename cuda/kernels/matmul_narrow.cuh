@@ -42,13 +42,6 @@ WEFT_DEVICE int segment_cols(const HeldRow &row) { return 4 * NARROW_HELD * row.
 // The first column of a thread's i-th float4 in the segment that starts at `first`.
 WEFT_DEVICE int held_col(const HeldRow &row, int first, int i) { return first + 4 * (i * row.threads + row.thread); }
 
-// Two pairs of float16 as floats.
-WEFT_DEVICE float4 widen4(uint2 pairs) {
-    float2 first = widen2(pairs.x, false);
-    float2 second = widen2(pairs.y, false);
-    return make_float4(first.x, first.y, second.x, second.y);
-}
-
 // Loads a thread's part of a segment, times the norm's weight. It adds the squares of x itself to *squares.
 template <bool ALIGNED, bool HALF>
 WEFT_DEVICE void load_segment(const HeldRow &row, int first, float4 *held, float *squares) {
@@ -58,7 +51,7 @@ WEFT_DEVICE void load_segment(const HeldRow &row, int first, float4 *held, float
         int col = held_col(row, first, i);
         held[i] = zeros4();
         weights[i] = make_float4(1, 1, 1, 1);
-        if (col < row.cols && HALF) held[i] = widen4(*(const uint2 *)(row.x + col / 2));
+        if (col < row.cols && HALF) held[i] = widen4(*(const uint2 *)(row.x + col / 2), false);
         if (col < row.cols && !HALF) held[i] = ALIGNED ? *(const float4 *)(row.x + col) : load4(row.x, col, row.cols);
         if (col < row.cols && !HALF && row.norm.weight)
             weights[i] = ALIGNED ? *(const float4 *)(row.norm.weight + col) : load4(row.norm.weight, col, row.cols);
