@@ -16,6 +16,9 @@ type target string
 
 func (t target) gencode() string {
 	_, number, _ := strings.Cut(string(t), "_")
+	if t == "sm_86" { // it has no instruction that sm_80 lacks, and nvcc makes the PTX of both only once
+		number = "80"
+	}
 	return fmt.Sprintf("-gencode=arch=compute_%s,code=%s", number, t)
 }
 

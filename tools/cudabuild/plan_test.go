@@ -177,8 +177,10 @@ func TestTargets(t *testing.T) {
 			t.Errorf("%q gives %v, %v", list, got, err)
 		}
 	}
-	if got := target("sm_90a").gencode(); got != "-gencode=arch=compute_90a,code=sm_90a" {
-		t.Error(got)
+	for code, arch := range map[target]string{"sm_90a": "compute_90a", "sm_86": "compute_80", "compute_86": "compute_86"} {
+		if got := code.gencode(); got != "-gencode=arch="+arch+",code="+string(code) {
+			t.Error(got)
+		}
 	}
 }
 
