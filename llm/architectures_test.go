@@ -132,7 +132,7 @@ func TestArchitecturesAtToySizes(t *testing.T) { checkCases(t, toyCases) }
 
 func runFixture(t *testing.T, script string, args ...string) {
 	t.Helper()
-	args = append([]string{"-B", filepath.Join("..", "tools", "fixtures", script)}, args...)
+	args = append([]string{filepath.Join("..", "tools", "fixtures", script)}, args...)
 	if out, err := exec.CommandContext(t.Context(), need(t, "WEFT_TEST_PYTHON"), args...).CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, out)
 	}

@@ -83,7 +83,8 @@ func newUser(t *testing.T) (env []string, dependencies string) {
 	checkout.run("go", "mod", "download")
 	dependencies = fileURL(filepath.Join(strings.TrimSpace(checkout.run("go", "env", "GOMODCACHE")), "cache", "download"))
 	env = []string{
-		"GOMODCACHE=" + t.TempDir(), "GOENV=off", "GOFLAGS=", "GOWORK=off", "GOSUMDB=off", "GOTOOLCHAIN=local",
+		"GOMODCACHE=" + t.TempDir(), "GOENV=off", "GOWORK=off", "GOSUMDB=off", "GOTOOLCHAIN=local",
+		"GOFLAGS=-trimpath", // or the modules would be compiled again, since their folder is new
 		"GOPRIVATE=", "GONOPROXY=", "CGO_ENABLED=0", "CGO_LDFLAGS=", "WEFT_BACKEND=", "GIT_ALLOW_PROTOCOL=file",
 	}
 	t.Cleanup(func() { // the cache is read-only, so the test cannot remove it itself
