@@ -177,6 +177,13 @@ func TestUnigram(t *testing.T) {
 	checkTokens(t, fromJSON(unigramJSON(unigramSteps(nil), tinyPieces())), "é🦙a", parse, "▁ <0xC3> <0xA9> <0xF0> <0x9F> <0xA6> <0x99> a")
 }
 
+func TestUnigramMakesNoMarkerFromPlainText(t *testing.T) {
+	pieces := sentencePieceMetadata(append(unigramPieces(), piece{"<|user|>", 0, pieceNormal}))
+	tok := must(fromMetadata(pieces, map[string]any{"model": "t5"}))
+	checkTokens(t, tok, "<|user|>", EncodeOptions{}, "< <unk> s <unk> >")
+	checkTokens(t, tok, "<|user|>", parse, "<|user|>")
+}
+
 // bestScore tries every cut.
 func bestScore(scores map[string]float64, word string) float64 {
 	best := math.Inf(-1)

@@ -84,9 +84,15 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	}
 	t.readGGUFSpecials(m)
 	t.wrap(optional(m, f.Bool, "add_bos_token", addBOS), optional(m, f.Bool, "add_eos_token", false))
+	return t.finishGGUF(m, model)
+}
+
+// finishGGUF mends what converters leave out, and finishes.
+func (t *Tokenizer) finishGGUF(m *metadata, model string) error {
 	if m.err != nil {
 		return m.err
 	}
+	f := m.file
 	template, _ := f.String("tokenizer.chat_template") // whoever renders it reports its faults
 	if err := t.restoreMarkers(template); err != nil {
 		return err

@@ -32,10 +32,7 @@ func (t *Tokenizer) loadGGUFWordPiece(m *metadata) error {
 	if optional(m, f.Bool, "add_sep_token", true) || optional(m, f.Bool, "add_eos_token", false) {
 		t.suffix = []int32{last}
 	}
-	if m.err != nil {
-		return m.err
-	}
-	return t.finish()
+	return t.finishGGUF(m, "bert")
 }
 
 // asWordPiece undoes the converter's spelling, which marks the tokens that
@@ -87,8 +84,5 @@ func (t *Tokenizer) loadGGUFUnigram(m *metadata) error {
 	t.model = &unigram{scores: m.scores(len(t.tokens))}
 	t.readGGUFSpecials(m)
 	t.wrap(optional(m, f.Bool, "add_bos_token", false), optional(m, f.Bool, "add_eos_token", true))
-	if m.err != nil {
-		return m.err
-	}
-	return t.finish()
+	return t.finishGGUF(m, "t5")
 }
