@@ -33,7 +33,9 @@ struct TiledParams {
     int row_blocks; // how many times ROWS rows x has
     int chunks_per_split;
     RawSums raw;
-    const ExpertBlock *expert_blocks; // [row_blocks], or null
+    // If set, each weight is the first of a stack of them, and this says which of those each block of rows takes. A
+    // block with a negative number is left out.
+    const int32_t *experts;
 };
 
 struct TiledWork {
@@ -187,12 +189,12 @@ static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(cons
     int weight_block = blockIdx.x / p.row_blocks;
     int row_block = blockIdx.x % p.row_blocks;
     int expert = 0;
-    if (p.expert_blocks) {
+    if (p.experts) {
         int weight_blocks = gridDim.x / p.row_blocks;
         weight_block = blockIdx.x % weight_blocks;
         row_block = blockIdx.x / weight_blocks;
         dependency_wait();
-        expert = p.expert_blocks[row_block].expert;
+        expert = p.experts[row_block];
         if (expert < 0) return;
     }
     int side = warp_index() / TILED_WARPS;

@@ -30,25 +30,18 @@ WEFT_DEVICE wrt_span load_span(const wrt_span *spans, int at) {
     return span;
 }
 
-// The last i below `count` whose key(i) is at most `wanted`, or else 0. The keys rise.
-template <class Key>
-WEFT_DEVICE int last_at_most(int wanted, int count, Key key) {
+// The span that a row of the batch belongs to.
+WEFT_DEVICE wrt_span span_of_row(const Recurrence &r, int row) {
     int low = 0;
-    int high = count;
+    int high = r.shape.spans;
     while (high - low > 1) {
         int middle = (low + high) / 2;
-        if (key(middle) <= wanted)
+        if (r.in_order[middle].first_row <= row)
             low = middle;
         else
             high = middle;
     }
-    return low;
-}
-
-// The span that a row of the batch belongs to.
-WEFT_DEVICE wrt_span span_of_row(const Recurrence &r, int row) {
-    const wrt_span *spans = r.in_order;
-    return load_span(spans, last_at_most(row, r.shape.spans, [=](int i) { return spans[i].first_row; }));
+    return load_span(r.in_order, low);
 }
 
 WEFT_DEVICE bool is_stray(const Recurrence &r, int slot) { return slot < 0 || slot >= r.slot_count; }

@@ -9,13 +9,8 @@ import (
 	"github.com/weft/weft/llm/internal/state"
 )
 
-const (
-	// maxGraphs bounds the recorded decode steps, of which there is one for each number of rows, steered or not.
-	maxGraphs = 96
-	// Recording a step takes the host longer than launching it op by op does. A step of more than fewRows lasts longer than
-	// either, and its number of rows may not come again soon. So it is recorded only once it has come several times running.
-	fewRows, timesBeforeRecording = 128, 3
-)
+// maxGraphs bounds the recorded decode steps, of which there is one for each number of rows, steered or not.
+const maxGraphs = 96
 
 // deviceExecutor runs plans on one device.
 type deviceExecutor struct {
@@ -23,41 +18,29 @@ type deviceExecutor struct {
 	network nn.Network
 	space   *nn.Workspace
 	drawer  *drawer
-	finals  finals
-	marker  *weft.Tensor // is read back in place of ids, to tell when a step that draws none is done
 
-	recorded []*pass // the most recently used last
-	latest   *pass   // of the last step launched
-	repeats  int     // how many decode steps running have had its shape
+	recorded []*pass   // the most recently used last
+	latest   *pass     // of the last step launched
+	final    []float32 // what Final returns
 }
 
 // pass is the way to run steps of one shape.
 type pass struct {
-	body, head *nn.Pass     // the same, unless there are recalled rows
-	recalled   *weft.Tensor // their states
-	decodeRows int          // 0 unless it is for decode steps
-	steered    bool         // it ends at the logits
-	graph      *weft.Graph  // nil unless it is recorded
-}
-
-func (p *pass) serves(decode *Plan) bool {
-	return p != nil && p.decodeRows == decode.rows() && p.steered == decode.Steered
+	*nn.Pass
+	rows    int
+	steered bool        // it ends at the logits
+	graph   *weft.Graph // nil unless it is recorded
 }
 
 // NewExecutor allocates the cache and the working space of a model that is loaded on a device. They are freed with the
 // device, which must outlive the engine.
 func NewExecutor(device *weft.Device, model *nn.Model, layout state.Layout, limits Limits) (Executor, error) {
-	e := &deviceExecutor{device: device, network: model.Network}
-	e.finals = finals{device: device, width: model.Needs.Width(), most: limits.Batch}
-	size := limits.StepSize()
+	e := &deviceExecutor{device: device, network: model.Network, final: make([]float32, model.Needs.Width())}
 	var err error
-	if e.space, err = nn.NewWorkspace(device, &model.Needs, layout, size); err != nil {
+	if e.space, err = nn.NewWorkspace(device, &model.Needs, layout, limits.StepSize()); err != nil {
 		return nil, err
 	}
-	if e.drawer, err = newDrawer(device, size.Wanted); err != nil {
-		return nil, err
-	}
-	if e.marker, err = device.NewTensor(weft.I32, 1, 1); err != nil {
+	if e.drawer, err = newDrawer(device, limits.LogitRows); err != nil {
 		return nil, err
 	}
 	return e, nil
@@ -67,6 +50,8 @@ func (e *deviceExecutor) Launch(plan *Plan) error {
 	p, err := e.prepare(plan)
 	switch {
 	case err != nil:
+	case plan.Final != nil:
+		err = e.head(&e.device.Ops, p)
 	case p.graph != nil:
 		err = p.graph.Replay()
 	default:
@@ -98,21 +83,18 @@ func (e *deviceExecutor) Profile(plan *Plan) (timings []weft.Timing, err error) 
 
 func (e *deviceExecutor) startReadback(plan *Plan, p *pass) error {
 	e.latest = p
-	if plan.wanted() == 0 {
-		return e.drawer.report(plan, e.marker, nil)
+	if p.IDs == nil || p.steered {
+		return nil
 	}
-	if err := e.finals.report(plan, p.head.Final()); err != nil || p.steered {
-		return err
-	}
-	return e.drawer.report(plan, p.head.IDs, p.head.Logits)
+	return e.drawer.report(plan, p.IDs, p.Logits)
 }
 
 func (e *deviceExecutor) Draw(plan *Plan) error {
-	head := e.latest.head
-	if err := e.drawer.drawSteered(plan, head.IDs, head.Logits); err != nil {
+	p := e.latest
+	if err := e.drawer.drawSteered(plan, p.IDs, p.Logits); err != nil {
 		return err
 	}
-	return e.drawer.report(plan, head.IDs, head.Logits)
+	return e.drawer.report(plan, p.IDs, p.Logits)
 }
 
 // prepare sends the device what has changed since the last step, and returns the pass for the plan's shape.
@@ -123,66 +105,53 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 	if err := e.space.Copy(plan.Copies); err != nil {
 		return nil, err
 	}
-	if plan.rows() > 0 {
-		if err := e.space.SetSpans(plan.Spans); err != nil {
+	if plan.Final != nil {
+		rows := len(plan.Picks)
+		if p, err = e.newPass(plan, rows, rows); err != nil {
 			return nil, err
 		}
-		if err := e.space.SetTokens(plan.Ahead, plan.Tokens); err != nil {
-			return nil, err
-		}
+		return p, p.Final().WriteFloats(plan.Final)
 	}
-	if plan.isDecode() {
-		return e.decodePass(plan)
-	}
-	if p, err = e.newPass(plan); err == nil && p.body != nil && p.body.Picks != nil {
-		err = p.body.Picks.WriteInts(plan.Picks)
-	}
-	return p, err
-}
-
-func (e *deviceExecutor) newPass(plan *Plan) (p *pass, err error) {
-	p = &pass{steered: plan.Steered}
-	if plan.rows() > 0 {
-		if p.body, err = e.space.NewPass(plan.rows(), len(plan.Picks), len(plan.Spans)); err != nil {
-			return nil, err
-		}
-	}
-	if len(plan.Recalled) == 0 {
-		p.head = p.body
-		return p, nil
-	}
-	if p.head, err = e.space.NewHeadPass(p.body, plan.wanted()); err != nil {
+	if err := e.space.SetSpans(plan.Spans); err != nil {
 		return nil, err
 	}
-	p.recalled, err = e.finals.send(plan)
+	if plan.isDecode() {
+		p, err = e.decodePass(plan)
+	} else {
+		p, err = e.newPass(plan, plan.rows(), len(plan.Spans))
+	}
+	if err == nil && len(plan.Tokens) > 0 {
+		err = p.Tokens.WriteInts(plan.Tokens)
+	}
+	if err == nil && p.Picks != nil {
+		err = p.Picks.WriteInts(plan.Picks)
+	}
 	return p, err
 }
 
-// decodePass returns the pass for a decode step, recorded if that pays. The workspace's spans must already be the plan's.
+func (e *deviceExecutor) newPass(plan *Plan, rows, sequences int) (*pass, error) {
+	views, err := e.space.NewPass(rows, len(plan.Picks), sequences)
+	return &pass{Pass: views, rows: rows, steered: plan.Steered}, err
+}
+
+// decodePass returns the recorded pass for a decode step. The workspace's spans must already be the plan's.
 func (e *deviceExecutor) decodePass(plan *Plan) (*pass, error) {
-	if !e.latest.serves(plan) {
-		e.repeats = 0
-	}
-	e.repeats++
+	rows := plan.rows()
 	for i, p := range slices.Backward(e.recorded) {
-		if p.serves(plan) {
+		if p.rows == rows && p.steered == plan.Steered {
 			e.recorded = append(slices.Delete(e.recorded, i, i+1), p)
 			return p, nil
 		}
-	}
-	p, err := e.newPass(plan)
-	if err != nil {
-		return nil, err
-	}
-	p.decodeRows = plan.rows()
-	if p.decodeRows > fewRows && e.repeats < timesBeforeRecording {
-		return p, nil
 	}
 	if len(e.recorded) == maxGraphs {
 		if err := e.recorded[0].graph.Close(); err != nil {
 			return nil, err
 		}
 		e.recorded = slices.Delete(e.recorded, 0, 1)
+	}
+	p, err := e.newPass(plan, rows, rows)
+	if err != nil {
+		return nil, err
 	}
 	if p.graph, err = e.record(p); err != nil {
 		return nil, err
@@ -196,29 +165,26 @@ func (e *deviceExecutor) record(p *pass) (*weft.Graph, error) {
 }
 
 func (e *deviceExecutor) forward(o *weft.Ops, p *pass) error {
-	if p.body != nil {
-		if err := p.body.RunBody(o, e.network); err != nil || p.head.Logits == nil {
-			return err
-		}
-	}
-	if p.recalled != nil {
-		if err := p.head.Recall(o, p.recalled); err != nil {
-			return err
-		}
-	}
-	if err := p.head.RunHead(o, e.network); err != nil || p.steered {
+	if err := p.RunBody(o, e.network); err != nil || p.Logits == nil {
 		return err
 	}
-	return o.Sample(p.head.IDs, p.head.Logits, e.drawer.sampler)
+	return e.head(o, p)
+}
+
+func (e *deviceExecutor) head(o *weft.Ops, p *pass) error {
+	if err := p.RunHead(o, e.network); err != nil || p.steered {
+		return err
+	}
+	return o.Sample(p.IDs, p.Logits, e.drawer.sampler)
 }
 
 // Wait waits even for a step that draws no ids. Otherwise all the pieces of a long prompt would be queued on the device at
 // once, and could no longer be cancelled.
-func (e *deviceExecutor) Wait(plan *Plan) (drawn Drawn, err error) {
-	if drawn, err = e.drawer.wait(plan); err == nil {
-		drawn.Finals, err = e.finals.wait(plan)
+func (e *deviceExecutor) Wait(plan *Plan) (Drawn, error) {
+	if len(plan.Picks) == 0 {
+		return Drawn{}, e.device.Sync()
 	}
-	return drawn, err
+	return e.drawer.wait(plan)
 }
 
 func (e *deviceExecutor) Vocabulary() int {
@@ -227,12 +193,19 @@ func (e *deviceExecutor) Vocabulary() int {
 }
 
 func (e *deviceExecutor) Logits(row int) ([]float32, error) {
-	view, err := e.space.Logits().Slice(row, row+1)
+	return readRow(make([]float32, e.Vocabulary()), e.space.Logits(), row)
+}
+
+func (e *deviceExecutor) Final(row int) ([]float32, error) {
+	return readRow(e.final, e.latest.Final(), row)
+}
+
+func readRow(values []float32, t *weft.Tensor, row int) ([]float32, error) {
+	view, err := t.Slice(row, row+1)
 	if err != nil {
 		return nil, err
 	}
-	logits := make([]float32, e.Vocabulary())
-	return logits, view.ReadFloats(logits)
+	return values, view.ReadFloats(values)
 }
 
 func (e *deviceExecutor) MemoryInUse() (int64, error) {

@@ -26,8 +26,7 @@ type trial struct {
 	// near zero by chance, and its relative error then means nothing.
 	typical float64
 
-	stretch    stretch
-	regrouping regrouping
+	stretch stretch
 
 	owned   []io.Closer
 	buffers []*buffer
@@ -130,9 +129,6 @@ func (t *trial) run(ops func(*weft.Ops) error) {
 	}
 	if !t.once {
 		t.replay(ops, results)
-	}
-	if t.regrouping.rows > 0 {
-		t.regroup(ops, results)
 	}
 	for i, b := range t.buffers {
 		if b.writable {
