@@ -28,7 +28,9 @@ func (t *Tokenizer) useBERTRules(rules bertRules) (growth int) {
 }
 
 // bertSplitters cut words at white space, and around each punctuation mark.
-var bertSplitters = []splitter{whitespaceSplitter, patternSplitter{pattern: runMatcher(punctuators.has, false, 1)}}
+var bertSplitters = []splitter{whitespaceSplitter, patternSplitter{pattern: punctuationMark}}
+
+var punctuationMark = runMatcher(punctuators.has, false, 1)
 
 var whitespaceSplitter = patternSplitter{pattern: runMatcher(unicode.IsSpace, false, maxWordBytes), behavior: removed}
 

@@ -136,7 +136,7 @@ func (m *charMap) keptPrefix(text string) int {
 // start of it matches, and any other a character at a time.
 func (m *charMap) writeGrapheme(out *strings.Builder, grapheme string) {
 	const mostWhole = 5 // bytes
-	if len(grapheme) <= mostWhole {
+	if len(grapheme) <= mostWhole && utf8.RuneCountInString(grapheme) > 1 {
 		if replacement, ok := m.lookup(grapheme); ok {
 			out.WriteString(replacement)
 			return

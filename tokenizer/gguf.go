@@ -50,7 +50,29 @@ func optional[T any](m *metadata, get func(string) (T, error), key string, other
 	return required(m, get, key)
 }
 
-func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
+func (t *Tokenizer) loadGGUF(m *metadata, model string) (err error) {
+	switch model {
+	case "bert":
+		err = t.loadGGUFWordPiece(m)
+	case "t5":
+		err = t.loadGGUFUnigram(m)
+	default:
+		err = t.loadGGUFBPE(m, model)
+	}
+	if err = cmp.Or(m.err, err); err != nil {
+		return err
+	}
+	template, _ := m.file.String("tokenizer.chat_template") // whoever renders it reports its faults
+	if err := t.restoreMarkers(template); err != nil {
+		return err
+	}
+	if architecture, _ := m.file.String("general.architecture"); architecture == "phi3" && model == "llama" {
+		t.stripAfterMarkers()
+	}
+	return t.finish()
+}
+
+func (t *Tokenizer) loadGGUFBPE(m *metadata, model string) error {
 	f := m.file
 	addBOS, loadRanks := true, t.readScores
 	switch model {
@@ -69,12 +91,8 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 			return err
 		}
 		addBOS, loadRanks = family.addBOS, t.readGGUFMerges
-	case "bert":
-		return t.loadGGUFWordPiece(m)
-	case "t5":
-		return t.loadGGUFUnigram(m)
 	default:
-		return cmp.Or(m.err, unsupported(ggufPrefix+"model", model, ggufModels))
+		return unsupported(ggufPrefix+"model", model, ggufModels)
 	}
 	if err := t.readGGUFTokens(m, nil); err != nil {
 		return err
@@ -84,23 +102,7 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) error {
 	}
 	t.readGGUFSpecials(m)
 	t.wrap(optional(m, f.Bool, "add_bos_token", addBOS), optional(m, f.Bool, "add_eos_token", false))
-	return t.finishGGUF(m, model)
-}
-
-// finishGGUF mends what converters leave out, and finishes.
-func (t *Tokenizer) finishGGUF(m *metadata, model string) error {
-	if m.err != nil {
-		return m.err
-	}
-	f := m.file
-	template, _ := f.String("tokenizer.chat_template") // whoever renders it reports its faults
-	if err := t.restoreMarkers(template); err != nil {
-		return err
-	}
-	if architecture, _ := f.String("general.architecture"); architecture == "phi3" && model == "llama" {
-		t.stripAfterMarkers()
-	}
-	return t.finish()
+	return nil
 }
 
 // stripAfterMarkers has the markers of a turn swallow the white space after them. Phi-3's tokenizer.json says so, and GGUF

@@ -24,7 +24,7 @@ func (t *Tokenizer) loadGGUFWordPiece(m *metadata) error {
 	t.readGGUFSpecials(m)
 	first, last := t.namedOr("cls_token", t.bos, "[CLS]"), t.namedOr("sep_token", t.eos, "[SEP]")
 	if first == none || last == none {
-		return errors.Join(m.err, errors.New("the file names no tokens for the start and the end of a text, such as [CLS] and [SEP]"))
+		return errors.New("the file names no tokens for the start and the end of a text, such as [CLS] and [SEP]")
 	}
 	if optional(m, f.Bool, "add_bos_token", true) {
 		t.prefix = []int32{first}
@@ -32,7 +32,7 @@ func (t *Tokenizer) loadGGUFWordPiece(m *metadata) error {
 	if optional(m, f.Bool, "add_sep_token", true) || optional(m, f.Bool, "add_eos_token", false) {
 		t.suffix = []int32{last}
 	}
-	return t.finishGGUF(m, "bert")
+	return nil
 }
 
 // asWordPiece undoes the converter's spelling, which marks the tokens that
@@ -84,5 +84,5 @@ func (t *Tokenizer) loadGGUFUnigram(m *metadata) error {
 	t.model = &unigram{scores: m.scores(len(t.tokens))}
 	t.readGGUFSpecials(m)
 	t.wrap(optional(m, f.Bool, "add_bos_token", false), optional(m, f.Bool, "add_eos_token", true))
-	return t.finishGGUF(m, "t5")
+	return nil
 }

@@ -23,6 +23,12 @@ type tokenizerFile struct {
 	byteFallback, fuseUnknown, ignoreMerges       bool
 }
 
+// A largeSetting may have more bytes than maxSettingSize.
+type largeSetting struct {
+	into  any
+	limit int
+}
+
 func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 	data, err := jsonfile.Clean(data)
 	if err != nil {
@@ -39,13 +45,15 @@ func parseTokenizerFile(data []byte) (*tokenizerFile, error) {
 				*field = s.section()
 			case func([]byte):
 				s.object(field)
+			case largeSetting:
+				settingErr = cmp.Or(settingErr, s.section().decode(key, field.limit, field.into))
 			default:
-				settingErr = cmp.Or(settingErr, s.section().decode(key, field))
+				settingErr = cmp.Or(settingErr, s.section().decode(key, maxSettingSize, field))
 			}
 		}
 	}
 	s.object(members(map[string]any{
-		"added_tokens": &f.added, "normalizer": &f.normalizer, "pre_tokenizer": &f.preTokenizer,
+		"added_tokens": &f.added, "normalizer": largeSetting{into: &f.normalizer, limit: maxNormalizerSize}, "pre_tokenizer": &f.preTokenizer,
 		"post_processor": &f.postProcessor, "decoder": &f.decoder, "padding": &f.padding,
 		"model": members(map[string]any{
 			"type": &f.modelType, "vocab": &f.vocab, "merges": &f.merges, "unk_token": &f.unknown,
@@ -97,6 +105,9 @@ func (t *Tokenizer) loadTokenizerJSON(data []byte, c *config) error {
 	if err := t.readSteps(f, c); err != nil {
 		return err
 	}
+	if t.byteLevel && f.modelType != "BPE" {
+		return fmt.Errorf("%s with a ByteLevel step is not supported", f.modelType)
+	}
 	if err := modelReaders[f.modelType](t, f); err != nil {
 		return err
 	}
@@ -126,9 +137,6 @@ func (t *Tokenizer) readBPE(f *tokenizerFile) error {
 }
 
 func (t *Tokenizer) readWordPiece(f *tokenizerFile) error {
-	if t.byteLevel {
-		return errors.New("WordPiece with a ByteLevel step is not supported")
-	}
 	if err := t.readVocab(f.vocab); err != nil {
 		return err
 	}
@@ -141,9 +149,6 @@ func (t *Tokenizer) readWordPiece(f *tokenizerFile) error {
 
 // readUnigram reads a list of [token, score], whose places are the ids.
 func (t *Tokenizer) readUnigram(f *tokenizerFile) (err error) {
-	if t.byteLevel {
-		return errors.New("a Unigram model with a ByteLevel step is not supported")
-	}
 	if t.vocab, err = newVocab(f.vocab.length); err != nil {
 		return err
 	}
@@ -225,7 +230,7 @@ func (t *Tokenizer) readAdded(added section) error {
 	s := &scanner{data: added.data}
 	s.array(func() {
 		a := addedToken{ID: none}
-		s.fail(s.section().decode([]byte("added_tokens"), &a))
+		s.fail(s.section().decode([]byte("added_tokens"), maxSettingSize, &a))
 		s.fail(t.add(a))
 	})
 	return s.err

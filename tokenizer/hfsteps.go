@@ -162,7 +162,7 @@ func (t *Tokenizer) addSplitter(s *step, last bool) error {
 		}
 		return t.addSplit(runMatcher(isDigit, false, maxWordBytes), s)
 	case "Punctuation":
-		return t.addSplit(runMatcher(punctuators.has, false, 1), s)
+		return t.addSplit(punctuationMark, s)
 	case "WhitespaceSplit":
 		t.splitters = append(t.splitters, whitespaceSplitter)
 		return nil

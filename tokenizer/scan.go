@@ -172,12 +172,8 @@ func (s *scanner) section() section {
 	return section{data, length}
 }
 
-// decode reads a setting, which must be small, into v.
-func (s section) decode(name []byte, v any) error {
-	limit := maxSettingSize
-	if string(name) == "normalizer" {
-		limit = maxNormalizerSize
-	}
+// decode reads a setting of up to limit bytes into v.
+func (s section) decode(name []byte, limit int, v any) error {
 	if len(s.data) > limit {
 		return overLimit(fmt.Sprintf("bytes in %.40q", name), len(s.data), limit)
 	}
