@@ -97,6 +97,11 @@ func handle[T any, P interface {
 }
 
 var calls = map[string]func(*caller, *weft.Ops) error{
+	"FeedForward": func(c *caller, o *weft.Ops) error {
+		f := weft.FeedForward{Gate: c.weight("Gate", 3, 4, 0), Up: c.weight("Up", 3, 4, anyRows), Down: c.weight("Down", 4, 3, 0)}
+		opt := weft.FeedForwardOptions{Residual: c.f32("Residual", 2, 4, optional)}
+		return o.FeedForward(c.f32("out", 2, 4, 0), c.f32("inner", 2, 3, 0), c.f32("x", 2, 4, anyShape), f, opt)
+	},
 	"MatMul": func(c *caller, o *weft.Ops) error {
 		return o.MatMul(c.f32("out", 2, 3, 0), c.f32("x", 2, 4, anyShape), c.weight("w", 3, 4, anyRows), weft.MatMulOptions{
 			Norm: weft.Norm{Weight: c.f32("Norm.Weight", 1, 4, optional)}, Bias: c.f32("Bias", 1, 3, optional),
@@ -275,6 +280,7 @@ func TestOverlapsAreNamed(t *testing.T) {
 			return b.Attention(out, q, k, v, cache, batch, opt)
 		}
 		for name, err := range map[string]error{
+			"FeedForward: inner overlaps out":   b.FeedForward(out, shifted, x, weft.FeedForward{Gate: w, Up: w, Down: w}, weft.FeedForwardOptions{}),
 			"MatMul: out overlaps x":            b.MatMul(out, out, w, weft.MatMulOptions{}),
 			"MatMul: out overlaps Bias":         b.MatMul(out, x, w, weft.MatMulOptions{Bias: row}),
 			"MatMul: out overlaps Residual":     b.MatMul(out, x, w, weft.MatMulOptions{Residual: shifted}),

@@ -9,7 +9,6 @@ type backend interface {
 	info() (Info, error)
 	stats() (Stats, error)
 	sync() error
-	headBytes(headDim int) int
 
 	newTensor(t *op.Tensor) error // fills in the storage of a tensor whose shape is set
 	freeTensor(t *op.Tensor) error

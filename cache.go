@@ -11,15 +11,18 @@ const (
 	maxPages   = maxDim / PageSize
 )
 
-// CacheShape is the size of a Cache.
+// CacheShape is the size and the format of a Cache.
 type CacheShape struct {
 	Pages   int
 	KVHeads int
 	HeadDim int // at most 512
+	// FP8 keeps a byte for each value and a scale for each head, which is about half the memory on "cpu" and "cuda".
+	// cpuref.RoundCachedKey and cpuref.RoundCachedValue say what is lost; "ref" rounds in that way too.
+	FP8 bool
 }
 
 // Cache holds one layer's keys and values, in pages that the caller hands out to sequences.
-// The "cpu" and "cuda" backends store float16 and clamp to its range; "ref" stores float32.
+// Unless it is FP8, the "cpu" and "cuda" backends store float16 and clamp to its range; "ref" stores float32.
 // A position must be written by Attention before it is attended to.
 type Cache struct {
 	res   *resource
@@ -45,9 +48,12 @@ func (d *Device) NewCache(shape CacheShape) (*Cache, error) {
 	return &Cache{d.own(impl.Bytes(), impl.Free), impl, op.CacheShape(shape)}, nil
 }
 
-// PageBytes returns the memory that one page of a cache takes on this device, padding included.
+// CacheBytes returns the memory that a cache of that shape takes on this device, padding included.
+func (d *Device) CacheBytes(shape CacheShape) int64 { return d.cacheBytes(op.CacheShape(shape)) }
+
+// PageBytes is CacheBytes for one page that is not FP8.
 func (d *Device) PageBytes(kvHeads, headDim int) int64 {
-	return 2 * PageSize * int64(kvHeads) * int64(d.headBytes(headDim))
+	return d.CacheBytes(CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim})
 }
 
 // CopyPage copies one page to another, after the ops called so far, so that two sequences can go on from the same

@@ -6,6 +6,7 @@ package weft
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -44,15 +45,21 @@ func check(call func() C.weft_status) error {
 	return errorf(statusKinds[status], "%s", strings.TrimPrefix(C.GoString(C.weft_last_error()), "weft_device_open: "))
 }
 
-func openCUDA(index int) (backend, error) {
+func openCUDA(opt Options) (backend, error) {
 	if built, want := C.GoString(C.weft_source_hash()), cuda.SourceHash(); built != want {
 		return nil, errorf(ErrDevice, "the linked kernel library was built from other sources (%.12s, not %.12s); rebuild through tools/cudabuild", built, want)
 	}
 	var handle C.weft_device
-	if err := check(func() C.weft_status { return C.weft_device_open(C.int32_t(min(index, maxDim)), &handle) }); err != nil {
+	if err := check(func() C.weft_status { return C.weft_device_open(C.int32_t(min(opt.GPU, maxDim)), &handle) }); err != nil {
 		return nil, err
 	}
-	return &gpu{handle: handle}, nil
+	g := &gpu{handle: handle}
+	if opt.BatchInvariant {
+		if err := check(func() C.weft_status { return C.weft_device_make_batch_invariant(handle) }); err != nil {
+			return nil, errors.Join(err, g.Close())
+		}
+	}
+	return g, nil
 }
 
 func (g *gpu) Close() error {
@@ -84,6 +91,7 @@ func (g *gpu) info() (Info, error) {
 		Driver:            fmt.Sprintf("%d.%d", info.driver_version/1000, info.driver_version%1000/10),
 		Compiler:          C.GoString(&info.compiler[0]),
 		SourceHash:        cuda.SourceHash(),
+		FP8Products:       info.fp8_products != 0,
 	}, nil
 }
 

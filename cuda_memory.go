@@ -84,6 +84,10 @@ func (g *gpu) NewWeight(data op.WeightData) (op.Resource, error) {
 // Bytes is 0 here and for a cache: the library counts GPU memory itself.
 func (w *gpuWeight) Bytes() int64 { return 0 }
 
+func (w *gpuWeight) allowFP8Products() error {
+	return check(func() C.weft_status { return C.weft_weight_allow_fp8_products(w.device, w.handle) })
+}
+
 func (w *gpuWeight) Free() error {
 	return check(func() C.weft_status { return C.weft_weight_close(w.device, w.handle) })
 }
@@ -95,17 +99,25 @@ type gpuCache struct {
 
 func (g *gpu) NewCache(shape op.CacheShape) (op.Cache, error) {
 	c := &gpuCache{device: g.handle}
+	pages, kvHeads, headDim := C.int64_t(shape.Pages), C.int32_t(shape.KVHeads), C.int32_t(shape.HeadDim)
 	return c, check(func() C.weft_status {
-		return C.weft_cache_new(g.handle, C.int64_t(shape.Pages), C.int32_t(shape.KVHeads), C.int32_t(shape.HeadDim), &c.handle)
+		if shape.FP8 {
+			return C.weft_cache_new_fp8(g.handle, pages, kvHeads, headDim, &c.handle)
+		}
+		return C.weft_cache_new(g.handle, pages, kvHeads, headDim, &c.handle)
 	})
 }
 
-func (g *gpu) headBytes(headDim int) int {
-	padded := 64
-	for padded < min(headDim, maxHeadDim) {
+func (g *gpu) CacheBytes(shape op.CacheShape) int64 {
+	padded := int64(64)
+	for padded < int64(min(shape.HeadDim, maxHeadDim)) {
 		padded *= 2
 	}
-	return 2 * padded
+	headBytes := 2 * padded
+	if shape.FP8 {
+		headBytes = padded + 2 // the scale
+	}
+	return 2 * int64(shape.Pages) * PageSize * int64(shape.KVHeads) * headBytes
 }
 
 func (c *gpuCache) Bytes() int64 { return 0 }

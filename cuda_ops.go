@@ -43,6 +43,17 @@ func (g *gpu) MatMul(m *op.MatMul) error {
 	return check(func() C.weft_status { return C.weft_op_matmul(g.handle, &args) })
 }
 
+func (g *gpu) FeedForward(gated, down *op.MatMul) error {
+	args := C.weft_feed_forward_args{
+		size: C.sizeof_weft_feed_forward_args, out: cTensor(down.Parts[0].Out), x: cTensor(gated.X),
+		residual: cTensor(down.Residual), inner: cTensor(down.X), activation: C.weft_activation(gated.Activation),
+		weights: C.weft_feed_forward{
+			norm: cNorm(gated.Norm), gate: cWeight(gated.Gate), up: cWeight(gated.Parts[0].Weight), down: cWeight(down.Parts[0].Weight),
+		},
+	}
+	return check(func() C.weft_status { return C.weft_op_feed_forward(g.handle, &args) })
+}
+
 func (g *gpu) Embed(e *op.Embed) error {
 	return check(func() C.weft_status {
 		return C.weft_op_embed(g.handle, cTensor(e.Out), cTensor(e.IDs), cWeight(e.Table), C.float(e.Scale))

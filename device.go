@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/cpu"
+	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/internal/ref"
 )
 
@@ -20,6 +21,10 @@ type Options struct {
 	GPU int
 	// Threads is the number of CPU workers. 0 follows GOMAXPROCS.
 	Threads int
+	// BatchInvariant makes the bits of a row of any op's result independent of the other rows of the call, and of their
+	// number. Attention and the recurrent ops have two arithmetics, one for spans of one row and one for longer spans. The
+	// second is invariant among spans that start at multiples of PageSize. Sparse attention is not covered.
+	BatchInvariant bool
 }
 
 // Info describes a device.
@@ -38,6 +43,7 @@ type Info struct {
 	Driver            string // the newest CUDA version that the driver supports
 	Compiler          string // the version of nvcc that built the kernels
 	SourceHash        string // identifies the kernel sources
+	FP8Products       bool   // Weight.AllowFP8Products has an effect
 }
 
 // Stats counts what a device has done since it was opened.
@@ -53,14 +59,14 @@ type Stats struct {
 type Device struct {
 	Ops
 
-	mu        sync.Mutex
-	backend   backend // nil once closed
-	fallback  string
-	idle      bool                  // see ref.Idle
-	headBytes func(headDim int) int // the size of one head's key in a cache
-	open      map[*resource]struct{}
-	spaces    map[spaceKey]*Tensor // see checker.space
-	closes    uint64               // how many resources have been closed, so that a replay can skip looking
+	mu         sync.Mutex
+	backend    backend // nil once closed
+	fallback   string
+	idle       bool                      // see ref.Idle
+	cacheBytes func(op.CacheShape) int64 // the backend's, which outlives it
+	open       map[*resource]struct{}
+	spaces     map[spaceKey]*Tensor // see checker.space
+	closes     uint64               // how many resources have been closed, so that a replay can skip looking
 }
 
 // Open opens a device. Opening the same GPU twice gives two independent devices.
@@ -77,9 +83,9 @@ func Open(opt Options) (*Device, error) {
 	case "ref":
 		d.backend, d.idle = &host{Kernels: ref.New(), backend: name}, ref.Idle.Load()
 	case "cuda":
-		d.backend, err = openCUDA(opt.GPU)
+		d.backend, err = openCUDA(opt)
 	case "auto":
-		if d.backend, err = openCUDA(opt.GPU); errors.Is(err, ErrUnavailable) {
+		if d.backend, err = openCUDA(opt); errors.Is(err, ErrUnavailable) {
 			d.fallback = strings.TrimPrefix(err.Error(), "weft: ")
 			d.backend, err = openCPU(opt), nil
 		}
@@ -89,7 +95,7 @@ func Open(opt Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.headBytes = d.backend.headBytes
+	d.cacheBytes = d.backend.CacheBytes
 	return d, nil
 }
 

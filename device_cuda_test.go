@@ -27,6 +27,20 @@ func TestAnOldDriverIsNamedAsTheReason(t *testing.T) {
 	refused(t, errorOf(weft.Open(weft.Options{Backend: "cuda"})), weft.ErrUnavailable, want)
 }
 
+func TestOnlyHoppersKernelsHaveFP8Products(t *testing.T) {
+	needEmulator(t)
+	for _, c := range []struct {
+		profile, hopper string
+		want            bool
+	}{{"hopper", "1", true}, {"hopper", "0", false}, {"", "1", false}} {
+		t.Setenv("WEFT_EMULATOR_PROFILE", c.profile)
+		t.Setenv("WEFT_CUDA_HOPPER", c.hopper)
+		if got := infoOf(t, weft.Options{Backend: "cuda"}).FP8Products; got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
 func TestAnIntegratedGPUCountsTheHostsFreeMemory(t *testing.T) {
 	needEmulator(t)
 	if hostmem.MachineFree() == 0 {

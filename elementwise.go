@@ -149,11 +149,17 @@ func (o *Ops) Embed(out, ids *Tensor, table *Weight, opt EmbedOptions) error {
 	})
 }
 
-// Gather sets row r of out to row rows[r] of x. rows is I32, one column, and is checked as Embed checks ids.
+// Gather sets row r of out to row rows[r] of x. out and x are both F32 or both I32. rows is I32, one column, and is
+// checked as Embed checks ids.
 func (o *Ops) Gather(out, x, rows *Tensor) error {
 	return o.do("Gather", func(c *checker) {
-		g := &op.Gather{X: c.tensor("x", x, F32, anySize, anySize), Rows: c.tensor("rows", rows, I32, anySize, 1)}
-		g.Out = c.tensor("out", out, F32, g.Rows.Rows, g.X.Cols)
+		dtype := F32
+		if x.resource() != nil && x.DType() == I32 {
+			dtype = I32
+		}
+		g := &op.Gather{X: c.tensor("x", x, dtype, anySize, anySize), Rows: c.tensor("rows", rows, I32, anySize, 1)}
+		g.Out = c.tensor("out", out, dtype, g.Rows.Rows, g.X.Cols)
+		c.apart("out", out, "rows", rows)
 		c.apart("out", out, "x", x)
 		c.indices("rows", g.Rows, g.X.Rows)
 		c.run = func(k op.Kernels) error { return k.Gather(g) }

@@ -20,17 +20,11 @@ type Router struct {
 	ChoiceBias *Tensor
 }
 
-// FeedForward is Down·(activation(Gate·n) × Up·n), where n is Norm(x). Gate and Up are width×K, and Down is K×width.
-// Gate and Up must both be BF16, or neither.
-type FeedForward struct {
-	Norm           Norm
-	Gate, Up, Down *Weight
-}
-
 // Mixture is a mixture of experts.
 type Mixture struct {
 	Router Router
 	// Routed holds the experts. Each of its weights is their matrices one after another, each padded to a multiple of 16 rows.
+	// Here and in the shared expert, Gate and Up must both be BF16, or neither.
 	Routed FeedForward
 	// These are optional, and have a row for each expert.
 	GateBias, UpBias, DownBias *Tensor

@@ -25,13 +25,6 @@ func (h *host) info() (Info, error) {
 func (h *host) stats() (Stats, error) { return h.counts, nil }
 func (h *host) sync() error           { return nil }
 
-func (h *host) headBytes(headDim int) int {
-	if h.backend == "ref" {
-		return 4 * headDim
-	}
-	return 2 * headDim
-}
-
 // isMapped reports whether a tensor lives outside the Go heap. There its rows take memory only once they are written, which
 // most of those that are meant for recurrent states never are, and they do not raise the collector's target.
 func isMapped(t *op.Tensor) bool { return t.Type == op.F32 && tensorBytes(t) >= 16<<20 }
@@ -64,8 +57,7 @@ func mapTensor(t *op.Tensor) error {
 }
 
 func (h *host) NewCache(shape op.CacheShape) (op.Cache, error) {
-	heads := 2 * int64(shape.Pages) * PageSize * int64(shape.KVHeads)
-	if err := checkHostRoom("NewCache", heads*int64(h.headBytes(shape.HeadDim))); err != nil {
+	if err := checkHostRoom("NewCache", h.CacheBytes(shape)); err != nil {
 		return nil, err
 	}
 	return h.Kernels.NewCache(shape)

@@ -2,7 +2,7 @@
 
 package weft
 
-func openCUDA(int) (backend, error) {
+func openCUDA(Options) (backend, error) {
 	return nil, errorf(ErrUnavailable, "this program was built without CUDA; rebuild it with: "+
 		"go run github.com/weft/weft/tools/cudabuild exec go build -tags cuda")
 }

@@ -184,6 +184,16 @@ func TestCloseReturnsMemory(t *testing.T) {
 	})
 }
 
+func TestCacheBytesIsWhatACacheTakes(t *testing.T) {
+	eachBackend(t, func(t *testing.T, b *bench) {
+		for _, shape := range []weft.CacheShape{{Pages: 3, KVHeads: 2, HeadDim: 80}, {Pages: 3, KVHeads: 2, HeadDim: 80, FP8: true}} {
+			before := b.stats().MemoryInUse
+			must(t, errorOf(b.NewCache(shape)))
+			equal(t, []int64{b.stats().MemoryInUse - before}, b.CacheBytes(shape))
+		}
+	})
+}
+
 func TestOutOfMemoryLeavesTheDeviceUsable(t *testing.T) {
 	eachBackend(t, func(t *testing.T, b *bench) {
 		refused(t, errorOf(b.NewTensor(weft.F32, 1<<30, 1<<30)), weft.ErrOutOfMemory, "memory")

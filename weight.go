@@ -81,6 +81,23 @@ func (d *Device) newWeight(name string, data op.WeightData) (*Weight, error) {
 	return &Weight{res: d.own(impl.Bytes(), impl.Free), impl: impl, dtype: DType(data.Type), rows: data.Rows, cols: data.Cols}, nil
 }
 
+// AllowFP8Products lets the products with an FP8_B128 weight round x to e4m3, with a scale for each row. A Hopper GPU does
+// so unless x has so few rows that nothing is gained; other devices never do. Graphs that are already recorded stay as they are.
+func (w *Weight) AllowFP8Products() error {
+	res := w.resource()
+	if err := res.lock("AllowFP8Products", "weight"); err != nil {
+		return err
+	}
+	defer res.unlock()
+	if w.dtype != FP8_B128 {
+		return errorf(ErrInvalid, "AllowFP8Products: the weight is %v; want %v", w.dtype, FP8_B128)
+	}
+	if able, ok := w.impl.(interface{ allowFP8Products() error }); ok {
+		return able.allowFP8Products()
+	}
+	return nil
+}
+
 func (w *Weight) resource() *resource {
 	if w == nil {
 		return nil

@@ -1,62 +1,5 @@
-// The attention entry point. One-row spans take attend_decode, and longer ones append_rows and then attend_prefill.
-#include "kernels/attention_decode.cuh"
-#include "kernels/attention_mask.cuh"
-#include "kernels/attention_prefill.cuh"
-
-template <class Cache, class Mask>
-static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodePlan plan, uint8_t *scratch) {
-    DecodeParams p = {};
-    p.a = a;
-    p.head_blocks = plan.head_blocks;
-    p.partials = scratch;
-    p.arrived = (uint32_t *)call->context->counters.data;
-    p.prefetch_list[0] = {a.rope.freqs, a.rope.pairs};
-    p.prefetch_list[1] = {a.long_freqs, a.rope.pairs};
-    p.prefetch_list[2] = {a.q_norm.weight, a.head_dim};
-    p.prefetch_list[3] = {a.k_norm.weight, a.head_dim};
-    p.prefetch_list[4] = {a.v_norm.weight, a.head_dim};
-    p.prefetch_list[5] = {a.sinks, a.heads};
-    dim3 grid(spans * decode_slices(Cache::DIM), a.kv_heads * plan.head_blocks, plan.splits);
-    size_t shared_bytes = sizeof(DecodeShared<Cache::DIM>);
-    launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * DECODE_WARPS, shared_bytes, p);
-}
-
-template <class Cache, class Mask>
-static void launch_prefill(wrt_call *call, const Attention &a, wrt_batch_shape shape, uint8_t *scratch) {
-    constexpr int DIM = Cache::DIM;
-    unsigned pieces = wrt_batch_tiles(shape);
-    PrefillParams p = {};
-    p.a = a;
-    p.first_piece = shape.singles;
-    p.queries = (uint16_t *)scratch;
-    size_t append_bytes = sizeof(AppendShared<DIM>);
-    launch(call, "append_rows", append_rows<Cache>, dim3(pieces * WRT_TILE_ROWS), 32 * APPEND_WARPS, append_bytes, p);
-
-    auto kernel = attend_prefill<Cache, Mask, false>;
-    size_t shared_bytes = prefill_shared_bytes<DIM, false>();
-    if constexpr (prefill_has_wgmma(DIM)) {
-        if (wrt_plan_wgmma(call->context)) {
-            kernel = attend_prefill<Cache, Mask, true>;
-            shared_bytes = prefill_shared_bytes<DIM, true>();
-        }
-    }
-    dim3 grid(pieces * Sides<DIM>::COUNT * a.heads);
-    launch(call, "attend_prefill", kernel, grid, PREFILL_THREADS, shared_bytes, p);
-}
-
-template <class Cache, class Mask>
-static void launch_attention(wrt_call *call, const Attention &a, wrt_batch_shape shape) {
-    constexpr int DIM = Cache::DIM;
-    DecodePlan plan = wrt_plan_decode(call->context, shape.singles, a.heads, a.kv_heads, DIM);
-    bool has_longer_spans = wrt_batch_tiles(shape) > 0;
-    // The partials are merged before the queries are written, so the two share the working space.
-    size_t head_bytes = sizeof(Partial<SLICE<DIM>>) * decode_slices(DIM);
-    size_t partial_bytes = plan.splits > 1 ? head_bytes * shape.singles * a.heads * plan.splits : 0;
-    size_t query_bytes = has_longer_spans ? sizeof(uint16_t) * shape.rows * a.heads * DIM : 0;
-    uint8_t *scratch = wrt_scratch(call, (size_t)wrt_max(partial_bytes, query_bytes));
-    if (shape.singles) launch_decode<Cache, Mask>(call, a, shape.singles, plan, scratch);
-    if (has_longer_spans) launch_prefill<Cache, Mask>(call, a, shape, scratch);
-}
+// The attention entry point, and its kernels for a float16 cache.
+#include "kernels/attention_launch.cuh"
 
 // Checks the norms and the rotation, and sets them in `a`.
 static void check_preparation(wrt_call *call, const weft_attention_args *args, wrt_view out, Attention *a) {
@@ -132,13 +75,9 @@ WEFT_API weft_status weft_op_attention(weft_device device, const weft_attention_
     if (!wrt_ok(&call)) return wrt_end(&call);
     Attention a = check_attention(&call, args, cache, batch);
     if (!wrt_ok(&call)) return wrt_end(&call);
-    // Each line compiles the kernels for one cache format and one mask.
-    switch (cache->padded_dim) {
-    case 64: launch_attention<HalfCache<64>, CausalMask>(&call, a, batch->shape); break;
-    case 128: launch_attention<HalfCache<128>, CausalMask>(&call, a, batch->shape); break;
-    case 256: launch_attention<HalfCache<256>, CausalMask>(&call, a, batch->shape); break;
-    case 512: launch_attention<HalfCache<512>, CausalMask>(&call, a, batch->shape); break;
-    default: wrt_fail(&call, WEFT_ERROR_INVALID, "no kernel takes heads padded to %d values", cache->padded_dim);
-    }
+    if (cache->fp8)
+        wrt_launch_attention_fp8(&call, a, cache->padded_dim, batch->shape);
+    else
+        launch_for_format<HalfCache>(&call, a, cache->padded_dim, batch->shape);
     return wrt_end(&call);
 }

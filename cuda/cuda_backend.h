@@ -68,7 +68,8 @@ typedef struct {
     int32_t compute_capability; /* 90 for an H100 */
     int32_t emulated;           /* 1 if the kernels run on the CPU emulator */
     int64_t total_memory, free_memory;
-    int32_t integrated; /* 1 if the GPU shares the host's memory; free_memory then leaves out the page cache */
+    int32_t integrated;   /* 1 if the GPU shares the host's memory; free_memory then leaves out the page cache */
+    int64_t fp8_products; /* 1 if weft_weight_allow_fp8_products has an effect */
 } weft_info;
 
 typedef struct {
@@ -81,6 +82,10 @@ typedef struct {
 
 /* Opens GPU number `gpu` with a stream of its own. Fails with UNAVAILABLE where there is none of sm_80 or later. */
 WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device);
+/* From now on, the bits of a row of any op's result do not depend on the other rows of the call, or on their number.
+ * Attention and the recurrent ops have two arithmetics, one for spans of one row and one for longer spans. The second
+ * is invariant among spans that start at multiples of WEFT_PAGE_SIZE. Sparse attention is not covered. */
+WEFT_API weft_status weft_device_make_batch_invariant(weft_device device);
 /* Waits for the device's work, then frees it and all that it owns, even after a fault. A recording that
  * this thread began is thrown away. */
 WEFT_API weft_status weft_device_close(weft_device device);
@@ -170,6 +175,9 @@ WEFT_API weft_status weft_weight_new(weft_device device, weft_dtype dtype, int64
 WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64_t cols, int64_t group,
                                          const void *qweight, const void *qzeros, const void *scales,
                                          weft_weight *weight);
+/* Lets the products with a WEFT_FP8_B128 weight round x to e4m3, with a scale for each row. They do so on sm_90, unless
+ * x has so few rows that nothing is gained. The codes of 480 and -480 are then NaN. */
+WEFT_API weft_status weft_weight_allow_fp8_products(weft_device device, weft_weight weight);
 /* Frees the weight. */
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight);
 
@@ -185,6 +193,10 @@ typedef struct {
  * It starts as zeros. The limits are 2^24 pages and 4,096 heads. */
 WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
                                     weft_cache *cache);
+/* The same with a byte a value, and a float16 scale for each head of each position. Values are e4m3 floats. Keys are
+ * integers, after a rotation that spreads their outliers. It works on every supported card. */
+WEFT_API weft_status weft_cache_new_fp8(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
+                                        weft_cache *cache);
 /* Copies one page of the cache to another, so that two sequences can go on from the same unfilled page. It cannot be
  * recorded in a graph. */
 WEFT_API weft_status weft_cache_copy_page(weft_device device, weft_cache cache, int32_t to, int32_t from);
@@ -279,11 +291,30 @@ typedef struct {
  * rounded to 16-bit floats, scaled so that x cannot overflow, and summed in float32. */
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args);
 
+/* down * (activation(gate * n) * (up * n)), where n = norm(x). gate and up are width x K, and down is K x width. */
+typedef struct {
+    weft_norm norm;
+    weft_weight gate, up, down;
+} weft_feed_forward;
+
+typedef struct {
+    size_t size;
+    weft_tensor out, x;   /* rows x K; out may be x */
+    weft_tensor residual; /* optional, added to out; may be out */
+    weft_tensor inner;    /* rows x width: working space, whose contents are unspecified afterwards */
+    weft_feed_forward weights;
+    weft_activation activation;
+} weft_feed_forward_args;
+
+/* A feed-forward layer: two weft_op_matmul, rounded as those are. For many rows it is quicker than they are. */
+WEFT_API weft_status weft_op_feed_forward(weft_device device, const weft_feed_forward_args *args);
+
 /* out[r] = scale * table[ids[r]], where a scale of 0 means 1. ids is I32, rows x 1. An id out of range is INVALID if
  * the host wrote it; if an op did, its row becomes NaN. */
 WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_tensor ids, weft_weight table,
                                    float scale);
-/* out[r] = x[rows[r]]. rows is I32, one column, and is checked as weft_op_embed checks ids. */
+/* out[r] = x[rows[r]]. out and x are both F32 or both I32. rows is I32, one column, and is checked as weft_op_embed
+ * checks ids. */
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
 /* out[r][i] = norm(x)[r][order[i]], which makes x fit a weight whose columns were sorted, as GPTQ's act-order needs.
  * order is I32, one row as wide as x. An index that is out of range gives a column of NaN. norm is optional. */
@@ -384,13 +415,6 @@ WEFT_API weft_status weft_op_logprobs(weft_device device, weft_tensor out, weft_
 
 /* ---- Mixtures of experts ---- */
 
-/* down * (activation(gate * n) * (up * n)), where n = norm(x). gate and up are width x K, and both BF16 or neither.
- * down is K x width. */
-typedef struct {
-    weft_norm norm;
-    weft_weight gate, up, down;
-} weft_feed_forward;
-
 typedef struct {
     size_t size;
     weft_tensor out, x;   /* rows x K; out may be x */
@@ -409,7 +433,8 @@ typedef struct {
     int32_t sigmoid;
     weft_tensor choice_bias;
 
-    /* Each weight is the experts' matrices one after another, each padded to a multiple of 16 rows. */
+    /* Each weight is the experts' matrices one after another, each padded to a multiple of 16 rows. Here and in
+     * the shared expert, gate and up are both BF16 or neither. */
     weft_feed_forward routed;
     weft_tensor gate_bias, up_bias, down_bias; /* optional, with a row for each expert */
     weft_activation activation;

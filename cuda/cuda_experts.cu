@@ -69,9 +69,8 @@ static void check_routed(wrt_call *call, const Outputs &outputs, const weft_expe
     f.gate_bias = optional("gate_bias", args->gate_bias, count, f.gate.rows);
     f.up_bias = optional("up_bias", args->up_bias, count, f.gate.rows);
     f.down_bias = optional("down_bias", args->down_bias, count, m->cols);
-    f.activation = args->activation;
-    f.limit = args->limit;
-    f.slope = wrt_scale_arg(call, "slope", args->slope, 0);
+    float slope = wrt_scale_arg(call, "slope", args->slope, 0);
+    f.gating = args->limit == 0 ? plain_gating(args->activation) : clamped_gating(args->limit, slope);
     f.router_norm = check_norm(call, outputs, "router_norm", args->router_norm, m->cols);
     f.router = constant(call, outputs, router);
     f.router_bias = optional("router_bias", args->router_bias, 1, count);
@@ -90,7 +89,7 @@ static void check_shared(wrt_call *call, const Outputs &outputs, const weft_expe
     }
     FeedForward f = check_kind(call, outputs, SHARED, args->shared, 1);
     f.active = 1;
-    f.activation = args->activation;
+    f.gating = plain_gating(args->activation);
     f.router_norm = f.norm;
     f.router = constant(call, outputs, wrt_optional_arg(call, "shared_router", args->shared_router, 1, m->cols));
     m->kinds[SHARED] = f;
@@ -227,6 +226,8 @@ WEFT_API weft_status weft_op_experts(weft_device device, const weft_experts_args
     ExpertsPlan plan = wrt_plan_experts(call.context, m);
     if (plan.is_fused)
         run_fused(&call, m, plan);
+    else if (plan.has_strands)
+        wrt_strands_experts(&call, m, plan);
     else
         wrt_sorted_experts(&call, m, plan.sorted);
     return wrt_end(&call);

@@ -2,18 +2,22 @@
 // passes.
 #include "kernels/experts_sorted.cuh"
 #include "kernels/matmul_narrow.cuh"
+#include "kernels/matmul_piped_jobs.cuh"
 #include "kernels/matmul_tiled.cuh"
 
 // Where the stages of one kind of expert leave their results.
 struct KindSpace {
-    uint16_t *narrowed; // [place][pitch]: x, and later the inner values
-    float *inverses;    // [place]
-    float *sums;        // [place][pitch]: of the gate and up products, and later of the down product
-    float *inner;       // [pair][width]
-    // Both are null for the shared expert.
+    uint8_t *narrowed;             // a row for each place: x, and later the inner values
+    float *inverses;               // [place]
+    float *sums;                   // [place][pitch]: of the up and gate products, and later of the down product
+    float *inner;                  // [place][inner_pitch]
+    NarrowedResult narrowed_inner; // unless it has no values, it lies in place of that
+    // These three are null for the shared expert.
     int32_t *places;
-    int32_t *block_experts;
-    int block_rows, blocks; // of matmul_tiled
+    ExpertBlock *expert_blocks;
+    int32_t *used_blocks;
+    Multiplier multiplier;
+    int block_rows, blocks;
 };
 
 struct SortedSpace {
@@ -30,105 +34,177 @@ static SortedSpace divide_scratch(Carver &carver, const Mixture &m, const Sorted
     for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
         const FeedForward &f = m.kinds[kind];
         KindSpace &own = space.kinds[kind];
+        own.multiplier = plan.multiplier;
         own.block_rows = plan.block_rows[kind];
         own.blocks = plan.blocks[kind];
-        int64_t pairs = plan.pass_rows * f.active;
         int64_t places = (int64_t)own.blocks * own.block_rows;
-        own.narrowed = carver.take<uint16_t>(places * narrowed_pitch(f));
+        own.narrowed = (uint8_t *)carver.take<uint16_t>(places * narrowed_pitch(f));
         own.inverses = carver.take<float>(places);
         own.sums = carver.take<float>(places * sums_pitch(f));
-        own.inner = carver.take<float>(pairs * f.down.cols);
+        own.inner = carver.take<float>(places * inner_pitch(f));
+        float *inner_inverses = carver.take<float>(places);
+        if (plan.narrows_inner[kind])
+            own.narrowed_inner = narrowed_result(f.up, f.gate, (uint8_t *)own.inner, own.block_rows, inner_inverses);
         if (kind == SHARED) continue;
-        own.places = carver.take<int32_t>(pairs);
-        own.block_experts = carver.take<int32_t>(own.blocks);
+        own.places = carver.take<int32_t>(plan.pass_rows * f.active);
+        own.used_blocks = carver.take<int32_t>(1);
+        own.expert_blocks = carver.take<ExpertBlock>(own.blocks);
     }
     return space;
 }
 
 static void sort_pairs(wrt_call *call, const Mixture &m, const SortedSpace &space) {
     wrt_launch_router(call, m, space.logits);
-    RoutesParams routes = {};
-    routes.m = m;
-    routes.logits = space.logits;
-    routes.routes = space.routes;
-    launch(call, "choose_routes", choose_routes, dim3(m.rows), 32, MAX_ACTIVE * sizeof(int), routes);
-
     const KindSpace &routed = space.kinds[ROUTED];
-    PlacesParams places = {};
-    places.routes = space.routes;
-    places.active = m.kinds[ROUTED].active;
-    places.pairs = m.rows * places.active;
-    places.choices = choice_count(m);
-    places.block_rows = routed.block_rows;
-    places.blocks = routed.blocks;
-    places.places = routed.places;
-    places.block_experts = routed.block_experts;
-    launch(call, "place_pairs", place_pairs, dim3(1), MAX_EXPERTS, sizeof(PlacesShared), places);
+    SortParams p = {};
+    p.m = m;
+    p.logits = space.logits;
+    p.routes = space.routes;
+    p.block_rows = routed.block_rows;
+    p.blocks = routed.blocks;
+    p.places = routed.places;
+    p.expert_blocks = routed.expert_blocks;
+    p.used_blocks = routed.used_blocks;
+    launch(call, "choose_routes", choose_routes, dim3(m.rows), 32, MAX_ACTIVE * sizeof(int), p);
+    launch(call, "place_pairs", place_pairs, dim3(1), MAX_EXPERTS, sizeof(PlacesShared), p);
 }
 
-// Multiplies each pair's input by its expert's matrix of one or two stacks. `input` has its x and norm, and
-// `pairs` says how many rows x has, and for how many pairs each serves.
-static PairSums multiply_pairs(wrt_call *call, const KindSpace &space, dim3 pairs, NarrowParams input,
-                               const wrt_matrix *stacks, int stack_count) {
-    input.cols = stacks[0].cols;
-    input.pitch = chunks_in(input.cols) * CHUNK_COLS;
-    input.places = space.places;
-    if (decodes_to_bfloat(stacks[0])) {
-        input.bfloats = space.narrowed;
-    } else {
-        input.halves = space.narrowed;
-        input.inverses = space.inverses;
-    }
-    wrt_launch_narrow(call, input, pairs);
+// A product of each pair's input with its expert's matrix of one or two stacks.
+struct PairProduct {
+    wrt_matrix stacks[2];
+    int stack_count;
+    int guessable_experts; // as for matmul_piped
+    NarrowParams input;
+    int rows; // of the narrowed input, its padding included
+};
 
+// Narrows the input, of which `from` has the values, the norm and the copies, unless the product before has done so.
+static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowParams from, int rows, wrt_matrix first,
+                                 const wrt_matrix *second) {
+    PairProduct product = {};
+    product.stacks[product.stack_count++] = first;
+    if (second) product.stacks[product.stack_count++] = *second;
+    // The input has one type.
+    if (second && !multiply_alike(first, *second))
+        product.stacks[0].fp8_products = product.stacks[1].fp8_products = false;
+    Operands operands = operands_of(product.stacks[0], space.multiplier);
+
+    from.cols = first.cols;
+    from.pitch = chunks_in(first.cols) * CHUNK_COLS;
+    from.places = space.places;
+    from.block_rows = space.multiplier == PIPED ? space.block_rows : 0;
+    from.to[operands] = space.narrowed;
+    if (operands != BFLOATS) from.inverses = space.inverses;
+    if (from.x_is_placed && space.narrowed_inner.values) {
+        from.to[operands] = space.narrowed_inner.values;
+        from.inverses = space.narrowed_inner.inverses;
+    } else {
+        wrt_launch_narrow(call, from, rows);
+    }
+    product.input = from;
+    product.rows = space.places ? space.blocks * space.block_rows : rows;
+    return product;
+}
+
+// All but where the results go.
+static PipedParams piped_params(const KindSpace &space, const PairProduct &product, int pitch) {
+    PipedParams p = {};
+    for (int i = 0; i < product.stack_count; i++) {
+        float *sums = space.sums + i * padded_rows(product.stacks[0]);
+        p.parts[i] = raw_piped_part(product.stacks[i], product.input.to, sums, pitch);
+    }
+    p.rows = product.rows;
+    p.row_blocks = (int)wrt_ceil_div(product.rows, space.block_rows);
+    p.band_blocks = 1;
+    p.x_pitch = product.input.pitch;
+    p.chunks_per_split = chunks_in(product.input.cols);
+    p.splits = 1;
+    p.weights_read_once = space.block_rows <= 64;
+    p.expert_blocks = space.expert_blocks;
+    p.used_row_blocks = space.used_blocks;
+    p.guessable_experts = space.places ? product.guessable_experts : 0;
+    return p;
+}
+
+static void multiply_tiled(wrt_call *call, const KindSpace &space, const PairProduct &product) {
     TiledParams p = {};
-    p.product.rows = space.places ? space.blocks * space.block_rows : (int)pairs.x;
-    p.x_halves = input.halves;
-    p.x_bfloats = input.bfloats;
-    p.x_pitch = input.pitch;
-    p.row_blocks = (int)wrt_ceil_div(p.product.rows, space.block_rows);
-    p.chunks_per_split = chunks_in(input.cols);
+    p.product.rows = product.rows;
+    p.x_halves = (const uint16_t *)product.input.to[HALVES];
+    p.x_bfloats = (const uint16_t *)product.input.to[BFLOATS];
+    p.x_pitch = product.input.pitch;
+    p.row_blocks = (int)wrt_ceil_div(product.rows, space.block_rows);
+    p.chunks_per_split = chunks_in(product.input.cols);
     p.raw.data = space.sums;
-    p.experts = space.block_experts;
+    p.expert_blocks = space.expert_blocks;
     dim3 grid(0);
-    for (int i = 0; i < stack_count; i++) {
-        p.product.parts[i].weight = stacks[i];
-        p.weight_blocks[i] = tiled_blocks(stacks[i]);
+    for (int i = 0; i < product.stack_count; i++) {
+        p.product.parts[i].weight = product.stacks[i];
+        p.weight_blocks[i] = tiled_blocks(product.stacks[i]);
         p.raw.first_col[i] = p.raw.pitch;
-        p.raw.pitch += (int)padded_rows(stacks[i]);
+        p.raw.pitch += (int)padded_rows(product.stacks[i]);
         grid.x += p.weight_blocks[i] * p.row_blocks;
     }
     wrt_launch_tiled(call, "matmul_tiled (experts)", p, space.block_rows, grid, 1);
+}
 
+static PairSums multiply_raw(wrt_call *call, const KindSpace &space, const PairProduct &product) {
     PairSums result = {};
     result.sums = space.sums;
-    result.pitch = p.raw.pitch;
-    result.inverses = input.inverses;
+    result.pitch = product.stack_count * (int)padded_rows(product.stacks[0]);
+    result.inverses = product.input.inverses;
     result.places = space.places;
+    for (int i = 0; i < product.stack_count; i++) result.factors[i] = sums_factor(product.stacks[i], space.multiplier);
+    if (space.multiplier == TILED) {
+        multiply_tiled(call, space, product);
+    } else {
+        PipedParams p = piped_params(space, product, result.pitch);
+        wrt_launch_piped(call, "matmul_piped (experts)", p, product.stack_count, space.block_rows);
+    }
     return result;
 }
 
-// Takes the pairs of one kind through their experts.
-static PairSums run_kind(wrt_call *call, const Mixture &m, const SortedSpace &space, int kind) {
+// Takes the pairs of one kind from x to their inner values.
+static void make_inner(wrt_call *call, const Mixture &m, const SortedSpace &space, int kind) {
     const FeedForward &f = m.kinds[kind];
     const KindSpace &own = space.kinds[kind];
-    int pairs = m.rows * f.active;
     NarrowParams x = {};
     x.x = m.x;
+    x.x_pitch = m.cols;
     x.norm = f.norm;
-    const wrt_matrix gate_and_up[] = {f.gate, f.up};
+    x.copies = f.active;
+    x.result = own.narrowed_inner;
+    PairProduct product = start_product(call, own, x, m.rows, f.up, &f.gate);
+    // When most experts are chosen, even the last layer's list names the right ones.
+    if (m.rows * f.active >= f.count) product.guessable_experts = f.count;
 
+    if (own.multiplier == PIPED && f.up.layout == f.gate.layout) {
+        PipedParams p = piped_params(own, product, 0);
+        finish_in_place(&p.parts[0], f.up_bias, own.inner, inner_pitch(f));
+        finish_in_place(&p.parts[1], f.gate_bias, nullptr, 0);
+        p.gating = f.gating;
+        p.narrowed = own.narrowed_inner;
+        p.inverses = product.input.inverses;
+        wrt_launch_piped(call, "matmul_piped (gated experts)", p, 1, own.block_rows);
+        return;
+    }
     ActivateParams p = {};
-    p.f = f;
-    p.routes = space.routes + (kind == SHARED ? m.kinds[ROUTED].active : 0);
-    p.choices = choice_count(m);
-    p.from = multiply_pairs(call, own, dim3(m.rows, f.active), x, gate_and_up, 2);
+    p.m = m;
+    p.kind = kind;
+    p.routes = space.routes;
+    p.from = multiply_raw(call, own, product);
     p.inner = own.inner;
-    launch(call, "activate_pairs", activate_pairs, dim3(pairs), PAIR_THREADS, 0, p);
+    launch(call, "activate_pairs", activate_pairs, dim3(m.rows * f.active), PAIR_THREADS, 0, p);
+}
 
+static PairSums multiply_down(wrt_call *call, const Mixture &m, const KindSpace &own, const FeedForward &f) {
     NarrowParams inner = {};
     inner.x = own.inner;
-    return multiply_pairs(call, own, dim3(pairs), inner, &f.down, 1);
+    inner.x_pitch = inner_pitch(f);
+    inner.x_is_placed = true;
+    inner.copies = 1;
+    PairProduct product = start_product(call, own, inner, m.rows * f.active, f.down, nullptr);
+    product.guessable_experts = f.count;
+    return multiply_raw(call, own, product);
 }
 
 // The same mixture for only some rows of x.
@@ -149,10 +225,12 @@ void wrt_sorted_experts(wrt_call *call, const Mixture &m, const SortedPlan &plan
         p.m = slice_rows(m, first, wrt_min(plan.pass_rows, m.rows - first));
         p.routes = space.routes;
         sort_pairs(call, p.m, space);
-        for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++)
-            p.from[kind] = run_kind(call, p.m, space, kind);
+        for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
+            make_inner(call, p.m, space, kind);
+            p.from[kind] = multiply_down(call, p.m, space.kinds[kind], m.kinds[kind]);
+        }
         constexpr int MOST_BLOCKS_OF_A_ROW = 8;
-        dim3 grid(p.m.rows, (unsigned)wrt_min(wrt_ceil_div(m.cols, PAIR_THREADS), MOST_BLOCKS_OF_A_ROW));
+        dim3 grid(p.m.rows, (unsigned)wrt_min(wrt_ceil_div(m.cols, 4 * PAIR_THREADS), MOST_BLOCKS_OF_A_ROW));
         launch(call, "add_pairs", add_pairs, grid, PAIR_THREADS, 0, p);
     }
 }

@@ -42,11 +42,15 @@ const char *wrt_compiler_version(void) { return WEFT_COMPILER_VERSION; }
 
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
-    wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
+    const wrt_tensor *source = wrt_any_tensor(&call, "x", x).tensor;
+    weft_dtype dtype = source && source->dtype == WEFT_I32 ? WEFT_I32 : WEFT_F32;
+    wrt_view x_view = wrt_tensor_arg(&call, "x", x, dtype, WRT_ANY, WRT_ANY);
     wrt_view rows_view = wrt_tensor_arg(&call, "rows", rows, WEFT_I32, WRT_ANY, 1);
-    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, rows_view.rows, x_view.cols);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, dtype, rows_view.rows, x_view.cols);
     wrt_apart(&call, out_view, x_view);
+    wrt_apart(&call, out_view, rows_view);
     wrt_guard_indices(&call, rows_view, 0, x_view.rows);
+    if (dtype == WEFT_I32) wrt_guard_computed(&call, out_view);
 
     GatherParams p = {};
     p.out = (float *)out_view.data;
@@ -54,7 +58,8 @@ WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_te
     p.rows = (const int32_t *)rows_view.data;
     p.x_rows = (int)x_view.rows;
     p.cols = (int)x_view.cols;
-    launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), ELEMENTWISE_THREADS, 0, p);
+    int threads = threads_for_row(p.cols, 4, GATHER_MAX_THREADS);
+    launch(&call, "gather_rows", gather_rows, dim3((unsigned)out_view.rows), threads, 0, p);
     return wrt_end(&call);
 }
 

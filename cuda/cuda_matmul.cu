@@ -1,7 +1,8 @@
-// The matmul entry point. It checks the arguments and runs the fused kernel, or else leaves the product to
+// The matmul entry point. It checks the arguments and runs a kernel for few rows, or else leaves the product to
 // cuda_matmul_staged.cu.
 #define WEFT_WEIGHTS_ARE_READ_ONCE
 #include "kernels/matmul_fused.cuh"
+#include "kernels/matmul_one_row.cuh"
 
 // What error messages call a part's arguments.
 struct PartNames {
@@ -102,7 +103,7 @@ static void launch_fused(wrt_call *call, const Product &product, const FusedPlan
     p.group_shift = plan.group_shift;
     p.warps = product.gated ? FUSED_WARPS / 2 : FUSED_WARPS;
     p.layout = fused_layout(product);
-    p.aligned = product.cols % 4 == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+    p.aligned = has_aligned_inputs(product);
     for (int part = 0; part < result_count(product); part++) {
         int tiles = tile_count(product.parts[part].weight);
         int each = tiles / plan.blocks[part];
@@ -118,15 +119,115 @@ static void launch_fused(wrt_call *call, const Product &product, const FusedPlan
     launch(call, MATMUL_NAME("matmul_fused", product), kernel, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
 }
 
+static RowDeal deal_row(const Product &product, int part, int first_block, int blocks, int warps) {
+    const wrt_matrix &weight = product.parts[part].weight;
+    RowDeal deal = {};
+    deal.data[0] = weight.data;
+    deal.data[1] = product.parts[1].weight.data;
+    deal.first_block = first_block;
+    deal.tiles = tile_count(weight) / blocks;
+    deal.left_over = tile_count(weight) % blocks;
+    deal.slab_bytes = weight.slab_bytes;
+    deal.layout = weight.layout;
+    deal.slabs = make_divisor(weight.slabs);
+    deal.round_tiles = warps / weight.slabs;
+    deal.round_slabs = warps % weight.slabs;
+    deal.odd_pair_factor = odd_pair_factor(weight);
+    deal.rehearses = !product.gated && wrt_ceil_div(tile_count(weight), blocks) * weight.slabs <= ONE_ROW_REHEARSER;
+    return deal;
+}
+
+static void launch_one_row(wrt_call *call, const Product &product, const FusedPlan &plan) {
+    OneRowParams p = {};
+    p.product = product;
+    p.warp_shift = product.gated ? 4 : 5;
+    p.chunks = chunk_count(product);
+    int blocks = 0;
+    for (int part = 0; part < result_count(product); part++) {
+        p.deals[part] = deal_row(product, part, blocks, plan.blocks[part], 1 << p.warp_shift);
+        blocks += plan.blocks[part];
+        for (int later = part; later < MAX_PARTS - 1; later++) p.part_ends[later] = blocks;
+    }
+    const char *name = MATMUL_NAME("matmul_one_row", product);
+    launch(call, name, matmul_one_row, dim3(blocks), 32 * FUSED_WARPS, plan.shared_bytes, p);
+}
+
+static void run_product(wrt_call *call, const Product &product, const MatmulPlan &plan) {
+    if (plan.is_one_row)
+        launch_one_row(call, product, plan.fused);
+    else if (plan.is_fused)
+        launch_fused(call, product, plan.fused);
+    else if (plan.has_strands)
+        wrt_strands_matmul(call, product, plan);
+    else
+        wrt_staged_matmul(call, product, plan.staged);
+}
+
 WEFT_API weft_status weft_op_matmul(weft_device device, const weft_matmul_args *args) {
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (!WRT_SIZED(&call, args)) return wrt_end(&call);
     Product product = check_product(&call, args);
     if (!wrt_ok(&call)) return wrt_end(&call);
-    MatmulPlan plan = wrt_plan_matmul(&call, product);
-    if (plan.is_fused)
-        launch_fused(&call, product, plan.fused);
-    else
-        wrt_staged_matmul(&call, product, plan.staged);
+    run_product(&call, product, wrt_plan_matmul(&call, product));
+    return wrt_end(&call);
+}
+
+// The two products of a feed-forward layer.
+struct Layer {
+    Product inner, down;
+};
+
+static Layer check_layer(wrt_call *call, const weft_feed_forward_args *args) {
+    wrt_view x = wrt_tensor_arg(call, "x", args->x, WEFT_F32, WRT_ANY, WRT_ANY);
+    wrt_view out = wrt_tensor_arg(call, "out", args->out, WEFT_F32, x.rows, x.cols);
+    wrt_view residual = wrt_optional_arg(call, "residual", args->residual, x.rows, x.cols);
+    wrt_view values = wrt_tensor_arg(call, "inner", args->inner, WEFT_F32, x.rows, WRT_ANY);
+    wrt_view norm_weight;
+    wrt_activation_arg(call, args->activation);
+
+    Layer layer = {};
+    Product &inner = layer.inner;
+    inner.x = (const float *)x.data;
+    inner.rows = (int)x.rows;
+    inner.cols = (int)x.cols;
+    inner.norm = wrt_norm_arg(call, "weights.norm", args->weights.norm, x.cols, &norm_weight);
+    inner.parts[0].weight = wrt_weight_arg(call, "weights.up", args->weights.up, values.cols, x.cols);
+    inner.parts[0].out = (float *)values.data;
+    inner.parts[1].weight = wrt_weight_arg(call, "weights.gate", args->weights.gate, values.cols, x.cols);
+    inner.part_count = 2;
+    inner.gated = true;
+    inner.activation = args->activation;
+
+    Product &down = layer.down;
+    down.x = inner.parts[0].out;
+    down.rows = inner.rows;
+    down.cols = (int)values.cols;
+    down.parts[0].weight = wrt_weight_arg(call, "weights.down", args->weights.down, x.cols, values.cols);
+    down.parts[0].out = (float *)out.data;
+    down.part_count = 1;
+    down.residual = (const float *)residual.data;
+
+    (void)WRT_REQUIRE(call, 2 * values.cols <= WRT_MAX_DIM, "the weights have more than 2^30 rows together");
+    const wrt_view others[] = {x, out, residual, norm_weight};
+    for (wrt_view other : others) wrt_apart(call, values, other);
+    wrt_apart(call, out, norm_weight);
+    wrt_same_or_apart(call, out, x);
+    wrt_same_or_apart(call, out, residual);
+    return layer;
+}
+
+WEFT_API weft_status weft_op_feed_forward(weft_device device, const weft_feed_forward_args *args) {
+    wrt_call call = wrt_begin(__func__, device, WRT_OP);
+    if (!WRT_SIZED(&call, args)) return wrt_end(&call);
+    Layer layer = check_layer(&call, args);
+    if (!wrt_ok(&call)) return wrt_end(&call);
+    MatmulPlan inner = wrt_plan_matmul(&call, layer.inner);
+    MatmulPlan down = wrt_plan_matmul(&call, layer.down);
+    if (wrt_plan_narrowed_inner(call.context, layer.inner, inner, layer.down, down)) {
+        wrt_staged_feed_forward(&call, layer.inner, inner.staged, layer.down, down.staged);
+    } else {
+        run_product(&call, layer.inner, inner);
+        run_product(&call, layer.down, down);
+    }
     return wrt_end(&call);
 }

@@ -1,7 +1,12 @@
 // The entry points of the recurrent ops. A short convolution is one convolve_rows. In a delta net, one-row spans take
-// delta_step, and longer ones convolve_rows, delta_scan and delta_finish.
+// delta_step. Longer ones take delta_prepare and delta_carry at the usual size, convolve_rows and delta_scan at any
+// other, and then delta_finish.
+#include "kernels/delta_carry.cuh"
+#include "kernels/delta_finish.cuh"
+#include "kernels/delta_prepare.cuh"
 #include "kernels/delta_scan.cuh"
 #include "kernels/delta_step.cuh"
+#include "kernels/plan.cuh"
 
 // Returns the shape of a batch that has been set.
 static wrt_batch_shape check_batch(wrt_call *call, weft_batch handle, const wrt_batch **batch) {
@@ -132,8 +137,21 @@ static DeltaParams check_delta_net(wrt_call *call, const weft_delta_net_args *ar
     return p;
 }
 
-// The convolution takes the singles' rows too, and stores in their rings what delta_step does.
+// One pass over all the places of a batch, with no records yet.
+static ChunkParams all_places(const DeltaParams &p) {
+    ChunkParams pass = {};
+    pass.delta = p;
+    pass.places = place_of_row(p.state.shape.rows - 1, count_longer_spans(p.state.shape));
+    return pass;
+}
+
 template <class Size>
+static void launch_finish(wrt_call *call, const ChunkParams &pass) {
+    dim3 heads(pass.places * pass.delta.value_heads);
+    launch(call, "delta_finish", delta_finish<Size>, heads, FINISH_THREADS, 0, pass);
+}
+
+// The convolution takes the singles' rows too, and stores in their rings what delta_step does.
 static void launch_scan(wrt_call *call, DeltaParams p) {
     wrt_batch_shape shape = p.state.shape;
     ConvolveParams convolve = {};
@@ -143,16 +161,39 @@ static void launch_scan(wrt_call *call, DeltaParams p) {
     launch_convolve(call, convolve);
 
     p.convolved = convolve.out;
-    dim3 strips((shape.spans - shape.singles) * p.value_heads * scan_strips<Size>(p));
-    launch(call, "delta_scan", delta_scan<Size>, strips, SCAN_THREADS, sizeof(ScanShared<Size>), p);
-    dim3 heads(shape.rows, (unsigned)wrt_ceil_div(p.value_heads, FINISH_WARPS));
-    launch(call, "delta_finish", delta_finish, heads, 32 * FINISH_WARPS, 0, p);
+    dim3 strips(count_longer_spans(shape) * p.value_heads * scan_strips(p));
+    launch(call, "delta_scan", delta_scan, strips, SCAN_THREADS, sizeof(ScanShared), p);
+    launch_finish<AnyDelta>(call, all_places(p));
+}
+
+// The passes are as few as the limit on records allows, and of one size.
+static void launch_chunks(wrt_call *call, DeltaParams p) {
+    ChunkParams pass = all_places(p);
+    int places = pass.places;
+    int64_t place_bytes = p.key_heads * sizeof(KeyRecord) + p.value_heads * sizeof(ValueRecord);
+    int64_t passes = wrt_ceil_div(places, wrt_max(call->context->limits.delta_bytes / place_bytes, 1));
+    int pass_places = (int)wrt_ceil_div(places, passes);
+    pass.keys = (KeyRecord *)wrt_scratch(call, pass_places * place_bytes);
+    if (!wrt_ok(call)) return;
+    pass.values = (ValueRecord *)(pass.keys + pass_places * p.key_heads);
+
+    auto carry = wrt_plan_wgmma(call->context) ? delta_carry<WgmmaProducts> : delta_carry<MmaProducts>;
+    for (; pass.first_place < places; pass.first_place += pass_places) {
+        pass.places = (int)wrt_min(pass_places, places - pass.first_place);
+        dim3 key_heads(pass.places * p.key_heads);
+        launch(call, "delta_prepare", delta_prepare, key_heads, 32 * PREPARE_WARPS, sizeof(PrepareShared), pass);
+        int spans = (int)wrt_min(count_longer_spans(p.state.shape), pass.places);
+        dim3 strips(spans * p.value_heads * STRIPS);
+        launch(call, "delta_carry", carry, strips, CARRY_THREADS, sizeof(CarryShared), pass);
+        launch_finish<UsualDelta>(call, pass);
+    }
 }
 
 template <class Size>
 static void launch_delta_net(wrt_call *call, const DeltaParams &p) {
     wrt_batch_shape shape = p.state.shape;
-    if (shape.spans > shape.singles) launch_scan<Size>(call, p);
+    auto launch_longer = Size::EXACT ? launch_chunks : launch_scan;
+    if (count_longer_spans(shape) > 0) launch_longer(call, p);
     if (shape.singles == 0) return;
     dim3 heads(shape.singles * p.value_heads);
     launch(call, "delta_step", delta_step<Size>, heads, STEP_THREADS, sizeof(StepShared<Size>), p);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/embed.cuh"
+#include "kernels/measure.cuh"
 #include "kernels/pack.cuh"
 
 // `format` comes from choose_format.
@@ -128,9 +129,34 @@ static void upload_awq(wrt_call *call, const wrt_matrix &matrix, int64_t group, 
     launch_pack(call, matrix, 0, source);
 }
 
+static float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// Sets the largest norm and the boost, for which only matmul_piped has a use.
+static void measure(wrt_call *call, wrt_matrix *matrix) {
+    if (!call->context->hopper || is_row_major(*matrix)) return;
+    cudaStream_t stream = call->context->stream;
+    Measures found = {};
+    MeasureParams p = {};
+    p.weight = *matrix;
+    p.measures = (Measures *)wrt_scratch(call, sizeof found);
+    (void)WRT_CUDA(call, cudaMemsetAsync(p.measures, 0, sizeof found, stream));
+    dim3 grid((unsigned)wrt_ceil_div(tile_count(*matrix), MEASURE_WARPS));
+    launch(call, "measure_rows", measure_rows, grid, 32 * MEASURE_WARPS, 0, p);
+    (void)WRT_CUDA(call, cudaMemcpyAsync(&found, p.measures, sizeof found, cudaMemcpyDeviceToHost, stream));
+    (void)WRT_CUDA(call, cudaStreamSynchronize(stream));
+    matrix->largest_norm = sqrtf(float_of(found.largest_squares)) / matrix->prescale;
+    float smallest_rms = sqrtf(float_of(~found.smallest_squares) / (float)matrix->cols);
+    matrix->boost = (int8_t)choose_boost(float_of(found.largest_scale), smallest_rms);
+}
+
 // Kernels read a weight before they wait for their inputs, so it must be complete before it has a handle.
 static weft_status publish_weight(wrt_call *call, wrt_weight *made, weft_weight *weight) {
     (void)WRT_CUDA(call, cudaStreamSynchronize(call->context->stream));
+    if (wrt_ok(call)) measure(call, &made->matrix);
     return wrt_publish(call, made, weight ? &weight->id : nullptr);
 }
 
@@ -180,6 +206,14 @@ WEFT_API weft_status weft_weight_new_awq(weft_device device, int64_t rows, int64
     return publish_weight(&call, made, weight);
 }
 
+WEFT_API weft_status weft_weight_allow_fp8_products(weft_device device, weft_weight weight) {
+    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+    wrt_weight *found = (wrt_weight *)wrt_find(&call, WRT_WEIGHT, "weight", weight.id);
+    if (wrt_ok(&call) && WRT_REQUIRE(&call, found->matrix.layout == LAYOUT_FP8, "weight is not FP8_B128"))
+        found->matrix.fp8_products = true;
+    return wrt_end(&call);
+}
+
 WEFT_API weft_status weft_weight_close(weft_device device, weft_weight weight) {
     return wrt_close(__func__, device, WRT_WEIGHT, "weight", weight.id);
 }
@@ -195,6 +229,6 @@ WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_ten
     wrt_guard_indices(&call, ids_view, 0, p.table.rows);
     p.out = (float *)out_view.data;
     p.ids = (const int32_t *)ids_view.data;
-    launch(&call, "embed_rows", embed_rows, dim3((unsigned)ids_view.rows), 32 * EMBED_WARPS, 0, p);
+    launch(&call, "embed_rows", embed_rows, embed_grid(ids_view.rows, p.table), EMBED_THREADS, EMBED_SHARED_BYTES, p);
     return wrt_end(&call);
 }

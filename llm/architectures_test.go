@@ -117,7 +117,7 @@ func checkCases(t *testing.T, root string) {
 				if filepath.Ext(path) == ".gguf" {
 					folder = filepath.Dir(path)
 				}
-				e, m := readExpectation(t, folder), openPath(t, path, llm.Options{Backend: backend})
+				e, m := readExpectation(t, folder), openPath(t, path, llm.Options{Backend: backend, NoFP8Products: true})
 				if backend == "ref" && len(e.Tokens) > 150 { // it is slow, and this is well past every window
 					e.Tokens, e.rows = e.Tokens[:100], e.rows[:100]
 				}

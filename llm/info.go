@@ -52,8 +52,15 @@ type Info struct {
 	// StepBytes is the part of WeightBytes that a step of one token reads: all but an untied embedding table and the
 	// experts that are not chosen.
 	StepBytes int64
-	// CacheBytesPerToken is what one position takes in a 16-bit key/value cache, until it leaves a layer's window.
+	// CacheBytesPerToken is what one position takes in the key/value cache, until it leaves a layer's window.
 	CacheBytesPerToken int64
+	// FP8Cache is the option of that name. Without it the cache has 16 bits a value.
+	FP8Cache bool
+
+	// DeclaresFP8Products is true of a checkpoint that asks for 8-bit activations into some of its FP8 matrices.
+	DeclaresFP8Products bool
+	// UsesFP8Products is true of an open Model that follows that. Its device has them, and Options.NoFP8Products is not set.
+	UsesFP8Products bool
 
 	HasTokenizer, HasChatTemplate bool
 	// Sampling is what the model's makers suggest, in generation_config.json or the GGUF file.
@@ -96,7 +103,7 @@ func (info Info) BatchBytes(tokens int) int64 {
 	return info.StepBytes + int64(math.Round((r.Unused(1)-r.Unused(max(tokens, 1)))*float64(r.Bytes)))
 }
 
-// CacheBytes returns what a sequence of that many tokens takes in a 16-bit key/value cache. A layer with a sliding window
+// CacheBytes returns what a sequence of that many tokens takes in the key/value cache. A layer with a sliding window
 // keeps that window alone. A cache holds whole pages, so a budget for the sequence must be a little larger.
 // The state of recurrent layers counts too, which is the same for any number of tokens, even 0.
 func (info Info) CacheBytes(tokens int) (bytes int64) {
@@ -104,7 +111,11 @@ func (info Info) CacheBytes(tokens int) (bytes int64) {
 	bytes = info.keeps.SlotBytes()
 	for _, layer := range info.keeps.Caches {
 		kept := min(tokens, cmp.Or(layer.Window, tokens))
-		bytes += int64(kept) * int64(layer.KVHeads) * int64(layer.HeadDim) * keyAndValue * halfBytes
+		headBytes := layer.HeadDim * halfBytes
+		if info.FP8Cache {
+			headBytes = layer.HeadDim + halfBytes // the scale
+		}
+		bytes += int64(kept) * int64(layer.KVHeads) * int64(headBytes) * keyAndValue
 	}
 	return bytes
 }

@@ -16,7 +16,8 @@ import (
 const (
 	maxBatch     = 1024
 	defaultQueue = 16384
-	maxWorkBytes = 900 << 20 // a chunk is halved until its activations fit
+	// A chunk is halved until its activations fit in this, or in an eighth of the memory that the weights leave.
+	usualWorkBytes = 900 << 20
 )
 
 // tuning is what suits one kind of device.
@@ -24,15 +25,18 @@ type tuning struct {
 	engine.Limits
 	cacheTokens int   // the default cache holds this many, or one full context
 	reserve     int64 // the least memory that is left to the backend's own working space
+	// gainsFromBatch says that the device is the faster for a larger batch, whose steps then grow with it.
+	gainsFromBatch bool
 }
 
 var (
 	// Large matrices keep a GPU busy.
 	gpuTuning = tuning{
 		Limits: engine.Limits{
-			Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Retain: state.MaxPages, RunAhead: true, SlowMask: 4 * time.Millisecond,
+			Batch: 128, Chunk: 4096, SharedChunk: 1024, LogitRows: 256, Tile: 256,
+			Retain: state.MaxPages, RunAhead: true, SlowMask: 4 * time.Millisecond,
 		},
-		cacheTokens: 128 << 10, reserve: 1 << 30,
+		cacheTokens: 128 << 10, reserve: 1 << 30, gainsFromBatch: true,
 	}
 	// A CPU is at full speed with a hundred rows, and shares its memory with the caller's program.
 	cpuTuning = tuning{
@@ -52,6 +56,10 @@ func (o *Options) check() error {
 		return invalid("Context is %d; want 0 to %d", o.Context, config.MaxContext)
 	case o.CacheBytes < 0:
 		return invalid("CacheBytes is %d", o.CacheBytes)
+	case !(o.MemoryShare >= 0 && o.MemoryShare <= 1):
+		return invalid("MemoryShare is %v; want a fraction from 0 to 1, such as 0.9", o.MemoryShare)
+	case o.MemoryShare > 0 && o.CacheBytes > 0:
+		return invalid("MemoryShare and CacheBytes both size the cache: set only one")
 	case o.MaxBatch < 0 || o.MaxBatch > maxBatch:
 		return invalid("MaxBatch is %d; want 0 to %d", o.MaxBatch, maxBatch)
 	}
@@ -76,43 +84,72 @@ func tuningFor(device weft.Info) tuning {
 	return cpuTuning
 }
 
-// chooseLimits sizes the engine, and refuses a model that the device has no room for.
-func chooseLimits(model demand, opt Options, device weft.Info) (engine.Limits, error) {
-	t := tuningFor(device)
+// wantedLimits returns the limits that the options ask for, given the room that the weights leave.
+func (t tuning) wantedLimits(model demand, opt Options, room int64) engine.Limits {
 	l := t.Limits
+	if opt.MemoryShare > 0 && t.gainsFromBatch {
+		l.Batch = t.matchingBatch(model, room-2*t.reserve)
+	}
 	l.Batch = cmp.Or(opt.MaxBatch, l.Batch)
+	if t.gainsFromBatch {
+		l.SharedChunk = max(l.SharedChunk, 2*l.Batch) // so that prompts as long as their answers can keep the batch full
+	}
 	l.Context = cmp.Or(opt.Context, model.context)
 	l.Queue = min(max(cmp.Or(opt.MaxQueue, defaultQueue), 0), math.MaxInt32-maxBatch)
 	l.LogitRows = max(l.LogitRows, l.Batch)
-	l.ShortContext = model.needs.ShortContext
-	workBytes := func() int64 { return model.needs.WorkBytes(l.StepSize()) }
-	// Ops take turns in one scratch space. A quarter of the usual reserve is for all else, such as recorded steps.
-	reserve := func() int64 { return max(t.reserve, t.reserve/4+model.needs.ScratchBytes(l.StepSize())) }
+	l.ShortContext, l.BatchInvariant = model.needs.ShortContext, opt.BatchInvariant
+	return l
+}
 
-	room := int64(math.MaxInt64 / 2)
-	if device.TotalMemory > 0 {
-		room = device.FreeMemory - model.weightBytes
+// chooseLimits sizes the engine, and refuses a model that the device has no room for.
+func chooseLimits(model demand, opt Options, device weft.Info) (l engine.Limits, err error) {
+	t, hasShare := tuningFor(device), opt.MemoryShare > 0
+	memory, supply := int64(math.MaxInt64/2), fmt.Sprintf("%s (%s) has %s free", device.Backend, device.Name, size(device.FreeMemory))
+	switch {
+	case hasShare:
+		if memory, err = t.sharedMemory(opt.MemoryShare, device); err != nil {
+			return l, err
+		}
+		supply += fmt.Sprintf(", and a MemoryShare of %v gives it %s", opt.MemoryShare, size(max(memory, 0)))
+	case device.TotalMemory > 0:
+		memory = device.FreeMemory
 	}
-	for l.Chunk > cpuTuning.Chunk && workBytes() > min(maxWorkBytes, (room-reserve())/2) {
+	room := memory - model.weightBytes
+
+	l = t.wantedLimits(model, opt, room)
+	workBytes := func() int64 { return model.needs.WorkBytes(l.StepSize()) }
+	reserve := func() int64 {
+		// Ops take turns in one scratch space. A quarter of the usual reserve is for all else, such as recorded steps.
+		usual := max(t.reserve, t.reserve/4+model.needs.ScratchBytes(l.StepSize()))
+		if hasShare {
+			return usual + t.loadedReserve(model, l)
+		}
+		return usual
+	}
+	for l.Chunk > cpuTuning.Chunk && workBytes() > min(max(usualWorkBytes, room/8), (room-reserve())/2) {
 		l.Chunk /= 2
 		l.SharedChunk = min(l.SharedChunk, l.Chunk)
 	}
 	room -= reserve() + workBytes()
 
+	if hasShare {
+		opt.CacheBytes = max(room, 1)
+	}
 	plan := newCachePlan(model.cache, opt, l, t.cacheTokens)
 	budget := opt.CacheBytes
 	if budget == 0 {
 		budget = plan.defaultBudget(room)
+		l.Spare.Cache = t.hasSpare(budget, room-budget)
+		l.Spare.Batch = l.Spare.Cache && opt.MaxBatch == 0
 	} else {
 		l.Retain = state.MaxPages // the caller has said how much may be kept
 	}
 	switch {
-	case budget < plan.leastBytes():
+	case budget < plan.leastBytes() && !hasShare:
 		return l, invalid("CacheBytes is %s, but a context of %d tokens takes %s", size(budget), plan.leastContext, size(plan.leastBytes()))
-	case budget > room:
-		return l, fmt.Errorf("%w: it needs %s for weights, %s for the key/value cache and %s to work in, but %s (%s) has %s free",
-			weft.ErrOutOfMemory, size(model.weightBytes), size(budget), size(reserve()+workBytes()),
-			device.Backend, device.Name, size(device.FreeMemory))
+	case max(budget, plan.leastBytes()) > room:
+		return l, fmt.Errorf("%w: it needs %s for weights, %s for the key/value cache and %s to work in, but %s",
+			weft.ErrOutOfMemory, size(model.weightBytes), size(max(budget, plan.leastBytes())), size(reserve()+workBytes()), supply)
 	}
 	l.Slots, l.Batch = plan.slots(budget)
 	l.CacheBytes = budget - int64(l.Slots)*model.cache.SlotBytes()

@@ -56,9 +56,7 @@ func TestWindowsStretchABudget(t *testing.T) {
 
 func TestLimitsFitTheDevice(t *testing.T) {
 	const weights = 5 * gb
-	llama8B := demandOf(config.Decoder{
-		Layers: 32, Hidden: 4096, FeedForward: 14336, Heads: 32, KVHeads: 8, HeadDim: 128, Vocab: 128256, Context: 131072,
-	}, 0, 1, weights)
+	llama8B := demandOf(shape8B, 0, 1, weights)
 	for _, c := range []struct {
 		device         weft.Info
 		opt            Options

@@ -47,7 +47,7 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 	}
 	started := time.Now()
 	// The device comes first, so that a missing GPU is not reported after a long download.
-	device, err := weft.Open(weft.Options{Backend: opt.Backend, GPU: opt.GPU, Threads: opt.Threads})
+	device, err := weft.Open(weft.Options{Backend: opt.Backend, GPU: opt.GPU, Threads: opt.Threads, BatchInvariant: opt.BatchInvariant})
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +90,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if m.files, err = checkpoint.Open(s.fsys, s.path); err != nil {
 		return err
 	}
+	m.files.NoFP8Products = opt.NoFP8Products
 	found, err := survey(ctx, m.files)
 	if err != nil {
 		return err
@@ -98,7 +99,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		return err
 	}
 	settings := found.settings
-	cache := state.NewCosts(found.needs.State, m.device.PageBytes)
+	cache := state.NewCosts(found.needs.State, func(kvHeads, headDim int) int64 {
+		return m.device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: opt.FP8Cache})
+	})
 	asked := demand{needs: found.needs, cache: cache, weightBytes: found.usage.Bytes, context: settings.Context}
 	if m.limits, err = chooseLimits(asked, opt, m.deviceInfo); err != nil {
 		return err
@@ -107,9 +110,15 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if opt.MemoryShare > 0 {
+		if err := m.fitShare(asked, opt); err != nil {
+			return err
+		}
+	}
 
-	m.info = describe(s, m.files, found, m.text)
+	m.info = describe(s, m.files, found, m.text, opt)
 	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
+	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
 	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
 	m.stopIDs = settings.EOS
 	if m.text.tokenizer != nil {
@@ -122,6 +131,9 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	if opt.MaxBatch > m.limits.Batch {
 		m.log.Warn("the cache has room for a smaller batch than was asked for", "batch", m.limits.Batch, "asked", opt.MaxBatch)
 	}
+	if m.info.DeclaresFP8Products {
+		m.log.Info("the checkpoint declares FP8 products", "in_use", m.info.UsesFP8Products, "device_has_them", m.deviceInfo.FP8Products)
+	}
 	for _, doubt := range settings.Doubts {
 		m.log.Warn(doubt)
 	}
@@ -130,12 +142,29 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 	}
 
 	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
+	layout.FP8 = opt.FP8Cache
 	executor, err := engine.NewExecutor(m.device, model, layout, m.limits)
 	if err != nil {
 		return err
 	}
 	m.engine = engine.New(executor, layout, m.limits, m.log)
 	return nil
+}
+
+// fitShare chooses the limits again once the weights are loaded, since a GPU may give them more than their size.
+func (m *Model) fitShare(asked demand, opt Options) error {
+	before := m.deviceInfo
+	now, err := m.device.Info()
+	if err != nil {
+		return err
+	}
+	if float64(before.FreeMemory) < opt.MemoryShare*float64(before.TotalMemory) {
+		m.log.Warn("less memory is free than the model's share, so it takes less", "share", opt.MemoryShare,
+			"free", size(before.FreeMemory), "total", size(before.TotalMemory))
+	}
+	asked.weightBytes = max(asked.weightBytes, before.FreeMemory-now.FreeMemory)
+	m.limits, err = chooseLimits(asked, opt, before)
+	return err
 }
 
 // loadWeightsAndText puts the weights on the device, and meanwhile reads the tokenizer and the chat template.
@@ -151,7 +180,7 @@ func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Opti
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
 // describes it without loading it. Of the weights of a model on the hub it fetches only the
-// headers. Of opt it uses Hub, Logger, ChatTemplate and NoTokenizer.
+// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer and FP8Cache.
 func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
 	s, err := find(ctx, name, opt)
 	if err != nil {
@@ -174,10 +203,10 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
-	return describe(s, files, found, t), nil
+	return describe(s, files, found, t, opt), nil
 }
 
-func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) Info {
+func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, opt Options) Info {
 	c, usage := found.settings, found.usage
 	info := Info{
 		Name: s.name, Format: "safetensors", Architecture: c.Family,
@@ -185,7 +214,7 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text) In
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
-		Sampling: Sampling(c.Sampling), keeps: found.needs.State,
+		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), FP8Cache: opt.FP8Cache, keeps: found.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"

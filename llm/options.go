@@ -24,12 +24,26 @@ type Options struct {
 	// CacheBytes is the memory budget of the key/value cache, and of a recurrent model's states and their
 	// snapshots. 0 takes room for a long context or many short ones, within half of the memory that the weights leave free.
 	CacheBytes int64
-	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 128 on a GPU and 32 on a CPU.
+	// MemoryShare, such as 0.9, is the part of the device's memory that the model takes for its weights, cache and working
+	// space together, or what is free if that is less. It sizes the cache in place of CacheBytes, and on a GPU the batch
+	// too. A CPU's memory is the machine's or its cgroup's, and is taken only as it is used.
+	MemoryShare float64
+	// FP8Cache keeps keys and values in 8 bits instead of 16. The cache then holds about twice as many tokens, and a GPU
+	// reads it in half the time, for a slight loss of accuracy. On a CPU it saves memory but costs time.
+	FP8Cache bool
+	// MaxBatch is the most requests that run at once, up to 1,024. 0 means 32 on a CPU, and on a GPU 128 or what suits MemoryShare.
 	// A recurrent model runs fewer if the cache has no room for their states: see Info.MaxBatch.
 	MaxBatch int
 	// MaxQueue is how many requests are accepted beyond MaxBatch before [ErrBusy].
 	// 0 means 16,384, and a negative number none.
 	MaxQueue int
+
+	// NoFP8Products keeps activations at 16 bits or more, even where the checkpoint declares 8: see Info.UsesFP8Products.
+	NoFP8Products bool
+
+	// BatchInvariant makes a request give the same bits, of tokens, log-probabilities and logits, alone or in any company,
+	// with or without the prefix cache. It costs some speed, and the prefix cache then keeps no answer for the next turn.
+	BatchInvariant bool
 
 	// ChatTemplate is the text of a Jinja template to use in place of the model's own.
 	ChatTemplate string

@@ -28,6 +28,38 @@ func TestQuantisedWeightsKeepTheirTypes(t *testing.T) {
 	}
 }
 
+func TestFP8ProductsAreReported(t *testing.T) {
+	declaring := editedCase(t, "fp8-blocks", func(config map[string]any) {
+		config["quantization_config"].(map[string]any)["activation_scheme"] = "dynamic"
+	})
+	onEachBackend(t, func(t *testing.T, backend string) {
+		for _, off := range []bool{false, true} {
+			m := openFS(t, declaring, ".", llm.Options{Backend: backend, NoFP8Products: off})
+			if info := m.Info(); !info.DeclaresFP8Products || info.UsesFP8Products != (m.Device().FP8Products && !off) {
+				t.Errorf("NoFP8Products is %v: got %+v on %+v", off, info, m.Device())
+			}
+		}
+		if info := openPath(t, filepath.Join(toyCases, "fp8-blocks"), llm.Options{Backend: backend}).Info(); info.DeclaresFP8Products || info.UsesFP8Products {
+			t.Errorf("with only its weights rounded: got %+v", info)
+		}
+	})
+}
+
+// Rounding a weight to e4m3 costs 2.7%, and a token meets a dozen of them.
+func TestTheFP8FixtureStaysNearItsSource(t *testing.T) {
+	source := filepath.Join(toyCases, "qwen3")
+	for _, flags := range [][]string{nil, {"--blocks"}} {
+		folder := filepath.Join(t.TempDir(), "fp8")
+		runFixture(t, "fp8_model.py", append(flags, source, folder)...)
+		m := openPath(t, folder, llm.Options{Backend: "ref"})
+		if overall, _ := readExpectation(t, source).errorsOf(t, m); !m.Info().DeclaresFP8Products || !(overall < 0.25) {
+			t.Errorf("%q: the logits move by %g, in %+v", flags, overall, m.Info())
+		} else {
+			t.Logf("%q: the logits move by %.2g", flags, overall)
+		}
+	}
+}
+
 // withTensor returns a toy case's folder with a change to the first tensor whose name ends so. One with no name is left out.
 func withTensor(name, ending string, edit func(*safetensors.Tensor)) fstest.MapFS {
 	tensors := caseTensors(name)

@@ -11,7 +11,7 @@ export LC_ALL=C
 
 # A runner that lacks one of these fails. One that lists more has them run too.
 checks=(matmul-decode matmul-prefill elementwise attention argmax sparse-attention awq experts recurrent
-    graph-replay host-transfer whole-model)
+    graph-replay host-transfer whole-model batch-invariance)
 
 here=$(cd "$(dirname "$0")" && pwd)
 checkout=

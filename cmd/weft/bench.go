@@ -143,7 +143,9 @@ func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
 	for _, l := range b.loads {
 		mostCallers = max(mostCallers, min(l.callers, 1024)) // the others wait in the queue
 	}
-	if mostCallers > 32 { // the least default of any device
+	const leastDefault = 32 // of any device
+	leavesItOpen := opt.MemoryShare > 0 && slices.ContainsFunc(b.loads, func(l load) bool { return l.callers == 0 })
+	if mostCallers > leastDefault && !leavesItOpen {
 		opt.MaxBatch = max(mostCallers, 128)
 	}
 	const headStart = 4096 // the sequences of a batch run on while the last one joins

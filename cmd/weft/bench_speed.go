@@ -29,6 +29,8 @@ func (b *benchmark) checkCache(sequences, tokens int) error {
 	case stateBytes > 0 && sequences > info.MaxBatch:
 		return fmt.Errorf("it needs the states of %d sequences, and there is room for %d: set -cache-mb to %d or more",
 			sequences, info.MaxBatch, budget>>20+64)
+	case sequences > info.MaxBatch:
+		return fmt.Errorf("it needs a batch of %d, and there is one of %d: give each -loop its number of callers", sequences, info.MaxBatch)
 	case info.CacheBytesPerToken > 0 && need > b.cacheTokens():
 		return fmt.Errorf("it needs a cache of %d tokens, and there is one of %d: set -cache-mb to %d or more", need, b.cacheTokens(), budget>>20+64)
 	}

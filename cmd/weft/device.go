@@ -16,6 +16,9 @@ import (
 
 func deviceText(m *llm.Model) string {
 	d := m.Device()
+	if m.Info().UsesFP8Products {
+		return fmt.Sprintf("%s (%s, with FP8 products)", d.Backend, d.Name)
+	}
 	return fmt.Sprintf("%s (%s)", d.Backend, d.Name)
 }
 

@@ -69,6 +69,9 @@ func info(ctx context.Context, c *console, args []string) error {
 		"key/value cache\t" + cache,
 		"memory\t" + need + ", plus working space",
 	}
+	if m.DeclaresFP8Products {
+		lines = append(lines, "FP8 products\tdeclared; a Hopper GPU uses them, unless -no-fp8-products is given")
+	}
 	if len(m.LeftOut) > 0 {
 		lines = append(lines, "left out\t"+strings.Join(m.LeftOut, ", "))
 	}

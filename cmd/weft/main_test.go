@@ -274,6 +274,8 @@ func TestFailuresAreOneLine(t *testing.T) {
 		{2, "-r", []string{"bench", "-m", m, "-r", "0"}},
 		{2, "PROMPT/ANSWER", []string{"bench", "-m", m, "-loop", "128x0"}},
 		{2, "-window", []string{"bench", "-m", m, "-window", "0"}},
+		{2, "-memory-share is 90", []string{"run", "-m", m, "-memory-share", "90", "a"}},
+		{2, "only one", []string{"run", "-m", m, "-memory-share", "0.9", "-cache-mb", "9", "a"}},
 		{2, "hub name", []string{"pull", "x.gguf"}},
 		{1, "none.gguf: file does not exist", []string{"run", "-m", filepath.Join(dir, "none.gguf"), "a"}},
 		{1, "cut off", []string{"run", "-m", damaged, "a"}},

@@ -32,6 +32,10 @@ func addModelFlags(fs *flag.FlagSet) *modelFlags {
 	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
 	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a prompt and its answer (default the model's limit)")
 	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache and recurrent states in `MiB` (default by free memory)")
+	fs.Float64Var(&f.options.MemoryShare, "memory-share", 0, "the `fraction` of the device's memory to fill, such as 0.9, with a batch to match")
+	fs.BoolVar(&f.options.NoFP8Products, "no-fp8-products", false, "keep 16-bit activations, even if the checkpoint declares 8")
+	fs.BoolVar(&f.options.BatchInvariant, "batch-invariant", false, "give a request the same bits alone and in any company, at some cost in speed")
+	fs.BoolVar(&f.options.FP8Cache, "fp8-cache", false, "keep keys and values in 8 bits instead of 16")
 	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
 	return f
 }
@@ -43,6 +47,12 @@ func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
 	}
 	if min(opt.GPU, opt.Threads, opt.Context, f.cacheMB) < 0 || f.cacheMB > 1<<30 {
 		return nil, usagef("-gpu, -threads, -context and -cache-mb cannot be negative, nor -cache-mb above 2^30")
+	}
+	if !(opt.MemoryShare >= 0 && opt.MemoryShare <= 1) {
+		return nil, usagef("-memory-share is %v; want a fraction from 0 to 1, such as 0.9", opt.MemoryShare)
+	}
+	if opt.MemoryShare > 0 && f.cacheMB > 0 {
+		return nil, usagef("-memory-share and -cache-mb both size the cache: give only one")
 	}
 	opt.CacheBytes, opt.Hub = int64(f.cacheMB)<<20, c.hub()
 	if f.template != "" {

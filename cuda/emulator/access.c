@@ -46,7 +46,12 @@ static void check_memory(emu_thread *self, const void *p, size_t bytes, emu_acce
 }
 
 static inline void check(const void *p, size_t bytes, emu_access_kind kind, const void *site) {
-    if ((uintptr_t)p - __atomic_load_n(&emu_stack, __ATOMIC_RELAXED) < EMU_STACK_BYTES) return;
+    if ((uintptr_t)p - __atomic_load_n(&emu_stack, __ATOMIC_RELAXED) < EMU_STACK_BYTES) {
+        /* An access that starts before the watched part may reach into it. */
+        if ((uintptr_t)p + bytes - 1 - emu_watched.begin < emu_watched.bytes + bytes - 1)
+            emu_check_sums(p, bytes, kind);
+        return;
+    }
     if (emu_self) check_memory(emu_self, p, bytes, kind, site);
 }
 

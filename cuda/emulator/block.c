@@ -9,6 +9,7 @@ emu_block_state emu_block;
 emu_index emu_thread_index, emu_block_index, emu_block_size, emu_grid_size;
 _Thread_local emu_thread *emu_self;
 uintptr_t emu_stack;
+emu_range emu_watched;
 
 /* The odd cache line keeps the tops of the stacks out of one another's cache sets. */
 enum { STACK_STRIDE = EMU_STACK_BYTES + 5 * 64, SPARE_STACKS = 8 };
@@ -32,6 +33,7 @@ static emu_thread *pick_thread(unsigned warp) {
 static void switch_to(emu_fiber *from, emu_thread *next) {
     emu_self = next;
     __atomic_store_n(&emu_stack, next->stack, __ATOMIC_RELAXED);
+    emu_watched = next->watched;
     emu_thread_index.x = next->index;
     if (from != &next->fiber) emu_fiber_switch(from, &next->fiber);
 }
@@ -43,7 +45,27 @@ void emu_leave_block(void) {
     __builtin_unreachable();
 }
 
+/* Names each thing that is waited for, and the first thread that waits for it. */
+static void describe_waits(char *text, size_t size) {
+    for (int i = 0; i < emu_block.launch->threads; i++) {
+        const emu_thread *t = &emu_block.threads[i];
+        if (!t->waiters) continue;
+        unsigned first_warp = (unsigned)__builtin_ctz(t->waiters->warps), count = 0;
+        if (t->index != first_warp * EMU_LANES + (unsigned)__builtin_ctz(t->waiters->lanes[first_warp])) continue;
+        EMU_EACH(w, t->waiters->warps) count += (unsigned)__builtin_popcount(t->waiters->lanes[w]);
+        emu_append(text, size, "%sthread %d and %u more wait at %s for ", *text ? "; " : "", i, count - 1,
+                   emu_position(t->site));
+        t->waiters->describe(t->waiters, text, size);
+    }
+    if (*text && emu_block.at_barrier)
+        emu_append(text, size, "; thread %u waits at the __syncthreads() at %s", emu_block.first_at_barrier,
+                   emu_block.barrier);
+}
+
 static _Noreturn void fault_deadlock(void) {
+    char waits[1200] = "";
+    describe_waits(waits, sizeof waits);
+    if (*waits) emu_fault("deadlock: %s", waits);
     const emu_thread *ended = NULL;
     for (int i = 0; i < emu_block.launch->threads; i++) {
         const emu_thread *t = &emu_block.threads[i];
@@ -54,20 +76,45 @@ static _Noreturn void fault_deadlock(void) {
               emu_block.first_at_barrier, emu_block.barrier, ended ? ended->index : 0);
 }
 
+static _Noreturn void end_block(void) {
+    if (emu_block.live) fault_deadlock();
+    emu_barriers_block_ends();
+    emu_roles_block_ends();
+    emu_wgmma_block_ends();
+    emu_leave_block();
+}
+
 /* A warp runs for as long as it can, which puts the greatest distance between warps that a GPU might. */
 void emu_suspend(emu_thread *self) {
     unsigned warp = self->index / EMU_LANES;
     self->warp->runnable &= ~emu_lane_bit(self);
     if (!self->warp->runnable) {
         emu_block.runnable &= ~(1u << warp);
-        if (!emu_block.runnable) {
-            if (emu_block.live) fault_deadlock();
-            if (emu_block.used_wgmma) emu_wgmma_block_ends();
-            emu_leave_block();
-        }
+        if (!emu_block.runnable) emu_land_awaited_copies();
+        if (!emu_block.runnable) end_block();
         warp = pick_from(emu_block.runnable);
     }
     switch_to(&self->fiber, pick_thread(warp));
+}
+
+void emu_yield(emu_thread *self) { switch_to(&self->fiber, pick_thread(pick_from(emu_block.runnable))); }
+
+void emu_enlist(emu_thread *self, emu_waiters *waiters, const void *site) {
+    waiters->warps |= 1u << self->index / EMU_LANES;
+    waiters->lanes[self->index / EMU_LANES] |= emu_lane_bit(self);
+    self->waiters = waiters;
+    self->site = site;
+    self->repeats = 0;
+}
+
+void emu_wake(emu_waiters *waiters) {
+    EMU_EACH(w, waiters->warps) {
+        EMU_EACH(lane, waiters->lanes[w]) emu_block.threads[w * EMU_LANES + lane].waiters = NULL;
+        emu_block.warps[w].runnable |= waiters->lanes[w];
+        waiters->lanes[w] = 0;
+    }
+    emu_block.runnable |= waiters->warps;
+    waiters->warps = 0;
 }
 
 static void release_all_threads(void) {
@@ -83,6 +130,7 @@ void emu_sync_block(const char *where) {
     emu_thread *self = emu_self;
     self->repeats = 0;
     emu_block.arrivals_know |= self->knows;
+    if (self->past) emu_learn(&emu_block.arrivals_past, self->past);
     if (emu_block.at_barrier++ == 0) {
         emu_block.barrier = where;
         emu_block.first_at_barrier = self->index;
@@ -92,11 +140,15 @@ void emu_sync_block(const char *where) {
     }
     if (emu_block.at_barrier < emu_block.launch->threads) {
         emu_suspend(self);
-        return;
+    } else {
+        emu_block.knows |= emu_block.arrivals_know;
+        emu_share_past(&emu_block.past, emu_block.arrivals_past);
+        release_all_threads();
+        emu_yield(self);
     }
-    emu_block.knows |= emu_block.arrivals_know;
-    release_all_threads();
-    switch_to(&self->fiber, pick_thread(pick_from(emu_block.runnable)));
+    self->time = emu_block.synced;
+    self->last_barrier = emu_block.synced;
+    if (emu_block.past) emu_share_past(&self->past, emu_block.past);
 }
 
 static void run_thread(void) {
@@ -124,10 +176,13 @@ static void reset_thread(emu_thread *t, unsigned index) {
     t->knows = 0;
     t->groups = 0;
     t->repeats = 0;
-    t->wgmma_count = 0;
-    t->wgmma_total = 0;
+    t->time = 1;
+    t->last_barrier = 0;
+    t->past = NULL;
+    t->watched = (emu_range){0};
+    t->waiters = NULL;
     t->copy_count = 0;
-    t->wgmma_open = false;
+    t->registers = 0;
     t->fences = (emu_fences){0};
     t->proxy_fences = (emu_fences){0};
     emu_fiber_start(&t->fiber, stack, EMU_STACK_BYTES, run_thread);
@@ -143,6 +198,8 @@ static void run_block(size_t number, unsigned width) {
     emu_block.time = 0;
     emu_block.runnable = 0;
     emu_block.arrivals_know = 0;
+    emu_block.past = NULL;
+    emu_block.arrivals_past = NULL;
     emu_block.knows = launch->overlap ? 0 : EMU_WAITED;
     emu_block.fenced = false;
     emu_block.used_wgmma = false;
@@ -151,6 +208,9 @@ static void run_block(size_t number, unsigned width) {
         if (i % EMU_LANES == 0) reset_warp(&emu_block.warps[i / EMU_LANES], launch->threads - i);
         reset_thread(&emu_block.threads[i], (unsigned)i);
     }
+    emu_pasts_reset();
+    emu_barriers_reset();
+    emu_roles_reset();
     emu_shared_reset(launch->shared_bytes);
     emu_global_begin_block();
     release_all_threads();

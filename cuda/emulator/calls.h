@@ -48,19 +48,30 @@ uint32_t emu_ballot(uint32_t mask, bool vote);
 void emu_mma(float c[4], uint64_t a01, uint64_t a23, uint64_t b01, bool bfloat, int line);
 void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int line);
 
-/* sums (64 x 64) += a * b. With by_rows, a is in registers and a line of b is a row. */
-typedef struct {
-    float *sums;
-    uint64_t a, b;
-    uint32_t a_registers[4];
-    bool by_rows;
-} emu_wgmma;
+/* What wgmma multiplies. A line of b is a column, but for the last of these a row. */
+typedef enum { EMU_HALVES, EMU_BFLOATS, EMU_E4M3S, EMU_HALVES_BY_ROWS } emu_operands;
 
 bool emu_has_wgmma(void);
 void emu_proxy_fence(void);
-void emu_wgmma_begin(const float *sums, int count);
-void emu_wgmma_issue(const emu_wgmma *operands);
-void emu_wgmma_end(const float *sums, int count);
+void emu_pin_registers(const float *sums, int count);
+/* The fence covers those sums, or with NULL all. */
+void emu_wgmma_fence(const float *sums, int count);
+/* They differ in where a is. */
+void emu_wgmma_from_shared(float *sums, uint64_t a, uint64_t b);
+void emu_wgmma_from_registers(float *sums, const uint32_t a[4], uint64_t b, unsigned columns, emu_operands operands,
+                              bool add);
+void emu_wgmma_commit(void);
+void emu_wgmma_wait(unsigned pending);
+
+enum { EMU_NAMED_BARRIERS = 16 };
+void emu_sync_some(unsigned id, unsigned threads);
+void emu_lower_registers(int count);
+void emu_raise_registers(int count);
+
+void emu_barrier_init(uint64_t *address, uint32_t arrivals);
+void emu_barrier_arrive(uint64_t *address, uint32_t bytes);
+void emu_barrier_wait(uint64_t *address, uint32_t parity);
+void emu_copy_bulk(void *shared, const void *global, uint32_t bytes, uint64_t *address);
 
 void emu_copy_async(void *shared, const void *global, bool valid);
 void emu_copy_commit(void);
@@ -79,6 +90,7 @@ void emu_atomic_store(void *p, size_t bytes, uint64_t value);
 EMU_CONST float emu_half_to_float(uint16_t h);
 EMU_CONST uint32_t emu_pack_half2(float first, float second);
 EMU_CONST uint32_t emu_pack_bfloat2(float first, float second);
+EMU_CONST uint32_t emu_pack_e4m3(float value);
 EMU_CONST uint32_t emu_half2_sub(uint32_t a, uint32_t b);
 EMU_CONST uint32_t emu_half2_mul(uint32_t a, uint32_t b);
 EMU_CONST uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c);

@@ -26,7 +26,7 @@ static cudaError_t read_profile(emu_settings *s) {
 cudaError_t emu_read_settings(emu_settings *s) {
     cudaError_t error = read_profile(s);
     if (!error) error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
-    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1024, &s->sms);
+    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1 << 20, &s->sms);
     if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
     if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
     if (!error) error = read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);
@@ -35,6 +35,10 @@ cudaError_t emu_read_settings(emu_settings *s) {
 }
 
 bool emu_has_wgmma(void) { return emu_block.settings.hopper; }
+
+void emu_need_hopper(const char *what) {
+    if (!emu_block.settings.hopper) emu_fault("%s needs sm_90a, and this card is an sm_80", what);
+}
 
 cudaError_t cudaDriverGetVersion(int *version) {
     long claimed = CUDART_VERSION;

@@ -53,6 +53,7 @@ static const char *conflict_between_blocks(emu_writer writer, const emu_thread *
 static inline const char *conflict_with(emu_writer writer, const emu_thread *self, emu_access_kind kind) {
     if (writer.serial < kernel.first_serial) return NULL;
     if (kind == EMU_STREAM) return "load_streaming may give stale data: this kernel writes";
+    if (kind == EMU_BULK_READ) return "copy_bulk may give stale data: this kernel writes";
     if (writer.exempt) return NULL;
     if (writer.serial != kernel.serial) return conflict_between_blocks(writer, self, kind);
     if (writer.time < emu_horizon(self, writer.thread)) return NULL;
@@ -79,7 +80,7 @@ void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_
         bool exempt = kind == EMU_ATOMIC || word * 4 < begin || word * 4 + 4 > end;
         if (writes)
             a->writers[word] =
-                (emu_writer){.serial = kernel.serial, .time = emu_block.time, .thread = self->index, .exempt = exempt};
+                (emu_writer){.serial = kernel.serial, .time = self->time, .thread = self->index, .exempt = exempt};
     }
     if (writes) a->last_writer = kernel.serial;
 }

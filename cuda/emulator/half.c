@@ -1,4 +1,4 @@
-/* float16 and bfloat16, rounded to nearest even as the GPU rounds them. */
+/* float16, bfloat16 and e4m3, rounded to nearest even as the GPU rounds them. */
 #include "machine.h"
 
 #include <math.h>
@@ -6,7 +6,7 @@
 
 enum { CANONICAL_NAN = 0x7fff };
 
-float emu_halves[1 << 16];
+float emu_halves[1 << 16], emu_e4m3s[1 << 8];
 
 void emu_halves_init(void) {
     if (emu_halves[1] != 0) return;
@@ -16,6 +16,11 @@ void emu_halves_init(void) {
         if (exponent == 31) value = fraction ? NAN : INFINITY;
         emu_halves[h] = value;
         emu_halves[h + 0x8000] = -value;
+    }
+    /* Seven places up, its bits are those of a half that is 256 times smaller. */
+    for (int e = 0; e < 0x80; e++) {
+        emu_e4m3s[e] = e == 0x7f ? NAN : emu_halves[e << 7] * 256;
+        emu_e4m3s[e + 0x80] = -emu_e4m3s[e];
     }
 }
 
@@ -76,4 +81,16 @@ uint32_t emu_half2_mul(uint32_t a, uint32_t b) {
 
 uint32_t emu_half2_fma(uint32_t a, uint32_t b, uint32_t c) {
     return half_fma((uint16_t)a, (uint16_t)b, (uint16_t)c) | half_fma(a >> 16, b >> 16, c >> 16) << 16;
+}
+
+uint32_t emu_pack_e4m3(float value) {
+    enum { LARGEST = 0x7e, NOT_A_NUMBER = 0x7f, LEAST_EXPONENT = -6 };
+    if (isnan(value)) return NOT_A_NUMBER;
+    uint32_t sign = signbit(value) ? 0x80 : 0;
+    float magnitude = fabsf(value);
+    if (magnitude >= 448) return sign | LARGEST;
+    int exponent = magnitude < ldexpf(1, LEAST_EXPONENT) ? LEAST_EXPONENT : ilogbf(magnitude);
+    /* 8 to 16 eighths of that power of two, or fewer for a subnormal. The leading bit carries into the exponent. */
+    uint32_t eighths = (uint32_t)nearbyintf(ldexpf(magnitude, 3 - exponent));
+    return sign | (((uint32_t)(exponent - LEAST_EXPONENT) << 3) + eighths);
 }

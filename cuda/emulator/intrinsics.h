@@ -49,7 +49,7 @@ WEFT_DEVICE void dependency_release() {} // every kernel is checked as if the on
 WEFT_DEVICE uint64_t clock_nanoseconds() { return emu_clock(); }
 WEFT_DEVICE void pause_nanoseconds(uint32_t) {}
 WEFT_DEVICE int64_t opaque(int64_t offset) { return offset; }
-#define barrier_unless(passes) __syncthreads() // every warp waits here
+#define barrier_unless(passes) ((void)(passes), __syncthreads()) // every warp waits here
 
 // ---- Global memory ----
 
@@ -59,6 +59,8 @@ WEFT_DEVICE uint4 load_streaming(const void *p) {
     return v;
 }
 
+WEFT_DEVICE uint4 load_once(const void *p) { return *(const uint4 *)p; }
+
 WEFT_DEVICE uint4 load_coherent(const void *p) {
     uint4 v;
     emu_load_coherent(&v, p);
@@ -66,6 +68,10 @@ WEFT_DEVICE uint4 load_coherent(const void *p) {
 }
 
 __attribute__((no_sanitize("thread"))) WEFT_DEVICE int32_t peek(const int32_t *p) { return *p; }
+
+WEFT_DEVICE void store_if(bool wanted, float2 *p, float2 v) {
+    if (wanted) *p = v;
+}
 
 WEFT_DEVICE void prefetch_l2(const void *p, uint32_t bytes) { emu_prefetch(p, bytes); }
 WEFT_DEVICE void copy_async(void *shared, const void *global, bool valid = true) {
@@ -110,6 +116,21 @@ WEFT_DEVICE float half_to_float(uint16_t h) { return emu_half_to_float(h); }
 WEFT_DEVICE uint32_t pack_half2(float first, float second) { return emu_pack_half2(first, second); }
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) { return emu_pack_bfloat2(first, second); }
 
+WEFT_DEVICE uint32_t pack_clamped_half2(float first, float second) {
+    auto clamped = [](float value) { return fabsf(value) > 65504 ? copysignf(65504, value) : value; };
+    return emu_pack_half2(clamped(first), clamped(second));
+}
+
+WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
+    return emu_pack_e4m3(v.x) | emu_pack_e4m3(v.y) << 8 | emu_pack_e4m3(v.z) << 16 | emu_pack_e4m3(v.w) << 24;
+}
+
+WEFT_DEVICE uint32_t unpack_e4m3(uint16_t two) {
+    uint32_t codes = (two & 0xffu) | (two & 0xff00u) << 8;
+    uint32_t over_256 = (codes & 0x00800080) << 8 | (codes & 0x007f007f) << 7;
+    return emu_half2_mul(over_256, emu_pack_half2(256, 256));
+}
+
 WEFT_DEVICE uint32_t half2_sub(uint32_t a, uint32_t b) { return emu_half2_sub(a, b); }
 WEFT_DEVICE uint32_t half2_mul(uint32_t a, uint32_t b) { return emu_half2_mul(a, b); }
 WEFT_DEVICE uint32_t half2_fma(uint32_t a, uint32_t b, uint32_t c) { return emu_half2_fma(a, b, c); }
@@ -151,13 +172,20 @@ WEFT_DEVICE void prefetch_line(const void *p) { prefetch_l2(p, 16); }
 WEFT_DEVICE void wgmma_publish_shared() { emu_proxy_fence(); }
 
 template <int COUNT>
+WEFT_DEVICE void pin_registers(float *c) {
+    emu_pin_registers(c, COUNT);
+}
+
+template <int COUNT>
 WEFT_DEVICE void wgmma_begin(float *c) {
-    emu_wgmma_begin(c, COUNT);
+    emu_wgmma_fence(c, COUNT);
 }
 
 template <int COUNT>
 WEFT_DEVICE void wgmma_end(float *c) {
-    emu_wgmma_end(c, COUNT);
+    emu_wgmma_commit();
+    emu_wgmma_wait(0);
+    pin_registers<COUNT>(c);
 }
 
 WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
@@ -167,19 +195,8 @@ WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
     return start | EIGHT_LINES << 16 | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
-WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) {
-    emu_wgmma operands = {};
-    operands.sums = c;
-    operands.a = a;
-    operands.b = b;
-    emu_wgmma_issue(&operands);
-}
+WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) { emu_wgmma_from_shared(c, a, b); }
 
 WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
-    emu_wgmma operands = {};
-    operands.sums = c;
-    for (int i = 0; i < 4; i++) operands.a_registers[i] = a[i];
-    operands.b = b;
-    operands.by_rows = true;
-    emu_wgmma_issue(&operands);
+    emu_wgmma_from_registers(c, a, b, 64, EMU_HALVES_BY_ROWS, true);
 }

@@ -16,6 +16,7 @@
 #define __constant__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Inlining is left to the compiler: forcing it would multiply the compile time.
 #define __forceinline__ inline

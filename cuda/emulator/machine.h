@@ -18,16 +18,32 @@ typedef ucontext_t emu_fiber;
 
 #define EMU_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define EMU_CALLER __builtin_return_address(0)
+/* A loop over a set of lanes or of warps. */
+#define EMU_EACH(i, set)                                                                                               \
+    for (uint32_t rest_ = (set), i; rest_ && ((i) = (uint32_t)__builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
 
 enum {
     EMU_LANES = 32,
+    EMU_WARPGROUP = 128,
     EMU_MAX_THREADS = 1024,
+    EMU_MAX_WARPS = EMU_MAX_THREADS / EMU_LANES,
+    EMU_MAX_BARRIERS = 128, /* in shared memory */
     EMU_MAX_SHARED = 227 * 1024,
     EMU_STACK_BYTES = 64 * 1024,
     EMU_POISON = 0xff /* a NaN in every float type, and an index that is out of range */
 };
 
-typedef enum { EMU_READ, EMU_WRITE, EMU_ATOMIC, EMU_COPY, EMU_STREAM, EMU_WGMMA_READ } emu_access_kind;
+typedef enum {
+    EMU_READ,
+    EMU_STREAM,
+    EMU_WGMMA_READ,
+    EMU_BULK_READ,
+    EMU_ATOMIC,
+    EMU_WRITE, /* from here on they replace what was there */
+    EMU_COPY,
+    EMU_BULK_WRITE,
+    EMU_MAKE_BARRIER
+} emu_access_kind;
 
 /* ---- Settings and errors (device.c, report.c, lines.c, coverage.c) ---- */
 
@@ -40,6 +56,7 @@ typedef struct {
 
 /* Reads the environment. Fails if a variable is set to something out of its range. */
 cudaError_t emu_read_settings(emu_settings *settings);
+void emu_need_hopper(const char *what);
 void emu_lock(void);
 /* Unlocks, notes a failure for cudaGetLastError, and returns it. */
 cudaError_t emu_unlock(cudaError_t error);
@@ -55,7 +72,8 @@ EMU_PRINTF(3) void emu_append(char *text, size_t size, const char *format, ...);
 cudaError_t emu_note_kernel(const emu_launch *launch);
 
 static inline const char *emu_verb(emu_access_kind kind) {
-    static const char *const verbs[] = {"read", "write", "atomic", "copy_async", "read", "wgmma read"};
+    static const char *const verbs[] = {"read",  "read",       "wgmma read", "copy_bulk",   "atomic",
+                                        "write", "copy_async", "copy_bulk",  "barrier_init"};
     return verbs[kind];
 }
 
@@ -70,15 +88,36 @@ enum {
     EMU_ACQUIRED = 4    /* a __threadfence() after that */
 };
 
-/* The time of a fence, and of the last barriers before it. */
+/* What is known to come before a thread's next step, beyond what __syncthreads() and its own warp's barriers say. For
+ * each barrier in shared memory it has how many phases have ended, and then for each thread a time before which that
+ * thread's steps lie. NULL stands for zeros. */
+typedef struct emu_past {
+    struct emu_past *next, *next_spare;
+    unsigned users;
+    uint32_t entries[EMU_MAX_BARRIERS + EMU_MAX_THREADS];
+} emu_past;
+
+/* The time of a fence, and what came before it. */
 typedef struct {
     uint32_t time, warp_synced, block_synced;
+    emu_past *past;
 } emu_fence_time;
 
 typedef struct {
     emu_fence_time latest;
-    emu_fence_time before_barrier; /* the last one that a __syncthreads() separates from the latest */
+    emu_fence_time before_barrier; /* the last one that a barrier between warps separates from the latest */
 } emu_fences;
+
+/* The threads that wait for one thing. */
+typedef struct emu_waiters {
+    uint32_t warps, lanes[EMU_MAX_WARPS];
+    void (*describe)(const struct emu_waiters *, char *text, size_t size); /* appends what that is */
+} emu_waiters;
+
+typedef struct {
+    uintptr_t begin;
+    size_t bytes;
+} emu_range;
 
 typedef struct {
     uint8_t *to;
@@ -100,6 +139,11 @@ typedef struct {
     emu_warp *warp;
     unsigned index;
     unsigned knows;
+    uint32_t time;         /* its own clock, which its barriers, arrivals and fences advance */
+    uint32_t last_barrier; /* the time of its last barrier with other warps, or arrival at one */
+    emu_past *past;
+    emu_range watched;          /* the part of its stack where wgmma holds sums */
+    const emu_waiters *waiters; /* those that it is among, if any */
 
     emu_warp_op op; /* the warp-wide instruction that it waits at */
     uint32_t mask;
@@ -117,9 +161,7 @@ typedef struct {
     unsigned repeats;
 
     emu_fences fences, proxy_fences;
-    bool wgmma_open;                   /* between wgmma_begin and wgmma_end */
-    unsigned wgmma_count, wgmma_total; /* in flight, and ever */
-    uint32_t wgmma_issued_at;          /* the time of the first in flight */
+    int registers; /* 0 until it lowers or raises them */
 } emu_thread;
 
 typedef struct {
@@ -127,16 +169,17 @@ typedef struct {
     uint64_t random;
     emu_settings settings;
     cudaError_t error;
-    uint32_t time, synced; /* a clock that each barrier and fence advances, and its value at the last __syncthreads */
+    uint32_t time, synced; /* the latest time of any thread, and that of the last __syncthreads */
     unsigned knows;        /* what any thread knew at that barrier */
     unsigned arrivals_know;
+    emu_past *past, *arrivals_past; /* likewise */
     bool fenced, used_wgmma;
     uint32_t runnable; /* a set of warps */
     int live, at_barrier;
     const char *barrier;
     unsigned first_at_barrier;
     emu_fiber host;
-    emu_warp warps[EMU_MAX_THREADS / EMU_LANES];
+    emu_warp warps[EMU_MAX_WARPS];
     emu_thread threads[EMU_MAX_THREADS];
 } emu_block_state;
 
@@ -149,6 +192,7 @@ typedef struct {
 extern emu_block_state emu_block;
 /* The stack of the running thread, where most accesses go. */
 extern uintptr_t emu_stack;
+extern emu_range emu_watched;
 /* NULL in host code, which is instrumented too. */
 extern _Thread_local emu_thread *emu_self __attribute__((tls_model("initial-exec")));
 
@@ -160,6 +204,11 @@ cudaError_t emu_run_kernel(const emu_launch *launch, emu_history *history);
 _Noreturn void emu_leave_block(void);
 /* Runs other threads until one of them makes this one runnable. */
 void emu_suspend(emu_thread *self);
+/* Runs any runnable thread, which may be this one. */
+void emu_yield(emu_thread *self);
+/* Adds a thread, which then suspends itself, to those that emu_wake will make runnable. */
+void emu_enlist(emu_thread *self, emu_waiters *waiters, const void *site);
+void emu_wake(emu_waiters *waiters);
 /* Completes the warp-wide instructions that waited only for a lane that has now ended. */
 void emu_lane_ended(emu_warp *warp);
 _Noreturn void emu_fault_divergent_warp(const emu_thread *stuck);
@@ -168,24 +217,83 @@ static inline unsigned emu_lane(const emu_thread *t) { return t->index % EMU_LAN
 static inline uint32_t emu_lane_bit(const emu_thread *t) { return 1u << emu_lane(t); }
 static inline bool emu_knows(const emu_thread *t, unsigned fact) { return (t->knows | emu_block.knows) & fact; }
 
-/* ---- What comes before what (order.c). Blocks are numbered as they run. ---- */
+/* ---- What comes before what (order.c, past.c). Blocks are numbered as they run. ---- */
+
+static inline uint32_t emu_later(uint32_t a, uint32_t b) { return a > b ? a : b; }
+
+/* Forgets all pasts. */
+void emu_pasts_reset(void);
+void emu_share_past(emu_past **to, emu_past *from);
+/* Adds another past to one. */
+void emu_learn(emu_past **mine, emu_past *theirs);
+/* Returns its entries, after making it a copy that nothing else uses. */
+uint32_t *emu_edit_past(emu_past **mine);
+/* Adds to a past all that comes before this thread's next step. */
+void emu_tell_past(emu_thread *self, emu_past **past);
+
+static inline uint32_t emu_phases_seen(const emu_thread *t, unsigned barrier) {
+    return t->past ? t->past->entries[barrier] : 0;
+}
 
 bool emu_order_begin_kernel(size_t blocks);
 /* What thread `other` of this block did before the time returned comes before this thread's next step. */
-uint32_t emu_horizon(const emu_thread *self, unsigned other);
+static inline uint32_t emu_horizon(const emu_thread *self, unsigned other) {
+    if (other == self->index) return UINT32_MAX;
+    uint32_t horizon = emu_block.synced;
+    if (self->past) horizon = emu_later(horizon, self->past->entries[EMU_MAX_BARRIERS + other]);
+    if (other / EMU_LANES != self->index / EMU_LANES) return horizon;
+    return emu_later(horizon, emu_later(self->warp->synced, self->warp->seen[emu_lane(self)][other % EMU_LANES]));
+}
+
 /* Notes an atomic on global memory. */
 void emu_publish(emu_thread *self, size_t block);
 /* Whether a fence and then an atomic followed what that thread wrote at that time. */
 bool emu_is_published(size_t block, unsigned thread, uint32_t time);
-/* Whether a proxy fence and then a barrier followed what that thread of this block wrote at that time. */
-bool emu_is_proxy_fenced(unsigned thread, uint32_t time);
+/* Whether a proxy fence followed what that thread of this block wrote at that time, and comes before this thread's next
+ * step. With NULL for this thread, before every thread's. */
+bool emu_is_proxy_fenced(const emu_thread *self, unsigned thread, uint32_t time);
 
-/* ---- wgmma (wgmma.c) ---- */
+/* ---- Hopper's barriers and bulk copies (roles.c, mbarrier.c) ---- */
 
-/* Waits for the warp's other lanes. The last to arrive calls emu_finish_wgmma. */
-void emu_join_wgmma_wait(emu_thread *self, const void *site);
-void emu_finish_wgmma(emu_thread *lanes);
+/* Copied bytes may be read once so many phases of that barrier have ended. */
+typedef struct {
+    unsigned barrier;
+    uint32_t phases;
+} emu_landing;
+
+static inline bool emu_has_landed(const emu_thread *t, emu_landing landing) {
+    return emu_phases_seen(t, landing.barrier) >= landing.phases;
+}
+
+/* The byte of shared memory at which a barrier lies. */
+ptrdiff_t emu_barrier_offset(unsigned number);
+/* Ends the phases that a thread waits for, and that lack only the landing of their copies. */
+void emu_land_awaited_copies(void);
+void emu_barriers_reset(void);
+void emu_barriers_block_ends(void);
+void emu_roles_reset(void);
+void emu_roles_block_ends(void);
+
+/* ---- wgmma (wgmma.c, operands.c) ---- */
+
+/* Waits for the warp's other lanes. The last to arrive calls emu_finish_wgmma, for the instructions before `end`. */
+void emu_join_wgmma_wait(emu_thread *self, uint32_t end, const void *site);
+void emu_finish_wgmma(emu_thread *lanes, uint32_t end);
+/* For an access of the running thread to the part of its stack that is watched. */
+void emu_check_sums(const void *p, size_t bytes, emu_access_kind kind);
 void emu_wgmma_block_ends(void);
+
+void emu_operands_reset(void);
+/* For an operand of which so many bytes of each line are read. */
+void emu_check_descriptor(uint64_t descriptor, unsigned line_bytes);
+/* The number of the patch that lies 8 * down lines and 32 * across bytes from an operand's start. */
+unsigned emu_patch_at(uint64_t descriptor, unsigned down, unsigned across);
+void emu_begin_patch_read(emu_thread *self, unsigned number, const void *site);
+void emu_end_patch_read(unsigned number, unsigned warp, uint32_t time);
+/* Its values as [place in the line][line], but for EMU_HALVES_BY_ROWS as [line][place in the line]. */
+const float *emu_patch_values(unsigned number, emu_operands operands);
+/* Checks a write to those bytes of shared memory against the wgmma that read them. */
+void emu_overwrite_operands(const emu_thread *self, size_t begin, size_t end, emu_access_kind kind);
 
 /* ---- Memory (memory.c, access.c, shared.c, global.c) ---- */
 
@@ -233,6 +341,7 @@ static inline bool emu_holds(const emu_allocation *a, const void *p, size_t byte
 
 /* Returns and forgets what undefined thing this host thread's launchers have done, if any. */
 cudaError_t emu_take_launcher_error(void);
+void emu_read_range(const void *p, size_t bytes);
 void emu_check_aligned(const void *p, size_t bytes, const char *what);
 
 extern uint8_t *emu_shared;
@@ -244,6 +353,9 @@ static inline bool emu_near_shared(const void *p) {
     return (uintptr_t)p - (uintptr_t)emu_shared + EMU_NEAR < (uintptr_t)2 * EMU_NEAR;
 }
 void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site);
+void emu_check_bulk_write(emu_thread *self, const void *p, size_t bytes, emu_landing landing, const void *site);
+/* Adds to a landing what wgmma must wait for before it reads the 16 bytes at p. Fails if no one landing says that. */
+bool emu_add_landing(emu_landing *landing, const uint8_t *p);
 
 bool emu_global_begin_kernel(size_t blocks);
 void emu_global_begin_block(void);
@@ -257,9 +369,9 @@ void emu_finish_all_streams(void);
 /* Fails, and spoils the capture, if this thread is capturing in a mode that forbids allocating. */
 cudaError_t emu_check_not_capturing(void);
 
-/* ---- 16-bit floats (half.c) ---- */
+/* ---- Narrow floats (half.c) ---- */
 
-extern float emu_halves[1 << 16];
+extern float emu_halves[1 << 16], emu_e4m3s[1 << 8];
 void emu_halves_init(void);
 
 static inline float emu_bfloat_to_float(uint16_t bits) {

@@ -19,31 +19,41 @@ bool emu_order_begin_kernel(size_t blocks) {
     return published;
 }
 
-static void raise_to(uint32_t *time, uint32_t least) { *time = *time > least ? *time : least; }
+static void raise_to(uint32_t *time, uint32_t least) { *time = emu_later(*time, least); }
 
-uint32_t emu_horizon(const emu_thread *self, unsigned other) {
-    if (other == self->index) return UINT32_MAX;
-    uint32_t horizon = emu_block.synced;
-    if (other / EMU_LANES == self->index / EMU_LANES) {
-        raise_to(&horizon, self->warp->synced);
-        raise_to(&horizon, self->warp->seen[emu_lane(self)][other % EMU_LANES]);
+static uint32_t advance(emu_thread *self) {
+    raise_to(&emu_block.time, ++self->time);
+    return self->time;
+}
+
+void emu_tell_past(emu_thread *self, emu_past **past) {
+    emu_learn(past, self->past);
+    uint32_t *times = emu_edit_past(past) + EMU_MAX_BARRIERS;
+    unsigned first = self->index - emu_lane(self);
+    EMU_EACH(lane, self->warp->present & ~emu_lane_bit(self)) {
+        raise_to(&times[first + lane], emu_horizon(self, first + lane));
     }
-    return horizon;
+    self->last_barrier = advance(self);
+    times[self->index] = self->time;
 }
 
-static void note_fence(emu_fences *fences, const emu_thread *self) {
-    if (fences->latest.time < emu_block.synced) fences->before_barrier = fences->latest;
-    emu_block.time++;
-    fences->latest = (emu_fence_time){
-        .time = emu_block.time,
-        .warp_synced = self->warp->synced,
-        .block_synced = emu_block.synced,
-    };
+static void note_fence(emu_fences *fences, emu_thread *self) {
+    if (fences->latest.time < self->last_barrier) {
+        emu_share_past(&fences->before_barrier.past, NULL);
+        fences->before_barrier = fences->latest;
+        fences->latest.past = NULL;
+    }
+    fences->latest.time = advance(self);
+    fences->latest.warp_synced = self->warp->synced;
+    fences->latest.block_synced = emu_block.synced;
+    emu_share_past(&fences->latest.past, self->past);
 }
 
-/* The last of another thread's fences that comes before what this thread does now. */
-static emu_fence_time last_fence(const emu_fences *fences, const emu_thread *self, unsigned other) {
-    return fences->latest.time < emu_horizon(self, other) ? fences->latest : fences->before_barrier;
+/* The last of a thread's fences that lies before that time. */
+static const emu_fence_time *last_fence(const emu_fences *fences, uint32_t horizon) {
+    static const emu_fence_time none;
+    if (fences->latest.time < horizon) return &fences->latest;
+    return fences->before_barrier.time < horizon ? &fences->before_barrier : &none;
 }
 
 void emu_fence(void) {
@@ -58,19 +68,23 @@ void emu_publish(emu_thread *self, size_t block) {
     if (!emu_block.fenced) return;
     unsigned threads = (unsigned)emu_block.launch->threads;
     if (!published[block]) published[block] = calloc(threads, sizeof **published);
-    uint32_t *times = published[block], whole_block = 0, whole_warp[EMU_MAX_THREADS / EMU_LANES] = {0};
+    uint32_t *times = published[block], whole_block = 0, whole_warp[EMU_MAX_WARPS] = {0};
     if (!times) emu_fault("the host is out of memory");
     /* A fence covers its own thread's writes, and those that a barrier had put before it. */
+    emu_past *past = NULL;
     for (unsigned i = 0; i < threads; i++) {
-        emu_fence_time fence = last_fence(&emu_block.threads[i].fences, self, i);
-        raise_to(&times[i], fence.time);
-        raise_to(&whole_warp[i / EMU_LANES], fence.warp_synced);
-        raise_to(&whole_block, fence.block_synced);
+        const emu_fence_time *fence = last_fence(&emu_block.threads[i].fences, emu_horizon(self, i));
+        raise_to(&times[i], fence->time);
+        raise_to(&whole_warp[i / EMU_LANES], fence->warp_synced);
+        raise_to(&whole_block, fence->block_synced);
+        emu_learn(&past, fence->past);
     }
     for (unsigned i = 0; i < threads; i++) {
         raise_to(&times[i], whole_warp[i / EMU_LANES]);
         raise_to(&times[i], whole_block);
+        if (past) raise_to(&times[i], past->entries[EMU_MAX_BARRIERS + i]);
     }
+    emu_share_past(&past, NULL);
 }
 
 bool emu_is_published(size_t block, unsigned thread, uint32_t time) {
@@ -79,8 +93,7 @@ bool emu_is_published(size_t block, unsigned thread, uint32_t time) {
 
 void emu_proxy_fence(void) { note_fence(&emu_self->proxy_fences, emu_self); }
 
-bool emu_is_proxy_fenced(unsigned thread, uint32_t time) {
-    /* All four warps of a wgmma read, so nothing less than a __syncthreads() carries the fence to them. */
-    const emu_fences *fences = &emu_block.threads[thread].proxy_fences;
-    return time < (fences->latest.time < emu_block.synced ? fences->latest : fences->before_barrier).time;
+bool emu_is_proxy_fenced(const emu_thread *self, unsigned thread, uint32_t time) {
+    uint32_t horizon = self ? emu_horizon(self, thread) : emu_block.synced;
+    return time < last_fence(&emu_block.threads[thread].proxy_fences, horizon)->time;
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { KEPT_REPORTS = 256, REPORT_BYTES = 1024, MAX_FRAMES = 12 };
+enum { KEPT_REPORTS = 256, REPORT_BYTES = 2048, MAX_FRAMES = 12 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local cudaError_t last_error;
@@ -76,7 +76,7 @@ static int list_callers(const emu_thread *self, const void **sites) {
 
 void emu_fault(const char *format, ...) {
     emu_thread *self = emu_self;
-    char mistake[512], trace[384];
+    char mistake[1280], trace[384];
     va_list args;
     va_start(args, format);
     (void)vsnprintf(mistake, sizeof mistake, format, args);

@@ -5,26 +5,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MANY_WARPS = 0xff };
+typedef enum { UNWRITTEN, WRITTEN, COPYING, BULK_COPIED, BARRIER, SPLIT } cell_state;
 
-typedef enum { UNWRITTEN, WRITTEN, COPYING, SPLIT } cell_state;
-
-/* The threads that made accesses of one kind, and the latest of those. */
+/* The lanes of one warp that made accesses of one kind, and the latest of those. */
 typedef struct {
     const void *site;
     uint32_t time, lanes;
-    uint16_t threads[2]; /* the latest, and if there are many warps, one from another warp */
-    uint8_t warp;
+} visit;
+
+typedef struct {
+    visit latest;
+    uint32_t warp;        /* of that visit */
+    uint32_t other_warps; /* those with a visit in `earlier` */
 } visitors;
 
 typedef struct {
-    visitors writer, readers, atomics;
+    visitors readers, atomics;
+    const void *site; /* of the last write */
+    union {
+        struct {
+            unsigned writer;
+            uint32_t time;
+        };
+        emu_landing landing; /* if BULK_COPIED */
+    };
     cell_state state;
 } cell;
 
 /* A cell covers 16 bytes until a narrower access splits it into four, of 4 bytes and then of one. */
-enum { TOP_LEVEL = 2 };
+enum { TOP_LEVEL = 2, CELLS = EMU_MAX_SHARED + EMU_MAX_SHARED / 4 + EMU_MAX_SHARED / 16 };
 static cell *levels[TOP_LEVEL + 1];
+
+/* A barrier may order only some warps' visits, so each warp's is kept: [read or atomic][warp][cell]. */
+static visit *earlier;
 
 uint8_t *emu_shared;
 
@@ -33,14 +46,16 @@ typedef struct {
     emu_access_kind kind;
     const void *site;
     size_t begin, end;
+    emu_landing landing; /* of a bulk copy */
 } request;
 
 bool emu_shared_init(void) {
     if (emu_shared) return true;
-    for (int level = 0; level <= TOP_LEVEL; level++) {
-        if (!levels[level]) levels[level] = emu_map((EMU_MAX_SHARED >> 2 * level) * sizeof(cell));
-        if (!levels[level]) return false;
-    }
+    if (!levels[0]) levels[0] = emu_map(CELLS * sizeof(cell));
+    if (!earlier) earlier = emu_map((size_t)2 * EMU_MAX_WARPS * CELLS * sizeof(visit));
+    if (!levels[0] || !earlier) return false;
+    levels[1] = levels[0] + EMU_MAX_SHARED;
+    levels[2] = levels[1] + EMU_MAX_SHARED / 4;
     uint8_t *zone = emu_map((size_t)2 * EMU_NEAR);
     emu_shared = zone ? zone + EMU_NEAR : NULL;
     return zone;
@@ -53,80 +68,124 @@ void emu_shared_reset(size_t bytes) {
 
 uint8_t *emu_shared_memory(void) { return emu_shared; }
 
-/* Returns a thread among them that no barrier separates from this one, or -1. */
-static inline int find_rival(const visitors *v, const emu_thread *self) {
-    if (v->time < emu_block.synced) return -1;
-    unsigned warp = self->index / EMU_LANES;
-    if (v->warp != warp) return v->threads[v->threads[0] / EMU_LANES == warp];
-    if (v->time < self->warp->synced) return -1;
-    for (uint32_t rest = v->lanes & ~emu_lane_bit(self); rest; rest &= rest - 1) {
-        unsigned lane = (unsigned)__builtin_ctz(rest);
-        if (v->time >= self->warp->seen[emu_lane(self)][lane]) return (int)(warp * EMU_LANES + lane);
+static inline visit *earlier_visit(const cell *c, emu_access_kind kind, unsigned warp) {
+    return &earlier[((size_t)(kind == EMU_ATOMIC) * EMU_MAX_WARPS + warp) * CELLS + (size_t)(c - levels[0])];
+}
+
+static _Noreturn void fault_race(const request *r, unsigned rival, emu_access_kind their_kind, const void *site) {
+    bool same_warp = rival / EMU_LANES == r->self->index / EMU_LANES;
+    const char *barrier = same_warp ? "__syncwarp() or __syncthreads()" : r->self->past ? "barrier" : "__syncthreads()";
+    emu_fault("race on shared memory: no %s between this %s of byte %zu and thread %u's %s at %s", barrier,
+              emu_verb(r->kind), r->begin, rival, emu_verb(their_kind), emu_position(site));
+}
+
+static inline void check_visit(const request *r, const visit *v, unsigned warp, emu_access_kind their_kind) {
+    if (warp == r->self->index / EMU_LANES && v->time < r->self->warp->synced) return;
+    EMU_EACH(lane, v->lanes) {
+        unsigned rival = warp * EMU_LANES + lane;
+        if (v->time >= emu_horizon(r->self, rival)) fault_race(r, rival, their_kind, v->site);
     }
-    return -1;
 }
 
-static inline void check_race(const request *r, const visitors *v, emu_access_kind their_kind) {
-    int rival = find_rival(v, r->self);
-    if (rival < 0) return;
-    bool same_warp = (unsigned)rival / EMU_LANES == r->self->index / EMU_LANES;
-    emu_fault("race on shared memory: no %s between this %s of byte %zu and thread %d's %s at %s",
-              same_warp ? "__syncwarp() or __syncthreads()" : "__syncthreads()", emu_verb(r->kind), r->begin, rival,
-              emu_verb(their_kind), emu_position(v->site));
+static inline void check_visitors(const request *r, const cell *c, const visitors *v, emu_access_kind their_kind) {
+    if (v->latest.time < emu_block.synced) return;
+    check_visit(r, &v->latest, v->warp, their_kind);
+    EMU_EACH(warp, v->other_warps) check_visit(r, earlier_visit(c, their_kind, warp), warp, their_kind);
 }
 
-static inline visitors only(const emu_thread *t, const void *site) {
-    return (visitors){
-        .site = site,
-        .time = emu_block.time,
-        .lanes = emu_lane_bit(t),
-        .threads = {(uint16_t)t->index, 0},
-        .warp = (uint8_t)(t->index / EMU_LANES),
-    };
+/* Lanes that a barrier of their whole warp has since put before this visit are dropped. */
+static inline void merge_visit(visit *v, visit next, unsigned warp) {
+    uint32_t synced = emu_block.warps[warp].synced;
+    if (v->time >= synced || next.time < synced) next.lanes |= v->lanes;
+    next.time = emu_later(next.time, v->time);
+    *v = next;
 }
 
-static inline void add_visitor(visitors *v, const request *r) {
-    const emu_thread *self = r->self;
-    unsigned warp = self->index / EMU_LANES;
-    if (v->time < emu_block.synced || (v->warp == warp && v->time < self->warp->synced)) {
-        *v = only(self, r->site);
+static inline void add_visitor(const request *r, const cell *c, visitors *v) {
+    unsigned warp = r->self->index / EMU_LANES;
+    visit now = {.site = r->site, .time = r->self->time, .lanes = emu_lane_bit(r->self)};
+    if (v->latest.time < emu_block.synced) {
+        v->other_warps = 0;
+    } else if (v->warp == warp) {
+        merge_visit(&v->latest, now, warp);
+        return;
+    } else if (v->other_warps >> v->warp & 1) {
+        merge_visit(earlier_visit(c, r->kind, v->warp), v->latest, v->warp);
+    } else {
+        *earlier_visit(c, r->kind, v->warp) = v->latest;
+        v->other_warps |= 1u << v->warp;
+    }
+    v->latest = now;
+    v->warp = warp;
+}
+
+/* wgmma and bulk copies reach shared memory by another way than threads do, which only a proxy fence orders. */
+static inline void check_writer(const request *r, const cell *c) {
+    if (c->time >= emu_block.synced && c->time >= emu_horizon(r->self, c->writer))
+        fault_race(r, c->writer, EMU_WRITE, c->site);
+    if ((r->kind == EMU_WGMMA_READ || r->kind == EMU_BULK_WRITE) && !emu_is_proxy_fenced(r->self, c->writer, c->time))
+        emu_fault("missing wgmma_publish_shared(): %s of shared byte %zu, and thread %u, which wrote it at %s, has no "
+                  "proxy fence between that and a barrier",
+                  emu_verb(r->kind), r->begin, c->writer, emu_position(c->site));
+}
+
+static inline void check_last_write(const request *r, const cell *c) {
+    if (c->state == WRITTEN) {
+        check_writer(r, c);
+    } else if (c->state == BULK_COPIED) {
+        if (emu_has_landed(r->self, c->landing)) return;
+        emu_fault("missing barrier_wait: %s of shared byte %zu before the end of phase %u of the barrier at byte %td, "
+                  "in which the copy_bulk at %s lands",
+                  emu_verb(r->kind), r->begin, c->landing.phases - 1, emu_barrier_offset(c->landing.barrier),
+                  emu_position(c->site));
+    } else if (c->state == COPYING) {
+        emu_fault("missing copy wait: %s of shared byte %zu while thread %u's copy_async to it, at %s, is in flight",
+                  emu_verb(r->kind), r->begin, c->writer, emu_position(c->site));
+    } else if (c->state == BARRIER) {
+        emu_fault("%s of shared byte %zu, which holds the barrier made at %s", emu_verb(r->kind), r->begin,
+                  emu_position(c->site));
+    } else if (r->kind < EMU_WRITE) {
+        emu_fault("%s of unwritten shared memory at byte %zu: nothing writes it, or a barrier is missing",
+                  emu_verb(r->kind), r->begin);
+    }
+}
+
+static inline void note_write(const request *r, cell *c) {
+    c->readers.latest.time = 0;
+    c->atomics.latest.time = 0;
+    c->site = r->site;
+    if (r->kind == EMU_BULK_WRITE) {
+        c->landing = r->landing;
+        c->state = BULK_COPIED;
         return;
     }
-    if (v->threads[0] / EMU_LANES != warp) {
-        v->warp = MANY_WARPS;
-        v->threads[1] = v->threads[0];
-    }
-    v->threads[0] = (uint16_t)self->index;
-    v->lanes |= emu_lane_bit(self);
-    v->time = emu_block.time;
-    v->site = r->site;
+    c->writer = r->self->index;
+    c->time = r->self->time;
+    c->state = r->kind == EMU_COPY ? COPYING : r->kind == EMU_MAKE_BARRIER ? BARRIER : WRITTEN;
 }
 
-static inline void visit_cell(const request *r, cell *c) {
-    if (c->state == COPYING)
-        emu_fault("missing copy wait: %s of shared byte %zu while thread %u's copy_async to it, at %s, is in flight",
-                  emu_verb(r->kind), r->begin, c->writer.threads[0], emu_position(c->writer.site));
-    bool reads = r->kind == EMU_READ || r->kind == EMU_WGMMA_READ;
-    if (c->state == UNWRITTEN && (reads || r->kind == EMU_ATOMIC))
-        emu_fault("%s of unwritten shared memory at byte %zu: nothing writes it, or a __syncthreads() is missing",
-                  emu_verb(r->kind), r->begin);
-    check_race(r, &c->writer, EMU_WRITE);
-    if (r->kind == EMU_WGMMA_READ && !emu_is_proxy_fenced(c->writer.threads[0], c->writer.time))
-        emu_fault("missing wgmma_publish_shared(): wgmma reads shared byte %zu, and thread %u, which wrote it at %s, "
-                  "has no proxy fence between that and a barrier",
-                  r->begin, c->writer.threads[0], emu_position(c->writer.site));
-    if (!reads) check_race(r, &c->readers, EMU_READ);
-    if (r->kind != EMU_ATOMIC) check_race(r, &c->atomics, EMU_ATOMIC);
-    if (reads) {
-        add_visitor(&c->readers, r);
-    } else if (r->kind == EMU_ATOMIC) {
-        add_visitor(&c->atomics, r);
-    } else {
-        c->writer = only(r->self, r->site);
-        c->readers.time = 0;
-        c->atomics.time = 0;
-        c->state = r->kind == EMU_COPY ? COPYING : WRITTEN;
+/* The reads of wgmma are noted in operands.c. */
+__attribute__((always_inline)) static inline void visit_cell(const request *r, cell *c) {
+    check_last_write(r, c);
+    if (r->kind >= EMU_ATOMIC) check_visitors(r, c, &c->readers, EMU_READ);
+    if (r->kind != EMU_ATOMIC) check_visitors(r, c, &c->atomics, EMU_ATOMIC);
+    if (r->kind == EMU_READ) add_visitor(r, c, &c->readers);
+    if (r->kind == EMU_ATOMIC) add_visitor(r, c, &c->atomics);
+    if (r->kind >= EMU_WRITE) note_write(r, c);
+}
+
+static void copy_visits(const cell *to, const cell *from, const visitors *v, emu_access_kind kind) {
+    if (v->latest.time < emu_block.synced) return;
+    EMU_EACH(warp, v->other_warps) * earlier_visit(to, kind, warp) = *earlier_visit(from, kind, warp);
+}
+
+static void split(cell *c, cell parts[4]) {
+    for (cell *part = parts; part < parts + 4; part++) {
+        *part = *c;
+        copy_visits(part, c, &c->readers, EMU_READ);
+        copy_visits(part, c, &c->atomics, EMU_ATOMIC);
     }
+    c->state = SPLIT;
 }
 
 /* Visits the cells of one level that cover the bytes from begin to end. */
@@ -140,23 +199,59 @@ static void visit_cells(const request *r, int level, size_t begin, size_t end) {
             visit_cell(r, c);
             continue;
         }
-        if (c->state != SPLIT)
-            for (size_t part = 4 * i; part < 4 * i + 4; part++) levels[level - 1][part] = *c;
-        c->state = SPLIT;
+        if (c->state != SPLIT) split(c, &levels[level - 1][4 * i]);
         visit_cells(r, level - 1, begin > low ? begin : low, end < high ? end : high);
-        if (whole && (r->kind == EMU_WRITE || r->kind == EMU_COPY)) *c = levels[level - 1][4 * i];
+        if (whole && r->kind >= EMU_WRITE) *c = levels[level - 1][4 * i];
     }
 }
 
-void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site) {
+/* Sets the request's bytes, and carries it out. */
+static inline void serve(request *r, const void *p, size_t bytes) {
     size_t offset = (uintptr_t)p - (uintptr_t)emu_shared, size = emu_block.launch->shared_bytes;
     if (offset > size || bytes > size - offset) {
-        if (!emu_near_shared(p)) emu_fault("out of bounds: %s at %p, which is not shared memory", emu_verb(kind), p);
-        emu_fault("out of bounds: %s of %zu bytes at byte %td of %zu bytes of shared memory", emu_verb(kind), bytes,
+        const char *verb = emu_verb(r->kind);
+        if (!emu_near_shared(p)) emu_fault("out of bounds: %s at %p, which is not shared memory", verb, p);
+        emu_fault("out of bounds: %s of %zu bytes at byte %td of %zu bytes of shared memory", verb, bytes,
                   (ptrdiff_t)offset, size);
     }
-    request r = {.self = self, .kind = kind, .site = site, .begin = offset, .end = offset + bytes};
-    visit_cells(&r, TOP_LEVEL, r.begin, r.end);
+    r->begin = offset;
+    r->end = offset + bytes;
+    if (r->kind >= EMU_ATOMIC && emu_block.used_wgmma) emu_overwrite_operands(r->self, r->begin, r->end, r->kind);
+    visit_cells(r, TOP_LEVEL, r->begin, r->end);
+}
+
+/* The one cell that covers just those bytes, if they are in bounds and a vector or a word. Otherwise NULL. */
+static inline cell *exact_cell(size_t offset, size_t bytes) {
+    size_t size = emu_block.launch->shared_bytes;
+    if ((bytes != 16 && bytes != 4) || offset & (bytes - 1) || offset >= size || offset + bytes > size) return NULL;
+    cell *c = &levels[TOP_LEVEL][offset / 16];
+    if (bytes == 4) c = c->state == SPLIT ? &levels[TOP_LEVEL - 1][offset / 4] : NULL;
+    return c && c->state != SPLIT ? c : NULL;
+}
+
+void emu_check_shared(emu_thread *self, const void *p, size_t bytes, emu_access_kind kind, const void *site) {
+    /* Most accesses are such reads, for which the compiler makes a shorter visit_cell. */
+    size_t offset = (uintptr_t)p - (uintptr_t)emu_shared;
+    cell *c = kind == EMU_READ ? exact_cell(offset, bytes) : NULL;
+    if (c) {
+        visit_cell(&(request){.self = self, .kind = EMU_READ, .site = site, .begin = offset}, c);
+        return;
+    }
+    serve(&(request){.self = self, .kind = kind, .site = site}, p, bytes);
+}
+
+void emu_check_bulk_write(emu_thread *self, const void *p, size_t bytes, emu_landing landing, const void *site) {
+    serve(&(request){.self = self, .kind = EMU_BULK_WRITE, .site = site, .landing = landing}, p, bytes);
+}
+
+bool emu_add_landing(emu_landing *landing, const uint8_t *p) {
+    const cell *c = &levels[TOP_LEVEL][(p - emu_shared) / 16];
+    if (c->state == SPLIT || c->atomics.latest.time >= emu_block.synced) return false;
+    if (c->state == WRITTEN) return emu_is_proxy_fenced(NULL, c->writer, c->time);
+    if (landing->phases && landing->barrier != c->landing.barrier) return false;
+    landing->barrier = c->landing.barrier;
+    landing->phases = emu_later(landing->phases, c->landing.phases);
+    return true;
 }
 
 void emu_copy_async(void *shared, const void *global, bool valid) {
@@ -193,7 +288,7 @@ void emu_copy_wait(unsigned pending) {
         static const uint8_t zeros[16];
         memcpy(copy->to, copy->from ? copy->from : zeros, 16);
         cell *c = &levels[TOP_LEVEL][(copy->to - emu_shared) / 16];
-        c->writer = only(self, copy->site);
+        c->time = self->time;
         c->state = WRITTEN;
     }
     self->copy_count -= landed;

@@ -3,32 +3,38 @@
 
 #include <string.h>
 
-#define EACH_LANE(lane, set)                                                                                           \
-    for (uint32_t rest_ = (set), lane; rest_ && ((lane) = (uint32_t)__builtin_ctz(rest_), 1); rest_ &= rest_ - 1)
-
-static const char *const op_names[] = {"__syncwarp", "shuffle", "vote", "mma", "ldmatrix", "wgmma_end"};
+static const char *const op_names[] = {"__syncwarp", "shuffle", "vote", "mma", "ldmatrix", "wgmma wait"};
 
 static emu_thread *lanes_of(const emu_warp *warp) { return &emu_block.threads[(warp - emu_block.warps) * EMU_LANES]; }
 
 static void finish_sync(emu_warp *warp, emu_thread *lanes, uint32_t set) {
     uint32_t now = ++emu_block.time, seen[EMU_LANES] = {0};
     unsigned knows = 0;
-    EACH_LANE(i, set) knows |= lanes[i].knows;
-    EACH_LANE(i, set) lanes[i].knows = knows;
+    emu_past *past = NULL;
+    EMU_EACH(i, set) {
+        knows |= lanes[i].knows;
+        if (lanes[i].past != past) emu_learn(&past, lanes[i].past);
+    }
+    EMU_EACH(i, set) {
+        lanes[i].knows = knows;
+        lanes[i].time = now;
+        if (lanes[i].past != past) emu_share_past(&lanes[i].past, past);
+    }
+    emu_share_past(&past, NULL);
     if (set == warp->present) {
         warp->synced = now;
         return;
     }
-    EACH_LANE(i, set) {
+    EMU_EACH(i, set) {
         for (int j = 0; j < EMU_LANES; j++) seen[j] = warp->seen[i][j] > seen[j] ? warp->seen[i][j] : seen[j];
         seen[i] = now;
     }
-    EACH_LANE(i, set) memcpy(warp->seen[i], seen, sizeof seen);
+    EMU_EACH(i, set) memcpy(warp->seen[i], seen, sizeof seen);
 }
 
 /* Reading a lane that takes no part is legal, but the value is undefined. */
 static void finish_shuffle(emu_thread *lanes, uint32_t set) {
-    EACH_LANE(i, set) {
+    EMU_EACH(i, set) {
         unsigned source = lanes[i].source_lane;
         lanes[i].result = set >> source & 1 ? lanes[source].operand : ~(uint64_t)0;
     }
@@ -36,8 +42,8 @@ static void finish_shuffle(emu_thread *lanes, uint32_t set) {
 
 static void finish_ballot(emu_thread *lanes, uint32_t set) {
     uint64_t votes = 0;
-    EACH_LANE(i, set) votes |= lanes[i].operand << i;
-    EACH_LANE(i, set) lanes[i].result = votes;
+    EMU_EACH(i, set) votes |= lanes[i].operand << i;
+    EMU_EACH(i, set) lanes[i].result = votes;
 }
 
 static void finish_mma(const emu_warp *warp, emu_thread *lanes) {
@@ -86,7 +92,7 @@ static bool try_to_finish(const emu_thread *t) {
     uint32_t set = lanes_needed(t);
     if (set & ~warp->waiting) return false;
     emu_thread *lanes = lanes_of(warp);
-    EACH_LANE(i, set) {
+    EMU_EACH(i, set) {
         if (!same_instruction(&lanes[i], t)) return false;
     }
     switch (t->op) {
@@ -95,7 +101,7 @@ static bool try_to_finish(const emu_thread *t) {
     case EMU_BALLOT: finish_ballot(lanes, set); break;
     case EMU_MMA: finish_mma(warp, lanes); break;
     case EMU_LOAD_MATRICES: finish_load_matrices(lanes, t->key & 1); break;
-    case EMU_WGMMA_WAIT: emu_finish_wgmma(lanes); break;
+    case EMU_WGMMA_WAIT: emu_finish_wgmma(lanes, (uint32_t)t->key); break;
     }
     warp->waiting &= ~set;
     warp->runnable |= set;
@@ -113,7 +119,7 @@ static inline void join(emu_thread *self, emu_warp_op op, uint32_t mask, uint64_
 }
 
 void emu_lane_ended(emu_warp *warp) {
-    EACH_LANE(i, warp->waiting) {
+    EMU_EACH(i, warp->waiting) {
         if (warp->waiting >> i & 1) try_to_finish(&lanes_of(warp)[i]);
     }
 }
@@ -122,7 +128,7 @@ void emu_fault_divergent_warp(const emu_thread *stuck) {
     const emu_warp *warp = stuck->warp;
     const char *state = "is elsewhere";
     unsigned absent = 0;
-    EACH_LANE(i, lanes_needed(stuck)) {
+    EMU_EACH(i, lanes_needed(stuck)) {
         bool waiting = warp->waiting >> i & 1;
         if (waiting && same_instruction(&lanes_of(warp)[i], stuck)) continue;
         absent = i;
@@ -191,6 +197,6 @@ void emu_load_matrices(uint32_t out[4], const void *row, bool transposed, int li
     join(self, EMU_LOAD_MATRICES, ~0u, (uint64_t)line << 1 | transposed, EMU_CALLER);
 }
 
-void emu_join_wgmma_wait(emu_thread *self, const void *site) {
-    join(self, EMU_WGMMA_WAIT, ~0u, self->wgmma_count, site);
+void emu_join_wgmma_wait(emu_thread *self, uint32_t end, const void *site) {
+    join(self, EMU_WGMMA_WAIT, ~0u, end, site);
 }

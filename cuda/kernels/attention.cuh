@@ -5,11 +5,14 @@
 //              the sequence's page table.
 //   DIM        the cache's padded head size: 64, 128, 256 or 512. A head is zero from head_dim on.
 //   score      q . k. Queries are multiplied by scale * log2(e) beforehand, so that softmax needs only exp2.
-//   weight     exp2(score - peak), where the peak is the largest score so far. The total is the sum of the weights.
+//   weight     exp2(score - peak), where the peak is near the largest score so far. The total is the weights' sum.
 //   fade       the factor that brings earlier sums to a new peak
 //
 // The kernels are templates on two policies. A Mask (attention_mask.cuh) says which positions a row sees, and a Cache
 // (attention_cache.cuh) how keys and values are stored.
+//
+// For batch invariance, attend_decode must give the bits that append_rows and attend_many do. So wherever the compiler
+// could choose which product to fuse with a sum, the code that they share says so itself.
 #pragma once
 
 #include "common.cuh"
@@ -33,11 +36,18 @@ struct Attention {
     int window;         // at least 1
     const float *sinks; // [heads], or null
     const float *gates; // laid out as q is, or null
+    uint16_t *prepared; // [row][heads][DIM], in the working space: the queries that append_rows has made float16
 };
 
 // The first peak. It is below any real score, but finite, so that a row with everything masked so far gives zeros and
 // not NaN.
 #define NO_SCORE (-1e30f)
+
+// A row keeps its peak until a score is this much above it. Its weights then still fit float16, and most steps need no
+// fading.
+constexpr float PEAK_SLACK = 6;
+
+WEFT_DEVICE bool rises(float score, float peak) { return score - peak > PEAK_SLACK; }
 
 // The two things that the cache keeps for a position and a key head.
 enum { KEY, VALUE };
@@ -47,12 +57,17 @@ WEFT_DEVICE int64_t query_offset(const Attention &a, int64_t row, int head) {
     return (row * a.heads + head) * a.q_pitch;
 }
 
+template <int DIM>
+WEFT_DEVICE uint16_t *prepared_query(const Attention &a, int64_t row, int head) {
+    return a.prepared + (row * a.heads + head) * DIM;
+}
+
 WEFT_DEVICE float load_sink(const Attention &a, int head) { return a.sinks ? a.sinks[head] : -INFINITY; }
 
 // What a head's weighted values are multiplied by, once all its positions are in. A sink adds only to the total. If its
 // weight overflows, this is zero, as it should be.
 WEFT_DEVICE float softmax_factor(float peak, float total, float sink) {
-    return __frcp_rn(total + fast_exp2(sink * LOG2_E - peak));
+    return __frcp_rn(total + fast_exp2(fmaf(sink, LOG2_E, -peak)));
 }
 
 // value * sigmoid(gate). An exact reciprocal would branch, and so keep a lane's loads of gates apart.

@@ -114,17 +114,11 @@ WEFT_DEVICE WeightedHead<DIM> weigh_head(const FloatHead<DIM> &loaded) {
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
         float2 pair = loaded.values[i];
-        squares += pair.x * pair.x + pair.y * pair.y;
+        squares = fmaf(pair.x, pair.x, fmaf(pair.y, pair.y, squares));
         head.values[i] = make_float2(pair.x * loaded.weights[i].x, pair.y * loaded.weights[i].y);
     }
     head.squares = warp_sum(squares);
     return head;
-}
-
-// Unlike fminf and fmaxf, this keeps a NaN.
-WEFT_DEVICE float clamp_to_half(float value) {
-    constexpr float LARGEST_HALF = 65504;
-    return fabsf(value) > LARGEST_HALF ? copysignf(LARGEST_HALF, value) : value;
 }
 
 // Normalises, rotates and scales a head, and stores it as DIM float16 in shared memory.
@@ -139,7 +133,7 @@ WEFT_DEVICE void prepare_head(uint16_t *to, const Attention &a, const HeadSource
         if (held_pair(i) < source.rotated) head.values[i] = turned(head.values[i], turns[held_pair(i)]);
     WEFT_UNROLL
     for (int i = 0; i < DIM / 64; i++) {
-        uint32_t halves = pack_half2(clamp_to_half(head.values[i].x * scale), clamp_to_half(head.values[i].y * scale));
+        uint32_t halves = pack_clamped_half2(head.values[i].x * scale, head.values[i].y * scale);
         PairPlace place = pair_place(a.rope, held_pair(i));
         to[place.first] = (uint16_t)halves;
         to[place.second] = (uint16_t)(halves >> 16);

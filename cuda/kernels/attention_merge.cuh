@@ -18,39 +18,61 @@ struct Merged {
     float total;
 };
 
-// Other blocks wrote the partials that are in global memory, so those must be read from L2.
-template <bool GLOBAL>
-WEFT_DEVICE float4 load_partial4(const void *from) {
-    return GLOBAL ? as_floats(load_coherent(from)) : *(const float4 *)from;
+WEFT_DEVICE float4 fma4(float4 a, float factor, float4 b) {
+    return make_float4(fmaf(a.x, factor, b.x), fmaf(a.y, factor, b.y), fmaf(a.z, factor, b.z), fmaf(a.w, factor, b.w));
 }
 
-// Merges values d to d + 3 of `count` partials that lie `stride` apart, with the loads of eight in flight.
-template <bool GLOBAL, int DIM>
-WEFT_DEVICE Merged merge_partials(const Partial<DIM> *partials, int stride, int count, int d) {
+// Merges values d to d + 3 of COUNT partials in shared memory, which lie `stride` apart.
+template <int COUNT, int DIM>
+WEFT_DEVICE Merged merge_partials(const Partial<DIM> *partials, int stride, int d) {
+    float4 values[COUNT], softmaxes[COUNT];
+    Merged merged = {};
+    merged.peak = NO_SCORE;
+    WEFT_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        values[i] = *(const float4 *)(partials[i * stride].values + d);
+        softmaxes[i] = partials[i * stride].softmax;
+        merged.peak = fmaxf(merged.peak, softmaxes[i].x);
+    }
+    WEFT_UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        float weight = fast_exp2(softmaxes[i].x - merged.peak);
+        merged.values = fma4(values[i], weight, merged.values);
+        merged.total = fmaf(softmaxes[i].y, weight, merged.total);
+    }
+    return merged;
+}
+
+// Merges a later part into the earlier ones.
+WEFT_DEVICE Merged fold(Merged earlier, Merged later) {
+    Merged both;
+    both.peak = fmaxf(earlier.peak, later.peak);
+    float fade = fast_exp2(earlier.peak - both.peak);
+    float weight = fast_exp2(later.peak - both.peak);
+    both.values = fma4(earlier.values, fade, scale4(later.values, weight));
+    both.total = fmaf(earlier.total, fade, later.total * weight);
+    return both;
+}
+
+// Folds values d to d + 3 of `count` partials in order, with the loads of eight in flight. Other blocks wrote them, so
+// they must be read from L2.
+template <int DIM>
+WEFT_DEVICE Merged fold_partials(const Partial<DIM> *partials, int count, int d) {
     Merged merged = {};
     merged.peak = NO_SCORE;
     for (int first = 0; first < count; first += 8) {
         // Past the last partial, that one is loaded again and given no weight.
-        float4 values[8], softmaxes[8];
+        Merged parts[8];
         WEFT_UNROLL
         for (int i = 0; i < 8; i++) {
-            const Partial<DIM> *partial = partials + min(first + i, count - 1) * stride;
-            values[i] = load_partial4<GLOBAL>(partial->values + d);
-            softmaxes[i] = load_partial4<GLOBAL>(&partial->softmax);
+            const Partial<DIM> *partial = partials + min(first + i, count - 1);
+            float4 softmax = as_floats(load_coherent(&partial->softmax));
+            parts[i].values = as_floats(load_coherent(partial->values + d));
+            parts[i].peak = first + i < count ? softmax.x : -INFINITY;
+            parts[i].total = softmax.y;
         }
-        float peak = merged.peak;
         WEFT_UNROLL
-        for (int i = 0; i < 8; i++) peak = fmaxf(peak, softmaxes[i].x);
-        float fade = fast_exp2(merged.peak - peak);
-        merged.values = scale4(merged.values, fade);
-        merged.total *= fade;
-        merged.peak = peak;
-        WEFT_UNROLL
-        for (int i = 0; i < 8; i++) {
-            float weight = first + i < count ? fast_exp2(softmaxes[i].x - peak) : 0;
-            merged.values = add4(merged.values, scale4(values[i], weight));
-            merged.total += softmaxes[i].y * weight;
-        }
+        for (int i = 0; i < 8; i++) merged = fold(merged, parts[i]);
     }
     return merged;
 }

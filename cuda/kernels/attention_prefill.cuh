@@ -13,13 +13,19 @@
 // clang-format on
 //
 // The two products run on wgmma where there is one, and on mma elsewhere. Sums and tiles are laid out alike for both,
-// so all the rest is shared.
+// so all the rest is shared. A cache that does not store float16 is widened on its way to the buffers.
 //
 // A warp has registers for 256 dimensions. So a head of 512 has two sides, and a block takes half a piece: warps 0 to 3
 // have one side of its 64 rows, and warps 4 to 7 the other. The two add up their scores through shared memory.
 #pragma once
 
-#include "attention_append.cuh"
+#include "attention_cache.cuh"
+
+struct PrefillParams {
+    uint64_t *stamp;
+    Attention a;
+    int first_piece; // the first that is not a one-row span
+};
 
 constexpr int PREFILL_THREADS = 32 * (WRT_TILE_ROWS / 16);
 
@@ -93,6 +99,49 @@ WEFT_DEVICE void stage_tile(uint8_t *buffer, typename Cache::Place place, int fr
     }
     copy_commit();
 }
+
+// A thread's part of a tile that is not stored as float16, on its way through the registers. A warp writes whole lines,
+// which keeps it free of bank conflicts.
+template <class Cache>
+struct TilePart {
+    typedef Tile<Cache::DIM> T;
+    static constexpr int EACH = Cache::DIM > 64 ? 2 : 1; // octets of one head, a line apart
+    static constexpr int THREADS = T::OCTETS / EACH;     // of one position
+    static constexpr int POSITIONS_AT_ONCE = PREFILL_THREADS / THREADS;
+    static constexpr int PASSES = T::POSITIONS / POSITIONS_AT_ONCE;
+
+    typename Cache::template Octets<EACH> octets[PASSES][2];
+
+    WEFT_DEVICE int position(int pass) { return pass * POSITIONS_AT_ONCE + threadIdx.x / THREADS; }
+    WEFT_DEVICE int first_octet() { return threadIdx.x % THREADS / 8 * 16 + threadIdx.x % 8; }
+
+    // Only the positions from `from` to `to` - 1 are read. The nearest of them stands in for any other.
+    __device__ __forceinline__ void load(typename Cache::Place place, int from, int to) {
+        WEFT_UNROLL
+        for (int pass = 0; pass < PASSES; pass++) {
+            int ahead = min(max(position(pass), from), to - 1);
+            WEFT_UNROLL
+            for (int kind = KEY; kind <= VALUE; kind++)
+                octets[pass][kind] =
+                    Cache::template read<EACH, 64, false>(place, kind, ahead, 8 * first_octet(), true, nullptr);
+        }
+    }
+
+    __device__ __forceinline__ void store(uint8_t *buffer) const {
+        uint8_t *first = buffer + T::offset(position(0), first_octet());
+        WEFT_UNROLL
+        for (int pass = 0; pass < PASSES; pass++) {
+            WEFT_UNROLL
+            for (int kind = KEY; kind <= VALUE; kind++) {
+                WEFT_UNROLL
+                for (int i = 0; i < EACH; i++) {
+                    uint8_t *to = first + kind * T::BYTES + T::offset(pass * POSITIONS_AT_ONCE, 8 * i);
+                    *(uint4 *)to = Cache::template halves<64>(octets[pass][kind], kind, i);
+                }
+            }
+        }
+    }
+};
 
 // ---- The two products ----
 
@@ -224,32 +273,45 @@ struct PrefillState {
     float out[Sides<DIM>::WIDTH / 2];
 };
 
-// Turns a tile's scores into weights, and fades what came before. In an mma result, row r has elements 2r and 2r + 1.
+// Raises the peaks that a tile's scores call for, and fades what came before. In an mma result, row r has elements 2r
+// and 2r + 1.
 template <int DIM>
-WEFT_DEVICE void softmax_tile(PrefillState<DIM> &state, const float *scores, uint32_t (*weights)[4]) {
-    constexpr int RESULTS = Tile<DIM>::POSITIONS / 8;
+WEFT_DEVICE void raise_peaks(PrefillState<DIM> &state, const float *scores) {
+    float peaks[2] = {NO_SCORE, NO_SCORE};
+    WEFT_UNROLL
+    for (int i = 0; i < Tile<DIM>::POSITIONS / 2; i++) peaks[i / 2 % 2] = fmaxf(peaks[i / 2 % 2], scores[i]);
+    // With two sides, the branch costs more than it saves.
+    bool any_rises = rises(peaks[0], state.peak[0]) || rises(peaks[1], state.peak[1]);
+    if (Sides<DIM>::COUNT == 1 && !__ballot_sync(ALL_LANES, any_rises)) return;
+
     WEFT_UNROLL
     for (int r = 0; r < 2; r++) {
-        float peak = state.peak[r];
-        WEFT_UNROLL
-        for (int j = 0; j < RESULTS; j++) peak = fmaxf(peak, fmaxf(scores[4 * j + 2 * r], scores[4 * j + 2 * r + 1]));
-        peak = warp_max<4>(peak);
+        // A row's bits must not depend on the others, so one that does not rise is faded by exactly 1.
+        float peak = warp_max<4>(peaks[r]);
+        if (!rises(peak, state.peak[r])) peak = state.peak[r];
         float fade = fast_exp2(state.peak[r] - peak);
-
-        float total = 0;
-        WEFT_UNROLL
-        for (int j = 0; j < RESULTS; j++) {
-            float even = fast_exp2(scores[4 * j + 2 * r] - peak);
-            float odd = fast_exp2(scores[4 * j + 2 * r + 1] - peak);
-            total += even + odd;
-            weights[j / 2][j % 2 * 2 + r] = pack_half2(even, odd);
-        }
         state.peak[r] = peak;
-        state.total[r] = state.total[r] * fade + total;
+        state.total[r] *= fade;
         WEFT_UNROLL
         for (int j = 0; j < Sides<DIM>::WIDTH / 8; j++) {
             state.out[4 * j + 2 * r] *= fade;
             state.out[4 * j + 2 * r + 1] *= fade;
+        }
+    }
+}
+
+// Turns a tile's scores into weights.
+template <int DIM>
+WEFT_DEVICE void softmax_tile(PrefillState<DIM> &state, const float *scores, uint32_t (*weights)[4]) {
+    raise_peaks(state, scores);
+    WEFT_UNROLL
+    for (int r = 0; r < 2; r++) {
+        WEFT_UNROLL
+        for (int j = 0; j < Tile<DIM>::POSITIONS / 8; j++) {
+            float even = fast_exp2(scores[4 * j + 2 * r] - state.peak[r]);
+            float odd = fast_exp2(scores[4 * j + 2 * r + 1] - state.peak[r]);
+            state.total[r] += even + odd;
+            weights[j / 2][j % 2 * 2 + r] = pack_half2(even, odd);
         }
     }
 }
@@ -313,13 +375,19 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
     int from = Mask::first_seen(a, piece.start);
     int to = Mask::last_seen(a, last_position) + 1;
     int first = from / T::POSITIONS * T::POSITIONS;
-    stage_tile<Cache>(shared_memory(), Cache::locate(a, piece, kv_head, first), from - first, to - first);
+    typename Cache::Place first_place = Cache::locate(a, piece, kv_head, first);
+    TilePart<Cache> part;
+    if constexpr (Cache::STORES_HALVES)
+        stage_tile<Cache>(shared_memory(), first_place, from - first, to - first);
+    else
+        part.load(first_place, from - first, to - first);
     // The page table is read a turn ahead, so that the copies never wait for it.
     typename Cache::Place next_place = Cache::locate(a, piece, kv_head, min(first + T::POSITIONS, to - 1));
 
     Queries<DIM, WGMMA> queries;
-    const uint16_t *first_query = p.queries + ((int64_t)piece.first_row * a.heads + head) * DIM;
+    const uint16_t *first_query = prepared_query<DIM>(a, piece.first_row, head);
     queries.load(first_query + Sides<DIM>::first_dim(), (int64_t)a.heads * DIM, piece.rows);
+    if constexpr (!Cache::STORES_HALVES) part.store(shared_memory());
 
     PrefillState<DIM> state = {};
     state.peak[0] = NO_SCORE;
@@ -332,8 +400,13 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
         if constexpr (WGMMA) wgmma_publish_shared();
         __syncthreads();
         int next = first + T::POSITIONS;
-        if (next < to) stage_tile<Cache>(shared_memory() + (buffer ^ 1) * T::BUFFER_BYTES, next_place, 0, to - next);
-        next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
+        uint8_t *next_buffer = shared_memory() + (buffer ^ 1) * T::BUFFER_BYTES;
+        if constexpr (Cache::STORES_HALVES) {
+            if (next < to) stage_tile<Cache>(next_buffer, next_place, 0, to - next);
+            next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
+        } else {
+            if (next < to && threadIdx.x == 0) Cache::template prefetch<false>(next_place, T::POSITIONS);
+        }
 
         const uint8_t *keys = shared_memory() + buffer * T::BUFFER_BYTES + T::offset(0, Sides<DIM>::first_dim() / 8);
         float scores[T::POSITIONS / 2] = {};
@@ -344,7 +417,13 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
         if (partly_hidden) mask_tile<Mask, DIM>(a, piece, first, scores);
         uint32_t weights[T::POSITIONS / 16][4];
         softmax_tile(state, scores, weights);
+        // Only now are there registers for the next tile. It arrives during the second product.
+        if constexpr (!Cache::STORES_HALVES) {
+            part.load(next_place, 0, max(to - next, 1));
+            next_place = Cache::locate(a, piece, kv_head, min(next + T::POSITIONS, to - 1));
+        }
         multiply_values<DIM, WGMMA>(state.out, weights, keys + T::BYTES);
+        if constexpr (!Cache::STORES_HALVES) part.store(next_buffer);
         first = next;
         buffer ^= 1;
     } while (first < to);

@@ -104,6 +104,9 @@ WEFT_DEVICE float4 scale4(float4 a, float s) { return make_float4(a.x * s, a.y *
 WEFT_DEVICE float squares4(float4 a) { return a.x * a.x + a.y * a.y + a.z * a.z + a.w * a.w; }
 WEFT_DEVICE float largest4(float4 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fmaxf(fabsf(a.z), fabsf(a.w))); }
 
+// Written out, so that it rounds alike in every kernel.
+WEFT_DEVICE float dot4(float4 a, float4 b) { return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, a.x * b.x))); }
+
 WEFT_DEVICE float4 as_floats(uint4 v) {
     return make_float4(__uint_as_float(v.x), __uint_as_float(v.y), __uint_as_float(v.z), __uint_as_float(v.w));
 }
@@ -127,10 +130,32 @@ WEFT_DEVICE float2 widen2(uint32_t pair, bool bfloat) {
     return make_float2(half_to_float((uint16_t)pair), half_to_float((uint16_t)(pair >> 16)));
 }
 
+WEFT_DEVICE float4 widen4(uint2 pairs, bool bfloat) {
+    float2 first = widen2(pairs.x, bfloat);
+    float2 second = widen2(pairs.y, bfloat);
+    return make_float4(first.x, first.y, second.x, second.y);
+}
+
 // Four floats as two pairs of bfloat16, or else of float16.
 WEFT_DEVICE uint2 narrow4(float4 v, bool bfloat) {
     return bfloat ? make_uint2(pack_bfloat2(v.x, v.y), pack_bfloat2(v.z, v.w))
                   : make_uint2(pack_half2(v.x, v.y), pack_half2(v.z, v.w));
+}
+
+// float16 has the precision but not the range for activations. So x is multiplied by the power of two that brings its
+// largest value to between 2^13 and 2^14, and the sums by the inverse. Both are exact.
+struct Range {
+    float scale;
+    float inverse;
+};
+
+WEFT_DEVICE Range fit_range(float largest) {
+    // These are exponent fields of a float32, in which 127 stands for 2^0. The clamp keeps both results normal numbers.
+    uint32_t exponent = min(max(__float_as_uint(largest) >> 23, 14u), 254u);
+    Range range;
+    range.scale = __uint_as_float((2 * 127 + 13 - exponent) << 23);
+    range.inverse = __uint_as_float((exponent - 13) << 23);
+    return range;
 }
 
 // ---- Norms and activations ----
@@ -139,10 +164,15 @@ WEFT_DEVICE float inverse_rms(float squares, int count, float eps) { return rsqr
 
 WEFT_DEVICE float sigmoid(float x) { return __frcp_rn(1 + fast_exp2(-LOG2_E * x)); }
 
+// x * sigmoid(z), without the exact reciprocal, which branches.
+WEFT_DEVICE float times_sigmoid(float x, float z) { return __fdividef(x, 1 + fast_exp2(-LOG2_E * z)); }
+
 // Both activations are x * sigmoid(z). SiLU has z = x. GELU is x * (1 + tanh(y)) / 2, which is x * sigmoid(2y), with
 // y = sqrt(2 / pi) * x * (1 + 0.044715 x^2).
+constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
+constexpr float GELU_CUBIC = 0.044715f;
+
 WEFT_DEVICE float activate(float x, int activation) {
-    constexpr float TWICE_SQRT_2_OVER_PI = 1.5957691216057308f;
-    float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + 0.044715f * x * x);
-    return x * sigmoid(z);
+    float z = activation == WEFT_SILU ? x : TWICE_SQRT_2_OVER_PI * x * (1 + GELU_CUBIC * x * x);
+    return times_sigmoid(x, z);
 }

@@ -2,8 +2,7 @@
 //
 //   channel    a column. Each has its own few weights, the taps.
 //   ring       the start of a state: [taps][channels], where row p % taps is the input at position p. A row of the
-//   batch
-//              reads the other taps - 1, so it can store its own input while other blocks still read theirs.
+//              batch reads the other taps - 1, so it can store its own input while other blocks still read theirs.
 //
 // clang-format off
 // In convolve_rows a block takes 32 channels of 8 rows, which find each other's inputs in L1. A warp takes a row, except

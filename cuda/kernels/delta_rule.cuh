@@ -1,9 +1,8 @@
-// The gated delta rule, on a state in registers. Both delta kernels go through it.
+// The arguments of the delta kernels, and the gated delta rule for one row, on a state in registers.
 //
 //   matrix     the S of one value head. The matrices follow the ring in a state, each stored as [value_dim][key_dim].
-//   column     the key_dim values of S that one value of v and of the output belongs to. Columns do not affect each
-//   other. group      the Size::LANES consecutive lanes that hold two neighbouring columns, so that a sum needs only
-//   shuffles
+//   column     the key_dim values of S that one value of v and of the output belongs to. No column affects another.
+//   group      the Size::LANES consecutive lanes that hold two neighbouring columns, so that a sum needs only shuffles
 //
 // clang-format off
 // A lane has four runs of four values from each of its columns, and the same of q and k. With 8 lanes:
@@ -78,6 +77,15 @@ WEFT_DEVICE Head find_head(const DeltaParams &p, unsigned value_head) {
     head.value = value_head;
     head.key = p.cyclic ? value_head % p.key_heads : value_head / p.sharing;
     head.leads = head.value == (p.cyclic ? head.key : head.key * p.sharing);
+    return head;
+}
+
+// Value head i of those that use a key head.
+WEFT_DEVICE Head find_sharer(const DeltaParams &p, int key_head, int i) {
+    Head head;
+    head.value = p.cyclic ? i * p.key_heads + key_head : key_head * p.sharing + i;
+    head.key = key_head;
+    head.leads = i == 0;
     return head;
 }
 
@@ -181,6 +189,9 @@ WEFT_DEVICE Gates compute_gates(const GateInputs &in) {
     return gates;
 }
 
+// What the norms multiply k and q by. For q, `times` is key_dim.
+WEFT_DEVICE float inverse_length(float squares, int times = 1) { return rsqrtf((squares + 1e-6f) * (float)times); }
+
 // The numbers that let a row use q and k as they are, without their norms, and read its output from the old S:
 //
 //   change = write * (v - recall * S^T k)      out = query * (kept * S^T q + overlap * change)
@@ -196,7 +207,6 @@ WEFT_DEVICE float add_products(float sum, float4 a, float4 b) {
 // The whole warp calls this, and each group for the q and k that it likes. They are in shared memory, padded.
 template <class Size>
 WEFT_DEVICE Factors compute_factors(const DeltaParams &p, const float *q, const float *k, Gates gates) {
-    constexpr float EPS = 1e-6f;
     float query_squares = 0;
     float key_squares = 0;
     float overlap = 0;
@@ -208,12 +218,12 @@ WEFT_DEVICE Factors compute_factors(const DeltaParams &p, const float *q, const 
         key_squares = add_products(key_squares, key, key);
         overlap = add_products(overlap, query, key);
     }
-    float key_scale = rsqrtf(warp_sum<Size::LANES>(key_squares) + EPS);
+    float key_scale = inverse_length(warp_sum<Size::LANES>(key_squares));
     Factors f;
     f.kept = gates.kept;
     f.write = gates.strength * key_scale;
     f.recall = gates.kept * key_scale;
-    f.query = rsqrtf((warp_sum<Size::LANES>(query_squares) + EPS) * (float)p.key_dim);
+    f.query = inverse_length(warp_sum<Size::LANES>(query_squares), p.key_dim);
     f.overlap = warp_sum<Size::LANES>(overlap);
     return f;
 }
@@ -255,18 +265,4 @@ WEFT_DEVICE bool find_output(const DeltaParams &p, int col, int *output_col) {
     int lane = threadIdx.x % Size::LANES;
     *output_col = col + lane;
     return lane < 2 && *output_col < p.value_dim;
-}
-
-// ---- The gated norm ----
-
-// What the norm multiplies a head of up to DIM values by. The whole warp calls this.
-template <int DIM>
-WEFT_DEVICE float head_norm_factor(const DeltaParams &p, const float *head) {
-    float squares = 0;
-    WEFT_UNROLL
-    for (int first = 0; first < DIM; first += 32) {
-        int col = first + lane_index();
-        if (col < p.value_dim) squares = fmaf(head[col], head[col], squares);
-    }
-    return inverse_rms(warp_sum(squares), p.value_dim, p.norm.eps);
 }

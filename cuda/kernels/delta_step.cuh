@@ -79,6 +79,20 @@ WEFT_DEVICE void step_columns(const DeltaParams &p, StepShared<Size> *shared, co
     if (find_output<Size>(p, col, &output_col)) shared->outputs[output_col] = output;
 }
 
+// ---- The gated norm ----
+
+// What the norm multiplies a head of up to DIM values by. The whole warp calls this.
+template <int DIM>
+WEFT_DEVICE float head_norm_factor(const DeltaParams &p, const float *head) {
+    float squares = 0;
+    WEFT_UNROLL
+    for (int first = 0; first < DIM; first += 32) {
+        int col = first + lane_index();
+        if (col < p.value_dim) squares = fmaf(head[col], head[col], squares);
+    }
+    return inverse_rms(warp_sum(squares), p.value_dim, p.norm.eps);
+}
+
 // ---- The kernel ----
 
 // The first lanes of four warps share out the requests.

@@ -11,6 +11,7 @@
 // the rows are sorted by expert (experts_sorted.cuh).
 #pragma once
 
+#include "carver.cuh"
 #include "matmul.cuh"
 
 constexpr int MAX_EXPERTS = 1024;
@@ -26,8 +27,7 @@ struct FeedForward {
     int count;                                    // of experts; 0 if there is no shared one
     int active;                                   // choices of each row
     const float *gate_bias, *up_bias, *down_bias; // [expert][output], or null
-    int activation;
-    float limit, slope; // unless the limit is 0, the clamped SwiGLU replaces the activation
+    Gating gating;
 
     // What gives them their logits. The shared expert may have none.
     wrt_norm router_norm;
@@ -61,8 +61,6 @@ struct Logits {
     int pitch;      // a multiple of 4
 };
 
-WEFT_HOST_DEVICE int chunks_in(int cols) { return (cols + CHUNK_COLS - 1) / CHUNK_COLS; }
-
 // The tiles of a row's inner values that belong to one kind of expert.
 WEFT_HOST_DEVICE int inner_tiles(const FeedForward &f) { return f.active * tile_count(f.gate); }
 
@@ -74,28 +72,9 @@ static inline int64_t narrowed_pitch(const FeedForward &f) {
     return (int64_t)CHUNK_COLS * chunks_in((int)wrt_max(f.gate.cols, f.down.cols));
 }
 
+WEFT_HOST_DEVICE int inner_pitch(const FeedForward &f) { return TILE_ROWS * tile_count(f.gate); }
+
 static inline int64_t sums_pitch(const FeedForward &f) { return wrt_max(2 * padded_rows(f.gate), padded_rows(f.down)); }
-
-// Cuts arrays off the working space, one after another.
-struct Carver {
-    uintptr_t next;
-
-    template <class T>
-    T *take(int64_t count) {
-        T *taken = (T *)next; // NOLINT(performance-no-int-to-ptr): it starts from 0 to measure the space
-        next += wrt_round_up(count * sizeof(T), 16);
-        return taken;
-    }
-};
-
-// Calls `divide` to learn how much working space it takes, and again to lay that out.
-template <class Divide>
-static auto carve_scratch(wrt_call *call, Divide divide) {
-    Carver carver = {};
-    divide(carver);
-    carver.next = (uintptr_t)wrt_scratch(call, carver.next);
-    return divide(carver);
-}
 
 static inline Logits take_logits(Carver &carver, const Mixture &m, int64_t rows) {
     Logits logits;
@@ -109,12 +88,10 @@ WEFT_DEVICE float expert_bias(const float *biases, int expert, int outputs, int 
     return biases ? biases[(int64_t)expert * outputs + output] : 0;
 }
 
-// From the gate's and the up product's results, biases included. The comparisons keep a NaN, as fminf would not.
-WEFT_DEVICE float inner_value(const FeedForward &f, float gate, float up) {
-    if (f.limit == 0) return activate(gate, f.activation) * up;
-    gate = gate > f.limit ? f.limit : gate;
-    up = fabsf(up) > f.limit ? copysignf(f.limit, up) : up;
-    return gate * sigmoid(f.slope * gate) * (up + 1);
+// Adds a choice's term to an output. `scale` is what its sum lacks. Written out, so that it rounds alike in every
+// kernel.
+WEFT_DEVICE float add_term(float total, float sum, float scale, float bias, float share) {
+    return fmaf(__fmul_rn(sum, scale) + bias, share, total);
 }
 
 // `rest` is all of an output but the shared expert's term, and `at` its place in out.
@@ -124,6 +101,9 @@ WEFT_DEVICE void store_mixture(const Mixture &m, int64_t at, float rest, float s
 }
 
 void wrt_launch_router(wrt_call *call, const Mixture &m, const Logits &logits);
+
+// Runs a mixture whose plan is for matmul_strands.
+void wrt_strands_experts(wrt_call *call, const Mixture &m, const ExpertsPlan &plan);
 
 // Runs a mixture whose plan is to sort its rows.
 void wrt_sorted_experts(wrt_call *call, const Mixture &m, const SortedPlan &plan);

@@ -112,7 +112,8 @@ WEFT_DEVICE void finish_inner(const InnerParams &p) {
     float norm_factor = task_shared()->norm_factors[own.kind];
     float gate = add_partials(first_warp, runs) * norm_factor + own.gate_bias;
     float up = add_partials(first_warp + runs, runs) * norm_factor + own.up_bias;
-    if (own.at >= 0) p.inner[(int64_t)blockIdx.y * p.inner_pitch + own.at] = inner_value(p.m.kinds[own.kind], gate, up);
+    if (own.at >= 0)
+        p.inner[(int64_t)blockIdx.y * p.inner_pitch + own.at] = gated_value(p.m.kinds[own.kind].gating, up, gate);
 }
 
 static __global__ void __launch_bounds__(32 * EXPERT_WARPS, 1) experts_inner(const __grid_constant__ InnerParams p) {

@@ -17,13 +17,11 @@ struct RouterParams {
     int routed_blocks;
 };
 
-// For each row, its products with the experts' rows, and then its sum of squares.
 template <int ROWS, int EXPERTS>
 struct RouterSums {
-    float values[ROWS][EXPERTS + 1];
+    float products[ROWS * EXPERTS];
+    float squares[ROWS];
 };
-
-WEFT_DEVICE float dot4(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 
 // Keys order as their floats do. A NaN gets some key too, so that every row has a route.
 WEFT_DEVICE uint32_t order_key(float value) {
@@ -60,11 +58,30 @@ WEFT_DEVICE RouterSums<ROWS, EXPERTS> own_sums(const Mixture &m, const FeedForwa
             int r = i % ROWS;
             float4 weighted = mul4(x[turn][r], norm[turn]);
             WEFT_UNROLL
-            for (int e = 0; e < EXPERTS; e++) sums.values[r][e] += dot4(weighted, weights[turn][e]);
-            sums.values[r][EXPERTS] += squares4(x[turn][r]);
+            for (int e = 0; e < EXPERTS; e++) sums.products[r * EXPERTS + e] += dot4(weighted, weights[turn][e]);
+            sums.squares[r] += dot4(x[turn][r], x[turn][r]);
         }
     }
     return sums;
+}
+
+// Stores the warp_sum of each of COUNT values, a power of two. In each round a lane keeps half of its values and trades
+// the rest, so this takes about one shuffle for each value, and not five. The additions are the same.
+template <int COUNT, int LANES = 32>
+WEFT_DEVICE void store_warp_sums(float *to, float *values) {
+    if constexpr (COUNT == 1) {
+        float sum = warp_sum<LANES>(values[0]);
+        if (lane_index() % LANES == 0) *to = sum;
+    } else {
+        bool upper = lane_index() & LANES / 2;
+        WEFT_UNROLL
+        for (int i = 0; i < COUNT / 2; i++) {
+            float kept = upper ? values[COUNT / 2 + i] : values[i];
+            float traded = upper ? values[i] : values[COUNT / 2 + i];
+            values[i] = kept + __shfl_xor_sync(ALL_LANES, traded, LANES / 2);
+        }
+        store_warp_sums<COUNT / 2, LANES / 2>(to + (upper ? COUNT / 2 : 0), values);
+    }
 }
 
 template <int ROWS, int EXPERTS>
@@ -76,7 +93,7 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     int first_expert = kind == ROUTED ? blockIdx.y * EXPERTS : 0;
     bool aligned = m.cols % 4 == 0 && aligned16(m.x) && aligned16(f.router) && aligned16(f.router_norm.weight);
     if (aligned && threadIdx.x == 0 && blockIdx.x == 0) {
-        prefetch_l2(f.router + (int64_t)first_expert * m.cols, 4 * m.cols);
+        prefetch_l2(f.router + (int64_t)first_expert * m.cols, 4 * m.cols * min(EXPERTS, f.count - first_expert));
         if (first_expert == 0 && f.router_norm.weight) prefetch_l2(f.router_norm.weight, 4 * m.cols);
     }
     release_then_await(p.stamp);
@@ -91,11 +108,8 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     RouterSums<ROWS, EXPERTS> own = aligned ? own_sums<ROWS, EXPERTS, true>(m, f, first_row, first_expert)
                                             : own_sums<ROWS, EXPERTS, false>(m, f, first_row, first_expert);
     RouterSums<ROWS, EXPERTS> *of_warps = (RouterSums<ROWS, EXPERTS> *)shared_memory();
-    WEFT_UNROLL
-    for (int i = 0; i < ROWS * (EXPERTS + 1); i++) {
-        float sum = warp_sum(own.values[i / (EXPERTS + 1)][i % (EXPERTS + 1)]);
-        if (lane_index() == 0) of_warps[threadIdx.x / 32].values[i / (EXPERTS + 1)][i % (EXPERTS + 1)] = sum;
-    }
+    store_warp_sums<ROWS * EXPERTS>(of_warps[threadIdx.x / 32].products, own.products);
+    store_warp_sums<ROWS>(of_warps[threadIdx.x / 32].squares, own.squares);
     __syncthreads();
     if (!finishes) return;
 
@@ -103,10 +117,10 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     float squares = 0;
     WEFT_UNROLL
     for (int warp = 0; warp < ROUTER_WARPS; warp++) {
-        sum += of_warps[warp].values[r][expert - first_expert];
-        squares += of_warps[warp].values[r][EXPERTS];
+        sum += of_warps[warp].products[threadIdx.x];
+        squares += of_warps[warp].squares[r];
     }
-    if (f.router_norm.weight) sum *= inverse_rms(squares, m.cols, f.router_norm.eps);
+    if (f.router_norm.weight) sum = __fmul_rn(sum, inverse_rms(squares, m.cols, f.router_norm.eps));
     int column = kind == ROUTED ? expert : m.kinds[ROUTED].count;
     int64_t at = (int64_t)(first_row + r) * p.logits.pitch + column;
     float logit = sum + bias;

@@ -1,14 +1,16 @@
-// The small kernels of a mixture of experts for many rows. The products are matmul_tiled's. experts.cuh has further
-// terms.
+// The small kernels of a mixture of experts for many rows. The products are matmul_piped's or matmul_tiled's.
+// experts.cuh has further terms.
 //
 // clang-format off
 //   pair    a row and one of its choices of one kind, numbered row * active + choice
-//   place   a pair's row in the sorted matrices. An expert's pairs lie together, from the start of a block of
-//           matmul_tiled's rows, so that each block has one expert. The rest of its last block holds anything.
+//   place   a pair's row in the sorted matrices. An expert's pairs lie together, from the start of a block of the
+//           multiplier's rows, so that each block has one expert. The rest of its last block holds anything.
 //
 //   route_logits -> choose_routes -> place_pairs
-//   for each kind:  narrow_rows -> matmul_tiled (gate, up) -> activate_pairs -> narrow_rows -> matmul_tiled (down)
+//   for each kind:  narrow_rows -> gate and up -> activate_pairs -> narrow_rows -> down
 //   add_pairs
+//
+// matmul_piped usually does the work of activate_pairs.
 // clang-format on
 //
 // The order of an expert's pairs is left to the atomics, and has no bearing on their sums. The shared expert's pairs
@@ -17,16 +19,20 @@
 
 #include "experts_choose.cuh"
 
-// ---- choose_routes: a block of one warp takes a row ----
-
-struct RoutesParams {
+struct SortParams {
     uint64_t *stamp;
     Mixture m;
     Logits logits;
     Choice *routes; // [row][choice]
+    int block_rows, blocks;
+    int32_t *places;            // [pair]
+    ExpertBlock *expert_blocks; // [blocks]
+    int32_t *used_blocks;
 };
 
-static __global__ void __launch_bounds__(32) choose_routes(const __grid_constant__ RoutesParams p) {
+// ---- choose_routes: a block of one warp takes a row ----
+
+static __global__ void __launch_bounds__(32) choose_routes(const __grid_constant__ SortParams p) {
     const FeedForward &routed = p.m.kinds[ROUTED];
     int64_t at = (int64_t)blockIdx.x * p.logits.pitch;
     release_then_await(p.stamp);
@@ -38,97 +44,114 @@ static __global__ void __launch_bounds__(32) choose_routes(const __grid_constant
 
 // ---- place_pairs: one block sorts the routed pairs by counting ----
 
-struct PlacesParams {
-    uint64_t *stamp;
-    const Choice *routes; // [row][choices]
-    int pairs, active, choices;
-    int block_rows, blocks;
-    int32_t *places;        // [pair]
-    int32_t *block_experts; // [blocks]; -1 past the last that has pairs
-};
-
 struct PlacesShared {
     uint32_t next[MAX_EXPERTS]; // how many pairs an expert has, and later its next free place
     int exchange[32];
 };
 
-WEFT_DEVICE int expert_of_pair(const PlacesParams &p, int pair) {
-    return p.routes[(int64_t)(pair / p.active) * p.choices + pair % p.active].expert;
+// Calls visit(pair, expert) for a thread's share of the routed pairs, with several of their loads in flight.
+template <class Visit>
+WEFT_DEVICE void for_own_pairs(const SortParams &p, Visit visit) {
+    constexpr int AT_ONCE = 4;
+    int active = p.m.kinds[ROUTED].active;
+    int pairs = p.m.rows * active;
+    WEFT_NO_UNROLL
+    for (int first = threadIdx.x; first < pairs; first += AT_ONCE * MAX_EXPERTS) {
+        int experts[AT_ONCE];
+        WEFT_UNROLL
+        for (int i = 0; i < AT_ONCE; i++) {
+            int pair = first + i * MAX_EXPERTS;
+            int skipped = p.m.kinds[SHARED].active ? pair / active : 0;
+            experts[i] = pair < pairs ? p.routes[(int64_t)pair + skipped].expert : -1;
+        }
+        WEFT_UNROLL
+        for (int i = 0; i < AT_ONCE; i++)
+            if (experts[i] >= 0) visit(first + i * MAX_EXPERTS, experts[i]);
+    }
 }
 
 // It has a thread for every expert that there could be.
-static __global__ void __launch_bounds__(MAX_EXPERTS) place_pairs(const PlacesParams p) {
+static __global__ void __launch_bounds__(MAX_EXPERTS) place_pairs(const __grid_constant__ SortParams p) {
     PlacesShared *shared = (PlacesShared *)shared_memory();
     int expert = threadIdx.x;
+    int warp = warp_index();
     shared->next[expert] = 0;
-    release_then_await(p.stamp);
     __syncthreads();
-    for (int pair = threadIdx.x; pair < p.pairs; pair += MAX_EXPERTS)
-        atomicAdd(&shared->next[expert_of_pair(p, pair)], 1u);
+    release_then_await(p.stamp);
+    for_own_pairs(p, [&](int, int chosen) { atomicAdd(&shared->next[chosen], 1u); });
     __syncthreads();
 
-    int own_blocks = ((int)shared->next[expert] + p.block_rows - 1) / p.block_rows;
+    int own_pairs = (int)shared->next[expert];
+    int own_blocks = (own_pairs + p.block_rows - 1) / p.block_rows;
     int in_warp = warp_prefix(own_blocks);
     int of_warps = from_each_warp(__shfl_sync(ALL_LANES, in_warp, 31), shared->exchange);
-    int first_block = warp_sum(lane_index() < warp_index() ? of_warps : 0) + in_warp - own_blocks;
+    int first_block = warp_sum(lane_index() < warp ? of_warps : 0) + in_warp - own_blocks;
     int used_blocks = warp_sum(of_warps);
     shared->next[expert] = first_block * p.block_rows;
-    for (int i = 0; i < own_blocks; i++) p.block_experts[first_block + i] = expert;
-    for (int block = used_blocks + threadIdx.x; block < p.blocks; block += MAX_EXPERTS) p.block_experts[block] = -1;
+    ExpertBlock block;
+    block.expert = expert;
+    for (int i = 0; i < own_blocks; i++) {
+        block.rows = min(own_pairs - i * p.block_rows, p.block_rows);
+        p.expert_blocks[first_block + i] = block;
+    }
+    for (int i = used_blocks + threadIdx.x; i < p.blocks; i += MAX_EXPERTS) p.expert_blocks[i].expert = -1;
+    if (threadIdx.x == 0) *p.used_blocks = used_blocks;
     __syncthreads();
 
-    for (int pair = threadIdx.x; pair < p.pairs; pair += MAX_EXPERTS)
-        p.places[pair] = (int32_t)atomicAdd(&shared->next[expert_of_pair(p, pair)], 1u);
+    for_own_pairs(p, [&](int pair, int chosen) { p.places[pair] = (int32_t)atomicAdd(&shared->next[chosen], 1u); });
 }
 
 // ---- The endings of the products: a block takes a pair or a row ----
 
 constexpr int PAIR_THREADS = 256;
 
-// What matmul_tiled has left for one kind of expert.
+// The raw sums of one kind of expert.
 struct PairSums {
     const float *sums; // [place][pitch]
     int pitch;
     const float *inverses; // [place]: what narrow_rows left to be multiplied in, or null
+    float factors[2];      // what else the sums of each stack lack
     const int32_t *places; // [pair], or null if they are the pairs' own numbers
 };
 
-// A pair's sums, and the factor that they lack apart from their weight's prescale.
-struct PairRow {
-    const float *sums;
-    float scale;
+// What the endings need to know of a pair.
+struct Pair {
+    Choice choice;
+    int place;
+    float inverse;
 };
 
-WEFT_DEVICE PairRow find_pair(const PairSums &from, int64_t pair) {
-    int64_t place = from.places ? from.places[pair] : pair;
-    PairRow row;
-    row.sums = from.sums + place * from.pitch;
-    row.scale = from.inverses ? from.inverses[place] : 1;
-    return row;
+WEFT_DEVICE Pair find_pair(const Mixture &m, const Choice *routes, const PairSums &from, int kind, int row, int i) {
+    int number = row * m.kinds[kind].active + i;
+    Pair pair;
+    pair.choice = routes[(int64_t)row * choice_count(m) + (kind == SHARED ? m.kinds[ROUTED].active : i)];
+    pair.place = from.places ? from.places[number] : number;
+    pair.inverse = from.inverses ? from.inverses[pair.place] : 1;
+    return pair;
 }
 
 struct ActivateParams {
     uint64_t *stamp;
-    FeedForward f;
-    const Choice *routes; // from the first choice of this kind in the first row
-    int choices;          // of a row, of both kinds
-    PairSums from;        // the gate's sums fill the first half of a row, and the up product's the second
-    float *inner;         // [pair][width]
+    Mixture m;
+    int kind;
+    const Choice *routes; // [row][choice]
+    PairSums from;        // the up product's sums fill the first half of a row, and the gate's the second
+    float *inner;         // [place][inner_pitch]
 };
 
 static __global__ void __launch_bounds__(PAIR_THREADS) activate_pairs(const __grid_constant__ ActivateParams p) {
-    const FeedForward &f = p.f;
+    const FeedForward &f = p.m.kinds[p.kind];
     int width = f.gate.rows;
-    int64_t pair = blockIdx.x;
     release_then_await(p.stamp);
-    int expert = p.routes[(int64_t)(blockIdx.x / f.active) * p.choices + blockIdx.x % f.active].expert;
-    PairRow row = find_pair(p.from, pair);
-    float gate_scale = __fdividef(row.scale, f.gate.prescale);
-    float up_scale = __fdividef(row.scale, f.up.prescale);
+    Pair pair = find_pair(p.m, p.routes, p.from, p.kind, blockIdx.x / f.active, blockIdx.x % f.active);
+    const float *sums = p.from.sums + (int64_t)pair.place * p.from.pitch;
+    float up_scale = pair.inverse * p.from.factors[0];
+    float gate_scale = pair.inverse * p.from.factors[1];
     for (int i = threadIdx.x; i < width; i += PAIR_THREADS) {
-        float gate = row.sums[i] * gate_scale + expert_bias(f.gate_bias, expert, width, i);
-        float up = row.sums[p.from.pitch / 2 + i] * up_scale + expert_bias(f.up_bias, expert, width, i);
-        p.inner[pair * width + i] = inner_value(f, gate, up);
+        float up = __fmul_rn(sums[i], up_scale) + expert_bias(f.up_bias, pair.choice.expert, width, i);
+        float gate = __fmul_rn(sums[p.from.pitch / 2 + i], gate_scale);
+        gate += expert_bias(f.gate_bias, pair.choice.expert, width, i);
+        p.inner[(int64_t)pair.place * inner_pitch(f) + i] = gated_value(f.gating, up, gate);
     }
 }
 
@@ -139,17 +162,33 @@ struct AddPairsParams {
     PairSums from[2];     // for each kind
 };
 
-// The sum of one kind's terms, for one output of the block's row.
-WEFT_DEVICE float add_choices(const AddPairsParams &p, int kind, int output) {
+// The sum of one kind's terms, for four outputs of the block's row. Lane i has the pair of choice i.
+WEFT_DEVICE float4 add_choices(const AddPairsParams &p, int kind, Pair own, int output) {
+    constexpr int AT_ONCE = 4;
     const FeedForward &f = p.m.kinds[kind];
-    const Choice *route =
-        p.routes + (int64_t)blockIdx.x * choice_count(p.m) + (kind == SHARED ? p.m.kinds[ROUTED].active : 0);
-    float sum = 0;
-    WEFT_UNROLL_BY(4)
-    for (int i = 0; i < f.active; i++) {
-        PairRow row = find_pair(p.from[kind], (int64_t)blockIdx.x * f.active + i);
-        float result = row.sums[output] * __fdividef(row.scale, f.down.prescale);
-        sum += route[i].share * (result + expert_bias(f.down_bias, route[i].expert, p.m.cols, output));
+    const PairSums &from = p.from[kind];
+    float4 sum = zeros4();
+    WEFT_NO_UNROLL
+    for (int first = 0; first < f.active; first += AT_ONCE) {
+        float4 sums[AT_ONCE] = {};
+        WEFT_UNROLL
+        for (int i = 0; i < AT_ONCE; i++) {
+            int64_t place = __shfl_sync(ALL_LANES, own.place, first + i);
+            if (first + i < f.active && output < p.m.cols)
+                sums[i] = *(const float4 *)(from.sums + place * from.pitch + output);
+        }
+        WEFT_UNROLL
+        for (int i = 0; i < AT_ONCE; i++) {
+            if (first + i >= f.active) break;
+            float scale = __shfl_sync(ALL_LANES, own.inverse, first + i) * from.factors[0];
+            float share = __shfl_sync(ALL_LANES, own.choice.share, first + i);
+            int64_t expert = __shfl_sync(ALL_LANES, own.choice.expert, first + i);
+            float4 bias = f.down_bias ? load4(f.down_bias + expert * p.m.cols, output, p.m.cols) : zeros4();
+            sum.x = add_term(sum.x, sums[i].x, scale, bias.x, share);
+            sum.y = add_term(sum.y, sums[i].y, scale, bias.y, share);
+            sum.z = add_term(sum.z, sums[i].z, scale, bias.z, share);
+            sum.w = add_term(sum.w, sums[i].w, scale, bias.w, share);
+        }
     }
     return sum;
 }
@@ -158,9 +197,18 @@ WEFT_DEVICE float add_choices(const AddPairsParams &p, int kind, int output) {
 static __global__ void __launch_bounds__(PAIR_THREADS) add_pairs(const __grid_constant__ AddPairsParams p) {
     const Mixture &m = p.m;
     release_then_await(p.stamp);
-    for (int output = blockIdx.y * PAIR_THREADS + threadIdx.x; output < m.cols; output += gridDim.y * PAIR_THREADS) {
-        int64_t at = (int64_t)blockIdx.x * m.cols + output;
-        float residual = m.residual ? m.residual[at] : 0;
-        store_mixture(m, at, add_choices(p, ROUTED, output) + residual, add_choices(p, SHARED, output));
+    Pair own[2] = {};
+    WEFT_UNROLL
+    for (int kind = ROUTED; kind <= SHARED; kind++)
+        if (lane_index() < m.kinds[kind].active)
+            own[kind] = find_pair(m, p.routes, p.from[kind], kind, blockIdx.x, lane_index());
+    int64_t row_start = (int64_t)blockIdx.x * m.cols;
+    for (int first = blockIdx.y * 4 * PAIR_THREADS; first < m.cols; first += gridDim.y * 4 * PAIR_THREADS) {
+        int output = first + 4 * threadIdx.x;
+        float4 residual = m.residual ? load4(m.residual + row_start, output, m.cols) : zeros4();
+        float4 rest = add4(add_choices(p, ROUTED, own[ROUTED], output), residual);
+        float4 shared = add_choices(p, SHARED, own[SHARED], output);
+        store4(m.out + row_start, output, m.cols, m.shared_out ? rest : add4(rest, shared));
+        if (m.shared_out) store4(m.shared_out + row_start, output, m.cols, shared);
     }
 }

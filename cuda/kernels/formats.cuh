@@ -30,6 +30,7 @@
 //   Fragment               A lane's part of a slab.
 //   fetch(weight, slab)    Starts the lane's loads of the slab at that address, and returns its Fragment.
 //   arrange(fragment)      Finishes what fetch began. A kernel may do other work between the two.
+//   read_shared(slab)      Unless ROW_MAJOR: both at once, for a copy of the slab in shared memory.
 //   decode(fragment, step, half, pairs)
 //                          Gives the lane's 8 weights of that step and half as four pairs.
 //   pack(slab, source, row, col)
@@ -144,6 +145,29 @@ WEFT_HOST_DEVICE constexpr bool has_fused_loop(int layout) {
     return is_in_set(layout, SAFETENSORS_FORMATS) || is_in_set(layout, SMALL_BLOCK_FORMATS) ||
            is_in_set(layout, K_FORMATS);
 }
+
+// The rows of the table whose decoders have a `dot` (formats/dots.cuh).
+// clang-format off
+#define FOR_EACH_DOT_FORMAT(X)          \
+    X(LAYOUT_Q4_K, Quantised<Q4_K>)     \
+    X(LAYOUT_Q5_K, Quantised<Q5_K>)     \
+    X(LAYOUT_Q6_K, Quantised<Q6_K>)     \
+    X(LAYOUT_FP8, Quantised<FP8_B128>)
+// clang-format on
+
+// The decoder's ODD_PAIR_FACTOR, or 0 if it has no `dot`.
+static inline float odd_pair_factor(const wrt_matrix &weight) {
+#define TRY(id, Format)                                                                                                \
+    if (weight.layout == id) return Format::Decoder::ODD_PAIR_FACTOR;
+    FOR_EACH_DOT_FORMAT(TRY)
+#undef TRY
+    return 0;
+}
+
+static inline bool has_dot(const wrt_matrix &weight) { return odd_pair_factor(weight) != 0; }
+
+// Which formats use formats/boost.cuh. Each costs matmul_piped a further loop.
+WEFT_HOST_DEVICE constexpr bool has_boost(int layout) { return layout == LAYOUT_Q4_K || layout == LAYOUT_Q6_K; }
 
 // ---- Reading a weight of any format ----
 

@@ -10,10 +10,14 @@
 #include <math.h>
 #include <stdint.h>
 
+// What tensor cores multiply.
+enum Operands { HALVES, BFLOATS, E4M3S, OPERAND_TYPES };
+
 #ifdef WEFT_EMULATOR
 #include "../emulator/intrinsics.h"
 #else
 
+#include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
 #define WEFT_DEVICE static __device__ __forceinline__
@@ -140,6 +144,16 @@ WEFT_DEVICE uint4 load_streaming(const void *p) {
     return v;
 }
 
+// Loads 16 bytes that are read once, and that the kernel just ahead may have written.
+WEFT_DEVICE uint4 load_once(const void *p) {
+    uint4 v;
+    asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(p), "l"(evict_first())
+                 : "memory");
+    return v;
+}
+
 // Gives the same offset, but hides its bits from the compiler. Knowing them, it turns each constant that is added into
 // a bitwise or, and keeps every result in registers of its own, where a load could have added the constant for nothing.
 WEFT_DEVICE int64_t opaque(int64_t offset) {
@@ -163,6 +177,14 @@ WEFT_DEVICE int32_t peek(const int32_t *p) {
     int32_t v;
     asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];" : "=r"(v) : "l"(p) : "memory");
     return v;
+}
+
+// A store that the compiler cannot turn into a branch, across which it would not mix the work on either side.
+WEFT_DEVICE void store_if(bool wanted, float2 *p, float2 v) {
+    asm volatile("{.reg .pred wanted; setp.ne.u32 wanted, %0, 0; @wanted st.global.v2.f32 [%1], {%2, %3};}"
+                 :
+                 : "r"((uint32_t)wanted), "l"(p), "f"(v.x), "f"(v.y)
+                 : "memory");
 }
 
 // Asks for the 128-byte line at p to be brought into L2.
@@ -266,9 +288,37 @@ WEFT_DEVICE uint32_t pack_half2(float first, float second) {
     return d;
 }
 
+// The same, but they become 65,504 or -65,504. A NaN stays one.
+WEFT_DEVICE uint32_t pack_clamped_half2(float first, float second) {
+    uint32_t d;
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
+    return d;
+}
+
 WEFT_DEVICE uint32_t pack_bfloat2(float first, float second) {
     uint32_t d;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(d) : "f"(second), "f"(first));
+    return d;
+}
+
+// Four e4m3 floats, the first in the low byte. Rounds to nearest even; values out of range become 448 or -448.
+WEFT_DEVICE uint32_t pack_e4m3(float4 v) {
+    uint32_t low = __nv_cvt_float2_to_fp8x2(make_float2(v.x, v.y), __NV_SATFINITE, __NV_E4M3);
+    uint32_t high = __nv_cvt_float2_to_fp8x2(make_float2(v.z, v.w), __NV_SATFINITE, __NV_E4M3);
+    return high << 16 | low;
+}
+
+// Two e4m3 floats as a pair of float16. What the codes of NaN give depends on the card.
+WEFT_DEVICE uint32_t unpack_e4m3(uint16_t two) {
+    uint32_t d;
+#if __CUDA_ARCH__ >= 890
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(d) : "h"(two));
+#else
+    // With its sign at bit 15 and its other bits at 13 to 7, a code is the float16 of its value over 256.
+    constexpr uint32_t PLACES = 0xbf80bf80, TIMES_256 = 0x5c005c00;
+    uint32_t sign_extended = pick_bytes(two, 0, 0x9180);
+    asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(d) : "r"(sign_extended << 7 & PLACES), "r"(TIMES_256));
+#endif
     return d;
 }
 

@@ -30,6 +30,13 @@ WEFT_DEVICE float logit_of(Rank rank) {
     return __uint_as_float(ordered >> 31 ? ordered & 0x7fffffffu : ~ordered);
 }
 
+// The best of a warp's ranks, in every lane. The hardware reduces 32 bits in one instruction, and shuffles take ten.
+WEFT_DEVICE Rank warp_best(Rank rank) {
+    uint32_t ordered = (uint32_t)(rank >> 32);
+    uint32_t best = warp_max_bits(ordered);
+    return (Rank)best << 32 | warp_max_bits(ordered == best ? (uint32_t)rank : 0);
+}
+
 WEFT_HOST_DEVICE int stretch_count(int cols) { return (cols + STRETCH - 1) / STRETCH; }
 
 // A lane's logits of one stretch. Past the row's end they are -Inf, and so rank below every column that exists.
@@ -49,15 +56,30 @@ WEFT_DEVICE Stretch load_stretch(const float *row, int cols, int index) {
     return stretch;
 }
 
-// The best rank of a stretch that is at most `limit`, in every lane.
-WEFT_DEVICE Rank best_rank(const Stretch &stretch, Rank limit) {
+// The rank of a stretch's peak, in every lane. A lane compares floats and ranks only its best, or else arithmetic and
+// not memory would bound a pass over many rows.
+WEFT_DEVICE Rank peak_rank(const Stretch &stretch) {
+    float best = stretch.logits[0];
+    int at = 0;
+    WEFT_UNROLL
+    for (int i = 1; i < STRETCH_EACH; i++) {
+        float logit = stretch.logits[i];
+        bool better = logit > best || logit != logit; // nothing is greater than a NaN, so that stays
+        best = better ? logit : best;
+        at = better ? i : at;
+    }
+    return warp_best(rank_of(best, stretch.first + 32 * at));
+}
+
+// The best rank of a stretch that is below `limit`, in every lane.
+WEFT_DEVICE Rank next_rank(const Stretch &stretch, Rank limit) {
     Rank best = 0;
     WEFT_UNROLL
     for (int i = 0; i < STRETCH_EACH; i++) {
         Rank rank = rank_of(stretch.logits[i], stretch.first + 32 * i);
-        best = rank > best && rank <= limit ? rank : best;
+        best = rank > best && rank < limit ? rank : best;
     }
-    return warp_max(best);
+    return warp_best(best);
 }
 
 // In a grid of rows by slices, the first stretch that a warp takes, and how far it is to its next.

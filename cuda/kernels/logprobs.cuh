@@ -33,7 +33,7 @@ static __global__ void __launch_bounds__(32 * SLICE_WARPS) sum_stretches(const L
     int stretches = stretch_count(p.cols);
     for (int index = first_stretch(); index < stretches; index += stretch_stride()) {
         Stretch stretch = load_stretch(row, p.cols, index);
-        Rank best = best_rank(stretch, RANK_OF_NAN);
+        Rank best = peak_rank(stretch);
         float sum = 0;
         WEFT_UNROLL
         for (int i = 0; i < STRETCH_EACH; i++) sum += exp_below(stretch.logits[i], logit_of(best));
@@ -62,7 +62,7 @@ static __global__ void __launch_bounds__(32) list_logprobs(const LogprobsParams 
     float *out = p.out + (int64_t)blockIdx.x * (1 + p.top_count);
 
     Rank of_lane = best_of_lane(best, stretches);
-    float largest = logit_of(warp_max(of_lane));
+    float largest = logit_of(warp_best(of_lane));
     float total = 0;
     WEFT_UNROLL_BY(8)
     for (int index = lane_index(); index < stretches; index += 32)
@@ -74,14 +74,14 @@ static __global__ void __launch_bounds__(32) list_logprobs(const LogprobsParams 
     int id = p.ids[blockIdx.x];
     if (lane_index() == 0) out[0] = id >= 0 && id < p.cols ? row[id] - largest - log_total : NAN;
     for (int listed = 0; listed < p.top_count; listed++) {
-        Rank rank = warp_max(of_lane);
+        Rank rank = warp_best(of_lane);
         if (lane_index() == 0) {
             p.top[(int64_t)blockIdx.x * p.top_count + listed] = is_finite ? column_of(rank) : -1;
             out[1 + listed] = logit_of(rank) - largest - log_total;
         }
         if (!is_finite) continue;
         int index = column_of(rank) / STRETCH;
-        Rank next = best_rank(load_stretch(row, p.cols, index), rank - 1);
+        Rank next = next_rank(load_stretch(row, p.cols, index), rank);
         if (lane_index() == index % 32) {
             best[index] = next;
             of_lane = best_of_lane(best, stretches);

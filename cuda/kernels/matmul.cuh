@@ -17,6 +17,44 @@ struct Part {
     const float *bias; // [weight.rows], or null
 };
 
+// How a gate acts on the sum of its weight: the result is g * sigmoid(g * (linear + cubic * g^2)) * (value + shift),
+// where g is the gate up to the limit, and the value is within it on both sides. One formula for every activation keeps
+// branches out of the endings.
+struct Gating {
+    bool gated;
+    float linear, cubic;
+    float limit, shift;
+};
+
+// What activate computes.
+static inline Gating plain_gating(int activation) {
+    Gating gating = {};
+    gating.gated = true;
+    gating.linear = activation == WEFT_SILU ? 1 : TWICE_SQRT_2_OVER_PI;
+    gating.cubic = activation == WEFT_SILU ? 0 : TWICE_SQRT_2_OVER_PI * GELU_CUBIC;
+    gating.limit = INFINITY;
+    return gating;
+}
+
+// gpt-oss's clamped SwiGLU.
+static inline Gating clamped_gating(float limit, float slope) {
+    Gating gating = {};
+    gating.gated = true;
+    gating.linear = slope;
+    gating.limit = limit;
+    gating.shift = 1;
+    return gating;
+}
+
+// The comparisons keep a NaN, as fminf would not. __fmul_rn is never fused with a later addition, so the bits do not
+// depend on the kernel.
+WEFT_DEVICE float gated_value(const Gating &gating, float value, float gate) {
+    gate = gate > gating.limit ? gating.limit : gate;
+    value = fabsf(value) > gating.limit ? copysignf(gating.limit, value) : value;
+    float z = gate * fmaf(gating.cubic * gate, gate, gating.linear);
+    return __fmul_rn(times_sigmoid(gate, z), value + gating.shift);
+}
+
 // The checked arguments of weft_op_matmul.
 struct Product {
     const float *x; // [rows][cols]
@@ -30,7 +68,17 @@ struct Product {
     float cap;             // 0 if there is none
 };
 
-WEFT_HOST_DEVICE int chunk_count(const Product &product) { return (product.cols + CHUNK_COLS - 1) / CHUNK_COLS; }
+WEFT_HOST_DEVICE int chunks_in(int cols) { return (cols + CHUNK_COLS - 1) / CHUNK_COLS; }
+WEFT_HOST_DEVICE int chunk_count(const Product &product) { return chunks_in(product.cols); }
+
+static inline Gating gating_of(const Product &product) {
+    return product.gated ? plain_gating(product.activation) : Gating{};
+}
+
+// Whether x and the norm's weight are whole, aligned float4.
+static inline bool has_aligned_inputs(const Product &product) {
+    return product.cols % 4 == 0 && aligned16(product.x) && aligned16(product.norm.weight);
+}
 
 // The parts that have an out.
 WEFT_HOST_DEVICE int result_count(const Product &product) { return product.gated ? 1 : product.part_count; }
@@ -39,8 +87,6 @@ WEFT_HOST_DEVICE int result_count(const Product &product) { return product.gated
 static inline bool needs_expansion(const wrt_matrix &weight) {
     return weight.layout != LAYOUT_F16 && weight.layout != LAYOUT_BF16;
 }
-
-static inline bool blas_reads_halves(const wrt_matrix &weight) { return weight.layout == LAYOUT_F16; }
 
 static inline int64_t padded_rows(const wrt_matrix &weight) { return (int64_t)TILE_ROWS * tile_count(weight); }
 static inline int64_t padded_cols(const wrt_matrix &weight) { return (int64_t)weight.slabs * weight.slab_cols; }
@@ -52,19 +98,44 @@ static inline int64_t expanded_bytes(const wrt_matrix &weight) {
 // How many times TILED_WARPS tiles a weight has.
 static inline int tiled_blocks(const wrt_matrix &weight) { return (int)wrt_ceil_div(tile_count(weight), TILED_WARPS); }
 
-// float16 has the precision but not the range for activations. So x is multiplied by the power of two that brings its
-// largest value to between 2^13 and 2^14, and the sums by the inverse. Both are exact.
-struct Range {
-    float scale;
-    float inverse;
-};
+static inline int piped_blocks(const wrt_matrix &weight, bool gated) {
+    return (int)wrt_ceil_div(tile_count(weight), piped_block_tiles(gated));
+}
 
-WEFT_DEVICE Range fit_range(float largest) {
-    // These are exponent fields of a float32, in which 127 stands for 2^0. The clamp keeps both results normal numbers.
-    uint32_t exponent = min(max(__float_as_uint(largest) >> 23, 14u), 254u);
-    Range range;
-    range.scale = __uint_as_float((2 * 127 + 13 - exponent) << 23);
-    range.inverse = __uint_as_float((exponent - 13) << 23);
+// The type of x that a weight is multiplied by.
+static inline Operands operands_of(const wrt_matrix &weight, Multiplier multiplier) {
+    if (multiplier == BLAS) return weight.layout == LAYOUT_F16 ? HALVES : BFLOATS;
+    if (multiplier == PIPED && weight.fp8_products) return E4M3S;
+    return decodes_to_bfloat(weight) ? BFLOATS : HALVES;
+}
+
+static inline bool multiply_alike(const wrt_matrix &a, const wrt_matrix &b) {
+    return a.layout == b.layout && a.fp8_products == b.fp8_products;
+}
+
+// bfloat16 alone has the range for x as it is.
+static inline bool needs_range(const bool *needs) { return needs[HALVES] || needs[E4M3S]; }
+
+static inline int operand_bytes(int type) { return type == E4M3S ? 1 : 2; }
+
+// x becomes e4m3 at this much of what its Range makes of it.
+constexpr float E4M3_OF_RANGE = 1.0f / 32;
+
+// What the sums of that weight lack, apart from their row's inverse: a power of two.
+static inline float sums_factor(const wrt_matrix &weight, Multiplier multiplier) {
+    if (multiplier == BLAS) return 1; // expand_weight has undone the prescale
+    bool fp8 = operands_of(weight, multiplier) == E4M3S;
+    return (fp8 ? 1 / E4M3_OF_RANGE / (1 << E4M3_HALVINGS) : 1) / weight.prescale;
+}
+
+// For e4m3, a Range that takes the largest value to 448 exactly. That one often outweighs all the rest of its row, and
+// is then not rounded, which spares a model a third of the loss.
+WEFT_DEVICE Range fit_e4m3_range(float largest) {
+    constexpr float TOP = 448 / E4M3_OF_RANGE;
+    Range range = fit_range(largest);
+    float fitted = fmaxf(largest * range.scale, TOP / 2);
+    range.scale *= __fdividef(TOP, fitted);
+    range.inverse *= fitted * (1 / TOP);
     return range;
 }
 
@@ -91,5 +162,18 @@ WEFT_DEVICE void multiply_step(float *sums, const StepWeights &weights, uint4 x)
      : (product).cols > (product).parts[0].weight.rows ? kernel " (narrowing, residual)"                               \
                                                        : kernel " (residual)")
 
+// With experts, each weight is the first of a stack, and a block of rows belongs to one of them.
+struct ExpertBlock {
+    int32_t expert; // negative if the block is not in use
+    int32_t rows;   // that are
+};
+
+// Runs a product whose plan is for matmul_strands.
+void wrt_strands_matmul(wrt_call *call, const Product &product, const MatmulPlan &plan);
+
 // Runs a product of many rows. It has a translation unit of its own, cuda_matmul_staged.cu, since it compiles slowly.
 void wrt_staged_matmul(wrt_call *call, const Product &product, const StagedPlan &plan);
+
+// Runs a gated product and then one of its result, which never leaves the working space: see wrt_plan_narrowed_inner.
+void wrt_staged_feed_forward(wrt_call *call, const Product &inner, const StagedPlan &inner_plan, const Product &down,
+                             const StagedPlan &down_plan);

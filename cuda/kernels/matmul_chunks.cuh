@@ -36,9 +36,10 @@ struct ChunkScales {
     float squares; // its sum of them, if there is a norm
 };
 
-// Writes CHUNK_COLS values at `to`. Unless `normed`, norm_weight is ignored.
-WEFT_DEVICE ChunkScales convert_chunk(uint8_t *to, ChunkFragment x, bool normed, ChunkFragment norm_weight,
-                                      bool bfloat) {
+// Writes CHUNK_COLS values at `to`. Unless `normed`, norm_weight is ignored. Every second pair is multiplied by
+// odd_pair_factor, a power of two (formats/dots.cuh).
+WEFT_DEVICE ChunkScales convert_chunk(uint8_t *to, ChunkFragment x, bool normed, ChunkFragment norm_weight, bool bfloat,
+                                      float odd_pair_factor = 1) {
     ChunkScales scales = {};
     if (normed) {
         scales.squares = warp_sum(squares4(x.left) + squares4(x.right));
@@ -47,8 +48,19 @@ WEFT_DEVICE ChunkScales convert_chunk(uint8_t *to, ChunkFragment x, bool normed,
     }
     Range range = fit_range(warp_max_magnitude(fmaxf(largest4(x.left), largest4(x.right))));
     uint2 *own = (uint2 *)to + lane_index();
-    own[0] = narrow4(scale4(x.left, range.scale), bfloat);
-    own[32] = narrow4(scale4(x.right, range.scale), bfloat);
+    float odd_scale = range.scale * odd_pair_factor;
+    float4 factors = make_float4(range.scale, range.scale, odd_scale, odd_scale);
+    own[0] = narrow4(mul4(x.left, factors), bfloat);
+    own[32] = narrow4(mul4(x.right, factors), bfloat);
     scales.inverse = range.inverse;
     return scales;
+}
+
+// A warp adds up a row's sums of squares, and replaces the first of them with the norm's factor.
+WEFT_DEVICE void replace_by_norm_factor(const Product &product, float *squares, int chunks) {
+    float sum = 0;
+    WEFT_NO_UNROLL
+    for (int chunk = lane_index(); chunk < chunks; chunk += 32) sum += squares[chunk];
+    sum = warp_sum(sum);
+    if (lane_index() == 0) squares[0] = inverse_rms(sum, product.cols, product.norm.eps);
 }

@@ -25,16 +25,11 @@ WEFT_DEVICE float load_residual(const Product &product, const Part &part, int ro
     return wanted && product.residual ? product.residual[row_start(part, row) + output] : 0;
 }
 
-// `gate` is the activation of the gate's sum, or 1 if there is no gate.
-WEFT_DEVICE float apply_ending(float sum, float bias, float gate, float residual) {
-    return (sum + bias) * gate + residual;
-}
-
 // `scale` is a factor that both sums still lack, such as the norm's. Without a gate, gate_sum is ignored.
 WEFT_DEVICE float finish_value(const Product &product, float sum, float gate_sum, float scale, float bias,
                                float residual) {
     float gate = product.gated ? activate(gate_sum * scale, product.activation) : 1;
-    return apply_ending(sum * scale, bias, gate, residual);
+    return (sum * scale + bias) * gate + residual;
 }
 
 // The last step, for a product that has a cap. matmul_tiled has no registers for it, and leaves it to finish_sums.
@@ -56,21 +51,15 @@ WEFT_DEVICE float4 load_residual4(const Product &product, const Part &part, int 
     return product.residual ? load4(product.residual + row_start(part, row), output, part.weight.rows) : zeros4();
 }
 
-// These sums lack no factor.
-WEFT_DEVICE float4 finish_value4(const Product &product, float4 sum, float4 gate_sum, float4 bias, float4 residual) {
-    float4 gate = make_float4(1, 1, 1, 1);
-    if (product.gated) {
-        gate.x = activate(gate_sum.x, product.activation);
-        gate.y = activate(gate_sum.y, product.activation);
-        gate.z = activate(gate_sum.z, product.activation);
-        gate.w = activate(gate_sum.w, product.activation);
-    }
-    float4 value;
-    value.x = apply_ending(sum.x, bias.x, gate.x, residual.x);
-    value.y = apply_ending(sum.y, bias.y, gate.y, residual.y);
-    value.z = apply_ending(sum.z, bias.z, gate.z, residual.z);
-    value.w = apply_ending(sum.w, bias.w, gate.w, residual.w);
-    return value;
+// __fmul_rn is never fused with the bias's addition, so the bits do not depend on how the compiler lays that out.
+WEFT_DEVICE float4 rescale4(float4 sum, float scale) {
+    return make_float4(__fmul_rn(sum.x, scale), __fmul_rn(sum.y, scale), __fmul_rn(sum.z, scale),
+                       __fmul_rn(sum.w, scale));
+}
+
+WEFT_DEVICE float4 through_gate4(const Gating &gating, float4 value, float4 gate) {
+    return make_float4(gated_value(gating, value.x, gate.x), gated_value(gating, value.y, gate.y),
+                       gated_value(gating, value.z, gate.z), gated_value(gating, value.w, gate.w));
 }
 
 WEFT_DEVICE void store_result4(const Part &part, int row, int output, float4 value) {

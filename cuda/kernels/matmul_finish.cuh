@@ -11,9 +11,10 @@ constexpr int FINISH_COLS = 4 * FINISH_THREADS;
 struct FinishParams {
     uint64_t *stamp;
     Product product;
+    Gating gating;
     RawSums raw;
-    const float *inverses;              // [row]: what narrow_rows left to be multiplied in, or null
-    float inverse_prescales[MAX_PARTS]; // 1 where the sums have no prescale in them
+    const float *inverses;    // [row]: what narrow_rows left to be multiplied in, or null
+    float factors[MAX_PARTS]; // what else each part's sums lack
     int blocks_per_row;
 };
 
@@ -37,10 +38,7 @@ WEFT_DEVICE float4 add_splits(const FinishParams &p, int part, int row, int outp
         WEFT_UNROLL
         for (int split = 0; split < SPLITS; split++) sum = add4(sum, terms[split]);
     }
-    // __fmul_rn is never fused with the bias's addition, so the bits do not depend on how the compiler lays that out.
-    float scale = inverse * p.inverse_prescales[part];
-    return make_float4(__fmul_rn(sum.x, scale), __fmul_rn(sum.y, scale), __fmul_rn(sum.z, scale),
-                       __fmul_rn(sum.w, scale));
+    return rescale4(sum, inverse * p.factors[part]);
 }
 
 // SPLITS is at least raw.splits. As a constant, it lets the loads of all the splits be in flight together.
@@ -65,8 +63,9 @@ static __global__ void __launch_bounds__(FINISH_THREADS) finish_sums(const __gri
     float4 gate_sum = sum;
     if (SPLITS == 1 || product.gated)
         gate_sum = add_splits<BFLOAT, SPLITS>(p, product.gated ? 1 : part_index, row, output);
-    float4 bias = load_bias4(part, output);
-    float4 value = finish_value4(product, sum, gate_sum, bias, residual);
+    float4 value = add4(sum, load_bias4(part, output));
+    if (product.gated) value = through_gate4(p.gating, value, gate_sum);
+    if (product.residual) value = add4(value, residual); // adding 0 would change a gate's -0
     if constexpr (CAPPED)
         value = make_float4(capped(product, value.x), capped(product, value.y), capped(product, value.z),
                             capped(product, value.w));

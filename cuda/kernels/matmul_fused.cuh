@@ -183,14 +183,9 @@ WEFT_DEVICE void stage_x(const FusedParams &p, int warp, bool bfloat) {
         stage_rows<true, 3>(product, p.layout, warp, bfloat);
 }
 
-// A warp adds up a row's sums of squares, and replaces the first of them with the norm's factor.
 WEFT_DEVICE void compute_norm_factor(const Product &product, FusedLayout layout, int row) {
     float *squares = (float *)(shared_memory() + layout.squares_at) + row * layout.chunks.value;
-    float sum = 0;
-    WEFT_NO_UNROLL
-    for (int chunk = lane_index(); chunk < layout.chunks.value; chunk += 32) sum += squares[chunk];
-    sum = warp_sum(sum);
-    if (lane_index() == 0) squares[0] = inverse_rms(sum, product.cols, product.norm.eps);
+    replace_by_norm_factor(product, squares, layout.chunks.value);
 }
 
 // ---- The products ----

@@ -33,9 +33,7 @@ struct TiledParams {
     int row_blocks; // how many times ROWS rows x has
     int chunks_per_split;
     RawSums raw;
-    // If set, each weight is the first of a stack of them, and this says which of those each block of rows takes. A
-    // block with a negative number is left out.
-    const int32_t *experts;
+    const ExpertBlock *expert_blocks; // [row_blocks], or null
 };
 
 struct TiledWork {
@@ -189,12 +187,12 @@ static __global__ void __launch_bounds__(2 * TILED_THREADS, 1) matmul_tiled(cons
     int weight_block = blockIdx.x / p.row_blocks;
     int row_block = blockIdx.x % p.row_blocks;
     int expert = 0;
-    if (p.experts) {
+    if (p.expert_blocks) {
         int weight_blocks = gridDim.x / p.row_blocks;
         weight_block = blockIdx.x % weight_blocks;
         row_block = blockIdx.x / weight_blocks;
         dependency_wait();
-        expert = p.experts[row_block];
+        expert = p.expert_blocks[row_block].expert;
         if (expert < 0) return;
     }
     int side = warp_index() / TILED_WARPS;

@@ -31,12 +31,113 @@ struct FusedPlan {
     size_t shared_bytes;
 };
 
-// ---- The staged matmul: narrow_rows, then matmul_tiled or cuBLASLt, then finish_sums ----
+// ---- matmul_one_row, which has as many warps. Of a FusedPlan it needs only the blocks and the shared memory. ----
+
+constexpr int ONE_ROW_MAX_CHUNKS = 255;
+
+// Its shared memory: a float for each thread; two for each chunk; x; and a partial for each warp and tile. There is
+// room for one chunk and one tile more than the block has.
+constexpr int ONE_ROW_INVERSES_AT = 4 * 32 * FUSED_WARPS;
+constexpr int ONE_ROW_SQUARES_AT = ONE_ROW_INVERSES_AT + 4 * (ONE_ROW_MAX_CHUNKS + 1);
+constexpr int ONE_ROW_X_AT = ONE_ROW_SQUARES_AT + 4 * (ONE_ROW_MAX_CHUNKS + 1);
+
+// ---- matmul_tiled ----
 
 constexpr int TILED_WARPS = 8;
 constexpr int TILED_THREADS = 32 * TILED_WARPS;
 constexpr int TILED_PITCH = 2 * CHUNK_COLS + X_ROW_PADDING; // bytes to a row of x in shared memory
-constexpr int TILED_MAX_SPLITS = 8;
+
+// The shared memory of TILED_WARPS warps: two buffers of x.
+static inline size_t tiled_shared_bytes(int rows) { return 2 * (size_t)rows * TILED_PITCH; }
+
+// ---- matmul_piped. Its `rows`, of x in a row block, are a power of two from 16 to 256. ----
+
+constexpr int WARPGROUP_THREADS = 128;
+constexpr int PIPED_WARPS = 8; // that multiply
+constexpr int PIPED_CONSUMERS = 32 * PIPED_WARPS;
+constexpr int PIPED_THREADS = 3 * WARPGROUP_THREADS;
+constexpr int PIPED_MAX_SLOTS = 6;
+constexpr int PIPED_HANDOVER_AT = 192, PIPED_PIECES_AT = 256; // in shared memory
+constexpr int PIPED_PIECE_PITCH = 64 + 4; // floats; the padding puts a warp's stores in different banks
+constexpr int LINE_BYTES = 128;
+
+WEFT_HOST_DEVICE int piped_block_tiles(bool gated) { return gated ? PIPED_WARPS / 2 : PIPED_WARPS; }
+
+// With few rows an SM holds two blocks, so that one works during the other's ending.
+WEFT_HOST_DEVICE constexpr int piped_blocks_per_sm(int rows) { return rows <= 32 ? 2 : 1; }
+
+// The registers that a thread starts with. Up to 128 rows, that leaves an SM enough for a block of the short kernels
+// before and after, so dependent launch works.
+WEFT_HOST_DEVICE constexpr int piped_registers(int rows) {
+    if (piped_blocks_per_sm(rows) == 2) return 80;
+    return rows <= 128 ? 128 : 168;
+}
+
+WEFT_HOST_DEVICE constexpr int piped_slot_lines(int rows) { return rows == 256 ? 1 : 2; }
+WEFT_HOST_DEVICE constexpr int piped_x_slot_bytes(int rows) { return piped_slot_lines(rows) * rows * LINE_BYTES; }
+
+// A warpgroup's piece is followed by two factors for each row of the job.
+WEFT_HOST_DEVICE constexpr int piped_piece_rows(int rows) { return rows <= 32 ? 16 : 32; }
+WEFT_HOST_DEVICE constexpr int piped_piece_floats(int rows) {
+    return piped_piece_rows(rows) * PIPED_PIECE_PITCH + 2 * rows;
+}
+
+// The swizzle of x repeats every 1,024 bytes.
+WEFT_HOST_DEVICE constexpr int piped_x_at(int rows) {
+    return (PIPED_PIECES_AT + 2 * piped_piece_floats(rows) * 4 + 1023) / 1024 * 1024;
+}
+
+static inline int piped_resident_blocks(const wrt_context *context, int rows) {
+    return context->sms * piped_blocks_per_sm(rows);
+}
+
+// How matmul_piped_legs.cuh shares the last jobs out. With no chunks_each there is no relay. With one, there is a block
+// for each SM.
+struct PipedRelay {
+    int rounds_before;
+    int chunks_each;
+    int chunks_left_over; // so many of the first blocks have one more
+};
+
+struct PipedRings {
+    int x_slots, weight_slots;
+    int weight_slot_bytes, weights_at;
+    int shared_bytes;
+};
+
+// slab_bytes is the largest of the weights that go through the ring, or 0.
+PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, int blocks);
+
+// ---- matmul_strands ----
+
+constexpr int STRAND_MAX_PAIRS = 16; // of warps
+constexpr int STRANDS_BLOCK_WARPS = 2 * STRAND_MAX_PAIRS;
+constexpr int STRAND_MAX_SLOTS = 8;
+
+// Where things lie in its shared memory, in bytes.
+struct StrandsLayout {
+    int partials_at, biases_at, x_at, rings_at;
+};
+
+struct StrandsPlan {
+    int blocks[MAX_PARTS]; // for each part that has a result; with experts, the first is those of each row
+    int pairs;             // that have strands
+    int slots, slot_bytes; // of each one's ring
+    int early_slabs;       // that each asks L2 for at once
+    StrandsLayout layout;
+    int shared_bytes;
+};
+
+// ---- The staged matmul: narrow_rows, then a multiplier, then finish_sums ----
+
+enum Multiplier { TILED, PIPED, BLAS }; // matmul_tiled, matmul_piped or cuBLASLt
+
+constexpr int MAX_SPLITS = 8;
+
+constexpr int NARROW_MAX_THREADS = 1024;
+constexpr int NARROW_HELD = 4; // the float4 of a row that a thread holds at once
+
+int wrt_plan_narrow_threads(int rows, int cols, bool normed);
 
 // Sums that still need their ending, as [split][row of x][pitch]. The parts lie side by side, each padded to whole
 // tiles.
@@ -49,39 +150,43 @@ struct RawSums {
 };
 
 struct StagedPlan {
-    bool needs_halves;  // x as float16
-    bool needs_bfloats; // x as bfloat16
-    int x_pitch;        // values to a row of either
-    bool direct;        // the multiplication writes the results itself, so there are no raw sums and no finish_sums
-    RawSums raw;        // all but its data
-    int64_t pass_rows;  // the rows of x that go through the stages together
+    Multiplier multiplier;
+    bool needs[OPERAND_TYPES]; // x in that type
+    int x_pitch;               // values to a row of any
+    bool direct;       // the multiplication writes the results itself, so there are no raw sums and no finish_sums
+    RawSums raw;       // all but its data
+    int64_t pass_rows; // the rows of x that go through the stages together
 
-    // The working space: the expanded weights, and then for each of a pass's rows its x, its raw sums and a float.
+    // For cuBLASLt.
     int64_t expansion_bytes;
-    int64_t x_row_bytes; // in one type
-    int64_t raw_row_bytes;
-    int64_t scratch_bytes;
+    bool blas_as_one; // one call takes all the parts
 
-    bool blas;        // cuBLASLt multiplies, and not matmul_tiled
-    bool blas_as_one; // in one call for all the parts
-    int tiled_rows;   // of x in a block: 16, 32 or 64
+    // For the kernels.
+    int block_rows; // of x
+    int splits;     // as many as raw has, unless they are chained: matmul_piped then adds them up itself
     int chunks_per_split;
+    int band_blocks;
+    PipedRelay relay;
 };
 
 struct MatmulPlan {
+    bool is_one_row;
     bool is_fused;
     FusedPlan fused;
     StagedPlan staged;
+    bool has_strands; // matmul_strands stands in for the stages, with their splits
+    StrandsPlan strands;
 };
-
-// The shared memory of TILED_WARPS warps: two buffers of x.
-static inline size_t tiled_shared_bytes(int rows) { return 2 * (size_t)rows * TILED_PITCH; }
 
 static inline int64_t raw_sum_bytes(const RawSums &raw) { return raw.bfloat ? sizeof(uint16_t) : sizeof(float); }
 
 // The first product that could use cuBLASLt loads it.
 struct Product;
 MatmulPlan wrt_plan_matmul(wrt_call *call, const Product &product);
+
+// Whether a feed-forward layer's gated product leaves a NarrowedResult for its down product.
+bool wrt_plan_narrowed_inner(const wrt_context *context, const Product &inner, const MatmulPlan &inner_plan,
+                             const Product &down, const MatmulPlan &down_plan);
 
 // ---- Mixtures of experts ----
 
@@ -96,9 +201,11 @@ struct TaskPlan {
 
 struct SortedPlan {
     int64_t pass_rows; // the rows of x that go through the stages together
-    // For each kind of expert, the rows in a block of matmul_tiled, and the most such blocks that a pass can fill.
+    Multiplier multiplier;
+    // For each kind of expert, the rows in a block of the multiplier, and the most such blocks that a pass can fill.
     int block_rows[2];
     int blocks[2];
+    bool narrows_inner[2]; // its gated product leaves a NarrowedResult
 };
 
 struct ExpertsPlan {
@@ -106,6 +213,8 @@ struct ExpertsPlan {
     TaskPlan inner, down;
     int stagger_nanoseconds;
     SortedPlan sorted;
+    bool has_strands; // matmul_strands stands in for the sorted way
+    StrandsPlan inner_strands, down_strands;
 };
 
 struct Mixture;
@@ -114,31 +223,45 @@ ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m);
 // Whether a block of route_logits takes several rows and experts.
 bool wrt_plan_wide_router(int rows);
 
-// ---- attend_decode ----
+// ---- attend_decode and attend_many ----
 
-constexpr int DECODE_WARPS = 8;
-constexpr int DECODE_HEADS = 8;                 // query heads in a block: one for each quad
-constexpr int DECODE_ROUND = 16 * DECODE_WARPS; // the positions that a block takes at once
+// The warps of a block, in the first and in the second.
+constexpr int WIDE_WARPS = 8;
+constexpr int NARROW_WARPS = 4;
+
+constexpr int DECODE_HEADS = 8; // query heads in a block: one for each quad
 
 // The kernel cuts each span into splits itself, since only it sees their lengths. A merge costs about as much as two
-// rounds, so it makes no split shorter than that.
-constexpr int DECODE_SHORTEST_SPLIT = 2 * DECODE_ROUND;
+// rounds of a wide block, so it makes no split shorter than that.
+constexpr int DECODE_SHORTEST_SPLIT = 2 * 16 * WIDE_WARPS;
+
+// As many as there are registers for, at this padded head size.
+constexpr int decode_warps_per_sm(int dim) { return dim <= 128 ? 16 : 8; }
 
 // How many blocks share out the values of a head of this padded size. At 512, a turn's keys alone take half of a
 // thread's registers, which leaves room for 128 values and their sums.
 constexpr int decode_slices(int dim) { return dim <= 256 ? 1 : dim / 128; }
 
 struct DecodePlan {
-    int head_blocks; // that share out the query heads of one key head
-    int splits;      // the most for one span
+    bool many;        // attend_many runs
+    int turn_warps;   // of a block, that take turns over the positions
+    int head_blocks;  // that share out the query heads of one key head
+    int most_splits;  // of one span
+    int split_blocks; // that share out a span's splits
 };
 
 DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim);
 
-// ---- attend_prefill ----
+// ---- append_rows and attend_prefill ----
 
-// Whether the kernel has a version for wgmma at this padded head size. At 256, its sums alone take half of a thread's
-// registers, so there could not be the two blocks on an SM that make wgmma pay.
+// The most warps that there are registers for.
+constexpr int append_max_warps(int dim) { return dim <= 256 ? 16 : 8; }
+
+// The warps that share out the heads of one of so many rows.
+int wrt_plan_append(const wrt_context *context, int rows, int dim);
+
+// Whether attend_prefill has a version for wgmma at this padded head size. At 256, its sums alone take half of a
+// thread's registers, so there could not be the two blocks on an SM that make wgmma pay.
 constexpr bool prefill_has_wgmma(int dim) { return dim <= 128; }
 
 // Whether to run that version.

@@ -30,18 +30,25 @@ WEFT_DEVICE wrt_span load_span(const wrt_span *spans, int at) {
     return span;
 }
 
-// The span that a row of the batch belongs to.
-WEFT_DEVICE wrt_span span_of_row(const Recurrence &r, int row) {
+// The last i below `count` whose key(i) is at most `wanted`, or else 0. The keys rise.
+template <class Key>
+WEFT_DEVICE int last_at_most(int wanted, int count, Key key) {
     int low = 0;
-    int high = r.shape.spans;
+    int high = count;
     while (high - low > 1) {
         int middle = (low + high) / 2;
-        if (r.in_order[middle].first_row <= row)
+        if (key(middle) <= wanted)
             low = middle;
         else
             high = middle;
     }
-    return load_span(r.in_order, low);
+    return low;
+}
+
+// The span that a row of the batch belongs to.
+WEFT_DEVICE wrt_span span_of_row(const Recurrence &r, int row) {
+    const wrt_span *spans = r.in_order;
+    return load_span(spans, last_at_most(row, r.shape.spans, [=](int i) { return spans[i].first_row; }));
 }
 
 WEFT_DEVICE bool is_stray(const Recurrence &r, int slot) { return slot < 0 || slot >= r.slot_count; }

@@ -19,8 +19,9 @@ WEFT_DEVICE float2 rope_turn(wrt_rope rope, int position, float freq) {
     return make_float2(cosine * rope.scale, sine * rope.scale);
 }
 
+// The roundings are spelt out, so that every kernel gets the same bits.
 WEFT_DEVICE float2 turned(float2 pair, float2 turn) {
-    return make_float2(pair.x * turn.x - pair.y * turn.y, pair.y * turn.x + pair.x * turn.y);
+    return make_float2(fmaf(pair.x, turn.x, -pair.y * turn.y), fmaf(pair.y, turn.x, pair.x * turn.y));
 }
 
 // The indices of a pair's two values in their head.

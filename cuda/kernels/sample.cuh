@@ -44,12 +44,12 @@ static __global__ void __launch_bounds__(32 * SLICE_WARPS) slice_maxima(const Sa
     int stretches = stretch_count(p.cols);
     Rank best = 0;
     for (int index = first_stretch(); index < stretches; index += stretch_stride()) {
-        Rank rank = best_rank(load_stretch(row, p.cols, index), RANK_OF_NAN);
+        Rank rank = peak_rank(load_stretch(row, p.cols, index));
         if (lane_index() == 0) p.peaks[(int64_t)blockIdx.x * stretches + index] = logit_of(rank);
         best = rank > best ? rank : best;
     }
     Rank of_warps = from_each_warp(best, (Rank *)shared_memory());
-    best = warp_max(of_warps);
+    best = warp_best(of_warps);
     if (threadIdx.x == 0) p.maxima[(int64_t)blockIdx.x * p.slices + blockIdx.y] = best;
 }
 
@@ -289,11 +289,12 @@ WEFT_DEVICE int sample_row(Depths depths, const float *settings) {
     return draw_column(depths, shared, fminf(fmaxf(settings[UNIFORM], 0), LAST_BELOW_1));
 }
 
-// Without settings, the block may be a single warp with no shared memory.
-static __global__ void __launch_bounds__(PICK_THREADS) pick_ids(const SampleParams p) {
+// Without settings, the block may be a single warp with no shared memory. The bounds let ptxas use so many registers
+// that an SM holds one block. Where two fit, a few rows share SMs while others idle, and take nearly twice as long.
+static __global__ void __launch_bounds__(PICK_THREADS, 1) pick_ids(const SampleParams p) {
     release_then_await(p.stamp);
     Rank of_slice = lane_index() < p.slices ? p.maxima[(int64_t)blockIdx.x * p.slices + lane_index()] : 0;
-    int id = column_of(warp_max(of_slice));
+    int id = column_of(warp_best(of_slice));
     const float *row = p.logits + (int64_t)blockIdx.x * p.cols;
     const float *settings = p.settings ? p.settings + (int64_t)blockIdx.x * SETTINGS : nullptr;
     if (id >= 0 && settings && settings[TEMPERATURE] > 0 && fabsf(row[id]) < INFINITY) {

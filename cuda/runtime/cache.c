@@ -13,13 +13,15 @@ static int32_t padded_dim(int32_t head_dim) {
 }
 
 static size_t page_bytes(const wrt_cache *cache) {
-    size_t keys = (size_t)cache->kv_heads * WEFT_PAGE_SIZE * (size_t)cache->padded_dim * sizeof(uint16_t);
+    size_t dim = (size_t)cache->padded_dim;
+    size_t head = cache->fp8 ? dim + sizeof(uint16_t) : dim * sizeof(uint16_t);
+    size_t keys = (size_t)cache->kv_heads * WEFT_PAGE_SIZE * head;
     return 2 * keys; /* the values take as much again */
 }
 
-WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
-                                    weft_cache *cache) {
-    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+static weft_status new_cache(const char *function, weft_device device, int64_t pages, int32_t kv_heads,
+                             int32_t head_dim, bool fp8, weft_cache *cache) {
+    wrt_call call = wrt_begin(function, device, WRT_NOT_OP);
     (void)WRT_REQUIRE(&call, cache, "cache is NULL");
     wrt_check_count(&call, "pages", pages, MAX_PAGES);
     wrt_check_count(&call, "kv_heads", kv_heads, WRT_MAX_HEADS);
@@ -30,10 +32,21 @@ WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t k
         made->kv_heads = kv_heads;
         made->head_dim = head_dim;
         made->padded_dim = padded_dim(head_dim);
+        made->fp8 = fp8;
         wrt_allocate(&call, &made->object.memory, (double)pages * (double)page_bytes(made));
         wrt_zero(&call, made->object.memory);
     }
     return wrt_publish(&call, made, cache ? &cache->id : NULL);
+}
+
+WEFT_API weft_status weft_cache_new(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
+                                    weft_cache *cache) {
+    return new_cache(__func__, device, pages, kv_heads, head_dim, false, cache);
+}
+
+WEFT_API weft_status weft_cache_new_fp8(weft_device device, int64_t pages, int32_t kv_heads, int32_t head_dim,
+                                        weft_cache *cache) {
+    return new_cache(__func__, device, pages, kv_heads, head_dim, true, cache);
 }
 
 static uint8_t *find_page(wrt_call *call, const wrt_cache *cache, const char *argument, int32_t page) {

@@ -33,6 +33,7 @@ typedef struct {
     int64_t pass_bytes;      /* for the rows of a matmul that are worked on together */
     int64_t expansion_bytes; /* for a matmul's weights in 16 bits */
     int64_t upload_bytes;    /* of a weight on its way to being packed */
+    int64_t delta_bytes;     /* for the chunks of a delta net that are worked on together */
     int64_t strided_blocks;  /* in the grid of a kernel that strides over its work */
 } wrt_limits;
 
@@ -55,6 +56,7 @@ typedef struct {
     bool overlap;        /* dependent launch may be used */
     bool hopper;         /* wgmma may be used */
     bool cublas;         /* cuBLASLt may be used */
+    bool invariant;      /* a row's result may not depend on the other rows */
     wrt_limits limits;
     wrt_stats stats;
 

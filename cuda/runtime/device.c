@@ -16,6 +16,7 @@ static const wrt_limits usual_limits = {
     .pass_bytes = 640 << 20,
     .expansion_bytes = 512 << 20,
     .upload_bytes = 32 << 20,
+    .delta_bytes = 160 << 20,
     .strided_blocks = 1 << 20,
 };
 
@@ -24,6 +25,7 @@ static const wrt_limits small_limits = {
     .pass_bytes = 16 << 10,
     .expansion_bytes = 64 << 10,
     .upload_bytes = 4 << 10,
+    .delta_bytes = 100 << 10,
     .strided_blocks = 3,
 };
 
@@ -118,6 +120,12 @@ WEFT_API weft_status weft_device_open(int32_t gpu, weft_device *device) {
     return wrt_end(&call);
 }
 
+WEFT_API weft_status weft_device_make_batch_invariant(weft_device device) {
+    wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
+    if (wrt_ok(&call)) call.context->invariant = true;
+    return wrt_end(&call);
+}
+
 WEFT_API weft_status weft_device_close(weft_device device) {
     /* It begins as an op does, so that a thread may close a device on which it is recording. */
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
@@ -142,6 +150,7 @@ WEFT_API weft_status weft_device_info(weft_device device, weft_info *info) {
         .total_memory = (int64_t)total_bytes,
         .free_memory = (int64_t)free_bytes,
         .integrated = call.context->integrated,
+        .fp8_products = call.context->hopper,
     };
     memcpy(result.name, call.context->name, sizeof result.name);
     (void)snprintf(result.compiler, sizeof result.compiler, "%s", wrt_compiler_version());

@@ -27,6 +27,11 @@ static const history matmul_history = {
     .size = sizeof(weft_matmul_args),
     .layouts = {LAYOUT(weft_matmul_args, residual), LAYOUT(weft_matmul_args, fourth_part)},
 };
+static const history feed_forward_history = {
+    .argument = "args",
+    .size = sizeof(weft_feed_forward_args),
+    .layouts = {LAYOUT(weft_feed_forward_args, activation)},
+};
 static const history experts_history = {
     .argument = "args",
     .size = sizeof(weft_experts_args),
@@ -65,7 +70,7 @@ static const history delta_net_history = {
 static const history info_history = {
     .argument = "info",
     .size = sizeof(weft_info),
-    .layouts = {LAYOUT(weft_info, free_memory), LAYOUT(weft_info, integrated)},
+    .layouts = {LAYOUT(weft_info, free_memory), LAYOUT(weft_info, integrated), LAYOUT(weft_info, fp8_products)},
 };
 static const history stats_history = {
     .argument = "stats",
@@ -132,6 +137,11 @@ static void write_struct(wrt_call *call, const history *type, void *theirs, cons
 const weft_matmul_args *wrt_read_matmul_args(wrt_call *call, const weft_matmul_args *args) {
     static WRT_THREAD_LOCAL weft_matmul_args copy;
     return read_struct(call, &matmul_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_feed_forward_args *wrt_read_feed_forward_args(wrt_call *call, const weft_feed_forward_args *args) {
+    static WRT_THREAD_LOCAL weft_feed_forward_args copy;
+    return read_struct(call, &feed_forward_history, &copy, args) ? &copy : NULL;
 }
 
 const weft_experts_args *wrt_read_experts_args(wrt_call *call, const weft_experts_args *args) {

@@ -8,6 +8,7 @@
 /* Each of these returns a copy of the caller's struct in the library's own layout, with zeros in the fields that the
  * caller's lacks. The copy lasts until the call ends. On failure they return NULL. */
 const weft_matmul_args *wrt_read_matmul_args(wrt_call *call, const weft_matmul_args *args);
+const weft_feed_forward_args *wrt_read_feed_forward_args(wrt_call *call, const weft_feed_forward_args *args);
 const weft_experts_args *wrt_read_experts_args(wrt_call *call, const weft_experts_args *args);
 const weft_join_args *wrt_read_join_args(wrt_call *call, const weft_join_args *args);
 const weft_attention_args *wrt_read_attention_args(wrt_call *call, const weft_attention_args *args);
@@ -25,6 +26,9 @@ void wrt_write_stats(wrt_call *call, weft_stats *stats, const weft_stats *result
 extern "C++" {
 static inline auto wrt_read_args(wrt_call *call, const weft_matmul_args *args) {
     return wrt_read_matmul_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_feed_forward_args *args) {
+    return wrt_read_feed_forward_args(call, args);
 }
 static inline auto wrt_read_args(wrt_call *call, const weft_experts_args *args) {
     return wrt_read_experts_args(call, args);

@@ -26,18 +26,21 @@ type attention struct {
 	group int // query heads for each key head
 	width int // of a partial
 
-	queries  []float32 // normalised, rotated and scaled: [key head][row][group][HeadDim]
+	queries  []float32 // normalised, rotated and scaled: [key head][row][group][keyDim]
 	runs     []run
 	pieces   []piece
 	partials []float32 // for each piece, when rows are shared out by segment
 }
 
 type attentionSpace struct {
-	heads, scores, partials, totals []float32
-	halves                          []uint16
-	turns                           []turn
-	product                         floatProduct
-	_                               [cacheLine]byte
+	key, value               []float32
+	scores, partials, totals []float32
+	halves                   []uint16
+	widened                  []byte
+	scales                   segmentScales
+	turns                    []turn
+	product                  floatProduct
+	_                        [cacheLine]byte
 }
 
 // A run is consecutive rows of one sequence.
@@ -57,7 +60,7 @@ func (k *kernels) Attention(args *op.Attention) error {
 	a := &k.attention
 	a.Attention, a.cache = args, args.Cache.(*cache)
 	a.group, a.width = args.Out.Cols/(args.Shape.KVHeads*args.Shape.HeadDim), roundUp(args.Shape.HeadDim, lanes)+lanes
-	resize(&a.queries, len(args.Out.F32))
+	resize(&a.queries, len(args.Out.F32)/args.Shape.HeadDim*a.cache.keyDim)
 	a.cutRuns(storeRows)
 	k.pool.run(len(a.runs), (*attentionStore)(a))
 
@@ -120,9 +123,12 @@ func (a *attention) prepareQueries(row, position int, turns []turn) {
 		scale *= 1 + a.Growth*float32(math.Log1p(float64(position/a.GrowthPeriod)))
 	}
 	for head := range a.Shape.KVHeads * a.group {
-		q := a.query(head/a.group, row)[head%a.group*dim:][:dim]
+		q := a.query(head/a.group, row)[head%a.group*a.cache.keyDim:][:a.cache.keyDim]
 		a.prepare(q, a.givenHead(row, head)[:dim], &a.QNorm, turns)
 		multiply(q, scale)
+		if a.cache.FP8 {
+			mixQuery(q)
+		}
 	}
 }
 
@@ -135,26 +141,34 @@ func (a *attention) givenHead(r, head int) []float32 {
 // store writes row r of K and V to a slot of a page.
 func (a *attention) store(s *attentionSpace, r int, page int32, slot int, turns []turn) {
 	dim := a.Shape.HeadDim
-	scratch, halves := resize(&s.heads, dim), resize(&s.halves, dim)
+	key, value := resize(&s.key, a.cache.keyDim), resize(&s.value, dim)
 	for head := range a.Shape.KVHeads {
-		a.prepare(scratch, row(&a.K, r)[head*dim:][:dim], &a.KNorm, turns)
-		a.loops.toHalves(halves, scratch)
+		a.prepare(key, row(&a.K, r)[head*dim:][:dim], &a.KNorm, turns)
+		a.prepare(value, row(&a.V, r)[head*dim:][:dim], &a.VNorm, nil)
+		if a.cache.FP8 {
+			a.cache.storeKey(page, head, slot, key)
+			a.cache.storeValue(page, head, slot, value)
+			continue
+		}
+		halves := resize(&s.halves, dim)
+		a.loops.toHalves(halves, key)
 		keys := view[uint16](a.cache.keys(page, head))[slot:]
 		for d, h := range halves {
 			keys[d*op.PageSize] = h
 		}
-		value := a.loops.normalised(scratch, row(&a.V, r)[head*dim:][:dim], &a.VNorm)
 		a.loops.toHalves(view[uint16](a.cache.values(page, head))[slot*dim:][:dim], value)
 	}
 }
 
 // query returns the prepared queries from those of a key head and row onwards.
 func (a *attention) query(head, row int) []float32 {
-	return a.queries[(head*a.Q.Rows+row)*a.group*a.Shape.HeadDim:]
+	return a.queries[(head*a.Q.Rows+row)*a.group*a.cache.keyDim:]
 }
 
-// prepare sets out to a head, normalised and rotated.
+// prepare sets out to a head, normalised, rotated and padded with zeros.
 func (a *attention) prepare(out, head []float32, norm *op.Norm, turns []turn) {
+	clear(out[len(head):])
+	out = out[:len(head)]
 	copy(out, a.loops.normalised(out, head, norm))
 	rotate(out, len(out), turns, a.Rope.Interleaved)
 }
@@ -258,11 +272,11 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 	dim, p := a.Shape.HeadDim, &s.product
 
 	*p = floatProduct{
-		x: a.query(head, r.row), dtype: op.F16, rows: r.rows * a.group, depth: dim,
-		outStride: segment, xStride: dim, step: 2 * op.PageSize, panelStride: 2 * lanes,
+		x: a.query(head, r.row), dtype: op.F16, rows: r.rows * a.group, depth: a.cache.keyDim,
+		outStride: segment, xStride: a.cache.keyDim, step: 2 * op.PageSize, panelStride: 2 * lanes,
 	}
 	for at := lo; at < hi; at += op.PageSize {
-		p.out, p.w = scores[at-start:], a.cache.keys(r.pages[at/op.PageSize], head)
+		p.out, p.w = scores[at-start:], a.cache.keyMatrix(&s.widened, r.pages[at/op.PageSize], head)
 		p.panels, p.next = ceilDiv(min(op.PageSize, hi-at), lanes), a.cache.values(r.pages[lo/op.PageSize], head)
 		if at+op.PageSize < hi {
 			p.next = a.cache.keys(r.pages[at/op.PageSize+1], head)
@@ -270,18 +284,27 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 		a.loops.floatProduct(p)
 	}
 
+	if a.cache.FP8 {
+		s.scales.load(a.cache, r.pages, head, lo, hi)
+	}
 	for i := range r.rows * a.group {
 		if first, end := a.visible(r.position+i/a.group, lo, hi); first < end {
 			seen, partial := scores[i*segment:][first-start:end-start], partials[:(i+1)*a.width]
+			if a.cache.FP8 {
+				multiplyEach(seen, s.scales.keys[first-start:])
+			}
 			peak := max(a.loops.largest(seen), -math.MaxFloat32)
 			partial[len(partial)-peakFromEnd] = peak
 			partial[len(partial)-sumFromEnd] = a.loops.expSum(seen, seen, peak, 1)
+			if a.cache.FP8 {
+				multiplyEach(seen, s.scales.values[first-start:])
+			}
 		}
 	}
 
 	p.panels, p.outStride, p.xStride, p.step = ceilDiv(dim, lanes), a.width, segment, 2*dim
 	for at := lo; at < hi; at += op.PageSize {
-		values := a.cache.values(r.pages[at/op.PageSize], head)
+		values := a.cache.valueMatrix(&s.widened, r.pages[at/op.PageSize], head)
 		if p.next = nil; at+op.PageSize < hi {
 			p.next = a.cache.values(r.pages[at/op.PageSize+1], head)
 		} else if at/op.PageSize+1 < len(r.pages) {

@@ -9,7 +9,10 @@ import (
 	"github.com/weft/weft/internal/ref"
 )
 
-type attentionCase struct{ positions, heads, kvHeads, dim, window int }
+type attentionCase struct {
+	positions, heads, kvHeads, dim, window int
+	fp8                                    bool
+}
 
 // run feeds two sequences in steps of the given rows, and returns the output of the first and
 // then of the second. spoil may change the inputs first.
@@ -19,7 +22,7 @@ func (c attentionCase) run(t *testing.T, k op.Kernels, step int, spoil func(q, k
 	if spoil != nil {
 		spoil(&q, &keys, &values)
 	}
-	a := &op.Attention{Shape: op.CacheShape{Pages: 2 * pages, KVHeads: c.kvHeads, HeadDim: c.dim}, Scale: 0.2, Window: c.window}
+	a := &op.Attention{Shape: op.CacheShape{Pages: 2 * pages, KVHeads: c.kvHeads, HeadDim: c.dim, FP8: c.fp8}, Scale: 0.2, Window: c.window}
 	a.Cache = held(t)(k.NewCache(a.Shape))
 	if c.dim > 4 {
 		a.QNorm, a.KNorm = op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}, op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}
@@ -58,8 +61,9 @@ func (c attentionCase) span(start, rows int, pages []int32) op.Span {
 
 func TestAttention(t *testing.T) {
 	for _, c := range []attentionCase{
-		{300, 3, 1, 64, 0}, {600, 4, 2, 8, 0}, {600, 2, 1, 20, 70}, {70, 1, 1, 256, 0},
-		{70, 28, 1, 17, 3}, {270, 2, 2, 1, 1}, {70, 10, 2, 80, 0},
+		{300, 3, 1, 64, 0, false}, {600, 4, 2, 8, 0, false}, {600, 2, 1, 20, 70, false}, {70, 1, 1, 256, 0, false},
+		{70, 28, 1, 17, 3, false}, {270, 2, 2, 1, 1, false}, {70, 10, 2, 80, 0, false},
+		{300, 2, 1, 20, 70, true}, {70, 4, 2, 80, 0, true},
 	} {
 		want := c.run(t, ref.New(), c.positions, nil)
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
@@ -74,7 +78,11 @@ func TestAttention(t *testing.T) {
 }
 
 func TestAttentionNaNReachesOnlyTheRowsThatSeeIt(t *testing.T) {
-	c := attentionCase{40, 2, 1, 4, 5}
+	t.Run("float16", attentionCase{40, 2, 1, 4, 5, false}.checkNaN)
+	t.Run("FP8", attentionCase{40, 2, 1, 4, 5, true}.checkNaN)
+}
+
+func (c attentionCase) checkNaN(t *testing.T) {
 	eachImplementation(t, func(t *testing.T, name string) {
 		out := c.run(t, openBackend(t, name, 2), c.positions, func(q, k, v *op.Tensor) {
 			row(q, 2)[0], row(k, 10)[1], row(v, 20)[2] = nan, nan, nan

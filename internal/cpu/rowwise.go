@@ -47,7 +47,11 @@ func (j *rowwise) do(task, worker int) {
 			a.Table.(*weight).decodeRow(out, int(a.IDs.I32[r]))
 			multiply(out, a.Scale)
 		case *op.Gather:
-			copy(row(&a.Out, r), row(&a.X, int(a.Rows.I32[r])))
+			if from, cols := int(a.Rows.I32[r]), a.X.Cols; a.X.Type == op.I32 {
+				copy(a.Out.I32[r*cols:][:cols], a.X.I32[from*cols:])
+			} else {
+				copy(row(&a.Out, r), row(&a.X, from))
+			}
 		case *op.Permute:
 			out, x := row(&a.Out, r), j.loops.normalised(resize(&j.spaces[worker].term, a.X.Cols), row(&a.X, r), &a.Norm)
 			for i, col := range a.Order.I32 {

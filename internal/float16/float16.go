@@ -69,6 +69,23 @@ func FromE4M3(code byte) float32 {
 	return FromHalf(uint16(code&0x80)<<8|uint16(code&0x7f)<<7) * 0x1p8
 }
 
+// ToE4M3 rounds v to the nearest such float, and a tie to the even one. It clamps to ±448. A NaN gets one of the two
+// codes that others keep for it.
+func ToE4M3(v float32) byte {
+	sign := byte(math.Float32bits(v)>>24) & 0x80
+	bits := math.Float32bits(v) &^ floatSign
+	magnitude := math.Float32frombits(bits)
+	switch {
+	case bits > floatInfinity:
+		return sign | 0x7f
+	case magnitude >= 448:
+		return sign | 0x7e
+	case magnitude < 0x1p-6: // as in ToHalf: the float32s just above 2¹⁴ are 2⁻⁹ apart
+		return sign | byte(math.Float32bits(magnitude+0x1p14))
+	}
+	return sign | byte(roundOff(bits-(127-7)<<23, 23-3))
+}
+
 // FromBFloat returns the value of a bfloat, exactly.
 func FromBFloat(b uint16) float32 { return math.Float32frombits(uint32(b) << 16) }
 

@@ -84,3 +84,23 @@ func TestNaNStaysNaN(t *testing.T) {
 		}
 	}
 }
+
+func TestE4M3RoundsToTheNearestAndTiesToEven(t *testing.T) {
+	const largest = 0x7e
+	check := func(v float32, want byte) {
+		t.Helper()
+		if got, negative := float16.ToE4M3(v), float16.ToE4M3(-v); got != want || negative != want|0x80 {
+			t.Errorf("±%g became %#x and %#x, want %#x", v, got, negative, want)
+		}
+	}
+	for code := range byte(largest) {
+		value := float16.FromE4M3(code)
+		tie := (value + float16.FromE4M3(code+1)) / 2
+		check(value, code)
+		check(math.Nextafter32(tie, 0), code)
+		check(tie, code+code%2)
+		check(math.Nextafter32(tie, 1000), code+1)
+	}
+	check(470, largest)
+	check(float32(math.Inf(1)), largest)
+}

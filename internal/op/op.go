@@ -57,8 +57,11 @@ type Cache interface {
 	CopyPage(to, from int32) error
 }
 
-// CacheShape is the size of one layer's paged key/value cache.
-type CacheShape struct{ Pages, KVHeads, HeadDim int }
+// CacheShape is the size and the format of one layer's paged key/value cache.
+type CacheShape struct {
+	Pages, KVHeads, HeadDim int
+	FP8                     bool
+}
 
 // Span is a run of consecutive positions of one sequence. A backend must not read a page that lies
 // wholly before the window of the first row, because its entry in Pages may be stale.
@@ -126,7 +129,7 @@ type Embed struct {
 	Scale    float32
 }
 
-// Gather is Out[r] = X[Rows[r]]. On the host the indices are known to be in range.
+// Gather is Out[r] = X[Rows[r]], for F32 or I32. On the host the indices are known to be in range.
 type Gather struct{ Out, X, Rows Tensor }
 
 // Permute sets column i of Out to column Order[i] of Norm(X). Order is one row of I32, and Out is apart from X.
@@ -201,6 +204,7 @@ type Attention struct {
 type Kernels interface {
 	NewWeight(WeightData) (Resource, error)
 	NewCache(CacheShape) (Cache, error)
+	CacheBytes(CacheShape) int64 // the memory that such a cache takes; it may be called at any time
 
 	MatMul(*MatMul) error
 	Embed(*Embed) error
@@ -224,4 +228,10 @@ type Kernels interface {
 	// Name says what does the computing, such as "AVX2, 8 threads".
 	Name() string
 	Close() error
+}
+
+// FeedForwarder is a backend that gains from seeing both products of a feed-forward layer at once.
+type FeedForwarder interface {
+	// FeedForward is gated and then down, whose X is the other's Out, and need not be written. Neither has a bias or a cap.
+	FeedForward(gated, down *MatMul) error
 }

@@ -20,7 +20,11 @@ func (kernels) NewCache(shape op.CacheShape) (op.Cache, error) {
 
 func (c *cache) width() int { return c.shape.KVHeads * c.shape.HeadDim }
 
-func (c *cache) Bytes() int64 { return int64(c.shape.Pages) * op.PageSize * 2 * int64(c.width()) * 4 }
+func (kernels) CacheBytes(shape op.CacheShape) int64 {
+	return int64(shape.Pages) * op.PageSize * 2 * int64(shape.KVHeads) * int64(shape.HeadDim) * 4
+}
+
+func (c *cache) Bytes() int64 { return kernels{}.CacheBytes(c.shape) }
 
 func (c *cache) Free() error {
 	c.pages = nil
@@ -103,6 +107,10 @@ func (kernels) Attention(a *op.Attention) error {
 		k, v := c.at(places[r])
 		copy(k, key)
 		copy(v, value)
+		for head := 0; c.shape.FP8 && head < c.shape.KVHeads; head++ {
+			cpuref.RoundCachedKey(run(k, head, c.shape.HeadDim))
+			cpuref.RoundCachedValue(run(v, head, c.shape.HeadDim))
+		}
 	}
 	return Parallel(len(places), func(r int) error { return c.attend(a, r, places[r]) })
 }

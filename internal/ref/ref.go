@@ -50,6 +50,12 @@ func Parallel(n int, do func(i int) error) error {
 func run(values []float32, i, width int) []float32 { return values[i*width : (i+1)*width] }
 
 func (kernels) Gather(g *op.Gather) error {
+	if g.X.Type == op.I32 {
+		for r, from := range g.Rows.I32 {
+			copy(g.Out.I32[r*g.X.Cols:][:g.X.Cols], g.X.I32[int(from)*g.X.Cols:])
+		}
+		return nil
+	}
 	return cpuref.Gather(g.Out.F32, g.X.F32, g.Rows.I32, g.X.Cols)
 }
 

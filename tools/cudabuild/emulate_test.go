@@ -71,16 +71,69 @@ var mistakes = map[string]string{
 	"fence_before_write":      `no __threadfence\(\) between its write and its atomic`,
 	"missing_fence_in_reader": `no __threadfence\(\) here after the atomic`,
 
-	"wgmma_without_proxy_fence":   `missing wgmma_publish_shared`,
-	"wgmma_proxy_fence_too_early": `missing wgmma_publish_shared`,
-	"wgmma_without_begin":         `missing wgmma_begin`,
-	"wgmma_without_end":           `missing wgmma_end: thread 0 ends`,
-	"wgmma_sums_touched":          `missing wgmma_end: .* changed while it was in flight`,
-	"wgmma_tile_reused":           `race on shared memory|missing wgmma_publish_shared`,
-	"wgmma_by_three_warps":        `divergent warpgroup`,
-
 	"divide_by_zero": `division by zero`,
 	"shift_too_far":  `shift by a count`,
+}
+
+// hopperMistakes does the same for mistakes_hopper.cu. Where the order of warps decides which of two rules a mistake
+// breaks first, the pattern has both.
+var hopperMistakes = map[string]string{
+	"wgmma_without_proxy_fence":   `missing wgmma_publish_shared`,
+	"wgmma_proxy_fence_too_early": `missing wgmma_publish_shared`,
+	"wgmma_without_begin":         `missing wgmma_fence or wgmma_begin`,
+	"wgmma_without_end":           `missing wgmma wait: thread 0 ends`,
+	"wgmma_sums_touched":          `missing wgmma wait: write of the sums`,
+	"wgmma_tile_reused":           `missing wgmma wait: write of shared byte`,
+	"wgmma_by_three_warps":        `divergent warpgroup`,
+	"wgmma_operands_differ":       `divergent warpgroup: .* different operands`,
+	"wgmma_operand_misaligned":    `misaligned wgmma operand: it starts 16 bytes past`,
+
+	"barrier_never_made":        `missing barrier_init`,
+	"barrier_before_fence":      `missing wgmma_publish_shared\(\) after the barrier_init`,
+	"read_without_wait":         `missing barrier_wait: read of shared byte|read of unwritten shared memory`,
+	"stale_parity":              `missing barrier_wait: |too many arrivals`,
+	"refill_without_wait":       `too many arrivals: phase 0 of the barrier at byte 6144`,
+	"wrong_first_parity":        `deadlock: thread 0 and 255 more wait .* byte 6144, .*; thread 256 and 31 more wait .* 0 of 8 arrivals`,
+	"freed_before_wgmma_ends":   `race on shared memory: no barrier between this copy_bulk .* wait for the wgmma`,
+	"too_many_arrivals":         `too many arrivals: phase 0 .* has had its 8`,
+	"freed_by_one_warp":         `missing barrier_wait: |missing wgmma wait: copy_bulk|race on shared memory: .* this copy_bulk`,
+	"too_few_arrivals":          `deadlock: .* has 7 of 8 arrivals`,
+	"too_few_bytes_expected":    `wrong expected bytes: .* expects 3056, and its copies bring 3072`,
+	"too_many_bytes_expected":   `deadlock: .* has 1 of 1 arrivals and 3072 of 3088 bytes`,
+	"ends_with_copy_in_flight":  `missing barrier_wait: the block ends with the copy_bulk`,
+	"overlap_early_bulk_copy":   `missing dependency_wait\(\): copy_bulk`,
+	"group_without_fence":       `missing wgmma_fence`,
+	"group_without_commit":      `missing wgmma wait: copy_bulk of shared byte`,
+	"ends_with_group_in_flight": `missing wgmma wait: thread 0 ends`,
+	"sums_not_pinned":           `missing pin_registers`,
+	"sums_read_in_flight":       `missing wgmma wait: read of the sums`,
+
+	"bulk_misaligned_source":      `misaligned copy_bulk source`,
+	"bulk_misaligned_destination": `misaligned copy_bulk destination`,
+	"bulk_odd_size":               `misaligned copy_bulk: 40 bytes`,
+	"bulk_past_source":            `out of bounds: copy_bulk of 32 bytes at byte 8176 of an allocation`,
+	"bulk_past_shared":            `out of bounds: copy_bulk of 32 bytes at byte 16368 of 16384 bytes of shared memory`,
+	"bulk_over_barrier":           `copy_bulk of shared byte .* holds the barrier`,
+	"bulk_of_own_output":          `copy_bulk may give stale data`,
+	"bulk_over_unpublished_write": `missing wgmma_publish_shared\(\): copy_bulk`,
+	"wait_of_another_thread":      `thread 32\b.*(missing barrier_wait: read|read of unwritten shared memory)`,
+	"arrival_for_other_lanes":     `race on shared memory: no barrier between this read`,
+	"one_reader_unheard":          `race on shared memory`,
+	"phase_missed":                `thread 32\b.*missed phase`,
+	"wait_with_old_parity":        `missing barrier_wait: read of shared byte 0 before the end of phase 1`,
+	"copy_after_phase_ended":      `wrong expected bytes: .* did not expect it`,
+	"barrier_used_at_once":        `missing __syncthreads\(\) between this use of the barrier`,
+
+	"barrier_of_too_few":          `race on shared memory`,
+	"barrier_of_too_many":         `deadlock: .* sync_some_threads 2, which has 128 of its 256 threads`,
+	"barrier_counts_differ":       `divergent barrier: this sync_some_threads 2 is for`,
+	"barrier_of_half_warps":       `divergent warp: only the lanes 0x0000ffff`,
+	"fence_misses_a_warpgroup":    `no __threadfence\(\) between its write and its atomic`,
+	"overlap_wait_of_other_warps": `missing dependency_wait\(\): write`,
+
+	"registers_over_budget":         `deadlock: .* raise_registers, which asks for more`,
+	"registers_lowered_by_one_warp": `divergent warpgroup: .* registers`,
+	"registers_lowered_upwards":     `lower_registers to 176: the thread has only 168`,
 }
 
 func needEmulator(t *testing.T) tree {
@@ -119,7 +172,7 @@ func TestEmulator(t *testing.T) {
 	for _, setting := range []string{"SEED", "SMS", "SHARED_KIB", "MEMORY_MIB", "LAST_BLOCKS"} {
 		t.Setenv("WEFT_EMULATOR_"+setting, "")
 	}
-	for name, profile := range map[string]string{"intrinsics": "hopper", "streams": "sm_80"} {
+	for name, profile := range map[string]string{"intrinsics": "sm_80", "intrinsics_hopper": "hopper", "streams": "sm_80"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("WEFT_EMULATOR_PROFILE", profile)
 			if output := outputOf(t, buildEmulatorTest(t, src, name)); !strings.HasPrefix(output, "PASS") {
@@ -127,28 +180,29 @@ func TestEmulator(t *testing.T) {
 			}
 		})
 	}
-	t.Run("mistakes", func(t *testing.T) {
-		program := buildEmulatorTest(t, src, "mistakes")
-		names := strings.Fields(outputOf(t, program))
-		if len(names) != len(mistakes) {
-			t.Errorf("the program has %d mistakes and this test expects %d", len(names), len(mistakes))
-		}
-		lines := strings.Split(string(src["cuda/emulator/tests/mistakes.cu"]), "\n")
-		for _, name := range names {
-			t.Run(name, func(t *testing.T) { checkMistake(t, program, name, lines) })
-		}
-	})
+	for file, patterns := range map[string]map[string]string{"mistakes": mistakes, "mistakes_hopper": hopperMistakes} {
+		t.Run(file, func(t *testing.T) {
+			program := buildEmulatorTest(t, src, file)
+			names := strings.Fields(outputOf(t, program))
+			if len(names) != len(patterns) {
+				t.Errorf("the program has %d mistakes and this test expects %d", len(names), len(patterns))
+			}
+			lines := strings.Split(string(src["cuda/emulator/tests/"+file+".cu"]), "\n")
+			for _, name := range names {
+				t.Run(name, func(t *testing.T) { checkMistake(t, program, name, patterns[name], lines) })
+			}
+		})
+	}
 }
 
-func checkMistake(t *testing.T, program, name string, lines []string) {
+func checkMistake(t *testing.T, program, name, want string, lines []string) {
 	for seed := range 3 {
 		t.Setenv("WEFT_EMULATOR_SEED", strconv.Itoa(seed))
 		report, fixed, _ := strings.Cut(outputOf(t, program, name), "\n")
 		if report == "no error" && strings.HasPrefix(name, "misaligned_vector") && !checksStructAlignment(t) {
 			t.Skip("this compiler does not check the alignment of a struct that is copied whole")
 		}
-		want, known := mistakes[name]
-		if !known || !regexp.MustCompile(`^kernel `+name+`\b.*(`+want+`)`).MatchString(report) {
+		if want == "" || !regexp.MustCompile(`^kernel `+name+`\b.*(`+want+`)`).MatchString(report) {
 			t.Errorf("seed %d: the report is %q, want it to name the kernel and match %q", seed, report, want)
 		}
 		if fixed != "no error" {
@@ -177,7 +231,7 @@ func citesLine(report, name string, lines []string) bool {
 	for i, line := range lines {
 		if strings.HasSuffix(line, "// "+name) {
 			marked = true
-			if regexp.MustCompile(fmt.Sprintf(`mistakes\.cu:%d\b`, i+1)).MatchString(report) {
+			if regexp.MustCompile(fmt.Sprintf(`mistakes\w*\.cu:%d\b`, i+1)).MatchString(report) {
 				return true
 			}
 		}

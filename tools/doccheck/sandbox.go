@@ -56,7 +56,7 @@ func newSandbox(root, dir string) (*sandbox, error) {
 		"PATH="+filepath.Join(dir, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"GIT_CONFIG_GLOBAL="+filepath.Join(home, ".gitconfig"), "GIT_ALLOW_PROTOCOL=file",
 		"CUDA_VISIBLE_DEVICES=-1", // a machine with a GPU gives the same endings
-		"WEFT_CUDA_ARCH=90",       // one target; CI's own make cuda-build compiles them all
+		"WEFT_CUDA_ARCH=80",       // the quickest target; CI's own make cuda-build compiles them all
 		"LANGUAGE=en",             // make's messages are read
 	)
 	err := errors.Join(

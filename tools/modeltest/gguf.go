@@ -87,6 +87,14 @@ func (g GGUF) header(size func(gguf.Tensor) int64) []byte {
 // the files by name, such as "stem-00001-of-00002.gguf".
 func (g GGUF) Split(stem string, n int) map[string][]byte {
 	files := map[string][]byte{}
+	for i, part := range g.Parts(n) {
+		files[fmt.Sprintf("%s-%05d-of-%05d.gguf", stem, i+1, n)] = part.Bytes()
+	}
+	return files
+}
+
+// Parts is Split before the parts are named and encoded.
+func (g GGUF) Parts(n int) (parts []GGUF) {
 	for i := range n {
 		part := GGUF{
 			Metadata: map[string]any{"split.no": uint16(i), "split.count": uint16(n), "split.tensors.count": len(g.Tensors)},
@@ -95,9 +103,9 @@ func (g GGUF) Split(stem string, n int) map[string][]byte {
 		if i == 0 {
 			maps.Copy(part.Metadata, g.Metadata)
 		}
-		files[fmt.Sprintf("%s-%05d-of-%05d.gguf", stem, i+1, n)] = part.Bytes()
+		parts = append(parts, part)
 	}
-	return files
+	return parts
 }
 
 func appendString(b []byte, s string) []byte { return append(appendFixed(b, uint64(len(s))), s...) }

@@ -9,21 +9,30 @@ import (
 
 // Safetensors encodes tensors as one file, with its header padded as the Python package pads it.
 func Safetensors(tensors ...safetensors.Tensor) []byte {
-	header := map[string]any{"__metadata__": map[string]string{"format": "pt"}}
-	var data []byte
+	file := SafetensorsHeader(tensors, func(i int) int64 { return int64(len(tensors[i].Data)) })
 	for _, t := range tensors {
+		file = append(file, t.Data...)
+	}
+	return file
+}
+
+// SafetensorsHeader returns what precedes the data of tensors that have those sizes and follow in that order.
+func SafetensorsHeader(tensors []safetensors.Tensor, size func(i int) int64) []byte {
+	header := map[string]any{"__metadata__": map[string]string{"format": "pt"}}
+	var offset int64
+	for i, t := range tensors {
 		header[t.Name] = map[string]any{
 			"dtype":        t.Type,
 			"shape":        append([]int{}, t.Shape...),
-			"data_offsets": []int{len(data), len(data) + len(t.Data)},
+			"data_offsets": []int64{offset, offset + size(i)},
 		}
-		data = append(data, t.Data...)
+		offset += size(i)
 	}
 	text := marshal(header)
 	for len(text)%8 != 0 {
 		text = append(text, ' ')
 	}
-	return RawSafetensors(string(text), data)
+	return RawSafetensors(string(text), nil)
 }
 
 // RawSafetensors frames a header, taken as it is, and the data after it.

@@ -14,48 +14,65 @@ type subject struct {
 }
 
 var (
-	matmul    = []string{"matmul-decode", "matmul-prefill", "awq"}
-	decode    = []string{"matmul-decode"}
-	prefill   = []string{"matmul-prefill"}
-	attention = []string{"attention"}
-	argmax    = []string{"argmax"}
-	experts   = []string{"experts"}
-	sparse    = []string{"sparse-attention"}
-	recurrent = []string{"recurrent"}
+	matmul     = []string{"matmul-decode", "matmul-prefill", "awq"}
+	decode     = []string{"matmul-decode"}
+	prefill    = []string{"matmul-prefill"}
+	attention  = []string{"attention"}
+	argmax     = []string{"argmax"}
+	experts    = []string{"experts"}
+	sparse     = []string{"sparse-attention"}
+	invariance = []string{"batch-invariance"}
+	recurrent  = []string{"recurrent"}
 )
 
 const (
-	products       = "^(decode|prefill|awq)"
+	products       = "^(decode|prefill|awq|feed-forward)"
 	fusedProducts  = "^(decode|awq)"
-	stagedProducts = "^(prefill|awq|experts-prefill)"
+	oneRowProducts = "^decode.*rows=1,"
+	stagedProducts = "^(prefill|awq|feed-forward|experts-prefill)"
+	pipedProducts  = "^(prefill|feed-forward|experts-prefill|(matmul|gated|experts)-invariant)"
+	strands        = "^(matmul|gated|experts)-invariant"
 	weights        = "^(decode|prefill|awq|embed|upload)"
 	reordered      = "^(decode|prefill).*@order"
-	oneRowSpans    = "^attention-(decode|prefill/(far|.*1@))"
+	oneRowSpans    = "^attention-(decode|(prefill|fp8|invariant)/(far|.*1@))"
 	small          = "^(rmsnorm|join|copy|add|gate|rotate|gather)/"
 	onLogits       = "^(argmax|sample|adjust|logprobs)/"
-	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts)"
+	planned        = "^(decode|prefill|awq|attention|argmax|sample|sparse|experts|feed-forward)|-invariant/"
 )
 
-// plannedFamilies are those for which cuda_plan.cu chooses something.
+// plannedFamilies are those for which a plan chooses something.
 var plannedFamilies = slices.Concat(matmul, attention, sparse, experts, argmax)
 
 // subjects has a row for each file of kernels or launchers. An empty pattern means every case.
 var subjects = map[string]subject{
 	"kernels/common.cuh": {[]string{"elementwise"}, ""},
 	"kernels/launch.cuh": {[]string{"elementwise"}, ""},
-	"cuda_plan.cu":       {plannedFamilies, planned},
-	"kernels/plan.cuh":   {plannedFamilies, planned},
 
-	"cuda_attention.cu":             {attention, "^attention"},
-	"kernels/attention.cuh":         {attention, "^attention"},
-	"kernels/attention_cache.cuh":   {attention, "^attention"},
-	"kernels/attention_heads.cuh":   {attention, "^attention"},
-	"kernels/attention_mask.cuh":    {attention, "^attention"},
-	"kernels/attention_decode.cuh":  {attention, oneRowSpans},
-	"kernels/attention_merge.cuh":   {attention, oneRowSpans},
-	"kernels/attention_append.cuh":  {attention, "^attention-prefill"},
-	"kernels/attention_prefill.cuh": {attention, "^attention-prefill"},
-	"kernels/rope.cuh":              {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
+	"cuda_plan.cu":              {plannedFamilies, planned},
+	"cuda_plan_matmul.cu":       {plannedFamilies, planned},
+	"kernels/plan.cuh":          {plannedFamilies, planned},
+	"kernels/plans/common.cuh":  {plannedFamilies, planned},
+	"kernels/plans/fused.cuh":   {decode, planned},
+	"kernels/plans/staged.cuh":  {prefill, planned},
+	"kernels/plans/piped.cuh":   {prefill, planned},
+	"kernels/plans/strands.cuh": {invariance, strands},
+
+	"cuda_attention.cu":               {attention, "^attention"},
+	"kernels/attention.cuh":           {attention, "^attention"},
+	"kernels/attention_cache.cuh":     {attention, "^attention"},
+	"cuda_attention_fp8.cu":           {attention, "^attention.*fp8"},
+	"kernels/attention_cache_fp8.cuh": {attention, "^attention.*fp8"},
+	"kernels/attention_launch.cuh":    {attention, "^attention"},
+	"kernels/attention_split.cuh":     {attention, oneRowSpans},
+	"kernels/attention_many.cuh":      {attention, oneRowSpans},
+	"kernels/attention_turn.cuh":      {attention, oneRowSpans},
+	"kernels/attention_heads.cuh":     {attention, "^attention"},
+	"kernels/attention_mask.cuh":      {attention, "^attention"},
+	"kernels/attention_decode.cuh":    {attention, oneRowSpans},
+	"kernels/attention_merge.cuh":     {attention, oneRowSpans},
+	"kernels/attention_append.cuh":    {attention, "^attention"},
+	"kernels/attention_prefill.cuh":   {attention, "^attention-(prefill|fp8)"},
+	"kernels/rope.cuh":                {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
 	"cuda_kernels.cu":         {[]string{"elementwise"}, small + "|profiled|" + reordered},
 	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
@@ -75,11 +92,29 @@ var subjects = map[string]subject{
 	"kernels/matmul_chunks.cuh":       {decode, "^(decode|awq|experts-decode)"},
 	"kernels/matmul_fused.cuh":        {decode, fusedProducts},
 	"kernels/matmul_fused_layout.cuh": {decode, fusedProducts},
+	"kernels/matmul_one_row.cuh":      {decode, oneRowProducts},
 	"cuda_matmul_staged.cu":           {prefill, stagedProducts},
 	"kernels/matmul_expand.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_finish.cuh":       {prefill, stagedProducts},
 	"kernels/matmul_narrow.cuh":       {prefill, stagedProducts},
+	"kernels/carver.cuh":              {prefill, stagedProducts},
+	"cuda_matmul_piped.cu":            {prefill, pipedProducts},
+	"kernels/matmul_piped.cuh":        {prefill, pipedProducts},
+	"kernels/matmul_piped_ending.cuh": {prefill, pipedProducts},
+	"kernels/matmul_piped_jobs.cuh":   {prefill, pipedProducts},
+	"kernels/matmul_piped_legs.cuh":   {prefill, pipedProducts},
+	"kernels/matmul_lines.cuh":        {prefill, pipedProducts},
+	"kernels/formats/boost.cuh":       {prefill, pipedProducts},
+	"kernels/measure.cuh":             {prefill, pipedProducts},
+	"kernels/matmul_piped_loops.cuh":  {prefill, pipedProducts},
+	"kernels/matmul_piped_rings.cuh":  {prefill, pipedProducts},
 	"kernels/matmul_tiled.cuh":        {prefill, stagedProducts},
+
+	"cuda_matmul_strands.cu":            {invariance, strands},
+	"kernels/matmul_strands.cuh":        {invariance, strands},
+	"kernels/matmul_strands_ending.cuh": {invariance, strands},
+	"kernels/matmul_strands_params.cuh": {invariance, strands},
+	"kernels/matmul_strands_ring.cuh":   {invariance, strands},
 
 	"cuda_experts.cu":            {experts, "^experts"},
 	"kernels/experts.cuh":        {experts, "^experts"},
@@ -95,6 +130,7 @@ var subjects = map[string]subject{
 	"kernels/formats/affine.cuh":     {matmul, weights},
 	"kernels/formats/awq.cuh":        {matmul, weights},
 	"kernels/formats/codes.cuh":      {matmul, weights},
+	"kernels/formats/dots.cuh":       {decode, oneRowProducts},
 	"kernels/formats/e2m1.cuh":       {matmul, weights},
 	"kernels/formats/floats.cuh":     {matmul, weights},
 	"kernels/formats/gguf.cuh":       {matmul, weights},
@@ -111,12 +147,18 @@ var subjects = map[string]subject{
 	"kernels/pack.cuh":  {[]string{"awq", "host-transfer"}, weights},
 	"kernels/embed.cuh": {[]string{"elementwise"}, weights},
 
-	"cuda_recurrent.cu":       {recurrent, "^(short-conv|delta-net)/"},
-	"kernels/recurrent.cuh":   {recurrent, "^(short-conv|delta-net)/"},
-	"kernels/convolution.cuh": {recurrent, "^(short-conv|delta-net)/"},
-	"kernels/delta_rule.cuh":  {recurrent, "^delta-net/"},
-	"kernels/delta_step.cuh":  {recurrent, "^delta-net/"},
-	"kernels/delta_scan.cuh":  {recurrent, "^delta-net/"},
+	"cuda_recurrent.cu":         {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/recurrent.cuh":     {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/convolution.cuh":   {recurrent, "^(short-conv|delta-net)/"},
+	"kernels/delta_rule.cuh":    {recurrent, "^delta-net/"},
+	"kernels/delta_step.cuh":    {recurrent, "^delta-net/"},
+	"kernels/delta_chunks.cuh":  {recurrent, "^delta-net/"},
+	"kernels/delta_prepare.cuh": {recurrent, "^delta-net/"},
+	"kernels/delta_feed.cuh":    {recurrent, "^delta-net/"},
+	"kernels/delta_carry.cuh":   {recurrent, "^delta-net/"},
+	"kernels/delta_finish.cuh":  {recurrent, "^delta-net/"},
+	"kernels/split_product.cuh": {recurrent, "^delta-net/"},
+	"kernels/delta_scan.cuh":    {recurrent, "^delta-net/"},
 
 	"cuda_sparse.cu":            {sparse, "^sparse"},
 	"kernels/sparse_keys.cuh":   {sparse, "^sparse"},
@@ -127,7 +169,7 @@ var subjects = map[string]subject{
 }
 
 // unemulated holds the PTX, which the emulator replaces.
-const unemulated = "kernels/intrinsics.cuh"
+var unemulated = []string{"kernels/intrinsics.cuh", "kernels/intrinsics_hopper.cuh"}
 
 // population returns every mutant of a family's files, or with no family of all files. A file that has
 // no row in subjects is tested by every case.
@@ -137,7 +179,7 @@ func population(sources fs.FS, family string) ([]mutant, error) {
 	inFolders, _ := fs.Glob(sources, "kernels/*/*.cuh")
 	var all []mutant
 	for _, file := range slices.Concat(launchers, kernels, inFolders) {
-		if file == unemulated || family != "" && !slices.Contains(subjects[file].families, family) {
+		if slices.Contains(unemulated, file) || family != "" && !slices.Contains(subjects[file].families, family) {
 			continue
 		}
 		source, err := fs.ReadFile(sources, file)

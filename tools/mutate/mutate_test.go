@@ -25,6 +25,8 @@ func TestRules(t *testing.T) {
 		want       []string
 	}{
 		{"sync", "    __syncthreads();", []string{"    (void)0;"}},
+		{"sync", "    if (lane == 0) barrier_arrive(empty + slot);", []string{"    if (lane == 0) (void)0;"}},
+		{"sync", "    sync_some_threads<2, CONSUMERS>();", []string{"    (void)0;"}},
 		{"sync", "    if constexpr (W) wgmma_end<D / 2>(out);", []string{"    if constexpr (W) (void)0;"}},
 		{"sync", "WEFT_DEVICE void ring_wait(int stages) {", nil},
 		{"offset", "    int64_t at = (int64_t)a * b;", []string{"    int64_t at = a * b;", "    int at = (int64_t)a * b;"}},
@@ -130,7 +132,7 @@ func TestChoosing(t *testing.T) {
 		return mutants
 	}
 	first := choose(options{seed: 1, family: "argmax", rule: "bound"})
-	if slices.ContainsFunc(first, func(m mutant) bool { return m.rule != "bound" || strings.Contains(m.file, "matmul") }) {
+	if slices.ContainsFunc(first, func(m mutant) bool { return m.rule != "bound" || strings.Contains(m.file, "/matmul") }) {
 		t.Errorf("got %v", first)
 	}
 	if !slices.Equal(first, choose(options{seed: 1, family: "argmax", rule: "bound"})) || slices.Equal(first, choose(options{seed: 2, family: "argmax", rule: "bound"})) {

@@ -36,7 +36,7 @@ func eachMatch(pattern *regexp.Regexp, line string, replace func(old string) str
 }
 
 var syncCall = regexp.MustCompile(`(?:^\s*|\) )((?:__sync\w+|__threadfence|\w*_a?wait|await_\w+|copy_commit|` +
-	`wgmma_(?:publish_shared|begin|end))(?:<[^;]*>)?\([^;]*\));`)
+	`sync_some_threads|barrier_arrive\w*|wgmma_(?:publish_shared|begin|end|fence|commit))(?:<[^;]*>)?\([^;]*\));`)
 
 // dropSync drops a barrier, a fence or a wait.
 func dropSync(line string) []edit {

@@ -1,8 +1,9 @@
-// Randommodel writes a GGUF file with the shape of a real model and random weights, for benchmarks.
+// Randommodel writes a model with the shape of a real model and random weights, for benchmarks.
 //
-//	randommodel [-vocab FILE.gguf] SHAPE TYPE OUT.gguf [LAYERS]
+//	randommodel [-vocab FILE.gguf] SHAPE TYPE OUT [LAYERS]
 //
-// LAYERS cuts the model short. The file has no tokenizer, unless -vocab names a file to take one from.
+// OUT is a GGUF file or, for the FP8 types, a new safetensors folder. A name such as x-00001-of-00016.gguf asks for that
+// many parts. LAYERS cuts the model short. A GGUF file has no tokenizer, unless -vocab names a file to take one from.
 // Without arguments, it lists the shapes and the types.
 package main
 
@@ -34,8 +35,11 @@ func run(args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		m, err = parse(flags.Args())
 	}
+	if *vocab != "" && m.recipe.fp8 != nil {
+		err = errors.New("-vocab is for GGUF files, and the FP8 types make a folder")
+	}
 	if err != nil {
-		fmt.Fprintf(stderr, "randommodel: %v\n\nusage: randommodel [-vocab FILE.gguf] SHAPE TYPE OUT.gguf [LAYERS]\nshapes: %s\ntypes: %s\n", err, names(shapes), names(recipes))
+		fmt.Fprintf(stderr, "randommodel: %v\n\nusage: randommodel [-vocab FILE.gguf] SHAPE TYPE OUT [LAYERS]\nshapes: %s\ntypes: %s\n", err, names(shapes), names(recipes))
 		return exitUsage
 	}
 	path := flags.Arg(2)
@@ -65,6 +69,9 @@ func parse(args []string) (model, error) {
 	r, ok := recipes[args[1]]
 	if !ok {
 		return model{}, fmt.Errorf("no type is named %q", args[1])
+	}
+	if _, ok := folderArchitectures[s.architecture]; r.fp8 != nil && !ok {
+		return model{}, fmt.Errorf("%s is for the architectures %s, and %s is %s", args[1], names(folderArchitectures), args[0], s.architecture)
 	}
 	if len(args) == 4 {
 		layers, err := strconv.Atoi(args[3])

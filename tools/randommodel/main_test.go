@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/tools/modeltest"
 )
@@ -32,24 +34,56 @@ func shrunk(m model) model {
 	return m
 }
 
+// checkRuns saves a shrunk model, and has Weft work out some logits.
+func checkRuns(t *testing.T, m model, name string) llm.Info {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	succeed(t, shrunk(m).save(path))
+	opened, err := llm.Open(t.Context(), path, llm.Options{Backend: "cpu", Context: 64, MaxBatch: 1, NoTokenizer: true})
+	succeed(t, err)
+	defer func() { succeed(t, opened.Close()) }()
+	for logits, err := range opened.Logits(t.Context(), []int32{1, 2, 3}, 0) {
+		succeed(t, err)
+		if spread := slices.Max(logits) - slices.Min(logits); !(spread > 0 && spread < math.MaxFloat32) {
+			t.Errorf("the logits are %v", logits)
+		}
+	}
+	return opened.Info()
+}
+
 func TestWeftRunsEveryShape(t *testing.T) {
-	types := strings.Split(names(recipes), ", ")
+	types := slices.DeleteFunc(strings.Split(names(recipes), ", "), func(name string) bool { return recipes[name].fp8 != nil })
 	for i, name := range strings.Split(names(shapes), ", ") {
 		t.Run(name, func(t *testing.T) {
 			m, err := parse([]string{name, types[(i+2)%len(types)], ""}) // this gives gpt-oss its MXFP4
 			succeed(t, err)
-			path := filepath.Join(t.TempDir(), "model.gguf")
-			succeed(t, shrunk(m).save(path))
-			opened, err := llm.Open(t.Context(), path, llm.Options{Backend: "cpu", Context: 64, MaxBatch: 1, NoTokenizer: true})
-			succeed(t, err)
-			defer func() { succeed(t, opened.Close()) }()
-			for logits, err := range opened.Logits(t.Context(), []int32{1, 2, 3}, 0) {
-				succeed(t, err)
-				if spread := slices.Max(logits) - slices.Min(logits); !(spread > 0 && spread < math.MaxFloat32) {
-					t.Errorf("the logits are %v", logits)
-				}
-			}
+			checkRuns(t, m, []string{"model.gguf", "model-00001-of-00003.gguf"}[i%2])
 		})
+	}
+}
+
+func TestWeftRunsFP8Folders(t *testing.T) {
+	for _, args := range []string{"llama-8b FP8", "llama-1b FP8_BLOCK", "qwen3-30b-a3b FP8_BLOCK"} {
+		m, err := parse(append(strings.Fields(args), ""))
+		succeed(t, err)
+		if info := checkRuns(t, m, "folder"); !info.DeclaresFP8Products || info.LeftOut != nil {
+			t.Errorf("%s: got %+v", args, info)
+		}
+	}
+}
+
+func TestCodesHaveTheirSpreadAndNoNaN(t *testing.T) {
+	const n = 1 << 16
+	var sum, squares float64
+	for _, code := range drawCodes(rand.New(rand.NewPCG(1, 2)), n) {
+		value := float64(float16.FromE4M3(code))
+		if math.Abs(value) > 448 {
+			t.Fatalf("drew the code %#x", code)
+		}
+		sum, squares = sum+value, squares+value*value
+	}
+	if mean, spread := sum/n, math.Sqrt(squares/n); math.Abs(mean) > 2 || math.Abs(spread-codeSpread) > 2 {
+		t.Errorf("the mean is %g, and the spread %g", mean, spread)
 	}
 }
 
@@ -102,6 +136,10 @@ func TestCommandLine(t *testing.T) {
 		{[]string{"llama-1b", "Q8_0", path, "0"}, exitUsage, "1 to 16"},
 		{[]string{"llama-1b", "Q8_0", path, "17"}, exitUsage, "1 to 16"},
 		{[]string{"llama-1b", "Q8_0", filepath.Join(path, "below")}, exitFailure, "below"},
+		{[]string{"llama-135m", "Q4_0", path + "-00001-of-00000.gguf", "1"}, exitFailure, "want 2 to 11"},
+		{[]string{"gpt-oss-20b", "FP8", path}, exitUsage, "llama, qwen3moe"},
+		{[]string{"-vocab", path, "llama-1b", "FP8", path}, exitUsage, "-vocab is for GGUF"},
+		{[]string{"llama-135m", "FP8", filepath.Dir(path)}, exitFailure, "exists"},
 		{[]string{"llama-135m", "Q4_0", path, "1"}, 0, "0.02 GB"},
 	} {
 		var output bytes.Buffer

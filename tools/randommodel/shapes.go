@@ -16,6 +16,9 @@ const (
 	gemma4        = "gemma4"
 )
 
+// What all the models have in common.
+const contextLength, normEpsilon, ropeBase = 131072, 1e-5, 500000
+
 // What all the models of an architecture have in common.
 const (
 	deltaKeyHeads, deltaDim, deltaTaps = 16, 128, 4
@@ -82,6 +85,8 @@ type recipe struct {
 	fine gguf.Type // for the output, and some matrices of some layers
 	// experts, if set, is the type of all routed experts.
 	experts gguf.Type
+	// fp8, if set, makes a safetensors folder, with the projections in that dialect.
+	fp8 *dialect
 }
 
 var recipes = map[string]recipe{
@@ -92,6 +97,9 @@ var recipes = map[string]recipe{
 	"Q4_0":   {base: gguf.Q4_0, fine: gguf.Q4_0},
 	"Q4_K_M": {base: gguf.Q4_K, fine: gguf.Q6_K},
 	"MXFP4":  {base: gguf.Q8_0, fine: gguf.Q8_0, experts: gguf.MXFP4},
+
+	"FP8":       {base: gguf.BF16, fine: gguf.BF16, fp8: scaledRows},
+	"FP8_BLOCK": {base: gguf.BF16, fine: gguf.BF16, fp8: scaledBlocks},
 }
 
 type model struct {
@@ -116,11 +124,11 @@ func (m model) metadata() map[string]any {
 // settings returns the keys that follow the architecture's name.
 func (s shape) settings() map[string]any {
 	keys := map[string]any{
-		"block_count": s.layers, "context_length": 131072, "vocab_size": s.vocab,
+		"block_count": s.layers, "context_length": contextLength, "vocab_size": s.vocab,
 		"embedding_length": s.hidden, "feed_forward_length": s.dense,
 		"attention.head_count": s.heads, "attention.head_count_kv": s.kvHeads,
-		"attention.key_length": s.headDim, "attention.value_length": s.headDim, "attention.layer_norm_rms_epsilon": float32(1e-5),
-		"rope.dimension_count": s.headDim, "rope.freq_base": float32(500000),
+		"attention.key_length": s.headDim, "attention.value_length": s.headDim, "attention.layer_norm_rms_epsilon": float32(normEpsilon),
+		"rope.dimension_count": s.headDim, "rope.freq_base": float32(ropeBase),
 	}
 	if s.dense == 0 {
 		keys["feed_forward_length"] = s.expertWidth

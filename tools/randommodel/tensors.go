@@ -186,10 +186,21 @@ func countBytes(t gguf.Tensor) int64 {
 	return countValues(t) / int64(values) * int64(bytes)
 }
 
+// bytes returns what a tensor takes in the recipe's files.
+func (r recipe) bytes(t tensor) (bytes int64) {
+	if r.fp8 == nil {
+		return countBytes(t.Tensor)
+	}
+	for _, p := range r.fp8.parts(t) {
+		bytes += p.size()
+	}
+	return bytes
+}
+
 // sizes returns the bytes of all the tensors, and of those parts that one token is multiplied by.
 func (m model) sizes() (all, perToken int64) {
 	for _, t := range m.tensors() {
-		bytes := countBytes(t.Tensor)
+		bytes := m.recipe.bytes(t)
 		all += bytes
 		switch {
 		case t.routed:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,12 +20,15 @@ const (
 	spillsUnmeasured = "spills were not measured, since the pinned CUDA toolkit is not installed"
 )
 
+// measurableTargets leaves out native, which needs a GPU, and PTX, which has no spills.
+var measurableTargets = regexp.MustCompile(`^(release|[\d,]+)$`)
+
 // toolkitEnvironment lets the workspace's builder find the caller's toolkit and cached objects. To save time the builder
-// compiles for sm_90 alone, unless the caller asks for the release set, whose objects `make cuda-build` has cached.
+// compiles for sm_90 alone, unless the caller names other cards or the release set, whose objects `make cuda-build` has cached.
 func toolkitEnvironment() []string {
-	arch := "90"
-	if os.Getenv("WEFT_CUDA_ARCH") == "release" {
-		arch = "release"
+	arch := os.Getenv("WEFT_CUDA_ARCH")
+	if !measurableTargets.MatchString(arch) {
+		arch = "90"
 	}
 	env := inherited("WEFT_CACHE", "WEFT_CUDA_HOME", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX",
 		"ProgramFiles", "ProgramFiles(x86)", "CC", "CXX", "AR")

@@ -1,51 +1,7 @@
-// Checks the intrinsics against values that the host works out from their definitions. The same source runs on the
-// emulator and, built with nvcc, on a GPU, which shows that the two agree.
-#include "harness.cuh"
+// Checks the intrinsics that every card has. self_check.cuh says how.
+#include "self_check.cuh"
 
-#include <algorithm>
-#include <random>
-
-static std::mt19937 generator(1);
-static cudaStream_t stream;
-
-template <class Params>
-static void run(void (*kernel)(Params), int blocks, int threads, const Params &params) {
-    REQUIRE_CUDA(WEFT_LAUNCH("check", kernel, blocks, threads, 16384, stream, false, params));
-    REQUIRE_CUDA(cudaStreamSynchronize(stream));
-}
-
-// ---- 16-bit floats ----
-
-struct format {
-    int fraction_bits, bias;
-    uint16_t infinity;
-
-    // Reads infinity as the next power of two, which is how rounding treats it.
-    long double magnitude(unsigned bits) const {
-        int exponent = bits >> fraction_bits, one = 1 << fraction_bits;
-        return ldexpl((bits & (one - 1)) + (exponent ? one : 0), std::max(exponent, 1) - bias - fraction_bits);
-    }
-
-    long double decode(uint16_t bits) const {
-        unsigned rest = bits & 0x7fff;
-        long double size = rest < infinity ? magnitude(rest) : rest == infinity ? INFINITY : NAN;
-        return bits >> 15 ? -size : size;
-    }
-
-    // Searches for the two neighbours and takes the nearer, or on a tie the even one.
-    uint16_t encode(long double x) const {
-        if (x != x) return 0x7fff;
-        unsigned low = 0, high = infinity;
-        while (high - low > 1) {
-            unsigned middle = (low + high) / 2;
-            (magnitude(middle) <= fabsl(x) ? low : high) = middle;
-        }
-        long double tie = (magnitude(low) + magnitude(high)) / 2;
-        return (fabsl(x) < tie || (fabsl(x) == tie && low % 2 == 0) ? low : high) | (signbit(x) ? 0x8000 : 0);
-    }
-};
-
-constexpr format HALF = {10, 15, 0x7c00}, BFLOAT = {7, 127, 0x7f80};
+// ---- Scalars ----
 
 struct scalar_case {
     float x, y;
@@ -53,6 +9,7 @@ struct scalar_case {
     float widened, power;
     uint32_t halves, bfloats, difference, product, fused, first, second, permuted, picked, masked;
     int32_t dot, ones, leading, lowest;
+    float2 stored;
 };
 
 static __global__ void scalar_kernel(scalar_case *cases) {
@@ -68,6 +25,8 @@ static __global__ void scalar_kernel(scalar_case *cases) {
     s.second = half2_second(s.a);
     s.permuted = __byte_perm(s.a, s.b, s.c & 0x7777);
     s.picked = pick_bytes(in_register(s.a), s.b, s.c);
+    s.stored = make_float2(1, 2);
+    store_if(s.a & 1, &s.stored, make_float2(3, 4));
     s.masked = and_or(s.a, s.b, s.c);
     s.dot = dot4(s.a, s.b, (int16_t)s.c);
     s.ones = __popc(s.a);
@@ -117,6 +76,7 @@ static void check_bits(const scalar_case &s) {
         if (i < 16 && !lowest) lowest = i + 1;
     }
     REQUIRE(s.dot == dot && s.ones == ones && s.leading == leading && s.lowest == lowest);
+    REQUIRE(s.stored.x == (s.a & 1 ? 3 : 1) && s.stored.y == s.stored.x + 1);
     REQUIRE(s.masked == ((s.a & s.b) | s.c));
 }
 
@@ -134,6 +94,38 @@ static void check_scalars() {
     for (int i = 0; i < 64; i++) cases[count + i].x = special[i / 8], cases[count + i].y = special[i % 8];
     run(scalar_kernel, count / 256 + 1, 256, cases);
     for (int i = 0; i < count + 256; i++) check_rounding(cases[i]), check_bits(cases[i]);
+}
+
+struct e4m3_case {
+    float4 values;
+    uint32_t packed, unpacked;
+};
+
+static __global__ void e4m3_kernel(e4m3_case *cases) {
+    cases[threadIdx.x].packed = pack_e4m3(cases[threadIdx.x].values);
+    cases[threadIdx.x].unpacked = unpack_e4m3((uint16_t)(threadIdx.x | (threadIdx.x ^ 0x80) << 8));
+}
+
+// Every value, the tie above it and the floats on either side of that, and then values that have no code.
+static void check_e4m3() {
+    constexpr int COUNT = 256;
+    e4m3_case *cases = pinned<e4m3_case>(COUNT);
+    for (int code = 0; code < COUNT; code++) {
+        float value = (float)decode_e4m3(code), tie = (float)(value + decode_e4m3(code + 1)) / 2;
+        cases[code].values = make_float4(value, tie, nextafterf(tie, 0), nextafterf(tie, 2 * tie));
+    }
+    cases[E4M3_LARGEST].values = make_float4(448, 464, 465, 1e30f);
+    cases[E4M3_NAN].values = make_float4(INFINITY, -INFINITY, -500, 1e-30f);
+    run(e4m3_kernel, 1, COUNT, cases);
+    for (int i = 0; i < 4 * COUNT; i++) {
+        uint8_t got = cases[i / 4].packed >> i % 4 * 8, want = encode_e4m3((&cases[i / 4].values.x)[i % 4]);
+        REQUIRE(got == want || (want == E4M3_NAN && (got & 0x7f) == E4M3_NAN));
+    }
+    for (int code = 0; code < COUNT; code++) {
+        if ((code & 0x7f) == E4M3_NAN) continue;
+        uint16_t first = (uint16_t)cases[code].unpacked, second = cases[code].unpacked >> 16;
+        REQUIRE(HALF.decode(first) == decode_e4m3(code) && second == (first ^ 0x8000));
+    }
 }
 
 // ---- Shuffles and votes ----
@@ -255,66 +247,6 @@ static void check_products() {
     }
 }
 
-// ---- wgmma ----
-
-// Both products of two 64 x 64 matrices: by_columns = 1 + a * transposed b, and by_rows = 1 + a * b.
-struct warpgroup_case {
-    uint16_t a[64][64], b[64][64];
-    float by_columns[64][64], by_rows[64][64];
-    bool ran;
-};
-
-static __global__ void warpgroup_kernel(warpgroup_case *s) {
-    if (!WEFT_HAS_WGMMA) return;
-    uint8_t *a = shared_memory(), *b = a + sizeof s->a;
-    for (int i = threadIdx.x; i < 64 * 8; i += blockDim.x) {
-        int line = i / 8, piece = i % 8, at = line * 128 + (piece ^ line % 8) * 16;
-        *(uint4 *)(a + at) = *(const uint4 *)&s->a[line][8 * piece];
-        *(uint4 *)(b + at) = *(const uint4 *)&s->b[line][8 * piece];
-    }
-    wgmma_publish_shared();
-    __syncthreads();
-    int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
-    float sums[64];
-    uint32_t held[4][4];
-    WEFT_UNROLL
-    for (int i = 0; i < 64; i++) sums[i] = 1;
-    WEFT_UNROLL
-    for (int i = 0; i < 16; i++) held[i / 4][i % 4] = *(const uint32_t *)&s->a[row + i % 2 * 8][i / 2 * 8 + column];
-    wgmma_begin<64>(sums);
-    WEFT_UNROLL
-    for (int k = 0; k < 4; k++) {
-        wgmma_half(sums, wgmma_operand(a) + 2 * k, wgmma_operand(b) + 2 * k);
-        wgmma_half_by_rows(sums + 32, held[k], wgmma_operand(b) + 128 * k);
-    }
-    wgmma_end<64>(sums);
-    WEFT_UNROLL
-    for (int i = 0; i < 32; i++) {
-        s->by_columns[row + i / 2 % 2 * 8][i / 4 * 8 + column + i % 2] = sums[i];
-        s->by_rows[row + i / 2 % 2 * 8][i / 4 * 8 + column + i % 2] = sums[32 + i];
-    }
-    if (threadIdx.x == 0) s->ran = true;
-}
-
-// A Hopper card must run it, so there the program is built for sm_90a.
-static void check_warpgroup_products() {
-    warpgroup_case *s = pinned<warpgroup_case>(1);
-    for (int i = 0; i < 64 * 64; i++) {
-        s->a[i / 64][i % 64] = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
-        s->b[i / 64][i % 64] = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
-    }
-    run(warpgroup_kernel, 1, 128, s);
-    REQUIRE(s->ran);
-    for (int i = 0; i < 64 * 64; i++) {
-        long double by_columns = 1, by_rows = 1;
-        for (int k = 0; k < 64; k++) {
-            by_columns += HALF.decode(s->a[i / 64][k]) * HALF.decode(s->b[i % 64][k]);
-            by_rows += HALF.decode(s->a[i / 64][k]) * HALF.decode(s->b[k][i % 64]);
-        }
-        REQUIRE(s->by_columns[i / 64][i % 64] == by_columns && s->by_rows[i / 64][i % 64] == by_rows);
-    }
-}
-
 // ---- Atomics ----
 
 struct totals {
@@ -356,9 +288,9 @@ int main() {
     REQUIRE_CUDA(cudaGetDeviceProperties(&card, 0));
     stream = new_stream();
     check_scalars();
+    check_e4m3();
     check_shuffles();
     check_products();
-    if (card.major == 9) check_warpgroup_products();
     check_atomics();
-    printf("PASS on %s, %s wgmma\n", card.name, card.major == 9 ? "with" : "without");
+    printf("PASS on %s\n", card.name);
 }

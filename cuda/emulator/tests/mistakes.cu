@@ -1,21 +1,7 @@
-// Kernels with one planted mistake each. `mistakes NAME` runs one with its mistake and then without, and prints what
-// CUDA says of each run. The comment on the faulty line lets the test check the line in the report.
-#include "harness.cuh"
+// Planted mistakes that any card can make. mistakes.cuh says how they are run.
+#include "mistakes.cuh"
 
-constexpr int THREADS = 64, BLOCKS = 3, WORDS = THREADS * BLOCKS, SHARED_BYTES = 1024;
-
-struct params {
-    uint32_t *in, *out; // WORDS each
-    uint32_t *host;     // ordinary host memory
-    uint32_t *freed, *settled;
-    bool wrong;
-};
-
-#define KERNEL(name) static __global__ void name(params p)
-#define TID threadIdx.x
-#define GID (blockIdx.x * THREADS + threadIdx.x)
-#define SHARED ((uint32_t *)shared_memory())
-#define SHARED_ROWS ((uint4 *)shared_memory())
+constexpr int THREADS = 64, WORDS = THREADS * BLOCKS, SHARED_BYTES = 1024;
 
 // ---- Bounds ----
 
@@ -245,53 +231,12 @@ KERNEL(overlap_without_wait) {
     if (!p.wrong) dependency_wait();
 }
 
-// ---- wgmma ----
-
-constexpr int WARPGROUP = 128, TILE_BYTES = 64 * 128;
-enum { PUBLISH = 1, PUBLISH_EARLY = 2, BEGIN = 4, TOUCH = 8, END = 16, REFILL = 32, ALL_STEPS = PUBLISH | BEGIN | END };
-
-WEFT_DEVICE void fill_tile() {
-    for (int i = TID; i < TILE_BYTES / 16; i += WARPGROUP) SHARED_ROWS[i] = make_uint4(0, 0, 0, 0);
-}
-
-WEFT_DEVICE void square_tile(int steps, unsigned threads = WARPGROUP) {
-    if (steps & PUBLISH_EARLY) wgmma_publish_shared();
-    fill_tile();
-    if (steps & PUBLISH) wgmma_publish_shared();
-    __syncthreads();
-    float sums[32] = {};
-    if (TID >= threads) return;
-    if (steps & BEGIN) wgmma_begin<32>(sums);
-    wgmma_half(sums, wgmma_operand(SHARED), wgmma_operand(SHARED));
-    if (steps & TOUCH) sums[3] = 1;
-    if (steps & REFILL) {
-        __syncthreads();
-        fill_tile();
-    }
-    if (steps & END) wgmma_end<32>(sums);
-}
-
-KERNEL(wgmma_without_proxy_fence) { square_tile(ALL_STEPS ^ (p.wrong ? PUBLISH : 0)); }
-KERNEL(wgmma_proxy_fence_too_early) { square_tile(ALL_STEPS ^ (p.wrong ? PUBLISH | PUBLISH_EARLY : 0)); }
-KERNEL(wgmma_without_begin) { square_tile(ALL_STEPS ^ (p.wrong ? BEGIN : 0)); }
-KERNEL(wgmma_without_end) { square_tile(ALL_STEPS ^ (p.wrong ? END : 0)); }
-KERNEL(wgmma_sums_touched) { square_tile(ALL_STEPS | (p.wrong ? TOUCH : 0)); }
-KERNEL(wgmma_tile_reused) { square_tile(ALL_STEPS | (p.wrong ? REFILL : 0)); }
-KERNEL(wgmma_by_three_warps) { square_tile(ALL_STEPS, p.wrong ? 96 : WARPGROUP); }
-
 // ---- Arithmetic that a GPU and a CPU do differently ----
 
 KERNEL(divide_by_zero) { p.out[GID] = GID / !p.wrong; }       // divide_by_zero
 KERNEL(shift_too_far) { p.out[GID] = GID << (31 + p.wrong); } // shift_too_far
 
-KERNEL(fill_input) { p.in[GID] = GID; }
-
-#define CASE(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*kernel)(params);
-} cases[] = {
+static const mistake cases[] = {
     CASE(read_past_end),
     CASE(write_before_start),
     CASE(write_past_shared),
@@ -336,47 +281,8 @@ static const struct {
     CASE(overlap_early_read),
     CASE(overlap_early_write),
     CASE(overlap_without_wait),
-    CASE(wgmma_without_proxy_fence),
-    CASE(wgmma_proxy_fence_too_early),
-    CASE(wgmma_without_begin),
-    CASE(wgmma_without_end),
-    CASE(wgmma_sums_touched),
-    CASE(wgmma_tile_reused),
-    CASE(wgmma_by_three_warps),
     CASE(divide_by_zero),
     CASE(shift_too_far),
 };
 
-static cudaError_t run(const char *name, void (*kernel)(params), bool wrong) {
-    bool wgmma = strstr(name, "wgmma") == name;
-    setenv("WEFT_EMULATOR_PROFILE", wgmma ? "hopper" : "sm_80", 1);
-    cudaStream_t stream = new_stream();
-    params p = {nullptr, nullptr, (uint32_t *)calloc(1, 4), nullptr, nullptr, wrong};
-    REQUIRE_CUDA(cudaMalloc((void **)&p.freed, WORDS * 4));
-    REQUIRE_CUDA(cudaFree(p.freed));
-    REQUIRE_CUDA(cudaMalloc((void **)&p.in, WORDS * 4));
-    REQUIRE_CUDA(cudaMalloc((void **)&p.out, WORDS * 4));
-    REQUIRE_CUDA(cudaMalloc((void **)&p.settled, WORDS * 4));
-    emuMarkSettled(p.settled);
-    REQUIRE_CUDA(cudaMemsetAsync(p.out, 0, WORDS * 4, stream));
-    REQUIRE_CUDA(WEFT_LAUNCH("fill_input", fill_input, BLOCKS, THREADS, 0, stream, false, p));
-    bool overlap = strstr(name, "overlap") == name;
-    REQUIRE_CUDA(WEFT_LAUNCH(name, kernel, BLOCKS, wgmma ? WARPGROUP : THREADS, wgmma ? TILE_BYTES : SHARED_BYTES,
-                             stream, overlap, p));
-    cudaError_t error = cudaStreamSynchronize(stream);
-    REQUIRE(cudaStreamSynchronize(stream) == error);
-    REQUIRE_CUDA(cudaStreamDestroy(stream));
-    free(p.host);
-    return error;
-}
-
-// With no argument, lists the cases. The fixed kernel runs second, to show that a fault leaves the emulator usable.
-int main(int argc, char **argv) {
-    for (const auto &c : cases) {
-        if (argc == 1) puts(c.name);
-        if (argc == 1 || strcmp(c.name, argv[1]) != 0) continue;
-        puts(cudaGetErrorString(run(c.name, c.kernel, true)));
-        puts(cudaGetErrorString(run(c.name, c.kernel, false)));
-    }
-    return 0;
-}
+int main(int argc, char **argv) { return run_mistake(argc, argv, cases, {"sm_80", THREADS, SHARED_BYTES, WORDS}); }

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "affine.cuh"
+#include "boost.cuh"
+#include "dots.cuh"
 #include "gguf.cuh"
 
 constexpr int K_BLOCK_COLS = 256;
@@ -84,12 +86,62 @@ struct SignedScaleDecoder : GgufDecoder<Block> {
         return scales_of_both_rows<Block>(source, row, col);
     }
 
+    // Both rows' group scales, from a word's first step or its second.
+    WEFT_DEVICE uint32_t group_scales(uint32_t bytes, bool second) {
+        return half2_sub(spread_bytes(bytes, second, HALF2_1024), bias_plus(SIGNED_SCALE_ZERO, 0));
+    }
+
     // Both rows' scales are worked out as one pair, so the two halves of a step share those instructions.
     WEFT_DEVICE void decode(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
-        uint32_t biased = spread_bytes(scales[step / 2], step % 2, HALF2_1024);
-        uint32_t group_scales = half2_sub(biased, bias_plus(SIGNED_SCALE_ZERO, 0));
-        uint32_t both_rows = half2_mul(group_scales, scales[GROUP_BYTE_WORDS]);
+        uint32_t both_rows = half2_mul(group_scales(scales[step / 2], step % 2), scales[GROUP_BYTE_WORDS]);
         decode_centred<Codes, ZERO>(codes, step, half, half2_pick(both_rows, half), pairs);
+    }
+
+    WEFT_DEVICE float largest_scale(const uint32_t *scales) {
+        float2 block = widen2(scales[GROUP_BYTE_WORDS], false);
+        return SIGNED_SCALE_ZERO * fmaxf(fabsf(block.x), fabsf(block.y));
+    }
+
+    WEFT_DEVICE void boost(uint32_t *scales, uint32_t factors) {
+        scales[GROUP_BYTE_WORDS] =
+            half2_mul(half2_mul(scales[GROUP_BYTE_WORDS], half2_first(factors)), half2_second(factors));
+    }
+
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half,
+                                    uint32_t *pairs) {
+        constexpr uint32_t MINUS_ZERO_CODE = (0x8000 | ZERO) * 0x10001u; // subnormal, as the codes are
+        uint32_t even = half2_mul(group_scales(scales[step / 2], step % 2), scales[GROUP_BYTE_WORDS]);
+        uint32_t odd = half2_mul(even, HALF_SIXTEENTH * 0x10001u);
+        uint32_t offset = half2_mul(even, MINUS_ZERO_CODE);
+        decode_subnormal<Codes>(codes, step, half, half2_pick(even, half), half2_pick(odd, half),
+                                half2_pick(offset, half), pairs);
+    }
+
+    static constexpr float ODD_PAIR_FACTOR = PLANE_ODD_PAIR_FACTOR;
+
+    // Four steps at a time. Their first groups take columns 0 to 3 and their second groups 4 to 7, so that a lane gets
+    // the sums of two groups whose scales it owns.
+    WEFT_DEVICE float2 dot(const uint32_t *codes, const uint32_t *scales, SlabOfX x) {
+        int own_step = quad_index() - lane_in_quad() / 2 * 4; // out of the four, unless the lane has none
+        bool has_step = (unsigned)own_step < 4;
+        float upper = 0, lower = 0;
+        WEFT_UNROLL
+        for (int first = 0; first < 8; first += 4) {
+            const uint4 *own_x = has_step ? x.values + 4 * first + lane_index() % 16 : x.zeros;
+            float sums[4] = {};
+            add_same_code<-ZERO>(sums, *own_x);
+            WEFT_UNROLL
+            for (int i = 0; i < 4; i++) add_codes<Codes>(sums, codes, first + i, own_x, x.zeros, i == own_step);
+            uint32_t bytes = lane_index() % 2 ? scales[first / 2 + 1] : scales[first / 2];
+            WEFT_UNROLL
+            for (int i = 0; i < 2; i++) {
+                float2 group = widen2(group_scales(bytes, i), false);
+                upper += group.x * sums[i];
+                lower += group.y * sums[2 + i];
+            }
+        }
+        float2 block = widen2(scales[GROUP_BYTE_WORDS], false);
+        return make_float2(upper * (block.x * SUBNORMAL_UNITS), lower * (block.y * SUBNORMAL_UNITS));
     }
 };
 
@@ -169,14 +221,74 @@ struct ScaleAndMinDecoder : GgufDecoder<Block> {
         return two_groups(block, i) | part_of_last_two << 12;
     }
 
+    // What two_groups gave for groups 6 and 7, from a row's words.
+    WEFT_DEVICE uint32_t last_two_groups(const uint32_t *words) {
+        uint32_t two = words[2] >> 4 & 0x0f000f00;
+        two = and_or(words[1] >> 8, 0x00f000f0, two);
+        return and_or(words[0] >> 12, 0x000f000f, two);
+    }
+
     WEFT_DEVICE void decode(const uint32_t *codes, const uint32_t *scales, int step, int half, uint32_t *pairs) {
         const uint32_t *words = scales + 4 * half;
-        uint32_t last_two = words[2] >> 4 & 0x0f000f00;
-        last_two = and_or(words[1] >> 8, 0x00f000f0, last_two);
-        last_two = and_or(words[0] >> 12, 0x000f000f, last_two);
+        uint32_t last_two = last_two_groups(words);
         uint32_t two = step < 6 ? words[step / 2] : last_two;
         uint32_t scale_and_min = fields_to_halves(two >> step % 2 * 6, 0x003f003f);
         decode_offset<Codes>(codes, step, half, half2_mul(scale_and_min, words[3]), pairs);
+    }
+
+    WEFT_DEVICE float largest_scale(const uint32_t *scales) {
+        float2 upper = widen2(scales[3], false);
+        float2 lower = widen2(scales[7], false);
+        return largest4(make_float4(64 * upper.x, upper.y / 16, 64 * lower.x, lower.y / 16));
+    }
+
+    // decode_boosted takes a minimum four bits up, so its multiplier gets a sixteenth.
+    WEFT_DEVICE void boost(uint32_t *scales, uint32_t factors) {
+        uint32_t first = half2_mul(half2_first(factors), HALF_SIXTEENTH << 16 | HALF_ONE);
+        WEFT_UNROLL
+        for (int half = 0; half < 2; half++)
+            scales[4 * half + 3] = half2_mul(half2_mul(scales[4 * half + 3], first), half2_second(factors));
+    }
+
+    // The group's scale is 64 too large, which the same instruction takes off again. Its minimum is subnormal, as the
+    // codes are.
+    WEFT_DEVICE void decode_boosted(const uint32_t *codes, const uint32_t *scales, int step, int half,
+                                    uint32_t *pairs) {
+        constexpr uint32_t BIAS = HALF2_64 & 0xffff;
+        const uint32_t *words = scales + 4 * half;
+        uint32_t two = step < 6 ? words[step / 2] : last_two_groups(words);
+        uint32_t fields = and_or(step % 2 ? two >> 2 : two << 4, 0x03f003f0, BIAS);
+        uint32_t even = half2_fma(fields, words[3], half2_mul(words[3], 0x8000 | BIAS));
+        uint32_t odd = half2_mul(even, HALF_SIXTEENTH * 0x10001u);
+        decode_subnormal<Codes>(codes, step, half, half2_first(even), half2_first(odd), half2_second(even), pairs);
+    }
+
+    static constexpr float ODD_PAIR_FACTOR = PLANE_ODD_PAIR_FACTOR;
+
+    // One row's share, from the sums of the lane's two groups: of codes times x, and of x alone.
+    WEFT_DEVICE float scale_sums(const uint32_t *words, const float *sums, const float *x_sums) {
+        uint32_t even = lane_in_quad() < 2 ? words[0] : words[2];
+        uint32_t odd = lane_in_quad() < 2 ? words[1] : last_two_groups(words);
+        uint32_t two = lane_index() % 2 ? odd : even;
+        float scaled = 0, minima = 0;
+        WEFT_UNROLL
+        for (int i = 0; i < 2; i++) {
+            float2 scale_and_min = widen2(two >> 6 * i & 0x003f003f, false); // subnormal, as the codes are
+            scaled += scale_and_min.x * sums[i];
+            minima += scale_and_min.y * x_sums[i];
+        }
+        float2 multipliers = widen2(words[3], false);
+        return (multipliers.x * scaled + multipliers.y * minima) * (SUBNORMAL_UNITS * SUBNORMAL_UNITS);
+    }
+
+    // Step i takes column i.
+    WEFT_DEVICE float2 dot(const uint32_t *codes, const uint32_t *scales, SlabOfX x) {
+        const uint4 *own_x = x.values + lane_index();
+        float sums[4] = {}, x_sums[4] = {};
+        add_same_code<1>(x_sums, *own_x);
+        WEFT_UNROLL
+        for (int step = 0; step < 8; step++) add_codes<Codes>(sums, codes, step, own_x, x.zeros, step == quad_index());
+        return make_float2(scale_sums(scales, sums, x_sums), scale_sums(scales + 4, sums + 2, x_sums));
     }
 };
 

@@ -21,6 +21,8 @@
 //                               From a lane's words, its 8 weights of that step and half as four pairs. `step` and
 //                               `half` are constants once the caller's loops are unrolled.
 //
+// It may also have a faster way for one row of x, which dots.cuh describes.
+//
 // Slabs lie one after another, a tile at a time. In a slab come the codes and then the scales. Both are interleaved 16
 // bytes at a time, so that each load of a warp reads one contiguous piece:
 //
@@ -40,12 +42,14 @@ WEFT_DEVICE const uint32_t *interleaved(const uint8_t *start, int owner, int wor
     return (const uint32_t *)four + word % 4;
 }
 
-template <int WORDS, int OWNERS>
+template <int WORDS, int OWNERS, bool IN_SHARED>
 WEFT_DEVICE void load_interleaved(uint32_t *words, const uint8_t *start) {
     int owner = lane_index() / (32 / OWNERS);
     WEFT_UNROLL
-    for (int word = 0; word + 4 <= WORDS; word += 4)
-        unpack4(words + word, load_streaming(interleaved<WORDS, OWNERS>(start, owner, word)));
+    for (int word = 0; word + 4 <= WORDS; word += 4) {
+        const uint32_t *four = interleaved<WORDS, OWNERS>(start, owner, word);
+        unpack4(words + word, IN_SHARED ? *(const uint4 *)four : load_streaming(four));
+    }
     WEFT_UNROLL
     for (int word = WORDS / 4 * 4; word < WORDS; word++) words[word] = *interleaved<WORDS, OWNERS>(start, owner, word);
 }
@@ -55,8 +59,9 @@ WEFT_DEVICE void store_interleaved(uint8_t *start, int owner, int word, uint32_t
     *const_cast<uint32_t *>(interleaved<WORDS, OWNERS>(start, owner, word)) = value;
 }
 
-template <class Decoder>
+template <class ItsDecoder>
 struct Quantised {
+    typedef ItsDecoder Decoder;
     typedef typename Decoder::Codes Codes;
     static constexpr int SCALE_WORDS = Decoder::SCALE_WORDS;
     static constexpr int SCALE_OWNERS = Decoder::SCALE_OWNERS;
@@ -75,13 +80,16 @@ struct Quantised {
         uint32_t scales[SCALE_WORDS];
     };
 
-    WEFT_DEVICE Fragment fetch(const wrt_matrix &, const uint8_t *slab) {
+    template <bool IN_SHARED>
+    WEFT_DEVICE Fragment load(const uint8_t *slab) {
         Fragment fragment;
-        load_interleaved<SCALE_WORDS, SCALE_OWNERS>(fragment.scales, slab + CODE_BYTES);
-        load_interleaved<Codes::WORDS, 32>(fragment.codes, slab);
+        load_interleaved<SCALE_WORDS, SCALE_OWNERS, IN_SHARED>(fragment.scales, slab + CODE_BYTES);
+        load_interleaved<Codes::WORDS, 32, IN_SHARED>(fragment.codes, slab);
         return fragment;
     }
 
+    WEFT_DEVICE Fragment fetch(const wrt_matrix &, const uint8_t *slab) { return load<false>(slab); }
+    WEFT_DEVICE Fragment read_shared(const uint8_t *slab) { return load<true>(slab); }
     WEFT_DEVICE Fragment arrange(Fragment fragment) { return fragment; }
 
     WEFT_DEVICE void decode(const Fragment &fragment, int step, int half, uint32_t *pairs) {
@@ -105,5 +113,19 @@ struct Quantised {
             uint32_t scales = Decoder::pack_scales(source, row, col, word);
             store_interleaved<SCALE_WORDS, SCALE_OWNERS>(slab + CODE_BYTES, owner, word, scales);
         }
+    }
+};
+
+// The same slabs, decoded as boost.cuh says. Whoever loads a fragment calls boost on it.
+template <class Format>
+struct Boosted : Format {
+    typedef typename Format::Decoder Decoder;
+    typedef typename Format::Fragment Fragment;
+
+    WEFT_DEVICE float largest_scale(const Fragment &fragment) { return Decoder::largest_scale(fragment.scales); }
+    WEFT_DEVICE void boost(Fragment &fragment, uint32_t factors) { Decoder::boost(fragment.scales, factors); }
+
+    WEFT_DEVICE void decode(const Fragment &fragment, int step, int half, uint32_t *pairs) {
+        Decoder::decode_boosted(fragment.codes, fragment.scales, step, half, pairs);
     }
 };

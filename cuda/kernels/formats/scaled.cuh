@@ -21,13 +21,8 @@ WEFT_DEVICE uint32_t narrowed_scales(const Source &source, int row, int col) {
 
 // ---- FP8_B128 ----
 
-// clang-format off
-// A word is a quartet, with its even codes in the low 16 bits and its odd ones above. In each 16 bits, pair p has its
-// sign at sp and its magnitude at mp, so the first pair needs only a mask:
-//
-//   bit   15   14   13-7   6-0
-//         s0   s1    m0     m1
-// clang-format on
+// A word is a quartet of codes, a byte each. The four words of a step are in the order that wgmma wants its operand in:
+// the first quartets of both rows, and then the second.
 struct E4m3Codes {
     static constexpr int COLS = 128;
     static constexpr int WORDS = 16;
@@ -35,22 +30,13 @@ struct E4m3Codes {
     // A pair of float16: the values of two codes, halved E4M3_HALVINGS times.
     WEFT_DEVICE uint32_t halves(const uint32_t *words, int step, int half, int pair) {
         constexpr uint32_t SIGNS = 0x80008000, MAGNITUDES = 0x3f803f80;
-        uint32_t word = words[quartet_of(step, half, pair)];
-        if (pair % 2 == 0) return word & (SIGNS | MAGNITUDES);
-        return and_or(word << 1, SIGNS, word << 7 & MAGNITUDES);
+        uint32_t sign_extended = pick_bytes(words[4 * step + pair / 2 * 2 + half], 0, pair % 2 ? 0xb3a2 : 0x9180);
+        return sign_extended << 7 & (SIGNS | MAGNITUDES);
     }
 
     template <class Decoder>
     WEFT_DEVICE uint32_t pack(const Source &source, int row, int col, int word) {
-        uint32_t packed = 0;
-        WEFT_NO_UNROLL
-        for (int i = 0; i < 4; i++) {
-            uint32_t code = read_quartet<Decoder>(source, row, col, word, i);
-            int pair = i / 2;
-            uint32_t placed = code >> 7 << (15 - pair) | (code & 127) << (7 - 7 * pair);
-            packed |= placed << i % 2 * 16;
-        }
-        return packed;
+        return ByteCodes::pack<Decoder>(source, row, col, quartet_of(word / 4, word % 2, word & 2));
     }
 };
 
@@ -79,6 +65,26 @@ struct FP8_B128 : GgufDecoder<BlockFP8_B128> {
         WEFT_UNROLL
         for (int pair = 0; pair < 4; pair++)
             pairs[pair] = half2_mul(Codes::halves(codes, step, half, pair), half2_pick(scales[0], half));
+    }
+
+    static constexpr float ODD_PAIR_FACTOR = 1;
+
+    // A row of the slab has one scale, so all columns get the same x, and each lane a quarter of the sum.
+    WEFT_DEVICE float2 dot(const uint32_t *codes, const uint32_t *scales, SlabOfX x) {
+        float sums[4] = {};
+        WEFT_UNROLL
+        for (int step = 0; step < Codes::COLS / STEP_COLS; step++) {
+            uint32_t pairs[4];
+            unpack4(pairs, x.values[4 * step + lane_in_quad()]);
+            WEFT_UNROLL
+            for (int pair = 0; pair < 4; pair += 2) {
+                mma_half(sums, Codes::halves(codes, step, 0, pair), Codes::halves(codes, step, 1, pair),
+                         Codes::halves(codes, step, 0, pair + 1), Codes::halves(codes, step, 1, pair + 1), pairs[pair],
+                         pairs[pair + 1]);
+            }
+        }
+        float2 scale = widen2(scales[0], false);
+        return make_float2(sums[0] * scale.x / 4, sums[2] * scale.y / 4);
     }
 };
 

@@ -24,6 +24,8 @@ type Checkpoint struct {
 	Folder fs.FS
 	// ConfigJSON is the text of the folder's config.json.
 	ConfigJSON []byte
+	// NoFP8Products has Load pass over the 8-bit activations that the settings declare.
+	NoFP8Products bool
 
 	// A folder's weights are opened by the survey, so that a model of an unknown family is refused for that first.
 	openWeights  func() error

@@ -10,6 +10,17 @@ import (
 	"github.com/weft/weft/internal/jsonfile"
 )
 
+// compressedGroup is some modules that compressed-tensors quantises alike.
+type compressedGroup struct {
+	Targets []string           `json:"targets"`
+	Format  string             `json:"format"`
+	Weights *compressedWeights `json:"weights"`
+	Inputs  struct {
+		Type string `json:"type"`
+		Bits int    `json:"num_bits"`
+	} `json:"input_activations"`
+}
+
 // compressedWeights is how compressed-tensors quantises the weights of one group of modules.
 type compressedWeights struct {
 	Type      string          `json:"type"`
@@ -32,11 +43,9 @@ type compressedTransforms struct {
 
 func readCompressedTensors(text []byte) (quantization, error) {
 	var file struct {
-		Format string `json:"format"`
-		Groups map[string]struct {
-			Format  string             `json:"format"`
-			Weights *compressedWeights `json:"weights"`
-		} `json:"config_groups"`
+		Format   string                     `json:"format"`
+		Groups   map[string]compressedGroup `json:"config_groups"`
+		Ignore   []string                   `json:"ignore"`
 		Sparsity struct {
 			Format string `json:"format"`
 		} `json:"sparsity_config"`
@@ -69,7 +78,30 @@ func readCompressedTensors(text []byte) (quantization, error) {
 		q.asymmetric = q.asymmetric && (w.Type == "float" || !w.isSymmetric())
 		q.actOrder = q.actOrder || w.ActOrder == true || w.ActOrder == "group" || w.ActOrder == "dynamic"
 	}
-	return q, nil
+	var err error
+	q.fp8Inputs, err = compressedFP8Inputs(file.Groups, file.Ignore)
+	return q, err
+}
+
+// compressedFP8Inputs returns a quantization's fp8Inputs.
+func compressedFP8Inputs(groups map[string]compressedGroup, ignore []string) (func(parts) bool, error) {
+	hasFP8, isIgnored, declared := map[string]bool{}, map[string]bool{}, false
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		inputs := groups[name].Inputs
+		for _, entry := range groups[name].Targets {
+			hasFP8[entry] = inputs.Type == "float" && cmp.Or(inputs.Bits, 8) == 8
+			declared = declared || hasFP8[entry]
+		}
+	}
+	if !declared {
+		return nil, nil
+	}
+	for _, entry := range ignore {
+		isIgnored[entry] = true
+	}
+	chosen, chosenErr := newTargets(hasFP8)
+	ignored, ignoredErr := newTargets(isIgnored)
+	return func(p parts) bool { return chosen.answerFor(p) && !ignored.answerFor(p) }, cmp.Or(chosenErr, ignoredErr)
 }
 
 func (t compressedTransforms) areOnline() bool {

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft"
@@ -10,11 +11,14 @@ import (
 	"github.com/weft/weft/internal/op"
 )
 
-// readFP8 reads the settings of the methods fp8 and fbgemm_fp8.
+func everyModule(parts) bool { return true }
+
+// readFP8 reads the settings of the method fp8.
 func readFP8(text []byte) (quantization, error) {
 	var file struct {
 		Format string `json:"fmt"`
 		Block  []int  `json:"weight_block_size"`
+		Scheme any    `json:"activation_scheme"`
 	}
 	if err := jsonfile.Decode(text, &file); err != nil {
 		return quantization{}, err
@@ -22,7 +26,18 @@ func readFP8(text []byte) (quantization, error) {
 	if file.Format != "" && !strings.HasSuffix(strings.TrimSuffix(file.Format, "fn"), "e4m3") {
 		return quantization{}, unsupported(fmt.Sprintf("FP8 of the kind %.40q", file.Format))
 	}
-	return quantization{method: scaledFloats, spans: file.Block}, nil
+	q := quantization{method: scaledFloats, spans: file.Block}
+	if file.Scheme == "dynamic" || file.Scheme == "static" {
+		q.fp8Inputs = everyModule
+	}
+	return q, nil
+}
+
+// readFBGEMM reads those of fbgemm_fp8, which has no form that keeps wider activations.
+func readFBGEMM(text []byte) (quantization, error) {
+	q, err := readFP8(text)
+	q.fp8Inputs = everyModule
+	return q, err
 }
 
 // fp8 takes a weight of e4m3 floats, and its scales. Whatever they are called, they multiply.
@@ -45,5 +60,22 @@ func (p parts) fp8(size shape) source {
 			},
 		}, nil
 	}
-	return source{tensors: matrix{weight, scales}, form: scaledForm(weft.FP8_B128, "FP8", cols, g), open: open}
+	s := source{tensors: matrix{weight, scales}, form: scaledForm(weft.FP8_B128, "FP8", cols, g), open: open}
+	if declares := p.checkpoint.quantization.fp8Inputs; declares != nil && s.dtype == weft.FP8_B128 {
+		s.fp8Inputs = declares(p)
+	}
+	return s
+}
+
+// allowFP8Products passes on to the weights what all of their sources declare.
+func (l *Loader) allowFP8Products(sources []source, weights []*weft.Weight) {
+	if slices.ContainsFunc(sources, func(s source) bool { return !s.fp8Inputs }) {
+		return
+	}
+	l.usage.FP8Products += len(weights)
+	if l.uploading() && !l.checkpoint.NoFP8Products {
+		for _, w := range weights {
+			l.Fail(w.AllowFP8Products())
+		}
+	}
 }

@@ -22,6 +22,7 @@ type Loader struct {
 	checkpoint *Checkpoint
 	device     *weft.Device
 	stager     *stager // nil unless the device is a GPU
+	converted  []byte  // see zeroed
 
 	sought, used map[string]bool // by the tensors' names
 	zeros        map[string]bool // likewise: see allowZeros
@@ -158,7 +159,7 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 		return output, output
 	case !hasOutput || !l.isQuantised(outputName) && l.checkpoint.areCopies(out, in):
 		l.used[l.spell(outputName, "weight")] = true
-		table = l.Matrix(tableName, vocab, width)
+		table = l.embedding(tableName, vocab, width)
 		return table, table
 	}
 	l.usage.hasOwnOutput = true
@@ -168,9 +169,16 @@ func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeT
 // LookupTable is Matrix for a weight of which a step reads only some rows.
 func (l *Loader) LookupTable(module Name, rows, cols int) *weft.Weight {
 	before := l.usage.Bytes
-	table := l.Matrix(module, rows, cols)
+	table := l.embedding(module, rows, cols)
 	l.usage.LookupBytes += l.usage.Bytes - before
 	return table
+}
+
+// embedding is Matrix for a table of tokens. That is no linear module, so declared activations do not cover it.
+func (l *Loader) embedding(module Name, rows, cols int) *weft.Weight {
+	s := l.source(module, rows, cols)
+	s.fp8Inputs = false
+	return l.split(s, rows)[0]
 }
 
 // Floats returns the values of a part of a module, which may be quantised. A survey checks their type alone, and gets nil.

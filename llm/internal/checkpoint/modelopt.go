@@ -28,7 +28,21 @@ func readModelOpt(text []byte) (quantization, error) {
 		err = cmp.Or(err, s.Layers[name].check())
 	}
 	const block = 128 // of FP8_PB_WO
-	return quantization{method: scaledFloats, spans: []int{block}}, err
+	return quantization{method: scaledFloats, spans: []int{block}, fp8Inputs: s.hasFP8Inputs}, err
+}
+
+// hasFP8Inputs goes by the entry for the module or for the nearest that holds it, such as the one for a layer's experts.
+func (s modelOptSettings) hasFP8Inputs(p parts) bool {
+	algorithm := s.Algorithm
+	for name := p.module.Safetensors; name != ""; name = name[:max(strings.LastIndex(name, "."), 0)] {
+		if layer, ok := s.Layers[name]; ok {
+			algorithm = layer.Algorithm
+			break
+		}
+	}
+	// FP8 has a fixed scale for the inputs, so a module that lacks one has only its weight rounded.
+	algorithm = strings.ToUpper(algorithm)
+	return algorithm == "FP8_PER_CHANNEL_PER_TOKEN" || algorithm == "FP8" && p.has("input_scale")
 }
 
 func (s modelOptSettings) check() error {

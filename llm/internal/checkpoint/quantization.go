@@ -34,6 +34,8 @@ type quantization struct {
 	zeroOffset byte  // GPTQ's first layout stores each zero as this much less
 	asymmetric bool  // compressed-tensors gives every weight of integers its zeros
 	actOrder   bool  // a group's columns may lie anywhere in their row
+	// fp8Inputs, if set, reports whether the settings have a linear module round its inputs to e4m3.
+	fp8Inputs func(parts) bool
 	// refusal is for settings that a folder may keep after it has been turned back into floats.
 	// It counts only if the tensors turn out to be quantised.
 	refusal error
@@ -42,7 +44,7 @@ type quantization struct {
 // readers has a reader of the settings for each quant_method that runs.
 var readers = map[string]func(text []byte) (quantization, error){
 	"awq": readAWQ, "gptq": readGPTQ, "compressed-tensors": readCompressedTensors, "modelopt": readModelOpt,
-	"fp8": readFP8, "fbgemm_fp8": readFP8,
+	"fp8": readFP8, "fbgemm_fp8": readFBGEMM,
 	"mxfp4": func([]byte) (quantization, error) { return quantization{method: scaledFloats}, nil },
 }
 

@@ -12,7 +12,8 @@ import (
 // source is a module's matrix, or its stack of matrices, as the checkpoint stores it.
 type source struct {
 	tensors    matrix
-	rows, cols int // a stack's rows are those of all its matrices
+	rows, cols int  // a stack's rows are those of all its matrices
+	fp8Inputs  bool // it stays FP8, and the checkpoint declares that its inputs are too
 
 	form
 	// open is given the tensors or their copies. It is nil if the one tensor is already rows of form.dtype.

@@ -18,6 +18,7 @@ type Usage struct {
 	Parameters  int64
 	Bytes       int64
 	LookupBytes int64    // of Bytes, the tables that are only looked up in
+	FP8Products int      // how many weights are FP8, and are declared to take FP8 activations
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
 
 	hasOwnOutput bool // the embeddings are not tied

@@ -59,11 +59,12 @@ func (l *Loader) weights(sources []source, cuts ...cut) []*weft.Weight {
 			if f.dtype == weft.AWQ {
 				weights[i], err = newInt4Weight(l.device, opened, cuts[i], cols, f.group)
 			} else {
-				weights[i], err = newBlockWeight(l.device, opened, cuts[i], f)
+				weights[i], err = l.newBlockWeight(opened, cuts[i], f)
 			}
 		}
 		return err
 	})
+	l.allowFP8Products(sources, weights)
 	return weights
 }
 
@@ -105,13 +106,13 @@ func openSources(sources []source, m matrix) ([]openedSource, error) {
 }
 
 // newBlockWeight copies the rows only if they do not lie as they are wanted.
-func newBlockWeight(device *weft.Device, sources []openedSource, c cut, f form) (*weft.Weight, error) {
+func (l *Loader) newBlockWeight(sources []openedSource, c cut, f form) (*weft.Weight, error) {
 	first, cols := sources[c.starts[0].source], sources[0].cols
 	size := f.bytes(1, cols)
 	if first.open == nil && len(c.starts) == 1 && c.rows == c.stride {
-		return device.NewWeight(f.dtype, c.rows, cols, first.tensors[0].data[c.starts[0].row*size:][:c.rows*size])
+		return l.device.NewWeight(f.dtype, c.rows, cols, first.tensors[0].data[c.starts[0].row*size:][:c.rows*size])
 	}
-	data := make([]byte, c.height()*size)
+	data := l.zeroed(c.height() * size)
 	err := c.eachTask(func(from start, to, rows int) error {
 		for i := range rows {
 			sources[from.source].writeRow(data[(to+i)*size:][:size], from.row+i, f)
@@ -121,7 +122,25 @@ func newBlockWeight(device *weft.Device, sources []openedSource, c cut, f form) 
 	if err != nil {
 		return nil, err
 	}
-	return device.NewWeight(f.dtype, c.height(), cols, data)
+	return l.device.NewWeight(f.dtype, c.height(), cols, data)
+}
+
+// zeroed returns memory in which to convert a weight. A GPU keeps none of it, so there one buffer serves every weight, and
+// all the cores clear it. New memory would be cleared by one, and that takes longer than the conversion.
+func (l *Loader) zeroed(size int) []byte {
+	if l.stager == nil {
+		return make([]byte, size)
+	}
+	if size > len(l.converted) {
+		l.converted = make([]byte, size)
+		return l.converted
+	}
+	pieces := slices.Collect(slices.Chunk(l.converted[:size], pieceBytes))
+	_ = inParallel(runtime.GOMAXPROCS(0), len(pieces), func(i int) error { // it reads no file, so it cannot fail
+		clear(pieces[i])
+		return nil
+	})
+	return l.converted[:size]
 }
 
 func (s *openedSource) writeRow(out []byte, row int, f form) {

@@ -22,7 +22,11 @@ const longPrompt = weft.PageSize
 // admitFor lets waiting sequences join until there is work for a step of that many rows. None joins sooner, because by
 // its turn the prompts before it have been computed, and it can share them.
 func (s *scheduler) admitFor(rows int) {
-	if len(s.waiting) == 0 || len(s.running) == s.limits.Batch && s.leastDeserving().job.places == 1 {
+	if nextInTurn(s.waiting) == nil {
+		return
+	}
+	s.forPlaces.now = len(s.running) == s.limits.Batch
+	if s.forPlaces.now && s.leastDeserving().job.places == 1 {
 		return
 	}
 	refused := s.admitInTurn(rows, func() []*Sequence { return s.waiting })
@@ -68,7 +72,7 @@ func nextInTurn(queue []*Sequence) (next *Sequence) {
 }
 
 func (s *scheduler) longIsInTheWay() bool {
-	if slices.ContainsFunc(s.running, func(seq *Sequence) bool { return seq.uncomputed() > longPrompt }) {
+	if slices.ContainsFunc(s.running, func(seq *Sequence) bool { return seq.backlog() > longPrompt }) {
 		return true
 	}
 	next := nextInTurn(s.waiting)
@@ -94,8 +98,8 @@ func (s *scheduler) overtaker(rows int) (best *Sequence) {
 // rowsAheadInTurn leaves out the sequences that overtook, or a stream of short prompts would keep a long one out.
 func (s *scheduler) rowsAheadInTurn() (rows int) {
 	for _, seq := range s.running {
-		if !seq.overtook || seq.uncomputed() == 1 {
-			rows += seq.uncomputed()
+		if !seq.overtook || seq.backlog() == 1 {
+			rows += seq.backlog()
 		}
 	}
 	return rows
@@ -104,8 +108,8 @@ func (s *scheduler) rowsAheadInTurn() (rows int) {
 // rowsAheadOf counts the work of the running sequences that a waiting one may not overtake.
 func (s *scheduler) rowsAheadOf(waiting *Sequence) (rows int) {
 	for _, seq := range s.running {
-		if seq.uncomputed() < 2*waiting.cost() {
-			rows += seq.uncomputed()
+		if seq.backlog() < 2*waiting.cost() {
+			rows += seq.backlog()
 		}
 	}
 	return rows
@@ -120,13 +124,18 @@ func (s *scheduler) mayPass(seq, refused *Sequence) bool {
 
 // admit moves a sequence into the batch, if need be at the cost of a job that will still have as many places as its own.
 func (s *scheduler) admit(seq *Sequence) bool {
+	if s.mustLand {
+		return false
+	}
 	seq.restore()
 	for displaced := false; len(s.running) == s.limits.Batch || !s.claim(seq); displaced = true {
 		if len(s.running) == 0 || s.leastDeserving().job.places < seq.job.places+2 || seq.displacedInVain {
 			seq.displacedInVain = seq.displacedInVain || displaced
 			return false
 		}
-		s.preempt(s.leastDeserving())
+		if s.preempt(s.leastDeserving()); s.mustLand {
+			return false
+		}
 	}
 	at := s.placeInQueue(seq)
 	s.waiting = slices.Delete(s.waiting, at, at+1)
@@ -149,13 +158,12 @@ func (s *scheduler) admit(seq *Sequence) bool {
 // claim finds a sequence its pages, and among them those that are computed already.
 func (s *scheduler) claim(seq *Sequence) (ok bool) {
 	reusable := seq.wantFrom
-	if s.remembers(seq) && seq.wantFrom == len(seq.tokens)-1 {
+	if seq.isRemembered() && seq.wantFrom == len(seq.tokens)-1 {
 		reusable = len(seq.tokens)
 	}
-	// Half of the running sequences can still start a new block, so that the newcomer is not preempted at once.
-	spareBlocks := len(s.running) / 2
 	seq.table.Long = s.limits.isLong(seq, len(seq.tokens))
-	seq.reuse, ok = s.store.Claim(&seq.table, seq.tokens, reusable, spareBlocks)
+	seq.reuse, ok = s.store.Claim(&seq.table, seq.tokens, reusable, s.forecast.margin(s.running, seq))
+	s.forPages.now = s.forPages.now || !ok
 	return ok
 }
 
@@ -168,13 +176,6 @@ func (s *scheduler) countPrompt(seq *Sequence) {
 	}
 }
 
-// remembers reports whether the store is to be told how a sequence's prompt ended, so that its other choices or a repeat
-// of it go on from the same bits. Computing a prompt of one page or less again gives the same bits anyway.
-func (s *scheduler) remembers(seq *Sequence) bool {
-	isWanted := len(seq.tokens) > weft.PageSize || seq.request.Choices > 1
-	return isWanted && seq.generated() == 0 && !seq.request.Score && !seq.table.Private
-}
-
 // leastDeserving returns the newest running sequence of the jobs with the most places.
 func (s *scheduler) leastDeserving() *Sequence {
 	return slices.MaxFunc(s.running, func(a, b *Sequence) int {
@@ -183,7 +184,11 @@ func (s *scheduler) leastDeserving() *Sequence {
 }
 
 // preempt sends a running sequence back to the queue. What it has computed stays in the cache until the room is needed.
+// If a step is in flight, it only notes that this must land first.
 func (s *scheduler) preempt(seq *Sequence) {
+	if s.mustLand = s.flying != nil; s.mustLand {
+		return
+	}
 	s.log.Debug("a request gives up its place, and will be recomputed", "tokens", len(seq.tokens))
 	s.stats.Preemptions++
 	s.vacate(seq, nil)

@@ -10,15 +10,14 @@ import (
 
 var errNaN = errors.New("the model's logits are NaN: its weights are damaged, or a value overflowed")
 
-// collect waits for a step and hands out its results.
-func (s *scheduler) collect(st *step) error {
-	drawn, err := s.executor.Wait(&st.Plan)
-	if err != nil {
-		return err
-	}
+// collect hands out the results of a step that has landed.
+func (s *scheduler) collect(st *step, drawn Drawn) error {
 	s.stats.Steps++
+	st.fillFinals(drawn.Finals)
 	now := time.Now()
-	for _, p := range st.parts {
+	for i := range st.parts {
+		p := &st.parts[i]
+		p.sequence.awaitsToken = false
 		if p.sequence.ended { // the step was queued before that was known
 			continue
 		}
@@ -32,6 +31,22 @@ func (s *scheduler) collect(st *step) error {
 	}
 	s.report()
 	return nil
+}
+
+// fillFinals gives the store the final states that it was promised. Others may wait for one, even if its sequence has ended.
+func (st *step) fillFinals(values []float32) {
+	if len(st.Keep) == 0 {
+		return
+	}
+	width := len(values) / len(st.Keep)
+	for i := range st.parts {
+		if p := &st.parts[i]; p.keepsFinal {
+			if p.final != nil && p.final.Values == nil {
+				p.final.Values = slices.Clone(values[:width])
+			}
+			values = values[width:]
+		}
+	}
 }
 
 // check returns why a part's sequence cannot go on from the ids that it drew, if it cannot.
@@ -50,7 +65,7 @@ func (p *part) check(ids []int32) error {
 }
 
 // event returns what came of one of a part's wanted rows.
-func (s *scheduler) event(plan *Plan, p part, drawn Drawn, wanted int) (event Event, err error) {
+func (s *scheduler) event(plan *Plan, p *part, drawn Drawn, wanted int) (event Event, err error) {
 	r, row, next := p.sequence.request, p.row+wanted, p.end-p.wanted+wanted+1
 	event.ID = drawn.IDs[row]
 	if r.Score {
@@ -75,18 +90,8 @@ func (s *scheduler) event(plan *Plan, p part, drawn Drawn, wanted int) (event Ev
 }
 
 // take deals with a sequence's part of a step.
-func (s *scheduler) take(plan *Plan, p part, drawn Drawn, now time.Time) error {
-	seq, yieldsToken := p.sequence, p.yieldsToken()
-	wasRecalled := seq.computed == p.end
-	if yieldsToken && s.remembers(seq) && !wasRecalled {
-		final, err := s.executor.Final(p.row + p.wanted - 1)
-		if err != nil {
-			return err
-		}
-		s.store.Remember(&seq.table, seq.tokens, final, seq.choice+1 < seq.request.Choices)
-	}
-	seq.computed = p.end
-	s.store.Advance(&seq.table, seq.tokens[:p.end])
+func (s *scheduler) take(plan *Plan, p *part, drawn Drawn, now time.Time) error {
+	seq := p.sequence
 	for i := range p.wanted {
 		event, err := s.event(plan, p, drawn, i)
 		if err != nil {
@@ -94,7 +99,7 @@ func (s *scheduler) take(plan *Plan, p part, drawn Drawn, now time.Time) error {
 		}
 		event.At = now
 		seq.wantFrom++
-		if yieldsToken && i == p.wanted-1 {
+		if p.yieldsToken && i == p.wanted-1 {
 			s.takeToken(seq, event)
 		} else {
 			seq.send(event)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"unsafe"
 
@@ -35,7 +36,7 @@ func newDrawer(device *weft.Device, rows int) (*drawer, error) {
 		}
 		return r
 	}
-	d := &drawer{device: device, sampler: sampler}
+	d := &drawer{device: device, sampler: sampler, adjusted: growing{most: rows}}
 	for turn := range d.results {
 		d.results[turn] = results{ids: readback(1), logprobs: readback(1 + MaxTop), top: readback(MaxTop)}
 	}
@@ -117,7 +118,7 @@ func (d *drawer) report(plan *Plan, ids, logits *weft.Tensor) error {
 	}
 
 	var opt weft.LogprobsOptions
-	rows := len(plan.Picks)
+	rows := plan.wanted()
 	logprobs, err := d.logprobs[plan.Top].view(d.device, weft.F32, rows, 1+plan.Top)
 	if err == nil && plan.Top > 0 {
 		opt.Top, err = d.top[plan.Top].view(d.device, weft.I32, rows, plan.Top)
@@ -150,13 +151,14 @@ func (d *drawer) wait(plan *Plan) (drawn Drawn, err error) {
 type growing struct {
 	tensor *weft.Tensor
 	rows   int
+	most   int // unless 0, it has that many rows from the start, so that two such large tensors never exist at once
 }
 
 // view returns its first rows, whose contents are left over from before.
 func (g *growing) view(device *weft.Device, dtype weft.DType, rows, cols int) (*weft.Tensor, error) {
 	const leastValues = 16 << 10 // freeing waits for a GPU, so it should be rare
 	if rows > g.rows {
-		room := max(rows+rows/2, leastValues/cols)
+		room := cmp.Or(g.most, max(rows+rows/2, leastValues/cols))
 		larger, err := device.NewTensor(dtype, room, cols)
 		if err == nil && g.tensor != nil {
 			err = g.tensor.Close()
@@ -164,7 +166,7 @@ func (g *growing) view(device *weft.Device, dtype weft.DType, rows, cols int) (*
 		if err != nil {
 			return nil, err
 		}
-		*g = growing{tensor: larger, rows: room}
+		g.tensor, g.rows = larger, room
 	}
 	return g.tensor.Slice(0, rows)
 }

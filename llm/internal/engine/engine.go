@@ -45,6 +45,7 @@ type Profile struct {
 type Engine struct {
 	vocabulary      int
 	batch, capacity int
+	invariant       bool // see Limits.BatchInvariant
 	wake            chan struct{}
 	stopped         chan struct{}
 	news            atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
@@ -61,7 +62,7 @@ type Engine struct {
 // New starts a scheduler, for an executor whose state is laid out as layout says.
 func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger) *Engine {
 	e := &Engine{batch: limits.Batch, capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	e.vocabulary = executor.Vocabulary()
+	e.vocabulary, e.invariant = executor.Vocabulary(), limits.BatchInvariant
 	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
 	s.steerer.maskWords, s.steerer.slowMask = MaskWords(e.vocabulary), limits.SlowMask
 	for turn := range s.steps {

@@ -12,9 +12,14 @@ type Plan struct {
 	Turn int
 
 	Spans  []state.Span
-	Tokens []int32     // one for each row; empty if they are the ids that the step before draws
-	Picks  []int32     // the rows whose logits are wanted
-	Draws  []weft.Draw // how to draw an id from each of those
+	Ahead  []int32 // the first rows have the ids that the step before draws from these of its wanted rows
+	Tokens []int32 // one for each of the other rows
+
+	// The wanted rows are those that get logits: Picks, and then one for each final state in Recalled.
+	Picks    []int32
+	Recalled []float32   // from earlier steps
+	Draws    []weft.Draw // how to draw an id from each wanted row
+	Keep     []int32     // the wanted rows whose final states come back
 
 	// Steered says that the ids are drawn only by Executor.Draw, by when Steering has been filled in.
 	Steered  bool
@@ -25,8 +30,6 @@ type Plan struct {
 	Top      int
 	Given    []Given
 
-	// Final, if set, replaces Spans and Tokens: it holds the final state of each wanted row, from an earlier step.
-	Final []float32
 	// Copies are made first.
 	Copies state.Copies
 }
@@ -50,12 +53,17 @@ type Drawn struct {
 	IDs      []int32   // one for each wanted row
 	Logprobs []float32 // 1 + Plan.Top for each, if the plan asks for them
 	Top      []int32   // Plan.Top for each
+	Finals   []float32 // a state for each of Plan.Keep
 }
 
-func (p *Plan) rows() int { return max(len(p.Tokens), len(p.Spans)) }
+func (p *Plan) rows() int { return len(p.Ahead) + len(p.Tokens) }
 
-// isDecode reports whether the step has one row for each sequence, and logits for all.
-func (p *Plan) isDecode() bool { return p.rows() == len(p.Spans) && len(p.Picks) == len(p.Spans) }
+func (p *Plan) wanted() int { return len(p.Draws) }
+
+// isDecode reports whether the step has one row for each sequence, and logits for all of those and no others.
+func (p *Plan) isDecode() bool {
+	return p.rows() == len(p.Spans) && len(p.Picks) == len(p.Spans) && len(p.Recalled) == 0
+}
 
 // Executor runs plans, in the order that it is given them.
 type Executor interface {
@@ -72,8 +80,6 @@ type Executor interface {
 	Vocabulary() int
 	// Logits returns those of a wanted row of the last step launched, which must not be a row that was steered.
 	Logits(row int) ([]float32, error)
-	// Final returns the state that those logits were made from, valid until the next call.
-	Final(row int) ([]float32, error)
 
 	// MemoryInUse returns how many bytes are allocated on the device.
 	MemoryInUse() (int64, error)

@@ -1,40 +1,59 @@
 package engine
 
-import "slices"
+import (
+	"slices"
 
-// plan fills st with a row for each sequence that is decoding, and then with pieces of prompts. It may run a short step of
-// its own in spare.
-func (s *scheduler) plan(st, spare *step) error {
+	"github.com/weft/weft"
+)
+
+// plan fills st with a row for each sequence that is decoding, then with pieces of prompts, and last with the prompts
+// that are recalled. It reports false if the step in flight has to land first.
+func (s *scheduler) plan(st *step) bool {
+	st.reset()
+	s.mustLand = false
 	s.makeRoom()
 	s.admitFor(s.limits.stepRows(s.countDecoding()))
-	if err := s.recall(spare); err != nil {
-		return err
+	if s.mustLand {
+		return false
 	}
-	s.makeRoom() // a recalled sequence has gained a token
+	s.advise()
 
-	st.reset()
-	prompts := s.prompts[:0]
+	// The rows whose tokens are still on the device come first.
 	for _, seq := range s.running {
-		switch {
+		if seq.awaitsToken && !seq.awaitsLastToken() && !s.isDistrusted(seq) {
+			st.addAhead(seq)
+		}
+	}
+	prompts, recalled := s.prompts[:0], s.recalled[:0]
+	for _, seq := range s.running {
+		switch final := seq.reuse.Final; {
+		case seq.awaitsToken:
 		case seq.sitsOut():
 			st.sittingOut++
-		case seq.uncomputed() == 1:
+		case final != nil && final.Values == nil: // the step in flight computes it
+		case final != nil:
+			recalled = append(recalled, seq)
+		case seq.backlog() == 1:
 			st.add(seq, 1)
 		default:
 			prompts = append(prompts, seq)
 		}
 	}
 	if len(prompts) > 0 {
-		s.addPrompts(st, prompts)
+		s.addPrompts(st, prompts, s.limits.logitRows()-len(recalled))
+	}
+	for _, seq := range recalled {
+		st.addRecall(seq)
 	}
 	clear(prompts)
-	s.prompts = prompts
-	return nil
+	clear(recalled)
+	s.prompts, s.recalled = prompts, recalled
+	return true
 }
 
 func (s *scheduler) countDecoding() (decoding int) {
 	for _, seq := range s.running {
-		if seq.generated() > 0 && seq.uncomputed() == 1 {
+		if seq.length() > len(seq.request.Prompt) && seq.backlog() == 1 {
 			decoding++
 		}
 	}
@@ -43,16 +62,21 @@ func (s *scheduler) countDecoding() (decoding int) {
 
 // addPrompts serves the prompts that are nearest their end first. A quarter of the room is kept for the one that was
 // admitted earliest, so that it finishes however many short ones come.
-func (s *scheduler) addPrompts(st *step, prompts []*Sequence) {
-	stepRows, earliest := s.limits.stepRows(s.countDecoding()), prompts[0]
-	keptRows := (stepRows - len(st.Tokens)) / 4
-	keptLogits := (s.limits.LogitRows - len(st.Picks)) / 4
-	slices.SortStableFunc(prompts, func(a, b *Sequence) int { return a.uncomputed() - b.uncomputed() })
+func (s *scheduler) addPrompts(st *step, prompts []*Sequence, logitRows int) {
+	backlog := 0
+	for _, seq := range prompts {
+		backlog += seq.backlog()
+	}
+	stepRows := s.limits.spreadRows(st.rows(), backlog, s.limits.stepRows(s.countDecoding()))
+	earliest := prompts[0]
+	keptRows := min(s.limits.wholePieces((stepRows-st.rows())/4), earliest.backlog())
+	keptLogits := s.limits.wholePieces((logitRows - len(st.Picks)) / 4)
+	slices.SortStableFunc(prompts, func(a, b *Sequence) int { return a.backlog() - b.backlog() })
 	for _, seq := range prompts {
 		if seq == earliest {
 			keptRows, keptLogits = 0, 0
 		}
-		s.addPiece(st, seq, stepRows-keptRows, s.limits.LogitRows-keptLogits)
+		s.addPiece(st, seq, stepRows-keptRows, logitRows-keptLogits)
 	}
 }
 
@@ -60,76 +84,47 @@ func (s *scheduler) addPrompts(st *step, prompts []*Sequence) {
 func (s *scheduler) addPiece(st *step, seq *Sequence, stepRows, logitRows int) {
 	withoutLogits := max(seq.wantFrom-seq.computed, 0)
 	freeLogits := logitRows - len(st.Picks)
-	freeRows := stepRows - len(st.Tokens)
-	rows := min(seq.uncomputed(), freeRows, withoutLogits+freeLogits)
-	if rows > 0 {
-		end := s.store.Stretch(&seq.table, seq.computed, seq.computed+rows)
-		st.add(seq, end-seq.computed)
+	freeRows := stepRows - st.rows()
+	end := seq.computed + min(seq.backlog(), freeRows, withoutLogits+freeLogits)
+	if s.limits.BatchInvariant {
+		end = invariantEnd(end, len(seq.request.Prompt))
 	}
+	if end > seq.computed {
+		st.add(seq, s.store.Stretch(&seq.table, seq.computed, end)-seq.computed)
+	}
+}
+
+// A batch-invariant device has two arithmetics: one for spans of one row, and one for longer spans that start at a page
+// boundary. Which of them a position gets must follow from its request alone:
+//
+//	prompt   │ page │ page │ rest │   in longer spans, which end only at these bars; a rest of one row is a span of its own
+//	answer   │ │ │ │ │                a row at a time, also when it is computed again: see Sequence.backlog
+//
+// The store then shares only what was computed in the way that the taker would have: see state.Table.AnswerFrom.
+
+// invariantEnd returns the furthest position, up to end, at which a longer span of a prompt may end.
+func invariantEnd(end, promptLength int) int {
+	if end == promptLength && end%weft.PageSize != 1 {
+		return end
+	}
+	return end / weft.PageSize * weft.PageSize
 }
 
 // makeRoom takes the sequences of paused jobs out of the batch, and those that have just become long and must start
 // again. It gives the others the pages for their next position.
 func (s *scheduler) makeRoom() {
-	for i := 0; i < len(s.running); {
+	for i := 0; i < len(s.running) && !s.mustLand; {
 		switch seq := s.running[i]; {
-		case seq.job.paused.Load() || seq.table.Long != s.limits.isLong(seq, len(seq.tokens)):
+		case seq.awaitsLastToken():
+			i++
+		case seq.job.paused.Load() || seq.table.Long != s.limits.isLong(seq, seq.length()):
 			s.preempt(seq)
-		case s.store.Grow(&seq.table, len(seq.tokens)):
+		case s.store.Grow(&seq.table, seq.length()):
 			i++
 		default:
+			s.forPages.now = true
 			s.preempt(s.leastDeserving())
 			i = 0
 		}
 	}
-}
-
-// recall draws the first token of each sequence whose whole prompt was computed before, from the state in which it ended.
-func (s *scheduler) recall(st *step) error {
-	st.reset()
-	for _, seq := range s.running {
-		if seq.reuse.Final != nil {
-			st.addRecall(seq)
-		}
-	}
-	if len(st.parts) == 0 {
-		return nil
-	}
-	st.Copies = s.store.TakeCopies()
-	if err := s.executor.Launch(&st.Plan); err != nil {
-		return err
-	}
-	if err := s.draw(st); err != nil {
-		return err
-	}
-	return s.collect(st)
-}
-
-// planAhead fills next with the step after current, whose ids are still on the device, if the host need not see them
-// first. A sequence that turns out to have ended ignores its row.
-func (s *scheduler) planAhead(current, next *step) bool {
-	everyoneIsDecoding := current.isDecode() && len(current.parts)+current.sittingOut == len(s.running)
-	if !s.limits.RunAhead || !everyoneIsDecoding || s.engine.news.Load() || s.engine.profiler.Load() != nil {
-		return false
-	}
-	next.reset()
-	next.sittingOut = current.sittingOut
-	for _, p := range current.parts {
-		if !s.canRunAhead(p.sequence, p.end) {
-			return false
-		}
-		next.addAhead(p.sequence, p.end)
-	}
-	return true
-}
-
-// canRunAhead reports whether a position can be computed before the host has seen its token, and finds it pages if so.
-func (s *scheduler) canRunAhead(seq *Sequence, position int) bool {
-	hostReadsThisStep := seq.request.Score || seq.generated() == 0
-	isLastToken := position+1 >= seq.maxLength()
-	becomesLong := seq.table.Long != s.limits.isLong(seq, position+1)
-	if seq.ended || seq.job.paused.Load() || hostReadsThisStep || isLastToken || becomesLong || s.isDistrusted(seq) {
-		return false
-	}
-	return s.store.Stretch(&seq.table, position, position+1) > position
 }

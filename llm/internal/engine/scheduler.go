@@ -3,15 +3,14 @@ package engine
 import (
 	"errors"
 	"log/slog"
-	"runtime"
 	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/state"
 )
 
-// scheduler is the goroutine that decides who runs (admission.go), plans steps (planner.go), has the executor run them,
-// steers their draws (steer.go) and hands out their results (collect.go).
+// scheduler is the goroutine that decides who runs (admission.go), plans steps (planner.go), has the executor run them
+// (flight.go), steers their draws (steer.go) and hands out their results (collect.go).
 type scheduler struct {
 	engine   *Engine
 	executor Executor
@@ -21,21 +20,29 @@ type scheduler struct {
 
 	running []*Sequence // in the order of admission
 	waiting []*Sequence // in the order of submission
-	prompts []*Sequence // working space
 	clock   int
-	steps   [2]step // one for each turn
-	steerer steerer
-	stats   Stats
+
+	steps    [2]step // one for each turn
+	flying   *step   // the one in flight, if any
+	mustLand bool    // before the next can be planned
+
+	steerer  steerer
+	forecast forecast
+	stats    Stats
+
+	forPages, forPlaces holdup
+	prompts, recalled   []*Sequence // working space
 }
 
 func (s *scheduler) run() {
 	defer close(s.engine.stopped)
 	for {
 		if err := s.takeNews(); err != nil {
+			_ = s.land() // err is the cause
 			s.drop(err, func(*Sequence) bool { return true })
 			return
 		}
-		if len(s.running) == 0 && nextInTurn(s.waiting) == nil {
+		if s.flying == nil && len(s.running) == 0 && nextInTurn(s.waiting) == nil {
 			s.rest()
 			continue
 		}
@@ -113,7 +120,7 @@ func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 		}
 	}
 	for _, seq := range dropped[wereWaiting:] {
-		s.vacate(seq, err)
+		s.retire(seq, err)
 	}
 	s.report() // before their callers hear of it, so that Stats agrees with what they see
 	for _, seq := range dropped {
@@ -123,9 +130,18 @@ func (s *scheduler) drop(err error, chosen func(*Sequence) bool) {
 
 // finish ends a running sequence.
 func (s *scheduler) finish(seq *Sequence, err error) {
-	s.vacate(seq, err)
+	s.retire(seq, err)
 	s.report()
 	seq.end(err)
+}
+
+// retire takes a sequence out of the batch for good.
+func (s *scheduler) retire(seq *Sequence, err error) {
+	s.forecast.learn(seq.generated())
+	if s.limits.BatchInvariant && seq.queued > len(seq.request.Prompt) {
+		s.store.Release(&seq.table) // with no snapshot: no later prompt can go on from an answer
+	}
+	s.vacate(seq, err)
 }
 
 // report brings the engine's Stats up to date.
@@ -146,68 +162,4 @@ func (s *scheduler) measureDevice() {
 	if bytes, err := s.executor.MemoryInUse(); err == nil { // if the device has failed, the next step reports it
 		s.stats.DeviceBytes = bytes
 	}
-}
-
-// advance runs one step, and then as many more as can be queued before the ids of the one before are known.
-func (s *scheduler) advance() error {
-	current, next := &s.steps[0], &s.steps[1]
-	if err := s.plan(current, next); err != nil {
-		return err
-	}
-	if len(current.parts) == 0 {
-		if current.sittingOut > 0 {
-			s.rest()
-		}
-		return nil
-	}
-	s.report()
-	if err := s.launch(current); err != nil {
-		return err
-	}
-	for {
-		if err := s.draw(current); err != nil {
-			return err
-		}
-		if !s.planAhead(current, next) {
-			break
-		}
-		if err := s.executor.Launch(&next.Plan); err != nil {
-			return err
-		}
-		for _, p := range next.parts {
-			p.sequence.queued = p.end
-		}
-		if err := s.collect(current); err != nil {
-			return err
-		}
-		current, next = next, current
-	}
-	if err := s.collect(current); err != nil {
-		return err
-	}
-	runtime.Gosched() // a CPU step takes every core, so the readers that were just woken get their turn now
-	return nil
-}
-
-// launch starts a step, and times it if there is a profiler.
-func (s *scheduler) launch(st *step) error {
-	st.Copies = s.store.TakeCopies()
-	profiler := s.engine.profiler.Load()
-	if profiler == nil {
-		return s.executor.Launch(&st.Plan)
-	}
-	timings, err := s.executor.Profile(&st.Plan)
-	if err == nil {
-		(*profiler)(Profile{Sequences: len(st.Spans), Rows: st.rows(), Timings: timings})
-	}
-	return err
-}
-
-// draw queues the second half of a step that is steered.
-func (s *scheduler) draw(st *step) error {
-	if !st.Steered {
-		return nil
-	}
-	s.steerer.steer(st)
-	return s.executor.Draw(&st.Plan)
 }

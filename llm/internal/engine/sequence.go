@@ -33,8 +33,8 @@ type Sequence struct {
 	request   *sharedPrompt
 	tokens    []int32 // the prompt and the answer so far
 	setAside  []int32 // the answer instead, while it is preempted, so that it holds no copy of the prompt
-	computed  int     // how many tokens the cache holds
-	queued    int     // how many it will hold after the last step that was queued ahead, if that is more
+	computed  int     // how many tokens the cache holds, or will once the step in flight is done
+	queued    int     // the same after the last step that was launched, which may have yet to be committed
 	wantFrom  int     // the first position whose logits are still needed
 	table     state.Table
 	reuse     state.Reuse // until its first token has been drawn from that
@@ -42,6 +42,9 @@ type Sequence struct {
 	guidance  *guidance // once it has been steered, if it has a guide
 	overtook  bool      // it was admitted before its turn
 	ended     bool
+
+	awaitsToken bool // the step in flight draws its next token
+	drawnRow    int  // from this wanted row
 
 	displacedInVain bool // others gave up their pages for it, and those were too few: it now waits until some end
 }
@@ -57,6 +60,9 @@ func newSequence(job *Job, r *sharedPrompt, choice int) *Sequence {
 		wantFrom:  len(r.Prompt) - 1,
 		table:     state.Table{Scope: r.Scope, Private: r.Private},
 		penalties: r.Penalties,
+	}
+	if job.engine.invariant {
+		seq.table.AnswerFrom = len(r.Prompt)
 	}
 	if r.Score {
 		seq.wantFrom = r.ScoreFrom
@@ -109,7 +115,37 @@ func (seq *Sequence) generated() int {
 // answer returns the tokens that a running sequence has generated.
 func (seq *Sequence) answer() []int32 { return seq.tokens[len(seq.request.Prompt):] }
 
-func (seq *Sequence) uncomputed() int { return len(seq.tokens) - seq.computed }
+// length counts a running sequence's tokens, with the one that it awaits.
+func (seq *Sequence) length() int {
+	if seq.awaitsToken {
+		return len(seq.tokens) + 1
+	}
+	return len(seq.tokens)
+}
+
+func (seq *Sequence) awaitsLastToken() bool {
+	return seq.awaitsToken && seq.length() >= seq.maxLength()
+}
+
+func (seq *Sequence) uncomputed() int { return seq.length() - seq.computed }
+
+// backlog returns how many rows a running sequence could fill in the next step.
+func (seq *Sequence) backlog() int {
+	switch answerFrom := seq.table.AnswerFrom; {
+	case seq.awaitsLastToken():
+		return 0
+	case answerFrom > 0: // an answer that is computed again goes as it first did, a row at a time
+		return min(seq.uncomputed(), max(answerFrom-seq.computed, 1))
+	}
+	return seq.uncomputed()
+}
+
+// isRemembered reports whether the store is to be told how the prompt ended, so that its other choices or a repeat of it go
+// on from the same bits. Computing a prompt of one page or less again gives the same bits anyway.
+func (seq *Sequence) isRemembered() bool {
+	isWanted := len(seq.tokens) > weft.PageSize || seq.request.Choices > 1
+	return isWanted && seq.generated() == 0 && !seq.request.Score && !seq.table.Private
+}
 
 // maxLength is the length at which a generated sequence ends.
 func (seq *Sequence) maxLength() int { return len(seq.request.Prompt) + seq.request.MaxTokens }

@@ -36,7 +36,7 @@ func (s *steerer) steer(st *step) {
 	for i := range st.parts {
 		p := &st.parts[i]
 		seq := p.sequence
-		draws := !seq.ended && p.yieldsToken()
+		draws := !seq.ended && p.yieldsToken
 		for row := range p.wanted {
 			if draws && row == p.wanted-1 {
 				plan.Edits = seq.penalties.AppendEdits(plan.Edits, seq.tokens, len(seq.request.Prompt))

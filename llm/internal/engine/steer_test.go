@@ -180,7 +180,7 @@ func TestASteeredStepIsQueuedBeforeTheLastIsWaitedFor(t *testing.T) {
 	r := start(t, order, m.layout(roomy), roomy)
 	answer(t, r.submit(t, Request{Prompt: prompt(0, 9), MaxTokens: 5, Logprobs: true, NewGuide: func() Guide { return &residueGuide{} }}))
 	r.Close()
-	if got, want := string(order.calls), "LDW"+"LD"+"LWD"+"LWD"+"LWD"+"W"; got != want {
+	if got, want := string(order.calls), "LD"+"LWD"+"LWD"+"LWD"+"LWD"+"W"; got != want {
 		t.Errorf("got the calls %s, want %s", got, want)
 	}
 }

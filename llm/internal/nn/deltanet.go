@@ -45,7 +45,7 @@ func (b *Builder) DeltaNet(spec DeltaNetSpec) *DeltaNet {
 		return &DeltaNet{}
 	}
 	width := s.ValueHeads * s.ValueDim
-	b.needs.scratch.convolvedBytes = 4 * int64(s.Channels())
+	b.needs.scratch.delta = s
 	return &DeltaNet{
 		norm: b.norm(spec.Norm, b.Config.Hidden),
 		inputs: slices.Concat(

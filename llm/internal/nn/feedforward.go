@@ -17,20 +17,17 @@ type FeedForwardSpec struct {
 
 // FeedForward is a gated feed-forward layer behind an RMS norm.
 type FeedForward struct {
-	gated weft.MatMulOptions
-	up    *weft.Weight
-	down  linear
-	inner Buffer
+	weights    weft.FeedForward
+	activation weft.Activation
+	inner      Buffer
 }
 
 // FeedForward loads a feed-forward block.
 func (b *Builder) FeedForward(spec FeedForwardSpec) *FeedForward {
-	weights := b.feedForward(spec)
 	return &FeedForward{
-		gated: weft.MatMulOptions{Norm: weights.Norm, Gate: weights.Gate, Activation: b.Config.Activation},
-		up:    weights.Up,
-		down:  linear{weight: weights.Down},
-		inner: b.Buffer("inner", cmp.Or(spec.Width, b.Config.FeedForward)),
+		weights:    b.feedForward(spec),
+		activation: b.Config.Activation,
+		inner:      b.Buffer("inner", cmp.Or(spec.Width, b.Config.FeedForward)),
 	}
 }
 
@@ -49,16 +46,14 @@ func (b *Builder) feedForward(spec FeedForwardSpec) weft.FeedForward {
 
 // Apply sets out to feedForward(norm(x)).
 func (f *FeedForward) Apply(p *Pass, out, x Buffer) {
-	f.expand(p, x)
-	f.down.apply(p, out, f.inner)
+	p.Do(func(o *weft.Ops) error { return f.queue(o, p, p.Rows(out), p.Rows(x), nil) })
 }
 
 // AddTo adds feedForward(norm(x)) to x.
 func (f *FeedForward) AddTo(p *Pass, x Buffer) {
-	f.expand(p, x)
-	f.down.addTo(p, x, f.inner)
+	p.Do(func(o *weft.Ops) error { return f.queue(o, p, p.Rows(x), p.Rows(x), p.Rows(x)) })
 }
 
-func (f *FeedForward) expand(p *Pass, x Buffer) {
-	p.Do(func(o *weft.Ops) error { return o.MatMul(p.Rows(f.inner), p.Rows(x), f.up, f.gated) })
+func (f *FeedForward) queue(o *weft.Ops, p *Pass, out, x, residual *weft.Tensor) error {
+	return o.FeedForward(out, p.Rows(f.inner), x, f.weights, weft.FeedForwardOptions{Activation: f.activation, Residual: residual})
 }

@@ -6,7 +6,7 @@ import (
 
 // Pass is a workspace as steps of one shape see it. It can be run or recorded any number of times.
 type Pass struct {
-	// Tokens is the input, an id for each row.
+	// Tokens is the input, an id for each row: see Workspace.SetTokens.
 	Tokens *weft.Tensor
 	// Picks lists the wanted rows. It is nil if all of them are wanted, or none.
 	Picks *weft.Tensor
@@ -42,6 +42,28 @@ func (w *Workspace) NewPass(rows, wanted, sequences int) (*Pass, error) {
 		p.wanted = m.views(w.wanted, wanted)
 	}
 	return p, m.err
+}
+
+// NewHeadPass makes the views for a Head with more wanted rows than a body leaves. body is nil if the step has none.
+func (w *Workspace) NewHeadPass(body *Pass, wanted int) (*Pass, error) {
+	tensors := w.wanted
+	if body != nil && body.Picks == nil && body.Logits != nil { // every row is wanted, so none has moved
+		tensors = w.all
+	}
+	m := &maker{}
+	p := &Pass{space: w, Logits: m.view(w.logits, wanted), IDs: m.view(w.tokens, wanted), wanted: m.views(tensors, wanted)}
+	return p, m.err
+}
+
+// Recall queues a copy of final states from earlier steps to the last of the wanted rows.
+func (p *Pass) Recall(ops *weft.Ops, states *weft.Tensor) error {
+	wanted, _ := p.Final().Shape()
+	recalled, _ := states.Shape()
+	last, err := p.Final().Slice(wanted-recalled, wanted)
+	if err != nil {
+		return err
+	}
+	return ops.Copy(last, states, weft.CopyOptions{})
 }
 
 // Final returns the tensor that holds the final states of the wanted rows, of which there must be some.

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/state"
@@ -22,6 +23,10 @@ type Workspace struct {
 	slots   []*weft.Tensor // for each Slot, with a row for each sequence or snapshot
 	slotIDs column         // for each span of the step, its row in those
 	long    column         // for each row of the step, 1 if its sequence is long
+
+	// For SetTokens, each with a row for each sequence.
+	sources, moved *weft.Tensor
+	counting       column // 0, 1, 2 …
 
 	spans []weft.Span // working space, kept so that a step allocates nothing
 }
@@ -95,6 +100,11 @@ func NewWorkspace(device *weft.Device, needs *Needs, layout state.Layout, size S
 		picks:  m.tensor(weft.I32, size.Wanted, 1),
 		logits: m.tensor(weft.F32, size.Wanted, needs.Vocab),
 	}
+	w.sources, w.moved = m.tensor(weft.I32, size.Sequences, 1), m.tensor(weft.I32, size.Sequences, 1)
+	w.counting = m.column(size.Sequences)
+	for row := range size.Sequences {
+		w.counting.set(row, int32(row))
+	}
 	for _, b := range needs.buffers {
 		all := m.tensor(weft.F32, size.Rows, b.width)
 		wanted := all
@@ -123,7 +133,7 @@ func (w *Workspace) allocatePages(size Size) error {
 	w.caches = make([][]*weft.Cache, len(w.layout.Pools))
 	for i, pool := range w.layout.Pools {
 		for range pool.Caches {
-			cache, err := w.device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim})
+			cache, err := w.device.NewCache(weft.CacheShape{Pages: pool.Pages, KVHeads: pool.KVHeads, HeadDim: pool.HeadDim, FP8: w.layout.FP8})
 			if err != nil {
 				return err
 			}
@@ -171,6 +181,41 @@ func (w *Workspace) SetSpans(spans []state.Span) error {
 		}
 	}
 	return cmp.Or(w.slotIDs.send(), w.long.send())
+}
+
+// SetTokens gives the next step its tokens. Its first rows get the ids that the last step draws from those wanted rows,
+// which never leave the device. The others get known.
+func (w *Workspace) SetTokens(drawnFrom, known []int32) error {
+	ahead := len(drawnFrom)
+	if inPlace := slices.Equal(drawnFrom, w.counting.values[:ahead]); !inPlace {
+		if err := w.moveIDs(drawnFrom); err != nil {
+			return err
+		}
+	}
+	if len(known) == 0 {
+		return nil
+	}
+	rest, err := w.tokens.Slice(ahead, ahead+len(known))
+	if err != nil {
+		return err
+	}
+	return rest.WriteInts(known)
+}
+
+// moveIDs gathers ids to the first tokens. They lie among the tokens themselves, so they go by way of another tensor.
+func (w *Workspace) moveIDs(from []int32) error {
+	m, rows := &maker{}, len(from)
+	sources, moved, counting, tokens := m.view(w.sources, rows), m.view(w.moved, rows), m.view(w.counting.tensor, rows), m.view(w.tokens, rows)
+	if m.err != nil {
+		return m.err
+	}
+	if err := cmp.Or(sources.WriteInts(from), w.counting.send()); err != nil {
+		return err
+	}
+	if err := w.device.Gather(moved, w.tokens, sources); err != nil {
+		return err
+	}
+	return w.device.Gather(tokens, w.moved, counting)
 }
 
 // Copy makes the copies, in every layer that their pages and slots hold.

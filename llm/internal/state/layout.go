@@ -27,6 +27,7 @@ type Layout struct {
 	Pools  []Pool
 	Groups []Group
 	Places []Place // for each of Needs.Caches
+	FP8    bool    // the format of the caches, for which the pools' PageBytes must have been worked out
 
 	Slots     int // for sequences and snapshots together; 0 unless the network is recurrent
 	SlotBytes int64

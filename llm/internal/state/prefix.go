@@ -8,8 +8,17 @@ import (
 
 // scope is what sequences must have in common in order to share a prefix. See Table.
 type scope struct {
-	number uint32
-	long   bool
+	number     uint32
+	long       bool
+	answerFrom int
+}
+
+// upTo returns the scope of a sequence's prefix of that length. Whole blocks of a prompt are the same wherever it ends.
+func (in scope) upTo(length int) scope {
+	if length <= in.answerFrom && length%weft.PageSize == 0 {
+		in.answerFrom = 0
+	}
+	return in
 }
 
 // key names a prefix exactly: a hash could collide, and hand one caller the text of another.
@@ -41,7 +50,7 @@ func endingKey(in scope, parent *prefix, tokens []int32) key {
 type prefix struct {
 	key      key
 	pages    []*page   // of its last block, for each group; nil where that page has been recycled
-	final    []float32 // for the ending of a prompt, what the layers made of its last token
+	final    *Final    // for the ending of a prompt
 	snapshot *snapshot // the recurrent state after its last token, if that is kept
 
 	holders int // its pages, its snapshot, the prefixes that extend it, and the tables that have got as far as it

@@ -9,10 +9,24 @@ import (
 // Reuse is what a new sequence takes over from earlier ones.
 type Reuse struct {
 	Computed int // positions that need not be computed
-	// Final is set if this very prompt was seen before, and is what Remember was given then. Repeating a prompt therefore
-	// recomputes nothing, and gives the same bits as the first time, although the kernels that suit a few rows round
-	// differently from those that suit many.
-	Final []float32
+	// Final is set if this very prompt was seen before. Repeating a prompt therefore recomputes nothing, and gives the same
+	// bits as the first time, although the kernels that suit a few rows round differently from those that suit many.
+	Final *Final
+}
+
+// Final is what the layers made of a prompt's last token.
+type Final struct {
+	Values []float32 // nil until the step that computes them is done
+}
+
+// Margin is how many blocks a Claim must leave available, in each full group and in each window group.
+type Margin struct{ Full, Window int }
+
+func (m Margin) of(group Group) int {
+	if group.Window > 0 {
+		return m.Window
+	}
+	return m.Full
 }
 
 // start is the longest known prefix from which a sequence can go on.
@@ -35,17 +49,17 @@ func (s *Store) Known(t *Table, tokens []int32) int {
 	return len(s.usablePart(chain)) * weft.PageSize
 }
 
-// Claim gives an empty table its slot and the pages that Grow would give it for tokens, provided that this leaves spare
-// blocks available. It reuses what it can of the first limit positions; a whole prompt, if limit covers it.
-func (s *Store) Claim(t *Table, tokens []int32, limit, spare int) (reuse Reuse, ok bool) {
+// Claim gives an empty table its slot and the pages that Grow would give it for tokens, provided that this leaves a
+// margin. It reuses what it can of the first limit positions; a whole prompt, if limit covers it.
+func (s *Store) Claim(t *Table, tokens []int32, limit int, margin Margin) (reuse Reuse, ok bool) {
 	from := s.findStart(t, tokens, limit)
 	blocks, mustCopy := from.blocks, from.last != nil && from.last.isBeingWritten()
 	if mustCopy {
-		spare++ // the originals are held too, for a moment
+		margin = Margin{Full: margin.Full + 1, Window: margin.Window + 1} // the originals are held too, for a moment
 	} else if from.last != nil {
 		blocks = append(blocks, from.last)
 	}
-	if !s.hasRoomFor(blocks, from.computed, len(tokens), spare) {
+	if !s.hasRoomFor(blocks, from.computed, len(tokens), margin) {
 		return Reuse{}, false
 	}
 	t.claimed, t.branch, t.promptEnd = true, from.branch, len(tokens)
@@ -106,7 +120,7 @@ func (s *Store) findChain(in scope, tokens []int32) []*prefix {
 	s.chain = s.chain[:0]
 	var parent *prefix
 	for ; len(tokens) >= weft.PageSize; tokens = tokens[weft.PageSize:] {
-		parent = s.prefixes.byKey[blockKey(in, parent, tokens[:weft.PageSize])]
+		parent = s.prefixes.byKey[blockKey(in.upTo((len(s.chain)+1)*weft.PageSize), parent, tokens[:weft.PageSize])]
 		if parent == nil {
 			break
 		}
@@ -141,7 +155,7 @@ func (s *Store) findEnding(in scope, chain []*prefix, prompt []int32) *prefix {
 	if len(chain) != BlocksFor(len(prompt))-1 {
 		return nil
 	}
-	ending := s.prefixes.byKey[endingKey(in, lastOf(chain), prompt[len(chain)*weft.PageSize:])]
+	ending := s.prefixes.byKey[endingKey(in.upTo(len(prompt)), lastOf(chain), prompt[len(chain)*weft.PageSize:])]
 	if ending == nil || !s.hasPages(chain, ending, len(prompt)) {
 		return nil
 	}
@@ -165,13 +179,13 @@ func (p *prefix) isBeingWritten() bool {
 	return p.key.length < weft.PageSize && slices.ContainsFunc(p.pages, func(pg *page) bool { return pg.users > 0 })
 }
 
-// hasRoomFor reports whether a sequence of that length can start from blocks, and leave spare blocks available.
-func (s *Store) hasRoomFor(blocks []*prefix, computed, length, spare int) bool {
+// hasRoomFor reports whether a sequence of that length can start from blocks, and leave a margin.
+func (s *Store) hasRoomFor(blocks []*prefix, computed, length int, margin Margin) bool {
 	clear(s.demand)
 	for g, group := range s.layout.Groups {
 		first := group.firstBlock(computed)
 		fresh := max(s.blocksToKeep(g, first, length)-len(blocks), 0)
-		s.demand[group.Pool] += fresh + spare
+		s.demand[group.Pool] += fresh + margin.of(group)
 		for _, p := range blocks[first:] {
 			if p.pages[g].users == 0 { // an idle page counts as available until it is taken
 				s.demand[group.Pool]++
@@ -216,7 +230,7 @@ func (s *Store) publish(t *Table, computed []int32) {
 	}
 	for ; t.published < len(computed)/weft.PageSize; t.published++ {
 		tokens := computed[t.published*weft.PageSize:][:weft.PageSize]
-		longer := s.prefixes.hold(blockKey(t.scope(), t.prefix, tokens))
+		longer := s.prefixes.hold(blockKey(t.scope().upTo((t.published+1)*weft.PageSize), t.prefix, tokens))
 		s.prefixes.letGo(t.prefix)
 		t.prefix = longer
 		s.offer(t, t.published, longer)
@@ -241,16 +255,16 @@ func (s *Store) offer(t *Table, block int, p *prefix) {
 	}
 }
 
-// Remember notes that a table holds exactly prompt, and that final is what the layers made of its last token. awaited says
-// that other choices of the prompt are to come. It must come before the Advance over the whole prompt.
-func (s *Store) Remember(t *Table, prompt []int32, final []float32, awaited bool) {
+// Remember notes that a table holds exactly prompt, and returns its Final for the caller to fill in, or nil if the table is
+// private. awaited says that other choices of the prompt are to come. It must come before the Advance over the whole prompt.
+func (s *Store) Remember(t *Table, prompt []int32, awaited bool) *Final {
 	if t.Private {
-		return
+		return nil
 	}
 	ending := s.holdEnding(t, prompt)
 	defer s.prefixes.letGo(ending)
 	if ending.final == nil {
-		ending.final = slices.Clone(final)
+		ending.final = new(Final)
 	}
 	if t.hasSlot {
 		snap := snapshot{prefix: ending, position: len(prompt), worth: minor} // the one near the end serves almost as well
@@ -259,13 +273,14 @@ func (s *Store) Remember(t *Table, prompt []int32, final []float32, awaited bool
 		}
 		s.copyState(t, snap)
 	}
+	return ending.final
 }
 
 // holdEnding lists a table's pages under the ending of computed, whose last block it has not published.
 func (s *Store) holdEnding(t *Table, computed []int32) *prefix {
 	last := BlocksFor(len(computed)) - 1
 	s.publish(t, computed[:last*weft.PageSize])
-	ending := s.prefixes.hold(endingKey(t.scope(), t.prefix, computed[last*weft.PageSize:]))
+	ending := s.prefixes.hold(endingKey(t.scope().upTo(len(computed)), t.prefix, computed[last*weft.PageSize:]))
 	s.offer(t, last, ending)
 	return ending
 }

@@ -103,7 +103,9 @@ func (s *simulation) step(seq *sequence, rows int, isPrompt bool) bool {
 	}
 	s.check(seq, seq.computed, end)
 	if isPrompt && end == len(seq.tokens) {
-		s.store.Remember(&seq.table, seq.tokens, seq.final(), len(seq.tokens)%64 == 0)
+		if final := s.store.Remember(&seq.table, seq.tokens, len(seq.tokens)%64 == 0); final != nil && final.Values == nil {
+			final.Values = seq.final()
+		}
 	}
 	seq.computed = end
 	s.store.Advance(&seq.table, seq.tokens[:end])
@@ -111,7 +113,7 @@ func (s *simulation) step(seq *sequence, rows int, isPrompt bool) bool {
 }
 
 func (s *simulation) admit(seq *sequence) bool {
-	reuse, ok := s.store.Claim(&seq.table, seq.tokens, len(seq.tokens), 0)
+	reuse, ok := s.store.Claim(&seq.table, seq.tokens, len(seq.tokens), Margin{})
 	if !ok {
 		return false
 	}
@@ -122,7 +124,7 @@ func (s *simulation) admit(seq *sequence) bool {
 	}
 	if reuse.Final != nil {
 		s.recalled++
-		if !slices.Equal(reuse.Final, seq.final()) || reuse.Computed != len(seq.tokens) {
+		if !slices.Equal(reuse.Final.Values, seq.final()) || reuse.Computed != len(seq.tokens) {
 			s.Fatalf("a prompt of %d tokens was given %+v, the state of another", len(seq.tokens), reuse)
 		}
 	}

@@ -39,7 +39,7 @@ func (s *Store) findSnapshot(in scope, chain []*prefix, tokens []int32, limit in
 // begins reports whether a snapshot's prefix is the beginning of tokens, which are at least as long.
 func (snap *snapshot) begins(in scope, chain []*prefix, tokens []int32) bool {
 	k, before := &snap.prefix.key, BlocksFor(snap.position)-1
-	return before <= len(chain) && k.parent == lastOf(chain[:before]) && k.scope == in &&
+	return before <= len(chain) && k.parent == lastOf(chain[:before]) && k.scope == in.upTo(snap.position) &&
 		slices.Equal(k.tokens[:k.length], tokens[before*weft.PageSize:snap.position])
 }
 

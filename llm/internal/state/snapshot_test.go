@@ -14,10 +14,10 @@ func newRecurrentStore(slots, retain int) *Store {
 func turn(t *testing.T, store *Store, prompt, answer []int32) (reused int, slot int32) {
 	t.Helper()
 	var table Table
-	reuse, ok := store.Claim(&table, prompt, len(prompt), 0)
+	reuse, ok := store.Claim(&table, prompt, len(prompt), Margin{})
 	for computed := reuse.Computed; ok && computed < len(prompt); {
 		if computed = store.Stretch(&table, computed, len(prompt)); computed == len(prompt) {
-			store.Remember(&table, prompt, []float32{1}, false)
+			store.Remember(&table, prompt, false)
 		}
 		store.Advance(&table, prompt[:computed])
 	}

@@ -33,7 +33,7 @@ func newStore(needs Needs, blocks, context, retain int) *Store {
 func pass(t *testing.T, store *Store, tokens []int32, private bool) (pages []int32, reused int) {
 	t.Helper()
 	table := Table{Private: private}
-	reuse, ok := store.Claim(&table, tokens, len(tokens)-1, 0)
+	reuse, ok := store.Claim(&table, tokens, len(tokens)-1, Margin{})
 	for computed := reuse.Computed; ok && computed < len(tokens); {
 		ok = store.Grow(&table, len(tokens))
 		computed = store.Stretch(&table, computed, min(computed+256, len(tokens)))

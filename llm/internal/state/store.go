@@ -81,6 +81,9 @@ type Table struct {
 	// Long says that the sequence's keys are rotated as LongRoPE does for a long one, so that no short one can share them.
 	// It may change only while the table is empty.
 	Long bool
+	// AnswerFrom, unless 0, is the length of the prompt, for a device that rounds a prompt's positions otherwise than an
+	// answer's. The table then shares what lies past the prompt's last whole block only with those that have the same.
+	AnswerFrom int
 
 	// Pages has a page table for each group. The entries of the pages that a window group has given back are still
 	// valid numbers, but must not be read.
@@ -102,7 +105,7 @@ type Table struct {
 	planned []int // the positions at which snapshots are yet to be taken, in order
 }
 
-func (t *Table) scope() scope { return scope{number: t.Scope, long: t.Long} }
+func (t *Table) scope() scope { return scope{number: t.Scope, long: t.Long, answerFrom: t.AnswerFrom} }
 
 // pageAt returns the page of a block that the table holds.
 func (s *Store) pageAt(t *Table, group, block int) *page {
@@ -207,5 +210,5 @@ func (s *Store) Release(t *Table) {
 		s.slots.free = append(s.slots.free, t.Slot)
 	}
 	s.prefixes.letGo(t.prefix)
-	*t = Table{Scope: t.Scope, Private: t.Private, Long: t.Long}
+	*t = Table{Scope: t.Scope, Private: t.Private, Long: t.Long, AnswerFrom: t.AnswerFrom}
 }

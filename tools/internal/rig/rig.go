@@ -17,7 +17,7 @@ import (
 // Families are the op families; Checks adds the rest of what acceptance must run.
 var (
 	Families = []string{"matmul-decode", "matmul-prefill", "elementwise", "attention", "argmax", "sparse-attention", "awq", "experts", "recurrent"}
-	Checks   = append(Families[:len(Families):len(Families)], "graph-replay", "host-transfer", "whole-model")
+	Checks   = append(Families[:len(Families):len(Families)], "graph-replay", "host-transfer", "whole-model", "batch-invariance")
 )
 
 // The measurement that every passing case reports, and the hash of the stand-in's sources.

@@ -16,6 +16,7 @@ type span struct{ start, rows int }
 // scene is a call of Attention, and the history that its cache holds.
 type scene struct {
 	heads, kvHeads, dim int
+	fp8                 bool // the cache's format
 	spans               []span
 	window              int
 	rope                ropeKind
@@ -31,6 +32,7 @@ type scene struct {
 	highPage            int  // if set, every other page lies this many pages after the one before it
 	stalePages          bool // the entries of the pages before each span's window name a page of NaN
 	copiedPages         bool // each span's last page is restored from a copy before the step
+	regrouped           bool // the step is repeated in other company: see regroup
 }
 
 // The patterns of attention.
@@ -45,6 +47,10 @@ const (
 	lowScores pattern = "low-scores"
 	// loudKeys gives each head one key, in a place of its own, whose weight overflows unless its score is the one subtracted.
 	loudKeys pattern = "loud-keys"
+	// tinyValues has keys and values so small that an FP8 cache gives them its least scale.
+	tinyValues pattern = "tiny-values"
+	// keyOutliers makes one dimension of every key forty times the others, as trained models do.
+	keyOutliers pattern = "key-outliers"
 )
 
 func (s scene) at(tier tier) testCase { return testCase{s.String(), tier, s.check} }
@@ -62,7 +68,7 @@ func (s scene) String() string {
 		on   bool
 		text string
 	}{
-		{s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
+		{s.fp8, "fp8"}, {s.window > 0, fmt.Sprint("window=", s.window)}, {s.rope != "", string(s.rope)}, {s.qkNorm, "qk-norm"},
 		{s.vNorm, "v-norm"}, {s.long, "long"}, {s.growthPeriod > 0, fmt.Sprint("growth=", s.growthPeriod)},
 		{s.sinks, "sinks"}, {s.gated, "gated"}, {s.kIsV, "k-is-v"}, {s.stored, "stored"},
 		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
@@ -120,6 +126,10 @@ func (s scene) page(i int) int32 {
 		return int32(i)
 	}
 	return int32(i/2 + i%2*s.highPage)
+}
+
+func (s scene) shape(pages int) weft.CacheShape {
+	return weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim, FP8: s.fp8}
 }
 
 func (t *trial) cache(shape weft.CacheShape) *weft.Cache {
@@ -215,6 +225,8 @@ func (s scene) draw(t *trial) (q []float32, sequences []sequence) {
 		qScale, kSigma = 300, 300
 	case largeValues:
 		vSigma = 5e4
+	case tinyValues:
+		qScale, kSigma, vSigma = 1000, 1e-3, 1e-3
 	case largeAll:
 		qScale, kSigma, vSigma = 1e5, 1e5, 1e5
 	}
@@ -222,6 +234,9 @@ func (s scene) draw(t *trial) (q []float32, sequences []sequence) {
 	for i, sp := range s.spans {
 		n := (sp.start + sp.rows) * s.kvCols()
 		sequences = append(sequences, sequence{t.normal(n, kSigma), t.normal(n, vSigma)})
+		for at := 5; s.values == keyOutliers && at < n; at += s.dim {
+			sequences[i].k[at] += 40
+		}
 		if s.kIsV {
 			copy(sequences[i].v, sequences[i].k)
 		}
@@ -258,7 +273,7 @@ func (s scene) check(t *trial) {
 	if s.stalePages || s.copiedPages {
 		pages++
 	}
-	cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
+	cache := t.cache(s.shape(pages))
 	s.leaveStale(t, cache, spans)
 	step := spans
 	if s.stalePages {
@@ -296,6 +311,11 @@ func (s scene) attend(t *trial, cache *weft.Cache, spans []weft.Span, batch *wef
 	}
 	t.run(func(o *weft.Ops) error { return o.Attention(out.Tensor, queries, keys, values, cache, batch, opt) })
 
+	if s.regrouped {
+		s.regroup(t, spans, out.floats(), func(out *weft.Tensor, lo, hi int, batch *weft.Batch) error {
+			return t.dev.Attention(out, t.slice(queries, lo, hi), t.slice(keys, lo, hi), t.slice(values, lo, hi), cache, batch, opt)
+		})
+	}
 	if s.values != largeAll {
 		oracle.judge(t, out.floats(), q, sequences)
 	}

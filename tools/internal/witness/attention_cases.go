@@ -5,12 +5,21 @@ import "slices"
 var (
 	_ = register(Witness{Name: "attention-decode", Family: FamilyAttention, cases: attentionDecodeCases, benches: attentionDecodeBenches})
 	_ = register(Witness{Name: "attention-prefill", Family: FamilyAttention, cases: attentionPrefillCases, benches: attentionPrefillBenches})
+	_ = register(Witness{Name: "attention-fp8", Family: FamilyAttention, cases: attentionFP8Cases})
 )
 
 // tokens returns a one-row span at each position.
 func tokens(positions ...int) (spans []span) {
 	for _, p := range positions {
 		spans = append(spans, span{p, 1})
+	}
+	return spans
+}
+
+// raggedTokens returns one-row spans at positions below limit, in no order.
+func raggedTokens(count, limit int) (spans []span) {
+	for i := range count {
+		spans = append(spans, span{i * i * 37 % limit, 1})
 	}
 	return spans
 }
@@ -86,6 +95,40 @@ func (s scene) on(spans ...span) scene {
 	return s
 }
 
+func (s scene) inFP8() scene {
+	s.fp8 = true
+	return s
+}
+
+// fp8Cases runs the spans with an FP8 cache: at each padded head size, with the hard values, and in real models' shapes.
+func fp8Cases(spans ...span) (cases []testCase) {
+	base := scene{heads: 2, kvHeads: 1, dim: 64, spans: spans, fp8: true}
+	for _, dim := range []int{7, 128, 200, 512} {
+		s := base
+		s.dim, s.rope, s.qkNorm, s.window, s.stored, s.copiedPages = dim, halves, true, 40, dim == 200, true
+		cases = append(cases, s.at(quickIf(dim == 128)))
+	}
+	for _, values := range []pattern{largeValues, largeAll, tinyValues, keyOutliers} {
+		s := base
+		s.heads, s.kvHeads, s.values = 4, 2, values
+		cases = append(cases, s.at(small))
+	}
+	for _, s := range []scene{llama8B.attention(), qwen35MoE, gptOSS, gemma4Global} {
+		cases = append(cases, s.inFP8().on(append([]span{{2100, spans[0].rows}}, spans...)...).at(large))
+	}
+	return cases
+}
+
+// manyRowCases has so many rows that an emulated sm_80 card runs attend_many, at each padded head size.
+func manyRowCases(s scene) (cases []testCase) {
+	for _, dim := range []int{64, 128, 256, 512} {
+		rows := 1 + 2*512/max(dim, 128)
+		s.heads, s.kvHeads, s.dim, s.rope, s.sinks, s.gated = 5, 1, dim, halves, true, true
+		cases = append(cases, s.on(tokens(70, 0, 17, 1, 2, 3, 4, 5, 6)[:rows]...).at(small))
+	}
+	return cases
+}
+
 // modelAttentionCases runs each of those on the spans.
 func modelAttentionCases(spans ...span) (cases []testCase) {
 	for _, s := range []scene{qwen3MoE, qwen35MoE, qwen35Dense, gptOSS, gemma4Local, gemma4Global, gemma4Shared, phi4Mini, mistral3} {
@@ -118,10 +161,8 @@ func attentionDecodeCases() (cases []testCase) {
 	cases = append(cases, scene{heads: 6, kvHeads: 1, dim: 64, spans: tokens(256), sinks: true, gated: true, stored: true}.at(small))
 	cases = append(cases, modelAttentionCases(tokens(100)...)...)
 	cases = append(cases, modelAttentionCases(tokens(9000, 0, 700)...)...)
-	ragged := make([]int, 64)
-	for i := range ragged {
-		ragged[i] = i * i * 37 % 700
-	}
+	cases = append(cases, manyRowCases(scene{})...)
+	ragged := raggedTokens(64, 700)
 	return append(cases,
 		scene{heads: 8, kvHeads: 2, dim: 128, spans: tokens(0, 600, 64, 37), rope: halves}.at(quick),
 		scene{heads: 4, kvHeads: 1, dim: 64, spans: tokens(900, 5, 300), window: 290}.at(small),
@@ -144,7 +185,7 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 8, kvHeads: 1, dim: 64, spans: tokens(4200)}.at(small),
 
 		llama8B.attention(tokens(32767)...).at(large), llama1B.attention(tokens(4100)...).at(large),
-		llama8B.attention(tokens(ragged...)...).at(large),
+		llama8B.attention(ragged...).at(large), qwen35Dense.on(ragged...).at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5000, 900), window: 1024, rope: halves, qkNorm: true}.at(large),
 		scene{heads: 8, kvHeads: 4, dim: 256, spans: tokens(5119, 1500), window: 1024, stalePages: true}.at(large),
 		scene{heads: 28, kvHeads: 4, dim: 128, spans: tokens(3000, 1, 700), rope: halves}.at(large),
@@ -182,4 +223,19 @@ func attentionPrefillCases() (cases []testCase) {
 		scene{heads: 2, kvHeads: 1, dim: 16, spans: []span{{0, 70_000}}, window: 20, rope: halves}.at(large),
 		scene{heads: 8, kvHeads: 8, dim: 128, spans: []span{{100, 150}}, highPage: 1 << 15}.at(huge),
 		farAttention())
+}
+
+func attentionFP8Cases() []testCase {
+	ragged := raggedTokens(64, 700)
+	others := []testCase{
+		// On a small card attend_many takes these, and must fade what came before a loud key.
+		scene{heads: 16, kvHeads: 1, dim: 64, spans: tokens(150, 0, 1, 2, 3), values: loudKeys}.inFP8().at(small),
+		scene{heads: 2, kvHeads: 1, dim: 128, spans: tokens(727), window: 600, stalePages: true}.inFP8().at(small),
+		scene{heads: 1, kvHeads: 1, dim: 128, spans: []span{{197, 140}}, window: 70, stalePages: true}.inFP8().at(small),
+
+		llama8B.attention(ragged...).inFP8().at(large), gemma4Global.on(ragged...).inFP8().at(large),
+		llama8B.attention(span{0, 1000}).inFP8().at(large),
+		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.inFP8().at(far),
+	}
+	return slices.Concat(fp8Cases(tokens(150, 0)...), fp8Cases(span{60, 35}, span{0, 2}), manyRowCases(scene{fp8: true}), others)
 }

@@ -131,6 +131,12 @@ func (o oracle) judge(t *trial, out, q []float32, sequences []sequence) {
 		if o.vNorm {
 			t.must(cpuref.RMSNorm(seq.v, seq.v, o.vWeight, normEps))
 		}
+		if o.fp8 {
+			t.parallel(len(seq.k)/o.dim, func(head int) {
+				cpuref.RoundCachedKey(run(seq.k, head, o.dim))
+				cpuref.RoundCachedValue(run(seq.v, head, o.dim))
+			})
+		}
 		if o.values == largeValues && t.target.Info.Backend != "ref" {
 			for i, v := range seq.v {
 				seq.v[i] = max(-65504, min(v, 65504))

@@ -101,58 +101,6 @@ func awqBenches() (benches []benchmark) {
 	return append(benches, mul(awq(32), 1, 4096, 14336).bench("14336x4096/AWQ32/"))
 }
 
-func attentionBench(m llama, sequences, rows, positions int) benchmark {
-	return m.attention().bench(m.name, sequences, rows, positions)
-}
-
-// bench times sequences that each add rows, to end with so many positions.
-func (s scene) bench(model string, sequences, rows, positions int) benchmark {
-	s = s.on(slices.Repeat([]span{{positions - rows, rows}}, sequences)...)
-	name := fmt.Sprintf("%s/sequences=%d,rows=%d,positions=%d", model, sequences, rows, positions)
-	return benchmark{name, func(t *trial) workload {
-		work := workload{
-			bytes: int64(sequences) * int64(positions) * int64(s.kvCols()) * 2 * 2,
-			flops: 4 * int64(s.rows()) * int64(2*positions-rows+1) / 2 * int64(s.qCols()),
-		}
-		work.copies = min(t.copies(work.bytes), 64)
-		spans, pages := s.layout(t)
-		whole := slices.Clone(spans)
-		for i := range whole {
-			whole[i].Start, whole[i].Rows = 0, positions
-		}
-		history, caches := t.noise(weft.F32, sequences*positions, s.kvCols()), make([]*weft.Cache, work.copies)
-		for i := range caches {
-			caches[i] = t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
-			t.store(caches[i], history, history, weft.AttentionOptions{}, whole...)
-		}
-		out, batch := t.tensor(weft.F32, s.rows(), s.qCols()), t.batch(spans...)
-		q, k, v := t.noise(weft.F32, s.rows(), s.givenCols()), t.noise(weft.F32, s.rows(), s.kvCols()), t.noise(weft.F32, s.rows(), s.kvCols())
-		opt, _ := s.options(t)
-		work.call = func(o *weft.Ops, copy int) error { return o.Attention(out, q, k, v, caches[copy], batch, opt) }
-		return work
-	}}
-}
-
-func attentionDecodeBenches() (benches []benchmark) {
-	for _, positions := range []int{128, 1024, 4096, 16384, 32768} {
-		benches = append(benches, attentionBench(llama8B, 1, 1, positions))
-	}
-	return append(benches, attentionBench(llama8B, 8, 1, 192), attentionBench(llama8B, 64, 1, 192), attentionBench(llama8B, 32, 1, 2048),
-		attentionBench(llama1B, 1, 1, 128), attentionBench(llama1B, 1, 1, 4096),
-		attentionBench(gemma12B, 1, 1, 128), attentionBench(gemma12B, 1, 1, 4096),
-		qwen3MoE.bench("Qwen3-30B", 1, 1, 128), qwen35MoE.bench("Qwen3.5-35B", 1, 1, 128), gptOSS.bench("gpt-oss-20B", 1, 1, 128),
-		gemma4Local.bench("Gemma4-26B-local", 1, 1, 128), gemma4Global.bench("Gemma4-26B-global", 1, 1, 128),
-		gemma4Global.bench("Gemma4-26B-global", 1, 1, 32768), gemma4Global.bench("Gemma4-26B-global", 32, 1, 2048))
-}
-
-func attentionPrefillBenches() []benchmark {
-	return []benchmark{
-		attentionBench(llama8B, 1, 512, 512), attentionBench(llama8B, 1, 4096, 4096), attentionBench(llama8B, 1, 2048, 16384),
-		attentionBench(llama1B, 1, 4096, 4096), attentionBench(gemma12B, 1, 4096, 4096),
-		qwen35MoE.bench("Qwen3.5-35B", 1, 4096, 4096), gemma4Global.bench("Gemma4-26B-global", 1, 4096, 4096),
-	}
-}
-
 // streamBench times an op that reads one F32 matrix and writes one, and passes over as many in all.
 // A step's few rows stay in cache as they do in a model; many rows take turns.
 func streamBench(rows, cols, passes int, prepare func(*trial) func(o *weft.Ops, out, x *weft.Tensor) error) benchmark {
@@ -217,7 +165,8 @@ func argmaxBenches() []benchmark { return []benchmark{pickBench("", 1, nil), pic
 func sampleBenches() []benchmark {
 	topP := &weft.Draw{Temperature: 0.8, TopP: 0.95, Uniform: 0.6}
 	return []benchmark{
-		pickBench("greedy/", 1, &weft.Draw{}), pickBench("temperature/", 1, &weft.Draw{Temperature: 0.8, Uniform: 0.6}),
+		pickBench("greedy/", 1, &weft.Draw{}), pickBench("greedy/", 256, &weft.Draw{}),
+		pickBench("temperature/", 1, &weft.Draw{Temperature: 0.8, Uniform: 0.6}),
 		pickBench("top-p/", 1, topP), pickBench("top-p/", 64, topP),
 		pickBench("top-k,top-p,min-p/", 1, &weft.Draw{Temperature: 0.8, TopK: 40, TopP: 0.95, MinP: 0.05, Uniform: 0.6}),
 	}

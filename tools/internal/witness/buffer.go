@@ -122,21 +122,28 @@ func (b *buffer) inside(words []uint32) []uint32 {
 func (b *buffer) floats() []float32 { return as[float32](b.inside(b.words)) }
 func (b *buffer) ints() []int32     { return as[int32](b.inside(b.words)) }
 
-func (b *buffer) write() error {
-	if b.DType() == weft.I32 {
-		return b.whole.WriteInts(as[int32](b.words))
+func (b *buffer) write() error { return writeWords(b.whole, b.words) }
+
+func writeWords(tensor *weft.Tensor, words []uint32) error {
+	if tensor.DType() == weft.I32 {
+		return tensor.WriteInts(as[int32](words))
 	}
-	return b.whole.WriteFloats(as[float32](b.words))
+	return tensor.WriteFloats(as[float32](words))
+}
+
+func (t *trial) readWords(tensor *weft.Tensor) []uint32 {
+	if tensor.DType() != weft.I32 {
+		return as[uint32](t.read(tensor))
+	}
+	rows, cols := tensor.Shape()
+	values := make([]int32, rows*cols)
+	t.must(tensor.ReadInts(values))
+	return as[uint32](values)
 }
 
 // readChecked reads the whole of b, and fails the case if anything changed that should not have.
 func (t *trial) readChecked(b *buffer) []uint32 {
-	now := make([]uint32, len(b.words))
-	if b.DType() == weft.I32 {
-		t.must(b.whole.ReadInts(as[int32](now)))
-	} else {
-		t.must(b.whole.ReadFloats(as[float32](now)))
-	}
+	now := t.readWords(b.whole)
 	unchanged := func(what string, lo, hi int) {
 		if i := firstDifference(now[lo:hi], b.words[lo:hi]); i >= 0 {
 			t.fail("%s: %s was overwritten at row %d, column %d", b.name, what, (lo+i)/b.cols-b.ahead, (lo+i)%b.cols)

@@ -98,21 +98,27 @@ func checkAdd(t *trial, s shape, a alias) {
 }
 
 func gateCases() []testCase {
-	check := func(activation weft.Activation, function func(float64) float64) func(*trial, shape, alias) {
-		return func(t *trial, s shape, a alias) {
-			out, want, up := t.output(s.rows, s.cols), t.normal(s.rows*s.cols, 3), t.normal(s.rows*s.cols, 1)
-			if s.rows > 1 {
-				// An exponential of these overflows; the activation does not.
-				copy(want, []float32{0, -100, 100, -1e5, 1e5, -1e15, 1e15})
-			}
-			first, second := t.operand(out, a == firstIsOut, want), t.operand(out, a == secondIsOut, up)
-			t.must(cpuref.Gate(want, want, up, function))
-			t.run(func(o *weft.Ops) error { return o.Gate(out.Tensor, first, second, activation) })
-			t.typical = 1
-			t.compare("out", out.floats(), want, s.cols)
-		}
+	with := func(activation weft.Activation) func(*trial, shape, alias) {
+		return func(t *trial, s shape, a alias) { checkGate(t, s, a, activation) }
 	}
-	return append(eachShape("silu/", check(weft.SiLU, cpuref.SiLU)), eachShape("gelu/", check(weft.GELUTanh, cpuref.GELUTanh))...)
+	return append(eachShape("silu/", with(weft.SiLU)), eachShape("gelu/", with(weft.GELUTanh))...)
+}
+
+func checkGate(t *trial, s shape, a alias, activation weft.Activation) {
+	function := cpuref.SiLU
+	if activation == weft.GELUTanh {
+		function = cpuref.GELUTanh
+	}
+	out, want, up := t.output(s.rows, s.cols), t.normal(s.rows*s.cols, 3), t.normal(s.rows*s.cols, 1)
+	if s.rows > 1 {
+		// An exponential of these overflows; the activation does not.
+		copy(want, []float32{0, -100, 100, -1e5, 1e5, -1e15, 1e15})
+	}
+	first, second := t.operand(out, a == firstIsOut, want), t.operand(out, a == secondIsOut, up)
+	t.must(cpuref.Gate(want, want, up, function))
+	t.run(func(o *weft.Ops) error { return o.Gate(out.Tensor, first, second, activation) })
+	t.typical = 1
+	t.compare("out", out.floats(), want, s.cols)
 }
 
 // ropeKind is a rotary embedding. The zero kind is none.
@@ -195,7 +201,8 @@ func embedCases() (cases []testCase) {
 	return append(cases,
 		embedCase(awq(64), 40, shape{24, 320, quick}, 0), embedCase(q80, 3, shape{2, 2208, small}, 33.9),
 		embedCase(f16, 3, shape{2, 40, small}, 33.9), strayEmbed(),
-		embedCase(q80, 16, shape{12, 4384, small}, 0), // more slabs than a block has warps
+		// These rows are longer than their blocks take at once.
+		embedCase(q80, 16, shape{5, 16672, small}, 0), embedCase(f16, 3, shape{2, 16500, small}, 0),
 		embedCase(q6K, 128256, shape{512, 2048, large}, 0), embedCase(f16, 300, shape{70_000, 24, large}, 0),
 		embedCase(q80, 262_200, shape{9, 8192, huge}, 0),
 		farRows(shape{rows: 2, cols: 1024}, func(t *trial, s shape) { checkEmbed(t, f16, 3, s, 0) }))
@@ -229,8 +236,16 @@ func gatherCases() (cases []testCase) {
 	for _, s := range shapes {
 		cases = append(cases, testCase{s.String(), s.tier, func(t *trial) { checkGather(t, s) }})
 	}
-	return append(cases, strayGather(), testCase{"past-2^31-values-after-add", huge, checkHugeTensor},
+	return append(cases, testCase{"ids", quick, checkGatherOfIDs}, strayGather(), testCase{"past-2^31-values-after-add", huge, checkHugeTensor},
 		farRows(shape{rows: 2, cols: 1024}, checkGather), farGather())
+}
+
+// checkGatherOfIDs moves integers, among them some whose bits would be NaNs or subnormal as floats.
+func checkGatherOfIDs(t *trial) {
+	out := t.intOutput(4, 2)
+	x, at := t.ints(3, 2, []int32{1, -1, 0x7f800001, 128255, 0, -77}), t.ints(4, 1, []int32{2, 0, 1, 0})
+	t.run(func(o *weft.Ops) error { return o.Gather(out.Tensor, x, at) })
+	t.compareInts("out", out.ints(), []int32{0, -77, 1, -1, 0x7f800001, 128255, 1, -1})
 }
 
 func checkGather(t *trial, s shape) {

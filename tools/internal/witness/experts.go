@@ -71,6 +71,11 @@ func (m mixture) String() string {
 	if m.shared.width > 0 {
 		name += ",shared=" + m.shared.String()
 	}
+	return name + m.suffix()
+}
+
+// suffix names the traits and the values.
+func (m mixture) suffix() (name string) {
 	for bit, word := range traitNames {
 		if m.has(1 << bit) {
 			name += "," + word

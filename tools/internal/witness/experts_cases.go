@@ -85,6 +85,12 @@ func expertsPrefillCases() []testCase {
 		// Blocks of 32 rows and of 64, several of them to an expert.
 		mix(50, 64, 4, 2, allOf(q80, 32)).with(withNorms|withBiases).at(small),
 		mix(150, 64, 3, 2, allOf(q80, 32)).sharing(allOf(q80, 32)).with(sharedRouter|sharedApart).at(quick),
+		// Blocks of 128 rows and of 256, and on one SM many blocks in turn.
+		mix(200, 64, 4, 2, allOf(q80, 32)).with(withNorms|withBiases|clamped).at(small), mix(1030, 32, 2, 2, allOf(q80, 32)).at(small),
+		mix(20, 288, 6, 2, allOf(q80, 160)).with(withNorms|withBiases).at(small).onOneSM(),
+		// Whole chunks of inner values, which then stay in float16.
+		mix(40, 64, 4, 2, allOf(q80, 256)).sharing(allOf(q80, 512)).on(mixedSizes).at(small),
+		mix(20, 64, 4, 2, allOf(q80, 256)).with(withBiases).on(mixedSizes).at(small),
 		// More experts than a warp sorts, and more pairs than a block does at once.
 		mix(140, 32, 100, 8, allOf(f16, 16)).at(small),
 		mix(9, 2100, 3, 2, allOf(f16, 260)).at(small),

@@ -19,13 +19,20 @@ type stretch struct{ rows, total int }
 // work if there is a multiple of this many.
 const stridedBlocks = 1 << 20
 
+// farSMs is so many that a kernel with a block for each SM has one for each piece of its work.
+const farSMs = 1 << 20
+
 // farCase runs body with its rows stretched. The last blocks of each grid must be those of these rows.
 func farCase(name string, s stretch, lastBlocks int, body func(*trial)) testCase {
 	return testCase{fmt.Sprintf("far/%s,last-of=%d", name, s.total), far, func(t *trial) {
-		t.reopen(map[string]string{envLastBlocks: strconv.Itoa(lastBlocks), envCuBLAS: "0"})
+		t.reopen(farEnv(lastBlocks))
 		t.stretch = s
 		body(t)
 	}}
+}
+
+func farEnv(lastBlocks int) map[string]string {
+	return map[string]string{envLastBlocks: strconv.Itoa(lastBlocks), envCuBLAS: "0"}
 }
 
 // farRows is farCase for an op with a block a row, on tensors of more than 2³² values.
@@ -59,14 +66,27 @@ func farTable(f format, rows, cols, lastBlocks int) testCase {
 
 func farProducts() []testCase {
 	const rows = 3
-	add := func(p product, total int) testCase { return farCase(p.String(), stretch{rows, total}, rows, p.check) }
-	wide := mul(f16, rows, 32, 2048).gated(f16).with(withResidual)
-	wide.lastCols = 128 // those of the last blocks
-	return []testCase{
+	add := func(p product, total int) testCase {
+		return farCase(p.String(), stretch{rows, total}, rows, func(t *trial) {
+			if t.target.hasWgmma() {
+				env := farEnv(rows)
+				env[envSMs] = strconv.Itoa(farSMs)
+				t.reopen(env)
+			}
+			p.check(t)
+		})
+	}
+	wide := mul(f16, rows, 32, 2048).gated(f16)
+	wide.lastCols = 64 // those of the last blocks
+	var cases []testCase
+	for _, c := range []testCase{
 		add(mul(f16, rows, 2048, 16), 1<<20+1<<18),
 		add(mul(f16, rows, 32, 128).with(withResidual), 1<<24+1<<21),
 		add(wide, 1<<20+64),
+	} {
+		cases = append(cases, c, c.withoutWgmma())
 	}
+	return cases
 }
 
 // farAttention puts a long span before the scene's. With 128 heads, the last 128 blocks of each
@@ -76,7 +96,7 @@ func farAttention() testCase {
 	const lead = 1<<21 + 1
 	return farCase(s.String(), stretch{s.rows(), lead + s.rows()}, 128, func(t *trial) {
 		spans, pages := s.layout(t)
-		cache := t.cache(weft.CacheShape{Pages: pages, KVHeads: s.kvHeads, HeadDim: s.dim})
+		cache := t.cache(s.shape(pages))
 		unrun := weft.Span{Rows: lead, Pages: make([]int32, pagesFor(lead))}
 		s.attend(t, cache, spans, t.batch(append([]weft.Span{unrun}, spans...)...))
 	})

@@ -28,6 +28,11 @@ var floors = map[string]floor{
 	"awq":           {CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
 	"awq-gated":     {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
 
+	// An x in e4m3 costs 2.7e-2, and experts round two. A tensor core's sums of such products keep about 13 bits.
+	"prefill-fp8":         {CPUInt: 1e-5, CUDA: 1.5e-3, CUDABF16: 2.5e-3},
+	"prefill-fp8-rounded": {CPUInt: 1e-5, CUDA: 9e-2},
+
+	"feed-forward":    {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-decode":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 	"experts-prefill": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
 
@@ -41,12 +46,19 @@ var floors = map[string]floor{
 	"gather":  {},
 	"copy":    {},
 
-	"attention-decode":  {CPU: 2.5e-3, CUDA: 2.5e-3},
-	"attention-prefill": {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-decode":    {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-prefill":   {CPU: 2.5e-3, CUDA: 2.5e-3},
+	"attention-invariant": {CPU: 2.5e-3, CUDA: 2.5e-3},
+	// The oracle rounds keys and values as the cache does, which leaves the roundings to float16. A GPU has two more of
+	// q, and one of k. A key that was not computed to the same bits changes a code in one head of a thousand.
+	"attention-fp8": {CPU: 1e-3, CUDA: 2.5e-3},
 
-	// All is float32. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
+	// All is float32, or has 22 of its bits. A delta net's state keeps the roundings of as many rows as it remembers, a few hundred here.
 	"short-conv": {CPU: 1e-6, CUDA: 1e-6},
 	"delta-net":  {CPU: 1e-5, CUDA: 1e-5},
+
+	"short-conv-invariant": {CPU: 1e-6, CUDA: 1e-6},
+	"delta-net-invariant":  {CPU: 1e-5, CUDA: 1e-5},
 
 	"replay":           {},
 	"dependent-launch": {},
@@ -61,6 +73,9 @@ var floors = map[string]floor{
 
 	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
+	// Rounding x to e4m3 costs 2.7e-2. Two layers do it eight times, and two of those go through a gate: 9e-2.
+	"fp8-model": {CPU: 1.5e-3, CUDA: 9e-2},
+
 	"sparse-store":  {},
 	"sparse-select": {},
 	"sparse-index":  {CPU: 1e-5, CUDA: 1e-5},
@@ -72,6 +87,16 @@ var floors = map[string]floor{
 
 	"adjust":   {CPU: 1e-6, CUDA: 1e-6},
 	"logprobs": {CPU: 2e-6, CUDA: 2e-6},
+
+	// These are the floors of the same ops above. Between one company and another, no bit may differ.
+	"matmul-invariant":   {CPU: 1e-5, CPUInt: 1.5e-4, CUDA: 1.5e-3, CUDABF16: 6e-3},
+	"gated-invariant":    {CPUInt: 2.5e-4, CUDA: 2.5e-3, CUDABF16: 1.2e-2},
+	"experts-invariant":  {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3, CUDABF16: 1.2e-2},
+	"rows-invariant":     {CPU: 1e-5, CUDA: 1e-5},
+	"sample-invariant":   {CPU: 2e-5, CUDA: 2e-5},
+	"adjust-invariant":   {CPU: 1e-6, CUDA: 1e-6},
+	"logprobs-invariant": {CPU: 2e-6, CUDA: 2e-6},
+	"models-invariant":   {}, // it compares bits alone
 }
 
 // of returns the floor on a backend. The "ref" backend is held to the CPU's.

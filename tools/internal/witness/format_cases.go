@@ -2,6 +2,7 @@ package witness
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weft/weft"
@@ -14,6 +15,28 @@ func formatCases() []testCase {
 		{"rows-of-zero-bytes", quick, checkZeroRows},
 		mxfp4Range(136), mxfp4Range(60), mxfp4Range(240),
 	}
+}
+
+// unevenRows multiplies a weight whose rows lie further and further below its first, and holds each output to the floor on
+// its own. A GPU may decode K-quants in a quicker way, but only while the smallest row keeps its bits.
+func unevenRows(dtype weft.DType, halvings int) testCase {
+	return testCase{fmt.Sprint(dtype, "/rows-apart-by-2^", halvings), small, func(t *trial) {
+		const rows, k, n = 40, 512, 4
+		t.setCoarse(t.target.Info.Backend != "cuda")
+		m := t.matrix(of(dtype), n, k)
+		for r := range n {
+			copy(run(m.data, r, len(m.data)/n), t.stored(dtype, k, math.Ldexp(64, -halvings*r/(n-1))))
+		}
+		values := t.activations(rows, k, "")
+		x, out, w := t.input(rows, k, values), t.output(rows, n), t.upload(m)
+		t.run(func(o *weft.Ops) error { return o.MatMul(out.Tensor, x, w, weft.MatMulOptions{}) })
+		got, want := out.floats(), t.times(values, m)
+		for i := range got {
+			doublings := halvings * (i % n) / (n - 1)
+			got[i], want[i] = float32(math.Ldexp(float64(got[i]), doublings)), float32(math.Ldexp(float64(want[i]), doublings))
+		}
+		t.compare("out", got, want, rows*n)
+	}}
 }
 
 // checkEachRow looks up every row of m, and holds each to the floor on its own, however small its values are.

@@ -108,8 +108,25 @@ func checkAdjust(t *trial, s shape, a adjustment) {
 	}
 	out := t.output(s.rows, s.cols)
 	logits := t.operand(out, a.inPlace, values)
+	t.regrouping.narrow = func(lo, hi int) { opt.Edits, opt.EditEnds = t.editsOfRows(edits, ends, lo, hi) }
 	t.run(func(o *weft.Ops) error { return o.Adjust(out.Tensor, logits, opt) })
 	t.compareWithInfinities("out", out.floats(), want, s.cols)
+}
+
+// editsOfRows returns the edits from those of row lo on, and the ends of the rows from lo to hi among them.
+func (t *trial) editsOfRows(edits []float32, ends []int32, lo, hi int) (list, listEnds *weft.Tensor) {
+	var first int32
+	if lo > 0 {
+		first = ends[lo-1]
+	}
+	var own []int32
+	for _, end := range ends[lo:hi] {
+		own = append(own, end-first)
+	}
+	listEnds = t.tensor(weft.I32, hi-lo, 1)
+	t.must(listEnds.WriteInts(own))
+	rest := slices.Concat(edits[4*first:], make([]float32, 4)) // a tensor cannot be empty
+	return t.plain(len(rest)/4, 4, rest), listEnds
 }
 
 // checkStrayAdjust has the strays name masks and end edits. The second row's mask is then none, and it has all the edits.

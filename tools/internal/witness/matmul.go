@@ -86,6 +86,8 @@ const (
 	spike pattern = "spike"
 	// positive shifts the values up, so that sums over a block grow instead of cancelling.
 	positive pattern = "positive"
+	// eightBit values are exact in e4m3: whole numbers up to 8 and one of 448, times a power of two.
+	eightBit pattern = "8-bit"
 )
 
 func (p pattern) suffix() string {
@@ -107,6 +109,12 @@ func (t *trial) activations(rows, cols int, p pattern) []float32 {
 			row[t.rand.IntN(cols)], row[cols-1] = 3e5, -1e5
 		case spike:
 			row[r*133%cols] = float32(1-r/4%2*2) * 1e6
+		case eightBit:
+			for i, v := range row {
+				row[i] = float32(max(-8, min(math.Round(3*float64(v)), 8)))
+			}
+			row[r*133%cols] = 448
+			cpuref.Scale(row, float32(math.Ldexp(1, r%7-3)))
 		case positive:
 			for i, v := range row {
 				row[i] = 4000 * float32(math.Abs(float64(v)))
@@ -125,7 +133,7 @@ func (p product) coarse(target *Target) bool {
 	if target.Info.Backend != "cuda" {
 		return uses(quantised)
 	}
-	return target.mayUseCuBLAS(p.rows) || uses(func(dtype weft.DType) bool { return dtype == weft.BF16 })
+	return target.mayExpand(p.rows) || uses(func(dtype weft.DType) bool { return dtype == weft.BF16 })
 }
 
 func (p product) activation() (weft.Activation, func(float64) float64) {
@@ -157,7 +165,7 @@ func (p product) check(t *trial) {
 	for i, part := range p.parts {
 		m := t.matrix(part.format, part.n, p.k)
 		if p.weightSize != 0 {
-			m.data = t.stored(part.dtype, part.n*p.k, p.weightSize)
+			m.data = t.storedAs(part.format, part.n*p.k, p.weightSize)
 		}
 		outs[i], wants[i] = t.output(p.rows, part.n), t.times(values, m)
 		projections[i] = weft.Projection{Out: outs[i].Tensor, Weight: t.upload(m)}

@@ -82,7 +82,7 @@ func decodeCases() []testCase {
 		cases = append(cases, mul(q4K, rows, 768, 83).at(quickIf(rows == 8)), mul(bf16, rows, 200, 83).at(small))
 	}
 	cases = append(cases, variations(1, quick)...)
-	cases = slices.Concat(cases, variations(7, small), scaledCases(1))
+	cases = slices.Concat(cases, variations(7, small), scaledCases(1), oneRowCases())
 	cases = append(cases,
 		// Long rows, to where eight of them no longer fit in shared memory.
 		mul(q4K, 1, 14336, 40).with(withNorm).at(small), mul(q6K, 4, 14336, 24).at(small),
@@ -102,6 +102,25 @@ func decodeCases() []testCase {
 	return append(cases, realShapes(llama1B, q4K, 1, 4)...)
 }
 
+// oneRowCases reach what only matmul_one_row has. On one SM its warps go from tile to tile, with more slabs to a tile
+// than there are warps, or fewer.
+func oneRowCases() (cases []testCase) {
+	for _, f := range []format{q4K, of(weft.Q5_K), q6K, fp8} {
+		cases = append(cases,
+			mul(f, 1, 1280, 200).with(withNorm|withBias|withResidual|inPlace).at(small).onOneSM(),
+			mul(f, 1, 768, 16).on(spike).at(small), mul(f, 1, 512, 32).with(withNorm).on(positive).at(small),
+			// Scales that are subnormal as float16, and weights beyond its range.
+			mul(f, 1, 256, 16).sized(1e-3).at(small), mul(f, 1, 256, 16).sized(1e5).at(small))
+	}
+	return append(cases,
+		mul(q6K, 1, 8960, 40).with(withResidual).at(quick).onOneSM(), mul(q4K, 1, 17152, 16).at(small),
+		mul(fp8, 1, 2400, 20).with(withNorm).at(small),
+		mul(q4K, 1, 256, 31*16).at(small).onOneSM(),                        // a tile too many for a rehearsal
+		mul(q4K, 1, 256, 1030).with(withBias).at(small).onOneSM(),          // more tiles than a block has warps
+		mul(q4K, 1, 65280, 16).at(small), mul(q4K, 1, 65536, 16).at(small), // the longest row that it takes, and the next
+		mul(q6K, 1, 256, 40).and(fp8, 7).and(q4K, 17).and(fp8, 33).with(withNorm|withBias).at(small))
+}
+
 func prefillCases() []testCase {
 	cases := everyType(16, 19)
 	for _, rows := range []int{9, 15, 17, 32, 33, 63, 64, 65, 127, 128, 129, 200} {
@@ -111,7 +130,7 @@ func prefillCases() []testCase {
 		cases = append(cases, mul(of(dtype), 131, awkward(dtype, 256), 21).at(small))
 	}
 	cases = slices.Concat(cases, variations(11, small), scaledCases(19))
-	cases = slices.Concat(cases, variations(130, quick), expandedCases(), passCases(), farProducts())
+	cases = slices.Concat(cases, variations(130, quick), expandedCases(), passCases(), pipedCases(), farProducts())
 	cases = append(cases,
 		// Few tiles and long rows, so that K is split.
 		mul(q4K, 12, 14336, 24).with(withNorm|withResidual|inPlace).at(quick), mul(q6K, 40, 4352, 33).with(withBias).at(small),
@@ -127,30 +146,51 @@ func prefillCases() []testCase {
 	return append(cases, realShapes(llama8B, bf16, 32, 300)...)
 }
 
-// expandedCases have the rows from which weights are expanded to 16 bits for cuBLASLt.
+// expandedCases have the rows from which weights are expanded to 16 bits for cuBLASLt, on a card without wgmma.
 func expandedCases() (cases []testCase) {
 	const rows = 257
 	for _, dtype := range weightTypes {
 		cases = append(cases, mul(of(dtype), rows, awkward(dtype, 256), 24).at(quickIf(dtype == weft.Q4_K)))
 	}
-	return append(cases,
+	cases = append(cases,
 		mul(q4K, rows, 768, 40).with(withResidual).at(small),
 		mul(q80, rows, 96, 19).with(withNorm|withBias|withResidual|inPlace).at(small),
 		mul(q4K, rows, 256, 24).and(q6K, 7).and(q80, 16).at(small),
 		mul(q80, rows, 96, 8).and(q80, 24).and(bf16, 8).at(small),
 		mul(q80, rows, 96, 9).and(f32, 24).at(small),
-		mul(q80, 1025, 32, 8).and(q80, 24).at(small))
+		mul(q80, 1025, 32, 8).and(q80, 24).at(small),
+		mul(q80, 260, 32, 24).and(f16, 9).and(bf16, 16).at(small).withSmallLimits(),
+		mul(q80, 260, 32, 272).at(small).withSmallLimits(), // too big to expand
+		llama8B.qkv(q4K, 512).at(large), llama8B.down(q4K, 512).at(large))
+	for i, c := range cases {
+		cases[i] = c.withoutWgmma()
+	}
+	return cases
 }
 
-// passCases take their rows in several passes. The last has a weight too big to expand.
+// passCases take their rows in several passes.
 func passCases() []testCase {
 	return []testCase{
 		mul(q80, 150, 96, 35).with(withNorm | withBias | withResidual).at(quick).withSmallLimits(),
 		mul(f16, 140, 512, 24).with(withResidual | inPlace).on(mixedSizes).at(small).withSmallLimits(),
 		mul(bf16, 129, 64, 24).with(withResidual).at(small).withSmallLimits(),
 		mul(q80, 260, 32, 24).and(f16, 9).and(bf16, 16).at(small).withSmallLimits(),
-		mul(q80, 260, 32, 272).at(small).withSmallLimits(),
 	}
+}
+
+// pipedCases reach what only matmul_piped has. On one SM it takes its largest row blocks, and goes from job to job and
+// round its rings. Outputs in fours let it do the ending itself.
+func pipedCases() (cases []testCase) {
+	for _, rows := range []int{19, 40, 100, 250} {
+		cases = append(cases,
+			mul(q6K, rows, 1280, 140).with(withNorm|withBias|withResidual).on(mixedSizes).at(quickIf(rows == 250)).onOneSM(),
+			mul(q80, rows, 288, 260).and(f32, 12).and(of(weft.Q4_0), 132).with(withBias).at(small).onOneSM())
+	}
+	return append(cases,
+		unevenRows(weft.Q4_K, 5), unevenRows(weft.Q4_K, 14), unevenRows(weft.Q6_K, 5), unevenRows(weft.Q6_K, 14),
+		mul(q4K, 1300, 256, 132).with(withResidual|inPlace).at(small).onOneSM(), // a second band, which is not full
+		mul(f32, 70, 192, 20).and(bf16, 36).at(small),                           // half a stride of the first
+		llama8B.qkv(q4K, 128).at(large), llama8B.out(q4K, 256).at(large), llama8B.down(q6K, 256).at(large))
 }
 
 func gatedCases(rows int, first tier) []testCase {
@@ -170,6 +210,9 @@ func gatedCases(rows int, first tier) []testCase {
 
 func decodeGatedCases() []testCase {
 	cases := slices.Concat(gatedCases(1, quick), gatedCases(6, small), scaledGatedCases(3))
+	cases = append(cases,
+		mul(q6K, 1, 4352, 40).gated(q6K).with(withNorm|withBias|withResidual).at(small).onOneSM(),
+		mul(fp8, 1, 384, 150).gated(fp8).with(withGELU).at(small).onOneSM(), mul(fp8, 1, 256, 24).gated(q4K).at(small))
 	cases = append(cases, mul(q4K, 2, 256, 2500).gated(q4K).at(small), mul(q4K, 8, 14336, 24).gated(q4K).at(small))
 	for _, f := range []format{q4K, q80, bf16} {
 		cases = append(cases, llama8B.gateUp(f, 1).at(large))
@@ -181,8 +224,11 @@ func prefillGatedCases() []testCase {
 	cases := slices.Concat(gatedCases(13, quick), gatedCases(130, quick), scaledGatedCases(13))
 	return append(cases,
 		mul(q4K, 30, 4096, 40).gated(q4K).with(withNorm).at(small), mul(q80, 64, 288, 50).gated(q80).at(small),
-		mul(q4K, 257, 256, 40).gated(q6K).with(withNorm|withBias|withResidual).at(quick),
-		mul(q80, 260, 64, 19).gated(q80).with(withResidual).at(small).withSmallLimits(),
+		mul(q4K, 257, 256, 40).gated(q6K).with(withNorm|withBias|withResidual).at(quick).withoutWgmma(),
+		mul(q80, 260, 64, 19).gated(q80).with(withResidual).at(small).withSmallLimits().withoutWgmma(),
+		mul(q80, 19, 288, 140).gated(q80).with(withNorm|withBias).at(small).onOneSM(),
+		mul(q4K, 250, 512, 140).gated(q4K).with(withNorm|withBias|withGELU).at(small).onOneSM(),
+		llama8B.gateUp(q4K, 512).at(large).withoutWgmma(),
 		llama8B.gateUp(q4K, 32).at(large), llama8B.gateUp(q4K, 64).at(large), llama8B.gateUp(q4K, 512).at(large),
 		llama1B.gateUp(bf16, 300).at(large))
 }
@@ -192,7 +238,7 @@ func awqCases() (cases []testCase) {
 		for _, rows := range []int{1, 5, 16, 40, 130} {
 			cases = append(cases, mul(awq(group), rows, 5*group, 40).with(withNorm|withBias).at(quickIf(group == 64)))
 		}
-		cases = append(cases, mul(awq(group), 2, 1024, 160).with(withResidual|inPlace).at(small), mul(awq(group), 257, 256, 24).at(small))
+		cases = append(cases, mul(awq(group), 2, 1024, 160).with(withResidual|inPlace).at(small), mul(awq(group), 257, 256, 24).at(small).withoutWgmma())
 	}
 	for _, rows := range []int{3, 20} {
 		cases = append(cases,
@@ -210,5 +256,6 @@ func awqGatedCases() (cases []testCase) {
 			mul(awq(128), rows, 384, 72).gated(awq(128)).with(withNorm).at(quickIf(rows == 1)),
 			mul(awq(32), rows, 256, 72).gated(q4K).with(withGELU).at(small))
 	}
-	return append(cases, mul(awq(128), 257, 256, 24).gated(awq(128)).at(small), llama8B.gateUp(awq(128), 1).at(large), llama8B.gateUp(awq(64), 16).at(large))
+	return append(cases, mul(awq(128), 257, 256, 24).gated(awq(128)).at(small).withoutWgmma(),
+		llama8B.gateUp(awq(128), 1).at(large), llama8B.gateUp(awq(64), 16).at(large))
 }

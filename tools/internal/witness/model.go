@@ -11,11 +11,13 @@ import (
 	"github.com/weft/weft/llm"
 )
 
-func (t *trial) openModel(target *Target, files modelFiles) (model *llm.Model) {
-	opt := llm.Options{
-		Backend: target.options.Backend, GPU: target.options.GPU, Threads: target.options.Threads,
-		NoTokenizer: true, CacheBytes: 8 << 20, MaxBatch: 32,
-	}
+func (t *trial) openModel(target *Target, files modelFiles) *llm.Model {
+	return t.openModelWith(target, files, llm.Options{CacheBytes: 8 << 20, MaxBatch: 32})
+}
+
+func (t *trial) openModelWith(target *Target, files modelFiles, opt llm.Options) (model *llm.Model) {
+	opt.Backend, opt.GPU, opt.Threads = target.options.Backend, target.options.GPU, target.options.Threads
+	opt.NoTokenizer, opt.NoFP8Products = true, !files.fp8Products
 	t.must(target.switched(func() (err error) {
 		model, err = llm.OpenFS(context.Background(), files.folder, files.name, opt)
 		return err
@@ -55,7 +57,7 @@ func checkModel(t *trial, files modelFiles, load requests) {
 	}
 	all.Wait()
 
-	t.setCoarse(t.target.mayMultiplyInBFloat(model.Info(), rows))
+	t.setCoarse(!files.fp8Products && t.target.mayMultiplyInBFloat(model.Info(), rows))
 	for i, text := range texts {
 		t.must(errs[i])
 		generated := results[i].Tokens
@@ -77,9 +79,9 @@ func checkModel(t *trial, files modelFiles, load requests) {
 func (t *Target) mayMultiplyInBFloat(model llm.Info, rows int) bool {
 	hasSharpAttention := slices.Contains([]string{"gemma4", "phi3", "mistral3"}, model.Architecture)
 	if model.Experts > 0 || model.CacheBytes(0) > 0 || hasSharpAttention { // BF16 is loaded as F16
-		return t.mayUseCuBLAS(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
+		return t.mayExpand(rows) && !slices.Equal(model.WeightTypes, []string{"BF16"})
 	}
-	return t.mayUseCuBLAS(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
+	return t.mayExpand(rows) || t.Info.Backend == "cuda" && slices.Contains(model.WeightTypes, "BF16")
 }
 
 // checkPick judges one step of decoding by the logits that "ref" has there. They have a spread of 1,

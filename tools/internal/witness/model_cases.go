@@ -30,6 +30,11 @@ type modelRun struct {
 	load  requests
 }
 
+func (r modelRun) String() string {
+	return fmt.Sprintf("%s/%v/layers=%d,requests=%d,prompt=%d,tokens=%d",
+		r.model.shape.name, r.model.storage, r.model.layers, len(r.load.prompts), r.load.prompts[0], r.load.tokens)
+}
+
 // requests is a batch of greedy requests.
 type requests struct {
 	prompts  []int // the length of each
@@ -39,10 +44,8 @@ type requests struct {
 
 func modelCases(runs []modelRun) (cases []testCase) {
 	for _, r := range runs {
-		name := fmt.Sprintf("%s/%v/layers=%d,requests=%d,prompt=%d,tokens=%d",
-			r.model.shape.name, r.model.storage, r.model.layers, len(r.load.prompts), r.load.prompts[0], r.load.tokens)
 		body := func(t *trial) { checkModel(t, t.encodeModel(r.model, t.drawModel(r.model)), r.load) }
-		cases = append(cases, testCase{name: name, tier: r.tier, body: body})
+		cases = append(cases, testCase{name: r.String(), tier: r.tier, body: body})
 	}
 	return cases
 }
@@ -80,6 +83,7 @@ var llamaRuns = []modelRun{
 	{quick, randomModel{llamaFamily, tiny, 2, inGGUF(weft.Q4_K)}, requests{prompts: []int{11}, tokens: 4}},
 	{small, randomModel{llamaFamily, tiny, 3, inGGUF(weft.Q4_K)}, requests{prompts: []int{60, 5, 23}, tokens: 8}},
 	{small, randomModel{llamaFamily, narrow128, 2, inSafetensors(of(weft.BF16))}, twoPrompts},
+	{large, randomModel{llamaFamily, wider128, 2, inFP8}, longPrompt},
 	{large, randomModel{llamaFamily, wider128, 4, inGGUF(weft.Q4_K)}, requests{prompts: []int{300}, tokens: 40}},
 	{large, randomModel{llamaFamily, wider128, 2, inGGUF(weft.Q4_K)}, shortPrompts},
 }

@@ -18,6 +18,8 @@ type modelFiles struct {
 	folder  fs.FS
 	name    string
 	prompts map[int][]int32 // if set, the prompt of each length, in place of a random one
+
+	fp8Products bool // they are used if the model declares them
 }
 
 // encodeModel writes the modules as the kind of file that m comes in.
@@ -73,7 +75,10 @@ func (m randomModel) transformersConfig() map[string]any {
 		"head_dim": m.shape.headDim, "num_attention_heads": m.shape.heads, "num_key_value_heads": m.shape.kvHeads,
 		"sliding_window": m.family.window, "sliding_window_pattern": m.family.globalEvery, "tie_word_embeddings": m.family.tied,
 	}
-	if f := m.storage.weights; f.dtype == weft.AWQ {
+	switch f := m.storage.weights; f.dtype {
+	case weft.FP8_B128:
+		config["quantization_config"] = map[string]any{"quant_method": "fbgemm_fp8"}
+	case weft.AWQ:
 		config["quantization_config"] = map[string]any{"quant_method": "awq", "version": "gemm", "bits": 4, "group_size": f.group}
 	}
 	return config
@@ -91,6 +96,10 @@ func (m randomModel) transformersTensors(modules []module) (tensors []safetensor
 			add("qweight", safetensors.I32, w.data, w.cols, w.rows/8)
 			add("qzeros", safetensors.I32, w.zeros, w.cols/w.group, w.rows/8)
 			add("scales", safetensors.F16, w.scales, w.cols/w.group, w.rows)
+		case w.dtype == weft.FP8_B128:
+			codes, scales := w.scaledRows()
+			add("weight", "F8_E4M3", codes, w.rows, w.cols)
+			add("weight_scale", safetensors.F32, scales, w.rows, 1)
 		default:
 			add("weight", safetensors.Type(w.dtype.String()), w.data, w.rows, w.cols)
 		}

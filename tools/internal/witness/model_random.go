@@ -60,7 +60,7 @@ type module struct {
 // drawModel returns the modules of m. They keep the activations near 1, and give logits with a spread of 1.
 func (t *trial) drawModel(m randomModel) []module {
 	hidden, vocab, f := m.shape.hidden, m.shape.vocab, m.storage.weights
-	if f.dtype == weft.AWQ { // such checkpoints quantise their layers alone
+	if f.dtype == weft.AWQ || f.dtype == weft.FP8_B128 { // such checkpoints quantise their layers alone
 		f = of(weft.F16)
 	}
 	table := module{ggufName: "token_embd", transformersName: "model.embed_tokens"}

@@ -25,6 +25,17 @@ type recurrentLayer struct {
 type recurrentInput struct {
 	width int
 	sigma float64
+	edit  func(row []float32) // optional: it changes each row that is drawn
+}
+
+func (in recurrentInput) draw(t *trial, rows int) []float32 {
+	values := t.normal(rows*in.width, in.sigma)
+	if in.edit != nil {
+		for row := range slices.Chunk(values, in.width) {
+			in.edit(row)
+		}
+	}
+	return values
 }
 
 // A schedule has a row for each call of an op, which says how many rows each sequence adds. With 0 it sits the call out.
@@ -77,19 +88,24 @@ type recurrentStep struct {
 	want   []float32
 }
 
+// addSpan gives a sequence its next rows.
+func (s *recurrentStep) addSpan(seq *tenant, rows int) {
+	s.spans, s.slots = append(s.spans, rowsAt(seq.position, rows)), append(s.slots, int32(seq.slot))
+	seq.position += rows
+}
+
 // advance draws the rows that each sequence adds, and takes the oracle through them.
 func (r *recurrence) advance(rows []int) recurrentStep {
 	var s recurrentStep
 	var owners []*tenant // of each row
 	for i, seq := range r.sequences {
 		if rows[i] > 0 {
-			s.spans, s.slots = append(s.spans, rowsAt(seq.position, rows[i])), append(s.slots, int32(seq.slot))
+			s.addSpan(seq, rows[i])
 			owners = append(owners, slices.Repeat([]*tenant{seq}, rows[i])...)
-			seq.position += rows[i]
 		}
 	}
 	for _, in := range r.layer.inputs {
-		s.inputs = append(s.inputs, r.normal(len(owners)*in.width, in.sigma))
+		s.inputs = append(s.inputs, in.draw(r.trial, len(owners)))
 	}
 	s.want = make([]float32, len(owners)*r.layer.width)
 	for row, seq := range owners {
@@ -114,12 +130,27 @@ func (r *recurrence) verify(number int, s recurrentStep, out *buffer, call func(
 	}
 }
 
+// call verifies a step on tensors of its own, and returns its output.
+func (r *recurrence) call(number int, s recurrentStep) []float32 {
+	c := recurrentCall{out: r.output(len(s.want)/r.layer.width, r.layer.width)}
+	c.state = weft.Recurrence{Batch: r.batch(s.spans...), States: r.states.Tensor, Slots: r.ints(len(s.slots), 1, s.slots)}
+	for i, in := range r.layer.inputs {
+		c.inputs = append(c.inputs, r.input(c.out.rows, in.width, s.inputs[i]))
+	}
+	r.verify(number, s, c.out, func() { r.run(r.layer.ops(c)) })
+	return c.out.floats()
+}
+
+func (r *recurrence) stateOf(seq *tenant) []float32 {
+	return run(r.states.floats(), seq.slot, r.states.cols)
+}
+
 // move copies a sequence's state to the free slot beside it, where it then goes on.
 func (r *recurrence) move(seq *tenant) {
-	states, cols := r.states.floats(), r.states.cols
-	copy(run(states, seq.slot^1, cols), run(states, seq.slot, cols))
-	r.must(r.states.write())
+	state := r.stateOf(seq)
 	seq.slot ^= 1
+	copy(r.stateOf(seq), state)
+	r.must(r.states.write())
 }
 
 // recurrentCase makes the calls of a schedule. After each, the first sequence moves to another slot.
@@ -127,13 +158,7 @@ func recurrentCase(op recurrentOp, name string, calls schedule, tier tier) testC
 	return testCase{fmt.Sprintf("%v,%s", op, name), tier, func(t *trial) {
 		r := t.recurrence(op, len(calls[0]))
 		for number, rows := range calls {
-			s := r.advance(rows)
-			c := recurrentCall{out: t.output(len(s.want)/r.layer.width, r.layer.width)}
-			c.state = weft.Recurrence{Batch: t.batch(s.spans...), States: r.states.Tensor, Slots: t.ints(len(s.slots), 1, s.slots)}
-			for i, in := range r.layer.inputs {
-				c.inputs = append(c.inputs, t.input(c.out.rows, in.width, s.inputs[i]))
-			}
-			r.verify(number, s, c.out, func() { t.run(r.layer.ops(c)) })
+			r.call(number, r.advance(rows))
 			r.move(r.sequences[0])
 		}
 	}}

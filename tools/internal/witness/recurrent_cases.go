@@ -51,7 +51,7 @@ func (s shortConv) draw(t *trial) recurrentLayer {
 	}
 	unchanged := func(x float64) float64 { return x }
 	return recurrentLayer{
-		width: s.width, stateValues: len(weights), inputs: []recurrentInput{{3 * s.width, 1}},
+		width: s.width, stateValues: len(weights), inputs: []recurrentInput{{width: 3 * s.width, sigma: 1}},
 		call: func(o *weft.Ops, out *weft.Tensor, in []*weft.Tensor, state weft.Recurrence) error {
 			return o.ShortConv(out, in[0], kernel, state, opt)
 		},
@@ -102,6 +102,11 @@ const (
 	ordinary    deltaValues = ""
 	strongDecay deltaValues = ",strong-decay" // and gates whose exponentials overflow
 	faint       deltaValues = ",faint"        // q and k so small that the 1e-6 in their norms counts
+	noDecay     deltaValues = ",no-decay"     // and rows written so weakly that S remembers thousands
+	growth      deltaValues = ",growth"       // a positive DecayScale
+	sameKeys    deltaValues = ",same-keys"    // nearly, and at full strength, so that each row erases the last
+	vast        deltaValues = ",vast"         // q, k and v far beyond float16's range
+	spikes      deltaValues = ",spikes"       // one value of each row's v is 10⁵ times the others
 )
 
 func delta(keyHeads, valueHeads, keyDim, valueDim, taps int) deltaNet {
@@ -149,13 +154,30 @@ func (d deltaNet) draw(t *trial) recurrentLayer {
 	for range heads {
 		c.decayScale = append(c.decayScale, -float32(math.Pow(100, -t.rand.Float64()))) // it remembers from a row to about 100
 	}
-	qkvSigma, gateSigma := 1.0, 1.0
-	switch d.values {
+	qkv, gate := recurrentInput{width: d.Channels(), sigma: 1}, recurrentInput{width: width, sigma: 1}
+	decay, strength := recurrentInput{width: heads, sigma: 1}, recurrentInput{width: heads, sigma: 1}
+	plus := func(offsets []float32) func([]float32) {
+		return func(row []float32) { t.must(cpuref.Add(row, row, offsets)) }
+	}
+	switch keyChannels := d.Channels() - width; d.values {
 	case strongDecay:
 		cpuref.Scale(c.decayScale, 100)
-		gateSigma = 80
+		decay.sigma, strength.sigma = 80, 9
 	case faint:
-		qkvSigma, c.eps = 5e-4, 1e-10
+		qkv.sigma, c.eps = 5e-4, 1e-10
+	case noDecay:
+		clear(c.decayScale)
+		strength.edit, c.eps = plus(slices.Repeat([]float32{-5}, heads)), 1e-6
+	case growth:
+		c.decayScale = slices.Repeat([]float32{0.15}, heads)
+	case sameKeys:
+		clear(c.decayScale)
+		qkv.edit = plus(append(t.normal(keyChannels, 30), make([]float32, width)...))
+		strength.edit = plus(slices.Repeat([]float32{6}, heads))
+	case vast:
+		qkv.sigma, c.eps = 1e8, 1e13
+	case spikes:
+		qkv.edit = func(row []float32) { row[keyChannels+t.rand.IntN(width)] *= 1e5 }
 	case ordinary:
 	}
 	layer := &weft.DeltaLayer{
@@ -165,7 +187,7 @@ func (d deltaNet) draw(t *trial) recurrentLayer {
 	}
 	return recurrentLayer{
 		width: width, stateValues: d.StateValues(),
-		inputs: []recurrentInput{{d.Channels(), qkvSigma}, {width, 1}, {heads, gateSigma}, {heads, math.Sqrt(gateSigma)}},
+		inputs: []recurrentInput{qkv, gate, decay, strength},
 		call: func(o *weft.Ops, out *weft.Tensor, in []*weft.Tensor, state weft.Recurrence) error {
 			return o.DeltaNet(out, weft.DeltaInputs{QKV: in[0], Gate: in[1], Decay: in[2], Strength: in[3]}, layer, state)
 		},
@@ -194,10 +216,20 @@ func (d deltaNet) oracle(t *trial, c deltaConstants, out []float32, in [][]float
 func deltaNetCases() []testCase {
 	// A GPU has kernels for heads of 128 with 4 taps, and others for any size.
 	usual, toy, odd := delta(1, 2, 128, 128, 4), delta(2, 4, 16, 8, 4), delta(1, 2, 9, 35, 3)
+	oneHead := delta(1, 1, 128, 128, 4)
 	twoCalls := schedule{{1, 2}, {2, 1}}
-	return []testCase{
+	// The first kind takes longer spans in chunks of 32 rows. These end before, at and after a chunk's end, and the
+	// singles among them leave places that hold no chunk.
+	chunks := schedule{{33, 1, 3, 32}, {2, 67, 1, 31}, {1, 2, 2, 1}}
+	afterSingles := schedule{append(slices.Repeat([]int{1}, 33), 2)}
+	cases := []testCase{
 		recurrentCase(usual, "few", fewSpans, quick),
-		recurrentCase(delta(1, 1, 128, 128, 4), "long", schedule{{50}, {1}, {1}, {1}, {1}, {1}, {2}}, small),
+		recurrentCase(oneHead, "chunks", chunks, quick),
+		recurrentCase(oneHead, "chunks", chunks, small).withSmallLimits(),
+		recurrentCase(oneHead, "after-singles", afterSingles, small),
+		recurrentCase(delta(1, 5, 128, 128, 4), "short", schedule{{3}, {2}}, small),
+		recurrentCase(delta(2, 4, 128, 128, 4), "two-chunks", schedule{{35}, {1}}, small),
+		recurrentCase(oneHead, "long", schedule{{50}, {1}, {1}, {1}, {1}, {1}, {2}}, small),
 		recurrentCase(delta(2, 4, 128, 128, 4).inCycles(), "two-calls", twoCalls, small),
 		recurrentCase(toy, "mixed", mixedSpans, quick),
 		recurrentCase(delta(2, 6, 8, 16, 4).inCycles(), "few", fewSpans, small),
@@ -214,18 +246,29 @@ func deltaNetCases() []testCase {
 		replayedRecurrence(odd, small),
 		strayRecurrence(odd, 1),
 		strayRecurrence(odd, 2),
-		farRecurrence(delta(1, 1, 128, 128, 4)),
+		replayedRecurrence(oneHead, small),
+		strayRecurrence(oneHead, 2),
+		farRecurrence(oneHead),
 		replayedRecurrence(qwen35Experts, large),
 		recurrentCase(qwen35Small.with(strongDecay), "chat", chat, large),
 		recurrentCase(qwen35Experts.inCycles(), "chat", chat, large),
 		recurrentCase(qwen35Large, "many", manySequences, large),
 		recurrentCase(delta(4, 8, 96, 192, 4), "chat", chat, large),
 	}
+	for _, values := range []deltaValues{strongDecay, faint, noDecay, growth, sameKeys, vast, spikes} {
+		cases = append(cases, recurrentCase(oneHead.with(values), "two-chunks", schedule{{64}, {2}}, small))
+	}
+	for _, values := range []deltaValues{ordinary, noDecay, sameKeys} {
+		cases = append(cases, recurrentCase(usual.with(values), "prompt", schedule{{4096}, {1}}, large))
+	}
+	return cases
 }
 
 func deltaNetBenches() (benches []benchmark) {
 	for _, d := range []deltaNet{qwen35Experts, qwen35Large} {
-		benches = append(benches, recurrentBench(d, 1, 1), recurrentBench(d, 32, 1), recurrentBench(d, 1, 512), recurrentBench(d, 1, 4096))
+		for _, size := range [][2]int{{1, 1}, {32, 1}, {128, 1}, {1, 512}, {1, 4096}, {32, 128}, {32, 8}} {
+			benches = append(benches, recurrentBench(d, size[0], size[1]))
+		}
 	}
 	return benches
 }

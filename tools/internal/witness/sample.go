@@ -141,6 +141,7 @@ func checkSample(t *trial, s shape, p pattern) {
 		draws[r] = weft.Draw{Temperature: f.Temperature, TopK: f.TopK, TopP: f.TopP, MinP: f.MinP, Uniform: uniform}
 	}
 	ids, logits, sampler := t.intOutput(s.rows, 1), t.input(s.rows, s.cols, values), t.sampler(draws)
+	t.regrouping.narrow = func(lo, hi int) { t.must(sampler.Set(draws[lo:hi])) }
 	t.run(func(o *weft.Ops) error { return o.Sample(ids.Tensor, logits, sampler) })
 
 	misses := make([]float64, s.rows)

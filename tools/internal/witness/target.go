@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"cmp"
 	"os"
 
 	"github.com/weft/weft"
@@ -95,9 +96,16 @@ func (t *Target) RealGPU() bool { return t.Info.Backend == "cuda" && !t.Info.Emu
 
 func (t *Target) emulatesHopper() bool { return t.Info.Emulated && t.Info.ComputeCapability == 90 }
 
-// mayUseCuBLAS reports whether a product of so many rows may go to cuBLASLt, or to its stand-in.
-func (t *Target) mayUseCuBLAS(rows int) bool {
-	return (t.RealGPU() || t.emulatesHopper()) && rows > 64 && t.env[envCuBLAS] != "0" && os.Getenv(envCuBLAS) != "0"
+// isOff reports whether a switch of the CUDA library is set to 0.
+func (t *Target) isOff(variable string) bool {
+	return cmp.Or(t.env[variable], os.Getenv(variable)) == "0"
+}
+
+func (t *Target) hasWgmma() bool { return t.Info.ComputeCapability == 90 && !t.isOff(envHopper) }
+
+// mayExpand reports whether a product of so many rows may have its weight expanded to bfloat16, for cuBLASLt or its stand-in.
+func (t *Target) mayExpand(rows int) bool {
+	return (t.RealGPU() || t.emulatesHopper()) && rows > 64 && !t.isOff(envCuBLAS) && !t.hasWgmma()
 }
 
 func (t *Target) open() (dev *weft.Device, err error) {

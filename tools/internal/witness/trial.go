@@ -26,7 +26,8 @@ type trial struct {
 	// near zero by chance, and its relative error then means nothing.
 	typical float64
 
-	stretch stretch
+	stretch    stretch
+	regrouping regrouping
 
 	owned   []io.Closer
 	buffers []*buffer
@@ -129,6 +130,9 @@ func (t *trial) run(ops func(*weft.Ops) error) {
 	}
 	if !t.once {
 		t.replay(ops, results)
+	}
+	if t.regrouping.rows > 0 {
+		t.regroup(ops, results)
 	}
 	for i, b := range t.buffers {
 		if b.writable {

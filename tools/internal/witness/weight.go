@@ -24,6 +24,8 @@ type format struct {
 	dtype weft.DType
 	group int
 	order uint64 // unless 0, the seed of an order of inputs
+
+	fp8Products bool
 }
 
 func of(dtype weft.DType) format { return format{dtype: dtype} }
@@ -43,6 +45,9 @@ func (f format) String() string {
 	if f.order != 0 {
 		return fmt.Sprint(f.inOrder(0), "@order", f.order)
 	}
+	if f.fp8Products {
+		return f.dtype.String() + "@products"
+	}
 	if f.dtype == weft.AWQ {
 		return fmt.Sprint("AWQ", f.group)
 	}
@@ -61,7 +66,7 @@ func (t *trial) matrix(f format, rows, cols int) matrix {
 	if f.dtype != weft.AWQ {
 		values, _ := op.DType(f.dtype).Block()
 		wholeBlocks := (cols + values - 1) / values * values
-		first := t.stored(f.dtype, distinct*wholeBlocks, sigma)
+		first := t.storedAs(f, distinct*wholeBlocks, sigma)
 		m.data = t.widened(first, 1, len(first)/distinct*rows)
 		return m
 	}
@@ -106,6 +111,9 @@ func (t *trial) upload(m matrix) *weft.Weight {
 	t.own(w, err)
 	if m.order != 0 {
 		t.must(w.SetInputOrder(m.columns(m.cols)))
+	}
+	if m.fp8Products {
+		t.must(w.AllowFP8Products())
 	}
 	return w
 }

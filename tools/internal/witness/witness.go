@@ -7,11 +7,13 @@
 package witness
 
 import (
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 )
 
-// The families: nine of ops, then three that check how ops run together.
+// The families: nine of ops, then four that check how ops run together.
 const (
 	FamilyDecode      = "matmul-decode"
 	FamilyPrefill     = "matmul-prefill"
@@ -25,12 +27,13 @@ const (
 	FamilyGraph       = "graph-replay"
 	FamilyTransfer    = "host-transfer"
 	FamilyModel       = "whole-model"
+	FamilyInvariance  = "batch-invariance"
 )
 
 // Families lists the families in the order that they run.
 var Families = []string{
 	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
-	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel,
+	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
 }
 
 // Witness is a group of cases that share an entry in floors.
@@ -75,15 +78,26 @@ type testCase struct {
 
 // withSmallLimits runs a case where a CUDA device's bounds on grids and working space are tiny, so that it
 // takes the strides, passes and fallbacks of a huge one.
-func (c testCase) withSmallLimits() testCase { return c.switched("small-limits", envSmallLimits) }
+func (c testCase) withSmallLimits() testCase { return c.switched("small-limits", envSmallLimits, 1) }
 
 // onOneSM gives an emulated card a single SM, so that the blocks of a small case work as long as a large one's.
-func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs) }
+func (c testCase) onOneSM() testCase { return c.switched("one-sm", envSMs, 1) }
 
-// switched runs a case on a device of its own, opened with a variable set to 1.
-func (c testCase) switched(name, variable string) testCase {
+// withoutWgmma runs a case as a card before Hopper would, with cuBLASLt wherever the target has it.
+func (c testCase) withoutWgmma() testCase {
+	return testCase{c.name + ",no-wgmma", c.tier, func(t *trial) {
+		env := map[string]string{envHopper: "0"}
+		maps.Copy(env, t.target.env)
+		t.target = t.target.variant(t.target.Variant, env)
+		t.reopen(nil)
+		c.body(t)
+	}}
+}
+
+// switched runs a case on a device of its own, opened with a variable set.
+func (c testCase) switched(name, variable string, value int) testCase {
 	return testCase{c.name + "," + name, c.tier, func(t *trial) {
-		t.reopen(map[string]string{variable: "1"})
+		t.reopen(map[string]string{variable: strconv.Itoa(value)})
 		c.body(t)
 	}}
 }

@@ -5,7 +5,8 @@
 
 typedef weft_status (*op)(void);
 
-enum { OPTIONAL = 1, ANY_ROWS = 2, ANY_COLS = 4 };
+/* With TYPES_OUT, a tensor may be F32 or I32, and out is at fault if it is the other. */
+enum { OPTIONAL = 1, ANY_ROWS = 2, ANY_COLS = 4, TYPES_OUT = 8 };
 
 /* Makes the call with one argument changed, then puts the argument back. */
 #define WITH(where, type, argument, value, status, name, call)                                                         \
@@ -36,8 +37,9 @@ static void spoil_tensor(const char *where, op call, const char *name, weft_tens
     int64_t rows = t->rows;
     check_ok(where, call());
     SPOIL_HANDLE(where, tensor, *t, new_tensor(device, dtype, rows, cols), flags, name, call);
+    WITH(where, weft_tensor, *t, new_tensor(gpu, dtype == WEFT_F32 ? WEFT_I32 : WEFT_F32, rows, cols),
+         WEFT_ERROR_INVALID, flags & TYPES_OUT ? "out" : name, call);
     const weft_tensor wrong[] = {
-        new_tensor(gpu, dtype == WEFT_F32 ? WEFT_I32 : WEFT_F32, rows, cols),
         new_tensor(gpu, dtype == WEFT_BF16 ? WEFT_I32 : WEFT_BF16, rows, cols),
         {t->id, -1, rows},
         {t->id, 1, rows},
@@ -95,6 +97,31 @@ void check_matmul(void) {
     INVALID("out", matmul());
 }
 
+static weft_feed_forward_args layer;
+static weft_status feed_forward(void) { return weft_op_feed_forward(gpu, &layer); }
+
+void check_feed_forward(void) {
+    layer = (weft_feed_forward_args){
+        .size = sizeof layer,
+        .out = new_floats(ROWS, K),
+        .x = new_floats(ROWS, K),
+        .residual = new_floats(ROWS, K),
+        .inner = new_floats(ROWS, K),
+        .weights = {{new_floats(1, K), 1e-5f}, new_weight(gpu, K, K), new_weight(gpu, K, K), new_weight(gpu, K, K)},
+    };
+    OK(feed_forward());
+    INVALID("args", weft_op_feed_forward(gpu, NULL));
+    WRONG(size_t, layer.size, 0, "size", feed_forward);
+    FLOATS(feed_forward, "out", layer.out, K, 0);
+    FLOATS(feed_forward, "residual", layer.residual, K, OPTIONAL);
+    WRONG(weft_tensor, layer.inner, layer.x, "inner", feed_forward);
+    WRONG(weft_tensor, layer.inner, layer.out, "inner", feed_forward);
+    WRONG(weft_weight, layer.weights.up, new_weight(gpu, K + 1, K), "weights.up", feed_forward);
+    WRONG(weft_weight, layer.weights.gate, new_weight(gpu, K, K + 32), "weights.gate", feed_forward);
+    WRONG(weft_weight, layer.weights.down, new_weight(gpu, K + 1, K), "weights.down", feed_forward);
+    WRONG(weft_activation, layer.activation, (weft_activation)2, "activation", feed_forward);
+}
+
 /* The arguments of the ops that take no struct. */
 static weft_tensor out, x, y, indices;
 static weft_weight table;
@@ -126,7 +153,7 @@ void check_lookups(void) {
     INTS(embed, "ids", indices, ANY_ROWS);
     SPOIL_HANDLE(HERE, weight, table, new_weight(device, ROWS, K), 0, "table", embed);
     FLOATS(gather, "out", out, K, 0);
-    FLOATS(gather, "x", x, K, ANY_SHAPE);
+    FLOATS(gather, "x", x, K, ANY_SHAPE | TYPES_OUT);
     INTS(gather, "rows", indices, ANY_ROWS);
     WRONG(weft_tensor, out, x, "out", gather);
     const int32_t wrong[][ROWS] = {{0, 1, ROWS}, {-1, 0, 0}};

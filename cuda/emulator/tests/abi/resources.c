@@ -157,6 +157,10 @@ void check_caches_and_batches(void) {
     OK(weft_cache_close(gpu, c));
     CLOSED("cache", weft_cache_copy_page(gpu, c, 1, 0));
     CLOSED("cache", weft_cache_close(gpu, c));
+    INVALID("weft_cache_new_fp8", weft_cache_new_fp8(gpu, 1, 1, 513, &c));
+    OK(weft_cache_new_fp8(gpu, 2, 1, 64, &c));
+    OK(weft_cache_copy_page(gpu, c, 1, 0));
+    OK(weft_cache_close(gpu, c));
 
     weft_batch b;
     INVALID("max_spans", weft_batch_new(gpu, 0, 1, 1, &b));

@@ -1,0 +1,72 @@
+package witness
+
+import (
+	"slices"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/op"
+)
+
+// The oracle does not round x. So one witness has an x that e4m3 holds exactly, and a floor that shows the finest mistake.
+// The other has any x, and a floor that allows for its rounding.
+var (
+	_ = register(Witness{Name: "prefill-fp8", Family: FamilyPrefill, cases: exactFP8Cases, benches: fp8Benches})
+	_ = register(Witness{Name: "prefill-fp8-rounded", Family: FamilyPrefill, cases: roundedFP8Cases})
+)
+
+var fp8Products = format{dtype: weft.FP8_B128, fp8Products: true}
+
+// storedAs is stored for a format. One with FP8 products gets neither of the two codes that are NaN to those.
+func (t *trial) storedAs(f format, count int, sigma float64) []byte {
+	const scaleBytes = 4
+	data := t.stored(f.dtype, count, sigma)
+	_, blockBytes := op.FP8_B128.Block()
+	for i := 0; f.fp8Products && i < len(data); i++ {
+		if i%blockBytes >= scaleBytes && data[i]&0x7f == 0x7f {
+			data[i]--
+		}
+	}
+	return data
+}
+
+func exactFP8Cases() (cases []testCase) {
+	for _, rows := range []int{9, 19, 40, 100, 250} {
+		cases = append(cases, mul(fp8Products, rows, 800, 140).with(withBias|withResidual).on(eightBit).at(quickIf(rows == 250)).onOneSM())
+	}
+	return append(cases,
+		mul(fp8Products, 20, 2048, 19).on(eightBit).at(small),
+		mul(fp8Products, 70, 288, 24).and(f16, 8).and(bf16, 4).and(fp8, 12).on(eightBit).at(small),
+		mul(fp8Products, 20, 256, 16).sized(1e7).on(eightBit).at(small), mul(fp8Products, 20, 256, 16).sized(1e-12).on(eightBit).at(small),
+		mul(fp8Products, 300, 14336, 4096).with(withResidual|inPlace).on(eightBit).at(large))
+}
+
+func roundedFP8Cases() []testCase {
+	return []testCase{
+		{"is-used", quick, checkFP8IsUsed},
+		mul(fp8Products, 70, 512, 64).gated(fp8Products).with(withNorm).at(quick),
+		mul(fp8Products, 20, 512, 64).gated(fp8).with(withNorm).at(small),
+		mul(fp8Products, 20, 512, 64).on(mixedSizes).at(small), mul(fp8Products, 20, 512, 64).with(withNorm).on(outliers).at(small),
+		mix(40, 256, 4, 2, allOf(fp8Products, 128)).sharing(feedForward{128, fp8, fp8Products, fp8Products}).with(withNorms).at(small),
+		dense(40, 96, allOf(fp8Products, 512), 0, mixedSizes).at(small), dense(300, 4096, allOf(fp8Products, 14336), withNorms, "").at(large),
+		llama8B.qkv(fp8Products, 600).at(large), llama8B.gateUp(fp8Products, 128).at(large),
+		mix(700, 2048, 32, 8, allOf(fp8Products, 768)).with(withNorms).at(large),
+	}
+}
+
+// checkFP8IsUsed requires that allowing FP8 products changes a result where the device has them, and nowhere else.
+func checkFP8IsUsed(t *trial) {
+	const rows, k, n = 20, 256, 64
+	t.setCoarse(t.target.Info.Backend != "cuda")
+	values, allowed := t.activations(rows, k, ""), t.matrix(fp8Products, n, k)
+	plain := allowed
+	plain.format = fp8
+	x, with, without := t.input(rows, k, values), t.output(rows, n), t.output(rows, n)
+	withWeight, withoutWeight := t.upload(allowed), t.upload(plain)
+	t.run(func(o *weft.Ops) error { return o.MatMul(with.Tensor, x, withWeight, weft.MatMulOptions{}) })
+	t.run(func(o *weft.Ops) error { return o.MatMul(without.Tensor, x, withoutWeight, weft.MatMulOptions{}) })
+	t.compare("out", with.floats(), t.times(values, allowed), n)
+	differs := !slices.Equal(with.floats(), without.floats())
+	t.require(differs == t.target.hasWgmma(), "FP8 products changed the result: %v; want %v", differs, !differs)
+}
+
+func fp8Benches() []benchmark { return layerBenches(llama8B, fp8Products, 512, 4096) }
