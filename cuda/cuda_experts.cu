@@ -120,7 +120,7 @@ static Mixture check_mixture(wrt_call *call, const weft_experts_args *args) {
     return m;
 }
 
-template <int ROWS, int EXPERTS>
+template <int ROWS, int EXPERTS, int TURNS>
 static void launch_router(wrt_call *call, const Mixture &m, const Logits &logits) {
     RouterParams p = {};
     p.m = m;
@@ -128,14 +128,15 @@ static void launch_router(wrt_call *call, const Mixture &m, const Logits &logits
     p.routed_blocks = (int)wrt_ceil_div(m.kinds[ROUTED].count, EXPERTS);
     dim3 grid((unsigned)wrt_ceil_div(m.rows, ROWS), p.routed_blocks + (m.kinds[SHARED].router ? 1 : 0));
     size_t shared_bytes = ROUTER_WARPS * sizeof(RouterSums<ROWS, EXPERTS>);
-    launch(call, "route_logits", route_logits<ROWS, EXPERTS>, grid, ROUTER_THREADS, shared_bytes, p);
+    launch(call, "route_logits", route_logits<ROWS, EXPERTS, TURNS>, grid, ROUTER_THREADS, shared_bytes, p);
 }
 
 void wrt_launch_router(wrt_call *call, const Mixture &m, const Logits &logits) {
-    if (wrt_plan_wide_router(m.rows))
-        launch_router<4, 8>(call, m, logits);
-    else
-        launch_router<1, 1>(call, m, logits);
+    switch (wrt_plan_router(m.rows)) {
+    case SINGLE_LOGITS: return launch_router<1, 1, 3>(call, m, logits);
+    case FEW_LOGITS: return launch_router<4, 4, 2>(call, m, logits);
+    case MANY_LOGITS: return launch_router<4, 8, 1>(call, m, logits);
+    }
 }
 
 // What the fused kernels hand on to each other.

@@ -1,7 +1,6 @@
 // Runs a mixture of experts for many rows, as experts_sorted.cuh lays out. To bound the working space, the rows go in
 // passes.
-#include "kernels/experts_sorted.cuh"
-#include "kernels/matmul_narrow.cuh"
+#include "kernels/experts_few_places.cuh"
 #include "kernels/matmul_piped_jobs.cuh"
 #include "kernels/matmul_tiled.cuh"
 
@@ -53,7 +52,9 @@ static SortedSpace divide_scratch(Carver &carver, const Mixture &m, const Sorted
     return space;
 }
 
-static void sort_pairs(wrt_call *call, const Mixture &m, const SortedSpace &space) {
+// Sorts the routed pairs, and narrows x into their places.
+static void sort_pairs(wrt_call *call, const Mixture &m, const SortedPlan &plan, const SortedSpace &space,
+                       const NarrowParams &x) {
     wrt_launch_router(call, m, space.logits);
     const KindSpace &routed = space.kinds[ROUTED];
     SortParams p = {};
@@ -66,7 +67,17 @@ static void sort_pairs(wrt_call *call, const Mixture &m, const SortedSpace &spac
     p.expert_blocks = routed.expert_blocks;
     p.used_blocks = routed.used_blocks;
     launch(call, "choose_routes", choose_routes, dim3(m.rows), 32, MAX_ACTIVE * sizeof(int), p);
-    launch(call, "place_pairs", place_pairs, dim3(1), MAX_EXPERTS, sizeof(PlacesShared), p);
+    if (!plan.few_places) {
+        launch(call, "place_pairs", place_pairs, dim3(1), MAX_EXPERTS, sizeof(PlacesShared), p);
+        return wrt_launch_narrow(call, x, m.rows);
+    }
+    FewPlacesParams few = {};
+    few.sort = p;
+    few.narrow = x;
+    few.active = make_divisor(x.copies);
+    int threads = wrt_plan_narrow_threads(m.rows, x.pitch, x.norm.weight);
+    size_t shared_bytes = NARROW_SHARED_BYTES + m.kinds[ROUTED].count * sizeof(uint32_t);
+    launch(call, "place_and_narrow", place_and_narrow, dim3(m.rows * x.copies), threads, shared_bytes, few);
 }
 
 // A product of each pair's input with its expert's matrix of one or two stacks.
@@ -75,12 +86,13 @@ struct PairProduct {
     int stack_count;
     int guessable_experts; // as for matmul_piped
     NarrowParams input;
-    int rows; // of the narrowed input, its padding included
+    int rows;                // of the narrowed input, its padding included
+    const FeedForward *gate; // if set, matmul_piped goes on to this one's inner values, and leaves no raw sums
 };
 
-// Narrows the input, of which `from` has the values, the norm and the copies, unless the product before has done so.
-static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowParams from, int rows, wrt_matrix first,
-                                 const wrt_matrix *second) {
+// `from` has the input's values, its norm and its copies.
+static PairProduct pair_product(const KindSpace &space, NarrowParams from, int rows, wrt_matrix first,
+                                const wrt_matrix *second) {
     PairProduct product = {};
     product.stacks[product.stack_count++] = first;
     if (second) product.stacks[product.stack_count++] = *second;
@@ -95,23 +107,35 @@ static PairProduct start_product(wrt_call *call, const KindSpace &space, NarrowP
     from.block_rows = space.multiplier == PIPED ? space.block_rows : 0;
     from.to[operands] = space.narrowed;
     if (operands != BFLOATS) from.inverses = space.inverses;
-    if (from.x_is_placed && space.narrowed_inner.values) {
-        from.to[operands] = space.narrowed_inner.values;
-        from.inverses = space.narrowed_inner.inverses;
-    } else {
-        wrt_launch_narrow(call, from, rows);
-    }
     product.input = from;
     product.rows = space.places ? space.blocks * space.block_rows : rows;
     return product;
 }
 
-// All but where the results go.
-static PipedParams piped_params(const KindSpace &space, const PairProduct &product, int pitch) {
+static PairSums raw_sums(const KindSpace &space, const PairProduct &product) {
+    PairSums result = {};
+    result.sums = space.sums;
+    result.pitch = product.stack_count * (int)padded_rows(product.stacks[0]);
+    result.inverses = product.input.inverses;
+    result.places = space.places;
+    for (int i = 0; i < product.stack_count; i++) result.factors[i] = sums_factor(product.stacks[i], space.multiplier);
+    return result;
+}
+
+static PipedParams piped_params(const KindSpace &space, const PairProduct &product) {
     PipedParams p = {};
     for (int i = 0; i < product.stack_count; i++) {
         float *sums = space.sums + i * padded_rows(product.stacks[0]);
-        p.parts[i] = raw_piped_part(product.stacks[i], product.input.to, sums, pitch);
+        p.parts[i] = raw_piped_part(product.stacks[i], product.input.to, sums, raw_sums(space, product).pitch);
+    }
+    p.result_parts = product.stack_count;
+    if (const FeedForward *f = product.gate) {
+        finish_in_place(&p.parts[0], f->up_bias, space.inner, inner_pitch(*f));
+        finish_in_place(&p.parts[1], f->gate_bias, nullptr, 0);
+        p.result_parts = 1;
+        p.gating = f->gating;
+        p.narrowed = space.narrowed_inner;
+        p.inverses = product.input.inverses;
     }
     p.rows = product.rows;
     p.row_blocks = (int)wrt_ceil_div(product.rows, space.block_rows);
@@ -147,64 +171,89 @@ static void multiply_tiled(wrt_call *call, const KindSpace &space, const PairPro
     wrt_launch_tiled(call, "matmul_tiled (experts)", p, space.block_rows, grid, 1);
 }
 
-static PairSums multiply_raw(wrt_call *call, const KindSpace &space, const PairProduct &product) {
-    PairSums result = {};
-    result.sums = space.sums;
-    result.pitch = product.stack_count * (int)padded_rows(product.stacks[0]);
-    result.inverses = product.input.inverses;
-    result.places = space.places;
-    for (int i = 0; i < product.stack_count; i++) result.factors[i] = sums_factor(product.stacks[i], space.multiplier);
-    if (space.multiplier == TILED) {
-        multiply_tiled(call, space, product);
-    } else {
-        PipedParams p = piped_params(space, product, result.pitch);
-        wrt_launch_piped(call, "matmul_piped (experts)", p, product.stack_count, space.block_rows);
+// Runs a product of each kind.
+static void multiply(wrt_call *call, const SortedPlan &plan, const SortedSpace &space, const PairProduct *products,
+                     int kinds) {
+    auto name = [&](int kind) {
+        return products[kind].gate ? "matmul_piped (gated experts)" : "matmul_piped (experts)";
+    };
+    auto params = [&](int kind) { return piped_params(space.kinds[kind], products[kind]); };
+    if (plan.side_by_side) {
+        const PipedParams both[] = {params(SHARED), params(ROUTED)};
+        return wrt_launch_piped(call, name(ROUTED), both, 2, PIPED_BESIDE_ROWS);
     }
-    return result;
+    for (int kind = ROUTED; kind < kinds; kind++) {
+        if (plan.multiplier == TILED) {
+            multiply_tiled(call, space.kinds[kind], products[kind]);
+        } else {
+            PipedParams p = params(kind);
+            wrt_launch_piped(call, name(kind), &p, 1, plan.block_rows[kind]);
+        }
+    }
 }
 
-// Takes the pairs of one kind from x to their inner values.
-static void make_inner(wrt_call *call, const Mixture &m, const SortedSpace &space, int kind) {
-    const FeedForward &f = m.kinds[kind];
-    const KindSpace &own = space.kinds[kind];
+static PairProduct inner_product(const Mixture &m, const KindSpace &own, const FeedForward &f) {
     NarrowParams x = {};
     x.x = m.x;
     x.x_pitch = m.cols;
     x.norm = f.norm;
     x.copies = f.active;
     x.result = own.narrowed_inner;
-    PairProduct product = start_product(call, own, x, m.rows, f.up, &f.gate);
+    PairProduct product = pair_product(own, x, m.rows, f.up, &f.gate);
     // When most experts are chosen, even the last layer's list names the right ones.
     if (m.rows * f.active >= f.count) product.guessable_experts = f.count;
+    if (own.multiplier == PIPED && f.up.layout == f.gate.layout) product.gate = &f;
+    return product;
+}
 
-    if (own.multiplier == PIPED && f.up.layout == f.gate.layout) {
-        PipedParams p = piped_params(own, product, 0);
-        finish_in_place(&p.parts[0], f.up_bias, own.inner, inner_pitch(f));
-        finish_in_place(&p.parts[1], f.gate_bias, nullptr, 0);
-        p.gating = f.gating;
-        p.narrowed = own.narrowed_inner;
-        p.inverses = product.input.inverses;
-        wrt_launch_piped(call, "matmul_piped (gated experts)", p, 1, own.block_rows);
-        return;
-    }
+static void activate(wrt_call *call, const Mixture &m, const SortedSpace &space, int kind, const PairProduct &inner) {
     ActivateParams p = {};
     p.m = m;
     p.kind = kind;
     p.routes = space.routes;
-    p.from = multiply_raw(call, own, product);
-    p.inner = own.inner;
-    launch(call, "activate_pairs", activate_pairs, dim3(m.rows * f.active), PAIR_THREADS, 0, p);
+    p.from = raw_sums(space.kinds[kind], inner);
+    p.inner = space.kinds[kind].inner;
+    launch(call, "activate_pairs", activate_pairs, dim3(m.rows * m.kinds[kind].active), PAIR_THREADS, 0, p);
 }
 
-static PairSums multiply_down(wrt_call *call, const Mixture &m, const KindSpace &own, const FeedForward &f) {
+// Narrows the inner values, unless the product before has done so.
+static PairProduct start_down(wrt_call *call, const Mixture &m, const KindSpace &own, const FeedForward &f) {
     NarrowParams inner = {};
     inner.x = own.inner;
     inner.x_pitch = inner_pitch(f);
     inner.x_is_placed = true;
     inner.copies = 1;
-    PairProduct product = start_product(call, own, inner, m.rows * f.active, f.down, nullptr);
+    PairProduct product = pair_product(own, inner, m.rows * f.active, f.down, nullptr);
     product.guessable_experts = f.count;
-    return multiply_raw(call, own, product);
+    if (own.narrowed_inner.values) {
+        product.input.to[HALVES] = own.narrowed_inner.values;
+        product.input.inverses = own.narrowed_inner.inverses;
+    } else {
+        wrt_launch_narrow(call, product.input, m.rows * f.active);
+    }
+    return product;
+}
+
+static void run_pass(wrt_call *call, const Mixture &m, const SortedPlan &plan, const SortedSpace &space) {
+    int kinds = m.kinds[SHARED].active ? 2 : 1;
+    PairProduct inner[2], down[2];
+    for (int kind = ROUTED; kind < kinds; kind++) inner[kind] = inner_product(m, space.kinds[kind], m.kinds[kind]);
+    sort_pairs(call, m, plan, space, inner[ROUTED].input);
+    if (kinds > SHARED) wrt_launch_narrow(call, inner[SHARED].input, m.rows);
+    multiply(call, plan, space, inner, kinds);
+    for (int kind = ROUTED; kind < kinds; kind++) {
+        if (!inner[kind].gate) activate(call, m, space, kind, inner[kind]);
+        down[kind] = start_down(call, m, space.kinds[kind], m.kinds[kind]);
+    }
+    multiply(call, plan, space, down, kinds);
+
+    AddPairsParams p = {};
+    p.m = m;
+    p.routes = space.routes;
+    for (int kind = ROUTED; kind < kinds; kind++) p.from[kind] = raw_sums(space.kinds[kind], down[kind]);
+    constexpr int MOST_BLOCKS_OF_A_ROW = 8;
+    dim3 grid(m.rows, (unsigned)wrt_min(wrt_ceil_div(m.cols, 4 * PAIR_THREADS), MOST_BLOCKS_OF_A_ROW));
+    launch(call, "add_pairs", add_pairs, grid, PAIR_THREADS, 0, p);
 }
 
 // The same mixture for only some rows of x.
@@ -220,17 +269,6 @@ static Mixture slice_rows(Mixture m, int64_t first, int64_t rows) {
 
 void wrt_sorted_experts(wrt_call *call, const Mixture &m, const SortedPlan &plan) {
     SortedSpace space = carve_scratch(call, [&](Carver &carver) { return divide_scratch(carver, m, plan); });
-    for (int64_t first = 0; wrt_ok(call) && first < m.rows; first += plan.pass_rows) {
-        AddPairsParams p = {};
-        p.m = slice_rows(m, first, wrt_min(plan.pass_rows, m.rows - first));
-        p.routes = space.routes;
-        sort_pairs(call, p.m, space);
-        for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
-            make_inner(call, p.m, space, kind);
-            p.from[kind] = multiply_down(call, p.m, space.kinds[kind], m.kinds[kind]);
-        }
-        constexpr int MOST_BLOCKS_OF_A_ROW = 8;
-        dim3 grid(p.m.rows, (unsigned)wrt_min(wrt_ceil_div(m.cols, 4 * PAIR_THREADS), MOST_BLOCKS_OF_A_ROW));
-        launch(call, "add_pairs", add_pairs, grid, PAIR_THREADS, 0, p);
-    }
+    for (int64_t first = 0; wrt_ok(call) && first < m.rows; first += plan.pass_rows)
+        run_pass(call, slice_rows(m, first, wrt_min(plan.pass_rows, m.rows - first)), plan, space);
 }

@@ -13,26 +13,26 @@
 constexpr int DECODE_MAX_SPLITS = 32;
 
 // Each block that is split needs one of the device's counters.
-static int64_t blocks_to_fill(const wrt_context *context, int warps) {
-    constexpr int FULL_SM = 16; // warps
-    return wrt_min(context->sms * FULL_SM / warps, WRT_COUNTERS);
+static int64_t blocks_to_fill(const wrt_context *context, int of_each_sm) {
+    return wrt_min(context->sms * of_each_sm, WRT_COUNTERS);
 }
 
 DecodePlan wrt_plan_decode(const wrt_context *context, int spans, int heads, int kv_heads, int dim) {
+    constexpr int WIDE_BLOCKS = 2; // that fill an SM
     DecodePlan plan = {};
     plan.head_blocks = (int)wrt_ceil_div(heads / kv_heads, DECODE_HEADS);
     int64_t unsplit_blocks = wrt_max((int64_t)spans * decode_slices(dim) * kv_heads * plan.head_blocks, 1);
     if (context->invariant) {
         // The order of the sums is fixed, and attend_decode needs a block for every split that there may be. Most of
         // those end at once, so two waves of them cost less than append_rows.
-        plan.many = unsplit_blocks * DECODE_MAX_SPLITS > 2 * blocks_to_fill(context, WIDE_WARPS);
+        plan.many = unsplit_blocks * DECODE_MAX_SPLITS > 2 * blocks_to_fill(context, WIDE_BLOCKS);
         plan.turn_warps = NARROW_WARPS;
     } else {
         // attend_decode runs if the card holds all its blocks at once.
         plan.many = unsplit_blocks * WIDE_WARPS > context->sms * decode_warps_per_sm(dim);
         plan.turn_warps = plan.many ? NARROW_WARPS : WIDE_WARPS;
     }
-    int64_t to_fill = blocks_to_fill(context, plan.many ? NARROW_WARPS : WIDE_WARPS);
+    int64_t to_fill = blocks_to_fill(context, plan.many ? decode_warps_per_sm(dim) / NARROW_WARPS : WIDE_BLOCKS);
     plan.split_blocks = (int)clamp(to_fill / unsplit_blocks, 1, DECODE_MAX_SPLITS);
     plan.most_splits = context->invariant ? DECODE_MAX_SPLITS : plan.split_blocks;
     if (!plan.many) plan.split_blocks = plan.most_splits;

@@ -29,9 +29,11 @@ PipedRings wrt_plan_rings(const wrt_context *context, int rows, int slab_bytes, 
 }
 
 // An SM that holds one block alone leaves memory idle while it converts, so many long rows take smaller blocks and
-// several segments. But a norm's sum of squares must not depend on the number of rows.
-int wrt_plan_narrow_threads(int rows, int cols, bool normed) {
-    int most = normed || rows <= 128 ? NARROW_MAX_THREADS : NARROW_MAX_THREADS / 2;
+// several segments. But a long prompt in float32 gains nothing, and a norm's sum of squares must not depend on the
+// number of rows.
+int wrt_plan_narrow_threads(int rows, int cols, bool normed, bool is_half) {
+    bool is_smaller = !normed && rows > 128 && (is_half || rows <= 1024);
+    int most = is_smaller ? NARROW_MAX_THREADS / 2 : NARROW_MAX_THREADS;
     int64_t segments = wrt_ceil_div(cols, 4 * NARROW_HELD * most);
     return threads_for_row(wrt_ceil_div(cols, segments), 4 * NARROW_HELD, most);
 }
@@ -145,6 +147,21 @@ static int expert_block_rows(Multiplier multiplier, int64_t pairs, int experts) 
     return fitting_rows(average * 3 / 2, average < 1024 ? 128 : PIPED_MAX_ROWS);
 }
 
+// The shared expert is then decoded again for each small block of rows, which pays only if there are few.
+static bool suits_side_by_side(const Mixture &m, const SortedPlan &plan) {
+    const FeedForward &routed = m.kinds[ROUTED];
+    if (plan.multiplier != PIPED || !m.kinds[SHARED].active || plan.pass_rows > 4 * PIPED_BESIDE_ROWS) return false;
+    return expert_block_rows(PIPED, plan.pass_rows * routed.active, routed.count) == PIPED_BESIDE_ROWS;
+}
+
+static bool suits_few_places(const Mixture &m, const SortedPlan &plan) {
+    const FeedForward &routed = m.kinds[ROUTED];
+    int threads = wrt_plan_narrow_threads(m.rows, chunks_in(m.cols) * CHUNK_COLS, routed.norm.weight);
+    if (m.rows > FEW_PLACES_ROWS || m.rows * routed.active > FEW_PLACES_EACH * threads) return false;
+    bool aligned = m.cols % 4 == 0 && aligned16(m.x) && aligned16(routed.norm.weight);
+    return aligned && operands_of(routed.up, plan.multiplier) == HALVES;
+}
+
 static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
     int64_t row_bytes = 0;
     for (const FeedForward &f : m.kinds)
@@ -153,10 +170,13 @@ static SortedPlan plan_sorted(const wrt_context *context, const Mixture &m) {
     plan.multiplier = has_piped(context) ? PIPED : TILED;
     int64_t passes = wrt_ceil_div(m.rows, wrt_ceil_div(context->limits.pass_bytes, row_bytes));
     plan.pass_rows = wrt_ceil_div(m.rows, passes);
+    plan.few_places = suits_few_places(m, plan);
+    plan.side_by_side = suits_side_by_side(m, plan);
     for (int kind = ROUTED; kind <= SHARED && m.kinds[kind].active; kind++) {
         const FeedForward &f = m.kinds[kind];
         int64_t pairs = plan.pass_rows * f.active;
-        plan.block_rows[kind] = expert_block_rows(plan.multiplier, pairs, f.count);
+        plan.block_rows[kind] =
+            plan.side_by_side ? PIPED_BESIDE_ROWS : expert_block_rows(plan.multiplier, pairs, f.count);
         // The bound allows for no bias, and for no shift.
         bool is_plain =
             !f.gate_bias && !f.up_bias && f.gating.shift == 0 && f.up.layout == f.gate.layout && !f.down.fp8_products;
@@ -214,5 +234,8 @@ ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m) {
     return plan;
 }
 
-// A block for each row and expert has the shortest way to its result, but reads the router again for every row.
-bool wrt_plan_wide_router(int rows) { return rows > 4; }
+// A smaller block has a shorter way to its results, but x and the router are then read more often.
+RouterBlock wrt_plan_router(int rows) {
+    if (rows <= 4) return SINGLE_LOGITS;
+    return rows <= 64 ? FEW_LOGITS : MANY_LOGITS;
+}

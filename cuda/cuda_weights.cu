@@ -135,7 +135,7 @@ static float float_of(uint32_t bits) {
     return value;
 }
 
-// Sets the largest norm and the boost, for which only matmul_piped has a use.
+// Sets the fields for which only matmul_piped has a use.
 static void measure(wrt_call *call, wrt_matrix *matrix) {
     if (!call->context->hopper || is_row_major(*matrix)) return;
     cudaStream_t stream = call->context->stream;
@@ -151,6 +151,7 @@ static void measure(wrt_call *call, wrt_matrix *matrix) {
     matrix->largest_norm = sqrtf(float_of(found.largest_squares)) / matrix->prescale;
     float smallest_rms = sqrtf(float_of(~found.smallest_squares) / (float)matrix->cols);
     matrix->boost = (int8_t)choose_boost(float_of(found.largest_scale), smallest_rms);
+    matrix->has_row_scales = matrix->layout == LAYOUT_FP8 && !found.scale_changes;
 }
 
 // Kernels read a weight before they wait for their inputs, so it must be complete before it has a handle.

@@ -49,6 +49,7 @@ WEFT_DEVICE void dependency_release() {} // every kernel is checked as if the on
 WEFT_DEVICE uint64_t clock_nanoseconds() { return emu_clock(); }
 WEFT_DEVICE void pause_nanoseconds(uint32_t) {}
 WEFT_DEVICE int64_t opaque(int64_t offset) { return offset; }
+WEFT_DEVICE int64_t settled(int64_t offset) { return offset; }
 #define barrier_unless(passes) ((void)(passes), __syncthreads()) // every warp waits here
 
 // ---- Global memory ----

@@ -23,6 +23,15 @@ WEFT_DEVICE void raise_registers() {
     emu_raise_registers(COUNT);
 }
 
+// ---- Adding in L2 ----
+
+WEFT_DEVICE void add_in_place(float4 *to, float4 v) {
+    auto flushed = [](float value) { return fpclassify(value) == FP_SUBNORMAL ? copysignf(0, value) : value; };
+    auto add = [&](float a, float b) { return flushed(flushed(a) + flushed(b)); };
+    float4 old = *to;
+    *to = make_float4(add(old.x, v.x), add(old.y, v.y), add(old.z, v.z), add(old.w, v.w));
+}
+
 // ---- Barriers in shared memory, and bulk copies ----
 
 WEFT_DEVICE void barrier_init(uint64_t *barrier, uint32_t arrivals) { emu_barrier_init(barrier, arrivals); }

@@ -14,7 +14,8 @@
 // A block makes one slice of its heads' results: all of their values, unless a head is too large for that. The blocks
 // of a row's slices each work out the same scores.
 //
-// blockIdx.x is the row and the slice, blockIdx.y the key head and which of its query heads, and blockIdx.z the split.
+// blockIdx.x counts through the slices, then the heads, and last the rows. So a page is read in one go, and the rows
+// that end a launch are a batch's newest, and shortest. blockIdx.z is the split.
 // clang-format on
 #pragma once
 
@@ -32,10 +33,11 @@ struct DecodeParams {
     Attention a;
     int group;           // query heads for each key head
     Divisor head_blocks; // that share them out
+    int row_blocks;      // that share out all the heads of a row, for each slice
     int round;           // the positions that a block takes at once: 16 for each warp that has turns
     int most_splits;     // of a row; gridDim.z or more
-    void *partials;      // Partial [blockIdx.x][head][most_splits]
-    uint32_t *arrived;   // [blockIdx.x][blockIdx.y]: how many blocks have stored theirs
+    void *partials;      // Partial [blockIdx.x][block's head][most_splits]
+    uint32_t *arrived;   // [blockIdx.x]: how many blocks have stored theirs
     Constants prefetch_list[WIDE_WARPS];
 };
 
@@ -45,9 +47,10 @@ template <class Mask, int DIM>
 WEFT_DEVICE DecodeWork decode_work(const DecodeParams &p) {
     constexpr unsigned SLICES = DIM / SLICE<DIM>;
     DecodeWork work;
-    work.piece = load_piece(p.a, blockIdx.x / SLICES);
-    work.kv_head = divide(blockIdx.y, p.head_blocks);
-    int first_in_group = (blockIdx.y - work.kv_head * p.head_blocks.value) * DECODE_HEADS;
+    work.piece = load_piece(p.a, blockIdx.x / SLICES / p.row_blocks);
+    int in_row = blockIdx.x / SLICES % p.row_blocks;
+    work.kv_head = divide(in_row, p.head_blocks);
+    int first_in_group = (in_row - work.kv_head * p.head_blocks.value) * DECODE_HEADS;
     work.first_head = work.kv_head * p.group + first_in_group;
     work.heads = min(p.group - first_in_group, DECODE_HEADS);
     work.first_value = blockIdx.x % SLICES * SLICE<DIM>;
@@ -169,8 +172,8 @@ WEFT_DEVICE void store_quartet(const Attention &a, const DecodeWork &work, Quart
 }
 
 template <int DIM>
-WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, const DecodeWork &work, Quartet quartet) {
-    int64_t head = (int64_t)blockIdx.x * p.a.heads + work.first_head + quartet.head; // among all rows' and slices'
+WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, Quartet quartet) {
+    int64_t head = (int64_t)blockIdx.x * min(p.group, DECODE_HEADS) + quartet.head;
     return (Partial<SLICE<DIM>> *)p.partials + head * p.most_splits;
 }
 
@@ -210,7 +213,7 @@ WEFT_DEVICE void end_split(const DecodeParams &p, const DecodeWork &work, const 
         Merged &earlier = shared->folded[i * THREADS + threadIdx.x];
         if (MAY_HAVE_SEVERAL && has_all && split.index > 0) merged = fold(earlier, merged);
         if (!has_all)
-            store_partial(partials_of_splits<DIM>(p, work, quartet) + split.index, quartet.stored, merged);
+            store_partial(partials_of_splits<DIM>(p, quartet) + split.index, quartet.stored, merged);
         else if (has_more)
             earlier = merged;
         else
@@ -218,12 +221,12 @@ WEFT_DEVICE void end_split(const DecodeParams &p, const DecodeWork &work, const 
     }
     if (has_all || has_more) return;
 
-    arrive(p.arrived + blockIdx.x * gridDim.y + blockIdx.y, min(split.count, (int)gridDim.z), &shared->arrived_last);
+    arrive(p.arrived + blockIdx.x, min(split.count, (int)gridDim.z), &shared->arrived_last);
     WEFT_UNROLL
     for (int i = 0; i < EACH; i++) {
         Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
         if (!shared->arrived_last || quartet.head >= work.heads) break;
-        Merged merged = fold_partials(partials_of_splits<DIM>(p, work, quartet), split.count, quartet.stored);
+        Merged merged = fold_partials(partials_of_splits<DIM>(p, quartet), split.count, quartet.stored);
         store_quartet(p.a, work, quartet, merged, endings.of[i]);
     }
 }

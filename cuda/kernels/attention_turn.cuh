@@ -71,8 +71,8 @@ WEFT_DEVICE void load_octets(typename Cache::template Octets<COUNT> &to, const D
     if (WHICH == NEAREST) ahead = min(max(ahead, work.first_seen - first), work.piece.start - first);
     bool cached = WHICH == NEAREST || is_cached(work, first + ahead);
     if (WHICH == (cached ? UNCACHED : CACHED)) return;
-    to = Cache::template read<COUNT, STRIDE, WHICH == NEAREST>(place, kind, ahead, first_value, cached,
-                                                               staged->fresh[kind]);
+    constexpr bool ONCE = WHICH == NEAREST && SLICE<DIM> == DIM; // each slice reads all the keys
+    to = Cache::template read<COUNT, STRIDE, ONCE>(place, kind, ahead, first_value, cached, staged->fresh[kind]);
 }
 
 template <Positions WHICH, class Cache, int DIM>

@@ -29,11 +29,11 @@ WEFT_DEVICE uint32_t order_key(float value) {
     return max(bits >> 31 ? ~bits : bits | 1u << 31, 1u);
 }
 
-// Past the last row or expert, that one stands in. With ALIGNED, every row is known to be whole, aligned float4.
-template <int ROWS, int EXPERTS, bool ALIGNED>
+// Past the last row or expert, that one stands in. The loads of TURNS turns are in flight together. With ALIGNED, every
+// row is known to be whole, aligned float4.
+template <int ROWS, int EXPERTS, int TURNS, bool ALIGNED>
 WEFT_DEVICE RouterSums<ROWS, EXPERTS> own_sums(const Mixture &m, const FeedForward &f, int first_row,
                                                int first_expert) {
-    constexpr int TURNS = ROWS == 1 ? 3 : 1; // whose loads are in flight together
     RouterSums<ROWS, EXPERTS> sums = {};
     WEFT_NO_UNROLL
     for (int first = 4 * threadIdx.x; first < m.cols; first += TURNS * 4 * ROUTER_THREADS) {
@@ -84,7 +84,7 @@ WEFT_DEVICE void store_warp_sums(float *to, float *values) {
     }
 }
 
-template <int ROWS, int EXPERTS>
+template <int ROWS, int EXPERTS, int TURNS>
 static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __grid_constant__ RouterParams p) {
     const Mixture &m = p.m;
     int kind = (int)blockIdx.y < p.routed_blocks ? ROUTED : SHARED;
@@ -105,8 +105,8 @@ static __global__ void __launch_bounds__(ROUTER_THREADS) route_logits(const __gr
     float bias = finishes && f.router_bias ? f.router_bias[expert] : 0;
     float choice_bias = finishes && m.choice_bias ? m.choice_bias[expert] : 0;
 
-    RouterSums<ROWS, EXPERTS> own = aligned ? own_sums<ROWS, EXPERTS, true>(m, f, first_row, first_expert)
-                                            : own_sums<ROWS, EXPERTS, false>(m, f, first_row, first_expert);
+    RouterSums<ROWS, EXPERTS> own = aligned ? own_sums<ROWS, EXPERTS, TURNS, true>(m, f, first_row, first_expert)
+                                            : own_sums<ROWS, EXPERTS, TURNS, false>(m, f, first_row, first_expert);
     RouterSums<ROWS, EXPERTS> *of_warps = (RouterSums<ROWS, EXPERTS> *)shared_memory();
     store_warp_sums<ROWS * EXPERTS>(of_warps[threadIdx.x / 32].products, own.products);
     store_warp_sums<ROWS>(of_warps[threadIdx.x / 32].squares, own.squares);

@@ -10,7 +10,7 @@
 //   for each kind:  narrow_rows -> gate and up -> activate_pairs -> narrow_rows -> down
 //   add_pairs
 //
-// matmul_piped usually does the work of activate_pairs.
+// matmul_piped usually does the work of activate_pairs. For few rows, experts_few_places.cuh joins two of the launches.
 // clang-format on
 //
 // The order of an expert's pairs is left to the atomics, and has no bearing on their sums. The shared expert's pairs
@@ -70,6 +70,11 @@ WEFT_DEVICE void for_own_pairs(const SortParams &p, Visit visit) {
     }
 }
 
+WEFT_DEVICE void end_block_list(const SortParams &p, int used_blocks) {
+    for (int i = used_blocks + threadIdx.x; i < p.blocks; i += blockDim.x) p.expert_blocks[i].expert = -1;
+    if (threadIdx.x == 0) *p.used_blocks = used_blocks;
+}
+
 // It has a thread for every expert that there could be.
 static __global__ void __launch_bounds__(MAX_EXPERTS) place_pairs(const __grid_constant__ SortParams p) {
     PlacesShared *shared = (PlacesShared *)shared_memory();
@@ -94,8 +99,7 @@ static __global__ void __launch_bounds__(MAX_EXPERTS) place_pairs(const __grid_c
         block.rows = min(own_pairs - i * p.block_rows, p.block_rows);
         p.expert_blocks[first_block + i] = block;
     }
-    for (int i = used_blocks + threadIdx.x; i < p.blocks; i += MAX_EXPERTS) p.expert_blocks[i].expert = -1;
-    if (threadIdx.x == 0) *p.used_blocks = used_blocks;
+    end_block_list(p, used_blocks);
     __syncthreads();
 
     for_own_pairs(p, [&](int pair, int chosen) { p.places[pair] = (int32_t)atomicAdd(&shared->next[chosen], 1u); });
@@ -164,7 +168,7 @@ struct AddPairsParams {
 
 // The sum of one kind's terms, for four outputs of the block's row. Lane i has the pair of choice i.
 WEFT_DEVICE float4 add_choices(const AddPairsParams &p, int kind, Pair own, int output) {
-    constexpr int AT_ONCE = 4;
+    constexpr int AT_ONCE = 8;
     const FeedForward &f = p.m.kinds[kind];
     const PairSums &from = p.from[kind];
     float4 sum = zeros4();

@@ -161,6 +161,12 @@ WEFT_DEVICE int64_t opaque(int64_t offset) {
     return offset;
 }
 
+// Gives the same offset, but has it worked out here: ahead of a dependency_wait(), and not after.
+WEFT_DEVICE int64_t settled(int64_t offset) {
+    asm volatile("" : "+l"(offset));
+    return offset;
+}
+
 // Loads 16 bytes from L2, so that it sees what another block wrote before its __threadfence().
 WEFT_DEVICE uint4 load_coherent(const void *p) {
     uint4 v;

@@ -33,6 +33,13 @@ WEFT_DEVICE void raise_registers() {
     WEFT_HOPPER_ASM("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
+// ---- Adding in L2 ----
+
+// Adds to four floats that no other thread touches, without waiting for them to be loaded. Subnormals count as zero.
+WEFT_DEVICE void add_in_place(float4 *to, float4 v) {
+    WEFT_HOPPER_ASM("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w));
+}
+
 // ---- Barriers in shared memory (mbarrier), and the bulk copies (TMA) that complete on them ----
 //
 // A barrier goes through phases 0, 1, 2 and so on. A phase ends once it has had all its arrivals, and all the bytes

@@ -102,6 +102,9 @@ static inline int piped_blocks(const wrt_matrix &weight, bool gated) {
     return (int)wrt_ceil_div(tile_count(weight), piped_block_tiles(gated));
 }
 
+// What a slab takes in matmul_piped's ring, which row-major weights pass by.
+static inline int ringed_slab_bytes(const wrt_matrix &weight) { return is_row_major(weight) ? 0 : weight.slab_bytes; }
+
 // The type of x that a weight is multiplied by.
 static inline Operands operands_of(const wrt_matrix &weight, Multiplier multiplier) {
     if (multiplier == BLAS) return weight.layout == LAYOUT_F16 ? HALVES : BFLOATS;

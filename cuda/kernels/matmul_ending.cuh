@@ -41,15 +41,7 @@ WEFT_DEVICE void store_result(const Part &part, int row, int output, float value
     part.out[row_start(part, row) + output] = value;
 }
 
-// ---- The same for four outputs of one row, from a multiple of 4 on. Those past the last are dropped. ----
-
-WEFT_DEVICE float4 load_bias4(const Part &part, int output) {
-    return part.bias ? load4(part.bias, output, part.weight.rows) : zeros4();
-}
-
-WEFT_DEVICE float4 load_residual4(const Product &product, const Part &part, int row, int output) {
-    return product.residual ? load4(product.residual + row_start(part, row), output, part.weight.rows) : zeros4();
-}
+// ---- Four outputs of one row at a time ----
 
 // __fmul_rn is never fused with the bias's addition, so the bits do not depend on how the compiler lays that out.
 WEFT_DEVICE float4 rescale4(float4 sum, float scale) {
@@ -60,8 +52,4 @@ WEFT_DEVICE float4 rescale4(float4 sum, float scale) {
 WEFT_DEVICE float4 through_gate4(const Gating &gating, float4 value, float4 gate) {
     return make_float4(gated_value(gating, value.x, gate.x), gated_value(gating, value.y, gate.y),
                        gated_value(gating, value.z, gate.z), gated_value(gating, value.w, gate.w));
-}
-
-WEFT_DEVICE void store_result4(const Part &part, int row, int output, float4 value) {
-    store4(part.out + row_start(part, row), output, part.weight.rows, value);
 }

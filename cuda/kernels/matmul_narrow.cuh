@@ -112,11 +112,12 @@ WEFT_DEVICE Range row_factors(const HeldRow &row, float2 of_warps, bool ranged, 
 
 // ---- narrow_rows ----
 
-WEFT_DEVICE float row_scale(const NarrowParams &p, const HeldRow &row, int place, const FirstPass &pass) {
-    float2 of_warps = from_each_warp(warp_measures(pass), (float2 *)shared_memory());
-    Range factors = row_factors(row, of_warps, p.inverses, p.to[E4M3S]);
-    if (p.inverses && threadIdx.x == 0) p.inverses[place] = factors.inverse * (p.x_is_half ? p.inverses[place] : 1);
-    return factors.scale;
+// Stands for whichever types are wanted. The usual ones have kernels of their own, with no branches around the others.
+constexpr int ANY_OPERANDS = -1;
+
+template <int WANTED>
+WEFT_DEVICE bool wants(const NarrowParams &p, Operands type) {
+    return WANTED == ANY_OPERANDS ? p.to[type] != nullptr : WANTED == type;
 }
 
 // A warp stores so many columns at once, which is one or two whole lines.
@@ -126,7 +127,6 @@ template <Operands TYPE>
 WEFT_DEVICE void store_segment(const NarrowParams &p, const HeldRow &from, int place, int first, const float4 *held,
                                float scale) {
     constexpr int VALUE_BYTES = TYPE == E4M3S ? 1 : 2;
-    if (!p.to[TYPE]) return;
     int block_rows = max(p.block_rows, 1);
     int own_col = 4 * lane_index();
     uint8_t *own = p.to[TYPE] + row_in_lines(block_rows, (int64_t)p.pitch * VALUE_BYTES, place);
@@ -134,37 +134,38 @@ WEFT_DEVICE void store_segment(const NarrowParams &p, const HeldRow &from, int p
     WEFT_UNROLL
     for (int i = 0; i < NARROW_HELD; i++) {
         int run = held_col(from, first, i) & -NARROW_RUN;
-        if (run >= p.pitch) break;
         uint8_t *to = own + (int64_t)run * (block_rows * VALUE_BYTES);
         if constexpr (TYPE == E4M3S) {
-            *(uint32_t *)to = pack_e4m3(scale4(held[i], scale * E4M3_OF_RANGE));
+            uint32_t codes = pack_e4m3(scale4(held[i], scale * E4M3_OF_RANGE));
+            if (run < p.pitch) *(uint32_t *)to = codes;
         } else {
             uint2 pairs = narrow4(scale4(held[i], scale), TYPE == BFLOATS);
-            *(uint2 *)to = p.block_rows ? trade_words(pairs) : pairs;
+            uint2 traded = trade_words(pairs);
+            pairs = make_uint2(p.block_rows ? traded.x : pairs.x, p.block_rows ? traded.y : pairs.y);
+            if (run < p.pitch) *(uint2 *)to = pairs;
         }
     }
 }
 
-// `squares` is a thread's sum of those of the scaled row.
-WEFT_DEVICE void bound_result(const NarrowParams &p, int place, float squares) {
+// `squares` is a thread's sum of those of the scaled row, and `inverse` the row's own.
+WEFT_DEVICE void bound_result(const NarrowParams &p, int place, float inverse, float squares) {
     squares = warp_sum(from_each_warp(warp_sum(squares), (float *)((float2 *)shared_memory() + 32)));
-    if (threadIdx.x != 0) return;
-    float norm = sqrtf(squares) * p.inverses[place];
-    p.result.inverses[place] = fit_range(norm * p.result.largest_norms * norm).inverse;
+    float norm = sqrtf(squares) * inverse;
+    if (threadIdx.x == 0) p.result.inverses[place] = fit_range(norm * p.result.largest_norms * norm).inverse;
 }
 
 constexpr size_t NARROW_SHARED_BYTES = 32 * (sizeof(float2) + sizeof(float));
 
-// With ALIGNED, every row and the norm's weight are known to be whole, aligned float4. HALF is x_is_half.
-template <bool ALIGNED, bool HALF = false>
-static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
+// Where the block's row of x starts, unless x is placed. It also asks L2 for the norm's weight.
+WEFT_DEVICE int64_t prepare_narrowing(const NarrowParams &p) {
     if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_floats(p.norm.weight, p.cols);
-    release_then_await(p.stamp);
-    int place = p.places ? p.places[blockIdx.x] : (int)blockIdx.x;
-    const float *x = p.x + (int64_t)(blockIdx.x / p.copies) * p.x_pitch;
-    if (p.x_is_placed) x = p.x + (int64_t)place * p.x_pitch;
-    if (!p.places && threadIdx.x == 0 && blockIdx.x + p.rows_ahead < gridDim.x)
-        prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, HALF ? p.cols / 2 : p.cols);
+    return settled((int64_t)(blockIdx.x / p.copies) * p.x_pitch);
+}
+
+// The block converts x into the row that find_place() gives, which it calls once x has been read. With ALIGNED, every
+// row and the norm's weight are known to be whole, aligned float4. HALF is x_is_half.
+template <int WANTED, bool ALIGNED, bool HALF, class FindPlace>
+WEFT_DEVICE void narrow_row(const NarrowParams &p, const float *x, FindPlace find_place) {
     HeldRow row;
     row.x = x;
     row.norm = p.norm;
@@ -172,17 +173,37 @@ static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const N
     row.pitch = p.pitch;
     row.thread = threadIdx.x;
     row.threads = blockDim.x;
+    float earlier_inverse = HALF && threadIdx.x == 0 ? p.inverses[blockIdx.x] : 1;
     FirstPass pass = first_pass<ALIGNED, HALF>(row);
-    float scale = p.norm.weight || p.inverses ? row_scale(p, row, place, pass) : 1;
+    int place = find_place();
+
+    Range factors = {1, 1};
+    if (p.norm.weight || p.inverses) {
+        float2 of_warps = from_each_warp(warp_measures(pass), (float2 *)shared_memory());
+        factors = row_factors(row, of_warps, p.inverses, wants<WANTED>(p, E4M3S));
+    }
     float scaled_squares = 0;
     second_pass<ALIGNED, HALF>(row, pass, [&](int first, const float4 *held) {
-        store_segment<HALVES>(p, row, place, first, held, scale);
-        store_segment<BFLOATS>(p, row, place, first, held, scale);
-        store_segment<E4M3S>(p, row, place, first, held, scale);
+        if (wants<WANTED>(p, HALVES)) store_segment<HALVES>(p, row, place, first, held, factors.scale);
+        if (wants<WANTED>(p, BFLOATS)) store_segment<BFLOATS>(p, row, place, first, held, factors.scale);
+        if (wants<WANTED>(p, E4M3S)) store_segment<E4M3S>(p, row, place, first, held, factors.scale);
+        if (!p.result.values) return;
         WEFT_UNROLL
-        for (int i = 0; i < NARROW_HELD; i++) scaled_squares += p.result.values ? squares4(scale4(held[i], scale)) : 0;
+        for (int i = 0; i < NARROW_HELD; i++) scaled_squares += squares4(scale4(held[i], factors.scale));
     });
-    if (p.result.values) bound_result(p, place, scaled_squares);
+    if (p.inverses && threadIdx.x == 0) p.inverses[place] = factors.inverse * earlier_inverse;
+    if (p.result.values) bound_result(p, place, factors.inverse, scaled_squares);
+}
+
+template <int WANTED, bool ALIGNED = true, bool HALF = false>
+static __global__ void __launch_bounds__(NARROW_MAX_THREADS) narrow_rows(const NarrowParams p) {
+    const float *x = p.x + prepare_narrowing(p);
+    bool prefetches = !p.places && threadIdx.x == 0 && blockIdx.x + p.rows_ahead < gridDim.x;
+    release_then_await(p.stamp);
+    int place = p.places ? p.places[blockIdx.x] : (int)blockIdx.x;
+    if (p.x_is_placed) x = p.x + (int64_t)place * p.x_pitch;
+    if (prefetches) prefetch_floats(x + (int64_t)p.rows_ahead * p.x_pitch, HALF ? p.cols / 2 : p.cols);
+    narrow_row<WANTED, ALIGNED, HALF>(p, x, [&] { return place; });
 }
 
 // Launches it for so many rows of x. Only cuda_matmul_staged.cu compiles the kernel.

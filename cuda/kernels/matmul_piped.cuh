@@ -11,12 +11,12 @@
 // The weight is wgmma's first operand, since only that one can be in registers. So a warpgroup's sums are 64 outputs by
 // ROWS rows.
 //
-// A sum's bits depend on the splits, but not on ROWS, nor on whether the splits are chained or left to finish_sums.
-// They are also those of matmul_tiled with the same splits, since mma adds as wgmma does.
+// On a batch-invariant device a sum's bits depend on the splits, but not on ROWS, nor on whether the splits are chained
+// or left to finish_sums. They are also those of matmul_tiled with the same splits, since mma adds as wgmma does.
 #pragma once
 
 #include "matmul_piped_ending.cuh"
-#include "matmul_piped_loops.cuh"
+#include "matmul_piped_fp8.cuh"
 
 template <int ROWS>
 WEFT_DEVICE float4 *own_carry(const PipedParams &p, int block) {
@@ -54,7 +54,12 @@ WEFT_DEVICE void multiply_leg(const PipedParams &p, Leg leg, int expert, Consume
         WEFT_UNROLL
         for (int i = 0; i < ROWS / 2; i++) sums[i] = 0;
         if (leg.is_tail) add_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x), sums);
-        multiply_strides<ROWS>(p, weight, own.tile, strides_of(weight, first, end), self, sums);
+        pin_registers<ROWS / 2>(sums);
+        Strides strides = strides_of(weight, first, end);
+        if (weight.fp8_products)
+            multiply_fp8<ROWS>(p, weight, strides, leg, self, sums);
+        else
+            multiply_16_bit<ROWS>(p, weight, own.tile, strides, self, sums);
         if (first > leg.first_chunk) add_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x), sums);
         if (end < leg.end_chunk || leg.is_head) store_carry<ROWS>(own_carry<ROWS>(p, blockIdx.x + leg.is_head), sums);
         first = end;
@@ -62,10 +67,10 @@ WEFT_DEVICE void multiply_leg(const PipedParams &p, Leg leg, int expert, Consume
 }
 
 template <int ROWS>
-WEFT_DEVICE void consume(const PipedParams &p, int warp) {
+WEFT_DEVICE void consume(const PipedParams &p, uint64_t *stamp, int warp) {
     Consumer self = {};
     self.warp = warp;
-    await_inputs(p.stamp);
+    await_inputs(stamp);
     dependency_release();
     Leg leg;
     WEFT_NO_UNROLL
@@ -84,14 +89,14 @@ WEFT_DEVICE void consume(const PipedParams &p, int warp) {
 
 // The threads start with equal shares of the registers, and the producers' warpgroup hands most of its own over.
 template <int ROWS>
-WEFT_DEVICE void take_task(const PipedParams &p) {
+WEFT_DEVICE void take_task(const PipedParams &p, uint64_t *stamp) {
     constexpr int OF_PRODUCER = ROWS == 256 ? 24 : 32;
     constexpr int OF_CONSUMER = (3 * piped_registers(ROWS) - OF_PRODUCER) / 2;
     make_barriers();
     int warp = warp_index();
     if (warp < PIPED_WARPS) {
         raise_registers<OF_CONSUMER>();
-        consume<ROWS>(p, warp);
+        consume<ROWS>(p, stamp, warp);
     } else {
         lower_registers<OF_PRODUCER>();
         if (warp == PIPED_WARPS) produce_weights(p);
@@ -100,7 +105,14 @@ WEFT_DEVICE void take_task(const PipedParams &p) {
     }
 }
 
+// A product of few jobs leaves most of the card idle, so another may run beside it. The first one's blocks start first.
+struct PipedLaunch {
+    uint64_t *stamp;
+    PipedParams products[2];
+};
+
 template <int ROWS>
-static __global__ void __maxnreg__(piped_registers(ROWS)) matmul_piped(const __grid_constant__ PipedParams p) {
-    if (WEFT_HAS_WGMMA) take_task<ROWS>(p);
+static __global__ void __maxnreg__(piped_registers(ROWS)) matmul_piped(const __grid_constant__ PipedLaunch all) {
+    bool is_second = ROWS == PIPED_BESIDE_ROWS && (int)blockIdx.x >= all.products[0].blocks;
+    if (WEFT_HAS_WGMMA) take_task<ROWS>(all.products[is_second], all.stamp);
 }

@@ -115,8 +115,10 @@ WEFT_DEVICE void finish_job(const PipedParams &p, Job job, ExpertBlock block, co
             if (has_lines) pairs = trade_words(pairs);
             int64_t at = row_in_lines(narrowed_rows, 2 * pitch, (int)first_row + row) + in_row;
             if (row < rows) *(uint2 *)(p.narrowed.values + at) = pairs;
-        } else if (row < rows) {
-            *(float4 *)out = value;
+        } else {
+            bool adds = !GATED && p.adds_to_out;
+            if (row < rows && adds) add_in_place((float4 *)out, value);
+            if (row < rows && !adds) *(float4 *)out = value;
         }
         out += turn_pitch;
     }

@@ -48,12 +48,13 @@ static inline void finish_in_place(PipedPart *part, const float *bias, float *ou
 }
 
 struct PipedParams {
-    uint64_t *stamp;
     PipedPart parts[MAX_PARTS];
+    int result_parts; // the first so many have an out
     int weight_blocks;
     Gating gating;           // if there is a gate, parts[1] is that of parts[0]
     const float *inverses;   // [row]: what narrow_rows left to be multiplied in, or null
     const float *residual;   // shaped as parts[0].out, or null
+    bool adds_to_out;        // instead of that: out is the residual, and L2 does the adding
     NarrowedResult narrowed; // with a gate; its rows are as wide as those of parts[0].out would be
 
     int rows, row_blocks, band_blocks;
@@ -65,6 +66,7 @@ struct PipedParams {
     uint32_t *meetings; // for a relay, a counter for each block
     bool weights_read_once;
     PipedRings rings;
+    int first_block, blocks; // of the grid
 
     const ExpertBlock *expert_blocks; // [row_blocks], or null
     const int32_t *used_row_blocks;   // with those: how many have rows
@@ -146,6 +148,6 @@ WEFT_DEVICE ExpertBlock row_block_of(const PipedParams &p, Job job) {
     return block;
 }
 
-// Sets the weight blocks from the first `results` parts, and launches the kernel. Only cuda_matmul_piped.cu compiles
-// it.
-void wrt_launch_piped(wrt_call *call, const char *name, PipedParams p, int results, int block_rows);
+// Launches the kernel for one product, or for two if a block has PIPED_BESIDE_ROWS. It sets their weight blocks, rings,
+// meetings and places in the grid. Only cuda_matmul_piped.cu compiles the kernel.
+void wrt_launch_piped(wrt_call *call, const char *name, const PipedParams *products, int count, int block_rows);

@@ -44,6 +44,7 @@ struct Leg {
     Job job;
     int first_chunk, end_chunk;
     bool is_tail, is_head;
+    int cut_chunk; // where the block before leaves off, whether or not its head is taken up; otherwise 0
 };
 
 // Finds the block's leg of that turn, if it has one. One warp `meets`, and the others wait for what it finds.
@@ -52,7 +53,7 @@ WEFT_DEVICE bool find_leg(const PipedParams &p, int turn, bool meets, Leg *leg) 
     int chunks = p.x_pitch / CHUNK_COLS;
     *leg = {};
     if (!relay.chunks_each || turn < relay.rounds_before) {
-        int index = turn * gridDim.x + blockIdx.x;
+        int index = turn * p.blocks + blockIdx.x - p.first_block;
         if (index >= job_count(p)) return false;
         leg->job = find_job(p, index);
         leg->first_chunk = leg->job.split * p.chunks_per_split;
@@ -77,7 +78,8 @@ WEFT_DEVICE bool find_leg(const PipedParams &p, int turn, bool meets, Leg *leg) 
     __syncwarp();
     barrier_wait(&handover()->met, 0);
     leg->is_tail = __shfl_sync(ALL_LANES, handover()->has_head, 0);
-    if (leg->is_tail) leg->first_chunk = start - in_relay * chunks;
+    leg->cut_chunk = start - in_relay * chunks;
+    if (leg->is_tail) leg->first_chunk = leg->cut_chunk;
     return true;
 }
 

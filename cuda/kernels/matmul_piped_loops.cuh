@@ -1,5 +1,5 @@
-// The loops of matmul_piped's consumers: each adds the products of a warp's tile, over one split, to its sums.
-// matmul_piped_rings.cuh has the terms, and one more is
+// The loops of matmul_piped's consumers: each adds the products of a warp's tile, over one split, to its sums. Those
+// for FP8 products are in matmul_piped_fp8.cuh. matmul_piped_rings.cuh has the terms, and one more is
 //
 //   quarter   32 bytes of a line, which is the depth of one wgmma
 //
@@ -193,39 +193,20 @@ WEFT_DEVICE void multiply_own_format(const PipedParams &p, uint32_t factors, Str
     }
 }
 
-// FP8 products. A stride is one slab and one line, and its codes are operands as they are. Its sums come in short, so
-// they start from zero, and are then added to the rest in float32, times the slab's scales.
+// BF16 on the largest blocks, as for the logits of a large batch. Each stride is loaded while the one before is
+// multiplied.
 template <int ROWS>
-WEFT_DEVICE void multiply_fp8(const PipedParams &p, Strides strides, Consumer &self, float *sums) {
-    constexpr int WIDTH = ROWS < 128 ? ROWS : 128; // there are registers for the stride's sums of so many rows
-    float of_stride[WIDTH / 2] = {};
-    auto fragment = take_slab<Quantised<FP8_B128>>(p, self);
+WEFT_DEVICE void multiply_bfloats(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
+                                  Consumer &self, float *sums) {
+    typedef Floats<WEFT_BF16> Format;
+    Format::Fragment fetched = Format::fetch(weight, slab_address(weight, tile, strides.first));
     WEFT_NO_UNROLL
-    for (int left = strides.end - strides.first; left > 0; left--) {
-        float2 scales = widen2(fragment.scales[0], false);
-        await_slot(X_RING, self.x);
-        WEFT_UNROLL
-        for (int row = 0; row < ROWS; row += WIDTH) {
-            uint64_t x = wgmma_operand(x_slot<ROWS>(self.x.slot)) + row * LINE_UNITS;
-            pin_words<E4m3Codes::WORDS>(fragment.codes);
-            wgmma_fence();
-            WEFT_UNROLL
-            for (int i = 0; i < 4; i++)
-                wgmma_tile<WIDTH, E4M3S>(of_stride, fragment.codes + 4 * i, x + i * QUARTER_UNITS, i > 0);
-            wgmma_commit();
-            wgmma_wait<0>();
-            pin_registers<WIDTH / 2>(of_stride);
-            if (row == 0) release_slab(p, self);
-            if (row + WIDTH == ROWS) {
-                release_slot(X_RING, self.x.slot);
-                advance(self.x, p.rings.x_slots);
-                if (left > 1) fragment = take_slab<Quantised<FP8_B128>>(p, self); // it arrives during the additions
-            }
-            WEFT_UNROLL
-            for (int i = 0; i < WIDTH / 2; i++)
-                sums[row / 2 + i] = fmaf(of_stride[i], i % 4 < 2 ? scales.x : scales.y, sums[row / 2 + i]);
-            pin_registers<WIDTH / 2>(sums + row / 2);
-        }
+    for (int next = strides.first + 1; next <= strides.end; next++) {
+        StrideOperands operands;
+        decode_steps<Format, STRIDE_STEPS>(operands.words, Format::arrange(fetched), 0);
+        pin_words<8 * STRIDE_STEPS>(operands.words);
+        if (next < strides.end) fetched = Format::fetch(weight, slab_address(weight, tile, next));
+        multiply_stride<ROWS, BFLOATS>(p, self, operands, sums);
     }
 }
 
@@ -240,10 +221,10 @@ WEFT_DEVICE void multiply_if_own(const PipedParams &p, const wrt_matrix &weight,
 }
 
 template <int ROWS>
-WEFT_DEVICE void multiply_strides(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
-                                  Consumer &self, float *sums) {
-    pin_registers<ROWS / 2>(sums);
-    if (weight.fp8_products) return multiply_fp8<ROWS>(p, strides, self, sums);
+WEFT_DEVICE void multiply_16_bit(const PipedParams &p, const wrt_matrix &weight, int tile, Strides strides,
+                                 Consumer &self, float *sums) {
+    if constexpr (ROWS == 256)
+        if (weight.layout == LAYOUT_BF16) return multiply_bfloats<ROWS>(p, weight, tile, strides, self, sums);
     if (!has_own_loop(weight.layout)) multiply_any_format<ROWS>(p, weight, tile, strides, self, sums);
 #define TRY(id, Format)                                                                                                \
     if (weight.layout == id) multiply_if_own<ROWS, id, Format>(p, weight, strides, self, sums);

@@ -85,20 +85,6 @@ WEFT_DEVICE uint64_t *claim_slot(RingKind ring, Cursor at, uint32_t bytes) {
     return barriers->full + at.slot;
 }
 
-// Asks L2 for the job's part of the residual, which an earlier layer left and the weights since have pushed out.
-template <int ROWS>
-WEFT_DEVICE void prefetch_residual(const PipedParams &p, Job job) {
-    int first_output = job.first_tile * TILE_ROWS;
-    int outputs = min(piped_block_tiles(p.gating.gated) * TILE_ROWS, p.parts[0].out_pitch - first_output);
-    int end_row = min((job.row_block + 1) * ROWS, p.rows);
-    WEFT_NO_UNROLL
-    for (int row = job.row_block * ROWS + lane_index(); row < end_row; row += 32)
-        prefetch_floats(p.residual + (int64_t)row * p.parts[0].out_pitch + first_output, outputs);
-}
-
-// It does so this many slots before the job's end.
-constexpr int RESIDUAL_LEAD = 16;
-
 template <int ROWS>
 WEFT_DEVICE void produce_x(const PipedParams &p) {
     dependency_wait();
@@ -115,12 +101,10 @@ WEFT_DEVICE void produce_x(const PipedParams &p) {
         int64_t first_stride = (int64_t)job.row_block * (p.x_pitch / STRIDE_COLS) + strides.first;
         const uint8_t *from = part.x + first_stride * (stride_lines * ROWS * LINE_BYTES);
         int count = (strides.end - strides.first) * (slot_lines < stride_lines ? 2 : 1);
-        int prefetch_at = p.residual && !leg.is_head ? min(count, RESIDUAL_LEAD) : 0;
         WEFT_NO_UNROLL
         for (int left = count; left > 0; left--) {
             uint64_t *full = claim_slot(X_RING, at, bytes);
             if (lane_index() == 0) copy_bulk(x_slot<ROWS>(at.slot), from, bytes, full);
-            if (left == prefetch_at) prefetch_residual<ROWS>(p, job);
             from += bytes;
             advance(at, p.rings.x_slots);
         }
@@ -129,7 +113,7 @@ WEFT_DEVICE void produce_x(const PipedParams &p) {
 
 // Asks L2 for the first slabs of the block's first job, which keeps memory busy until x has come.
 WEFT_DEVICE void prefetch_experts(const PipedParams &p) {
-    Job job = find_job(p, blockIdx.x);
+    Job job = find_job(p, blockIdx.x - p.first_block);
     int expert = peek(&p.expert_blocks[job.row_block].expert);
     if (lane_index() >= PIPED_WARPS || (unsigned)expert >= (unsigned)p.guessable_experts) return;
     WarpTile own = warp_tile(p, job, expert, lane_index());

@@ -1,4 +1,5 @@
-// What matmul_lines.cuh's bound and formats/boost.cuh need to know of a quantised weight. A warp takes a tile.
+// What matmul_lines.cuh's bound and matmul_piped's quicker loops need to know of a quantised weight. A warp takes a
+// tile.
 #pragma once
 
 #include "formats.cuh"
@@ -9,8 +10,9 @@ constexpr int MEASURE_WARPS = 4;
 // is in them.
 struct Measures {
     uint32_t largest_squares;  // of a row
-    uint32_t smallest_squares; // of a row that is not all zeros, with every bit flipped, so that all three start as 0
+    uint32_t smallest_squares; // of a row that is not all zeros, with every bit flipped, so that all start as 0
     uint32_t largest_scale;
+    uint32_t scale_changes; // unless 0, a row of an FP8 weight has more than one scale
 };
 
 struct MeasureParams {
@@ -40,6 +42,16 @@ WEFT_DEVICE void measure_slab(const wrt_matrix &weight, const uint8_t *slab, flo
     }
 }
 
+// The bits in which any of a lane's FP8 scales differ from those of the tile's first slab.
+WEFT_DEVICE uint32_t scale_changes(const wrt_matrix &weight, int tile) {
+    auto scales = [&](int slab) {
+        return load_slab<Quantised<FP8_B128>>(weight, slab_address(weight, tile, slab)).scales[0];
+    };
+    uint32_t first = scales(0), changes = 0;
+    for (int slab = 1; slab < weight.slabs; slab++) changes |= scales(slab) ^ first;
+    return changes;
+}
+
 WEFT_DEVICE void raise_to(uint32_t *largest, uint32_t own) {
     uint32_t of_warp = warp_max_bits(own);
     if (lane_index() == 0) atomicMax(largest, of_warp);
@@ -66,4 +78,5 @@ static __global__ void __launch_bounds__(32 * MEASURE_WARPS) measure_rows(const 
     raise_to(&p.measures->largest_squares, max(upper, lower));
     raise_to(&p.measures->smallest_squares, max(upper ? ~upper : 0, lower ? ~lower : 0));
     raise_to(&p.measures->largest_scale, __float_as_uint(largest_scale));
+    if (p.weight.layout == LAYOUT_FP8) raise_to(&p.measures->scale_changes, scale_changes(p.weight, tile));
 }

@@ -66,6 +66,9 @@ WEFT_HOST_DEVICE int piped_block_tiles(bool gated) { return gated ? PIPED_WARPS 
 // With few rows an SM holds two blocks, so that one works during the other's ending.
 WEFT_HOST_DEVICE constexpr int piped_blocks_per_sm(int rows) { return rows <= 32 ? 2 : 1; }
 
+// With so many rows a launch may have a second product, which has neither a relay nor chained splits.
+constexpr int PIPED_BESIDE_ROWS = 16;
+
 // The registers that a thread starts with. Up to 128 rows, that leaves an SM enough for a block of the short kernels
 // before and after, so dependent launch works.
 WEFT_HOST_DEVICE constexpr int piped_registers(int rows) {
@@ -137,7 +140,7 @@ constexpr int MAX_SPLITS = 8;
 constexpr int NARROW_MAX_THREADS = 1024;
 constexpr int NARROW_HELD = 4; // the float4 of a row that a thread holds at once
 
-int wrt_plan_narrow_threads(int rows, int cols, bool normed);
+int wrt_plan_narrow_threads(int rows, int cols, bool normed, bool is_half = false);
 
 // Sums that still need their ending, as [split][row of x][pitch]. The parts lie side by side, each padded to whole
 // tiles.
@@ -199,6 +202,10 @@ struct TaskPlan {
     int input_chunks;
 };
 
+// place_and_narrow has a bit for each row, and each of its threads reads so many pairs' experts.
+constexpr int FEW_PLACES_ROWS = 32;
+constexpr int FEW_PLACES_EACH = 2;
+
 struct SortedPlan {
     int64_t pass_rows; // the rows of x that go through the stages together
     Multiplier multiplier;
@@ -206,6 +213,8 @@ struct SortedPlan {
     int block_rows[2];
     int blocks[2];
     bool narrows_inner[2]; // its gated product leaves a NarrowedResult
+    bool few_places;       // place_and_narrow runs
+    bool side_by_side;     // each launch of matmul_piped takes both kinds
 };
 
 struct ExpertsPlan {
@@ -220,8 +229,10 @@ struct ExpertsPlan {
 struct Mixture;
 ExpertsPlan wrt_plan_experts(const wrt_context *context, const Mixture &m);
 
-// Whether a block of route_logits takes several rows and experts.
-bool wrt_plan_wide_router(int rows);
+// How many logits a block of route_logits takes. Their bits are the same.
+enum RouterBlock { SINGLE_LOGITS, FEW_LOGITS, MANY_LOGITS };
+
+RouterBlock wrt_plan_router(int rows);
 
 // ---- attend_decode and attend_many ----
 

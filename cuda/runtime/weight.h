@@ -11,10 +11,11 @@ typedef struct {
     int32_t rows, cols;
     int32_t slabs; /* in a tile */
     int32_t slab_cols, slab_bytes;
-    float prescale;     /* the power of two that brings a weight with a wider range into float16's range */
-    float largest_norm; /* of a row; 0 if it has not been measured */
-    int8_t boost;       /* see kernels/formats/boost.cuh; 0 if it has none */
-    bool fp8_products;  /* x may be rounded to e4m3 */
+    float prescale;      /* the power of two that brings a weight with a wider range into float16's range */
+    float largest_norm;  /* of a row; 0 if it has not been measured */
+    int8_t boost;        /* see kernels/formats/boost.cuh; 0 if it has none */
+    bool has_row_scales; /* it is FP8, and all the blocks of a row have the same scale */
+    bool fp8_products;   /* x may be rounded to e4m3 */
 } wrt_matrix;
 
 typedef struct {

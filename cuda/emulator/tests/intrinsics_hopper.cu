@@ -2,6 +2,19 @@
 #include "../../kernels/intrinsics_hopper.cuh"
 #include "self_check.cuh"
 
+// ---- Adding in L2 ----
+
+static __global__ void add_kernel(float4 *pair) { add_in_place(pair, pair[1]); }
+
+// The second sum is rounded, the third has a subnormal term, and the fourth would be subnormal.
+static void check_add_in_place() {
+    float4 *pair = (float4 *)pinned<float>(8);
+    pair[0] = make_float4(1, 0x1p24f, 0x1p-126f, 0x1.8p-126f);
+    pair[1] = make_float4(-3, 3, 0x1p-127f, -0x1p-126f);
+    run(add_kernel, 1, 1, pair);
+    REQUIRE(pair->x == -2 && pair->y == 0x1p24f + 4 && pair->z == 0x1p-126f && pair->w == 0);
+}
+
 // ---- wgmma between wgmma_begin and wgmma_end ----
 
 // Both products of two 64 x 64 matrices: by_columns = 1 + a * transposed b, and by_rows = 1 + a * b.
@@ -239,6 +252,7 @@ int main() {
     REQUIRE(card.major == 9);
     stream = new_stream();
     check_warpgroup_products();
+    check_add_in_place();
     check_tiles<16, 32, 64, 128, 256>();
     check_e4m3_codes();
     check_e4m3_precision();

@@ -53,6 +53,15 @@ static PipedRelay plan_relay(const wrt_context *context, const Product &product,
     return relay;
 }
 
+// Whether an SM has two blocks, and the room for each to keep memory busy.
+static bool piped_blocks_overlap(const wrt_context *context, const Product &product, int rows, int64_t jobs) {
+    if (piped_blocks_per_sm(rows) == 1 || jobs <= context->sms) return false;
+    int slab_bytes = 0;
+    for (int i = 0; i < product.part_count; i++)
+        slab_bytes = (int)wrt_max(slab_bytes, ringed_slab_bytes(product.parts[i].weight));
+    return slab_bytes == 0 || wrt_plan_rings(context, rows, slab_bytes, 2 * context->sms).weight_slots > 2;
+}
+
 // An estimate in nanoseconds, fitted to an H100. Only comparisons of it count.
 static int64_t piped_time(const wrt_context *context, const Product &product, const StagedPlan &plan) {
     // A job's chunk is bound by the decoding, until the tensor cores take longer. Its ending is bound by L2.
@@ -65,8 +74,7 @@ static int64_t piped_time(const wrt_context *context, const Product &product, co
     int64_t ending = 200 + 20 * rows;
     int64_t job = chunks * chunk + endings * ending;
     int64_t time = wrt_ceil_div(jobs, context->sms) * job;
-    if (piped_blocks_per_sm(rows) == 2 && jobs > context->sms && !plan.relay.chunks_each)
-        time = time * 9 / 10; // they overlap
+    if (!plan.relay.chunks_each && piped_blocks_overlap(context, product, rows, jobs)) time = time * 7 / 10;
     // A card that is full throughout runs at a lower clock, which takes back a part of a relay's gain.
     if (plan.relay.chunks_each) time = (time + 3 * (jobs * job / context->sms + ending)) / 4;
     if (plan.direct) return time;

@@ -91,6 +91,10 @@ func expertsPrefillCases() []testCase {
 		// Whole chunks of inner values, which then stay in float16.
 		mix(40, 64, 4, 2, allOf(q80, 256)).sharing(allOf(q80, 512)).on(mixedSizes).at(small),
 		mix(20, 64, 4, 2, allOf(q80, 256)).with(withBiases).on(mixedSizes).at(small),
+		// The most rows that place_and_narrow takes, with several blocks to an expert; and the shared expert beside them.
+		mix(32, 64, 70, 2, allOf(q80, 32)).with(tiedLogits).at(small),
+		mix(32, 256, 40, 2, allOf(q80, 256)).sharing(feedForward{768, q4K, q4K, q6K}).with(withNorms|sharedRouter).at(small).onOneSM(),
+		mix(33, 64, 40, 1, allOf(q80, 32)).sharing(feedForward{64, q80, f16, q80}).at(small),
 		// More experts than a warp sorts, and more pairs than a block does at once.
 		mix(140, 32, 100, 8, allOf(f16, 16)).at(small),
 		mix(9, 2100, 3, 2, allOf(f16, 260)).at(small),

@@ -14,19 +14,32 @@ var (
 	_ = register(Witness{Name: "prefill-fp8-rounded", Family: FamilyPrefill, cases: roundedFP8Cases})
 )
 
-var fp8Products = format{dtype: weft.FP8_B128, fp8Products: true}
+var (
+	fp8Products    = format{dtype: weft.FP8_B128, fp8Products: true}
+	fp8RowProducts = format{dtype: weft.FP8_B128, fp8Products: true, rowScales: true}
+)
+
+// fp8ScaleBytes come before the codes of a block.
+const fp8ScaleBytes = 4
 
 // storedAs is stored for a format. One with FP8 products gets neither of the two codes that are NaN to those.
 func (t *trial) storedAs(f format, count int, sigma float64) []byte {
-	const scaleBytes = 4
 	data := t.stored(f.dtype, count, sigma)
 	_, blockBytes := op.FP8_B128.Block()
 	for i := 0; f.fp8Products && i < len(data); i++ {
-		if i%blockBytes >= scaleBytes && data[i]&0x7f == 0x7f {
+		if i%blockBytes >= fp8ScaleBytes && data[i]&0x7f == 0x7f {
 			data[i]--
 		}
 	}
 	return data
+}
+
+// shareRowScales gives every block of FP8 rows the scale of its row's first.
+func shareRowScales(data []byte, rowBytes int) {
+	_, blockBytes := op.FP8_B128.Block()
+	for at := 0; at < len(data); at += blockBytes {
+		copy(data[at:at+fp8ScaleBytes], data[at-at%rowBytes:])
+	}
 }
 
 func exactFP8Cases() (cases []testCase) {
@@ -37,6 +50,12 @@ func exactFP8Cases() (cases []testCase) {
 		mul(fp8Products, 20, 2048, 19).on(eightBit).at(small),
 		mul(fp8Products, 70, 288, 24).and(f16, 8).and(bf16, 4).and(fp8, 12).on(eightBit).at(small),
 		mul(fp8Products, 20, 256, 16).sized(1e7).on(eightBit).at(small), mul(fp8Products, 20, 256, 16).sized(1e-12).on(eightBit).at(small),
+		mul(fp8RowProducts, 100, 2400, 140).with(withBias|withResidual).on(eightBit).at(quick).onOneSM(),
+		mul(fp8RowProducts, 250, 14336, 16).on(eightBit).at(small).onOneSM(),
+		mul(fp8RowProducts, 100, 512, 24).and(fp8Products, 12).on(eightBit).at(small).onOneSM(),
+		mul(fp8RowProducts, 100, 2816, 640).on(eightBit).at(small).switched("three-sms", envSMs, 3), // a relay
+		mul(fp8RowProducts, 1300, 4096, 4096).with(withResidual|inPlace).on(eightBit).at(large),
+		mul(fp8RowProducts, 1024, 14336, 4096).on(eightBit).at(large),
 		mul(fp8Products, 300, 14336, 4096).with(withResidual|inPlace).on(eightBit).at(large))
 }
 
@@ -44,6 +63,9 @@ func roundedFP8Cases() []testCase {
 	return []testCase{
 		{"is-used", quick, checkFP8IsUsed},
 		mul(fp8Products, 70, 512, 64).gated(fp8Products).with(withNorm).at(quick),
+		mul(fp8RowProducts, 100, 1280, 64).gated(fp8RowProducts).at(small).onOneSM(),
+		mul(fp8RowProducts, 100, 512, 64).gated(fp8Products).at(small).onOneSM(),
+		mix(200, 256, 4, 2, allOf(fp8RowProducts, 256)).at(small),
 		mul(fp8Products, 20, 512, 64).gated(fp8).with(withNorm).at(small),
 		mul(fp8Products, 20, 512, 64).on(mixedSizes).at(small), mul(fp8Products, 20, 512, 64).with(withNorm).on(outliers).at(small),
 		mix(40, 256, 4, 2, allOf(fp8Products, 128)).sharing(feedForward{128, fp8, fp8Products, fp8Products}).with(withNorms).at(small),
@@ -69,4 +91,6 @@ func checkFP8IsUsed(t *trial) {
 	t.require(differs == t.target.hasWgmma(), "FP8 products changed the result: %v; want %v", differs, !differs)
 }
 
-func fp8Benches() []benchmark { return layerBenches(llama8B, fp8Products, 512, 4096) }
+func fp8Benches() []benchmark {
+	return append(layerBenches(llama8B, fp8Products, 512, 4096), layerBenches(llama8B, fp8RowProducts, 4096)...)
+}

@@ -1,6 +1,7 @@
 package witness
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/weft/weft"
@@ -175,7 +176,25 @@ func passCases() []testCase {
 		mul(f16, 140, 512, 24).with(withResidual | inPlace).on(mixedSizes).at(small).withSmallLimits(),
 		mul(bf16, 129, 64, 24).with(withResidual).at(small).withSmallLimits(),
 		mul(q80, 260, 32, 24).and(f16, 9).and(bf16, 16).at(small).withSmallLimits(),
+		workingSpace(2048, 256, small), workingSpace(8192, 4096, large),
 	}
+}
+
+// workingSpace requires that ever more rows take no more of a GPU's memory. The first product makes room for a pass. A
+// real card rounds that up by so much that only the large case can fail there.
+func workingSpace(rows, k int, tier tier) testCase {
+	const n, firstRows = 16, 512
+	return testCase{fmt.Sprintf("working-space/rows=%d,k=%d", rows, k), tier, func(t *trial) {
+		values, m := t.activations(rows, k, ""), t.matrix(f16, n, k)
+		x, out, weight := t.input(rows, k, values), t.output(rows, n), t.upload(m)
+		t.once = true
+		t.must(t.dev.MatMul(t.slice(out.Tensor, 0, firstRows), t.slice(x, 0, firstRows), weight, weft.MatMulOptions{}))
+		before := t.stats(t.dev).MemoryInUse
+		t.run(func(o *weft.Ops) error { return o.MatMul(out.Tensor, x, weight, weft.MatMulOptions{}) })
+		t.compare("out", out.floats(), t.times(values, m), n)
+		grown := t.stats(t.dev).MemoryInUse - before
+		t.require(t.target.Info.Backend != "cuda" || grown == 0, "%d rows took %d bytes more than %d", rows, grown, firstRows)
+	}}.withSmallLimits()
 }
 
 // pipedCases reach what only matmul_piped has. On one SM it takes its largest row blocks, and goes from job to job and
@@ -189,7 +208,8 @@ func pipedCases() (cases []testCase) {
 	return append(cases,
 		unevenRows(weft.Q4_K, 5), unevenRows(weft.Q4_K, 14), unevenRows(weft.Q6_K, 5), unevenRows(weft.Q6_K, 14),
 		mul(q4K, 1300, 256, 132).with(withResidual|inPlace).at(small).onOneSM(), // a second band, which is not full
-		mul(f32, 70, 192, 20).and(bf16, 36).at(small),                           // half a stride of the first
+		mul(bf16, 250, 300, 140).with(withResidual).at(small).onOneSM(),
+		mul(f32, 70, 192, 20).and(bf16, 36).at(small), // half a stride of the first
 		llama8B.qkv(q4K, 128).at(large), llama8B.out(q4K, 256).at(large), llama8B.down(q6K, 256).at(large))
 }
 

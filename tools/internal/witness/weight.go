@@ -26,6 +26,7 @@ type format struct {
 	order uint64 // unless 0, the seed of an order of inputs
 
 	fp8Products bool
+	rowScales   bool // all the blocks of a row have the same scale
 }
 
 func of(dtype weft.DType) format { return format{dtype: dtype} }
@@ -44,6 +45,9 @@ func (f format) columns(cols int) (order []int32) {
 func (f format) String() string {
 	if f.order != 0 {
 		return fmt.Sprint(f.inOrder(0), "@order", f.order)
+	}
+	if f.rowScales {
+		return f.dtype.String() + "@row-products"
 	}
 	if f.fp8Products {
 		return f.dtype.String() + "@products"
@@ -67,6 +71,9 @@ func (t *trial) matrix(f format, rows, cols int) matrix {
 		values, _ := op.DType(f.dtype).Block()
 		wholeBlocks := (cols + values - 1) / values * values
 		first := t.storedAs(f, distinct*wholeBlocks, sigma)
+		if f.rowScales {
+			shareRowScales(first, len(first)/distinct)
+		}
 		m.data = t.widened(first, 1, len(first)/distinct*rows)
 		return m
 	}
