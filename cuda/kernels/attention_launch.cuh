@@ -32,7 +32,6 @@ static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodeP
     p.a = a;
     p.group = a.heads / a.kv_heads;
     p.head_blocks = make_divisor(plan.head_blocks);
-    p.row_blocks = a.kv_heads * plan.head_blocks;
     p.round = 16 * plan.turn_warps;
     p.most_splits = plan.most_splits;
     p.partials = partials;
@@ -43,14 +42,18 @@ static void launch_decode(wrt_call *call, const Attention &a, int spans, DecodeP
     p.prefetch_list[3] = {a.k_norm.weight, a.head_dim};
     p.prefetch_list[4] = {a.v_norm.weight, a.head_dim};
     p.prefetch_list[5] = {a.sinks, a.heads};
-    dim3 grid(spans * p.row_blocks * decode_slices(DIM), 1, plan.split_blocks);
     size_t unused_bytes = plan.most_splits > plan.split_blocks ? 0 : sizeof(ManyShared<DIM>{}.merge.folded);
-    if (plan.many) {
-        size_t shared_bytes = sizeof(ManyShared<DIM>) - unused_bytes;
-        launch(call, "attend_many", attend_many<Cache, Mask>, grid, 32 * NARROW_WARPS, shared_bytes, p);
-    } else {
-        size_t shared_bytes = sizeof(DecodeShared<DIM>) - unused_bytes;
-        launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * WIDE_WARPS, shared_bytes, p);
+    int most_spans = call->context->limits.grid_height;
+    for (; p.first_span < spans; p.first_span += most_spans) {
+        unsigned height = (unsigned)wrt_min(spans - p.first_span, most_spans);
+        dim3 grid(a.kv_heads * plan.head_blocks * decode_slices(DIM), height, plan.split_blocks);
+        if (plan.many) {
+            size_t shared_bytes = sizeof(ManyShared<DIM>) - unused_bytes;
+            launch(call, "attend_many", attend_many<Cache, Mask>, grid, 32 * NARROW_WARPS, shared_bytes, p);
+        } else {
+            size_t shared_bytes = sizeof(DecodeShared<DIM>) - unused_bytes;
+            launch(call, "attend_decode", attend_decode<Cache, Mask>, grid, 32 * WIDE_WARPS, shared_bytes, p);
+        }
     }
 }
 
@@ -81,8 +84,7 @@ static void launch_attention(wrt_call *call, Attention a, wrt_batch_shape shape)
     // The working space has the prepared queries, and then the partials.
     size_t query_bytes = appends ? sizeof(uint16_t) * shape.rows * a.heads * DIM : 0;
     size_t head_bytes = sizeof(Partial<SLICE<DIM>>) * decode_slices(DIM);
-    size_t row_heads = a.kv_heads * plan.head_blocks * wrt_min(a.heads / a.kv_heads, DECODE_HEADS);
-    size_t partial_bytes = plan.split_blocks > 1 ? head_bytes * shape.singles * row_heads * plan.most_splits : 0;
+    size_t partial_bytes = plan.split_blocks > 1 ? head_bytes * shape.singles * a.heads * plan.most_splits : 0;
     uint8_t *scratch = wrt_scratch(call, query_bytes + partial_bytes);
     if (!wrt_ok(call)) return;
     a.prepared = (uint16_t *)scratch;

@@ -14,8 +14,8 @@
 // A block makes one slice of its heads' results: all of their values, unless a head is too large for that. The blocks
 // of a row's slices each work out the same scores.
 //
-// blockIdx.x counts through the slices, then the heads, and last the rows. So a page is read in one go, and the rows
-// that end a launch are a batch's newest, and shortest. blockIdx.z is the split.
+// blockIdx.x is the key head, which of its query heads, and the slice; blockIdx.y is the row, and blockIdx.z the split.
+// So a page's heads are read together, and a launch ends with a batch's newest rows, which are its shortest.
 // clang-format on
 #pragma once
 
@@ -33,27 +33,31 @@ struct DecodeParams {
     Attention a;
     int group;           // query heads for each key head
     Divisor head_blocks; // that share them out
-    int row_blocks;      // that share out all the heads of a row, for each slice
+    int first_span;      // of the launch
     int round;           // the positions that a block takes at once: 16 for each warp that has turns
     int most_splits;     // of a row; gridDim.z or more
-    void *partials;      // Partial [blockIdx.x][block's head][most_splits]
-    uint32_t *arrived;   // [blockIdx.x]: how many blocks have stored theirs
+    void *partials;      // Partial [blockIdx.y][slice][head][most_splits]
+    uint32_t *arrived;   // [blockIdx.y][blockIdx.x]: how many blocks have stored theirs
     Constants prefetch_list[WIDE_WARPS];
 };
 
 // ---- Who takes what ----
 
+static_assert(WRT_MAX_HEADS * decode_slices(512) <= UINT16_MAX, "a row has more blocks than block_in_row allows");
+
+// The compiler saves registers if it knows how few there are.
+WEFT_DEVICE unsigned block_in_row() { return blockIdx.x & UINT16_MAX; }
+
 template <class Mask, int DIM>
 WEFT_DEVICE DecodeWork decode_work(const DecodeParams &p) {
     constexpr unsigned SLICES = DIM / SLICE<DIM>;
     DecodeWork work;
-    work.piece = load_piece(p.a, blockIdx.x / SLICES / p.row_blocks);
-    int in_row = blockIdx.x / SLICES % p.row_blocks;
-    work.kv_head = divide(in_row, p.head_blocks);
-    int first_in_group = (in_row - work.kv_head * p.head_blocks.value) * DECODE_HEADS;
+    work.piece = load_piece(p.a, p.first_span + blockIdx.y);
+    work.kv_head = __shfl_sync(ALL_LANES, divide(block_in_row() / SLICES, p.head_blocks), 0); // as in warp_index
+    int first_in_group = (block_in_row() / SLICES - work.kv_head * p.head_blocks.value) * DECODE_HEADS;
     work.first_head = work.kv_head * p.group + first_in_group;
     work.heads = min(p.group - first_in_group, DECODE_HEADS);
-    work.first_value = blockIdx.x % SLICES * SLICE<DIM>;
+    work.first_value = block_in_row() % SLICES * SLICE<DIM>;
     work.first_seen = Mask::first_seen(p.a, work.piece.start);
     work.cached = p.a.k ? work.piece.start : work.piece.start + 1;
     return work;
@@ -152,6 +156,7 @@ struct Quartet {
 
 template <int DIM>
 WEFT_DEVICE Quartet quartet_at(unsigned index) {
+    index = settled(index); // or else what follows from it is kept in registers through all the turns
     Quartet quartet;
     quartet.head = 4 * index / SLICE<DIM>;
     quartet.stored = 4 * index % SLICE<DIM>;
@@ -172,8 +177,10 @@ WEFT_DEVICE void store_quartet(const Attention &a, const DecodeWork &work, Quart
 }
 
 template <int DIM>
-WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, Quartet quartet) {
-    int64_t head = (int64_t)blockIdx.x * min(p.group, DECODE_HEADS) + quartet.head;
+WEFT_DEVICE Partial<SLICE<DIM>> *partials_of_splits(const DecodeParams &p, const DecodeWork &work, Quartet quartet) {
+    constexpr unsigned SLICES = DIM / SLICE<DIM>;
+    unsigned slice = blockIdx.y * SLICES + block_in_row() % SLICES; // among all the rows'
+    int head = slice * p.a.heads + work.first_head + quartet.head;
     return (Partial<SLICE<DIM>> *)p.partials + head * p.most_splits;
 }
 
@@ -213,7 +220,7 @@ WEFT_DEVICE void end_split(const DecodeParams &p, const DecodeWork &work, const 
         Merged &earlier = shared->folded[i * THREADS + threadIdx.x];
         if (MAY_HAVE_SEVERAL && has_all && split.index > 0) merged = fold(earlier, merged);
         if (!has_all)
-            store_partial(partials_of_splits<DIM>(p, quartet) + split.index, quartet.stored, merged);
+            store_partial(partials_of_splits<DIM>(p, work, quartet) + split.index, quartet.stored, merged);
         else if (has_more)
             earlier = merged;
         else
@@ -221,12 +228,12 @@ WEFT_DEVICE void end_split(const DecodeParams &p, const DecodeWork &work, const 
     }
     if (has_all || has_more) return;
 
-    arrive(p.arrived + blockIdx.x, min(split.count, (int)gridDim.z), &shared->arrived_last);
+    arrive(p.arrived + blockIdx.y * gridDim.x + blockIdx.x, min(split.count, (int)gridDim.z), &shared->arrived_last);
     WEFT_UNROLL
     for (int i = 0; i < EACH; i++) {
         Quartet quartet = quartet_at<DIM>(i * THREADS + threadIdx.x);
         if (!shared->arrived_last || quartet.head >= work.heads) break;
-        Merged merged = fold_partials(partials_of_splits<DIM>(p, quartet), split.count, quartet.stored);
+        Merged merged = fold_partials(partials_of_splits<DIM>(p, work, quartet), split.count, quartet.stored);
         store_quartet(p.a, work, quartet, merged, endings.of[i]);
     }
 }

@@ -35,6 +35,7 @@ typedef struct {
     int64_t upload_bytes;    /* of a weight on its way to being packed */
     int64_t delta_bytes;     /* for the chunks of a delta net that are worked on together */
     int64_t strided_blocks;  /* in the grid of a kernel that strides over its work */
+    int grid_height;         /* the blocks along y */
 } wrt_limits;
 
 /* What weft_device_stats reports. */

@@ -18,6 +18,7 @@ static const wrt_limits usual_limits = {
     .upload_bytes = 32 << 20,
     .delta_bytes = 160 << 20,
     .strided_blocks = 1 << 20,
+    .grid_height = 65535,
 };
 
 /* For tests: with these, small inputs take the loops and fallbacks that otherwise only huge ones do. */
@@ -27,6 +28,7 @@ static const wrt_limits small_limits = {
     .upload_bytes = 4 << 10,
     .delta_bytes = 100 << 10,
     .strided_blocks = 3,
+    .grid_height = 2,
 };
 
 static bool variable_is(const char *name, const char *wanted) {

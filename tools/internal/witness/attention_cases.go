@@ -169,6 +169,8 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 4, kvHeads: 2, dim: 64, spans: tokens(150, 128, 200), rope: halves, sharedPages: 2}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(slices.Repeat([]int{3, 20, 0}, 6)...)}.at(small),
 		scene{heads: 4, kvHeads: 2, dim: 80, spans: tokens(63, 100, 5), copiedPages: true}.at(quick),
+		// More rows than a grid is high.
+		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(300, 5, 600), rope: halves}.at(small).withSmallLimits(),
 		// The window is long enough to be split.
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(727), window: 600, stalePages: true}.at(small),
 		scene{heads: 2, kvHeads: 1, dim: 64, spans: tokens(64, 191), window: 1, stalePages: true}.at(small),
