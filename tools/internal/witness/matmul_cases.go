@@ -185,7 +185,8 @@ func passCases() []testCase {
 func workingSpace(rows, k int, tier tier) testCase {
 	const n, firstRows = 16, 512
 	return testCase{fmt.Sprintf("working-space/rows=%d,k=%d", rows, k), tier, func(t *trial) {
-		values, m := t.activations(rows, k, ""), t.matrix(f16, n, k)
+		t.setCoarse(mul(bf16, rows, k, n).coarse(t.target))
+		values, m := t.activations(rows, k, ""), t.matrix(bf16, n, k)
 		x, out, weight := t.input(rows, k, values), t.output(rows, n), t.upload(m)
 		t.once = true
 		t.must(t.dev.MatMul(t.slice(out.Tensor, 0, firstRows), t.slice(x, 0, firstRows), weight, weft.MatMulOptions{}))
