@@ -46,15 +46,21 @@ static void reset_bounds_if_whole(wrt_view view) {
     view.tensor->most = 0;
 }
 
+/* A value that could index nothing ends the search for bounds. It is soon met in a step's masks, which are a megabyte
+ * of values. */
 static void note_written(wrt_view view, const void *values) {
     wrt_tensor *tensor = view.tensor;
     int32_t *copy = wrt_written(view);
     memcpy(copy, values, wrt_view_bytes(view));
     reset_bounds_if_whole(view);
-    for (int64_t i = 0; i < view.rows * view.cols; i++) {
-        tensor->least = (int32_t)wrt_min(tensor->least, copy[i]);
-        tensor->most = (int32_t)wrt_max(tensor->most, copy[i]);
+    int64_t least = tensor->least, most = tensor->most;
+    for (int64_t i = 0; i < view.rows * view.cols && most - least <= WRT_MAX_DIM; i++) {
+        least = wrt_min(least, copy[i]);
+        most = wrt_max(most, copy[i]);
     }
+    bool ended_early = most - least > WRT_MAX_DIM;
+    tensor->least = ended_early ? INT32_MIN : (int32_t)least;
+    tensor->most = ended_early ? INT32_MAX : (int32_t)most;
 }
 
 void wrt_forget_written(wrt_view view) {
