@@ -2,6 +2,7 @@ package witness
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/op"
@@ -53,7 +54,7 @@ func exactFP8Cases() (cases []testCase) {
 		mul(fp8RowProducts, 100, 2400, 140).with(withBias|withResidual).on(eightBit).at(quick).onOneSM(),
 		mul(fp8RowProducts, 250, 14336, 16).on(eightBit).at(small).onOneSM(),
 		mul(fp8RowProducts, 100, 512, 24).and(fp8Products, 12).on(eightBit).at(small).onOneSM(),
-		mul(fp8RowProducts, 100, 2816, 640).on(eightBit).at(small).switched("three-sms", envSMs, 3), // a relay
+		testCase{"relay-in-any-order", small, checkFP8Relay},
 		mul(fp8RowProducts, 1300, 4096, 4096).with(withResidual|inPlace).on(eightBit).at(large),
 		mul(fp8RowProducts, 1024, 14336, 4096).on(eightBit).at(large),
 		mul(fp8Products, 300, 14336, 4096).with(withResidual|inPlace).on(eightBit).at(large))
@@ -89,6 +90,27 @@ func checkFP8IsUsed(t *trial) {
 	t.compare("out", with.floats(), t.times(values, allowed), n)
 	differs := !slices.Equal(with.floats(), without.floats())
 	t.require(differs == t.target.hasWgmma(), "FP8 products changed the result: %v; want %v", differs, !differs)
+}
+
+// checkFP8Relay runs a relay that is cut between two bulks. Whether a block takes up the head that another leaves
+// depends on their order, which the emulator draws from its seed. It must not change a bit.
+func checkFP8Relay(t *trial) {
+	const rows, k, n = 100, 3328, 640
+	t.setCoarse(mul(fp8RowProducts, rows, k, n).coarse(t.target))
+	values, m := t.activations(rows, k, eightBit), t.matrix(fp8RowProducts, n, k)
+	var first []float32
+	for seed := range 4 {
+		t.reopen(map[string]string{envSMs: "3", envSeed: strconv.Itoa(seed)})
+		x, out, weight := t.plain(rows, k, values), t.tensor(weft.F32, rows, n), t.upload(m)
+		t.must(t.dev.MatMul(out, x, weight, weft.MatMulOptions{}))
+		got := make([]float32, rows*n)
+		t.must(out.ReadFloats(got))
+		if first == nil {
+			first = got
+		}
+		t.require(slices.Equal(got, first), "the order of the blocks changed the result, with seed %d", seed)
+	}
+	t.compare("out", first, t.times(values, m), n)
 }
 
 func fp8Benches() []benchmark {

@@ -17,6 +17,7 @@ const (
 	envSmallLimits = "WEFT_CUDA_SMALL_LIMITS"
 	envProfile     = "WEFT_EMULATOR_PROFILE"
 	envSMs         = "WEFT_EMULATOR_SMS"
+	envSeed        = "WEFT_EMULATOR_SEED"
 	envLastBlocks  = "WEFT_EMULATOR_LAST_BLOCKS"
 )
 
