@@ -79,7 +79,7 @@ func Open(opt Options) (*Device, error) {
 	var err error
 	switch name := cmp.Or(opt.Backend, os.Getenv("WEFT_BACKEND"), "auto"); name {
 	case "cpu":
-		d.backend = openCPU(opt)
+		d.backend, err = openCPU(opt)
 	case "ref":
 		d.backend, d.idle = &host{Kernels: ref.New(), backend: name}, ref.Idle.Load()
 	case "cuda":
@@ -87,7 +87,7 @@ func Open(opt Options) (*Device, error) {
 	case "auto":
 		if d.backend, err = openCUDA(opt); errors.Is(err, ErrUnavailable) {
 			d.fallback = strings.TrimPrefix(err.Error(), "weft: ")
-			d.backend, err = openCPU(opt), nil
+			d.backend, err = openCPU(opt)
 		}
 	default:
 		err = errorf(ErrInvalid, "unknown backend %q: use auto, cpu, cuda or ref", name)
@@ -99,7 +99,13 @@ func Open(opt Options) (*Device, error) {
 	return d, nil
 }
 
-func openCPU(opt Options) backend { return &host{Kernels: cpu.New(opt.Threads), backend: "cpu"} }
+func openCPU(opt Options) (backend, error) {
+	kernels, err := cpu.New(opt.Threads)
+	if err != nil {
+		return nil, errorf(ErrInvalid, "Open: %v", err)
+	}
+	return &host{Kernels: kernels, backend: "cpu"}, nil
+}
 
 // lock takes the device for one call. On success the caller unlocks d.mu.
 func (d *Device) lock(name string) error {

@@ -2,126 +2,81 @@
 
 package cpu
 
-import (
-	"github.com/weft/weft/internal/op"
-)
+import "github.com/weft/weft/internal/op"
 
-// Both architectures define the assembly functions declared here. Assembly cannot be preempted,
-// so a call covers one tile or one row, and it checks no bounds, so its caller does.
+// This file has what the sets in assembly share. Assembly cannot be preempted, so a call covers one tile or one row, and
+// it checks no bounds, so its caller does.
 
 const (
 	floatTileRows = 6
-	floatRowWidth = 4 // panels
 	vector        = 8 // the elementwise loops take a multiple of this many values
+
+	// streamAhead is how many bytes ahead a float tile prefetches weights that it reads once.
+	streamAhead = 2048
+	// tileFetches is the tiling.fetches of the vector tiles.
+	tileFetches = 4
 )
 
-func assemblyLoops() []*loops {
-	if !assemblyRuns() {
-		return nil
-	}
-	return []*loops{{
-		name: assemblyName, title: assemblyTitle,
-		floatProduct: floatProductAsm, integer: &integerLoops{quantise: quantise, tile: integerTile, formats: assemblyFormats},
+// vectorLoops returns a set that has the elementwise loops, which are AVX2 or NEON.
+func vectorLoops(name, title string) *loops {
+	return &loops{
+		name: name, title: title,
 		add: addAsm, mix: mixAsm, scaleBy: scaleByAsm, sumSquares: sumSquaresAsm,
 		largest: largestAsm, expSum: expSumAsm, gate: gateAsm, toHalves: toHalvesAsm,
-	}}
+	}
 }
 
 // relax tells the processor that the caller is polling.
 func relax()
 
-func floatProductAsm(p *floatProduct) {
-	_, size := p.dtype.Block()
+// quantise is described at integerLoops.
+//
+//go:noescape
+func quantise(out *inputBlock, totals, halfTotals, x *float32, blocks int)
+
+// floatTiles are floatProductGo for a few rows and panels.
+type floatTiles struct {
+	// narrow takes one panel and up to floatTileRows. It prefetches as many bytes as it reads of w, from ahead on.
+	narrow func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+	// wide takes widePanels and up to wideRows. It prefetches what lies from ahead on as its panels lie from w on.
+	wide     func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+	wideRows int
+}
+
+func (t floatTiles) product(p *floatProduct) {
+	size := floatBytes(p.dtype)
 	_ = p.out[(p.rows-1)*p.outStride+p.panels*lanes-1]
 	_ = p.x[(p.rows-1)*p.xStride+p.depth-1]
 	_ = p.w[(p.panels-1)*p.panelStride+(p.depth-1)*p.step+lanes*size-1]
-	// Without a next, each panel prefetches itself. With one, the panels read through it in turn.
+	// Without a next, each panel prefetches itself. With one, narrow tiles read through it in turn.
 	ahead, aheadStride := address(p.w)+streamAhead, p.panelStride
 	if len(p.next) > 0 {
 		ahead, aheadStride = address(p.next), p.depth*lanes*size
 	}
-	panel := 0
-	for ; p.rows == 1 && panel+floatRowWidth <= p.panels; panel += floatRowWidth {
-		floatRow(p, &p.out[panel*lanes], &p.w[panel*p.panelStride], ahead-address(p.w))
-	}
 	for r := 0; r < p.rows; {
-		rows := min(p.rows-r, floatTileRows)
-		if left := p.rows - r; left > rows && left < floatTileRows+4 {
-			rows = 4 // a tile of under four rows waits for its own sums
+		rows := tileRows(p.rows-r, floatTileRows)
+		out, x, i := p.out[r*p.outStride:], &p.x[r*p.xStride], 0
+		for ; rows <= t.wideRows && i+widePanels <= p.panels; i += widePanels {
+			t.wide(p, &out[i*lanes], x, &p.w[i*p.panelStride], rows, ahead+uintptr(i*p.panelStride))
 		}
-		for i := panel; i < p.panels; i++ {
-			floatTile(p, &p.out[r*p.outStride+i*lanes], &p.x[r*p.xStride], &p.w[i*p.panelStride], rows, ahead+uintptr(i*aheadStride))
+		for ; i < p.panels; i++ {
+			t.narrow(p, &out[i*lanes], x, &p.w[i*p.panelStride], rows, ahead+uintptr(i*aheadStride))
 		}
 		r += rows
 	}
 }
 
-// floatTile is floatProductGo for one panel and up to six rows. It prefetches as many bytes as it
-// reads of w, from the address ahead on.
-//
-//go:noescape
-func floatTile(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+// deltaPanels is deltaGo for the first so many panels, which are whole.
+type deltaPanels func(d *deltaStep, panels int)
 
-// floatRow is floatTile for four panels and one row. Its ahead is a distance from each read.
-//
-//go:noescape
-func floatRow(p *floatProduct, out *float32, w *byte, ahead uintptr)
-
-// The integer loops are described at integerLoops.
-
-//go:noescape
-func quantise(out *inputBlock, totals, halfTotals, x *float32, blocks int)
-
-//go:noescape
-func integerTile(t *tile)
-
-var assemblyFormats = map[op.DType]*formatLoops{
-	op.Q8_0: {dot: dotQ80, expand: expandQ80},
-	op.Q4_0: {dot: dotQ40, expand: expandQ40},
-	op.Q4_1: {dot: dotQ41, expand: expandQ41},
-	op.Q5_0: {dot: dotQ50, expand: expandQ50},
-	op.Q5_1: {dot: dotQ51, expand: expandQ51},
-	op.Q2_K: {dot: dotQ2K, expand: expandQ2K},
-	op.Q3_K: {dot: dotQ3K, expand: expandQ3K},
-	op.Q4_K: {dot: dotQ4K, expand: expandQ4K},
-	op.Q5_K: {dot: dotQ5K, expand: expandQ5K},
-	op.Q6_K: {dot: dotQ6K, expand: expandQ6K},
-	op.AWQ:  {dot: dotAWQ, expand: expandAWQ},
-
-	op.MXFP4:  {dot: dotMXFP4, expand: expandMXFP4},
-	op.IQ4_NL: {dot: dotIQ4NL, expand: expandIQ4NL},
-	op.IQ4_XS: {dot: dotIQ4XS, expand: expandIQ4XS},
+func (whole deltaPanels) step(d *deltaStep) {
+	cols, depth := len(d.out), len(d.key)
+	_, _, _, _ = d.state[cols*depth-1], d.change[cols-1], d.query[depth-1], d.nextKey[depth-1]
+	whole(d, cols/lanes)
+	if cols%lanes > 0 {
+		d.onePanel(cols / lanes)
+	}
 }
-
-func dotQ80(s *stretch)
-func dotQ40(s *stretch)
-func dotQ41(s *stretch)
-func dotQ50(s *stretch)
-func dotQ51(s *stretch)
-func dotQ2K(s *stretch)
-func dotQ3K(s *stretch)
-func dotQ4K(s *stretch)
-func dotQ5K(s *stretch)
-func dotQ6K(s *stretch)
-func dotAWQ(s *stretch)
-func dotMXFP4(s *stretch)
-func dotIQ4NL(s *stretch)
-func dotIQ4XS(s *stretch)
-
-func expandQ80(s *stretch)
-func expandQ40(s *stretch)
-func expandQ41(s *stretch)
-func expandQ50(s *stretch)
-func expandQ51(s *stretch)
-func expandQ2K(s *stretch)
-func expandQ3K(s *stretch)
-func expandQ4K(s *stretch)
-func expandQ5K(s *stretch)
-func expandQ6K(s *stretch)
-func expandAWQ(s *stretch)
-func expandMXFP4(s *stretch)
-func expandIQ4NL(s *stretch)
-func expandIQ4XS(s *stretch)
 
 // Each xVectors is xGo for whole vectors, and xAsm leaves the rest to xGo.
 
@@ -210,6 +165,7 @@ func toHalvesAsm(out []uint16, x []float32) {
 const (
 	typeF16  = op.F16
 	typeBF16 = op.BF16
+	typeFP8  = op.FP8_B128
 )
 
 // expTerms holds the constants of the vector exp, which finds n and r with x = n·ln 2 + r and

@@ -2,11 +2,104 @@
 
 package cpu
 
-import "golang.org/x/sys/cpu"
+import (
+	"sync"
 
-const assemblyName, assemblyTitle = "avx2", "AVX2"
+	"golang.org/x/sys/cpu"
+)
 
-func assemblyRuns() bool { return cpu.X86.HasAVX2 && cpu.X86.HasFMA && hasF16C() }
+// assemblyLoops builds each set on the one before it.
+func assemblyLoops() []*loops {
+	has := &cpu.X86
+	if !has.HasAVX2 || !has.HasFMA || !hasF16C() {
+		return nil
+	}
+	sets := []*loops{avx2Loops()}
+	if has.HasAVXVNNI {
+		sets = append(sets, avxVNNILoops())
+	}
+	if !has.HasAVX512F || !has.HasAVX512BW || !has.HasAVX512DQ || !has.HasAVX512VL || !has.HasAVX512VNNI {
+		return sets
+	}
+	sets = append(sets, avx512Loops())
+	if has.HasAMXTile && has.HasAMXInt8 && has.HasAMXBF16 && has.HasAVX512VBMI {
+		sets = append(sets, amxLoops())
+	}
+	return sets
+}
 
-// hasF16C asks CPUID, since package cpu does not report this feature.
-func hasF16C() bool
+func avx2Loops() *loops {
+	l := vectorLoops("avx2", "AVX2")
+	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1}.product
+	l.delta = deltaPanels(deltaAVX2).step
+	l.integer = &integerLoops{
+		quantise: quantise, dot: dotAVX2,
+		tiling: tiling{expand: expandAVX2, tile: integerTileAVX2, rows: 4, panels: 1, blocks: 16, fetches: tileFetches},
+	}
+	return l
+}
+
+func avxVNNILoops() *loops {
+	l := avx2Loops()
+	l.name, l.title = "avxvnni", "AVX-VNNI"
+	l.integer.dot, l.integer.tile, l.integer.rows = dotAVXVNNI, integerTileAVXVNNI, 6
+	return l
+}
+
+// avx512Loops widen BF16 weights to float32. VDPBF16PS would need its inputs in bfloat16 too, and so three times the
+// products for the same accuracy.
+func avx512Loops() *loops {
+	l := vectorLoops("avx512", "AVX-512")
+	l.expSum, l.gate = expSumWide, gateWide
+	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
+	l.delta = deltaPanels(deltaAVX512).step
+	l.integer = &integerLoops{
+		quantise: quantise, dot: dotAVX512,
+		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: 6, panels: 2, blocks: 8, fetches: tileFetches},
+	}
+	return l
+}
+
+var amxPermitted = sync.OnceValue(permitAMX)
+
+func amxLoops() *loops {
+	l := avx512Loops()
+	l.name, l.title, l.enable = "amx", "AMX", amxPermitted
+	l.matrix = &matrixLoops{
+		splitDigits: splitDigitsAMX, splitTerms: splitTermsAMX, pairTile: pairTileAMX,
+		tiling: tiling{expand: expandBytesAMX, tile: digitTileAMX, rows: taskRows, panels: 1, blocks: 32, fetches: matrixFetches},
+	}
+	return l
+}
+
+// wideVector is vector for AVX-512, which gives each value the bits that AVX2 does.
+const wideVector = 16
+
+func expSumWide(out, x []float32, shift, factor float32) float32 {
+	n := len(out) &^ (wideVector - 1)
+	sum := expSumAVX512(out[:n], x[:n], shift, factor)
+	if n < len(out) {
+		sum += expSumAsm(out[n:], x[n:], shift, factor)
+	}
+	return sum
+}
+
+func gateWide(out, gate, up []float32, linear, cubic float32) {
+	n := len(out) &^ (wideVector - 1)
+	gateAVX512(out[:n], gate[:n], up[:n], linear, cubic)
+	if n < len(out) {
+		gateAsm(out[n:], gate[n:], up[n:], linear, cubic)
+	}
+}
+
+// matrixFetches is the tiling.fetches of AMX.
+const matrixFetches = 8
+
+// digitTiles shapes the registers for quantised weights: four of sums, two of digits and two of weights.
+//
+//nolint:unused // the assembly reads it
+var digitTiles = tileShapes{
+	palette:  1,
+	rowBytes: [16]uint16{cacheLine, cacheLine, cacheLine, cacheLine, blockCols, blockCols, cacheLine, cacheLine},
+	rows:     [16]byte{matrixRows, matrixRows, matrixRows, matrixRows, matrixRows, matrixRows, blockCols / 4, blockCols / 4},
+}

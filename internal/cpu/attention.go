@@ -125,7 +125,7 @@ func (a *attention) prepareQueries(row, position int, turns []turn) {
 	for head := range a.Shape.KVHeads * a.group {
 		q := a.query(head/a.group, row)[head%a.group*a.cache.keyDim:][:a.cache.keyDim]
 		a.prepare(q, a.givenHead(row, head)[:dim], &a.QNorm, turns)
-		multiply(q, scale)
+		a.loops.multiply(q, scale)
 		if a.cache.FP8 {
 			mixQuery(q)
 		}

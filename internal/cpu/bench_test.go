@@ -7,7 +7,12 @@ import (
 	"github.com/weft/weft/internal/op"
 )
 
-func openFastest(b *testing.B) op.Kernels { return openBackend(b, chosenLoops().name, 0) }
+// openFastest takes the set that a user would get, which WEFT_MAX_ISA may cap.
+func openFastest(b *testing.B) op.Kernels {
+	fastest, err := chosenLoops()
+	succeed(b, err)
+	return openBackend(b, fastest.name, 0)
+}
 
 func report(b *testing.B, bytes int64, multiplies int) {
 	perNanosecond := float64(b.N) / float64(b.Elapsed().Nanoseconds())

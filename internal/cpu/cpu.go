@@ -4,8 +4,10 @@
 // needs no horizontal sums and every output is added up in the order of its inputs. A result
 // therefore has the same bits whatever the thread count and whatever else is in the batch.
 //
-// The inner loops come in sets, one for each instruction set: see loops.
+// The inner loops come in sets, one for each instruction set: see loops. Those of x86 are generated.
 package cpu
+
+//go:generate go -C ../../tools/x86gen run .
 
 import (
 	"fmt"
@@ -35,12 +37,17 @@ type kernels struct {
 }
 
 // New returns the backend. With threads 0, it has as many workers as GOMAXPROCS.
-func New(threads int) op.Kernels {
+// It fails if WEFT_MAX_ISA names no instruction set.
+func New(threads int) (op.Kernels, error) {
+	chosen, err := chosenLoops()
+	if err != nil {
+		return nil, err
+	}
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
 	threads = min(threads, maxThreads)
-	k := &kernels{loops: chosenLoops(), pool: newPool(threads)}
+	k := &kernels{loops: chosen, pool: newPool(threads)}
 	k.matMul = matMul{operand: operand{loops: k.loops}, spaces: make([]matMulSpace, threads)}
 	k.mixture = mixture{loops: k.loops, spaces: make([]mixtureSpace, threads)}
 	k.attention = attention{loops: k.loops, spaces: make([]attentionSpace, threads)}
@@ -48,7 +55,7 @@ func New(threads int) op.Kernels {
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}
 	k.scorer = scorer{loops: k.loops, spaces: make([][]float32, threads)}
 	k.recurrent = recurrent{loops: k.loops, spaces: make([]recurrentSpace, threads)}
-	return k
+	return k, nil
 }
 
 func (k *kernels) Name() string {

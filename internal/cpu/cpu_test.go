@@ -40,7 +40,7 @@ func TestRefusedMemoryIsAnError(t *testing.T) {
 func TestFreeingAWeightLeavesItsNeighbours(t *testing.T) {
 	k, s := openBackend(t, "portable", 1), seeded(1)
 	data, x := s.weight(op.Q8_0, 48, 608), s.tensor(1, 608)
-	want := product(t, openBackend(t, "portable", 1), x, data)
+	want := matMulOf(t, openBackend(t, "portable", 1), x, data)
 	for range 2 { // the second round finds its slab gone
 		var weights [3]op.Resource
 		for i := range weights {
@@ -75,7 +75,7 @@ func TestWeightsStayCloseToTheirFileSize(t *testing.T) {
 
 func TestNoAllocationOnceWarm(t *testing.T) {
 	eachImplementation(t, func(t *testing.T, name string) {
-		for _, rows := range []int{1, 5} {
+		for _, rows := range []int{1, 5, 17} {
 			k, s := openBackend(t, name, 2), seeded(1)
 			fresh := func() op.Tensor { return s.tensor(rows, 256) }
 			weight := func(dtype op.DType) op.Resource { return held(t)(k.NewWeight(s.weight(dtype, 256, 256))) }

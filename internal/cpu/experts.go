@@ -45,9 +45,8 @@ type bank struct {
 // expertTile is a task: some outputs of one expert for some of its rows.
 type expertTile struct {
 	*bank
-	expert      int
-	first, rows int // in the bank's buffers
-	col, cols   int
+	expert int
+	patch  // its rows are those of the bank's buffers, and its columns the expert's own
 }
 
 func (k *kernels) Experts(args *op.Experts) error {
@@ -83,33 +82,11 @@ func (m *mixture) hasShared() bool { return m.Shared.Gate != nil }
 
 // reserve sizes the buffers for so many rows.
 func (b *bank) reserve(l *loops, rows, cols int) {
-	b.input.reserve(l, rows*cols, b.Gate, b.Up)
-	b.inner.reserve(l, rows*b.Width, b.Down)
+	b.input.loops, b.input.forms = l, formsFor(b.Gate)|formsFor(b.Up)
+	b.inner.loops, b.inner.forms = l, formsFor(b.Down)
+	b.input.reserve(rows, cols)
+	b.inner.reserve(rows, b.Width)
 	resize(&b.results, rows*cols)
-}
-
-// reserve makes room for so many values, in the forms that the weights take.
-func (m *operand) reserve(l *loops, values int, weights ...op.Resource) {
-	m.loops, m.wantFloats, m.wantRounded = l, false, false
-	for _, w := range weights {
-		m.want(w)
-	}
-	if m.wantFloats {
-		resize(&m.x, values)
-	}
-	if m.wantRounded {
-		m.rounded.resize(values)
-	}
-}
-
-// set stores x from value number at on. If they are to be rounded, they are whole blocks.
-func (m *operand) set(at int, x []float32) {
-	if m.wantFloats {
-		copy(m.x[at:], x)
-	}
-	if m.wantRounded {
-		m.rounded.set(m.loops.integer, at, x)
-	}
 }
 
 // cutTiles lists the tasks of a product, whose experts have so many outputs. They come in the order of their weights in memory.
@@ -118,7 +95,7 @@ func (m *mixture) cutTiles(workers, routedOutputs, sharedOutputs int) {
 	for cols := taskCols; ; cols /= 2 {
 		m.tiles = m.routed.appendTiles(m.tiles[:0], routedOutputs, cols)
 		m.tiles = m.shared.appendTiles(m.tiles, sharedOutputs, cols)
-		if cols == blockCols || len(m.tiles) >= 4*workers {
+		if cols == blockCols || len(m.tiles) >= 8*workers {
 			return
 		}
 	}
@@ -130,7 +107,7 @@ func (b *bank) appendTiles(tiles []expertTile, outputs, cols int) []expertTile {
 		for first < end {
 			rows := bandRows(end - first)
 			for col := 0; col < outputs; col += cols {
-				tiles = append(tiles, expertTile{bank: b, expert: expert, first: first, rows: rows, col: col, cols: min(cols, outputs-col)})
+				tiles = append(tiles, expertTile{b, expert, patch{first: first, rows: rows, col: col, cols: min(cols, outputs-col)}})
 			}
 			first += rows
 		}
@@ -153,12 +130,14 @@ type expertInputs mixture
 func (j *expertInputs) do(r, worker int) {
 	m, s := (*mixture)(j), &j.spaces[worker]
 	x := m.normedRow(s, r, &m.Routed.Norm)
-	for _, c := range m.choicesOf(r) {
-		m.routed.input.set(c.place*len(x), x)
+	choices := m.choicesOf(r)
+	m.routed.input.set(choices[0].place, 0, x)
+	for _, c := range choices[1:] {
+		m.routed.input.copyRow(c.place, choices[0].place)
 	}
 	if m.hasShared() {
 		x = m.normedRow(s, r, &m.Shared.Norm)
-		m.shared.input.set(r*len(x), x)
+		m.shared.input.set(r, 0, x)
 		m.sharedShares[r] = sharedShare(x, &m.SharedRouter)
 	}
 }
@@ -167,17 +146,16 @@ type expertUps mixture
 
 func (m *expertUps) do(task, worker int) {
 	t, s := &m.tiles[task], &m.spaces[worker].matMulSpace
-	gates, ups := resize(&s.gates, t.rows*taskCols), resize(&s.sums, t.rows*taskCols)
-	t.project(s, gates, &t.input, t.Gate, &t.gateBias, t.Width)
-	t.project(s, ups, &t.input, t.Up, &t.upBias, t.Width)
+	t.project(s, &s.gates, &t.input, t.Gate, &t.gateBias, t.Width)
+	t.project(s, &s.sums, &t.input, t.Up, &t.upBias, t.Width)
 	for r := range t.rows {
-		gate, up := gates[r*taskCols:][:t.cols], ups[r*taskCols:][:t.cols]
+		gate, up := t.row(s.gates, r), t.row(s.sums, r)
 		if t.limit != 0 {
 			m.loops.clampedGate(gate, up, t.limit, m.Slope)
 		} else {
 			m.loops.activate(up, gate, up, m.Activation)
 		}
-		t.inner.set((t.first+r)*t.Width+t.col, up)
+		t.inner.set(t.first+r, t.col, up)
 	}
 }
 
@@ -194,18 +172,19 @@ type expertDowns mixture
 
 func (m *expertDowns) do(task, worker int) {
 	t, s := &m.tiles[task], &m.spaces[worker].matMulSpace
-	sums := resize(&s.sums, t.rows*taskCols)
-	t.project(s, sums, &t.inner, t.Down, &t.downBias, m.X.Cols)
+	t.project(s, &s.sums, &t.inner, t.Down, &t.downBias, m.X.Cols)
 	for r := range t.rows {
-		copy(t.results[(t.first+r)*m.X.Cols+t.col:][:t.cols], sums[r*taskCols:])
+		copy(t.results[(t.first+r)*m.X.Cols+t.col:], t.row(s.sums, r))
 	}
 }
 
 // project sets sums to the tile of x times its expert's matrix in a stack, plus its bias. Each matrix has so many outputs.
-func (t *expertTile) project(s *matMulSpace, sums []float32, x *operand, stack op.Resource, biases *op.Tensor, outputs int) {
-	x.multiply(s, sums, stack.(*weight), t.first, t.expert*op.StackedRows(outputs)+t.col, t.cols)
-	for at := 0; biases.Present() && at < len(sums); at += taskCols {
-		x.loops.add(sums[at:][:t.cols], sums[at:], row(biases, t.expert)[t.col:])
+func (t *expertTile) project(s *matMulSpace, sums *[]float32, x *operand, stack op.Resource, biases *op.Tensor, outputs int) {
+	stacked := t.patch
+	stacked.col += t.expert * op.StackedRows(outputs)
+	x.multiply(&s.product, sums, stack.(*weight), stacked)
+	if biases.Present() {
+		x.loops.addToRows(*sums, t.patch, row(biases, t.expert)[t.col:])
 	}
 }
 

@@ -61,12 +61,15 @@ func withSharedRouter(e *op.Experts, s source) {
 }
 
 var mixtureCases = map[string]mixtureCase{
-	"one row":         {rows: 1, experts: 30, active: 4, cols: 96, width: 160, dtype: op.Q4_1},
-	"odd sizes":       {rows: 19, experts: 5, active: 2, cols: 37, width: 75, shared: 48, dtype: op.F32, edit: withBiasesAndClamp},
-	"clamped":         {rows: 7, experts: 3, active: 3, cols: 64, width: 96, dtype: op.Q8_0, edit: withBiasesAndClamp},
-	"shared router":   {rows: 5, experts: 4, active: 1, cols: 64, width: 32, shared: 96, dtype: op.Q4_0, edit: withSharedRouter},
-	"several passes":  {rows: passChoices/op.MaxActive + 3, experts: 33, active: op.MaxActive, cols: 16, width: 3, shared: 16, dtype: op.F16},
-	"all logits tied": {rows: 2, experts: 5, active: 2, cols: 8, width: 8, dtype: op.F32, edit: func(e *op.Experts, _ source) { clear(e.Router.Weight.F32) }},
+	"one row":            {rows: 1, experts: 30, active: 4, cols: 96, width: 160, dtype: op.Q4_1},
+	"odd sizes":          {rows: 19, experts: 5, active: 2, cols: 37, width: 75, shared: 48, dtype: op.F32, edit: withBiasesAndClamp},
+	"clamped":            {rows: 7, experts: 3, active: 3, cols: 64, width: 96, dtype: op.Q8_0, edit: withBiasesAndClamp},
+	"shared router":      {rows: 5, experts: 4, active: 1, cols: 64, width: 32, shared: 96, dtype: op.Q4_0, edit: withSharedRouter},
+	"full tiles":         {rows: 30, experts: 4, active: 2, cols: 96, width: 160, shared: 64, dtype: op.Q4_1, edit: withBiasesAndClamp},
+	"full tiles of BF16": {rows: 40, experts: 3, active: 2, cols: 96, width: 64, dtype: op.BF16},
+	"FP8":                {rows: 9, experts: 3, active: 2, cols: 160, width: 96, dtype: op.FP8_B128},
+	"several passes":     {rows: passChoices/op.MaxActive + 3, experts: 33, active: op.MaxActive, cols: 16, width: 3, shared: 16, dtype: op.F16},
+	"all logits tied":    {rows: 2, experts: 5, active: 2, cols: 8, width: 8, dtype: op.F32, edit: func(e *op.Experts, _ source) { clear(e.Router.Weight.F32) }},
 	"shared apart": {rows: 3, experts: 4, active: 2, cols: 32, width: 32, shared: 32, dtype: op.BF16, edit: func(e *op.Experts, s source) {
 		e.SharedOut, e.Router.Scales, e.Activation = poisoned(3, 32), s.tensor(1, 4), op.GELUTanh
 	}},

@@ -27,10 +27,10 @@ func fenced[T number](t *testing.T, data []T) []T {
 func TestNothingIsReadPastTheEnd(t *testing.T) {
 	eachType(t, func(t *testing.T, name string, dtype op.DType) {
 		k, s := openBackend(t, name, 2), seeded(1)
-		for _, shape := range [][3]int{{1, 67, 45}, {5, 16, 44}, {7, 19, 45}} {
+		for _, shape := range [][3]int{{1, 67, 45}, {5, 16, 44}, {7, 19, 45}, {13, 19, 64}} {
 			rows, cols := fit(dtype, shape[1], shape[2])
 			x, w := s.tensor(shape[0], cols), s.weight(dtype, rows, cols)
-			want := product(t, k, x, w)
+			want := matMulOf(t, k, x, w)
 			x.F32, w.Data, w.Zeros, w.Scales = fenced(t, x.F32), fenced(t, w.Data), fenced(t, w.Zeros), fenced(t, w.Scales)
 			out := poisoned(x.Rows, rows)
 			out.F32 = fenced(t, out.F32)

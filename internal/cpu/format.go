@@ -40,7 +40,7 @@ type format struct {
 	decodeKept func(out []float32, block []byte)
 }
 
-// formats has a row for each quantised type. The row is all that a type needs. Integer loops in
+// formats has a row for each quantised type but FP8, which the float loops read. The row is all that a type needs. Integer loops in
 // assembly make it faster, and without them its weights are decoded to floats.
 var formats = map[op.DType]*format{
 	op.Q8_0: {scheme: scaled, low: 8, zero: 128, codes: codesQ80},
@@ -65,7 +65,6 @@ var formats = map[op.DType]*format{
 	op.IQ3_XXS: gridFormat(readIQ3XXS),
 	op.IQ3_S:   gridFormat(readIQ3S),
 
-	op.FP8_B128:   {scheme: scaledE4M3, low: 8, codes: codesFP8},
 	op.NVFP4_B256: {scheme: splitE2M1, low: 4, codes: codesNVFP4, factors: factorsNVFP4},
 }
 

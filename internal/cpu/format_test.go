@@ -48,13 +48,13 @@ func TestARowAndADecoderMakeAFormat(t *testing.T) {
 	eachImplementation(t, func(t *testing.T, name string) {
 		k := openBackend(t, name, 2)
 		if integer := k.(*kernels).loops.integer; integer != nil {
-			all := maps.Clone(integer.formats)
-			t.Cleanup(func() { maps.Copy(integer.formats, all) })
-			delete(integer.formats, op.Q4_0)
+			all := maps.Clone(integer.dot)
+			t.Cleanup(func() { maps.Copy(integer.dot, all) })
+			delete(integer.dot, op.Q4_0)
 		}
 		for _, batch := range []int{1, 7} {
 			x := s.tensor(batch, cols)
-			near(t, fmt.Sprint(batch, " rows"), product(t, k, x, packed).F32, product(t, ref.New(), x, plain).F32, 3e-6)
+			near(t, fmt.Sprint(batch, " rows"), matMulOf(t, k, x, packed).F32, matMulOf(t, ref.New(), x, plain).F32, 3e-6)
 		}
 		e := &op.Embed{Out: poisoned(1, cols), IDs: column(rows - 1), Table: held(t)(k.NewWeight(packed)), Scale: 1}
 		succeed(t, k.Embed(e))

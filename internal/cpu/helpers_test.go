@@ -26,7 +26,8 @@ func openBackend(t testing.TB, implementation string, threads int) op.Kernels {
 	restore, err := Use(implementation)
 	succeed(t, err)
 	defer restore()
-	k := New(threads)
+	k, err := New(threads)
+	succeed(t, err)
 	t.Cleanup(func() { succeed(t, k.Close()) })
 	return k
 }

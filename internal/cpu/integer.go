@@ -8,15 +8,10 @@ import "github.com/weft/weft/internal/op"
 // several per cent; with 16, a block's sum could overflow once Q6_K's factors are folded in.
 const (
 	inputLimit = 1<<14 - 1
-	tileRows   = 4
 	// dotRows are too few to repay expanding a panel.
 	dotRows = 2
-	// expandCols of a panel are expanded at once, and stay in the first-level cache.
-	expandCols = 512
 	// dotCols bound the time that one call of dot takes.
 	dotCols = 16384
-	// streamAhead is how many bytes ahead a loop prefetches weights that it reads once.
-	streamAhead = 2048
 )
 
 // inputBlock is 32 inputs as scale × code. The order of the codes is the assembly's own.
@@ -54,12 +49,21 @@ type expandedBlock struct {
 type integerLoops struct {
 	// quantise rounds x, and sets the totals of each block and of each half as rounded.
 	quantise func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
-	tile     func(*tile)
-	formats  map[op.DType]*formatLoops // a format may be missing
+	dot      byFormat // a format may be missing
+	tiling
 }
 
-// formatLoops are the integer loops that depend on the format.
-type formatLoops struct{ dot, expand func(*stretch) }
+// byFormat has a loop for each of some formats.
+type byFormat map[op.DType]func(*stretch)
+
+// A tiling is a way to multiply many rows.
+type tiling struct {
+	expand       byFormat
+	tile         func(*tile)
+	rows, panels int // the most rows of a tile, and its panels: one or two
+	blocks       int // of a panel that are expanded at once, and stay in the first-level cache
+	fetches      int // how many addresses a tile prefetches for each block of a panel; with AMX, for each 16 rows too
+}
 
 // stretch is consecutive blocks of a panel.
 type stretch struct {
@@ -73,16 +77,25 @@ type stretch struct {
 	expanded     *expandedBlock // for expand
 }
 
-// tile is the product of expanded blocks with one to tileRows rows, each taskCols apart in sums.
+// tile adds the product of expanded blocks with some rows to sums.
 type tile struct {
-	sums                  *float32
-	w                     *expandedBlock
-	x                     *inputBlock
-	blocks, rows, xStride int  // the stride is in blocks
-	split                 bool // whether the scheme has a factor for each half of a block
+	sums         *float32
+	w, secondW   *expandedBlock
+	blocks, rows int
+	sumsStride   int
+	split        bool // whether the scheme has a factor for each half of a block
 
-	// The tile prefetches four addresses a block, step apart, and leaves ahead past the last.
-	ahead, step uintptr
+	x       *inputBlock
+	xStride int // in blocks
+
+	// AMX takes these in place of x, and makes sums for a multiple of matrixRows.
+	digits      *digitBlock
+	scales      *float32
+	digitStride int     // in blocks
+	results     *uint32 // room for digitResults
+
+	// The tile prefetches addresses step apart, and leaves ahead past the last. For a second panel it adds panelBytes.
+	ahead, step, panelBytes uintptr
 }
 
 // roundedInput is X as the integer loops take it.
@@ -97,14 +110,6 @@ func (in *roundedInput) resize(values int) {
 	resize(&in.halfTotals, 2*values/blockCols)
 }
 
-// set rounds x, whose first value is number at of X.
-func (in *roundedInput) set(l *integerLoops, at int, x []float32) {
-	for i := 0; i < len(x); i += dotCols {
-		b := (at + i) / blockCols
-		l.quantise(&in.blocks[b], &in.totals[b], &in.halfTotals[2*b], &x[i], min(dotCols, len(x)-i)/blockCols)
-	}
-}
-
 // totalsFor returns the totals that a format's offsets multiply, and how many a block has.
 func (in *roundedInput) totalsFor(f *format) (totals []float32, perBlock int) {
 	if f.scheme.offsets == 2 {
@@ -116,76 +121,48 @@ func (in *roundedInput) totalsFor(f *format) (totals []float32, perBlock int) {
 type integerSpace struct {
 	offsetSums, offsets []float32
 	expanded            []expandedBlock
+	results             []uint32
 	stretch             stretch
 	tile                tile
 }
 
-// seek points s at up to limit columns of a panel, from col on.
-func (s *stretch) seek(w *weight, panel, col, limit int) {
-	header, block := w.block(panel, col)
+// seek points s at some blocks of a panel.
+func (s *stretch) seek(w *weight, panel, first, blocks int) {
+	header, block := w.block(panel, first*blockCols)
 	s.header, s.block = &header[0], &block[0]
-	s.blocks, s.perGroup = min(limit, w.cols-col)/blockCols, w.groupCols/blockCols
-	s.left = s.perGroup - col%w.groupCols/blockCols
+	s.blocks, s.perGroup = blocks, w.groupCols/blockCols
+	s.left = s.perGroup - first%s.perGroup
 }
 
-// integerProduct adds the product of some panels with rows of X, from first on, to sums.
-func (m *operand) integerProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
-	rows, offsetSums := len(sums)/taskCols, resize(&s.offsetSums, len(sums))
-	_, perBlock := m.rounded.totalsFor(w.format)
-	if perBlock > 0 {
+func (p *product) integers() {
+	offsetSums := resize(&p.offsetSums, len(p.sums))
+	hasOffsets := p.w.format.scheme.offsets > 0
+	if hasOffsets {
 		clear(offsetSums)
 	}
-	for i := range panels {
-		if rows > dotRows {
-			m.tilePanel(s, sums[i*lanes:], offsetSums[i*lanes:], w, first, panel+i)
-			continue
-		}
-		for r := range rows {
-			at := r*taskCols + i*lanes
-			m.dotPanel(s, sums[at:], offsetSums[at:], w, first+r, panel+i)
-		}
+	if p.rows <= dotRows {
+		p.dots()
+	} else {
+		p.tiles()
 	}
-	if perBlock > 0 {
-		m.loops.mix(sums, offsetSums, 1, -1)
+	if hasOffsets {
+		p.loops.mix(p.sums, offsetSums, 1, -1)
 	}
 }
 
-func (m *operand) dotPanel(s *matMulSpace, sums, offsetSums []float32, w *weight, row, panel int) {
-	totals, perBlock := m.rounded.totalsFor(w.format)
-	run := &s.stretch
-	for col := 0; col < w.cols; col += dotCols {
-		b := (row*w.cols + col) / blockCols
-		run.seek(w, panel, col, dotCols)
-		run.x, run.totals, run.sums, run.offsets = &m.rounded.blocks[b], &totals[b*perBlock], &sums[0], &offsetSums[0]
-		w.integer.dot(run)
-	}
-}
-
-func (m *operand) tilePanel(s *matMulSpace, sums, offsetSums []float32, w *weight, first, panel int) {
-	totals, perBlock := m.rounded.totalsFor(w.format)
-	rows, rowBlocks := ceilDiv(len(sums), taskCols), w.cols/blockCols
-	run, t := &s.stretch, &s.tile
-	offsets := resize(&s.offsets, (rowBlocks*perBlock+1)*lanes)
-	run.expanded = &resize(&s.expanded, expandCols/blockCols)[0]
-	t.w, t.xStride, t.split = run.expanded, rowBlocks, w.format.scheme.split
-	// Between them, the tiles of one stretch prefetch the next.
-	blockBytes, data := w.panelBytes/rowBlocks, address(w.from(panel, 0))
-	t.step = uintptr(ceilDiv(blockBytes, 4*ceilDiv(rows, tileRows)))
-	for b := 0; b < rowBlocks; b += run.blocks {
-		run.seek(w, panel, b*blockCols, expandCols)
-		run.offsets = &offsets[b*perBlock*lanes]
-		w.integer.expand(run)
-		t.blocks, t.ahead = run.blocks, data+uintptr((b+run.blocks)*blockBytes)
-		for r := 0; r < rows; r += tileRows {
-			t.sums, t.x, t.rows = &sums[r*taskCols], &m.rounded.blocks[(first+r)*rowBlocks+b], min(tileRows, rows-r)
-			m.loops.integer.tile(t)
+func (p *product) dots() {
+	dot, run, rowBlocks := p.loops.integer.dot[p.w.dtype], &p.stretch, p.w.cols/blockCols
+	totals, perBlock := p.x.rounded.totalsFor(p.w.format)
+	for i := range p.panels() {
+		for r := range p.rows {
+			at := r*p.stride() + i*lanes
+			run.sums, run.offsets = &p.sums[at], &p.offsetSums[at]
+			for b := 0; b < rowBlocks; b += run.blocks {
+				run.seek(p.w, p.panel(i), b, min(dotCols/blockCols, rowBlocks-b))
+				input := (p.first+r)*rowBlocks + b
+				run.x, run.totals = &p.x.rounded.blocks[input], &totals[input*perBlock]
+				dot(run)
+			}
 		}
-	}
-	if depth := rowBlocks * perBlock; depth > 0 {
-		s.product = floatProduct{
-			out: offsetSums, x: totals[first*depth:], w: view[byte](offsets), dtype: op.F32,
-			rows: rows, depth: depth, panels: 1, outStride: taskCols, xStride: depth, step: 4 * lanes,
-		}
-		m.loops.floatProduct(&s.product)
 	}
 }

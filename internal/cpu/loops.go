@@ -1,20 +1,18 @@
 package cpu
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-	"sync/atomic"
-
-	"github.com/weft/weft/internal/op"
-)
+import "github.com/weft/weft/internal/op"
 
 // loops is the set of inner loops for one instruction set. The portable ones define the others.
 type loops struct {
 	name, title string
+	// enable, if there is one, asks the operating system for the instructions, and reports whether it agreed.
+	enable func() bool
 
 	floatProduct func(*floatProduct)
 	integer      *integerLoops // without them, quantised weights are decoded to floats
+	matrix       *matrixLoops  // only AMX has them
+
+	delta func(*deltaStep)
 
 	add        func(out, a, b []float32)
 	mix        func(out, x []float32, outFactor, xFactor float32)
@@ -30,42 +28,36 @@ type loops struct {
 type floatProduct struct {
 	out, x              []float32
 	w                   []byte
-	next                []byte // optional: the w of a product soon to follow, to be prefetched
-	dtype               op.DType
-	rows, depth, panels int // the ranges of r, k and p
-	outStride, xStride  int // in values, between rows
-	step, panelStride   int // in bytes, between values of k and of p
+	next                []byte   // optional: the w of a product soon to follow, to be prefetched
+	dtype               op.DType // see floatBytes
+	rows, depth, panels int      // the ranges of r, k and p
+	outStride, xStride  int      // in values, between rows
+	step, panelStride   int      // in bytes, between values of k and of p
 }
 
-// hostLoops lists the sets that this processor can run, the fastest last.
-var hostLoops = append([]*loops{&portable}, assemblyLoops()...)
-
-var override atomic.Pointer[loops]
-
-func chosenLoops() *loops {
-	if l := override.Load(); l != nil {
-		return l
+// floatBytes returns the size of a value of a floatProduct. FP8_B128 stands there for an e4m3 float over fp8Divisor.
+func floatBytes(dtype op.DType) int {
+	switch dtype {
+	case op.F32:
+		return 4
+	case op.FP8_B128:
+		return 1
 	}
-	return hostLoops[len(hostLoops)-1]
+	return 2
 }
 
-// Implementations names the sets of inner loops that this build can run on this processor:
-// "portable", then "avx2" or "neon". New takes the last.
-func Implementations() []string {
-	names := make([]string, len(hostLoops))
-	for i, l := range hostLoops {
-		names[i] = l.name
-	}
-	return names
-}
+// widePanels are multiplied together by the best tile of a floatProduct.
+const widePanels = 4
 
-// Use makes New take the named implementation until restore is called. It is for tests, and holds
-// for the whole process; a backend keeps the implementation that it was made with.
-func Use(name string) (restore func(), err error) {
-	i := slices.Index(Implementations(), name)
-	if i < 0 {
-		return nil, fmt.Errorf("no CPU implementation %q on this host: it has %s", name, strings.Join(Implementations(), ", "))
-	}
-	was := override.Swap(hostLoops[i])
-	return func() { override.Store(was) }, nil
+// deltaStep is one pass over a delta net's matrix S, which has a row for each value of the key:
+//
+//	S = kept × S + key · changeᵀ
+//	out = Sᵀ · query
+//	change = Sᵀ · nextKey
+//
+// S is in panels of 16 columns, each row by row. The last is as narrow as it needs to be.
+type deltaStep struct {
+	state, change, out  []float32
+	key, query, nextKey []float32
+	kept                float32
 }

@@ -6,11 +6,10 @@ import (
 	"github.com/weft/weft/internal/op"
 )
 
+// A task makes at most so many outputs, for at most so many rows of X.
 const (
-	taskPanels = 4 // a task makes at most this many panels of outputs
-	taskCols   = taskPanels * lanes
-	taskRows   = 128 // for at most this many rows of X
-	floatDepth = 512 // columns of X that stay in the first-level cache while the panels go by
+	taskCols = 256
+	taskRows = 128
 )
 
 // matMul is the job of a MatMul. Its tasks tile the outputs of all the projections.
@@ -18,36 +17,17 @@ type matMul struct {
 	spaces []matMulSpace
 
 	*op.MatMul
-	operand // Norm(X); its x is X itself, or normed
-	normed  []float32
+	operand // Norm(X)
 
 	rows, cols int // in a task
+	tileCols   int // the outputs of the best tile
 	strips     int // tasks that it takes to cover the rows once
 }
 
-// operand is the left side of products, in the forms that their weights take.
-type operand struct {
-	loops                   *loops
-	wantFloats, wantRounded bool
-	x                       []float32
-	rounded                 roundedInput
-}
-
-// want adds the form that a weight takes, unless the weight is nil.
-func (m *operand) want(r op.Resource) {
-	if w, ok := r.(*weight); ok && w.integer != nil {
-		m.wantRounded = true
-	} else if ok {
-		m.wantFloats = true
-	}
-}
-
 type matMulSpace struct {
-	sums, gates, part, normed []float32
-	product                   floatProduct
-	decoded                   [4][floatDepth]float32
-	integerSpace
-	_ [cacheLine]byte
+	sums, gates, normed []float32
+	product             product
+	_                   [cacheLine]byte
 }
 
 func (k *kernels) MatMul(args *op.MatMul) error {
@@ -57,9 +37,11 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 	m.rows = bandRows(args.X.Rows)
 	bands := ceilDiv(args.X.Rows, m.rows)
 	m.cutStrips(taskCols)
-	// With several tasks each, the workers finish together. One row of floats needs all its panels.
-	for m.cols > lanes && m.strips*bands < 8*k.pool.workers() && (m.rows > 1 || !m.wantFloats || m.strips < k.pool.workers()) {
-		m.cutStrips(m.cols / 2)
+	// With several tasks each, the workers finish together. Tasks too narrow for the best tile are only for idle workers.
+	for workers := k.pool.workers(); m.cols > lanes && workers > 1; m.cutStrips(m.cols / 2) {
+		if tasks := m.strips * bands; tasks >= 8*workers || tasks >= workers && m.cols <= m.tileCols {
+			break
+		}
 	}
 	k.pool.run(m.strips*bands, m)
 	return nil
@@ -67,7 +49,7 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 
 // bandRows returns the rows of a task, so that the fewest tasks share so many about evenly.
 func bandRows(rows int) int {
-	return min(rows, roundUp(ceilDiv(rows, ceilDiv(rows, taskRows)), tileRows))
+	return min(rows, roundUp(ceilDiv(rows, ceilDiv(rows, taskRows)), matrixRows))
 }
 
 func (m *matMul) cutStrips(cols int) {
@@ -78,18 +60,16 @@ func (m *matMul) cutStrips(cols int) {
 }
 
 func (m *matMul) prepareInput(p *pool) {
-	m.x, m.wantFloats, m.wantRounded = m.X.F32, false, false
-	m.want(m.Gate)
+	m.forms = formsFor(m.Gate)
 	for i := range m.Parts {
-		m.want(m.Parts[i].Weight)
+		m.forms |= formsFor(m.Parts[i].Weight)
 	}
-	if m.wantRounded {
-		m.rounded.resize(len(m.x))
+	m.tileCols = m.forms.tileCols(m.X.Rows)
+	if !m.Norm.Weight.Present() {
+		m.floats, m.forms = m.X.F32, m.forms&^floatForm // X serves as it is
 	}
-	if m.wantFloats && m.Norm.Weight.Present() {
-		m.x = resize(&m.normed, len(m.x))
-	}
-	if m.wantRounded || m.Norm.Weight.Present() {
+	m.reserve(m.X.Rows, m.X.Cols)
+	if m.forms != 0 {
 		p.run(m.X.Rows, (*matMulInput)(m))
 	}
 }
@@ -98,18 +78,7 @@ func (m *matMul) prepareInput(p *pool) {
 type matMulInput matMul
 
 func (m *matMulInput) do(r, worker int) {
-	x, at := row(&m.X, r), r*m.X.Cols
-	if m.Norm.Weight.Present() {
-		normed := m.x[at:][:len(x)]
-		if !m.wantFloats {
-			normed = resize(&m.spaces[worker].normed, len(x))
-		}
-		m.loops.normalise(normed, x, &m.Norm)
-		x = normed
-	}
-	if m.wantRounded {
-		m.rounded.set(m.loops.integer, at, x)
-	}
+	m.set(r, 0, m.loops.normalised(resize(&m.spaces[worker].normed, m.X.Cols), row(&m.X, r), &m.Norm))
 }
 
 func (m *matMul) do(task, worker int) {
@@ -120,31 +89,27 @@ func (m *matMul) do(task, worker int) {
 		strip -= ceilDiv(parts[0].Out.Cols, m.cols)
 		parts = parts[1:]
 	}
-	part, col, rows := &parts[0], strip*m.cols, min(m.rows, m.X.Rows-first)
-	cols := min(m.cols, part.Out.Cols-col)
+	part, col := &parts[0], strip*m.cols
+	at := patch{first: first, rows: min(m.rows, m.X.Rows-first), col: col, cols: min(m.cols, part.Out.Cols-col)}
 	if m.Gate != nil {
-		m.multiply(s, resize(&s.gates, rows*taskCols), m.Gate.(*weight), first, col, cols)
+		m.multiply(&s.product, &s.gates, m.Gate.(*weight), at)
 	}
-	m.multiply(s, resize(&s.sums, rows*taskCols), part.Weight.(*weight), first, col, cols)
-	m.finish(s, part, first, col, cols)
+	m.multiply(&s.product, &s.sums, part.Weight.(*weight), at)
+	m.finish(s, part, at)
 }
 
 // finish applies what is fused behind the product to a task's sums, and stores them.
-func (m *matMul) finish(s *matMulSpace, part *op.Projection, first, col, cols int) {
-	for at := 0; part.Bias.Present() && at < len(s.sums); at += taskCols {
-		m.loops.add(s.sums[at:][:cols], s.sums[at:], part.Bias.F32[col:])
+func (m *matMul) finish(s *matMulSpace, part *op.Projection, at patch) {
+	if part.Bias.Present() {
+		m.loops.addToRows(s.sums, at, part.Bias.F32[at.col:])
 	}
-	run, stride := cols, taskCols
-	if cols == taskCols {
-		run, stride = len(s.sums), len(s.sums) // one long loop hides the latency of exp
+	if m.Gate != nil {
+		m.loops.activate(s.sums, s.gates, s.sums, m.Activation)
 	}
-	for at := 0; m.Gate != nil && at < len(s.sums); at += stride {
-		m.loops.activate(s.sums[at:][:run], s.gates[at:], s.sums[at:], m.Activation)
-	}
-	for r := range len(s.sums) / taskCols {
-		sums, out := s.sums[r*taskCols:], row(&part.Out, first+r)[col:][:cols]
+	for r := range at.rows {
+		sums, out := at.row(s.sums, r), row(&part.Out, at.first+r)[at.col:][:at.cols]
 		if m.Residual.Present() {
-			m.loops.add(out, sums, row(&m.Residual, first+r)[col:])
+			m.loops.add(out, sums, row(&m.Residual, at.first+r)[at.col:])
 		} else {
 			copy(out, sums)
 		}
@@ -154,53 +119,16 @@ func (m *matMul) finish(s *matMulSpace, part *op.Projection, first, col, cols in
 	}
 }
 
+// addToRows adds a bias to each row of a patch's sums.
+func (l *loops) addToRows(sums []float32, at patch, bias []float32) {
+	for r := range at.rows {
+		l.add(at.row(sums, r), at.row(sums, r), bias)
+	}
+}
+
 // softCap sets x to limit × tanh(x / limit).
 func softCap(x []float32, limit float32) {
 	for i, v := range x {
 		x[i] = limit * float32(math.Tanh(float64(v/limit)))
-	}
-}
-
-// multiply sets sums, whose rows are taskCols apart, to a tile of X·wᵀ.
-func (m *operand) multiply(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
-	clear(sums)
-	switch {
-	case w.format == nil:
-		m.floatProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
-	case w.integer != nil:
-		m.integerProduct(s, sums, w, first, col/lanes, ceilDiv(cols, lanes))
-	default:
-		m.decodedProduct(s, sums, w, first, col, cols)
-	}
-}
-
-// floatProduct sums each stretch of columns from zero, which keeps the error of a long row small.
-func (m *operand) floatProduct(s *matMulSpace, sums []float32, w *weight, first, panel, panels int) {
-	part := resize(&s.part, len(sums))
-	for k := 0; k < w.cols; k += floatDepth {
-		clear(part)
-		s.product = floatProduct{
-			out: part, x: m.x[first*w.cols+k:], w: w.from(panel, k), dtype: w.dtype,
-			rows: len(sums) / taskCols, depth: min(floatDepth, w.cols-k), panels: panels,
-			outStride: taskCols, xStride: w.cols, step: w.groupBytes, panelStride: w.panelBytes,
-		}
-		m.loops.floatProduct(&s.product)
-		m.loops.add(sums, sums, part)
-	}
-}
-
-// decodedProduct serves quantised weights that have no integer loops.
-func (m *operand) decodedProduct(s *matMulSpace, sums []float32, w *weight, first, col, cols int) {
-	wide := &s.decoded
-	for c := 0; c < cols; c += len(wide) {
-		for k := 0; k < w.cols; k += floatDepth {
-			depth := min(floatDepth, w.cols-k)
-			for i := range wide {
-				w.decode(wide[i][:depth], col+c+i, k)
-			}
-			for r := range len(sums) / taskCols {
-				addFourDots((*[4]float32)(sums[r*taskCols+c:]), m.x[(first+r)*w.cols+k:][:depth], wide)
-			}
-		}
 	}
 }

@@ -32,7 +32,7 @@ func matMulLimit(dtype op.DType) float64 {
 	return 5e-4
 }
 
-func product(t *testing.T, k op.Kernels, x op.Tensor, w op.WeightData) op.Tensor {
+func matMulOf(t *testing.T, k op.Kernels, x op.Tensor, w op.WeightData) op.Tensor {
 	out := poisoned(x.Rows, w.Rows)
 	succeed(t, k.MatMul(&op.MatMul{X: x, Parts: []op.Projection{{Out: out, Weight: held(t)(k.NewWeight(w))}}}))
 	return out
@@ -56,6 +56,8 @@ func TestEmbedDecodesExactly(t *testing.T) {
 
 func TestMatMulAtEveryTail(t *testing.T) {
 	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {3, 70, 2300}, {taskRows + 3, 17, 33}, {1, 16, dotCols + 160}}
+	// These cross the edges of AMX's tiles, and of the stretches and spans of columns.
+	shapes = append(shapes, [3]int{matrixRows, 40, 32}, [3]int{33, 85, 1088}, [3]int{taskRows + 50, 33, 1120}, [3]int{20, taskCols + 24, 96})
 	for rows := 1; rows <= 13; rows++ {
 		shapes = append(shapes, [3]int{rows, 11 * rows, 640 - 41*rows})
 	}
@@ -64,34 +66,36 @@ func TestMatMulAtEveryTail(t *testing.T) {
 		for _, shape := range shapes {
 			rows, cols := fit(dtype, shape[1], shape[2])
 			x, w := s.tensor(shape[0], cols), s.weight(dtype, rows, cols)
-			near(t, fmt.Sprint(shape), product(t, k, x, w).F32, product(t, ref.New(), x, w).F32, matMulLimit(dtype))
+			near(t, fmt.Sprint(shape), matMulOf(t, k, x, w).F32, matMulOf(t, ref.New(), x, w).F32, matMulLimit(dtype))
 		}
 	})
 }
 
 func TestMatMulBitsIgnoreThreadsAndBatch(t *testing.T) {
 	eachType(t, func(t *testing.T, name string, dtype op.DType) {
-		rows, cols := fit(dtype, 100, 1100)
+		rows, cols := fit(dtype, 100, 1120)
 		s, alone := seeded(3), openBackend(t, name, 1)
-		x, w := s.tensor(11, cols), s.weight(dtype, rows, cols)
-		all := product(t, openBackend(t, name, 5), x, w)
-		for r := range x.Rows {
-			identical(t, fmt.Sprint("row ", r), row(&all, r), product(t, alone, rowOf(x, r), w).F32)
+		x, w := s.tensor(35, cols), s.weight(dtype, rows, cols)
+		all := matMulOf(t, openBackend(t, name, 5), x, w)
+		for _, r := range []int{0, 5, 16, 34} {
+			identical(t, fmt.Sprint("row ", r), row(&all, r), matMulOf(t, alone, rowOf(x, r), w).F32)
 		}
+		x.Rows, x.F32 = leastDigitRows-1, x.F32[:(leastDigitRows-1)*cols]
+		identical(t, "a few rows", all.F32, matMulOf(t, alone, x, w).F32)
 	})
 }
 
 func TestMatMulExtremeInputs(t *testing.T) {
 	eachType(t, func(t *testing.T, name string, dtype op.DType) {
 		s := seeded(4)
-		x, w := s.tensor(7, 256), s.weight(dtype, 24, 256)
+		x, w := s.tensor(leastDigitRows, 256), s.weight(dtype, 24, 256)
 		multiply(row(&x, 0), 1e25)
 		multiply(row(&x, 1), 1e-25)
 		clear(row(&x, 2))
 		row(&x, 3)[77] = 3e5
 		row(&x, 5)[200] = nan
 		row(&x, 6)[31] = inf
-		got, want := product(t, openBackend(t, name, 1), x, w), product(t, ref.New(), x, w)
+		got, want := matMulOf(t, openBackend(t, name, 1), x, w), matMulOf(t, ref.New(), x, w)
 		for r := range 5 {
 			near(t, fmt.Sprint("row ", r), row(&got, r), row(&want, r), matMulLimit(dtype))
 		}
@@ -118,9 +122,9 @@ func TestMatMulSumsDoNotOverflow(t *testing.T) {
 					w.Data[i] = fill[0]
 				}
 			}
-			for rows, value := range map[int]float32{1: 1, dotRows + 1: -1} {
+			for rows, value := range map[int]float32{1: 1, dotRows + 1: -1, leastDigitRows: 1, matrixRows: -1} {
 				x := op.Tensor{Type: op.F32, Rows: rows, Cols: 256, F32: slices.Repeat([]float32{value}, rows*256)}
-				near(t, fmt.Sprint(fill, rows), product(t, k, x, w).F32, product(t, ref.New(), x, w).F32, 1e-5)
+				near(t, fmt.Sprint(fill, rows), matMulOf(t, k, x, w).F32, matMulOf(t, ref.New(), x, w).F32, 1e-5)
 			}
 		}
 	})
@@ -141,7 +145,7 @@ func TestMatMulFusions(t *testing.T) {
 		return slices.Concat(parts[0].Out.F32, parts[1].Out.F32, parts[2].Out.F32, parts[3].Out.F32)
 	}
 	eachImplementation(t, func(t *testing.T, name string) {
-		for rows, activation := range map[int]op.Activation{1: op.SiLU, 9: op.GELUTanh} {
+		for rows, activation := range map[int]op.Activation{1: op.SiLU, 19: op.GELUTanh} {
 			near(t, fmt.Sprint(rows, " rows"), run(t, openBackend(t, name, 2), rows, activation), run(t, ref.New(), rows, activation), 1e-4)
 		}
 	})

@@ -39,6 +39,7 @@
 #define UXTL_8B(d, n) OP2(0x2f08a400, d, n)
 #define UXTL_4H(d, n) OP2(0x2f10a400, d, n)
 #define SXTL_8B(d, n) OP2(0x0f08a400, d, n)
+#define SSHLL_8B(d, n, by) OP3(0x0f00a400, d, n, 8+(by))
 #define SXTL_4H(d, n) OP2(0x0f10a400, d, n)
 
 #define ADD_V(d, n, m) OP3(0x4ea08400, d, n, m)

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/op"
@@ -9,8 +10,8 @@ import (
 
 var portable = loops{
 	name: "portable", title: "portable Go",
-	floatProduct: floatProductGo,
-	add:          addGo, mix: mixGo, scaleBy: scaleByGo, sumSquares: sumSquaresGo,
+	floatProduct: floatProductGo, delta: deltaGo,
+	add: addGo, mix: mixGo, scaleBy: scaleByGo, sumSquares: sumSquaresGo,
 	largest: largestGo, expSum: expSumGo, gate: gateGo, toHalves: toHalvesGo,
 }
 
@@ -21,8 +22,8 @@ func floatProductGo(p *floatProduct) {
 		for k := 0; k < p.depth; k += run {
 			n, from := min(run, p.depth-k), p.w[panel*p.panelStride+k*p.step:]
 			w := wide[:n*lanes]
-			switch _, size := p.dtype.Block(); {
-			case p.step != lanes*size:
+			switch {
+			case p.step != lanes*floatBytes(p.dtype):
 				for i := range n {
 					widen(w[i*lanes:][:lanes], p.dtype, from[i*p.step:], 1)
 				}
@@ -58,6 +59,28 @@ func addFourDots(out *[4]float32, x []float32, w *[4][floatDepth]float32) {
 		s0, s1, s2, s3 = s0+v*w[0][k], s1+v*w[1][k], s2+v*w[2][k], s3+v*w[3][k]
 	}
 	*out = [4]float32{out[0] + s0, out[1] + s1, out[2] + s2, out[3] + s3}
+}
+
+func deltaGo(d *deltaStep) {
+	for panel := range ceilDiv(len(d.out), lanes) {
+		d.onePanel(panel)
+	}
+}
+
+func (d *deltaStep) onePanel(panel int) {
+	first := panel * lanes
+	cols, state := min(lanes, len(d.out)-first), d.state[first*len(d.key):]
+	var change, out, next [lanes]float32
+	copy(change[:], d.change[first:][:cols])
+	for k, key := range d.key {
+		values, query, nextKey := state[k*cols:][:cols], d.query[k], d.nextKey[k]
+		for i, was := range values {
+			v := d.kept*was + key*change[i]
+			values[i], out[i], next[i] = v, out[i]+query*v, next[i]+nextKey*v
+		}
+	}
+	copy(d.out[first:], out[:cols])
+	copy(d.change[first:], next[:cols])
 }
 
 func addGo(out, a, b []float32) {
@@ -132,6 +155,15 @@ func exp(x float32) float32 {
 }
 
 func isNaN(v float32) bool { return math.IsNaN(float64(v)) }
+
+// ones turns a loop that multiplies by each value of a list into one that does not.
+var ones = slices.Repeat([]float32{1}, stripCols)
+
+func (l *loops) multiply(x []float32, factor float32) {
+	for part := range slices.Chunk(x, len(ones)) {
+		l.scaleBy(part, part, ones, factor)
+	}
+}
 
 func (l *loops) activate(out, gate, up []float32, a op.Activation) {
 	if a == op.SiLU {

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"math"
-	"slices"
 
 	"github.com/weft/weft/internal/op"
 )
@@ -10,14 +9,11 @@ import (
 // stripCols is how many columns of one span a task convolves.
 const stripCols = 512
 
-// ones turns the gate loop into a plain activation.
-var ones = slices.Repeat([]float32{1}, stripCols)
-
 // recurrent holds the jobs of ShortConv and DeltaNet. A task goes through the rows of a span one by one, so the bits do
 // not depend on how a sequence is cut into spans.
 //
-// A state begins with the convolution's ring, whose row p mod taps is the input at position p. In a delta net, a row-major
-// matrix for each value head follows.
+// A state begins with the convolution's ring, whose row p mod taps is the input at position p. In a delta net, a
+// matrix for each value head follows, laid out as deltaStep says.
 type recurrent struct {
 	loops  *loops
 	spaces []recurrentSpace
@@ -31,7 +27,7 @@ type recurrent struct {
 
 type recurrentSpace struct {
 	weights, term, change []float32
-	product               floatProduct
+	step                  deltaStep
 	_                     [cacheLine]byte
 }
 
@@ -154,55 +150,49 @@ type deltaHeads recurrent
 func (j *deltaHeads) do(task, worker int) {
 	a, space := j.delta, &j.spaces[worker]
 	span, head := &j.spans[task%len(j.spans)], task/len(j.spans)
-	keyDim, valueDim, keyWidth := a.Shape.KeyDim, a.Shape.ValueDim, a.Shape.KeyHeads*a.Shape.KeyDim
+	keyDim, valueDim := a.Shape.KeyDim, a.Shape.ValueDim
 	matrix := span.state[len(a.Kernel.F32)+head*keyDim*valueDim:][:keyDim*valueDim]
 	if span.position == 0 {
 		clear(matrix)
 	}
-	change := resize(&space.change, valueDim)
-	for r := span.row; r < span.row+span.rows; r++ {
-		qkv := row(&j.convolved, r)
-		q, k := qkv[a.KeyHead(head)*keyDim:][:keyDim], qkv[keyWidth+a.KeyHead(head)*keyDim:][:keyDim]
-		v := qkv[2*keyWidth+head*valueDim:][:valueDim]
+	// Each step reads the matrix with the next row's key as it goes. One that changes nothing does so for the first row.
+	step, last := &space.step, span.row+span.rows-1
+	_, k, _ := j.inputs(span.row, head)
+	*step = deltaStep{
+		state: matrix, change: resize(&space.change, valueDim), out: resize(&space.term, valueDim),
+		key: k, query: k, nextKey: k, kept: 1,
+	}
+	clear(step.change)
+	j.loops.delta(step)
+
+	for r := span.row; r <= last; r++ {
+		q, k, v := j.inputs(r, head)
 		kept := exp(a.DecayScale.F32[head] * softplus(row(&a.Decay, r)[head]+a.DecayBias.F32[head]))
 		strength := 1 / (1 + exp(-row(&a.Strength, r)[head]))
+		// k is not scaled to length 1. Instead its scale goes into what was read with it, and into the change.
 		keyScale := j.inverseLength(k)
-
-		// The decay and the scale of k are applied on the way, so that the matrix is written only once.
-		j.read(space, change, k, matrix)
-		j.loops.mix(change, v, -strength*kept*keyScale, strength)
-		for i, key := range k {
-			j.loops.mix(matrix[i*valueDim:][:valueDim], change, kept, key*keyScale)
-		}
+		j.loops.mix(step.change, v, -strength*kept*keyScale*keyScale, strength*keyScale)
 
 		out := row(&a.Out, r)[head*valueDim:][:valueDim]
-		j.read(space, out, q, matrix)
-		multiply(out, j.inverseLength(q)/float32(math.Sqrt(float64(keyDim))))
+		step.key, step.query, step.out, step.kept = k, q, out, kept
+		_, step.nextKey, _ = j.inputs(min(r+1, last), head)
+		j.loops.delta(step)
+
+		j.loops.multiply(out, j.inverseLength(q)/float32(math.Sqrt(float64(keyDim))))
 		j.loops.normalise(out, out, &a.Norm)
 		j.loops.activate(out, row(&a.Gate, r)[head*valueDim:], out, op.SiLU)
 	}
 }
 
-func (j *deltaHeads) inverseLength(x []float32) float32 {
-	return float32(1 / math.Sqrt(j.loops.sumSquares(x)+1e-6))
+// inputs returns the convolved values of a row that a value head takes.
+func (j *deltaHeads) inputs(r, head int) (q, k, v []float32) {
+	shape, qkv := &j.delta.Shape, row(&j.convolved, r)
+	keyAt, keyWidth := j.delta.KeyHead(head)*shape.KeyDim, shape.KeyHeads*shape.KeyDim
+	return qkv[keyAt:][:shape.KeyDim], qkv[keyWidth+keyAt:][:shape.KeyDim], qkv[2*keyWidth+head*shape.ValueDim:][:shape.ValueDim]
 }
 
-// read sets out to matrixᵀ·x.
-func (j *deltaHeads) read(space *recurrentSpace, out, x, matrix []float32) {
-	clear(out)
-	panels := len(out) / lanes
-	if panels > 0 {
-		space.product = floatProduct{
-			out: out, x: x, w: view[byte](matrix), dtype: op.F32,
-			rows: 1, depth: len(x), panels: panels, step: 4 * len(out), panelStride: 4 * lanes,
-		}
-		j.loops.floatProduct(&space.product)
-	}
-	for col := panels * lanes; col < len(out); col++ {
-		for i, v := range x {
-			out[col] += v * matrix[i*len(out)+col]
-		}
-	}
+func (j *deltaHeads) inverseLength(x []float32) float32 {
+	return float32(1 / math.Sqrt(j.loops.sumSquares(x)+1e-6))
 }
 
 // softplus is ln(1 + eˣ), in a form that cannot overflow.

@@ -76,11 +76,11 @@ func (j *routerLogits) do(task, worker int) {
 	}
 	sums := resize(&s.sums, experts*lanes)
 	clear(sums)
-	s.product = floatProduct{
+	s.product.floats = floatProduct{
 		out: sums, x: w.F32[expert*w.Cols:], w: view[byte](panel), dtype: op.F32,
 		rows: experts, depth: w.Cols, panels: 1, outStride: lanes, xStride: w.Cols, step: 4 * rows,
 	}
-	m.loops.floatProduct(&s.product)
+	m.loops.floatProduct(&s.product.floats)
 	for r := range rows {
 		for e := range experts {
 			m.logits[(first+r)*w.Rows+expert+e] = sums[e*lanes+r]
@@ -120,7 +120,7 @@ func (j *routerChoice) do(r, worker int) {
 func (m *mixture) score(s *routerSpace, logits []float32) (scores, ranks []float32) {
 	scores = resize(&s.scores, len(logits))
 	if !m.Router.Sigmoid {
-		multiply(scores, 1/m.loops.expSum(scores, logits, m.loops.largest(logits), 1))
+		m.loops.multiply(scores, 1/m.loops.expSum(scores, logits, m.loops.largest(logits), 1))
 		return scores, logits
 	}
 	for e, logit := range logits {

@@ -23,7 +23,7 @@
 	ADD stride, R12, R13
 
 // The integer tile: see integer_arm64.s for its operands. R2 is the expanded block, V24 to V27
-// are a quad of it, and V16+r has 16 digits of row r.
+// are a quad of it, and V16+r has 16 digits of row r. General register 12+r points at its sums.
 
 #define CLEAR_SUM(r, v) CLEAR(4*(r), v)
 #define RAISE_SUM(r, v) SHL_V(4*(r)+v, 4*(r)+v, 7)
@@ -43,9 +43,9 @@
 #define SCALE_SUM(r, v) \
 	SCVTF_V(4*(r)+v, 4*(r)+v); \
 	FMUL_V(4*(r)+v, 4*(r)+v, 24+v); \
-	LDR_Q(28, 1, 4*const_taskCols*(r)+16*v); \
+	LDR_Q(28, 12+(r), 16*v); \
 	FMLA_LANE0(28, 4*(r)+v, 16+(r)); \
-	STR_Q(28, 1, 4*const_taskCols*(r)+16*v)
+	STR_Q(28, 12+(r), 16*v)
 #define LOAD_SCALE(unused, r) LDR_S(16+r, 8+r, inputBlock_scale)
 #define FINISH(ROWS, scales) FOUR(LOAD_CODES, scales); ROWS(LOAD_SCALE, 0); ROWS(EACH_VECTOR, SCALE_SUM)
 
@@ -89,10 +89,9 @@ split: \
 	NEXT_BLOCK(split); \
 other:
 
-// func integerTile(t *tile)
-TEXT ·integerTile(SB), NOSPLIT, $0-8
+// func integerTileNEON(t *tile)
+TEXT ·integerTileNEON(SB), NOSPLIT, $0-8
 	MOVD  t+0(FP), R0
-	MOVD  tile_sums(R0), R1
 	MOVD  tile_w(R0), R2
 	MOVD  tile_blocks(R0), R3
 	MOVD  tile_x(R0), R8
@@ -100,6 +99,11 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 	MOVD  $inputBlock__size, R5
 	MUL   R5, R4
 	ROW_POINTERS(R4)
+	MOVD  tile_sums(R0), R12
+	MOVD  tile_sumsStride(R0), R4
+	ADD   R4<<2, R12, R13
+	ADD   R4<<2, R13, R14
+	ADD   R4<<2, R14, R15
 	MOVD  tile_rows(R0), R4
 	MOVBU tile_split(R0), R5
 	MOVD  tile_ahead(R0), R6
@@ -117,6 +121,9 @@ TEXT ·integerTile(SB), NOSPLIT, $0-8
 #define COLUMN_F16(w, v) LDR_D(24+v, w, 8*v); FCVTL_4H(24+v, 24+v)
 #define COLUMN_BF16(w, v) LDR_D(24+v, w, 8*v); SHLL_4H(24+v, 24+v)
 
+// An e4m3 float's bits, moved to their places in a float16, make a 256th of it. V29 has the spare copy of each sign.
+#define COLUMN_FP8(w, v) LDR_S(24+v, w, 4*v); SSHLL_8B(24+v, 24+v, 7); BIC_V(24+v, 24+v, 29); FCVTL_4H(24+v, 24+v)
+
 #define LOAD_SUM(r, v) LDR_Q(4*(r)+v, 15, 16*v)
 #define STORE_SUM(r, v) STR_Q(4*(r)+v, 15, 16*v)
 #define MOVE_ROW(EACH, r) FOUR(EACH, r); ADD R14, R15
@@ -133,31 +140,40 @@ label: \
 	ROWS(FMA_ROW, 0); \
 	NEXT_COLUMN(label)
 
-// BY_TYPE runs the one of three loops that suits the type in R5.
-#define BY_TYPE(LOOP, ROWS, f32, f16, bf16, end) \
+// BY_TYPE runs the one of four loops that suits the type in R5.
+#define BY_TYPE(LOOP, ROWS, f32, f16, bf16, fp8, end) \
 	MOVE_SUMS(ROWS, LOAD_SUM); \
 	CMP $const_typeF16, R5; \
 	BEQ f16; \
 	CMP $const_typeBF16, R5; \
 	BEQ bf16; \
+	CMP $const_typeFP8, R5; \
+	BEQ fp8; \
 	LOOP(ROWS, COLUMN_F32, 64, f32); \
 	B   end; \
 	LOOP(ROWS, COLUMN_F16, 32, f16); \
+	B   end; \
+	LOOP(ROWS, COLUMN_FP8, 16, fp8); \
 	B   end; \
 	LOOP(ROWS, COLUMN_BF16, 32, bf16); \
 end: \
 	MOVE_SUMS(ROWS, STORE_SUM); \
 	RET
 
-#define FLOAT_TILE(n, ROWS, f32, f16, bf16, end, other) CMP $n, R4; BNE other; BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, end); other:
+#define FLOAT_TILE(n, ROWS, f32, f16, bf16, fp8, end, other) \
+	CMP $n, R4; \
+	BNE other; \
+	BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, fp8, end); \
+other:
 
 #define LOAD_PRODUCT \
+	SPLAT(29, 0x40004000); \
 	MOVD floatProduct_depth(R0), R3; \
 	MOVD floatProduct_step(R0), R7; \
 	MOVW floatProduct_dtype(R0), R5
 
-// func floatTile(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTile(SB), NOSPLIT, $0-48
+// func floatTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·floatTileNEON(SB), NOSPLIT, $0-48
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
 	MOVD x+16(FP), R8
@@ -169,12 +185,12 @@ TEXT ·floatTile(SB), NOSPLIT, $0-48
 	ROW_POINTERS(R14<<2)
 	MOVD floatProduct_outStride(R0), R14
 	LSL  $2, R14
-	FLOAT_TILE(6, ROWS6, f32x6, f16x6, bf16x6, end6, under6)
-	FLOAT_TILE(5, ROWS5, f32x5, f16x5, bf16x5, end5, under5)
-	FLOAT_TILE(4, ROWS4, f32x4, f16x4, bf16x4, end4, under4)
-	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, end3, under3)
-	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, end2, under2)
-	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, end1, under1)
+	FLOAT_TILE(6, ROWS6, f32x6, f16x6, bf16x6, fp8x6, end6, under6)
+	FLOAT_TILE(5, ROWS5, f32x5, f16x5, bf16x5, fp8x5, end5, under5)
+	FLOAT_TILE(4, ROWS4, f32x4, f16x4, bf16x4, fp8x4, end4, under4)
+	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, fp8x3, end3, under3)
+	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, fp8x2, end2, under2)
+	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, fp8x1, end1, under1)
 	RET
 
 // One row has too few sums in a panel to hide the latency of FMLA, so it takes four, R4 apart.
@@ -186,14 +202,15 @@ label: \
 	ROWS(PANEL, COLUMN); \
 	NEXT_COLUMN(label)
 
-// func floatRow(p *floatProduct, out *float32, w *byte, ahead uintptr)
-TEXT ·floatRow(SB), NOSPLIT, $0-32
+// func wideTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·wideTileNEON(SB), NOSPLIT, $0-48
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
-	MOVD w+16(FP), R2
-	MOVD ahead+24(FP), R6
+	MOVD x+16(FP), R8
+	MOVD w+24(FP), R2
+	MOVD ahead+40(FP), R6
+	SUB  R2, R6 // now a distance from each read
 	LOAD_PRODUCT
-	MOVD floatProduct_x(R0), R8
 	MOVD floatProduct_panelStride(R0), R4
 	MOVD $64, R14
-	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, end)
+	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, fp8, end)

@@ -2,34 +2,53 @@ package cpu
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/weft/weft/internal/float16"
-	"github.com/weft/weft/internal/mmap"
 	"github.com/weft/weft/internal/op"
 )
 
-// weight is a matrix in panels of 16 rows; the last panel is filled up with zeros.
-// A panel of floats holds its columns one after another. For the others, see format.
+// weight is a matrix in panels of 16 rows; the last panel is filled up with zeros. A panel is a run of groups of columns.
 type weight struct {
 	lease
 	dtype      op.DType
-	format     *format      // nil for floats
-	integer    *formatLoops // nil unless the format has integer loops
+	method     method
+	format     *format // nil for floats
 	rows, cols int
-	groupCols  int // 1 for floats
+	groupCols  int
 	groupBytes int
 	panelBytes int
 }
 
-func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
-	w := &weight{dtype: data.Type, format: formats[data.Type], rows: data.Rows, cols: data.Cols}
-	if w.format == nil && !isFloat(w.dtype) {
-		return nil, fmt.Errorf("weft: NewWeight: the cpu backend has no format for %v", w.dtype)
+// A method is a way to lay a weight out and multiply it.
+type method int
+
+const (
+	asFloats   method = iota // a group is one column
+	asPairs                  // BF16 for AMX: see matrixLoops
+	asFP8                    // see fp8Groups
+	asIntegers               // see format and integerLoops
+	asDecoded                // a format that has no integer loops
+)
+
+func (l *loops) methodFor(dtype op.DType, cols int) method {
+	switch {
+	case dtype == op.BF16 && l.matrix != nil && cols%blockCols == 0:
+		return asPairs
+	case isFloat(dtype):
+		return asFloats
+	case dtype == op.FP8_B128:
+		return asFP8
+	case l.integer != nil && l.integer.dot[dtype] != nil:
+		return asIntegers
 	}
-	if k.loops.integer != nil {
-		w.integer = k.loops.integer.formats[w.dtype]
+	return asDecoded
+}
+
+func (k *kernels) NewWeight(data op.WeightData) (op.Resource, error) {
+	w := &weight{dtype: data.Type, method: k.loops.methodFor(data.Type, data.Cols), format: formats[data.Type], rows: data.Rows, cols: data.Cols}
+	if w.method == asDecoded && w.format == nil {
+		return nil, fmt.Errorf("weft: NewWeight: the cpu backend has no format for %v", w.dtype)
 	}
 	values, size := data.Type.Block()
 	w.groupCols, w.groupBytes = max(values, data.Group), lanes*size
@@ -70,11 +89,16 @@ func (w *weight) block(panel, col int) (header, block []byte) {
 // decodeRow sets out to row r.
 func (w *weight) decodeRow(out []float32, r int) {
 	panel, lane := r/lanes, r%lanes
-	if w.format == nil {
-		widen(out, w.dtype, w.from(panel, 0)[lane*w.groupBytes/lanes:], lanes)
-		return
+	switch w.method {
+	case asFloats:
+		widen(out, w.dtype, w.from(panel, 0)[lane*floatBytes(w.dtype):], lanes)
+	case asPairs:
+		decodePairs(out, view[uint32](w.from(panel, 0))[lane:])
+	case asFP8:
+		w.decodeFP8(out, panel, lane)
+	default:
+		w.decode(out, r, 0)
 	}
-	w.decode(out, r, 0)
 }
 
 // decode fills out with the weights of quantised row r from col on.
@@ -111,146 +135,9 @@ func widen(out []float32, dtype op.DType, data []byte, stride int) {
 		for i := range out {
 			out[i] = float16.FromBFloat(values[i*stride])
 		}
-	}
-}
-
-// repackPanels are filled by one task: as many as share a cache line of an AWQ matrix.
-const repackPanels = 8
-
-// repack is the job that fills a weight.
-type repack struct {
-	*weight
-	file op.WeightData
-	errs []error // for each worker; the data may lie in a mapped file that is cut short meanwhile
-}
-
-func (r *repack) do(task, worker int) {
-	if r.errs[worker] == nil {
-		r.errs[worker] = mmap.Guard(func() error {
-			r.fillPanels(task)
-			return nil
-		})
-	}
-}
-
-func (r *repack) fillPanels(task int) {
-	for panel := task * repackPanels; panel < min((task+1)*repackPanels, r.panels()); panel++ {
-		rows := min(lanes, r.rows-panel*lanes)
-		if r.format != nil && r.format.fill != nil {
-			r.format.fill(r, panel, rows)
-			continue
-		}
-		rowBytes := len(r.file.Data) / r.rows
-		from := r.file.Data[panel*lanes*rowBytes:][:rows*rowBytes]
-		to := r.from(panel, 0)[:r.panelBytes]
-		switch {
-		case r.format != nil:
-			r.blocks(to, from, rowBytes)
-		case r.dtype == op.F32:
-			interleaveWords(view[uint32](to), from, r.cols)
-		case r.dtype == op.F16 || r.dtype == op.BF16:
-			interleaveHalves(to, from, r.cols)
-		}
-	}
-}
-
-func interleaveWords(to []uint32, from []byte, cols int) {
-	for lane := range len(from) / (4 * cols) {
-		for col := range cols {
-			to[col*lanes+lane] = word(from, lane*cols+col)
-		}
-	}
-}
-
-func interleaveHalves(to, from []byte, cols int) {
-	rows, col := len(from)/(2*cols), 0
-	if rows == lanes {
-		for ; col+4 <= cols; col += 4 {
-			for lane := 0; lane < lanes; lane += 4 {
-				transpose4(to[2*(col*lanes+lane):], from[2*(lane*cols+col):], 2*cols)
-			}
-		}
-	}
-	for halves := view[uint16](to); col < cols; col++ {
-		for lane := range rows {
-			halves[col*lanes+lane] = binary.LittleEndian.Uint16(from[2*(lane*cols+col):])
-		}
-	}
-}
-
-// transpose4 moves 4×4 values of 16 bits, swapping single values and then pairs in 64-bit words.
-func transpose4(to, from []byte, stride int) {
-	const even, low, column = 0x0000ffff0000ffff, 0xffffffff, 2 * lanes
-	le := binary.LittleEndian
-	a, b, c, d := le.Uint64(from), le.Uint64(from[stride:]), le.Uint64(from[2*stride:]), le.Uint64(from[3*stride:])
-	a, b = a&even|b&even<<16, a>>16&even|b&^even
-	c, d = c&even|d&even<<16, c>>16&even|d&^even
-	to = to[:3*column+8]
-	le.PutUint64(to, a&low|c<<32)
-	le.PutUint64(to[column:], b&low|d<<32)
-	le.PutUint64(to[2*column:], a>>32|c&^low)
-	le.PutUint64(to[3*column:], b>>32|d&^low)
-}
-
-// blocks fills a panel from rows of GGUF blocks, each of which becomes a row of a group.
-func (r *repack) blocks(to, from []byte, rowBytes int) {
-	f, q := r.format, new(codes)
-	_, size := r.dtype.Block()
-	headerBytes, factorBytes, blockBytes := f.headerBytes(), f.factorBytes(), f.blockBytes()
-	fields, endsInByte := f.scheme.headerSize/2, f.scheme.headerSize%2 == 1
-	for at := 0; at < rowBytes; at, to = at+size, to[r.groupBytes:] {
-		header := view[uint16](to[:headerBytes])
-		for lane, start := 0, at; start < len(from); lane, start = lane+1, start+rowBytes {
-			group := from[start:][:size]
-			for i := range fields {
-				header[i*lanes+lane] = binary.LittleEndian.Uint16(group[f.scaleAt+2*i:])
-			}
-			if endsInByte {
-				to[2*fields*lanes+lane] = group[f.scaleAt+2*fields]
-			}
-			for b := range r.groupCols / blockCols {
-				block := to[headerBytes+b*blockBytes:][:blockBytes]
-				if f.factors != nil {
-					block[lane], block[lanes+lane] = f.factors(group, b)
-				} else if f.factor != nil {
-					block[lane] = f.factor(group, b)
-				}
-				f.codes(q, group, b)
-				f.putCodes(view[uint32](block[factorBytes:]), lane, q)
-			}
-		}
-	}
-}
-
-// awqShift is where a word of an AWQ matrix keeps each of its eight outputs.
-var awqShift = [8]uint8{0, 16, 4, 20, 8, 24, 12, 28}
-
-func (r *repack) awq(panel, rows int) {
-	words := r.rows / 8
-	for col := 0; col < r.cols; col += blockCols {
-		header, block := r.block(panel, col)
-		group := col / r.groupCols
-		for first := 0; first < rows; first += 8 {
-			at := (panel*lanes + first) / 8
-			var inputs [blockCols]uint32
-			for i := range inputs {
-				inputs[i] = word(r.file.Data, (col+i)*words+at)
-			}
-			zeros := word(r.file.Zeros, group*words+at)
-			for i, shift := range awqShift {
-				lane := first + i
-				view[uint16](header)[lane] = binary.LittleEndian.Uint16(r.file.Scales[2*(group*r.rows+8*at+i):])
-				header[2*lanes+lane] = byte(zeros >> shift & 15)
-				var q codes
-				for j := range q {
-					in := inputs[8*j:][:8]
-					four := func(in []uint32) uint32 {
-						return in[0]>>shift&15 | in[1]>>shift&15<<8 | in[2]>>shift&15<<16 | in[3]>>shift&15<<24
-					}
-					q[j] = uint64(four(in)) | uint64(four(in[4:]))<<32
-				}
-				r.format.putCodes(view[uint32](block), lane, &q)
-			}
+	case op.FP8_B128:
+		for i := range out {
+			out[i] = e4m3[data[i*stride]] * (1.0 / fp8Divisor)
 		}
 	}
 }

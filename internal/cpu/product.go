@@ -1,0 +1,98 @@
+package cpu
+
+// floatDepth is how many columns of X stay in the first-level cache while the panels go by.
+const floatDepth = 512
+
+// A patch is some outputs of some rows of X·wᵀ. Its first output starts a panel.
+type patch struct{ first, rows, col, cols int }
+
+// stride is the distance between the rows of a patch's sums. A tile of two panels may make one that is not wanted.
+func (p patch) stride() int { return roundUp(p.cols, 2*lanes) }
+
+func (p patch) row(sums []float32, r int) []float32 { return sums[r*p.stride():][:p.cols] }
+
+func (p patch) panels() int { return ceilDiv(p.cols, lanes) }
+
+// panel returns the weight's number for one of the patch's panels. The last stands in for any beyond it.
+func (p patch) panel(i int) int { return p.col/lanes + min(i, p.panels()-1) }
+
+// product adds a patch to its sums. Each worker has one, with the space that the methods need.
+type product struct {
+	patch
+	loops *loops
+	x     *operand
+	w     *weight
+	sums  []float32
+
+	part    []float32
+	floats  floatProduct
+	scales  [taskCols]float32
+	decoded [4][floatDepth]float32
+	pairs   pairTile
+	integerSpace
+}
+
+// multiply sets sums to a patch of the operand times wᵀ.
+func (m *operand) multiply(p *product, sums *[]float32, w *weight, at patch) {
+	*sums = resize(sums, roundUp(at.rows, matrixRows)*at.stride())[:at.rows*at.stride()] // AMX fills whole tiles
+	clear(*sums)
+	p.patch, p.loops, p.x, p.w, p.sums = at, m.loops, m, w, *sums
+	switch w.method {
+	case asFloats:
+		p.plainFloats()
+	case asPairs:
+		p.bf16Pairs()
+	case asFP8:
+		p.fp8()
+	case asIntegers:
+		p.integers()
+	case asDecoded:
+		p.decodedFloats()
+	}
+}
+
+// plainFloats sums each stretch of columns from zero, which keeps the error of a long row small.
+func (p *product) plainFloats() {
+	for k := 0; k < p.w.cols; k += floatDepth {
+		p.loops.add(p.sums, p.sums, p.floatPart(p.w.from(p.panel(0), k), k, floatDepth))
+	}
+}
+
+// floatPart returns the patch for up to so many columns from k on, whose values in the first panel begin w.
+func (p *product) floatPart(w []byte, k, cols int) []float32 {
+	part := resize(&p.part, len(p.sums))
+	clear(part)
+	p.floats = floatProduct{
+		out: part, x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype,
+		rows: p.rows, depth: min(cols, p.w.cols-k), panels: p.panels(),
+		outStride: p.stride(), xStride: p.w.cols, step: lanes * floatBytes(p.w.dtype), panelStride: p.w.panelBytes,
+	}
+	p.loops.floatProduct(&p.floats)
+	return part
+}
+
+// decodedFloats serves quantised weights that have no integer loops.
+func (p *product) decodedFloats() {
+	wide, w := &p.decoded, p.w
+	for c := 0; c < p.cols; c += len(wide) {
+		for k := 0; k < w.cols; k += floatDepth {
+			depth := min(floatDepth, w.cols-k)
+			for i := range wide {
+				w.decode(wide[i][:depth], p.col+c+i, k)
+			}
+			for r := range p.rows {
+				addFourDots((*[4]float32)(p.sums[r*p.stride()+c:]), p.x.floats[(p.first+r)*w.cols+k:][:depth], wide)
+			}
+		}
+	}
+}
+
+// tileRows returns how many of the rows that are left go in a tile that takes at most so many. A tile of under four
+// rows waits for its own sums, so the last two share.
+func tileRows(left, most int) int {
+	const least = 4
+	if most > least && left > most && left < most+least {
+		return least
+	}
+	return min(left, most)
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// A floatType is one that the float tiles read.
+type floatType struct {
+	constant string // in package cpu
+	size     int
+	// widen loads a column of a panel into a vector for each part.
+	widen func(t floatTile, from mem, to []vector)
+}
+
+// floatTypes ends with the one that needs no test.
+var floatTypes = []floatType{
+	{constant: "typeF16", size: 2, widen: floatTile.widenF16},
+	{constant: "typeBF16", size: 2, widen: floatTile.widenBF16},
+	{constant: "typeFP8", size: 1, widen: floatTile.widenFP8},
+	{size: 4, widen: func(t floatTile, from mem, to []vector) { t.loadVectors(from, to) }},
+}
+
+func (t floatTile) widenF16(from mem, to []vector) {
+	for part, v := range to {
+		t.VCVTPH2PS(t.part(from, part, 2), v)
+	}
+}
+
+func (t floatTile) widenBF16(from mem, to []vector) {
+	for part, v := range to {
+		t.VPMOVZXWD(t.part(from, part, 2), v)
+		t.VPSLLD(operand.U8(16), v, v)
+	}
+}
+
+// widenFP8 moves the bits of each e4m3 float to their places in a float16, which is then a 256th of it, subnormal or not.
+func (t floatTile) widenFP8(from mem, to []vector) {
+	halves := ymm(to[len(to)-1])
+	t.VPMOVSXBW(from, halves)
+	t.shiftWords(7, halves)
+	t.and(ymm(t.oneSign), halves, halves)
+	if t.zmm {
+		t.VCVTPH2PS(halves, to[0])
+		return
+	}
+	t.VCVTPH2PS(xmm(halves), to[0])
+	t.VEXTRACTI128(operand.U8(1), halves, xmm(halves))
+	t.VCVTPH2PS(xmm(halves), to[1])
+}
+
+// floatTiles writes the tile of one panel, and that of widePanels and up to so many rows.
+func (g *gen) floatTiles(wideRows int) {
+	g.floatTile("floatTile"+g.name, 1, floatTileRows)
+	g.floatTile("wideTile"+g.name, widePanels, wideRows)
+}
+
+type floatTile struct {
+	*gen
+	panels int
+
+	x           strided
+	w, ahead    strided // their rows are the panels
+	depth, step general
+
+	input   vector
+	oneSign vector // clears the copy of the sign in each 16 bits that widenFP8 has shifted
+}
+
+func (g *gen) floatTile(name string, panels, mostRows int) {
+	g.function(name, "func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)")
+	field := fields("floatProduct", g.param("p"))
+	t := floatTile{gen: g, panels: panels, input: g.vector(), oneSign: g.splat(0xbfffbfff)}
+	t.x = g.strided(g.param("x"), g.times(4, field("xStride")))
+	t.w, t.ahead = strided{first: g.param("w")}, strided{first: g.param("ahead")}
+	if panels > 1 {
+		stride := g.load(field("panelStride"))
+		t.w, t.ahead = g.strided(t.w.first, stride), g.strided(t.ahead.first, stride)
+	}
+	t.depth, t.step = g.load(field("depth")), g.load(field("step"))
+
+	// Few general registers are left, so the rows of out are found again each time.
+	eachRow := func(sums [][]vector, move func(row []vector, inMemory mem)) {
+		out, stride := g.param("out"), g.times(4, fields("floatProduct", g.param("p"))("outStride"))
+		for _, row := range sums {
+			move(row, at(out, 0))
+			g.ADDQ(stride, out)
+		}
+	}
+	g.forEachCount(g.param("rows"), mostRows, func(rows int) {
+		sums := g.grid(rows, panels*g.parts())
+		eachRow(sums, func(row []vector, inMemory mem) { g.loadVectors(inMemory, row) })
+		t.addProducts(sums)
+		eachRow(sums, g.storeVectors)
+		g.leave()
+	})
+}
+
+// addProducts writes a loop for each type, and runs the one of the product.
+func (t floatTile) addProducts(sums [][]vector) {
+	held := t.panels
+	if len(sums) == 1 {
+		held = 1 // see addColumn
+	}
+	columns := t.grid(held, t.parts())
+	dtype, done := t.GP32(), t.label("done")
+	t.MOVL(fields("floatProduct", t.param("p"))("dtype"), dtype)
+	for _, typ := range floatTypes {
+		loop := func() { t.repeat(t.depth, func() { t.addColumn(typ, columns, sums) }) }
+		if typ.constant == "" {
+			loop()
+			break
+		}
+		t.compareWithConstant(dtype, typ.constant)
+		t.unless(t.JNE, func() {
+			loop()
+			t.JMP(done)
+		})
+	}
+	t.place(done)
+}
+
+func (t floatTile) addColumn(typ floatType, columns, sums [][]vector) {
+	addPanel := func(row []vector, panel int) {
+		for part, weights := range columns[panel%len(columns)] {
+			t.VFMADD231PS(t.input, weights, row[panel*t.parts()+part])
+		}
+	}
+	// One row uses each column at once, and so needs fewer vectors.
+	if len(sums) == 1 {
+		t.VBROADCASTSS(t.x.row(0), t.input)
+	}
+	for panel := range t.panels {
+		t.PREFETCHT0(t.ahead.row(panel))
+		typ.widen(t, t.w.row(panel), columns[panel%len(columns)])
+		if len(sums) == 1 {
+			addPanel(sums[0], panel)
+		}
+	}
+	for r := 0; len(sums) > 1 && r < len(sums); r++ {
+		t.VBROADCASTSS(t.x.row(r), t.input)
+		for panel := range t.panels {
+			addPanel(sums[r], panel)
+		}
+	}
+
+	t.advanceRows(t.x, len(sums), operand.U8(4))
+	t.advanceRows(t.w, t.panels, t.step)
+	if t.panels == 1 {
+		t.advance(t.ahead.first, lanes*typ.size)
+	} else {
+		t.advanceRows(t.ahead, t.panels, t.step)
+	}
+}
+
+// compareWithConstant takes its value from go_asm.h. Of avo's operands, only a label is printed as it is given.
+func (g *gen) compareWithConstant(r reg.Register, name string) {
+	g.Instruction(&ir.Instruction{Opcode: "CMPL", Operands: []operand.Op{r, operand.LabelRef("$const_" + name)}, Inputs: []operand.Op{r}})
+}

@@ -1,0 +1,94 @@
+package main
+
+import "github.com/mmcloughlin/avo/operand"
+
+// tileWidth is the vectors that a row of an integer tile has: one panel, or with AVX-512 two.
+const tileWidth = 2
+
+// integerTile multiplies expanded blocks by up to so many rows. It keeps a block's integer sums in registers, and
+// adds them to the float sums in memory.
+func (g *gen) integerTile(mostRows int) {
+	g.function("integerTile"+g.name, "func(t *tile)")
+	field := fields("tile", g.param("t"))
+	t := integerTile{gen: g, w: g.load(field("w")), ahead: g.load(field("ahead")), step: g.load(field("step"))}
+	t.x = g.strided(g.load(field("x")), g.times(inputBytes, field("xStride")))
+	t.sums = g.strided(g.load(field("sums")), g.times(4, field("sumsStride")))
+	blocks := g.load(field("blocks"))
+	if g.zmm {
+		t.secondW, t.secondAhead = g.load(field("secondW")), g.load(field("panelBytes"))
+	}
+	t.weights, t.input, t.spare = g.vectors(tileWidth), g.vector(), g.vector()
+
+	g.forEachCount(field("rows"), mostRows, func(rows int) {
+		integers := g.grid(rows, tileWidth)
+		g.repeat(blocks, func() {
+			t.sumBlock(integers)
+			t.addToSums(integers)
+			g.advance(t.w, expandedBytes)
+			if g.zmm {
+				g.advance(t.secondW, expandedBytes)
+			}
+			g.advanceRows(t.x, rows, operand.U32(inputBytes))
+		})
+		g.MOVQ(t.ahead, field("ahead"))
+		g.leave()
+	})
+}
+
+type integerTile struct {
+	*gen
+	x, sums                  strided
+	w, secondW               general
+	ahead, step, secondAhead general // the last is a distance from the first
+
+	weights      []vector
+	input, spare vector
+}
+
+// loadWeights reads 16 words of each panel's expanded block.
+func (t integerTile) loadWeights(offset int) {
+	if t.zmm {
+		t.VMOVUPS(at(t.w, offset), t.weights[0])
+		t.VMOVUPS(at(t.secondW, offset), t.weights[1])
+	} else {
+		t.loadVectors(at(t.w, offset), t.weights)
+	}
+}
+
+func (t integerTile) sumBlock(integers [][]vector) {
+	const pairs = blockCols / 2
+	for pair := range pairs {
+		if pair%(pairs/tileFetches) == 0 {
+			t.fetch(at(t.ahead, 0))
+			if t.zmm {
+				t.fetch(indexed(t.ahead, t.secondAhead, 1))
+			}
+			t.ADDQ(t.step, t.ahead)
+		}
+		t.loadWeights(pair * line)
+		for r, row := range integers {
+			t.VBROADCASTSS(t.x.row(r).Offset(4*pair), t.input)
+			for i, sum := range row {
+				if pair == 0 {
+					t.VPMADDWD(t.input, t.weights[i], sum)
+				} else {
+					t.addPairs(t.input, t.weights[i], t.spare, sum)
+				}
+			}
+		}
+	}
+}
+
+func (t integerTile) addToSums(integers [][]vector) {
+	t.loadWeights(expandedScales)
+	for r, row := range integers {
+		t.VBROADCASTSS(t.x.row(r).Offset(inputScale), t.input)
+		for i, sum := range row {
+			inMemory := t.part(t.sums.row(r), i, 4)
+			t.VCVTDQ2PS(sum, sum)
+			t.VMULPS(t.weights[i], sum, sum)
+			t.VFMADD213PS(inMemory, t.input, sum)
+			t.VMOVUPS(sum, inMemory)
+		}
+	}
+}
