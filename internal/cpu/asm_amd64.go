@@ -8,7 +8,11 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// assemblyLoops builds each set on the one before it.
+const (
+	integerTileRows = 6
+	matrixFetches   = 8 // the tiling.fetches of AMX
+)
+
 func assemblyLoops() []*loops {
 	has := &cpu.X86
 	if !has.HasAVX2 || !has.HasFMA || !hasF16C() {
@@ -34,7 +38,7 @@ func avx2Loops() *loops {
 	l.delta = deltaPanels(deltaAVX2).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotAVX2,
-		tiling: tiling{expand: expandAVX2, tile: integerTileAVX2, rows: 4, panels: 1, blocks: 16, fetches: tileFetches},
+		tiling: tiling{expand: expandAVX2, tile: integerTileAVX2, rows: integerTileRows, panels: 1, blocks: 16, fetches: tileFetches},
 	}
 	return l
 }
@@ -42,7 +46,7 @@ func avx2Loops() *loops {
 func avxVNNILoops() *loops {
 	l := avx2Loops()
 	l.name, l.title = "avxvnni", "AVX-VNNI"
-	l.integer.dot, l.integer.tile, l.integer.rows = dotAVXVNNI, integerTileAVXVNNI, 6
+	l.integer.dot, l.integer.tile = dotAVXVNNI, integerTileAVXVNNI
 	return l
 }
 
@@ -55,7 +59,7 @@ func avx512Loops() *loops {
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotAVX512,
-		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: 6, panels: 2, blocks: 8, fetches: tileFetches},
+		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: integerTileRows, panels: 2, blocks: 8, fetches: tileFetches},
 	}
 	return l
 }
@@ -91,9 +95,6 @@ func gateWide(out, gate, up []float32, linear, cubic float32) {
 		gateAsm(out[n:], gate[n:], up[n:], linear, cubic)
 	}
 }
-
-// matrixFetches is the tiling.fetches of AMX.
-const matrixFetches = 8
 
 // digitTiles shapes the registers for quantised weights: four of sums, two of digits and two of weights.
 //

@@ -16,6 +16,7 @@ var (
 	_ = [1]int{}[blockCols-32]
 	_ = [1]int{}[inputLimit-16383]
 	_ = [1]int{}[floatTileRows-6]
+	_ = [1]int{}[integerTileRows-6]
 	_ = [1]int{}[widePanels-4]
 	_ = [1]int{}[matrixRows-16]
 	_ = [1]int{}[tileFetches-4]

@@ -2,15 +2,16 @@ package main
 
 // These repeat sizes that package cpu defines. The generated Go file does not compile if one differs.
 const (
-	lanes         = 16
-	blockCols     = 32
-	inputLimit    = 1<<14 - 1
-	floatTileRows = 6
-	widePanels    = 4
-	matrixRows    = 16
-	tileFetches   = 4
-	matrixFetches = 8
-	bf16Terms     = 3
+	lanes           = 16
+	blockCols       = 32
+	inputLimit      = 1<<14 - 1
+	floatTileRows   = 6
+	integerTileRows = 6
+	widePanels      = 4
+	matrixRows      = 16
+	tileFetches     = 4
+	matrixFetches   = 8
+	bf16Terms       = 3
 
 	inputBytes     = 80 // an inputBlock
 	inputScale     = 64
@@ -25,7 +26,7 @@ var shared = []struct {
 	value      int
 }{
 	{"lanes", lanes}, {"blockCols", blockCols}, {"inputLimit", inputLimit},
-	{"floatTileRows", floatTileRows}, {"widePanels", widePanels}, {"matrixRows", matrixRows},
+	{"floatTileRows", floatTileRows}, {"integerTileRows", integerTileRows}, {"widePanels", widePanels}, {"matrixRows", matrixRows},
 	{"tileFetches", tileFetches}, {"matrixFetches", matrixFetches}, {"bf16Terms", bf16Terms},
 	{"unsafe.Sizeof(inputBlock{})", inputBytes},
 	{"unsafe.Offsetof(inputBlock{}.scale)", inputScale},

@@ -56,7 +56,7 @@ func writeAVX2() *gen {
 	g.floatTiles(1)
 	g.delta(1)
 	g.quantise()
-	g.integerTile(4)
+	g.integerTile()
 	for _, f := range formats {
 		g.dot(f)
 		g.expand(f)
@@ -66,7 +66,7 @@ func writeAVX2() *gen {
 
 func writeAVXVNNI() *gen {
 	g := newGen(avxVNNI)
-	g.integerTile(6)
+	g.integerTile()
 	for _, f := range formats {
 		g.dot(f)
 	}
@@ -79,7 +79,7 @@ func writeAVX512() *gen {
 	g.gate("gateAVX512")
 	g.floatTiles(floatTileRows)
 	g.delta(4)
-	g.integerTile(6)
+	g.integerTile()
 	for _, f := range formats {
 		g.dot(f)
 		g.expand(f)

@@ -5,9 +5,9 @@ import "github.com/mmcloughlin/avo/operand"
 // tileWidth is the vectors that a row of an integer tile has: one panel, or with AVX-512 two.
 const tileWidth = 2
 
-// integerTile multiplies expanded blocks by up to so many rows. It keeps a block's integer sums in registers, and
+// integerTile multiplies expanded blocks by up to integerTileRows. It keeps a block's integer sums in registers, and
 // adds them to the float sums in memory.
-func (g *gen) integerTile(mostRows int) {
+func (g *gen) integerTile() {
 	g.function("integerTile"+g.name, "func(t *tile)")
 	field := fields("tile", g.param("t"))
 	t := integerTile{gen: g, w: g.load(field("w")), ahead: g.load(field("ahead")), step: g.load(field("step"))}
@@ -19,7 +19,7 @@ func (g *gen) integerTile(mostRows int) {
 	}
 	t.weights, t.input, t.spare = g.vectors(tileWidth), g.vector(), g.vector()
 
-	g.forEachCount(field("rows"), mostRows, func(rows int) {
+	g.forEachCount(field("rows"), integerTileRows, func(rows int) {
 		integers := g.grid(rows, tileWidth)
 		g.repeat(blocks, func() {
 			t.sumBlock(integers)
@@ -68,13 +68,29 @@ func (t integerTile) sumBlock(integers [][]vector) {
 		t.loadWeights(pair * line)
 		for r, row := range integers {
 			t.VBROADCASTSS(t.x.row(r).Offset(4*pair), t.input)
-			for i, sum := range row {
-				if pair == 0 {
-					t.VPMADDWD(t.input, t.weights[i], sum)
-				} else {
-					t.addPairs(t.input, t.weights[i], t.spare, sum)
-				}
-			}
+			t.multiplyPair(row, pair == 0)
+		}
+	}
+}
+
+func (t integerTile) multiplyPair(sums []vector, first bool) {
+	switch {
+	case first:
+		for i, sum := range sums {
+			t.VPMADDWD(t.input, t.weights[i], sum)
+		}
+	case t.vnni:
+		for i, sum := range sums {
+			t.addPairs(t.input, t.weights[i], nil, sum)
+		}
+	default:
+		// With both products ahead of both additions, Zen shares them out better among its pipes.
+		products := []vector{t.spare, t.input}
+		for i, product := range products {
+			t.VPMADDWD(t.input, t.weights[i], product)
+		}
+		for i, product := range products {
+			t.VPADDD(product, sums[i], sums[i])
 		}
 	}
 }
