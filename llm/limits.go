@@ -27,7 +27,12 @@ type tuning struct {
 	reserve     int64 // the least memory that is left to the backend's own working space
 	// gainsFromBatch says that the device is the faster for a larger batch, whose steps then grow with it.
 	gainsFromBatch bool
+	// sparseChunk, unless 0, replaces Chunk for a mixture whose experts would each get no more than sparseRows of it.
+	sparseChunk int
 }
+
+// sparseRows are too few to repay reading and decoding an expert's weights.
+const sparseRows = 16
 
 var (
 	// Large matrices keep a GPU busy.
@@ -41,7 +46,7 @@ var (
 	// A CPU is at full speed with a hundred rows, and shares its memory with the caller's program.
 	cpuTuning = tuning{
 		Limits:      engine.Limits{Batch: 32, Chunk: 256, SharedChunk: 96, LogitRows: 128, Retain: 128, SlowMask: 40 * time.Millisecond},
-		cacheTokens: 64 << 10, reserve: 32 << 20,
+		cacheTokens: 64 << 10, reserve: 32 << 20, sparseChunk: 512,
 	}
 	// The emulator takes the GPU's path, but fills all the memory that it hands out.
 	emulatorTuning = tuning{
@@ -87,6 +92,9 @@ func tuningFor(device weft.Info) tuning {
 // wantedLimits returns the limits that the options ask for, given the room that the weights leave.
 func (t tuning) wantedLimits(model demand, opt Options, room int64) engine.Limits {
 	l := t.Limits
+	if experts := model.needs.Routed; t.sparseChunk > 0 && experts.Count > 0 && l.Chunk*experts.Active <= sparseRows*experts.Count {
+		l.Chunk = t.sparseChunk
+	}
 	if opt.MemoryShare > 0 && t.gainsFromBatch {
 		l.Batch = t.matchingBatch(model, room-2*t.reserve)
 	}

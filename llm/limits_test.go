@@ -84,6 +84,19 @@ func TestLimitsFitTheDevice(t *testing.T) {
 	}
 }
 
+func TestACPUGivesSparseMixturesLongerSteps(t *testing.T) {
+	for _, c := range []struct {
+		backend              string
+		count, active, chunk int
+	}{{"cpu", 128, 8, 512}, {"cpu", 32, 4, 256}, {"cuda", 128, 8, 4096}} {
+		model := demandOf(shape8B, 0, 1, 5*gb)
+		model.needs.Routed.ExpertSizes = nn.ExpertSizes{Count: c.count, Active: c.active, Width: 768}
+		if l, err := chooseLimits(model, Options{}, deviceWith(c.backend, 80*gb)); err != nil || l.Chunk != c.chunk {
+			t.Errorf("%+v: got a chunk of %d and %v", c, l.Chunk, err)
+		}
+	}
+}
+
 func toyNeeds(t *testing.T, name string) *nn.Needs {
 	t.Helper()
 	files, err := checkpoint.Open(os.DirFS("../tools/toymodels/testdata"), name)

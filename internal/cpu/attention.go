@@ -12,7 +12,7 @@ const (
 	segment = 4 * op.PageSize
 	// taskQueries is about how many query heads, of consecutive rows, share a pass over the cache.
 	taskQueries = 24
-	// storeRows go to one task, so that two threads seldom write to one cache line of keys.
+	// storeRows go to one task, if that leaves no worker idle, so that two threads seldom write to one cache line of keys.
 	storeRows = 32
 )
 
@@ -26,7 +26,8 @@ type attention struct {
 	group int // query heads for each key head
 	width int // of a partial
 
-	queries  []float32 // normalised, rotated and scaled: [key head][row][group][keyDim]
+	queries  []float32    // normalised, rotated and scaled: [key head][row][group][keyDim]
+	turns    []knownTurns // for each row; the next layer most likely has the same
 	runs     []run
 	pieces   []piece
 	partials []float32 // for each piece, when rows are shared out by segment
@@ -38,7 +39,6 @@ type attentionSpace struct {
 	halves                   []uint16
 	widened                  []byte
 	scales                   segmentScales
-	turns                    []turn
 	product                  floatProduct
 	_                        [cacheLine]byte
 }
@@ -61,7 +61,10 @@ func (k *kernels) Attention(args *op.Attention) error {
 	a.Attention, a.cache = args, args.Cache.(*cache)
 	a.group, a.width = args.Out.Cols/(args.Shape.KVHeads*args.Shape.HeadDim), roundUp(args.Shape.HeadDim, lanes)+lanes
 	resize(&a.queries, len(args.Out.F32)/args.Shape.HeadDim*a.cache.keyDim)
-	a.cutRuns(storeRows)
+	for len(a.turns) < args.Q.Rows {
+		a.turns = append(a.turns, knownTurns{})
+	}
+	a.cutRuns(min(storeRows, roundUp(ceilDiv(args.Q.Rows, k.pool.workers()), storeRows/4)))
 	k.pool.run(len(a.runs), (*attentionStore)(a))
 
 	a.cutRuns(max(1, taskQueries/a.group))
@@ -109,7 +112,7 @@ func (j *attentionStore) do(task, worker int) {
 		if a.Long.Present() && a.Long.I32[at] != 0 {
 			rope.Freqs = a.LongFreqs
 		}
-		turns := turnsAt(&s.turns, &rope, position)
+		turns := a.turns[at].at(&rope, position)
 		a.prepareQueries(at, position, turns)
 		if a.K.Present() {
 			a.store(s, at, r.pages[position/op.PageSize], position%op.PageSize, turns)
@@ -182,7 +185,7 @@ func (a *attention) do(task, worker int) {
 		a.attend(s, partials, r, head, start)
 		a.merge(totals, partials)
 	}
-	a.finish(totals, r, head)
+	a.finish(s, totals, r, head)
 }
 
 // attentionPieces is the job that shares out a few single rows by segment.
@@ -210,7 +213,7 @@ func (a *attention) mergePieces() {
 	for i, p := range a.pieces {
 		a.merge(totals, a.partials[i*len(totals):])
 		if r := &a.runs[p.run]; p.start+segment > r.position {
-			a.finish(totals, r, p.head)
+			a.finish(&a.spaces[0], totals, r, p.head)
 			a.reset(totals)
 		}
 	}
@@ -239,7 +242,7 @@ func (a *attention) merge(totals, partials []float32) {
 	}
 }
 
-func (a *attention) finish(totals []float32, r *run, kvHead int) {
+func (a *attention) finish(s *attentionSpace, totals []float32, r *run, kvHead int) {
 	dim := a.Shape.HeadDim
 	for i := range r.rows * a.group {
 		total := totals[i*a.width:][:a.width]
@@ -252,8 +255,12 @@ func (a *attention) finish(totals []float32, r *run, kvHead int) {
 		out := row(&a.Out, at)[head*dim:][:dim]
 		clear(out)
 		a.loops.mix(out, total, 0, 1/sum)
-		for d, gate := range a.givenHead(at, head)[dim:] {
-			out[d] /= 1 + exp(-gate)
+		if gates := a.givenHead(at, head)[dim:]; len(gates) > 0 {
+			powers := resize(&s.value, dim)
+			a.loops.expSum(powers, gates, 0, -1)
+			for d, power := range powers {
+				out[d] /= 1 + power
+			}
 		}
 	}
 }
@@ -263,12 +270,23 @@ func (a *attention) visible(position, lo, hi int) (first, end int) {
 	return max(lo, a.horizon(position)), min(hi, position+1)
 }
 
+// padScores lengthens scores to whole vectors, as far as there is room, with some that get no weight.
+func padScores(scores []float32, room int) []float32 {
+	padded := scores[:min(roundUp(len(scores), lanes), room)]
+	for i := len(scores); i < len(padded); i++ {
+		padded[i] = float32(math.Inf(-1))
+	}
+	return padded
+}
+
 // attend sets the partials of a run's queries for the segment at start.
 func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, start int) {
 	scores := resize(&s.scores, r.rows*a.group*segment)
-	clear(scores)
 	a.reset(partials)
 	lo, hi := max(start, a.horizon(r.position)/op.PageSize*op.PageSize), min(start+segment, r.position+r.rows)
+	for at := 0; at < len(scores); at += segment {
+		clear(scores[at:][lo-start : roundUp(hi-start, lanes)])
+	}
 	dim, p := a.Shape.HeadDim, &s.product
 
 	*p = floatProduct{
@@ -293,9 +311,10 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 			if a.cache.FP8 {
 				multiplyEach(seen, s.scales.keys[first-start:])
 			}
-			peak := max(a.loops.largest(seen), -math.MaxFloat32)
+			padded := padScores(seen, start+segment-first)
+			peak := max(a.loops.largest(padded), -math.MaxFloat32)
 			partial[len(partial)-peakFromEnd] = peak
-			partial[len(partial)-sumFromEnd] = a.loops.expSum(seen, seen, peak, 1)
+			partial[len(partial)-sumFromEnd] = a.loops.expSum(padded, padded, peak, 1)
 			if a.cache.FP8 {
 				multiplyEach(seen, s.scales.values[first-start:])
 			}

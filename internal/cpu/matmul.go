@@ -70,15 +70,22 @@ func (m *matMul) prepareInput(p *pool) {
 	}
 	m.reserve(m.X.Rows, m.X.Cols)
 	if m.forms != 0 {
-		p.run(m.X.Rows, (*matMulInput)(m))
+		p.run(ceilDiv(m.X.Rows, m.inputRows()), (*matMulInput)(m))
 	}
 }
 
 // matMulInput is the job that prepares the rows of X.
 type matMulInput matMul
 
-func (m *matMulInput) do(r, worker int) {
-	m.set(r, 0, m.loops.normalised(resize(&m.spaces[worker].normed, m.X.Cols), row(&m.X, r), &m.Norm))
+// inputRows returns how many rows make a task of matMulInput.
+func (m *matMul) inputRows() int { return ceilDiv(taskValues, m.X.Cols) }
+
+func (j *matMulInput) do(task, worker int) {
+	m := (*matMul)(j)
+	normed, rows := resize(&m.spaces[worker].normed, m.X.Cols), m.inputRows()
+	for r := task * rows; r < min((task+1)*rows, m.X.Rows); r++ {
+		m.set(r, 0, m.loops.normalised(normed, row(&m.X, r), &m.Norm))
+	}
 }
 
 func (m *matMul) do(task, worker int) {

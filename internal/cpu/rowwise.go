@@ -1,8 +1,6 @@
 package cpu
 
 import (
-	"math"
-
 	"github.com/weft/weft/internal/op"
 )
 
@@ -19,7 +17,7 @@ type rowwise struct {
 }
 
 type rowSpace struct {
-	turns     []turn
+	turns     knownTurns
 	sum, term []float32
 	_         [cacheLine]byte
 }
@@ -66,7 +64,7 @@ func (j *rowwise) do(task, worker int) {
 		case *op.Gate:
 			j.loops.activate(row(&a.Out, r), row(&a.Gate, r), row(&a.Up, r), a.Activation)
 		case *op.Rotate:
-			turns := turnsAt(&j.spaces[worker].turns, &a.Rope, int(a.Positions.I32[r]))
+			turns := j.spaces[worker].turns.at(&a.Rope, int(a.Positions.I32[r]))
 			rotate(row(&a.X, r), a.HeadDim, turns, a.Rope.Interleaved)
 		}
 	}
@@ -90,31 +88,5 @@ func (j *rowwise) rmsNorm(a *op.RMSNorm, r int) {
 func multiply(x []float32, factor float32) {
 	for i := range x {
 		x[i] *= factor
-	}
-}
-
-// turn is the rotation of one pair of values, times the rope's scale.
-type turn struct{ cos, sin float32 }
-
-// turnsAt returns the rotations for a position: none if the rope is off.
-func turnsAt(scratch *[]turn, rope *op.Rope, position int) []turn {
-	turns := resize(scratch, len(rope.Freqs.F32))
-	for i, freq := range rope.Freqs.F32 {
-		sin, cos := math.Sincos(float64(float32(float32(position) * freq)))
-		turns[i] = turn{float32(cos) * rope.Scale, float32(sin) * rope.Scale}
-	}
-	return turns
-}
-
-func rotate(heads []float32, headDim int, turns []turn, interleaved bool) {
-	step, partner := 1, len(turns)
-	if interleaved {
-		step, partner = 2, 1
-	}
-	for ; len(heads) > 0; heads = heads[headDim:] {
-		for i, t := range turns {
-			a, b := &heads[i*step], &heads[i*step+partner]
-			*a, *b = *a*t.cos-*b*t.sin, *a*t.sin+*b*t.cos
-		}
 	}
 }
