@@ -38,121 +38,35 @@ loop1:
 
 // func digitTileAMX(t *tile)
 TEXT ·digitTileAMX(SB), NOSPLIT, $40-8
-	MOVQ   t+0(FP), AX
-	LEAQ   ·digitTiles+0(SB), R14
+	MOVQ    t+0(FP), AX
+	LEAQ    ·digitTiles+0(SB), R14
 	LONG $0x4978c2c4; LONG $0x00000086; BYTE $0x00 // {disp32} ldtilecfg 0(%r14)
-	XORQ   BX, BX
-	MOVQ   $0x00000040, DI
-	MOVQ   tile_digits+0(AX), CX
-	MOVQ   tile_scales+0(AX), R10
-	IMUL3Q $0x00000040, tile_digitStride+0(AX), DX
-	IMUL3Q $0x00000004, tile_digitStride+0(AX), R11
-	MOVQ   tile_w+0(AX), SI
-	MOVQ   SI, R12
-	MOVQ   tile_results+0(AX), R8
-	LEAQ   2048(R8), R9
-	MOVQ   tile_ahead+0(AX), R13
-	MOVQ   tile_rows+0(AX), R14
-	ADDQ   $0x0000000f, R14
-	SHRQ   $0x04, R14
-	IMULQ  tile_blocks+0(AX), R14
-	MOVQ   R14, (SP)
-	IMUL3Q $0x00000440, tile_blocks+0(AX), R14
-	ADDQ   SI, R14
-	MOVQ   R14, 8(SP)
-	IMUL3Q $0x00000010, tile_digitStride+0(AX), R14
-	SUBQ   tile_blocks+0(AX), R14
-	SHLQ   $0x02, R14
-	MOVQ   R14, 24(SP)
-	SHLQ   $0x04, R14
-	MOVQ   R14, 16(SP)
-	MOVQ   tile_sums+0(AX), R14
-	MOVQ   R14, 32(SP)
-
-step1:
-	TESTQ      $0x00000001, BX
-	JNZ        odd2
-	CMPQ       BX, (SP)
-	JGE        past4
-	LONG $0x4b7be2c4; LONG $0x00003eb4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm6
-	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
-	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
-	LONG $0x497be2c4; BYTE $0xc0 // tilezero %tmm0
-	LONG $0x497be2c4; BYTE $0xc8 // tilezero %tmm1
-	LONG $0x5e4be2c4; BYTE $0xc4 // tdpbssd %tmm6, %tmm4, %tmm0
-	LONG $0x5e49e2c4; BYTE $0xcd // tdpbusd %tmm6, %tmm5, %tmm1
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	ADDQ       $0x00000040, CX
-	ADDQ       $0x00000440, SI
-	CMPQ       SI, 8(SP)
-	JNE        past5
-	MOVQ       tile_w+0(AX), SI
-	ADDQ       16(SP), CX
-
-past5:
-past4:
-	LONG $0x4b7ac2c4; LONG $0x00003894; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm2, 0(%r8,%rdi)
-	LONG $0x4b7ac2c4; LONG $0x0400389c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm3, 1024(%r8,%rdi)
-	JMP stored3
-
-odd2:
-	CMPQ       BX, (SP)
-	JGE        past6
-	LONG $0x4b7be2c4; LONG $0x00003ebc; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm7
-	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
-	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
-	LONG $0x497be2c4; BYTE $0xd0 // tilezero %tmm2
-	LONG $0x497be2c4; BYTE $0xd8 // tilezero %tmm3
-	LONG $0x5e43e2c4; BYTE $0xd4 // tdpbssd %tmm7, %tmm4, %tmm2
-	LONG $0x5e41e2c4; BYTE $0xdd // tdpbusd %tmm7, %tmm5, %tmm3
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	PREFETCHT1 (R13)
-	ADDQ       tile_step+0(AX), R13
-	ADDQ       $0x00000040, CX
-	ADDQ       $0x00000440, SI
-	CMPQ       SI, 8(SP)
-	JNE        past7
-	MOVQ       tile_w+0(AX), SI
-	ADDQ       16(SP), CX
-
-past7:
-past6:
-	LONG $0x4b7ac2c4; LONG $0x00003884; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm0, 0(%r8,%rdi)
-	LONG $0x4b7ac2c4; LONG $0x0400388c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm1, 1024(%r8,%rdi)
-
-stored3:
-	CMPQ    BX, $0x02
-	JLT     past8
-	CMPQ    R12, tile_w+0(AX)
-	JNE     past9
+	XORQ    BX, BX
+	MOVQ    $0x00000040, DI
+	MOVQ    tile_digits+0(AX), CX
+	MOVQ    tile_scales+0(AX), R10
+	IMUL3Q  $0x00000040, tile_digitStride+0(AX), DX
+	IMUL3Q  $0x00000004, tile_digitStride+0(AX), R11
+	MOVQ    tile_w+0(AX), SI
+	MOVQ    SI, R12
+	MOVQ    tile_results+0(AX), R8
+	LEAQ    2048(R8), R9
+	MOVQ    tile_rows+0(AX), R14
+	ADDQ    $0x0000000f, R14
+	SHRQ    $0x04, R14
+	IMULQ   tile_blocks+0(AX), R14
+	MOVQ    R14, (SP)
+	IMUL3Q  $0x00000440, tile_blocks+0(AX), R14
+	ADDQ    SI, R14
+	MOVQ    R14, 8(SP)
+	IMUL3Q  $0x00000010, tile_digitStride+0(AX), R14
+	SUBQ    tile_blocks+0(AX), R14
+	SHLQ    $0x02, R14
+	MOVQ    R14, 24(SP)
+	SHLQ    $0x04, R14
+	MOVQ    R14, 16(SP)
+	MOVQ    tile_sums+0(AX), R14
+	MOVQ    R14, 32(SP)
 	MOVQ    32(SP), R14
 	IMUL3Q  $0x00000004, tile_sumsStride+0(AX), R15
 	VMOVUPS (R14), Z0
@@ -187,8 +101,430 @@ stored3:
 	ADDQ    R15, R14
 	VMOVUPS (R14), Z15
 	ADDQ    R15, R14
+	MOVQ    (tile_next+prefetching_ahead)+0(AX), R13
 
-past9:
+step1:
+	CMPQ             BX, $0x02
+	JLT              edge2
+	CMPQ             BX, (SP)
+	JGE              edge2
+	TESTQ            $0x00000001, BX
+	JNZ              past6
+	VMOVUPS          1024(R12), Z16
+	MOVQ             R10, R14
+	LONG $0x4b7be2c4; LONG $0x00003eb4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm6
+	VPSLLD           $0x08, (R9), Z17
+	VPADDD           1024(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z0
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 64(R9), Z17
+	VPADDD           1088(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z1
+	ADDQ             R11, R14
+	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
+	VPSLLD           $0x08, 128(R9), Z17
+	VPADDD           1152(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z2
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 192(R9), Z17
+	VPADDD           1216(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z3
+	ADDQ             R11, R14
+	LONG $0x497be2c4; BYTE $0xc0 // tilezero %tmm0
+	LONG $0x5e4be2c4; BYTE $0xc4 // tdpbssd %tmm6, %tmm4, %tmm0
+	VPSLLD           $0x08, 256(R9), Z17
+	VPADDD           1280(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z4
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 320(R9), Z17
+	VPADDD           1344(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z5
+	ADDQ             R11, R14
+	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
+	VPSLLD           $0x08, 384(R9), Z17
+	VPADDD           1408(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z6
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 448(R9), Z17
+	VPADDD           1472(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z7
+	ADDQ             R11, R14
+	LONG $0x497be2c4; BYTE $0xc8 // tilezero %tmm1
+	LONG $0x5e49e2c4; BYTE $0xcd // tdpbusd %tmm6, %tmm5, %tmm1
+	VPSLLD           $0x08, 512(R9), Z17
+	VPADDD           1536(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z8
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 576(R9), Z17
+	VPADDD           1600(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z9
+	ADDQ             R11, R14
+	LEAQ             128(CX), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	MOVQ             (tile_next+prefetching_fetches)+0(AX), R15
+
+loop7:
+	PREFETCHT1 (R13)
+	ADDQ       (tile_next+prefetching_step)+0(AX), R13
+	DECQ       R15
+	JNZ        loop7
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000440, SI
+	CMPQ       SI, 8(SP)
+	JNE        past8
+	MOVQ       tile_w+0(AX), SI
+	ADDQ       16(SP), CX
+
+past8:
+	VPSLLD           $0x08, 640(R9), Z17
+	VPADDD           1664(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z10
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 704(R9), Z17
+	VPADDD           1728(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z11
+	ADDQ             R11, R14
+	LONG $0x4b7ac2c4; LONG $0x00003894; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm2, 0(%r8,%rdi)
+	VPSLLD           $0x08, 768(R9), Z17
+	VPADDD           1792(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z12
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 832(R9), Z17
+	VPADDD           1856(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z13
+	ADDQ             R11, R14
+	LONG $0x4b7ac2c4; LONG $0x0400389c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm3, 1024(%r8,%rdi)
+	VPSLLD           $0x08, 896(R9), Z17
+	VPADDD           1920(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z14
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 960(R9), Z17
+	VPADDD           1984(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z15
+	ADDQ             R11, R14
+	JMP              done5
+
+past6:
+	VMOVUPS          1024(R12), Z16
+	MOVQ             R10, R14
+	LONG $0x4b7be2c4; LONG $0x00003ebc; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm7
+	VPSLLD           $0x08, (R9), Z17
+	VPADDD           1024(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z0
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 64(R9), Z17
+	VPADDD           1088(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z1
+	ADDQ             R11, R14
+	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
+	VPSLLD           $0x08, 128(R9), Z17
+	VPADDD           1152(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z2
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 192(R9), Z17
+	VPADDD           1216(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z3
+	ADDQ             R11, R14
+	LONG $0x497be2c4; BYTE $0xd0 // tilezero %tmm2
+	LONG $0x5e43e2c4; BYTE $0xd4 // tdpbssd %tmm7, %tmm4, %tmm2
+	VPSLLD           $0x08, 256(R9), Z17
+	VPADDD           1280(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z4
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 320(R9), Z17
+	VPADDD           1344(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z5
+	ADDQ             R11, R14
+	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
+	VPSLLD           $0x08, 384(R9), Z17
+	VPADDD           1408(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z6
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 448(R9), Z17
+	VPADDD           1472(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z7
+	ADDQ             R11, R14
+	LONG $0x497be2c4; BYTE $0xd8 // tilezero %tmm3
+	LONG $0x5e41e2c4; BYTE $0xdd // tdpbusd %tmm7, %tmm5, %tmm3
+	VPSLLD           $0x08, 512(R9), Z17
+	VPADDD           1536(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z8
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 576(R9), Z17
+	VPADDD           1600(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z9
+	ADDQ             R11, R14
+	LEAQ             128(CX), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	PREFETCHT0       (R15)
+	PREFETCHT0       (R15)(DX*1)
+	LEAQ             (R15)(DX*2), R15
+	MOVQ             (tile_next+prefetching_fetches)+0(AX), R15
+
+loop9:
+	PREFETCHT1 (R13)
+	ADDQ       (tile_next+prefetching_step)+0(AX), R13
+	DECQ       R15
+	JNZ        loop9
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000440, SI
+	CMPQ       SI, 8(SP)
+	JNE        past10
+	MOVQ       tile_w+0(AX), SI
+	ADDQ       16(SP), CX
+
+past10:
+	VPSLLD           $0x08, 640(R9), Z17
+	VPADDD           1664(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z10
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 704(R9), Z17
+	VPADDD           1728(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z11
+	ADDQ             R11, R14
+	LONG $0x4b7ac2c4; LONG $0x00003884; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm0, 0(%r8,%rdi)
+	VPSLLD           $0x08, 768(R9), Z17
+	VPADDD           1792(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z12
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 832(R9), Z17
+	VPADDD           1856(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z13
+	ADDQ             R11, R14
+	LONG $0x4b7ac2c4; LONG $0x0400388c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm1, 1024(%r8,%rdi)
+	VPSLLD           $0x08, 896(R9), Z17
+	VPADDD           1920(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z14
+	ADDQ             R11, R14
+	VPSLLD           $0x08, 960(R9), Z17
+	VPADDD           1984(R9), Z17, Z17
+	VCVTDQ2PS        Z17, Z17
+	VMULPS           Z16, Z17, Z17
+	VFMADD231PS.BCST (R14), Z17, Z15
+	ADDQ             R11, R14
+
+done5:
+	JMP scaled3
+
+edge2:
+	TESTQ      $0x00000001, BX
+	JNZ        past12
+	CMPQ       BX, (SP)
+	JGE        past13
+	LONG $0x4b7be2c4; LONG $0x00003eb4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm6
+	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
+	LONG $0x497be2c4; BYTE $0xc0 // tilezero %tmm0
+	LONG $0x5e4be2c4; BYTE $0xc4 // tdpbssd %tmm6, %tmm4, %tmm0
+	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
+	LONG $0x497be2c4; BYTE $0xc8 // tilezero %tmm1
+	LONG $0x5e49e2c4; BYTE $0xcd // tdpbusd %tmm6, %tmm5, %tmm1
+	LEAQ       128(CX), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	MOVQ       (tile_next+prefetching_fetches)+0(AX), R15
+
+loop14:
+	PREFETCHT1 (R13)
+	ADDQ       (tile_next+prefetching_step)+0(AX), R13
+	DECQ       R15
+	JNZ        loop14
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000440, SI
+	CMPQ       SI, 8(SP)
+	JNE        past15
+	MOVQ       tile_w+0(AX), SI
+	ADDQ       16(SP), CX
+
+past15:
+past13:
+	LONG $0x4b7ac2c4; LONG $0x00003894; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm2, 0(%r8,%rdi)
+	LONG $0x4b7ac2c4; LONG $0x0400389c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm3, 1024(%r8,%rdi)
+	JMP done11
+
+past12:
+	CMPQ       BX, (SP)
+	JGE        past16
+	LONG $0x4b7be2c4; LONG $0x00003ebc; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%rdi), %tmm7
+	LONG $0x4b7be2c4; LONG $0x000011a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rcx,%rdx), %tmm4
+	LONG $0x497be2c4; BYTE $0xd0 // tilezero %tmm2
+	LONG $0x5e43e2c4; BYTE $0xd4 // tdpbssd %tmm7, %tmm4, %tmm2
+	LONG $0x4b7be2c4; LONG $0x002011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 32(%rcx,%rdx), %tmm5
+	LONG $0x497be2c4; BYTE $0xd8 // tilezero %tmm3
+	LONG $0x5e41e2c4; BYTE $0xdd // tdpbusd %tmm7, %tmm5, %tmm3
+	LEAQ       128(CX), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	PREFETCHT0 (R15)
+	PREFETCHT0 (R15)(DX*1)
+	LEAQ       (R15)(DX*2), R15
+	MOVQ       (tile_next+prefetching_fetches)+0(AX), R15
+
+loop17:
+	PREFETCHT1 (R13)
+	ADDQ       (tile_next+prefetching_step)+0(AX), R13
+	DECQ       R15
+	JNZ        loop17
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000440, SI
+	CMPQ       SI, 8(SP)
+	JNE        past18
+	MOVQ       tile_w+0(AX), SI
+	ADDQ       16(SP), CX
+
+past18:
+past16:
+	LONG $0x4b7ac2c4; LONG $0x00003884; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm0, 0(%r8,%rdi)
+	LONG $0x4b7ac2c4; LONG $0x0400388c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm1, 1024(%r8,%rdi)
+
+done11:
+	CMPQ             BX, $0x02
+	JLT              next4
 	VMOVUPS          1024(R12), Z16
 	MOVQ             R10, R14
 	VPSLLD           $0x08, (R9), Z17
@@ -287,50 +623,89 @@ past9:
 	VMULPS           Z16, Z17, Z17
 	VFMADD231PS.BCST (R14), Z17, Z15
 	ADDQ             R11, R14
-	ADDQ             $0x00000004, R10
-	ADDQ             $0x00000440, R12
-	CMPQ             R12, 8(SP)
-	JNE              past10
-	MOVQ             tile_w+0(AX), R12
-	ADDQ             24(SP), R10
-	MOVQ             32(SP), R14
-	IMUL3Q           $0x00000004, tile_sumsStride+0(AX), R15
-	VMOVUPS          Z0, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z1, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z2, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z3, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z4, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z5, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z6, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z7, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z8, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z9, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z10, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z11, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z12, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z13, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z14, (R14)
-	ADDQ             R15, R14
-	VMOVUPS          Z15, (R14)
-	ADDQ             R15, R14
-	MOVQ             R14, 32(SP)
 
-past10:
-past8:
+scaled3:
+	ADDQ    $0x00000004, R10
+	ADDQ    $0x00000440, R12
+	CMPQ    R12, 8(SP)
+	JNE     past19
+	MOVQ    tile_w+0(AX), R12
+	ADDQ    24(SP), R10
+	MOVQ    32(SP), R14
+	IMUL3Q  $0x00000004, tile_sumsStride+0(AX), R15
+	VMOVUPS Z0, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z1, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z2, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z3, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z4, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z5, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z6, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z7, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z8, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z9, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z10, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z11, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z12, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z13, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z14, (R14)
+	ADDQ    R15, R14
+	VMOVUPS Z15, (R14)
+	ADDQ    R15, R14
+	MOVQ    R14, 32(SP)
+	CMPQ    BX, (SP)
+	JGT     past20
+	MOVQ    32(SP), R14
+	IMUL3Q  $0x00000004, tile_sumsStride+0(AX), R15
+	VMOVUPS (R14), Z0
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z1
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z2
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z3
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z4
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z5
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z6
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z7
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z8
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z9
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z10
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z11
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z12
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z13
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z14
+	ADDQ    R15, R14
+	VMOVUPS (R14), Z15
+	ADDQ    R15, R14
+
+past20:
+past19:
+next4:
 	XCHGQ R8, R9
 	CMPQ  BX, (SP)
 	LEAQ  1(BX), BX
@@ -1217,6 +1592,8 @@ loop1:
 // func pairTileAMX(t *pairTile)
 TEXT ·pairTileAMX(SB), NOSPLIT, $0-8
 	MOVQ   t+0(FP), AX
+	MOVQ   (pairTile_next+prefetching_ahead)+0(AX), R12
+	MOVQ   (pairTile_next+prefetching_panelBytes)+0(AX), R14
 	LEAQ   pairTile_shapes+0(AX), BX
 	LONG $0x4978e2c4; LONG $0x00000083; BYTE $0x00 // {disp32} ldtilecfg 0(%rbx)
 	MOVQ   pairTile_x+0(AX), BX
@@ -1230,9 +1607,6 @@ TEXT ·pairTileAMX(SB), NOSPLIT, $0-8
 	MOVQ   pairTile_w+0(AX), SI
 	MOVQ   pairTile_secondW+0(AX), DI
 	MOVQ   $0x00000040, R8
-	MOVQ   pairTile_ahead+0(AX), R12
-	MOVQ   pairTile_step+0(AX), R13
-	MOVQ   pairTile_panelBytes+0(AX), R14
 	MOVQ   pairTile_blocks+0(AX), R15
 	CMPQ   pairTile_rows+0(AX), $0x10
 	JGT    past1
@@ -1241,72 +1615,32 @@ TEXT ·pairTileAMX(SB), NOSPLIT, $0-8
 
 loop2:
 	LONG $0x4b7ba2c4; LONG $0x000006b4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%r8), %tmm6
-	ADDQ       $0x00000400, SI
+	ADDQ $0x00000400, SI
 	LONG $0x4b7ba2c4; LONG $0x000007bc; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rdi,%r8), %tmm7
-	ADDQ       $0x00000400, DI
+	ADDQ $0x00000400, DI
+	MOVQ (pairTile_next+prefetching_fetches)+0(AX), R13
+
+loop3:
+	PREFETCHT1 (R12)
+	PREFETCHT1 (R12)(R14*1)
+	ADDQ       (pairTile_next+prefetching_step)+0(AX), R12
+	DECQ       R13
+	JNZ        loop3
 	LONG $0x4b79e2c4; LONG $0x000013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 0(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	LONG $0x4b79e2c4; LONG $0x004013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 64(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	LONG $0x4b79e2c4; LONG $0x008013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 128(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	ADDQ       $0x000000c0, BX
 	DECQ       R15
 	JNZ        loop2
 	LONG $0x4b7a82c4; LONG $0x00001984; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm0, 0(%r9,%r11)
 	LONG $0x4b7a82c4; LONG $0x0040198c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm1, 64(%r9,%r11)
-	MOVQ       R12, pairTile_ahead+0(AX)
+	MOVQ       R12, (pairTile_next+prefetching_ahead)+0(AX)
 	LONG $0x4978e2c4; BYTE $0xc0 // tilerelease
 	RET
 
@@ -1316,85 +1650,45 @@ past1:
 	LONG $0x4b7b82c4; LONG $0x00001a94; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%r10,%r11), %tmm2
 	LONG $0x4b7b82c4; LONG $0x00401a9c; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 64(%r10,%r11), %tmm3
 
-loop3:
+loop4:
 	LONG $0x4b7ba2c4; LONG $0x000006b4; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rsi,%r8), %tmm6
-	ADDQ       $0x00000400, SI
+	ADDQ $0x00000400, SI
 	LONG $0x4b7ba2c4; LONG $0x000007bc; BYTE $0x00; BYTE $0x00 // {disp32} tileloadd 0(%rdi,%r8), %tmm7
-	ADDQ       $0x00000400, DI
+	ADDQ $0x00000400, DI
+	MOVQ (pairTile_next+prefetching_fetches)+0(AX), R13
+
+loop5:
+	PREFETCHT1 (R12)
+	PREFETCHT1 (R12)(R14*1)
+	ADDQ       (pairTile_next+prefetching_step)+0(AX), R12
+	DECQ       R13
+	JNZ        loop5
 	LONG $0x4b79e2c4; LONG $0x000013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 0(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
 	LONG $0x4b79e2c4; LONG $0x000011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 0(%rcx,%rdx), %tmm5
 	LONG $0x5c4ae2c4; BYTE $0xd5 // tdpbf16ps %tmm6, %tmm5, %tmm2
 	LONG $0x5c42e2c4; BYTE $0xdd // tdpbf16ps %tmm7, %tmm5, %tmm3
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	LONG $0x4b79e2c4; LONG $0x004013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 64(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
 	LONG $0x4b79e2c4; LONG $0x004011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 64(%rcx,%rdx), %tmm5
 	LONG $0x5c4ae2c4; BYTE $0xd5 // tdpbf16ps %tmm6, %tmm5, %tmm2
 	LONG $0x5c42e2c4; BYTE $0xdd // tdpbf16ps %tmm7, %tmm5, %tmm3
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	LONG $0x4b79e2c4; LONG $0x008013a4; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 128(%rbx,%rdx), %tmm4
 	LONG $0x5c4ae2c4; BYTE $0xc4 // tdpbf16ps %tmm6, %tmm4, %tmm0
 	LONG $0x5c42e2c4; BYTE $0xcc // tdpbf16ps %tmm7, %tmm4, %tmm1
 	LONG $0x4b79e2c4; LONG $0x008011ac; BYTE $0x00; BYTE $0x00 // {disp32} tileloaddt1 128(%rcx,%rdx), %tmm5
 	LONG $0x5c4ae2c4; BYTE $0xd5 // tdpbf16ps %tmm6, %tmm5, %tmm2
 	LONG $0x5c42e2c4; BYTE $0xdd // tdpbf16ps %tmm7, %tmm5, %tmm3
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
-	PREFETCHT1 (R12)
-	PREFETCHT1 (R12)(R14*1)
-	ADDQ       R13, R12
 	ADDQ       $0x000000c0, BX
 	ADDQ       $0x000000c0, CX
 	DECQ       R15
-	JNZ        loop3
+	JNZ        loop4
 	LONG $0x4b7a82c4; LONG $0x00001984; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm0, 0(%r9,%r11)
 	LONG $0x4b7a82c4; LONG $0x0040198c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm1, 64(%r9,%r11)
 	LONG $0x4b7a82c4; LONG $0x00001a94; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm2, 0(%r10,%r11)
 	LONG $0x4b7a82c4; LONG $0x00401a9c; BYTE $0x00; BYTE $0x00 // {disp32} tilestored %tmm3, 64(%r10,%r11)
-	MOVQ       R12, pairTile_ahead+0(AX)
+	MOVQ       R12, (pairTile_next+prefetching_ahead)+0(AX)
 	LONG $0x4978e2c4; BYTE $0xc0 // tilerelease
 	RET

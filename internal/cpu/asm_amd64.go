@@ -8,10 +8,7 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-const (
-	integerTileRows = 6
-	matrixFetches   = 8 // the tiling.fetches of AMX
-)
+const integerTileRows = 6
 
 func assemblyLoops() []*loops {
 	has := &cpu.X86
@@ -34,11 +31,11 @@ func assemblyLoops() []*loops {
 
 func avx2Loops() *loops {
 	l := vectorLoops("avx2", "AVX2")
-	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1}.product
+	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1, streamAhead: 2048}.product
 	l.delta = deltaPanels(deltaAVX2).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotAVX2,
-		tiling: tiling{expand: expandAVX2, tile: integerTileAVX2, rows: integerTileRows, panels: 1, blocks: 16, fetches: tileFetches},
+		tiling: tiling{expand: expandAVX2, tile: integerTileAVX2, rows: integerTileRows, panels: 1, blocks: 16},
 	}
 	return l
 }
@@ -55,11 +52,11 @@ func avxVNNILoops() *loops {
 func avx512Loops() *loops {
 	l := vectorLoops("avx512", "AVX-512")
 	l.expSum, l.gate = expSumWide, gateWide
-	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
+	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows, streamAhead: 4096}.product
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotAVX512,
-		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: integerTileRows, panels: 2, blocks: 8, fetches: tileFetches},
+		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: integerTileRows, panels: 2, blocks: 8},
 	}
 	return l
 }
@@ -71,7 +68,7 @@ func amxLoops() *loops {
 	l.name, l.title, l.enable = "amx", "AMX", amxPermitted
 	l.matrix = &matrixLoops{
 		splitDigits: splitDigitsAMX, splitTerms: splitTermsAMX, pairTile: pairTileAMX,
-		tiling: tiling{expand: expandBytesAMX, tile: digitTileAMX, rows: taskRows, panels: 1, blocks: 32, fetches: matrixFetches},
+		tiling: tiling{expand: expandBytesAMX, tile: digitTileAMX, rows: taskRows, panels: 1, blocks: 32},
 	}
 	return l
 }

@@ -14,11 +14,11 @@ func assemblyLoops() []*loops {
 		return nil
 	}
 	l := vectorLoops("neon", "NEON")
-	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1}.product
+	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1, streamAhead: 2048}.product
 	l.delta = deltaPanels(deltaNEON).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotNEON,
-		tiling: tiling{expand: expandNEON, tile: integerTileNEON, rows: 4, panels: 1, blocks: 16, fetches: tileFetches},
+		tiling: tiling{expand: expandNEON, tile: integerTileNEON, rows: 4, panels: 1, blocks: 16},
 	}
 	return []*loops{l}
 }

@@ -9,1540 +9,1533 @@
 TEXT ·integerTileAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ   t+0(FP), AX
 	MOVQ   tile_w+0(AX), CX
-	MOVQ   tile_ahead+0(AX), DX
-	MOVQ   tile_step+0(AX), BX
-	MOVQ   tile_x+0(AX), SI
-	IMUL3Q $0x00000050, tile_xStride+0(AX), DI
-	LEAQ   (SI)(DI*2), R8
-	ADDQ   DI, R8
-	MOVQ   tile_sums+0(AX), R9
-	IMUL3Q $0x00000004, tile_sumsStride+0(AX), R10
-	LEAQ   (R9)(R10*2), R11
-	ADDQ   R10, R11
-	MOVQ   tile_blocks+0(AX), R12
+	MOVQ   tile_x+0(AX), DX
+	IMUL3Q $0x00000050, tile_xStride+0(AX), BX
+	LEAQ   (DX)(BX*2), SI
+	ADDQ   BX, SI
+	MOVQ   tile_sums+0(AX), DI
+	IMUL3Q $0x00000004, tile_sumsStride+0(AX), R8
+	LEAQ   (DI)(R8*2), R9
+	ADDQ   R8, R9
+	MOVQ   tile_blocks+0(AX), R10
+	MOVQ   (tile_next+prefetching_ahead)+0(AX), R11
 	CMPQ   tile_rows+0(AX), $0x06
 	JNE    past1
 
 loop2:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop3:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop3
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (DX), Y2
 	VPMADDWD     Y2, Y0, Y4
 	VPMADDWD     Y2, Y1, Y5
-	VBROADCASTSS (SI)(DI*1), Y2
+	VBROADCASTSS (DX)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y6
 	VPMADDWD     Y2, Y1, Y7
-	VBROADCASTSS (SI)(DI*2), Y2
+	VBROADCASTSS (DX)(BX*2), Y2
 	VPMADDWD     Y2, Y0, Y8
 	VPMADDWD     Y2, Y1, Y9
-	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (SI), Y2
 	VPMADDWD     Y2, Y0, Y10
 	VPMADDWD     Y2, Y1, Y11
-	VBROADCASTSS (R8)(DI*1), Y2
+	VBROADCASTSS (SI)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y12
 	VPMADDWD     Y2, Y1, Y13
-	VBROADCASTSS (R8)(DI*2), Y2
+	VBROADCASTSS (SI)(BX*2), Y2
 	VPMADDWD     Y2, Y0, Y14
 	VPMADDWD     Y2, Y1, Y15
 	VMOVUPS      64(CX), Y0
 	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 4(SI)(DI*1), Y2
+	VBROADCASTSS 4(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 4(SI)(DI*2), Y2
+	VBROADCASTSS 4(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 4(R8), Y2
+	VBROADCASTSS 4(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 4(R8)(DI*1), Y2
+	VBROADCASTSS 4(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 4(R8)(DI*2), Y2
+	VBROADCASTSS 4(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      128(CX), Y0
 	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 8(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 8(SI)(DI*1), Y2
+	VBROADCASTSS 8(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 8(SI)(DI*2), Y2
+	VBROADCASTSS 8(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 8(R8), Y2
+	VBROADCASTSS 8(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 8(R8)(DI*1), Y2
+	VBROADCASTSS 8(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 8(R8)(DI*2), Y2
+	VBROADCASTSS 8(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      192(CX), Y0
 	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
+	VBROADCASTSS 12(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 12(SI)(DI*1), Y2
+	VBROADCASTSS 12(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 12(SI)(DI*2), Y2
+	VBROADCASTSS 12(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 12(R8), Y2
+	VBROADCASTSS 12(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 12(R8)(DI*1), Y2
+	VBROADCASTSS 12(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 12(R8)(DI*2), Y2
+	VBROADCASTSS 12(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      256(CX), Y0
 	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
+	VBROADCASTSS 16(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 16(SI)(DI*1), Y2
+	VBROADCASTSS 16(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 16(SI)(DI*2), Y2
+	VBROADCASTSS 16(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 16(R8), Y2
+	VBROADCASTSS 16(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 16(R8)(DI*1), Y2
+	VBROADCASTSS 16(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 16(R8)(DI*2), Y2
+	VBROADCASTSS 16(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      320(CX), Y0
 	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
+	VBROADCASTSS 20(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 20(SI)(DI*1), Y2
+	VBROADCASTSS 20(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 20(SI)(DI*2), Y2
+	VBROADCASTSS 20(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 20(R8), Y2
+	VBROADCASTSS 20(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 20(R8)(DI*1), Y2
+	VBROADCASTSS 20(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 20(R8)(DI*2), Y2
+	VBROADCASTSS 20(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      384(CX), Y0
 	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
+	VBROADCASTSS 24(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 24(SI)(DI*1), Y2
+	VBROADCASTSS 24(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 24(SI)(DI*2), Y2
+	VBROADCASTSS 24(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 24(R8), Y2
+	VBROADCASTSS 24(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 24(R8)(DI*1), Y2
+	VBROADCASTSS 24(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 24(R8)(DI*2), Y2
+	VBROADCASTSS 24(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      448(CX), Y0
 	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
+	VBROADCASTSS 28(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 28(SI)(DI*1), Y2
+	VBROADCASTSS 28(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 28(SI)(DI*2), Y2
+	VBROADCASTSS 28(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 28(R8), Y2
+	VBROADCASTSS 28(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 28(R8)(DI*1), Y2
+	VBROADCASTSS 28(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 28(R8)(DI*2), Y2
+	VBROADCASTSS 28(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      512(CX), Y0
 	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
+	VBROADCASTSS 32(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 32(SI)(DI*1), Y2
+	VBROADCASTSS 32(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 32(SI)(DI*2), Y2
+	VBROADCASTSS 32(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 32(R8), Y2
+	VBROADCASTSS 32(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 32(R8)(DI*1), Y2
+	VBROADCASTSS 32(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 32(R8)(DI*2), Y2
+	VBROADCASTSS 32(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      576(CX), Y0
 	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 36(SI)(DI*1), Y2
+	VBROADCASTSS 36(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 36(SI)(DI*2), Y2
+	VBROADCASTSS 36(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 36(R8)(DI*1), Y2
+	VBROADCASTSS 36(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 36(R8)(DI*2), Y2
+	VBROADCASTSS 36(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      640(CX), Y0
 	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 40(SI)(DI*1), Y2
+	VBROADCASTSS 40(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 40(SI)(DI*2), Y2
+	VBROADCASTSS 40(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 40(R8), Y2
+	VBROADCASTSS 40(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 40(R8)(DI*1), Y2
+	VBROADCASTSS 40(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 40(R8)(DI*2), Y2
+	VBROADCASTSS 40(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      704(CX), Y0
 	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
+	VBROADCASTSS 44(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 44(SI)(DI*1), Y2
+	VBROADCASTSS 44(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 44(SI)(DI*2), Y2
+	VBROADCASTSS 44(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 44(R8), Y2
+	VBROADCASTSS 44(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 44(R8)(DI*1), Y2
+	VBROADCASTSS 44(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 44(R8)(DI*2), Y2
+	VBROADCASTSS 44(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      768(CX), Y0
 	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
+	VBROADCASTSS 48(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 48(SI)(DI*1), Y2
+	VBROADCASTSS 48(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 48(SI)(DI*2), Y2
+	VBROADCASTSS 48(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 48(R8), Y2
+	VBROADCASTSS 48(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 48(R8)(DI*1), Y2
+	VBROADCASTSS 48(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 48(R8)(DI*2), Y2
+	VBROADCASTSS 48(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      832(CX), Y0
 	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
+	VBROADCASTSS 52(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 52(SI)(DI*1), Y2
+	VBROADCASTSS 52(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 52(SI)(DI*2), Y2
+	VBROADCASTSS 52(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 52(R8), Y2
+	VBROADCASTSS 52(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 52(R8)(DI*1), Y2
+	VBROADCASTSS 52(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 52(R8)(DI*2), Y2
+	VBROADCASTSS 52(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      896(CX), Y0
 	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
+	VBROADCASTSS 56(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 56(SI)(DI*1), Y2
+	VBROADCASTSS 56(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 56(SI)(DI*2), Y2
+	VBROADCASTSS 56(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 56(R8), Y2
+	VBROADCASTSS 56(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 56(R8)(DI*1), Y2
+	VBROADCASTSS 56(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 56(R8)(DI*2), Y2
+	VBROADCASTSS 56(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      960(CX), Y0
 	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
+	VBROADCASTSS 60(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 60(SI)(DI*1), Y2
+	VBROADCASTSS 60(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 60(SI)(DI*2), Y2
+	VBROADCASTSS 60(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 60(R8), Y2
+	VBROADCASTSS 60(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 60(R8)(DI*1), Y2
+	VBROADCASTSS 60(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	VBROADCASTSS 60(R8)(DI*2), Y2
+	VBROADCASTSS 60(SI)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm14
 	LONG $0x527562c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm15
 	VMOVUPS      1024(CX), Y0
 	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
+	VBROADCASTSS 64(DX), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
-	VBROADCASTSS 64(SI)(DI*1), Y2
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 64(DX)(BX*1), Y2
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
-	VFMADD213PS  (R9)(R10*1), Y2, Y6
-	VMOVUPS      Y6, (R9)(R10*1)
+	VFMADD213PS  (DI)(R8*1), Y2, Y6
+	VMOVUPS      Y6, (DI)(R8*1)
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y1, Y7, Y7
-	VFMADD213PS  32(R9)(R10*1), Y2, Y7
-	VMOVUPS      Y7, 32(R9)(R10*1)
-	VBROADCASTSS 64(SI)(DI*2), Y2
+	VFMADD213PS  32(DI)(R8*1), Y2, Y7
+	VMOVUPS      Y7, 32(DI)(R8*1)
+	VBROADCASTSS 64(DX)(BX*2), Y2
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
-	VFMADD213PS  (R9)(R10*2), Y2, Y8
-	VMOVUPS      Y8, (R9)(R10*2)
+	VFMADD213PS  (DI)(R8*2), Y2, Y8
+	VMOVUPS      Y8, (DI)(R8*2)
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y1, Y9, Y9
-	VFMADD213PS  32(R9)(R10*2), Y2, Y9
-	VMOVUPS      Y9, 32(R9)(R10*2)
-	VBROADCASTSS 64(R8), Y2
+	VFMADD213PS  32(DI)(R8*2), Y2, Y9
+	VMOVUPS      Y9, 32(DI)(R8*2)
+	VBROADCASTSS 64(SI), Y2
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y0, Y10, Y10
-	VFMADD213PS  (R11), Y2, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R9), Y2, Y10
+	VMOVUPS      Y10, (R9)
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y1, Y11, Y11
-	VFMADD213PS  32(R11), Y2, Y11
-	VMOVUPS      Y11, 32(R11)
-	VBROADCASTSS 64(R8)(DI*1), Y2
+	VFMADD213PS  32(R9), Y2, Y11
+	VMOVUPS      Y11, 32(R9)
+	VBROADCASTSS 64(SI)(BX*1), Y2
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y0, Y12, Y12
-	VFMADD213PS  (R11)(R10*1), Y2, Y12
-	VMOVUPS      Y12, (R11)(R10*1)
+	VFMADD213PS  (R9)(R8*1), Y2, Y12
+	VMOVUPS      Y12, (R9)(R8*1)
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y1, Y13, Y13
-	VFMADD213PS  32(R11)(R10*1), Y2, Y13
-	VMOVUPS      Y13, 32(R11)(R10*1)
-	VBROADCASTSS 64(R8)(DI*2), Y2
+	VFMADD213PS  32(R9)(R8*1), Y2, Y13
+	VMOVUPS      Y13, 32(R9)(R8*1)
+	VBROADCASTSS 64(SI)(BX*2), Y2
 	VCVTDQ2PS    Y14, Y14
 	VMULPS       Y0, Y14, Y14
-	VFMADD213PS  (R11)(R10*2), Y2, Y14
-	VMOVUPS      Y14, (R11)(R10*2)
+	VFMADD213PS  (R9)(R8*2), Y2, Y14
+	VMOVUPS      Y14, (R9)(R8*2)
 	VCVTDQ2PS    Y15, Y15
 	VMULPS       Y1, Y15, Y15
-	VFMADD213PS  32(R11)(R10*2), Y2, Y15
-	VMOVUPS      Y15, 32(R11)(R10*2)
+	VFMADD213PS  32(R9)(R8*2), Y2, Y15
+	VMOVUPS      Y15, 32(R9)(R8*2)
 	ADDQ         $0x00000440, CX
+	ADDQ         $0x00000050, DX
 	ADDQ         $0x00000050, SI
-	ADDQ         $0x00000050, R8
-	DECQ         R12
+	DECQ         R10
 	JNZ          loop2
-	MOVQ         DX, tile_ahead+0(AX)
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
 	VZEROUPPER
 	RET
 
 past1:
 	CMPQ tile_rows+0(AX), $0x05
-	JNE  past3
+	JNE  past4
 
-loop4:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
+loop5:
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop6:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop6
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (DX), Y2
 	VPMADDWD     Y2, Y0, Y4
 	VPMADDWD     Y2, Y1, Y5
-	VBROADCASTSS (SI)(DI*1), Y2
+	VBROADCASTSS (DX)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y6
 	VPMADDWD     Y2, Y1, Y7
-	VBROADCASTSS (SI)(DI*2), Y2
+	VBROADCASTSS (DX)(BX*2), Y2
 	VPMADDWD     Y2, Y0, Y8
 	VPMADDWD     Y2, Y1, Y9
-	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (SI), Y2
 	VPMADDWD     Y2, Y0, Y10
 	VPMADDWD     Y2, Y1, Y11
-	VBROADCASTSS (R8)(DI*1), Y2
+	VBROADCASTSS (SI)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y12
 	VPMADDWD     Y2, Y1, Y13
 	VMOVUPS      64(CX), Y0
 	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 4(SI)(DI*1), Y2
+	VBROADCASTSS 4(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 4(SI)(DI*2), Y2
+	VBROADCASTSS 4(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 4(R8), Y2
+	VBROADCASTSS 4(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 4(R8)(DI*1), Y2
+	VBROADCASTSS 4(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      128(CX), Y0
 	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 8(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 8(SI)(DI*1), Y2
+	VBROADCASTSS 8(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 8(SI)(DI*2), Y2
+	VBROADCASTSS 8(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 8(R8), Y2
+	VBROADCASTSS 8(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 8(R8)(DI*1), Y2
+	VBROADCASTSS 8(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      192(CX), Y0
 	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
+	VBROADCASTSS 12(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 12(SI)(DI*1), Y2
+	VBROADCASTSS 12(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 12(SI)(DI*2), Y2
+	VBROADCASTSS 12(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 12(R8), Y2
+	VBROADCASTSS 12(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 12(R8)(DI*1), Y2
+	VBROADCASTSS 12(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      256(CX), Y0
 	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
+	VBROADCASTSS 16(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 16(SI)(DI*1), Y2
+	VBROADCASTSS 16(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 16(SI)(DI*2), Y2
+	VBROADCASTSS 16(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 16(R8), Y2
+	VBROADCASTSS 16(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 16(R8)(DI*1), Y2
+	VBROADCASTSS 16(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      320(CX), Y0
 	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
+	VBROADCASTSS 20(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 20(SI)(DI*1), Y2
+	VBROADCASTSS 20(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 20(SI)(DI*2), Y2
+	VBROADCASTSS 20(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 20(R8), Y2
+	VBROADCASTSS 20(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 20(R8)(DI*1), Y2
+	VBROADCASTSS 20(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      384(CX), Y0
 	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
+	VBROADCASTSS 24(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 24(SI)(DI*1), Y2
+	VBROADCASTSS 24(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 24(SI)(DI*2), Y2
+	VBROADCASTSS 24(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 24(R8), Y2
+	VBROADCASTSS 24(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 24(R8)(DI*1), Y2
+	VBROADCASTSS 24(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      448(CX), Y0
 	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
+	VBROADCASTSS 28(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 28(SI)(DI*1), Y2
+	VBROADCASTSS 28(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 28(SI)(DI*2), Y2
+	VBROADCASTSS 28(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 28(R8), Y2
+	VBROADCASTSS 28(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 28(R8)(DI*1), Y2
+	VBROADCASTSS 28(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      512(CX), Y0
 	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
+	VBROADCASTSS 32(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 32(SI)(DI*1), Y2
+	VBROADCASTSS 32(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 32(SI)(DI*2), Y2
+	VBROADCASTSS 32(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 32(R8), Y2
+	VBROADCASTSS 32(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 32(R8)(DI*1), Y2
+	VBROADCASTSS 32(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      576(CX), Y0
 	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 36(SI)(DI*1), Y2
+	VBROADCASTSS 36(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 36(SI)(DI*2), Y2
+	VBROADCASTSS 36(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 36(R8)(DI*1), Y2
+	VBROADCASTSS 36(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      640(CX), Y0
 	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 40(SI)(DI*1), Y2
+	VBROADCASTSS 40(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 40(SI)(DI*2), Y2
+	VBROADCASTSS 40(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 40(R8), Y2
+	VBROADCASTSS 40(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 40(R8)(DI*1), Y2
+	VBROADCASTSS 40(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      704(CX), Y0
 	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
+	VBROADCASTSS 44(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 44(SI)(DI*1), Y2
+	VBROADCASTSS 44(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 44(SI)(DI*2), Y2
+	VBROADCASTSS 44(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 44(R8), Y2
+	VBROADCASTSS 44(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 44(R8)(DI*1), Y2
+	VBROADCASTSS 44(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      768(CX), Y0
 	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
+	VBROADCASTSS 48(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 48(SI)(DI*1), Y2
+	VBROADCASTSS 48(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 48(SI)(DI*2), Y2
+	VBROADCASTSS 48(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 48(R8), Y2
+	VBROADCASTSS 48(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 48(R8)(DI*1), Y2
+	VBROADCASTSS 48(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      832(CX), Y0
 	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
+	VBROADCASTSS 52(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 52(SI)(DI*1), Y2
+	VBROADCASTSS 52(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 52(SI)(DI*2), Y2
+	VBROADCASTSS 52(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 52(R8), Y2
+	VBROADCASTSS 52(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 52(R8)(DI*1), Y2
+	VBROADCASTSS 52(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      896(CX), Y0
 	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
+	VBROADCASTSS 56(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 56(SI)(DI*1), Y2
+	VBROADCASTSS 56(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 56(SI)(DI*2), Y2
+	VBROADCASTSS 56(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 56(R8), Y2
+	VBROADCASTSS 56(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 56(R8)(DI*1), Y2
+	VBROADCASTSS 56(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      960(CX), Y0
 	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
+	VBROADCASTSS 60(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 60(SI)(DI*1), Y2
+	VBROADCASTSS 60(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 60(SI)(DI*2), Y2
+	VBROADCASTSS 60(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 60(R8), Y2
+	VBROADCASTSS 60(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	VBROADCASTSS 60(R8)(DI*1), Y2
+	VBROADCASTSS 60(SI)(BX*1), Y2
 	LONG $0x527d62c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm12
 	LONG $0x527562c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm13
 	VMOVUPS      1024(CX), Y0
 	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
+	VBROADCASTSS 64(DX), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
-	VBROADCASTSS 64(SI)(DI*1), Y2
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 64(DX)(BX*1), Y2
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
-	VFMADD213PS  (R9)(R10*1), Y2, Y6
-	VMOVUPS      Y6, (R9)(R10*1)
+	VFMADD213PS  (DI)(R8*1), Y2, Y6
+	VMOVUPS      Y6, (DI)(R8*1)
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y1, Y7, Y7
-	VFMADD213PS  32(R9)(R10*1), Y2, Y7
-	VMOVUPS      Y7, 32(R9)(R10*1)
-	VBROADCASTSS 64(SI)(DI*2), Y2
+	VFMADD213PS  32(DI)(R8*1), Y2, Y7
+	VMOVUPS      Y7, 32(DI)(R8*1)
+	VBROADCASTSS 64(DX)(BX*2), Y2
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
-	VFMADD213PS  (R9)(R10*2), Y2, Y8
-	VMOVUPS      Y8, (R9)(R10*2)
+	VFMADD213PS  (DI)(R8*2), Y2, Y8
+	VMOVUPS      Y8, (DI)(R8*2)
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y1, Y9, Y9
-	VFMADD213PS  32(R9)(R10*2), Y2, Y9
-	VMOVUPS      Y9, 32(R9)(R10*2)
-	VBROADCASTSS 64(R8), Y2
+	VFMADD213PS  32(DI)(R8*2), Y2, Y9
+	VMOVUPS      Y9, 32(DI)(R8*2)
+	VBROADCASTSS 64(SI), Y2
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y0, Y10, Y10
-	VFMADD213PS  (R11), Y2, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R9), Y2, Y10
+	VMOVUPS      Y10, (R9)
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y1, Y11, Y11
-	VFMADD213PS  32(R11), Y2, Y11
-	VMOVUPS      Y11, 32(R11)
-	VBROADCASTSS 64(R8)(DI*1), Y2
+	VFMADD213PS  32(R9), Y2, Y11
+	VMOVUPS      Y11, 32(R9)
+	VBROADCASTSS 64(SI)(BX*1), Y2
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y0, Y12, Y12
-	VFMADD213PS  (R11)(R10*1), Y2, Y12
-	VMOVUPS      Y12, (R11)(R10*1)
+	VFMADD213PS  (R9)(R8*1), Y2, Y12
+	VMOVUPS      Y12, (R9)(R8*1)
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y1, Y13, Y13
-	VFMADD213PS  32(R11)(R10*1), Y2, Y13
-	VMOVUPS      Y13, 32(R11)(R10*1)
+	VFMADD213PS  32(R9)(R8*1), Y2, Y13
+	VMOVUPS      Y13, 32(R9)(R8*1)
 	ADDQ         $0x00000440, CX
+	ADDQ         $0x00000050, DX
 	ADDQ         $0x00000050, SI
-	ADDQ         $0x00000050, R8
-	DECQ         R12
-	JNZ          loop4
-	MOVQ         DX, tile_ahead+0(AX)
+	DECQ         R10
+	JNZ          loop5
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
 	VZEROUPPER
 	RET
 
-past3:
+past4:
 	CMPQ tile_rows+0(AX), $0x04
-	JNE  past5
+	JNE  past7
 
-loop6:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
+loop8:
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop9:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop9
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (DX), Y2
 	VPMADDWD     Y2, Y0, Y4
 	VPMADDWD     Y2, Y1, Y5
-	VBROADCASTSS (SI)(DI*1), Y2
+	VBROADCASTSS (DX)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y6
 	VPMADDWD     Y2, Y1, Y7
-	VBROADCASTSS (SI)(DI*2), Y2
+	VBROADCASTSS (DX)(BX*2), Y2
 	VPMADDWD     Y2, Y0, Y8
 	VPMADDWD     Y2, Y1, Y9
-	VBROADCASTSS (R8), Y2
+	VBROADCASTSS (SI), Y2
 	VPMADDWD     Y2, Y0, Y10
 	VPMADDWD     Y2, Y1, Y11
 	VMOVUPS      64(CX), Y0
 	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 4(SI)(DI*1), Y2
+	VBROADCASTSS 4(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 4(SI)(DI*2), Y2
+	VBROADCASTSS 4(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 4(R8), Y2
+	VBROADCASTSS 4(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      128(CX), Y0
 	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 8(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 8(SI)(DI*1), Y2
+	VBROADCASTSS 8(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 8(SI)(DI*2), Y2
+	VBROADCASTSS 8(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 8(R8), Y2
+	VBROADCASTSS 8(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      192(CX), Y0
 	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
+	VBROADCASTSS 12(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 12(SI)(DI*1), Y2
+	VBROADCASTSS 12(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 12(SI)(DI*2), Y2
+	VBROADCASTSS 12(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 12(R8), Y2
+	VBROADCASTSS 12(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      256(CX), Y0
 	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
+	VBROADCASTSS 16(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 16(SI)(DI*1), Y2
+	VBROADCASTSS 16(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 16(SI)(DI*2), Y2
+	VBROADCASTSS 16(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 16(R8), Y2
+	VBROADCASTSS 16(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      320(CX), Y0
 	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
+	VBROADCASTSS 20(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 20(SI)(DI*1), Y2
+	VBROADCASTSS 20(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 20(SI)(DI*2), Y2
+	VBROADCASTSS 20(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 20(R8), Y2
+	VBROADCASTSS 20(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      384(CX), Y0
 	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
+	VBROADCASTSS 24(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 24(SI)(DI*1), Y2
+	VBROADCASTSS 24(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 24(SI)(DI*2), Y2
+	VBROADCASTSS 24(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 24(R8), Y2
+	VBROADCASTSS 24(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      448(CX), Y0
 	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
+	VBROADCASTSS 28(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 28(SI)(DI*1), Y2
+	VBROADCASTSS 28(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 28(SI)(DI*2), Y2
+	VBROADCASTSS 28(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 28(R8), Y2
+	VBROADCASTSS 28(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      512(CX), Y0
 	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
+	VBROADCASTSS 32(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 32(SI)(DI*1), Y2
+	VBROADCASTSS 32(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 32(SI)(DI*2), Y2
+	VBROADCASTSS 32(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 32(R8), Y2
+	VBROADCASTSS 32(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      576(CX), Y0
 	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 36(SI)(DI*1), Y2
+	VBROADCASTSS 36(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 36(SI)(DI*2), Y2
+	VBROADCASTSS 36(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 36(R8), Y2
+	VBROADCASTSS 36(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      640(CX), Y0
 	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 40(SI)(DI*1), Y2
+	VBROADCASTSS 40(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 40(SI)(DI*2), Y2
+	VBROADCASTSS 40(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 40(R8), Y2
+	VBROADCASTSS 40(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      704(CX), Y0
 	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
+	VBROADCASTSS 44(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 44(SI)(DI*1), Y2
+	VBROADCASTSS 44(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 44(SI)(DI*2), Y2
+	VBROADCASTSS 44(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 44(R8), Y2
+	VBROADCASTSS 44(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      768(CX), Y0
 	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
+	VBROADCASTSS 48(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 48(SI)(DI*1), Y2
+	VBROADCASTSS 48(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 48(SI)(DI*2), Y2
+	VBROADCASTSS 48(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 48(R8), Y2
+	VBROADCASTSS 48(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      832(CX), Y0
 	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
+	VBROADCASTSS 52(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 52(SI)(DI*1), Y2
+	VBROADCASTSS 52(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 52(SI)(DI*2), Y2
+	VBROADCASTSS 52(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 52(R8), Y2
+	VBROADCASTSS 52(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      896(CX), Y0
 	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
+	VBROADCASTSS 56(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 56(SI)(DI*1), Y2
+	VBROADCASTSS 56(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 56(SI)(DI*2), Y2
+	VBROADCASTSS 56(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 56(R8), Y2
+	VBROADCASTSS 56(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      960(CX), Y0
 	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
+	VBROADCASTSS 60(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 60(SI)(DI*1), Y2
+	VBROADCASTSS 60(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 60(SI)(DI*2), Y2
+	VBROADCASTSS 60(DX)(BX*2), Y2
 	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
 	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VBROADCASTSS 60(R8), Y2
+	VBROADCASTSS 60(SI), Y2
 	LONG $0x527d62c4; BYTE $0xd2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm10
 	LONG $0x527562c4; BYTE $0xda // {vex} vpdpwssd %ymm2, %ymm1, %ymm11
 	VMOVUPS      1024(CX), Y0
 	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
+	VBROADCASTSS 64(DX), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
-	VBROADCASTSS 64(SI)(DI*1), Y2
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 64(DX)(BX*1), Y2
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
-	VFMADD213PS  (R9)(R10*1), Y2, Y6
-	VMOVUPS      Y6, (R9)(R10*1)
+	VFMADD213PS  (DI)(R8*1), Y2, Y6
+	VMOVUPS      Y6, (DI)(R8*1)
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y1, Y7, Y7
-	VFMADD213PS  32(R9)(R10*1), Y2, Y7
-	VMOVUPS      Y7, 32(R9)(R10*1)
-	VBROADCASTSS 64(SI)(DI*2), Y2
+	VFMADD213PS  32(DI)(R8*1), Y2, Y7
+	VMOVUPS      Y7, 32(DI)(R8*1)
+	VBROADCASTSS 64(DX)(BX*2), Y2
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
-	VFMADD213PS  (R9)(R10*2), Y2, Y8
-	VMOVUPS      Y8, (R9)(R10*2)
+	VFMADD213PS  (DI)(R8*2), Y2, Y8
+	VMOVUPS      Y8, (DI)(R8*2)
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y1, Y9, Y9
-	VFMADD213PS  32(R9)(R10*2), Y2, Y9
-	VMOVUPS      Y9, 32(R9)(R10*2)
-	VBROADCASTSS 64(R8), Y2
+	VFMADD213PS  32(DI)(R8*2), Y2, Y9
+	VMOVUPS      Y9, 32(DI)(R8*2)
+	VBROADCASTSS 64(SI), Y2
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y0, Y10, Y10
-	VFMADD213PS  (R11), Y2, Y10
-	VMOVUPS      Y10, (R11)
+	VFMADD213PS  (R9), Y2, Y10
+	VMOVUPS      Y10, (R9)
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y1, Y11, Y11
-	VFMADD213PS  32(R11), Y2, Y11
-	VMOVUPS      Y11, 32(R11)
+	VFMADD213PS  32(R9), Y2, Y11
+	VMOVUPS      Y11, 32(R9)
 	ADDQ         $0x00000440, CX
+	ADDQ         $0x00000050, DX
 	ADDQ         $0x00000050, SI
-	ADDQ         $0x00000050, R8
-	DECQ         R12
-	JNZ          loop6
-	MOVQ         DX, tile_ahead+0(AX)
-	VZEROUPPER
-	RET
-
-past5:
-	CMPQ tile_rows+0(AX), $0x03
-	JNE  past7
-
-loop8:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
-	VMOVUPS      (CX), Y0
-	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
-	VPMADDWD     Y2, Y0, Y4
-	VPMADDWD     Y2, Y1, Y5
-	VBROADCASTSS (SI)(DI*1), Y2
-	VPMADDWD     Y2, Y0, Y6
-	VPMADDWD     Y2, Y1, Y7
-	VBROADCASTSS (SI)(DI*2), Y2
-	VPMADDWD     Y2, Y0, Y8
-	VPMADDWD     Y2, Y1, Y9
-	VMOVUPS      64(CX), Y0
-	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 4(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 4(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      128(CX), Y0
-	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 8(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 8(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      192(CX), Y0
-	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 12(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 12(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
-	VMOVUPS      256(CX), Y0
-	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 16(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 16(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      320(CX), Y0
-	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 20(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 20(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      384(CX), Y0
-	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 24(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 24(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      448(CX), Y0
-	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 28(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 28(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
-	VMOVUPS      512(CX), Y0
-	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 32(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 32(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      576(CX), Y0
-	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 36(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 36(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      640(CX), Y0
-	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 40(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 40(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      704(CX), Y0
-	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 44(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 44(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
-	VMOVUPS      768(CX), Y0
-	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 48(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 48(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      832(CX), Y0
-	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 52(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 52(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      896(CX), Y0
-	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 56(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 56(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      960(CX), Y0
-	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
-	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
-	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 60(SI)(DI*1), Y2
-	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
-	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	VBROADCASTSS 60(SI)(DI*2), Y2
-	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
-	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
-	VMOVUPS      1024(CX), Y0
-	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
-	VCVTDQ2PS    Y4, Y4
-	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
-	VCVTDQ2PS    Y5, Y5
-	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
-	VBROADCASTSS 64(SI)(DI*1), Y2
-	VCVTDQ2PS    Y6, Y6
-	VMULPS       Y0, Y6, Y6
-	VFMADD213PS  (R9)(R10*1), Y2, Y6
-	VMOVUPS      Y6, (R9)(R10*1)
-	VCVTDQ2PS    Y7, Y7
-	VMULPS       Y1, Y7, Y7
-	VFMADD213PS  32(R9)(R10*1), Y2, Y7
-	VMOVUPS      Y7, 32(R9)(R10*1)
-	VBROADCASTSS 64(SI)(DI*2), Y2
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y0, Y8, Y8
-	VFMADD213PS  (R9)(R10*2), Y2, Y8
-	VMOVUPS      Y8, (R9)(R10*2)
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       Y1, Y9, Y9
-	VFMADD213PS  32(R9)(R10*2), Y2, Y9
-	VMOVUPS      Y9, 32(R9)(R10*2)
-	ADDQ         $0x00000440, CX
-	ADDQ         $0x00000050, SI
-	DECQ         R12
+	DECQ         R10
 	JNZ          loop8
-	MOVQ         DX, tile_ahead+0(AX)
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
 	VZEROUPPER
 	RET
 
 past7:
-	CMPQ tile_rows+0(AX), $0x02
-	JNE  past9
+	CMPQ tile_rows+0(AX), $0x03
+	JNE  past10
 
-loop10:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
+loop11:
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop12:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop12
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (DX), Y2
 	VPMADDWD     Y2, Y0, Y4
 	VPMADDWD     Y2, Y1, Y5
-	VBROADCASTSS (SI)(DI*1), Y2
+	VBROADCASTSS (DX)(BX*1), Y2
+	VPMADDWD     Y2, Y0, Y6
+	VPMADDWD     Y2, Y1, Y7
+	VBROADCASTSS (DX)(BX*2), Y2
+	VPMADDWD     Y2, Y0, Y8
+	VPMADDWD     Y2, Y1, Y9
+	VMOVUPS      64(CX), Y0
+	VMOVUPS      96(CX), Y1
+	VBROADCASTSS 4(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 4(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 4(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      128(CX), Y0
+	VMOVUPS      160(CX), Y1
+	VBROADCASTSS 8(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 8(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 8(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      192(CX), Y0
+	VMOVUPS      224(CX), Y1
+	VBROADCASTSS 12(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 12(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 12(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      256(CX), Y0
+	VMOVUPS      288(CX), Y1
+	VBROADCASTSS 16(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 16(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 16(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      320(CX), Y0
+	VMOVUPS      352(CX), Y1
+	VBROADCASTSS 20(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 20(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 20(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      384(CX), Y0
+	VMOVUPS      416(CX), Y1
+	VBROADCASTSS 24(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 24(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 24(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      448(CX), Y0
+	VMOVUPS      480(CX), Y1
+	VBROADCASTSS 28(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 28(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 28(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      512(CX), Y0
+	VMOVUPS      544(CX), Y1
+	VBROADCASTSS 32(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 32(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 32(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      576(CX), Y0
+	VMOVUPS      608(CX), Y1
+	VBROADCASTSS 36(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 36(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 36(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      640(CX), Y0
+	VMOVUPS      672(CX), Y1
+	VBROADCASTSS 40(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 40(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 40(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      704(CX), Y0
+	VMOVUPS      736(CX), Y1
+	VBROADCASTSS 44(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 44(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 44(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      768(CX), Y0
+	VMOVUPS      800(CX), Y1
+	VBROADCASTSS 48(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 48(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 48(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      832(CX), Y0
+	VMOVUPS      864(CX), Y1
+	VBROADCASTSS 52(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 52(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 52(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      896(CX), Y0
+	VMOVUPS      928(CX), Y1
+	VBROADCASTSS 56(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 56(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 56(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      960(CX), Y0
+	VMOVUPS      992(CX), Y1
+	VBROADCASTSS 60(DX), Y2
+	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
+	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
+	VBROADCASTSS 60(DX)(BX*1), Y2
+	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
+	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
+	VBROADCASTSS 60(DX)(BX*2), Y2
+	LONG $0x527d62c4; BYTE $0xc2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm8
+	LONG $0x527562c4; BYTE $0xca // {vex} vpdpwssd %ymm2, %ymm1, %ymm9
+	VMOVUPS      1024(CX), Y0
+	VMOVUPS      1056(CX), Y1
+	VBROADCASTSS 64(DX), Y2
+	VCVTDQ2PS    Y4, Y4
+	VMULPS       Y0, Y4, Y4
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
+	VCVTDQ2PS    Y5, Y5
+	VMULPS       Y1, Y5, Y5
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 64(DX)(BX*1), Y2
+	VCVTDQ2PS    Y6, Y6
+	VMULPS       Y0, Y6, Y6
+	VFMADD213PS  (DI)(R8*1), Y2, Y6
+	VMOVUPS      Y6, (DI)(R8*1)
+	VCVTDQ2PS    Y7, Y7
+	VMULPS       Y1, Y7, Y7
+	VFMADD213PS  32(DI)(R8*1), Y2, Y7
+	VMOVUPS      Y7, 32(DI)(R8*1)
+	VBROADCASTSS 64(DX)(BX*2), Y2
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y0, Y8, Y8
+	VFMADD213PS  (DI)(R8*2), Y2, Y8
+	VMOVUPS      Y8, (DI)(R8*2)
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y1, Y9, Y9
+	VFMADD213PS  32(DI)(R8*2), Y2, Y9
+	VMOVUPS      Y9, 32(DI)(R8*2)
+	ADDQ         $0x00000440, CX
+	ADDQ         $0x00000050, DX
+	DECQ         R10
+	JNZ          loop11
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
+	VZEROUPPER
+	RET
+
+past10:
+	CMPQ tile_rows+0(AX), $0x02
+	JNE  past13
+
+loop14:
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop15:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop15
+	VMOVUPS      (CX), Y0
+	VMOVUPS      32(CX), Y1
+	VBROADCASTSS (DX), Y2
+	VPMADDWD     Y2, Y0, Y4
+	VPMADDWD     Y2, Y1, Y5
+	VBROADCASTSS (DX)(BX*1), Y2
 	VPMADDWD     Y2, Y0, Y6
 	VPMADDWD     Y2, Y1, Y7
 	VMOVUPS      64(CX), Y0
 	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 4(SI)(DI*1), Y2
+	VBROADCASTSS 4(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      128(CX), Y0
 	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 8(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 8(SI)(DI*1), Y2
+	VBROADCASTSS 8(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      192(CX), Y0
 	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
+	VBROADCASTSS 12(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 12(SI)(DI*1), Y2
+	VBROADCASTSS 12(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      256(CX), Y0
 	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
+	VBROADCASTSS 16(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 16(SI)(DI*1), Y2
+	VBROADCASTSS 16(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      320(CX), Y0
 	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
+	VBROADCASTSS 20(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 20(SI)(DI*1), Y2
+	VBROADCASTSS 20(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      384(CX), Y0
 	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
+	VBROADCASTSS 24(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 24(SI)(DI*1), Y2
+	VBROADCASTSS 24(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      448(CX), Y0
 	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
+	VBROADCASTSS 28(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 28(SI)(DI*1), Y2
+	VBROADCASTSS 28(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      512(CX), Y0
 	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
+	VBROADCASTSS 32(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 32(SI)(DI*1), Y2
+	VBROADCASTSS 32(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      576(CX), Y0
 	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 36(SI)(DI*1), Y2
+	VBROADCASTSS 36(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      640(CX), Y0
 	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 40(SI)(DI*1), Y2
+	VBROADCASTSS 40(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      704(CX), Y0
 	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
+	VBROADCASTSS 44(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 44(SI)(DI*1), Y2
+	VBROADCASTSS 44(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      768(CX), Y0
 	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
+	VBROADCASTSS 48(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 48(SI)(DI*1), Y2
+	VBROADCASTSS 48(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      832(CX), Y0
 	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
+	VBROADCASTSS 52(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 52(SI)(DI*1), Y2
+	VBROADCASTSS 52(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      896(CX), Y0
 	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
+	VBROADCASTSS 56(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 56(SI)(DI*1), Y2
+	VBROADCASTSS 56(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      960(CX), Y0
 	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
+	VBROADCASTSS 60(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	VBROADCASTSS 60(SI)(DI*1), Y2
+	VBROADCASTSS 60(DX)(BX*1), Y2
 	LONG $0x527de2c4; BYTE $0xf2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm6
 	LONG $0x5275e2c4; BYTE $0xfa // {vex} vpdpwssd %ymm2, %ymm1, %ymm7
 	VMOVUPS      1024(CX), Y0
 	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
+	VBROADCASTSS 64(DX), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
-	VBROADCASTSS 64(SI)(DI*1), Y2
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
+	VBROADCASTSS 64(DX)(BX*1), Y2
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
-	VFMADD213PS  (R9)(R10*1), Y2, Y6
-	VMOVUPS      Y6, (R9)(R10*1)
+	VFMADD213PS  (DI)(R8*1), Y2, Y6
+	VMOVUPS      Y6, (DI)(R8*1)
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y1, Y7, Y7
-	VFMADD213PS  32(R9)(R10*1), Y2, Y7
-	VMOVUPS      Y7, 32(R9)(R10*1)
+	VFMADD213PS  32(DI)(R8*1), Y2, Y7
+	VMOVUPS      Y7, 32(DI)(R8*1)
 	ADDQ         $0x00000440, CX
-	ADDQ         $0x00000050, SI
-	DECQ         R12
-	JNZ          loop10
-	MOVQ         DX, tile_ahead+0(AX)
+	ADDQ         $0x00000050, DX
+	DECQ         R10
+	JNZ          loop14
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
 	VZEROUPPER
 	RET
 
-past9:
-loop11:
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
+past13:
+loop16:
+	MOVQ (tile_next+prefetching_fetches)+0(AX), R12
+
+loop17:
+	PREFETCHT0   (R11)
+	ADDQ         (tile_next+prefetching_step)+0(AX), R11
+	DECQ         R12
+	JNZ          loop17
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
-	VBROADCASTSS (SI), Y2
+	VBROADCASTSS (DX), Y2
 	VPMADDWD     Y2, Y0, Y4
 	VPMADDWD     Y2, Y1, Y5
 	VMOVUPS      64(CX), Y0
 	VMOVUPS      96(CX), Y1
-	VBROADCASTSS 4(SI), Y2
+	VBROADCASTSS 4(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      128(CX), Y0
 	VMOVUPS      160(CX), Y1
-	VBROADCASTSS 8(SI), Y2
+	VBROADCASTSS 8(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      192(CX), Y0
 	VMOVUPS      224(CX), Y1
-	VBROADCASTSS 12(SI), Y2
+	VBROADCASTSS 12(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      256(CX), Y0
 	VMOVUPS      288(CX), Y1
-	VBROADCASTSS 16(SI), Y2
+	VBROADCASTSS 16(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      320(CX), Y0
 	VMOVUPS      352(CX), Y1
-	VBROADCASTSS 20(SI), Y2
+	VBROADCASTSS 20(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      384(CX), Y0
 	VMOVUPS      416(CX), Y1
-	VBROADCASTSS 24(SI), Y2
+	VBROADCASTSS 24(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      448(CX), Y0
 	VMOVUPS      480(CX), Y1
-	VBROADCASTSS 28(SI), Y2
+	VBROADCASTSS 28(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      512(CX), Y0
 	VMOVUPS      544(CX), Y1
-	VBROADCASTSS 32(SI), Y2
+	VBROADCASTSS 32(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      576(CX), Y0
 	VMOVUPS      608(CX), Y1
-	VBROADCASTSS 36(SI), Y2
+	VBROADCASTSS 36(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      640(CX), Y0
 	VMOVUPS      672(CX), Y1
-	VBROADCASTSS 40(SI), Y2
+	VBROADCASTSS 40(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      704(CX), Y0
 	VMOVUPS      736(CX), Y1
-	VBROADCASTSS 44(SI), Y2
+	VBROADCASTSS 44(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
-	PREFETCHT0   (DX)
-	ADDQ         BX, DX
 	VMOVUPS      768(CX), Y0
 	VMOVUPS      800(CX), Y1
-	VBROADCASTSS 48(SI), Y2
+	VBROADCASTSS 48(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      832(CX), Y0
 	VMOVUPS      864(CX), Y1
-	VBROADCASTSS 52(SI), Y2
+	VBROADCASTSS 52(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      896(CX), Y0
 	VMOVUPS      928(CX), Y1
-	VBROADCASTSS 56(SI), Y2
+	VBROADCASTSS 56(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      960(CX), Y0
 	VMOVUPS      992(CX), Y1
-	VBROADCASTSS 60(SI), Y2
+	VBROADCASTSS 60(DX), Y2
 	LONG $0x527de2c4; BYTE $0xe2 // {vex} vpdpwssd %ymm2, %ymm0, %ymm4
 	LONG $0x5275e2c4; BYTE $0xea // {vex} vpdpwssd %ymm2, %ymm1, %ymm5
 	VMOVUPS      1024(CX), Y0
 	VMOVUPS      1056(CX), Y1
-	VBROADCASTSS 64(SI), Y2
+	VBROADCASTSS 64(DX), Y2
 	VCVTDQ2PS    Y4, Y4
 	VMULPS       Y0, Y4, Y4
-	VFMADD213PS  (R9), Y2, Y4
-	VMOVUPS      Y4, (R9)
+	VFMADD213PS  (DI), Y2, Y4
+	VMOVUPS      Y4, (DI)
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y1, Y5, Y5
-	VFMADD213PS  32(R9), Y2, Y5
-	VMOVUPS      Y5, 32(R9)
+	VFMADD213PS  32(DI), Y2, Y5
+	VMOVUPS      Y5, 32(DI)
 	ADDQ         $0x00000440, CX
-	ADDQ         $0x00000050, SI
-	DECQ         R12
-	JNZ          loop11
-	MOVQ         DX, tile_ahead+0(AX)
+	ADDQ         $0x00000050, DX
+	DECQ         R10
+	JNZ          loop16
+	MOVQ         R11, (tile_next+prefetching_ahead)+0(AX)
 	VZEROUPPER
 	RET
 

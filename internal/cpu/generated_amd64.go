@@ -19,8 +19,6 @@ var (
 	_ = [1]int{}[integerTileRows-6]
 	_ = [1]int{}[widePanels-4]
 	_ = [1]int{}[matrixRows-16]
-	_ = [1]int{}[tileFetches-4]
-	_ = [1]int{}[matrixFetches-8]
 	_ = [1]int{}[bf16Terms-3]
 	_ = [1]int{}[unsafe.Sizeof(inputBlock{})-80]
 	_ = [1]int{}[unsafe.Offsetof(inputBlock{}.scale)-64]

@@ -62,7 +62,6 @@ type tiling struct {
 	tile         func(*tile)
 	rows, panels int // the most rows of a tile, and its panels: one or two
 	blocks       int // of a panel that are expanded at once, and stay in the first-level cache
-	fetches      int // how many addresses a tile prefetches for each block of a panel; with AMX, for each 16 rows too
 }
 
 // stretch is consecutive blocks of a panel.
@@ -94,8 +93,20 @@ type tile struct {
 	digitStride int     // in blocks
 	results     *uint32 // room for digitResults
 
-	// The tile prefetches addresses step apart, and leaves ahead past the last. For a second panel it adds panelBytes.
+	next prefetching // with AMX, a share for each 16 rows of a block
+}
+
+// prefetching spreads the reading of the next weights over the passes that tiles make through the current ones. For each
+// block a tile prefetches some addresses, step apart from ahead on, and as many for a second panel.
+type prefetching struct {
 	ahead, step, panelBytes uintptr
+	fetches                 int
+}
+
+func (p *prefetching) plan(w *weight, passes int) {
+	bytes := ceilDiv(w.panelBytes, w.cols/blockCols*passes)
+	p.fetches = ceilDiv(bytes, cacheLine)
+	p.step, p.panelBytes = uintptr(ceilDiv(bytes, p.fetches)), uintptr(w.panelBytes)
 }
 
 // roundedInput is X as the integer loops take it.

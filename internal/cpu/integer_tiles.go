@@ -30,8 +30,7 @@ func (p *product) tiles() {
 	expanded := resize(&p.expanded, t.how.panels*t.how.blocks)
 	p.tile.w, p.tile.secondW = &expanded[0], &expanded[len(expanded)-t.how.blocks]
 	p.tile.sumsStride, p.tile.xStride, p.tile.split = p.stride(), t.rowBlocks, p.w.format.scheme.split
-	p.tile.step = uintptr(ceilDiv(p.w.panelBytes/t.rowBlocks, passes*t.how.fetches))
-	p.tile.panelBytes = uintptr(p.w.panelBytes)
+	p.tile.next.plan(p.w, passes)
 
 	for span := roundUp(spanInputs/p.rows, t.how.blocks); t.from < t.rowBlocks; t.from = t.to {
 		t.to = min(t.from+span, t.rowBlocks)
@@ -69,7 +68,7 @@ func (t *tiler) multiplyPanels(first, panels int) {
 // multiplyStretch multiplies the blocks that have been expanded, from block b of the patch's panel i.
 func (t *tiler) multiplyStretch(i, b, blocks int) {
 	tile := &t.tile
-	tile.blocks, tile.ahead = blocks, t.nextStretch(i, b+blocks)
+	tile.blocks, tile.next.ahead = blocks, t.nextStretch(i, b+blocks)
 	for r := 0; r < t.rows; r += tile.rows {
 		tile.rows = tileRows(t.rows-r, t.how.rows)
 		tile.sums, tile.x = &t.sums[r*tile.sumsStride+i*lanes], &t.x.rounded.blocks[(t.first+r)*t.rowBlocks+b]

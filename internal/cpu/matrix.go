@@ -80,9 +80,7 @@ type pairTile struct {
 	w, secondW          *byte
 	blocks, rows        int
 	sumsStride, xStride int // in values and in blocks
-
-	// For each block, the tile prefetches 16 addresses step apart, and as many that are panelBytes further on.
-	ahead, step, panelBytes uintptr
+	next                prefetching
 }
 
 // setRows shapes the registers: four of sums and two of terms, for the first 16 rows and the rest, then two of weights.
@@ -104,7 +102,7 @@ func (p *product) bf16Pairs() {
 	const blockBytes = 2 * lanes * blockCols
 	t, rowBlocks, passes := &p.pairs, p.w.cols/blockCols, ceilDiv(p.rows, 2*matrixRows)
 	t.sumsStride, t.xStride = p.stride(), p.x.paddedBlocks
-	t.step, t.panelBytes = uintptr(ceilDiv(cacheLine, passes)), uintptr(p.w.panelBytes)
+	t.next.plan(p.w, passes)
 	span := pairBlocks
 	if passes == 1 {
 		span = dotCols / blockCols / 4 // long runs read memory fastest
@@ -116,11 +114,11 @@ func (p *product) bf16Pairs() {
 			t.w, t.secondW = &w[0], &p.w.from(p.panel(i+1), b*blockCols)[0]
 			switch {
 			case passes == 1:
-				t.ahead = address(w) + pairAhead
+				t.next.ahead = address(w) + pairAhead
 			case i+2 < p.panels():
-				t.ahead = address(w) + 2*t.panelBytes
+				t.next.ahead = address(w) + 2*t.next.panelBytes
 			default:
-				t.ahead = address(p.w.from(p.panel(0), b*blockCols)) + uintptr(t.blocks*blockBytes)
+				t.next.ahead = address(p.w.from(p.panel(0), b*blockCols)) + uintptr(t.blocks*blockBytes)
 			}
 			for r := 0; r < p.rows; r += t.rows {
 				t.setRows(min(2*matrixRows, p.rows-r))

@@ -32,8 +32,6 @@
 #define DOT_ROW(i, r) SDOT_LANE(4*r, 24, 16+r, i); SDOT_LANE(4*r+1, 25, 16+r, i); SDOT_LANE(4*r+2, 26, 16+r, i); SDOT_LANE(4*r+3, 27, 16+r, i)
 #define QUAD(ROWS, half, i) FOUR(LOAD_CODES, 256*half+64*i); ROWS(DOT_ROW, i)
 #define DIGITS(ROWS, half, place) \
-	PRFM (R6), PLDL1KEEP; \
-	ADD  R7, R6; \
 	ROWS(LOAD_DIGITS, 32*place+16*half); \
 	QUAD(ROWS, half, 0); \
 	QUAD(ROWS, half, 1); \
@@ -65,6 +63,13 @@
 	DIGITS(ROWS, half, 1); \
 	FINISH(ROWS, scales)
 
+#define FETCH_BLOCK \
+	MOVD (tile_next+prefetching_fetches)(R0), R1; \
+	PRFM (R6), PLDL1KEEP; \
+	ADD  R7, R6; \
+	SUB  $1, R1; \
+	CBNZ R1, -3(PC)
+
 #define NEXT_BLOCK(label) \
 	ADD  $expandedBlock__size, R2; \
 	ADD  $inputBlock__size, R8; \
@@ -73,7 +78,7 @@
 	ADD  $inputBlock__size, R11; \
 	SUB  $1, R3; \
 	CBNZ R3, label; \
-	MOVD R6, tile_ahead(R0); \
+	MOVD R6, (tile_next+prefetching_ahead)(R0); \
 	RET
 
 #define INTEGER_TILE(n, ROWS, whole, split, other) \
@@ -81,9 +86,11 @@
 	BNE  other; \
 	CBNZ R5, split; \
 whole: \
+	FETCH_BLOCK; \
 	WHOLE_BLOCK(ROWS); \
 	NEXT_BLOCK(whole); \
 split: \
+	FETCH_BLOCK; \
 	HALF_BLOCK(ROWS, 0, FIRST_HALF_SCALES); \
 	HALF_BLOCK(ROWS, 1, expandedBlock_scales); \
 	NEXT_BLOCK(split); \
@@ -106,8 +113,8 @@ TEXT ·integerTileNEON(SB), NOSPLIT, $0-8
 	ADD   R4<<2, R14, R15
 	MOVD  tile_rows(R0), R4
 	MOVBU tile_split(R0), R5
-	MOVD  tile_ahead(R0), R6
-	MOVD  tile_step(R0), R7
+	MOVD  (tile_next+prefetching_ahead)(R0), R6
+	MOVD  (tile_next+prefetching_step)(R0), R7
 	INTEGER_TILE(4, ROWS4, whole4, split4, under4)
 	INTEGER_TILE(3, ROWS3, whole3, split3, under3)
 	INTEGER_TILE(2, ROWS2, whole2, split2, under2)

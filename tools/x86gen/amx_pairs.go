@@ -49,7 +49,7 @@ func (g *gen) pairTile() {
 	x, xStride := [2]general{reg.RBX, reg.RCX}, reg.RDX
 	w, pitch := [2]general{reg.RSI, reg.RDI}, reg.R8
 	sums, sumsStride := [2]general{reg.R9, reg.R10}, reg.R11
-	ahead, step, secondAhead, blocks := reg.R12, reg.R13, reg.R14, reg.R15
+	fetcher, blocks := g.newFetcher(field("next"), reg.R12, reg.R13, reg.R14), reg.R15
 
 	g.LEAQ(field("shapes"), reg.RBX)
 	g.ldtilecfg(reg.RBX)
@@ -64,9 +64,6 @@ func (g *gen) pairTile() {
 	g.MOVQ(field("w"), w[0])
 	g.MOVQ(field("secondW"), w[1])
 	g.MOVQ(operand.U32(line), pitch)
-	g.MOVQ(field("ahead"), ahead)
-	g.MOVQ(field("step"), step)
-	g.MOVQ(field("panelBytes"), secondAhead)
 	g.MOVQ(field("blocks"), blocks)
 
 	multiply := func(bands int) {
@@ -83,6 +80,7 @@ func (g *gen) pairTile() {
 				g.tileloadd(indexed(w[panel], pitch, 1), tile)
 				g.advance(w[panel], lanes*line)
 			}
+			fetcher.fetchBlock()
 			for term := range bf16Terms {
 				for band := range bands {
 					g.tileloaddt1(indexed(x[band], xStride, 1).Offset(term*line), pairTerms[band])
@@ -90,19 +88,13 @@ func (g *gen) pairTile() {
 						g.multiplyTiles(tdpbf16ps, pairWeights[panel], pairTerms[band], tile)
 					}
 				}
-				// Between them, the terms prefetch as many addresses as a block has lines.
-				for range (term+1)*lanes/bf16Terms - term*lanes/bf16Terms {
-					g.fetch(at(ahead, 0))
-					g.fetch(indexed(ahead, secondAhead, 1))
-					g.ADDQ(step, ahead)
-				}
 			}
 			for band := range bands {
 				g.advance(x[band], bf16Terms*line)
 			}
 		})
 		eachSum(g.tilestored)
-		g.MOVQ(ahead, field("ahead"))
+		fetcher.save()
 		g.tilerelease()
 		g.RET()
 	}

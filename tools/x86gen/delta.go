@@ -2,6 +2,9 @@ package main
 
 import "github.com/mmcloughlin/avo/operand"
 
+// deltaAhead is how many bytes ahead the matrix is prefetched: the usual one's size, so that it is the next head's.
+const deltaAhead = 128 * 128 * 4
+
 // delta does a step of the delta rule, for so many panels at a time while they last, and then for single ones.
 func (g *gen) delta(panels int) {
 	g.function("delta"+g.name, "func(d *deltaStep, panels int)")
@@ -54,6 +57,9 @@ func (d deltaLoop) step(panels int) {
 		}
 		for i := range width {
 			inMemory := d.part(state.row(i/d.parts()), i%d.parts(), 4)
+			if i%d.parts() == 0 {
+				d.PREFETCHT1(inMemory.Offset(deltaAhead))
+			}
 			d.VMULPS(inMemory, d.kept, d.value)
 			d.VFMADD231PS(d.factors[0], change[i], d.value)
 			d.VMOVUPS(d.value, inMemory)

@@ -6,14 +6,6 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
-// dotAhead is how many bytes ahead a dot prefetches its weights.
-func (s set) dotAhead() int {
-	if s.zmm {
-		return 4096
-	}
-	return 2048
-}
-
 // dotWalk multiplies a stretch by one row. Each list has a vector for each part of the panel's rows.
 type dotWalk struct {
 	*walk
@@ -95,7 +87,7 @@ func (d dotWalk) sumQuads(first, count int, sums []vector) {
 	lines := (d.format.blockBytes() + d.format.headerBytes() + line - 1) / line
 	for quad := first; quad < first+count; quad++ {
 		for i := quad * lines / quads; i < (quad+1)*lines/quads; i++ {
-			d.fetch(at(d.block, d.dotAhead()+i*line))
+			d.PREFETCHT0(at(d.block, d.dotAhead()+i*line))
 		}
 		d.VBROADCASTSS(at(d.x, 8*quad), d.evenX)
 		d.VBROADCASTSS(at(d.x, 8*quad+4), d.oddX)

@@ -9,8 +9,6 @@ const (
 	integerTileRows = 6
 	widePanels      = 4
 	matrixRows      = 16
-	tileFetches     = 4
-	matrixFetches   = 8
 	bf16Terms       = 3
 
 	inputBytes     = 80 // an inputBlock
@@ -27,7 +25,7 @@ var shared = []struct {
 }{
 	{"lanes", lanes}, {"blockCols", blockCols}, {"inputLimit", inputLimit},
 	{"floatTileRows", floatTileRows}, {"integerTileRows", integerTileRows}, {"widePanels", widePanels}, {"matrixRows", matrixRows},
-	{"tileFetches", tileFetches}, {"matrixFetches", matrixFetches}, {"bf16Terms", bf16Terms},
+	{"bf16Terms", bf16Terms},
 	{"unsafe.Sizeof(inputBlock{})", inputBytes},
 	{"unsafe.Offsetof(inputBlock{}.scale)", inputScale},
 	{"unsafe.Offsetof(inputBlock{}.sums)", inputSums},

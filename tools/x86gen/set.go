@@ -145,12 +145,3 @@ func (g *gen) addPairs(a, b, spare, sum vector) {
 		g.VPADDD(spare, sum, sum)
 	}
 }
-
-// fetch prefetches weights that are read once.
-func (g *gen) fetch(from mem) {
-	if g.zmm {
-		g.PREFETCHT1(from)
-	} else {
-		g.PREFETCHT0(from)
-	}
-}

@@ -10,18 +10,21 @@ const tileWidth = 2
 func (g *gen) integerTile() {
 	g.function("integerTile"+g.name, "func(t *tile)")
 	field := fields("tile", g.param("t"))
-	t := integerTile{gen: g, w: g.load(field("w")), ahead: g.load(field("ahead")), step: g.load(field("step"))}
+	t := integerTile{gen: g, w: g.load(field("w"))}
 	t.x = g.strided(g.load(field("x")), g.times(inputBytes, field("xStride")))
 	t.sums = g.strided(g.load(field("sums")), g.times(4, field("sumsStride")))
 	blocks := g.load(field("blocks"))
+	var secondPanel general
 	if g.zmm {
-		t.secondW, t.secondAhead = g.load(field("secondW")), g.load(field("panelBytes"))
+		t.secondW, secondPanel = g.load(field("secondW")), g.GP64()
 	}
+	fetcher := g.newFetcher(field("next"), g.GP64(), g.GP64(), secondPanel)
 	t.weights, t.input, t.spare = g.vectors(tileWidth), g.vector(), g.vector()
 
 	g.forEachCount(field("rows"), integerTileRows, func(rows int) {
 		integers := g.grid(rows, tileWidth)
 		g.repeat(blocks, func() {
+			fetcher.fetchBlock()
 			t.sumBlock(integers)
 			t.addToSums(integers)
 			g.advance(t.w, expandedBytes)
@@ -30,16 +33,15 @@ func (g *gen) integerTile() {
 			}
 			g.advanceRows(t.x, rows, operand.U32(inputBytes))
 		})
-		g.MOVQ(t.ahead, field("ahead"))
+		fetcher.save()
 		g.leave()
 	})
 }
 
 type integerTile struct {
 	*gen
-	x, sums                  strided
-	w, secondW               general
-	ahead, step, secondAhead general // the last is a distance from the first
+	x, sums    strided
+	w, secondW general
 
 	weights      []vector
 	input, spare vector
@@ -56,15 +58,7 @@ func (t integerTile) loadWeights(offset int) {
 }
 
 func (t integerTile) sumBlock(integers [][]vector) {
-	const pairs = blockCols / 2
-	for pair := range pairs {
-		if pair%(pairs/tileFetches) == 0 {
-			t.fetch(at(t.ahead, 0))
-			if t.zmm {
-				t.fetch(indexed(t.ahead, t.secondAhead, 1))
-			}
-			t.ADDQ(t.step, t.ahead)
-		}
+	for pair := range blockCols / 2 {
 		t.loadWeights(pair * line)
 		for r, row := range integers {
 			t.VBROADCASTSS(t.x.row(r).Offset(4*pair), t.input)
