@@ -19,7 +19,8 @@ type Options struct {
 	Backend string
 	// GPU is the index of the CUDA device.
 	GPU int
-	// Threads is the number of CPU workers. 0 follows GOMAXPROCS.
+	// Threads is the number of CPU workers. 0 follows GOMAXPROCS. They use the best instruction set that the processor has,
+	// unless $WEFT_MAX_ISA caps it at "portable", "avx2", "avxvnni", "avx512", "amx" or "neon".
 	Threads int
 	// BatchInvariant makes the bits of a row of any op's result independent of the other rows of the call, and of their
 	// number. Attention and the recurrent ops have two arithmetics, one for spans of one row and one for longer spans. The

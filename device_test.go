@@ -32,6 +32,13 @@ func TestOpen(t *testing.T) {
 	refused(t, errorOf(weft.Open(weft.Options{Backend: "metal"})), weft.ErrInvalid, `"metal"`)
 	refused(t, errorOf(weft.Open(weft.Options{GPU: -1})), weft.ErrInvalid, "GPU (-1)")
 	refused(t, errorOf(weft.Open(weft.Options{Threads: -2})), weft.ErrInvalid, "Threads (-2)")
+
+	t.Setenv("WEFT_MAX_ISA", "portable")
+	equal(t, []string{infoOf(t, weft.Options{Backend: "cpu", Threads: 2}).Name}, "portable Go, 2 threads")
+	t.Setenv("WEFT_MAX_ISA", "sse2")
+	for _, backend := range []string{"cpu", "auto"} {
+		refused(t, errorOf(weft.Open(weft.Options{Backend: backend, GPU: noSuchGPU})), weft.ErrInvalid, `WEFT_MAX_ISA is "sse2"`, "avx512")
+	}
 }
 
 func TestInfo(t *testing.T) {

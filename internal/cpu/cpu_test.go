@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/float16"
@@ -18,12 +17,6 @@ func TestThreadsFollowGOMAXPROCS(t *testing.T) {
 		if got := openBackend(t, "portable", threads).Name(); got != "portable Go"+want {
 			t.Errorf("with threads %d the name is %q", threads, got)
 		}
-	}
-}
-
-func TestUseRefusesAnUnknownName(t *testing.T) {
-	if _, err := Use("mmx"); err == nil || !strings.Contains(err.Error(), `"mmx"`) || !strings.Contains(err.Error(), "portable") {
-		t.Errorf("got %v", err)
 	}
 }
 

@@ -63,8 +63,6 @@ func (in *matrixInput) pointAtDigits(to *tile, r, block int) {
 }
 
 // tileShapes is the operand of LDTILECFG.
-//
-//nolint:unused // the processor reads the fields
 type tileShapes struct {
 	palette  byte
 	_        [15]byte
