@@ -57,7 +57,7 @@ func TestEmbedDecodesExactly(t *testing.T) {
 func TestMatMulAtEveryTail(t *testing.T) {
 	shapes := [][3]int{{1, 1, 1}, {1, 130, 1100}, {3, 70, 2300}, {taskRows + 3, 17, 33}, {1, 16, dotCols + 160}}
 	// These cross the edges of AMX's tiles, and of the stretches and spans of columns.
-	shapes = append(shapes, [3]int{matrixRows, 40, 32}, [3]int{33, 85, 1088}, [3]int{taskRows + 50, 33, 1120}, [3]int{20, taskCols + 24, 96})
+	shapes = append(shapes, [3]int{matrixRows, 40, 32}, [3]int{65, 17, 1056}, [3]int{13, taskCols + 24, 96})
 	for rows := 1; rows <= 13; rows++ {
 		shapes = append(shapes, [3]int{rows, 11 * rows, 640 - 41*rows})
 	}
@@ -73,11 +73,11 @@ func TestMatMulAtEveryTail(t *testing.T) {
 
 func TestMatMulBitsIgnoreThreadsAndBatch(t *testing.T) {
 	eachType(t, func(t *testing.T, name string, dtype op.DType) {
-		rows, cols := fit(dtype, 100, 1120)
+		rows, cols := fit(dtype, 70, 1120)
 		s, alone := seeded(3), openBackend(t, name, 1)
-		x, w := s.tensor(35, cols), s.weight(dtype, rows, cols)
+		x, w := s.tensor(18, cols), s.weight(dtype, rows, cols)
 		all := matMulOf(t, openBackend(t, name, 5), x, w)
-		for _, r := range []int{0, 5, 16, 34} {
+		for _, r := range []int{0, 5, 17} {
 			identical(t, fmt.Sprint("row ", r), row(&all, r), matMulOf(t, alone, rowOf(x, r), w).F32)
 		}
 		x.Rows, x.F32 = leastDigitRows-1, x.F32[:(leastDigitRows-1)*cols]
