@@ -719,42 +719,42 @@ TEXT ·expandBytesQ80AMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x80808080, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x80808080, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	VMOVUPS   (DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VMOVUPS   64(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VMOVUPS   128(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VMOVUPS   192(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
+	VMOVUPS   Z0, 192(SI)
 	VMOVUPS   256(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
+	VMOVUPS   Z0, 256(SI)
 	VMOVUPS   320(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
+	VMOVUPS   Z0, 320(SI)
 	VMOVUPS   384(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
+	VMOVUPS   Z0, 384(SI)
 	VMOVUPS   448(DX), Z0
 	VPSUBB    Z2, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000200, DX
 	DECQ      DI
 	JNZ       past2
@@ -763,7 +763,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -773,53 +773,49 @@ TEXT ·expandBytesQ40AMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x08080808, BX
-	VMOVD        BX, X3
+	MOVL         $0x08080808, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	VPANDD    (DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -828,7 +824,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -838,50 +834,46 @@ TEXT ·expandBytesQ41AMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X3
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD    (DX), Z2, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    64(DX), Z2, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    128(DX), Z2, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    192(DX), Z2, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Z0
 	VXORPS    Z1, Z1, Z1
 	VSUBPS    Z0, Z1, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000100, DX
 	DECQ      R8
 	JNZ       past2
@@ -890,7 +882,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -900,79 +892,68 @@ TEXT ·expandBytesQ50AMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X4
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	VPANDD     (DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z0, (SI)
 	VPANDD     64(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     128(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 128(BX)
+	VMOVUPS    Z0, 128(SI)
 	VPANDD     192(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 192(BX)
-	VMOVUPS    (DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 192(SI)
+	VPSRLW     $0x04, (DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 256(BX)
-	VMOVUPS    64(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z0, 256(SI)
+	VPSRLW     $0x04, 64(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 320(BX)
-	VMOVUPS    128(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 320(SI)
+	VPSRLW     $0x04, 128(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 384(BX)
-	VMOVUPS    192(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z0, 384(SI)
+	VPSRLW     $0x04, 192(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPSUBB     Z4, Z0, Z0
-	VMOVUPS    Z0, 448(BX)
+	VMOVUPS    Z0, 448(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	ADDQ       $0x00000140, DX
 	DECQ       DI
 	JNZ        past2
@@ -981,7 +962,7 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -991,76 +972,65 @@ TEXT ·expandBytesQ51AMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X4
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD     (DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z0, (SI)
 	VPANDD     64(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     128(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 128(BX)
+	VMOVUPS    Z0, 128(SI)
 	VPANDD     192(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 192(BX)
-	VMOVUPS    (DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 192(SI)
+	VPSRLW     $0x04, (DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 256(BX)
-	VMOVUPS    64(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z0, 256(SI)
+	VPSRLW     $0x04, 64(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 320(BX)
-	VMOVUPS    128(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 320(SI)
+	VPSRLW     $0x04, 128(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 384(BX)
-	VMOVUPS    192(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z0, 384(SI)
+	VPSRLW     $0x04, 192(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 448(BX)
+	VMOVUPS    Z0, 448(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	VCVTPH2PS  32(CX), Z0
 	VXORPS     Z1, Z1, Z1
 	VSUBPS     Z0, Z1, Z0
-	VMOVUPS    Z0, (SI)
-	ADDQ       $0x00000040, SI
+	VMOVUPS    Z0, (DI)
+	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000140, DX
 	DECQ       R8
 	JNZ        past2
@@ -1069,7 +1039,7 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1079,54 +1049,50 @@ TEXT ·expandBytesQ4KAMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X3
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD    32(DX), Z2, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    96(DX), Z2, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    160(DX), Z2, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    224(DX), Z2, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   32(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   96(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   160(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   224(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, 32(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 96(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 160(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 224(DX), Z0
+	VPANDD    Z0, Z2, Z0
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
 	VPMOVZXBD (DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Z0
 	VPMOVZXBD 16(DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000120, DX
 	DECQ      R8
 	JNZ       past2
@@ -1135,7 +1101,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1145,80 +1111,69 @@ TEXT ·expandBytesQ5KAMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X4
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD     32(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, (BX)
+	VMOVUPS    Z0, (SI)
 	VPANDD     96(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     160(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 128(BX)
+	VMOVUPS    Z0, 128(SI)
 	VPANDD     224(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 192(BX)
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 192(SI)
+	VPSRLW     $0x04, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 256(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z0, 256(SI)
+	VPSRLW     $0x04, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 320(BX)
-	VMOVUPS    160(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 320(SI)
+	VPSRLW     $0x04, 160(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 384(BX)
-	VMOVUPS    224(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z0, 384(SI)
+	VPSRLW     $0x04, 224(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
-	VMOVUPS    Z0, 448(BX)
+	VMOVUPS    Z0, 448(SI)
 	VCVTPH2PS  (CX), Z0
 	VPMOVZXBD  (DX), Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	VCVTPH2PS  32(CX), Z0
 	VPMOVZXBD  16(DX), Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (SI)
-	ADDQ       $0x00000040, SI
+	VMOVUPS    Z0, (DI)
+	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000160, DX
 	DECQ       R8
 	JNZ        past2
@@ -1227,7 +1182,7 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1237,15 +1192,15 @@ TEXT ·expandBytesAWQAMX(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X3
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -1256,39 +1211,35 @@ loop1:
 	VPADDB    Z1, Z3, Z3
 	VPANDD    (DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSUBB    Z3, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -1297,7 +1248,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1307,69 +1258,65 @@ TEXT ·expandBytesMXFP4AMX(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsMXFP4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
 	VPANDD    (DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VPMOVZXBD (CX), Z0
 	VPSRLD    $0x1b, Z2, Z1
 	VPSUBUSB  Z1, Z0, Z0
 	VPSLLD    $0x17, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -1378,7 +1325,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1388,66 +1335,62 @@ TEXT ·expandBytesIQ4NLAMX(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
 	VPANDD    (DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -1456,7 +1399,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -1466,69 +1409,65 @@ TEXT ·expandBytesIQ4XSAMX(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
 	VPANDD    16(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, (BX)
+	VMOVUPS   Z0, (SI)
 	VPANDD    80(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    144(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 128(BX)
+	VMOVUPS   Z0, 128(SI)
 	VPANDD    208(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   16(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x04, 16(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 256(BX)
-	VMOVUPS   80(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 256(SI)
+	VPSRLW    $0x04, 80(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   144(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x04, 144(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 384(BX)
-	VMOVUPS   208(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 384(SI)
+	VPSRLW    $0x04, 208(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPSUBB    Z4, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VCVTPH2PS (CX), Z0
 	VPMOVSXBD (DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000110, DX
 	DECQ      DI
 	JNZ       past2
@@ -1537,7 +1476,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET

@@ -10,6 +10,8 @@ import "github.com/weft/weft/internal/op"
 const (
 	floatTileRows = 6
 	vector        = 8 // the elementwise loops take a multiple of this many values
+	// streamAhead is how many bytes ahead a float tile prefetches weights that it reads once.
+	streamAhead = 2048
 )
 
 // vectorLoops returns a set that has the elementwise loops, which are AVX2 or NEON.
@@ -36,8 +38,6 @@ type floatTiles struct {
 	// wide takes widePanels and up to wideRows. It prefetches what lies from ahead on as its panels lie from w on.
 	wide     func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
 	wideRows int
-	// streamAhead is how many bytes ahead they prefetch weights that are read once.
-	streamAhead uintptr
 }
 
 func (t floatTiles) product(p *floatProduct) {
@@ -46,7 +46,7 @@ func (t floatTiles) product(p *floatProduct) {
 	_ = p.x[(p.rows-1)*p.xStride+p.depth-1]
 	_ = p.w[(p.panels-1)*p.panelStride+(p.depth-1)*p.step+lanes*size-1]
 	// Without a next, each panel prefetches itself. With one, narrow tiles read through it in turn.
-	ahead, aheadStride := address(p.w)+t.streamAhead, p.panelStride
+	ahead, aheadStride := address(p.w)+streamAhead, p.panelStride
 	if len(p.next) > 0 {
 		ahead, aheadStride = address(p.next), p.depth*lanes*size
 	}

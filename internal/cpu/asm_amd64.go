@@ -31,7 +31,7 @@ func assemblyLoops() []*loops {
 
 func avx2Loops() *loops {
 	l := vectorLoops("avx2", "AVX2")
-	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1, streamAhead: 2048}.product
+	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1}.product
 	l.delta = deltaPanels(deltaAVX2).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotAVX2,
@@ -52,10 +52,10 @@ func avxVNNILoops() *loops {
 func avx512Loops() *loops {
 	l := vectorLoops("avx512", "AVX-512")
 	l.expSum, l.gate = expSumWide, gateWide
-	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows, streamAhead: 4096}.product
+	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
-		quantise: quantise, dot: dotAVX512,
+		quantise: quantise, dot: dotAVX512, wideDot: wideDotAVX512,
 		tiling: tiling{expand: expandAVX512, tile: integerTileAVX512, rows: integerTileRows, panels: 2, blocks: 8},
 	}
 	return l

@@ -14,7 +14,7 @@ func assemblyLoops() []*loops {
 		return nil
 	}
 	l := vectorLoops("neon", "NEON")
-	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1, streamAhead: 2048}.product
+	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1}.product
 	l.delta = deltaPanels(deltaNEON).step
 	l.integer = &integerLoops{
 		quantise: quantise, dot: dotNEON,

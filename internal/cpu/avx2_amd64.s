@@ -3683,22 +3683,21 @@ TEXT ·dotQ80AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y9
-	VMOVUPS      32(SI), Y10
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS (BX), Y3
-	VBROADCASTSS 4(BX), Y4
+	VBROADCASTSS (SI), Y3
+	VBROADCASTSS 4(SI), Y4
 	VMOVUPS      (DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3712,8 +3711,8 @@ loop1:
 	VPMADDWD     Y4, Y0, Y0
 	VPADDD       Y0, Y6, Y6
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 8(BX), Y3
-	VBROADCASTSS 12(BX), Y4
+	VBROADCASTSS 8(SI), Y3
+	VBROADCASTSS 12(SI), Y4
 	VMOVUPS      64(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3729,8 +3728,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 16(BX), Y3
-	VBROADCASTSS 20(BX), Y4
+	VBROADCASTSS 16(SI), Y3
+	VBROADCASTSS 20(SI), Y4
 	VMOVUPS      128(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3746,8 +3745,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 24(BX), Y3
-	VBROADCASTSS 28(BX), Y4
+	VBROADCASTSS 24(SI), Y3
+	VBROADCASTSS 28(SI), Y4
 	VMOVUPS      192(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3763,8 +3762,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 32(BX), Y3
-	VBROADCASTSS 36(BX), Y4
+	VBROADCASTSS 32(SI), Y3
+	VBROADCASTSS 36(SI), Y4
 	VMOVUPS      256(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3780,8 +3779,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 40(BX), Y3
-	VBROADCASTSS 44(BX), Y4
+	VBROADCASTSS 40(SI), Y3
+	VBROADCASTSS 44(SI), Y4
 	VMOVUPS      320(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3797,8 +3796,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 48(BX), Y3
-	VBROADCASTSS 52(BX), Y4
+	VBROADCASTSS 48(SI), Y3
+	VBROADCASTSS 52(SI), Y4
 	VMOVUPS      384(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3815,8 +3814,8 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2496(DX)
 	PREFETCHT0   2560(DX)
-	VBROADCASTSS 56(BX), Y3
-	VBROADCASTSS 60(BX), Y4
+	VBROADCASTSS 56(SI), Y3
+	VBROADCASTSS 60(SI), Y4
 	VMOVUPS      448(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3831,11 +3830,11 @@ loop1:
 	VPMADDWD     Y4, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y6, Y6
-	VBROADCASTSS 76(BX), Y3
+	VBROADCASTSS 76(SI), Y3
 	VPSLLD       $0x07, Y3, Y3
 	VPSUBD       Y3, Y5, Y5
 	VPSUBD       Y3, Y6, Y6
-	VBROADCASTSS 64(BX), Y3
+	VBROADCASTSS 64(SI), Y3
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y0, Y5, Y5
@@ -3844,19 +3843,20 @@ loop1:
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
 	VFMADD231PS  Y3, Y6, Y10
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000200, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y9, (SI)
-	VMOVUPS Y10, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y9, (AX)
+	VMOVUPS Y10, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3865,18 +3865,18 @@ TEXT ·expandQ80AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00800080, BX
-	VMOVD        BX, X5
+	MOVL         $0x00800080, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0x00800080, BX
-	VMOVD        BX, X6
+	MOVL         $0x00800080, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -3884,119 +3884,119 @@ loop1:
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VMOVUPS   32(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VMOVUPS   64(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VMOVUPS   96(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VMOVUPS   128(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VMOVUPS   160(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VMOVUPS   192(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VMOVUPS   224(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   256(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   288(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   320(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   352(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   384(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   416(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   448(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y5, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y5, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   480(DX), Y0
 	VPAND     Y2, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000200, DX
 	DECQ      DI
 	JNZ       past2
@@ -4005,7 +4005,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -4015,24 +4015,23 @@ TEXT ·dotQ40AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4046,8 +4045,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y7, Y7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4062,8 +4061,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4079,8 +4078,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4096,11 +4095,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4109,18 +4108,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4129,7 +4128,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4137,11 +4136,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4150,7 +4149,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4158,11 +4157,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4171,18 +4170,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 76(BX), Y4
+	VBROADCASTSS 76(SI), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPSUBD       Y4, Y6, Y6
 	VPSUBD       Y4, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -4191,19 +4190,20 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (SI)
-	VMOVUPS Y11, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -4212,21 +4212,21 @@ TEXT ·expandQ40AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00080008, BX
-	VMOVD        BX, X6
+	MOVL         $0x00080008, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x00080008, BX
-	VMOVD        BX, X7
+	MOVL         $0x00080008, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -4234,135 +4234,135 @@ loop1:
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -4371,7 +4371,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -4381,26 +4381,26 @@ TEXT ·dotQ41AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4414,8 +4414,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y7, Y7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4430,8 +4430,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4447,8 +4447,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4464,11 +4464,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4477,18 +4477,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4497,7 +4497,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4505,11 +4505,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4518,7 +4518,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4526,11 +4526,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -4539,14 +4539,14 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -4555,8 +4555,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
@@ -4565,21 +4565,23 @@ loop1:
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -4588,134 +4590,134 @@ TEXT ·expandQ41AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPAND     (DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, (BX)
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y1, (SI)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 32(BX)
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y1, 32(SI)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 128(BX)
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y1, 128(SI)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 160(BX)
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y1, 160(SI)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 256(BX)
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y1, 256(SI)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 288(BX)
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y1, 288(SI)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 384(BX)
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y1, 384(SI)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 416(BX)
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y1, 416(SI)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 512(BX)
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y1, 512(SI)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 544(BX)
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y1, 544(SI)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 640(BX)
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y1, 640(SI)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 672(BX)
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y1, 672(SI)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 768(BX)
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y1, 768(SI)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 800(BX)
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y1, 800(SI)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 896(BX)
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y1, 896(SI)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 928(BX)
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y1, 928(SI)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Y0
 	VXORPS    Y1, Y1, Y1
 	VSUBPS    Y0, Y1, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VXORPS    Y1, Y1, Y1
 	VSUBPS    Y0, Y1, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000100, DX
 	DECQ      R8
 	JNZ       past2
@@ -4724,7 +4726,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -4734,27 +4736,26 @@ TEXT ·dotQ50AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -4776,8 +4777,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -4801,8 +4802,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -4826,8 +4827,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -4850,11 +4851,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -4866,7 +4867,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -4877,11 +4878,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4894,7 +4895,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4906,11 +4907,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4923,7 +4924,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4935,11 +4936,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4952,7 +4953,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -4963,11 +4964,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x04, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -4976,19 +4977,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -4997,24 +4999,24 @@ TEXT ·expandQ50AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x00100010, BX
-	VMOVD        BX, X7
+	MOVL         $0x00100010, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x00100010, BX
-	VMOVD        BX, X8
+	MOVL         $0x00100010, SI
+	VMOVD        SI, X8
 	VPBROADCASTD X8, Y8
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -5026,9 +5028,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -5037,9 +5039,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -5048,9 +5050,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -5059,9 +5061,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -5070,9 +5072,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -5081,9 +5083,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -5092,9 +5094,9 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -5103,36 +5105,36 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5140,12 +5142,12 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5153,12 +5155,12 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5166,12 +5168,12 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5179,12 +5181,12 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5192,12 +5194,12 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -5205,14 +5207,14 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000140, DX
 	DECQ      DI
 	JNZ       past2
@@ -5221,7 +5223,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -5231,29 +5233,29 @@ TEXT ·dotQ51AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
 	VMOVUPS      (R8), Y13
 	VMOVUPS      32(R8), Y14
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -5275,8 +5277,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -5300,8 +5302,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -5325,8 +5327,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -5349,11 +5351,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -5365,7 +5367,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -5376,11 +5378,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5393,7 +5395,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5405,11 +5407,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5422,7 +5424,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5434,11 +5436,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5451,7 +5453,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -5462,7 +5464,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -5471,8 +5473,8 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	VBROADCASTSS (SI), Y5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
@@ -5481,21 +5483,23 @@ loop1:
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
 	VFMADD231PS  Y5, Y0, Y14
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (DI)
-	VMOVUPS Y12, 32(DI)
-	VMOVUPS Y13, (R8)
-	VMOVUPS Y14, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y11, (CX)
+	VMOVUPS Y12, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y13, (AX)
+	VMOVUPS Y14, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -5504,24 +5508,24 @@ TEXT ·expandQ51AVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X8
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X8
 	VPBROADCASTD X8, Y8
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
@@ -5532,8 +5536,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, (BX)
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y1, (SI)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -5541,8 +5545,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 32(BX)
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y1, 32(SI)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -5550,8 +5554,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 128(BX)
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y1, 128(SI)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -5559,8 +5563,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 160(BX)
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y1, 160(SI)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -5568,8 +5572,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 256(BX)
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y1, 256(SI)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -5577,8 +5581,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 288(BX)
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y1, 288(SI)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -5586,8 +5590,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 384(BX)
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y1, 384(SI)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -5595,108 +5599,108 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 416(BX)
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y1, 416(SI)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 512(BX)
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y1, 512(SI)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 544(BX)
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y1, 544(SI)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 640(BX)
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y1, 640(SI)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 672(BX)
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y1, 672(SI)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 768(BX)
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y1, 768(SI)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 800(BX)
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y1, 800(SI)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   256(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 896(BX)
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y1, 896(SI)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 928(BX)
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y1, 928(SI)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Y0
 	VXORPS    Y1, Y1, Y1
 	VSUBPS    Y0, Y1, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VXORPS    Y1, Y1, Y1
 	VSUBPS    Y0, Y1, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000140, DX
 	DECQ      R8
 	JNZ       past2
@@ -5705,7 +5709,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -5715,26 +5719,26 @@ TEXT ·dotQ2KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        32(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -5748,8 +5752,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y9, Y9
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        96(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -5764,11 +5768,11 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y9, Y9
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5777,7 +5781,7 @@ loop1:
 	VPADDD       Y1, Y8, Y8
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5785,11 +5789,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y9, Y9
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5798,7 +5802,7 @@ loop1:
 	VPADDD       Y1, Y8, Y8
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5813,11 +5817,11 @@ loop1:
 	VPSLLD       $0x1c, Y0, Y0
 	VPSRLD       $0x1c, Y0, Y0
 	VPMULLD      Y0, Y9, Y9
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y6
@@ -5825,18 +5829,18 @@ loop1:
 	VPADDD       Y0, Y6, Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y7
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5845,18 +5849,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5865,7 +5869,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5873,11 +5877,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5886,7 +5890,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -5903,7 +5907,7 @@ loop1:
 	VPMULLD      Y0, Y7, Y7
 	VPADDD       Y8, Y6, Y6
 	VPADDD       Y9, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -5912,8 +5916,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VPSRLD       $0x04, Y1, Y1
@@ -5926,8 +5930,8 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VPSRLD       $0x04, Y1, Y1
@@ -5940,21 +5944,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000a0, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -5963,21 +5969,21 @@ TEXT ·expandQ2KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
@@ -5995,66 +6001,66 @@ loop1:
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     64(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     96(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     128(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VPMOVZXBD 16(DX), Y4
 	VPSLLD    $0x1c, Y4, Y4
 	VPSRLD    $0x1c, Y4, Y4
@@ -6067,107 +6073,107 @@ loop1:
 	VPSHUFHW  $0xa0, Y5, Y5
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y4, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPMULLW   Y4, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Y0
 	VPMOVZXBD (DX), Y1
 	VPSRLD    $0x04, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VPMOVZXBD 8(DX), Y1
 	VPSRLD    $0x04, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	VCVTPH2PS 32(CX), Y0
 	VPMOVZXBD 16(DX), Y1
 	VPSRLD    $0x04, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VPMOVZXBD 24(DX), Y1
 	VPSRLD    $0x04, Y1, Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x000000a0, DX
 	DECQ      R8
 	JNZ       past2
@@ -6176,7 +6182,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -6186,27 +6192,26 @@ TEXT ·dotQ3KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x04040404, BX
-	VMOVD        BX, X3
+	MOVL         $0x04040404, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -6228,8 +6233,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y10, Y10
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -6252,11 +6257,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -6268,7 +6273,7 @@ loop1:
 	VPADDD       Y1, Y9, Y9
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -6279,11 +6284,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6296,7 +6301,7 @@ loop1:
 	VPADDD       Y1, Y9, Y9
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6307,7 +6312,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 68(BX), Y5
+	VBROADCASTSS 68(SI), Y5
 	VPSLLD       $0x02, Y5, Y5
 	VPSUBD       Y5, Y9, Y9
 	VPSUBD       Y5, Y10, Y10
@@ -6315,11 +6320,11 @@ loop1:
 	VPMULLD      Y0, Y9, Y9
 	VPMOVSXBD    8(DX), Y0
 	VPMULLD      Y0, Y10, Y10
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6331,7 +6336,7 @@ loop1:
 	VPADDD       Y0, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6342,11 +6347,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6359,7 +6364,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6370,11 +6375,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x04, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6387,7 +6392,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x04, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6399,11 +6404,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x05, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6416,7 +6421,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x05, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -6427,7 +6432,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 72(BX), Y5
+	VBROADCASTSS 72(SI), Y5
 	VPSLLD       $0x02, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
@@ -6437,7 +6442,7 @@ loop1:
 	VPMULLD      Y0, Y8, Y8
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -6446,19 +6451,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000e0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -6467,24 +6473,24 @@ TEXT ·expandQ3KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x04040404, BX
-	VMOVD        BX, X3
+	MOVL         $0x04040404, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x00040004, BX
-	VMOVD        BX, X7
+	MOVL         $0x00040004, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x00040004, BX
-	VMOVD        BX, X8
+	MOVL         $0x00040004, SI
+	VMOVD        SI, X8
 	VPBROADCASTD X8, Y8
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -6503,10 +6509,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     64(DX), Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -6516,10 +6522,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     96(DX), Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -6529,10 +6535,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     128(DX), Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -6542,13 +6548,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -6556,13 +6562,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -6570,13 +6576,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6585,13 +6591,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x02, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6600,10 +6606,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VPMOVSXBD 16(DX), Y5
 	VPSHUFLW  $0xa0, Y5, Y5
 	VPSHUFHW  $0xa0, Y5, Y5
@@ -6612,7 +6618,7 @@ loop1:
 	VPSHUFHW  $0xa0, Y6, Y6
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6621,13 +6627,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6636,13 +6642,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6651,13 +6657,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6666,13 +6672,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSRLW    $0x04, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6681,13 +6687,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSRLW    $0x04, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6696,13 +6702,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   160(DX), Y1
 	VPSRLW    $0x05, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6711,13 +6717,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x06, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   192(DX), Y1
 	VPSRLW    $0x05, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -6726,15 +6732,15 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x000000e0, DX
 	DECQ      DI
 	JNZ       past2
@@ -6743,7 +6749,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -6753,26 +6759,26 @@ TEXT ·dotQ4KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        32(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -6786,8 +6792,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y7, Y7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        96(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -6803,8 +6809,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        160(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -6820,8 +6826,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        224(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -6836,11 +6842,11 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6849,7 +6855,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6857,11 +6863,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6870,7 +6876,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6878,11 +6884,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6891,7 +6897,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6899,11 +6905,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -6912,14 +6918,14 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -6934,8 +6940,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -6946,21 +6952,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000120, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -6969,142 +6977,142 @@ TEXT ·expandQ4KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPAND     32(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, (BX)
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y1, (SI)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     64(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 32(BX)
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y1, 32(SI)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     96(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 128(BX)
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y1, 128(SI)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     128(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 160(BX)
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y1, 160(SI)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     160(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 256(BX)
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y1, 256(SI)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     192(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 288(BX)
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y1, 288(SI)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     224(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 384(BX)
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y1, 384(SI)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     256(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 416(BX)
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y1, 416(SI)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 512(BX)
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y1, 512(SI)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 544(BX)
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y1, 544(SI)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 640(BX)
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y1, 640(SI)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 672(BX)
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y1, 672(SI)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 768(BX)
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y1, 768(SI)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 800(BX)
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y1, 800(SI)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 896(BX)
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y1, 896(SI)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   256(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 928(BX)
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y1, 928(SI)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
 	VPMOVZXBD (DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
 	VPMOVZXBD 8(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Y0
 	VPMOVZXBD 16(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VPMOVZXBD 24(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000120, DX
 	DECQ      R8
 	JNZ       past2
@@ -7113,7 +7121,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -7123,29 +7131,29 @@ TEXT ·dotQ5KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
 	VMOVUPS      (R8), Y13
 	VMOVUPS      32(R8), Y14
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -7167,8 +7175,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -7192,8 +7200,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        160(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -7217,8 +7225,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        224(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -7242,11 +7250,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7258,7 +7266,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7269,11 +7277,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7286,7 +7294,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7298,11 +7306,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7315,7 +7323,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7327,11 +7335,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7344,7 +7352,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7355,7 +7363,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -7370,8 +7378,8 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	VBROADCASTSS (SI), Y5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -7382,21 +7390,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y5, Y0, Y14
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000160, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (DI)
-	VMOVUPS Y12, 32(DI)
-	VMOVUPS Y13, (R8)
-	VMOVUPS Y14, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y11, (CX)
+	VMOVUPS Y12, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y13, (AX)
+	VMOVUPS Y14, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -7405,24 +7415,24 @@ TEXT ·expandQ5KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X8
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X8
 	VPBROADCASTD X8, Y8
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
@@ -7433,8 +7443,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, (BX)
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y1, (SI)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     64(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -7442,8 +7452,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 32(BX)
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y1, 32(SI)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     96(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -7451,8 +7461,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 128(BX)
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y1, 128(SI)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     128(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x03, Y1, Y1
@@ -7460,8 +7470,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 160(BX)
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y1, 160(SI)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     160(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -7469,8 +7479,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 256(BX)
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y1, 256(SI)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     192(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -7478,8 +7488,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 288(BX)
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y1, 288(SI)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     224(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -7487,8 +7497,8 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 384(BX)
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y1, 384(SI)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     256(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x01, Y1, Y1
@@ -7496,116 +7506,116 @@ loop1:
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 416(BX)
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y1, 416(SI)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 512(BX)
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y1, 512(SI)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 544(BX)
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y1, 544(SI)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 640(BX)
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y1, 640(SI)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSRLW    $0x01, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 672(BX)
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y1, 672(SI)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 768(BX)
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y1, 768(SI)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 800(BX)
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y1, 800(SI)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 896(BX)
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y1, 896(SI)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   256(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSRLW    $0x03, Y1, Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
-	VMOVUPS   Y1, 928(BX)
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y1, 928(SI)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
 	VPMOVZXBD (DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
 	VPMOVZXBD 8(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Y0
 	VPMOVZXBD 16(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, (SI)
+	VMOVUPS   Y0, (DI)
 	VCVTPH2PS 48(CX), Y0
 	VPMOVZXBD 24(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 32(SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Y0, 32(DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000160, DX
 	DECQ      R8
 	JNZ       past2
@@ -7614,7 +7624,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -7624,27 +7634,26 @@ TEXT ·dotQ6KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x30303030, BX
-	VMOVD        BX, X3
+	MOVL         $0x30303030, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -7666,8 +7675,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y10, Y10
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -7691,8 +7700,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        160(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -7716,8 +7725,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        224(DX), Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -7740,7 +7749,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 68(BX), Y5
+	VBROADCASTSS 68(SI), Y5
 	VPSLLD       $0x05, Y5, Y5
 	VPSUBD       Y5, Y9, Y9
 	VPSUBD       Y5, Y10, Y10
@@ -7749,11 +7758,11 @@ loop1:
 	VPMOVSXBD    8(DX), Y0
 	VPMULLD      Y0, Y10, Y10
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7764,7 +7773,7 @@ loop1:
 	VPADDD       Y0, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7774,11 +7783,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7790,7 +7799,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      384(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -7801,11 +7810,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7818,7 +7827,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7830,11 +7839,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7847,7 +7856,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      384(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -7858,7 +7867,7 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 72(BX), Y5
+	VBROADCASTSS 72(SI), Y5
 	VPSLLD       $0x05, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
@@ -7868,7 +7877,7 @@ loop1:
 	VPMULLD      Y0, Y8, Y8
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -7877,19 +7886,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000001a0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -7898,24 +7908,24 @@ TEXT ·expandQ6KAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x30303030, BX
-	VMOVD        BX, X3
+	MOVL         $0x30303030, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x00200020, BX
-	VMOVD        BX, X7
+	MOVL         $0x00200020, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x00200020, BX
-	VMOVD        BX, X8
+	MOVL         $0x00200020, SI
+	VMOVD        SI, X8
 	VPBROADCASTD X8, Y8
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -7934,10 +7944,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     64(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -7947,10 +7957,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     96(DX), Y2, Y0
 	VMOVUPS   352(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -7960,10 +7970,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     128(DX), Y2, Y0
 	VMOVUPS   384(DX), Y1
 	VPSLLW    $0x04, Y1, Y1
@@ -7973,10 +7983,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     160(DX), Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -7986,10 +7996,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     192(DX), Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -7999,10 +8009,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     224(DX), Y2, Y0
 	VMOVUPS   352(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -8012,10 +8022,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     256(DX), Y2, Y0
 	VMOVUPS   384(DX), Y1
 	VPSLLW    $0x02, Y1, Y1
@@ -8025,10 +8035,10 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VPMOVSXBD 16(DX), Y5
 	VPSHUFLW  $0xa0, Y5, Y5
 	VPSHUFHW  $0xa0, Y5, Y5
@@ -8037,7 +8047,7 @@ loop1:
 	VPSHUFHW  $0xa0, Y6, Y6
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -8045,13 +8055,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -8059,13 +8069,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   352(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -8073,13 +8083,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   384(DX), Y1
 	VPAND     Y3, Y1, Y1
 	VPOR      Y1, Y0, Y0
@@ -8087,13 +8097,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   288(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -8102,13 +8112,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   320(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -8117,13 +8127,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   352(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -8132,13 +8142,13 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
 	VPMULLW   Y5, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
 	VPMULLW   Y5, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   256(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VMOVUPS   384(DX), Y1
 	VPSRLW    $0x02, Y1, Y1
 	VPAND     Y3, Y1, Y1
@@ -8147,15 +8157,15 @@ loop1:
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
 	VPMULLW   Y6, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
 	VPMULLW   Y6, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x000001a0, DX
 	DECQ      DI
 	JNZ       past2
@@ -8164,7 +8174,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -8174,24 +8184,23 @@ TEXT ·dotAWQAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8205,8 +8214,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y7, Y7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8221,8 +8230,8 @@ loop1:
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8238,8 +8247,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8255,11 +8264,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8268,18 +8277,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8288,7 +8297,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8296,11 +8305,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8309,7 +8318,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8317,11 +8326,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -8330,21 +8339,21 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	VPMADDWD     Y5, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 76(BX), Y4
+	VBROADCASTSS 76(SI), Y4
 	VPMOVZXBD    32(CX), Y0
 	VPMULLD      Y4, Y0, Y0
 	VPSUBD       Y0, Y6, Y6
 	VPMOVZXBD    40(CX), Y0
 	VPMULLD      Y4, Y0, Y0
 	VPSUBD       Y0, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -8353,19 +8362,20 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000030, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (SI)
-	VMOVUPS Y11, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -8374,21 +8384,21 @@ TEXT ·expandAWQAVX2(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X7
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X7
 	VPBROADCASTD X7, Y7
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -8402,135 +8412,135 @@ loop1:
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y6, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y6, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPAND     Y3, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -8539,7 +8549,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -8549,29 +8559,28 @@ TEXT ·dotMXFP4AVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsMXFP4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -8587,8 +8596,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -8605,8 +8614,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -8624,8 +8633,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -8643,11 +8652,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8657,7 +8666,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8665,11 +8674,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8679,7 +8688,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8688,11 +8697,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8702,7 +8711,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8711,11 +8720,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8725,7 +8734,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -8733,11 +8742,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VPMOVZXBD    (CX), Y0
 	VPSRLD       $0x1b, Y2, Y1
 	VPSUBUSB     Y1, Y0, Y0
@@ -8752,19 +8761,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000010, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -8773,26 +8783,26 @@ TEXT ·expandMXFP4AVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsMXFP4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X7
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X7
 	VPBROADCASTD   X7, Y7
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X8
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X8
 	VPBROADCASTD   X8, Y8
-	MOVQ           stretch_expanded+0(AX), BX
-	MOVQ           stretch_offsets+0(AX), SI
-	MOVQ           stretch_blocks+0(AX), SI
+	MOVQ           stretch_expanded+0(AX), SI
+	MOVQ           stretch_offsets+0(AX), DI
 	MOVQ           stretch_left+0(AX), DI
 
 loop1:
@@ -8801,156 +8811,156 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VPMOVZXBD (CX), Y0
 	VPSRLD    $0x1b, Y2, Y1
 	VPSUBUSB  Y1, Y0, Y0
 	VPSLLD    $0x17, Y0, Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VPMOVZXBD 8(CX), Y0
 	VPSRLD    $0x1b, Y2, Y1
 	VPSUBUSB  Y1, Y0, Y0
 	VPSLLD    $0x17, Y0, Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -8959,7 +8969,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -8969,29 +8979,28 @@ TEXT ·dotIQ4NLAVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9007,8 +9016,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9025,8 +9034,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9044,8 +9053,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9063,11 +9072,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9077,7 +9086,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9085,11 +9094,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9099,7 +9108,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9108,11 +9117,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9122,7 +9131,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9131,11 +9140,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9145,7 +9154,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9153,11 +9162,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -9166,19 +9175,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -9187,26 +9197,26 @@ TEXT ·expandIQ4NLAVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X7
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X7
 	VPBROADCASTD   X7, Y7
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X8
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X8
 	VPBROADCASTD   X8, Y8
-	MOVQ           stretch_expanded+0(AX), BX
-	MOVQ           stretch_offsets+0(AX), SI
-	MOVQ           stretch_blocks+0(AX), SI
+	MOVQ           stretch_expanded+0(AX), SI
+	MOVQ           stretch_offsets+0(AX), DI
 	MOVQ           stretch_left+0(AX), DI
 
 loop1:
@@ -9215,150 +9225,150 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     32(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     64(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     96(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     128(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     160(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     192(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     224(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   (DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   32(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   64(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   96(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   128(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   160(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   192(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   224(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -9367,7 +9377,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET
@@ -9377,29 +9387,28 @@ TEXT ·dotIQ4XSAVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        16(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9415,8 +9424,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y8, Y8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        80(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9433,8 +9442,8 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        144(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9452,8 +9461,8 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        208(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -9471,11 +9480,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      16(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9485,7 +9494,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      48(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9493,11 +9502,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      80(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9507,7 +9516,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      112(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9516,11 +9525,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      144(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9530,7 +9539,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      176(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9539,11 +9548,11 @@ loop1:
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      208(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9553,7 +9562,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      240(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -9561,11 +9570,11 @@ loop1:
 	VPMADDWD     Y6, Y0, Y0
 	VPADDD       Y0, Y1, Y1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VPMOVSXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -9580,19 +9589,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000110, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -9601,26 +9611,26 @@ TEXT ·expandIQ4XSAVX2(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X7
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X7
 	VPBROADCASTD   X7, Y7
-	MOVL           $0x00800080, BX
-	VMOVD          BX, X8
+	MOVL           $0x00800080, SI
+	VMOVD          SI, X8
 	VPBROADCASTD   X8, Y8
-	MOVQ           stretch_expanded+0(AX), BX
-	MOVQ           stretch_offsets+0(AX), SI
-	MOVQ           stretch_blocks+0(AX), SI
+	MOVQ           stretch_expanded+0(AX), SI
+	MOVQ           stretch_offsets+0(AX), DI
 	MOVQ           stretch_left+0(AX), DI
 
 loop1:
@@ -9629,156 +9639,156 @@ loop1:
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, (BX)
+	VMOVUPS   Y1, (SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 64(BX)
+	VMOVUPS   Y0, 64(SI)
 	VPAND     48(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 32(BX)
+	VMOVUPS   Y1, 32(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 96(BX)
+	VMOVUPS   Y0, 96(SI)
 	VPAND     80(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 128(BX)
+	VMOVUPS   Y1, 128(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 192(BX)
+	VMOVUPS   Y0, 192(SI)
 	VPAND     112(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 160(BX)
+	VMOVUPS   Y1, 160(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 224(BX)
+	VMOVUPS   Y0, 224(SI)
 	VPAND     144(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 256(BX)
+	VMOVUPS   Y1, 256(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 320(BX)
+	VMOVUPS   Y0, 320(SI)
 	VPAND     176(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 288(BX)
+	VMOVUPS   Y1, 288(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 352(BX)
+	VMOVUPS   Y0, 352(SI)
 	VPAND     208(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 384(BX)
+	VMOVUPS   Y1, 384(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 448(BX)
+	VMOVUPS   Y0, 448(SI)
 	VPAND     240(DX), Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 416(BX)
+	VMOVUPS   Y1, 416(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 480(BX)
+	VMOVUPS   Y0, 480(SI)
 	VMOVUPS   16(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 512(BX)
+	VMOVUPS   Y1, 512(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 576(BX)
+	VMOVUPS   Y0, 576(SI)
 	VMOVUPS   48(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 544(BX)
+	VMOVUPS   Y1, 544(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 608(BX)
+	VMOVUPS   Y0, 608(SI)
 	VMOVUPS   80(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 640(BX)
+	VMOVUPS   Y1, 640(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 704(BX)
+	VMOVUPS   Y0, 704(SI)
 	VMOVUPS   112(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 672(BX)
+	VMOVUPS   Y1, 672(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 736(BX)
+	VMOVUPS   Y0, 736(SI)
 	VMOVUPS   144(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 768(BX)
+	VMOVUPS   Y1, 768(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 832(BX)
+	VMOVUPS   Y0, 832(SI)
 	VMOVUPS   176(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 800(BX)
+	VMOVUPS   Y1, 800(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 864(BX)
+	VMOVUPS   Y0, 864(SI)
 	VMOVUPS   208(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y7, Y1, Y1
-	VMOVUPS   Y1, 896(BX)
+	VMOVUPS   Y1, 896(SI)
 	VPSUBW    Y7, Y0, Y0
-	VMOVUPS   Y0, 960(BX)
+	VMOVUPS   Y0, 960(SI)
 	VMOVUPS   240(DX), Y0
 	VPSRLW    $0x04, Y0, Y0
-	VPAND     Y2, Y0, Y0
+	VPAND     Y0, Y2, Y0
 	VPSHUFB   Y0, Y3, Y0
 	VPAND     Y4, Y0, Y1
 	VPSRLW    $0x08, Y0, Y0
 	VPSUBW    Y8, Y1, Y1
-	VMOVUPS   Y1, 928(BX)
+	VMOVUPS   Y1, 928(SI)
 	VPSUBW    Y8, Y0, Y0
-	VMOVUPS   Y0, 992(BX)
+	VMOVUPS   Y0, 992(SI)
 	VCVTPH2PS (CX), Y0
 	VPMOVSXBD (DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1024(BX)
+	VMOVUPS   Y0, 1024(SI)
 	VCVTPH2PS 16(CX), Y0
 	VPMOVSXBD 8(DX), Y1
 	VCVTDQ2PS Y1, Y1
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 1056(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Y0, 1056(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000110, DX
 	DECQ      DI
 	JNZ       past2
@@ -9787,7 +9797,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET

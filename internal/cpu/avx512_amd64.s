@@ -3842,115 +3842,362 @@ loop17:
 	VZEROUPPER
 	RET
 
+// func wideDotQ80AVX512(s *stretch)
+TEXT ·wideDotQ80AVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z13
+	VMOVUPS      64(R13), Z14
+	VMOVUPS      128(R13), Z15
+	VMOVUPS      192(R13), Z16
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x04
+	CMOVQLE      DI, R12
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS (R11), Z3
+	VBROADCASTSS 4(R11), Z4
+	VPANDD       (DX), Z2, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPMADDWD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       (R8), Z2, Z1
+	VPSRLW       $0x08, (R8), Z0
+	VPMADDWD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       (R9), Z2, Z1
+	VPSRLW       $0x08, (R9), Z0
+	VPMADDWD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       (R10), Z2, Z1
+	VPSRLW       $0x08, (R10), Z0
+	VPMADDWD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z3
+	VBROADCASTSS 12(R11), Z4
+	VPANDD       64(DX), Z2, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       64(R8), Z2, Z1
+	VPSRLW       $0x08, 64(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       64(R9), Z2, Z1
+	VPSRLW       $0x08, 64(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       64(R10), Z2, Z1
+	VPSRLW       $0x08, 64(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 16(R11), Z3
+	VBROADCASTSS 20(R11), Z4
+	VPANDD       128(DX), Z2, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       128(R8), Z2, Z1
+	VPSRLW       $0x08, 128(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       128(R9), Z2, Z1
+	VPSRLW       $0x08, 128(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       128(R10), Z2, Z1
+	VPSRLW       $0x08, 128(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z3
+	VBROADCASTSS 28(R11), Z4
+	VPANDD       192(DX), Z2, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       192(R8), Z2, Z1
+	VPSRLW       $0x08, 192(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       192(R9), Z2, Z1
+	VPSRLW       $0x08, 192(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       192(R10), Z2, Z1
+	VPSRLW       $0x08, 192(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z3
+	VBROADCASTSS 36(R11), Z4
+	VPANDD       256(DX), Z2, Z1
+	VPSRLW       $0x08, 256(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       256(R8), Z2, Z1
+	VPSRLW       $0x08, 256(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       256(R9), Z2, Z1
+	VPSRLW       $0x08, 256(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       256(R10), Z2, Z1
+	VPSRLW       $0x08, 256(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2368(DX)(R12*1)
+	PREFETCHT0   2368(R8)(R12*1)
+	PREFETCHT0   2368(R9)(R12*1)
+	PREFETCHT0   2368(R10)(R12*1)
+	VBROADCASTSS 40(R11), Z3
+	VBROADCASTSS 44(R11), Z4
+	VPANDD       320(DX), Z2, Z1
+	VPSRLW       $0x08, 320(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       320(R8), Z2, Z1
+	VPSRLW       $0x08, 320(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       320(R9), Z2, Z1
+	VPSRLW       $0x08, 320(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       320(R10), Z2, Z1
+	VPSRLW       $0x08, 320(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2432(DX)(R12*1)
+	PREFETCHT0   2432(R8)(R12*1)
+	PREFETCHT0   2432(R9)(R12*1)
+	PREFETCHT0   2432(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z3
+	VBROADCASTSS 52(R11), Z4
+	VPANDD       384(DX), Z2, Z1
+	VPSRLW       $0x08, 384(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       384(R8), Z2, Z1
+	VPSRLW       $0x08, 384(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       384(R9), Z2, Z1
+	VPSRLW       $0x08, 384(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       384(R10), Z2, Z1
+	VPSRLW       $0x08, 384(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	PREFETCHT0   2496(DX)(R12*1)
+	PREFETCHT0   2496(R8)(R12*1)
+	PREFETCHT0   2496(R9)(R12*1)
+	PREFETCHT0   2496(R10)(R12*1)
+	PREFETCHT0   2560(DX)(R12*1)
+	PREFETCHT0   2560(R8)(R12*1)
+	PREFETCHT0   2560(R9)(R12*1)
+	PREFETCHT0   2560(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z3
+	VBROADCASTSS 60(R11), Z4
+	VPANDD       448(DX), Z2, Z1
+	VPSRLW       $0x08, 448(DX), Z0
+	VPDPWSSD     Z3, Z1, Z5
+	VPDPWSSD     Z4, Z0, Z5
+	VPANDD       448(R8), Z2, Z1
+	VPSRLW       $0x08, 448(R8), Z0
+	VPDPWSSD     Z3, Z1, Z6
+	VPDPWSSD     Z4, Z0, Z6
+	VPANDD       448(R9), Z2, Z1
+	VPSRLW       $0x08, 448(R9), Z0
+	VPDPWSSD     Z3, Z1, Z7
+	VPDPWSSD     Z4, Z0, Z7
+	VPANDD       448(R10), Z2, Z1
+	VPSRLW       $0x08, 448(R10), Z0
+	VPDPWSSD     Z3, Z1, Z8
+	VPDPWSSD     Z4, Z0, Z8
+	VBROADCASTSS 76(R11), Z3
+	VPSLLD       $0x07, Z3, Z3
+	VPSUBD       Z3, Z5, Z5
+	VPSUBD       Z3, Z6, Z6
+	VPSUBD       Z3, Z7, Z7
+	VPSUBD       Z3, Z8, Z8
+	VBROADCASTSS 64(R11), Z3
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z5, Z5
+	VMULPS       Z0, Z5, Z5
+	VFMADD231PS  Z3, Z5, Z13
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z3, Z6, Z14
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z3, Z7, Z15
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z3, Z8, Z16
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000200, DX
+	ADDQ         $0x00000200, R8
+	ADDQ         $0x00000200, R9
+	ADDQ         $0x00000200, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z13, (AX)
+	VMOVUPS Z14, 64(AX)
+	VMOVUPS Z15, 128(AX)
+	VMOVUPS Z16, 192(AX)
+	VZEROUPPER
+	RET
+
 // func dotQ80AVX512(s *stretch)
 TEXT ·dotQ80AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z7
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z7
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS (BX), Z3
-	VBROADCASTSS 4(BX), Z4
-	VMOVUPS      (DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z3
+	VBROADCASTSS 4(SI), Z4
+	VPANDD       (DX), Z2, Z1
+	VPSRLW       $0x08, (DX), Z0
 	VPMADDWD     Z3, Z1, Z5
 	VPDPWSSD     Z4, Z0, Z5
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 8(BX), Z3
-	VBROADCASTSS 12(BX), Z4
-	VMOVUPS      64(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z3
+	VBROADCASTSS 12(SI), Z4
+	VPANDD       64(DX), Z2, Z1
+	VPSRLW       $0x08, 64(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 16(BX), Z3
-	VBROADCASTSS 20(BX), Z4
-	VMOVUPS      128(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z3
+	VBROADCASTSS 20(SI), Z4
+	VPANDD       128(DX), Z2, Z1
+	VPSRLW       $0x08, 128(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 24(BX), Z3
-	VBROADCASTSS 28(BX), Z4
-	VMOVUPS      192(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z3
+	VBROADCASTSS 28(SI), Z4
+	VPANDD       192(DX), Z2, Z1
+	VPSRLW       $0x08, 192(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 32(BX), Z3
-	VBROADCASTSS 36(BX), Z4
-	VMOVUPS      256(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z3
+	VBROADCASTSS 36(SI), Z4
+	VPANDD       256(DX), Z2, Z1
+	VPSRLW       $0x08, 256(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 40(BX), Z3
-	VBROADCASTSS 44(BX), Z4
-	VMOVUPS      320(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z3
+	VBROADCASTSS 44(SI), Z4
+	VPANDD       320(DX), Z2, Z1
+	VPSRLW       $0x08, 320(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4480(DX)
-	VBROADCASTSS 48(BX), Z3
-	VBROADCASTSS 52(BX), Z4
-	VMOVUPS      384(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z3
+	VBROADCASTSS 52(SI), Z4
+	VPANDD       384(DX), Z2, Z1
+	VPSRLW       $0x08, 384(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
 	PREFETCHT0   4544(DX)
 	PREFETCHT0   4608(DX)
-	VBROADCASTSS 56(BX), Z3
-	VBROADCASTSS 60(BX), Z4
-	VMOVUPS      448(DX), Z0
-	VPANDD       Z2, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z3
+	VBROADCASTSS 60(SI), Z4
+	VPANDD       448(DX), Z2, Z1
+	VPSRLW       $0x08, 448(DX), Z0
 	VPMADDWD     Z3, Z1, Z1
 	VPDPWSSD     Z4, Z0, Z1
 	VPADDD       Z1, Z5, Z5
-	VBROADCASTSS 76(BX), Z3
+	VBROADCASTSS 76(SI), Z3
 	VPSLLD       $0x07, Z3, Z3
 	VPSUBD       Z3, Z5, Z5
-	VBROADCASTSS 64(BX), Z3
+	VBROADCASTSS 64(SI), Z3
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z5, Z5
 	VMULPS       Z0, Z5, Z5
 	VFMADD231PS  Z3, Z5, Z7
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000200, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z7, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z7, (AX)
 	VZEROUPPER
 	RET
 
@@ -3959,77 +4206,69 @@ TEXT ·expandQ80AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00800080, BX
-	VMOVD        BX, X4
+	MOVL         $0x00800080, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VMOVUPS   (DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VPANDD    (DX), Z2, Z1
+	VPSRLW    $0x08, (DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
-	VMOVUPS   64(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    64(DX), Z2, Z1
+	VPSRLW    $0x08, 64(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   128(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPANDD    128(DX), Z2, Z1
+	VPSRLW    $0x08, 128(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   192(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPANDD    192(DX), Z2, Z1
+	VPSRLW    $0x08, 192(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   256(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPANDD    256(DX), Z2, Z1
+	VPSRLW    $0x08, 256(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   320(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPANDD    320(DX), Z2, Z1
+	VPSRLW    $0x08, 320(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   384(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPANDD    384(DX), Z2, Z1
+	VPSRLW    $0x08, 384(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   448(DX), Z0
-	VPANDD    Z2, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPANDD    448(DX), Z2, Z1
+	VPSRLW    $0x08, 448(DX), Z0
 	VPSUBW    Z4, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z4, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000200, DX
 	DECQ      DI
 	JNZ       past2
@@ -4038,8 +4277,282 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ40AVX512(s *stretch)
+TEXT ·wideDotQ40AVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x000f000f, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z14
+	VMOVUPS      64(R13), Z15
+	VMOVUPS      128(R13), Z16
+	VMOVUPS      192(R13), Z17
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x08
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z4
+	VBROADCASTSS 4(R11), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       (R8), Z3, Z1
+	VPSRLW       $0x08, (R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       (R9), Z3, Z1
+	VPSRLW       $0x08, (R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       (R10), Z3, Z1
+	VPSRLW       $0x08, (R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z4
+	VBROADCASTSS 12(R11), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       64(R8), Z3, Z1
+	VPSRLW       $0x08, 64(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       64(R9), Z3, Z1
+	VPSRLW       $0x08, 64(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       64(R10), Z3, Z1
+	VPSRLW       $0x08, 64(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 16(R11), Z4
+	VBROADCASTSS 20(R11), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       128(R8), Z3, Z1
+	VPSRLW       $0x08, 128(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       128(R9), Z3, Z1
+	VPSRLW       $0x08, 128(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       128(R10), Z3, Z1
+	VPSRLW       $0x08, 128(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z4
+	VBROADCASTSS 28(R11), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       192(R8), Z3, Z1
+	VPSRLW       $0x08, 192(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       192(R9), Z3, Z1
+	VPSRLW       $0x08, 192(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       192(R10), Z3, Z1
+	VPSRLW       $0x08, 192(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z4
+	VBROADCASTSS 36(R11), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, (R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, (R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, (R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 40(R11), Z4
+	VBROADCASTSS 44(R11), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 64(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 64(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 64(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z4
+	VBROADCASTSS 52(R11), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 128(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 128(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 128(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z4
+	VBROADCASTSS 60(R11), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 192(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 192(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 192(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 76(R11), Z4
+	VPSLLD       $0x03, Z4, Z4
+	VPSUBD       Z4, Z6, Z6
+	VPSUBD       Z4, Z7, Z7
+	VPSUBD       Z4, Z8, Z8
+	VPSUBD       Z4, Z9, Z9
+	VBROADCASTSS 64(R11), Z4
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z4, Z6, Z14
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z4, Z7, Z15
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z4, Z8, Z16
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z4, Z9, Z17
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000100, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	VMOVUPS Z16, 128(AX)
+	VMOVUPS Z17, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -4048,117 +4561,109 @@ TEXT ·dotQ40AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z8
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z8
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z4
-	VBROADCASTSS 4(BX), Z5
-	VPANDD       (DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z6
 	VPDPWSSD     Z5, Z0, Z6
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z4
-	VBROADCASTSS 12(BX), Z5
-	VPANDD       64(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 12(SI), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 16(BX), Z4
-	VBROADCASTSS 20(BX), Z5
-	VPANDD       128(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z4
-	VBROADCASTSS 28(BX), Z5
-	VPANDD       192(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z4
-	VBROADCASTSS 36(BX), Z5
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 40(BX), Z4
-	VBROADCASTSS 44(BX), Z5
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 44(SI), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z4
-	VBROADCASTSS 52(BX), Z5
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z4
+	VBROADCASTSS 52(SI), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z4
-	VBROADCASTSS 60(BX), Z5
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z4
+	VBROADCASTSS 60(SI), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 76(BX), Z4
+	VBROADCASTSS 76(SI), Z4
 	VPSLLD       $0x03, Z4, Z4
 	VPSUBD       Z4, Z6, Z6
-	VBROADCASTSS 64(BX), Z4
+	VBROADCASTSS 64(SI), Z4
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
 	VFMADD231PS  Z4, Z6, Z8
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z8, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z8, (AX)
 	VZEROUPPER
 	RET
 
@@ -4167,88 +4672,80 @@ TEXT ·expandQ40AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00080008, BX
-	VMOVD        BX, X5
+	MOVL         $0x00080008, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VPANDD    (DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VPANDD    (DX), Z3, Z1
+	VPSRLW    $0x08, (DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
-	VPANDD    64(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    64(DX), Z3, Z1
+	VPSRLW    $0x08, 64(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VPANDD    128(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPANDD    128(DX), Z3, Z1
+	VPSRLW    $0x08, 128(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VPANDD    192(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPANDD    192(DX), Z3, Z1
+	VPSRLW    $0x08, 192(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, (DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, (DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 64(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 64(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 128(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 128(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 192(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 192(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -4257,8 +4754,304 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ41AVX512(s *stretch)
+TEXT ·wideDotQ41AVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x000f000f, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R13, R13
+	MOVQ         stretch_sums+0(AX), R14
+	VMOVUPS      (R14), Z14
+	VMOVUPS      64(R14), Z15
+	VMOVUPS      128(R14), Z16
+	VMOVUPS      192(R14), Z17
+	MOVQ         stretch_offsets+0(AX), R14
+	VMOVUPS      (R14), Z18
+	VMOVUPS      64(R14), Z19
+	VMOVUPS      128(R14), Z20
+	VMOVUPS      192(R14), Z21
+	MOVQ         stretch_left+0(AX), R14
+
+loop1:
+	CMPQ         BX, $0x08
+	CMOVQLE      DI, R13
+	VBROADCASTSS (R11), Z4
+	VBROADCASTSS 4(R11), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       (R8), Z3, Z1
+	VPSRLW       $0x08, (R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       (R9), Z3, Z1
+	VPSRLW       $0x08, (R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       (R10), Z3, Z1
+	VPSRLW       $0x08, (R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2048(DX)(R13*1)
+	PREFETCHT0   2048(R8)(R13*1)
+	PREFETCHT0   2048(R9)(R13*1)
+	PREFETCHT0   2048(R10)(R13*1)
+	VBROADCASTSS 8(R11), Z4
+	VBROADCASTSS 12(R11), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       64(R8), Z3, Z1
+	VPSRLW       $0x08, 64(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       64(R9), Z3, Z1
+	VPSRLW       $0x08, 64(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       64(R10), Z3, Z1
+	VPSRLW       $0x08, 64(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 16(R11), Z4
+	VBROADCASTSS 20(R11), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       128(R8), Z3, Z1
+	VPSRLW       $0x08, 128(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       128(R9), Z3, Z1
+	VPSRLW       $0x08, 128(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       128(R10), Z3, Z1
+	VPSRLW       $0x08, 128(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2112(DX)(R13*1)
+	PREFETCHT0   2112(R8)(R13*1)
+	PREFETCHT0   2112(R9)(R13*1)
+	PREFETCHT0   2112(R10)(R13*1)
+	VBROADCASTSS 24(R11), Z4
+	VBROADCASTSS 28(R11), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       192(R8), Z3, Z1
+	VPSRLW       $0x08, 192(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       192(R9), Z3, Z1
+	VPSRLW       $0x08, 192(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       192(R10), Z3, Z1
+	VPSRLW       $0x08, 192(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2176(DX)(R13*1)
+	PREFETCHT0   2176(R8)(R13*1)
+	PREFETCHT0   2176(R9)(R13*1)
+	PREFETCHT0   2176(R10)(R13*1)
+	VBROADCASTSS 32(R11), Z4
+	VBROADCASTSS 36(R11), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, (R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, (R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, (R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 40(R11), Z4
+	VBROADCASTSS 44(R11), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 64(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 64(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 64(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2240(DX)(R13*1)
+	PREFETCHT0   2240(R8)(R13*1)
+	PREFETCHT0   2240(R9)(R13*1)
+	PREFETCHT0   2240(R10)(R13*1)
+	VBROADCASTSS 48(R11), Z4
+	VBROADCASTSS 52(R11), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 128(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 128(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 128(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2304(DX)(R13*1)
+	PREFETCHT0   2304(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   2304(R10)(R13*1)
+	VBROADCASTSS 56(R11), Z4
+	VBROADCASTSS 60(R11), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 192(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 192(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 192(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 64(R11), Z4
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z4, Z6, Z14
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z4, Z7, Z15
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z4, Z8, Z16
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z4, Z9, Z17
+	VBROADCASTSS (R12), Z4
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z4, Z0, Z18
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z4, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z4, Z0, Z20
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z4, Z0, Z21
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000100, R10
+	DECQ         R14
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	MOVQ         stretch_perGroup+0(AX), R14
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	VMOVUPS Z16, 128(CX)
+	VMOVUPS Z17, 192(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z18, (AX)
+	VMOVUPS Z19, 64(AX)
+	VMOVUPS Z20, 128(AX)
+	VMOVUPS Z21, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -4267,122 +5060,116 @@ TEXT ·dotQ41AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Z8
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Z8
 	VMOVUPS      (R8), Z9
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Z4
-	VBROADCASTSS 4(BX), Z5
-	VPANDD       (DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z6
 	VPDPWSSD     Z5, Z0, Z6
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z4
-	VBROADCASTSS 12(BX), Z5
-	VPANDD       64(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 12(SI), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 16(BX), Z4
-	VBROADCASTSS 20(BX), Z5
-	VPANDD       128(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z4
-	VBROADCASTSS 28(BX), Z5
-	VPANDD       192(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z4
-	VBROADCASTSS 36(BX), Z5
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 40(BX), Z4
-	VBROADCASTSS 44(BX), Z5
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 44(SI), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z4
-	VBROADCASTSS 52(BX), Z5
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z4
+	VBROADCASTSS 52(SI), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z4
-	VBROADCASTSS 60(BX), Z5
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z4
+	VBROADCASTSS 60(SI), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 64(BX), Z4
+	VBROADCASTSS 64(SI), Z4
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
 	VFMADD231PS  Z4, Z6, Z8
-	VBROADCASTSS (SI), Z4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VXORPS       Z1, Z1, Z1
 	VSUBPS       Z0, Z1, Z0
 	VFMADD231PS  Z4, Z0, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z8, (DI)
-	VMOVUPS Z9, (R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z8, (CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -4391,77 +5178,69 @@ TEXT ·expandQ41AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X5
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VPANDD    (DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, (BX)
-	VMOVUPS   Z0, 64(BX)
-	VPANDD    64(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 128(BX)
-	VMOVUPS   Z0, 192(BX)
-	VPANDD    128(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 256(BX)
-	VMOVUPS   Z0, 320(BX)
-	VPANDD    192(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 384(BX)
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 512(BX)
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 640(BX)
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 768(BX)
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 896(BX)
-	VMOVUPS   Z0, 960(BX)
+	VPANDD    (DX), Z3, Z1
+	VPSRLW    $0x08, (DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, (SI)
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    64(DX), Z3, Z1
+	VPSRLW    $0x08, 64(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 128(SI)
+	VMOVUPS   Z0, 192(SI)
+	VPANDD    128(DX), Z3, Z1
+	VPSRLW    $0x08, 128(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 256(SI)
+	VMOVUPS   Z0, 320(SI)
+	VPANDD    192(DX), Z3, Z1
+	VPSRLW    $0x08, 192(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 384(SI)
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, (DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, (DX), Z0
+	VMOVUPS   Z1, 512(SI)
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 64(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 64(DX), Z0
+	VMOVUPS   Z1, 640(SI)
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 128(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 128(DX), Z0
+	VMOVUPS   Z1, 768(SI)
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 192(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 192(DX), Z0
+	VMOVUPS   Z1, 896(SI)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Z0
 	VXORPS    Z1, Z1, Z1
 	VSUBPS    Z0, Z1, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000100, DX
 	DECQ      R8
 	JNZ       past2
@@ -4470,8 +5249,369 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ50AVX512(s *stretch)
+TEXT ·wideDotQ50AVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x10101010, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z15
+	VMOVUPS      64(R13), Z16
+	VMOVUPS      128(R13), Z17
+	VMOVUPS      192(R13), Z18
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x06
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       (DX), Z2, Z0
+	VPSLLW       $0x04, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       (R8), Z2, Z0
+	VPSLLW       $0x04, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       (R9), Z2, Z0
+	VPSLLW       $0x04, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       (R10), Z2, Z0
+	VPSLLW       $0x04, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       64(DX), Z2, Z0
+	VPSLLW       $0x03, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       64(R8), Z2, Z0
+	VPSLLW       $0x03, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       64(R9), Z2, Z0
+	VPSLLW       $0x03, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       64(R10), Z2, Z0
+	VPSLLW       $0x03, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       128(DX), Z2, Z0
+	VPSLLW       $0x02, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       128(R8), Z2, Z0
+	VPSLLW       $0x02, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       128(R9), Z2, Z0
+	VPSLLW       $0x02, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       128(R10), Z2, Z0
+	VPSLLW       $0x02, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       192(DX), Z2, Z0
+	VPSLLW       $0x01, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       192(R8), Z2, Z0
+	VPSLLW       $0x01, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       192(R9), Z2, Z0
+	VPSLLW       $0x01, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       192(R10), Z2, Z0
+	VPSLLW       $0x01, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, (R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, (R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, (R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 64(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 64(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 64(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 128(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 128(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 128(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2368(DX)(R12*1)
+	PREFETCHT0   2368(R8)(R12*1)
+	PREFETCHT0   2368(R9)(R12*1)
+	PREFETCHT0   2368(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 192(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 192(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 192(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 76(R11), Z5
+	VPSLLD       $0x04, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000140, DX
+	ADDQ         $0x00000140, R8
+	ADDQ         $0x00000140, R9
+	ADDQ         $0x00000140, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -4480,40 +5620,37 @@ TEXT ·dotQ50AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z9
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z9
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       (DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x04, Z1, Z1
+	VPSLLW       $0x04, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       64(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x03, Z1, Z1
+	VPSLLW       $0x03, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4521,11 +5658,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       128(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4533,22 +5669,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       192(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x01, Z1, Z1
+	VPSLLW       $0x01, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -4557,13 +5691,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x01, Z1, Z1
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4571,13 +5703,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4585,39 +5715,38 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x03, Z1, Z1
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 76(BX), Z5
+	VBROADCASTSS 76(SI), Z5
 	VPSLLD       $0x04, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -4626,114 +5755,103 @@ TEXT ·expandQ50AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVL         $0x00100010, BX
-	VMOVD        BX, X6
+	MOVL         $0x00100010, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Z6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	VPANDD     (DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z1, (SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     64(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 128(BX)
+	VMOVUPS    Z1, 128(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 192(BX)
+	VMOVUPS    Z0, 192(SI)
 	VPANDD     128(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 256(BX)
+	VMOVUPS    Z1, 256(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 320(BX)
+	VMOVUPS    Z0, 320(SI)
 	VPANDD     192(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 384(BX)
+	VMOVUPS    Z1, 384(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 448(BX)
-	VMOVUPS    (DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 448(SI)
+	VPSRLW     $0x04, (DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 512(BX)
+	VMOVUPS    Z1, 512(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 576(BX)
-	VMOVUPS    64(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z0, 576(SI)
+	VPSRLW     $0x04, 64(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 640(BX)
+	VMOVUPS    Z1, 640(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 704(BX)
-	VMOVUPS    128(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 704(SI)
+	VPSRLW     $0x04, 128(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 768(BX)
+	VMOVUPS    Z1, 768(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 832(BX)
-	VMOVUPS    192(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z0, 832(SI)
+	VPSRLW     $0x04, 192(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
-	VMOVUPS    Z1, 896(BX)
+	VMOVUPS    Z1, 896(SI)
 	VPSUBW     Z6, Z0, Z0
-	VMOVUPS    Z0, 960(BX)
+	VMOVUPS    Z0, 960(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	ADDQ       $0x00000140, DX
 	DECQ       DI
 	JNZ        past2
@@ -4742,8 +5860,391 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ51AVX512(s *stretch)
+TEXT ·wideDotQ51AVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x10101010, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R13, R13
+	MOVQ         stretch_sums+0(AX), R14
+	VMOVUPS      (R14), Z15
+	VMOVUPS      64(R14), Z16
+	VMOVUPS      128(R14), Z17
+	VMOVUPS      192(R14), Z18
+	MOVQ         stretch_offsets+0(AX), R14
+	VMOVUPS      (R14), Z19
+	VMOVUPS      64(R14), Z20
+	VMOVUPS      128(R14), Z21
+	VMOVUPS      192(R14), Z22
+	MOVQ         stretch_left+0(AX), R14
+
+loop1:
+	CMPQ         BX, $0x06
+	CMOVQLE      DI, R13
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       (DX), Z2, Z0
+	VPSLLW       $0x04, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       (R8), Z2, Z0
+	VPSLLW       $0x04, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       (R9), Z2, Z0
+	VPSLLW       $0x04, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       (R10), Z2, Z0
+	VPSLLW       $0x04, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R13*1)
+	PREFETCHT0   2048(R8)(R13*1)
+	PREFETCHT0   2048(R9)(R13*1)
+	PREFETCHT0   2048(R10)(R13*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       64(DX), Z2, Z0
+	VPSLLW       $0x03, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       64(R8), Z2, Z0
+	VPSLLW       $0x03, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       64(R9), Z2, Z0
+	VPSLLW       $0x03, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       64(R10), Z2, Z0
+	VPSLLW       $0x03, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R13*1)
+	PREFETCHT0   2112(R8)(R13*1)
+	PREFETCHT0   2112(R9)(R13*1)
+	PREFETCHT0   2112(R10)(R13*1)
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       128(DX), Z2, Z0
+	VPSLLW       $0x02, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       128(R8), Z2, Z0
+	VPSLLW       $0x02, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       128(R9), Z2, Z0
+	VPSLLW       $0x02, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       128(R10), Z2, Z0
+	VPSLLW       $0x02, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R13*1)
+	PREFETCHT0   2176(R8)(R13*1)
+	PREFETCHT0   2176(R9)(R13*1)
+	PREFETCHT0   2176(R10)(R13*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       192(DX), Z2, Z0
+	VPSLLW       $0x01, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       192(R8), Z2, Z0
+	VPSLLW       $0x01, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       192(R9), Z2, Z0
+	VPSLLW       $0x01, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       192(R10), Z2, Z0
+	VPSLLW       $0x01, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, (R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, (R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, (R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R13*1)
+	PREFETCHT0   2240(R8)(R13*1)
+	PREFETCHT0   2240(R9)(R13*1)
+	PREFETCHT0   2240(R10)(R13*1)
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 64(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 64(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 64(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R13*1)
+	PREFETCHT0   2304(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   2304(R10)(R13*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 128(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 128(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 128(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2368(DX)(R13*1)
+	PREFETCHT0   2368(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   2368(R10)(R13*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 192(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 192(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 192(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	VBROADCASTSS (R12), Z5
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z5, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z5, Z0, Z20
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z5, Z0, Z21
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VXORPS       Z1, Z1, Z1
+	VSUBPS       Z0, Z1, Z0
+	VFMADD231PS  Z5, Z0, Z22
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000140, DX
+	ADDQ         $0x00000140, R8
+	ADDQ         $0x00000140, R9
+	ADDQ         $0x00000140, R10
+	DECQ         R14
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	MOVQ         stretch_perGroup+0(AX), R14
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	VMOVUPS Z18, 192(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z19, (AX)
+	VMOVUPS Z20, 64(AX)
+	VMOVUPS Z21, 128(AX)
+	VMOVUPS Z22, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -4752,41 +6253,39 @@ TEXT ·dotQ51AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Z9
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Z9
 	VMOVUPS      (R8), Z10
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       (DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x04, Z1, Z1
+	VPSLLW       $0x04, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       64(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x03, Z1, Z1
+	VPSLLW       $0x03, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4794,11 +6293,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       128(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4806,22 +6304,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       192(DX), Z2, Z0
-	VMOVUPS      256(DX), Z1
-	VPSLLW       $0x01, Z1, Z1
+	VPSLLW       $0x01, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -4830,13 +6326,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x01, Z1, Z1
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4844,13 +6338,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -4858,43 +6350,43 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      256(DX), Z1
-	VPSRLW       $0x03, Z1, Z1
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 256(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	VBROADCASTSS (SI), Z5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VXORPS       Z1, Z1, Z1
 	VSUBPS       Z0, Z1, Z0
 	VFMADD231PS  Z5, Z0, Z10
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (DI)
-	VMOVUPS Z10, (R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z9, (CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z10, (AX)
 	VZEROUPPER
 	RET
 
@@ -4903,103 +6395,92 @@ TEXT ·expandQ51AVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Z6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD     (DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, (BX)
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z1, (SI)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     64(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 128(BX)
-	VMOVUPS    Z0, 192(BX)
+	VMOVUPS    Z1, 128(SI)
+	VMOVUPS    Z0, 192(SI)
 	VPANDD     128(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 256(BX)
-	VMOVUPS    Z0, 320(BX)
+	VMOVUPS    Z1, 256(SI)
+	VMOVUPS    Z0, 320(SI)
 	VPANDD     192(DX), Z2, Z0
-	VMOVUPS    256(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 384(BX)
-	VMOVUPS    Z0, 448(BX)
-	VMOVUPS    (DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z1, 384(SI)
+	VMOVUPS    Z0, 448(SI)
+	VPSRLW     $0x04, (DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 512(BX)
-	VMOVUPS    Z0, 576(BX)
-	VMOVUPS    64(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z1, 512(SI)
+	VMOVUPS    Z0, 576(SI)
+	VPSRLW     $0x04, 64(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 640(BX)
-	VMOVUPS    Z0, 704(BX)
-	VMOVUPS    128(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z1, 640(SI)
+	VMOVUPS    Z0, 704(SI)
+	VPSRLW     $0x04, 128(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 768(BX)
-	VMOVUPS    Z0, 832(BX)
-	VMOVUPS    192(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    256(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z1, 768(SI)
+	VMOVUPS    Z0, 832(SI)
+	VPSRLW     $0x04, 192(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 256(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 896(BX)
-	VMOVUPS    Z0, 960(BX)
+	VMOVUPS    Z1, 896(SI)
+	VMOVUPS    Z0, 960(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	VCVTPH2PS  32(CX), Z0
 	VXORPS     Z1, Z1, Z1
 	VSUBPS     Z0, Z1, Z0
-	VMOVUPS    Z0, (SI)
-	ADDQ       $0x00000040, SI
+	VMOVUPS    Z0, (DI)
+	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000140, DX
 	DECQ       R8
 	JNZ        past2
@@ -5008,8 +6489,386 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ2KAVX512(s *stretch)
+TEXT ·wideDotQ2KAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x03030303, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x00030003, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R13, R13
+	MOVQ         stretch_sums+0(AX), R14
+	VMOVUPS      (R14), Z14
+	VMOVUPS      64(R14), Z15
+	VMOVUPS      128(R14), Z16
+	VMOVUPS      192(R14), Z17
+	MOVQ         stretch_offsets+0(AX), R14
+	VMOVUPS      (R14), Z18
+	VMOVUPS      64(R14), Z19
+	VMOVUPS      128(R14), Z20
+	VMOVUPS      192(R14), Z21
+	MOVQ         stretch_left+0(AX), R14
+
+loop1:
+	CMPQ         BX, $0x0c
+	CMOVQLE      DI, R13
+	VBROADCASTSS (R11), Z4
+	VBROADCASTSS 4(R11), Z5
+	VPANDD       32(DX), Z3, Z1
+	VPSRLW       $0x08, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z0, Z10
+	VPANDD       32(R8), Z3, Z1
+	VPSRLW       $0x08, 32(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z11
+	VPDPWSSD     Z5, Z0, Z11
+	VPANDD       32(R9), Z3, Z1
+	VPSRLW       $0x08, 32(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z0, Z12
+	VPANDD       32(R10), Z3, Z1
+	VPSRLW       $0x08, 32(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z13
+	VPDPWSSD     Z5, Z0, Z13
+	PREFETCHT0   2048(DX)(R13*1)
+	PREFETCHT0   2048(R8)(R13*1)
+	PREFETCHT0   2048(R9)(R13*1)
+	PREFETCHT0   2048(R10)(R13*1)
+	VBROADCASTSS 8(R11), Z4
+	VBROADCASTSS 12(R11), Z5
+	VPANDD       96(DX), Z3, Z1
+	VPSRLW       $0x08, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z0, Z10
+	VPANDD       96(R8), Z3, Z1
+	VPSRLW       $0x08, 96(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z11
+	VPDPWSSD     Z5, Z0, Z11
+	VPANDD       96(R9), Z3, Z1
+	VPSRLW       $0x08, 96(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z0, Z12
+	VPANDD       96(R10), Z3, Z1
+	VPSRLW       $0x08, 96(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z13
+	VPDPWSSD     Z5, Z0, Z13
+	VBROADCASTSS 16(R11), Z4
+	VBROADCASTSS 20(R11), Z5
+	VPSRLW       $0x02, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z0, Z10
+	VPSRLW       $0x02, 32(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 32(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z11
+	VPDPWSSD     Z5, Z0, Z11
+	VPSRLW       $0x02, 32(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 32(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z0, Z12
+	VPSRLW       $0x02, 32(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 32(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z13
+	VPDPWSSD     Z5, Z0, Z13
+	PREFETCHT0   2112(DX)(R13*1)
+	PREFETCHT0   2112(R8)(R13*1)
+	PREFETCHT0   2112(R9)(R13*1)
+	PREFETCHT0   2112(R10)(R13*1)
+	VBROADCASTSS 24(R11), Z4
+	VBROADCASTSS 28(R11), Z5
+	VPSRLW       $0x02, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z10
+	VPDPWSSD     Z5, Z0, Z10
+	VPSRLW       $0x02, 96(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 96(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z11
+	VPDPWSSD     Z5, Z0, Z11
+	VPSRLW       $0x02, 96(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 96(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z12
+	VPDPWSSD     Z5, Z0, Z12
+	VPSRLW       $0x02, 96(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 96(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z13
+	VPDPWSSD     Z5, Z0, Z13
+	VPMOVZXBD    (DX), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z10, Z10
+	VPMOVZXBD    (R8), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z11, Z11
+	VPMOVZXBD    (R9), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z12, Z12
+	VPMOVZXBD    (R10), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z13, Z13
+	VBROADCASTSS 32(R11), Z4
+	VBROADCASTSS 36(R11), Z5
+	VPSRLW       $0x04, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 32(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 32(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 32(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2176(DX)(R13*1)
+	PREFETCHT0   2176(R8)(R13*1)
+	PREFETCHT0   2176(R9)(R13*1)
+	PREFETCHT0   2176(R10)(R13*1)
+	VBROADCASTSS 40(R11), Z4
+	VBROADCASTSS 44(R11), Z5
+	VPSRLW       $0x04, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 96(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 96(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 96(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 48(R11), Z4
+	VBROADCASTSS 52(R11), Z5
+	VPSRLW       $0x06, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 32(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x06, 32(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 32(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x06, 32(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 32(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x06, 32(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 32(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2240(DX)(R13*1)
+	PREFETCHT0   2240(R8)(R13*1)
+	PREFETCHT0   2240(R9)(R13*1)
+	PREFETCHT0   2240(R10)(R13*1)
+	VBROADCASTSS 56(R11), Z4
+	VBROADCASTSS 60(R11), Z5
+	VPSRLW       $0x06, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 96(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x06, 96(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 96(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x06, 96(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 96(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x06, 96(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 96(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VPMOVZXBD    16(DX), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z6, Z6
+	VPMOVZXBD    16(R8), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z7, Z7
+	VPMOVZXBD    16(R9), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z8, Z8
+	VPMOVZXBD    16(R10), Z0
+	VPSLLD       $0x1c, Z0, Z0
+	VPSRLD       $0x1c, Z0, Z0
+	VPMULLD      Z0, Z9, Z9
+	VPADDD       Z10, Z6, Z6
+	VPADDD       Z11, Z7, Z7
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z13, Z9, Z9
+	VBROADCASTSS 64(R11), Z4
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z4, Z6, Z14
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z4, Z7, Z15
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z4, Z8, Z16
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z4, Z9, Z17
+	VBROADCASTSS (R12), Z4
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VPMOVZXBD    (DX), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z18
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VPMOVZXBD    (R8), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VPMOVZXBD    (R9), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z20
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VPMOVZXBD    (R10), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z21
+	VBROADCASTSS (R12), Z4
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VPMOVZXBD    16(DX), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z18
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VPMOVZXBD    16(R8), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VPMOVZXBD    16(R9), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z20
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VPMOVZXBD    16(R10), Z1
+	VPSRLD       $0x04, Z1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z21
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x000000a0, DX
+	ADDQ         $0x000000a0, R8
+	ADDQ         $0x000000a0, R9
+	ADDQ         $0x000000a0, R10
+	DECQ         R14
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	MOVQ         stretch_perGroup+0(AX), R14
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	VMOVUPS Z16, 128(CX)
+	VMOVUPS Z17, 192(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z18, (AX)
+	VMOVUPS Z19, 64(AX)
+	VMOVUPS Z20, 128(AX)
+	VMOVUPS Z21, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -5018,56 +6877,54 @@ TEXT ·dotQ2KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00030003, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Z8
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Z8
 	VMOVUPS      (R8), Z9
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Z4
-	VBROADCASTSS 4(BX), Z5
-	VPANDD       32(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VPANDD       32(DX), Z3, Z1
+	VPSRLW       $0x08, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z7
 	VPDPWSSD     Z5, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z4
-	VBROADCASTSS 12(BX), Z5
-	VPANDD       96(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 12(SI), Z5
+	VPANDD       96(DX), Z3, Z1
+	VPSRLW       $0x08, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 16(BX), Z4
-	VBROADCASTSS 20(BX), Z5
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x02, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	VPSRLW       $0x02, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z4
-	VBROADCASTSS 28(BX), Z5
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x02, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	VPSRLW       $0x02, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0a, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z7, Z7
@@ -5075,44 +6932,38 @@ loop1:
 	VPSLLD       $0x1c, Z0, Z0
 	VPSRLD       $0x1c, Z0, Z0
 	VPMULLD      Z0, Z7, Z7
-	VBROADCASTSS 32(BX), Z4
-	VBROADCASTSS 36(BX), Z5
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VPSRLW       $0x04, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z6
 	VPDPWSSD     Z5, Z0, Z6
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 40(BX), Z4
-	VBROADCASTSS 44(BX), Z5
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 44(SI), Z5
+	VPSRLW       $0x04, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 48(BX), Z4
-	VBROADCASTSS 52(BX), Z5
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x06, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z4
+	VBROADCASTSS 52(SI), Z5
+	VPSRLW       $0x06, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 32(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 56(BX), Z4
-	VBROADCASTSS 60(BX), Z5
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x06, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z4
+	VBROADCASTSS 60(SI), Z5
+	VPSRLW       $0x06, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0e, 96(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
@@ -5121,40 +6972,42 @@ loop1:
 	VPSRLD       $0x1c, Z0, Z0
 	VPMULLD      Z0, Z6, Z6
 	VPADDD       Z7, Z6, Z6
-	VBROADCASTSS 64(BX), Z4
+	VBROADCASTSS 64(SI), Z4
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
 	VFMADD231PS  Z4, Z6, Z8
-	VBROADCASTSS (SI), Z4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VPMOVZXBD    (DX), Z1
 	VPSRLD       $0x04, Z1, Z1
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z1, Z0, Z0
 	VFMADD231PS  Z4, Z0, Z9
-	VBROADCASTSS (SI), Z4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VPMOVZXBD    16(DX), Z1
 	VPSRLD       $0x04, Z1, Z1
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z1, Z0, Z0
 	VFMADD231PS  Z4, Z0, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000a0, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z8, (DI)
-	VMOVUPS Z9, (R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z8, (CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -5163,18 +7016,18 @@ TEXT ·expandQ2KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00030003, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X5
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
@@ -5183,96 +7036,88 @@ loop1:
 	VPSRLD    $0x1c, Z4, Z4
 	VPSHUFLW  $0xa0, Z4, Z4
 	VPSHUFHW  $0xa0, Z4, Z4
-	VPANDD    32(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VPANDD    32(DX), Z3, Z1
+	VPSRLW    $0x08, 32(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
-	VPANDD    96(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    96(DX), Z3, Z1
+	VPSRLW    $0x08, 96(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VMOVUPS   32(DX), Z0
-	VPSRLW    $0x02, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPSRLW    $0x02, 32(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0a, 32(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VMOVUPS   96(DX), Z0
-	VPSRLW    $0x02, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPSRLW    $0x02, 96(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0a, 96(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
+	VMOVUPS   Z0, 448(SI)
 	VPMOVZXBD 16(DX), Z4
 	VPSLLD    $0x1c, Z4, Z4
 	VPSRLD    $0x1c, Z4, Z4
 	VPSHUFLW  $0xa0, Z4, Z4
 	VPSHUFHW  $0xa0, Z4, Z4
-	VMOVUPS   32(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VPSRLW    $0x04, 32(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 32(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   96(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 96(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 96(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   32(DX), Z0
-	VPSRLW    $0x06, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x06, 32(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0e, 32(DX), Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   96(DX), Z0
-	VPSRLW    $0x06, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x06, 96(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0e, 96(DX), Z0
 	VPMULLW   Z4, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPMULLW   Z4, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Z0
 	VPMOVZXBD (DX), Z1
 	VPSRLD    $0x04, Z1, Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	VCVTPH2PS 32(CX), Z0
 	VPMOVZXBD 16(DX), Z1
 	VPSRLD    $0x04, Z1, Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x000000a0, DX
 	DECQ      R8
 	JNZ       past2
@@ -5281,8 +7126,395 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ3KAVX512(s *stretch)
+TEXT ·wideDotQ3KAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x03030303, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x04040404, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z15
+	VMOVUPS      64(R13), Z16
+	VMOVUPS      128(R13), Z17
+	VMOVUPS      192(R13), Z18
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x09
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       32(DX), Z2, Z0
+	VPSLLW       $0x02, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       32(R8), Z2, Z0
+	VPSLLW       $0x02, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       32(R9), Z2, Z0
+	VPSLLW       $0x02, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       32(R10), Z2, Z0
+	VPSLLW       $0x02, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       96(DX), Z2, Z0
+	VPSLLW       $0x01, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       96(R8), Z2, Z0
+	VPSLLW       $0x01, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       96(R9), Z2, Z0
+	VPSLLW       $0x01, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       96(R10), Z2, Z0
+	VPSLLW       $0x01, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPSRLW       $0x02, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPSRLW       $0x02, 32(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPSRLW       $0x02, 32(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPSRLW       $0x02, 32(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPSRLW       $0x02, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPSRLW       $0x02, 96(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPSRLW       $0x02, 96(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPSRLW       $0x02, 96(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	VBROADCASTSS 68(R11), Z5
+	VPSLLD       $0x02, Z5, Z5
+	VPSUBD       Z5, Z11, Z11
+	VPSUBD       Z5, Z12, Z12
+	VPSUBD       Z5, Z13, Z13
+	VPSUBD       Z5, Z14, Z14
+	VPMOVSXBD    (DX), Z0
+	VPMULLD      Z0, Z11, Z11
+	VPMOVSXBD    (R8), Z0
+	VPMULLD      Z0, Z12, Z12
+	VPMOVSXBD    (R9), Z0
+	VPMULLD      Z0, Z13, Z13
+	VPMOVSXBD    (R10), Z0
+	VPMULLD      Z0, Z14, Z14
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 32(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 32(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 32(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 96(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 96(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 96(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x06, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x04, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x06, 32(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x04, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x06, 32(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x04, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x06, 32(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x04, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x06, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x05, 160(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x06, 96(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x05, 160(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x06, 96(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x05, 160(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x06, 96(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x05, 160(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 72(R11), Z5
+	VPSLLD       $0x02, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VPMOVSXBD    16(DX), Z0
+	VPMULLD      Z0, Z7, Z7
+	VPMOVSXBD    16(R8), Z0
+	VPMULLD      Z0, Z8, Z8
+	VPMOVSXBD    16(R9), Z0
+	VPMULLD      Z0, Z9, Z9
+	VPMOVSXBD    16(R10), Z0
+	VPMULLD      Z0, Z10, Z10
+	VPADDD       Z11, Z7, Z7
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z13, Z9, Z9
+	VPADDD       Z14, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x000000e0, DX
+	ADDQ         $0x000000e0, R8
+	ADDQ         $0x000000e0, R9
+	ADDQ         $0x000000e0, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -5291,51 +7523,47 @@ TEXT ·dotQ3KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x04040404, BX
-	VMOVD        BX, X3
+	MOVL         $0x04040404, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z9
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z9
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       32(DX), Z2, Z0
-	VMOVUPS      160(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z8
 	VPDPWSSD     Z6, Z0, Z8
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       96(DX), Z2, Z0
-	VMOVUPS      160(DX), Z1
-	VPSLLW       $0x01, Z1, Z1
+	VPSLLW       $0x01, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x02, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
+	VPSRLW       $0x02, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -5344,57 +7572,49 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x02, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      160(DX), Z1
-	VPSRLW       $0x01, Z1, Z1
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
+	VPSRLW       $0x02, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
-	VBROADCASTSS 68(BX), Z5
+	VBROADCASTSS 68(SI), Z5
 	VPSLLD       $0x02, Z5, Z5
 	VPSUBD       Z5, Z8, Z8
 	VPMOVSXBD    (DX), Z0
 	VPMULLD      Z0, Z8, Z8
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      160(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      160(DX), Z1
-	VPSRLW       $0x03, Z1, Z1
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x06, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      160(DX), Z1
-	VPSRLW       $0x04, Z1, Z1
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x06, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x04, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5402,42 +7622,41 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x06, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      160(DX), Z1
-	VPSRLW       $0x05, Z1, Z1
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x06, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x05, 160(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 72(BX), Z5
+	VBROADCASTSS 72(SI), Z5
 	VPSLLD       $0x02, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
 	VPMOVSXBD    16(DX), Z0
 	VPMULLD      Z0, Z7, Z7
 	VPADDD       Z8, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000e0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -5446,21 +7665,21 @@ TEXT ·expandQ3KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x04040404, BX
-	VMOVD        BX, X3
+	MOVL         $0x04040404, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVL         $0x00040004, BX
-	VMOVD        BX, X6
+	MOVL         $0x00040004, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Z6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -5468,118 +7687,105 @@ loop1:
 	VPSHUFLW   $0xa0, Z5, Z5
 	VPSHUFHW   $0xa0, Z5, Z5
 	VPANDD     32(DX), Z2, Z0
-	VMOVUPS    160(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z1, (SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     96(DX), Z2, Z0
-	VMOVUPS    160(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 128(BX)
+	VMOVUPS    Z1, 128(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 192(BX)
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x02, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 192(SI)
+	VPSRLW     $0x02, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 256(BX)
+	VMOVUPS    Z1, 256(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 320(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x02, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    160(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z0, 320(SI)
+	VPSRLW     $0x02, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 384(BX)
+	VMOVUPS    Z1, 384(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 448(BX)
+	VMOVUPS    Z0, 448(SI)
 	VPMOVSXBD  16(DX), Z5
 	VPSHUFLW   $0xa0, Z5, Z5
 	VPSHUFHW   $0xa0, Z5, Z5
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    160(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VPSRLW     $0x04, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 512(BX)
+	VMOVUPS    Z1, 512(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 576(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    160(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z0, 576(SI)
+	VPSRLW     $0x04, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 640(BX)
+	VMOVUPS    Z1, 640(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 704(BX)
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x06, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    160(DX), Z1
-	VPSRLW     $0x04, Z1, Z1
+	VMOVUPS    Z0, 704(SI)
+	VPSRLW     $0x06, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x04, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 768(BX)
+	VMOVUPS    Z1, 768(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 832(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x06, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    160(DX), Z1
-	VPSRLW     $0x05, Z1, Z1
+	VMOVUPS    Z0, 832(SI)
+	VPSRLW     $0x06, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x05, 160(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 896(BX)
+	VMOVUPS    Z1, 896(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 960(BX)
+	VMOVUPS    Z0, 960(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	ADDQ       $0x000000e0, DX
 	DECQ       DI
 	JNZ        past2
@@ -5588,8 +7794,324 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ4KAVX512(s *stretch)
+TEXT ·wideDotQ4KAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x000f000f, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R13, R13
+	MOVQ         stretch_sums+0(AX), R14
+	VMOVUPS      (R14), Z14
+	VMOVUPS      64(R14), Z15
+	VMOVUPS      128(R14), Z16
+	VMOVUPS      192(R14), Z17
+	MOVQ         stretch_offsets+0(AX), R14
+	VMOVUPS      (R14), Z18
+	VMOVUPS      64(R14), Z19
+	VMOVUPS      128(R14), Z20
+	VMOVUPS      192(R14), Z21
+	MOVQ         stretch_left+0(AX), R14
+
+loop1:
+	CMPQ         BX, $0x07
+	CMOVQLE      DI, R13
+	VBROADCASTSS (R11), Z4
+	VBROADCASTSS 4(R11), Z5
+	VPANDD       32(DX), Z3, Z1
+	VPSRLW       $0x08, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       32(R8), Z3, Z1
+	VPSRLW       $0x08, 32(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       32(R9), Z3, Z1
+	VPSRLW       $0x08, 32(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       32(R10), Z3, Z1
+	VPSRLW       $0x08, 32(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2048(DX)(R13*1)
+	PREFETCHT0   2048(R8)(R13*1)
+	PREFETCHT0   2048(R9)(R13*1)
+	PREFETCHT0   2048(R10)(R13*1)
+	VBROADCASTSS 8(R11), Z4
+	VBROADCASTSS 12(R11), Z5
+	VPANDD       96(DX), Z3, Z1
+	VPSRLW       $0x08, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       96(R8), Z3, Z1
+	VPSRLW       $0x08, 96(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       96(R9), Z3, Z1
+	VPSRLW       $0x08, 96(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       96(R10), Z3, Z1
+	VPSRLW       $0x08, 96(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2112(DX)(R13*1)
+	PREFETCHT0   2112(R8)(R13*1)
+	PREFETCHT0   2112(R9)(R13*1)
+	PREFETCHT0   2112(R10)(R13*1)
+	VBROADCASTSS 16(R11), Z4
+	VBROADCASTSS 20(R11), Z5
+	VPANDD       160(DX), Z3, Z1
+	VPSRLW       $0x08, 160(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       160(R8), Z3, Z1
+	VPSRLW       $0x08, 160(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       160(R9), Z3, Z1
+	VPSRLW       $0x08, 160(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       160(R10), Z3, Z1
+	VPSRLW       $0x08, 160(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2176(DX)(R13*1)
+	PREFETCHT0   2176(R8)(R13*1)
+	PREFETCHT0   2176(R9)(R13*1)
+	PREFETCHT0   2176(R10)(R13*1)
+	VBROADCASTSS 24(R11), Z4
+	VBROADCASTSS 28(R11), Z5
+	VPANDD       224(DX), Z3, Z1
+	VPSRLW       $0x08, 224(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       224(R8), Z3, Z1
+	VPSRLW       $0x08, 224(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       224(R9), Z3, Z1
+	VPSRLW       $0x08, 224(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       224(R10), Z3, Z1
+	VPSRLW       $0x08, 224(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 32(R11), Z4
+	VBROADCASTSS 36(R11), Z5
+	VPSRLW       $0x04, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 32(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 32(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 32(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2240(DX)(R13*1)
+	PREFETCHT0   2240(R8)(R13*1)
+	PREFETCHT0   2240(R9)(R13*1)
+	PREFETCHT0   2240(R10)(R13*1)
+	VBROADCASTSS 40(R11), Z4
+	VBROADCASTSS 44(R11), Z5
+	VPSRLW       $0x04, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 96(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 96(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 96(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2304(DX)(R13*1)
+	PREFETCHT0   2304(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   2304(R10)(R13*1)
+	VBROADCASTSS 48(R11), Z4
+	VBROADCASTSS 52(R11), Z5
+	VPSRLW       $0x04, 160(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 160(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 160(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 160(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 160(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 160(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 160(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 160(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2368(DX)(R13*1)
+	PREFETCHT0   2368(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   2368(R10)(R13*1)
+	VBROADCASTSS 56(R11), Z4
+	VBROADCASTSS 60(R11), Z5
+	VPSRLW       $0x04, 224(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 224(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 224(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 224(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 224(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 224(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 224(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 224(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 64(R11), Z4
+	VCVTPH2PS    (CX), Z0
+	VPMOVZXBD    (DX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z4, Z6, Z14
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VPMOVZXBD    (R8), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z4, Z7, Z15
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VPMOVZXBD    (R9), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z4, Z8, Z16
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VPMOVZXBD    (R10), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z4, Z9, Z17
+	VBROADCASTSS (R12), Z4
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VPMOVZXBD    16(DX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z18
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VPMOVZXBD    16(R8), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VPMOVZXBD    16(R9), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z20
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VPMOVZXBD    16(R10), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z4, Z0, Z21
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000120, DX
+	ADDQ         $0x00000120, R8
+	ADDQ         $0x00000120, R9
+	ADDQ         $0x00000120, R10
+	DECQ         R14
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	MOVQ         stretch_perGroup+0(AX), R14
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z14, (CX)
+	VMOVUPS Z15, 64(CX)
+	VMOVUPS Z16, 128(CX)
+	VMOVUPS Z17, 192(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z18, (AX)
+	VMOVUPS Z19, 64(AX)
+	VMOVUPS Z20, 128(AX)
+	VMOVUPS Z21, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -5598,100 +8120,92 @@ TEXT ·dotQ4KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Z8
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Z8
 	VMOVUPS      (R8), Z9
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Z4
-	VBROADCASTSS 4(BX), Z5
-	VPANDD       32(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VPANDD       32(DX), Z3, Z1
+	VPSRLW       $0x08, 32(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z6
 	VPDPWSSD     Z5, Z0, Z6
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z4
-	VBROADCASTSS 12(BX), Z5
-	VPANDD       96(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 12(SI), Z5
+	VPANDD       96(DX), Z3, Z1
+	VPSRLW       $0x08, 96(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 16(BX), Z4
-	VBROADCASTSS 20(BX), Z5
-	VPANDD       160(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	VPANDD       160(DX), Z3, Z1
+	VPSRLW       $0x08, 160(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 24(BX), Z4
-	VBROADCASTSS 28(BX), Z5
-	VPANDD       224(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	VPANDD       224(DX), Z3, Z1
+	VPSRLW       $0x08, 224(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 32(BX), Z4
-	VBROADCASTSS 36(BX), Z5
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VPSRLW       $0x04, 32(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 32(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 40(BX), Z4
-	VBROADCASTSS 44(BX), Z5
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 44(SI), Z5
+	VPSRLW       $0x04, 96(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 96(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 48(BX), Z4
-	VBROADCASTSS 52(BX), Z5
-	VMOVUPS      160(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z4
+	VBROADCASTSS 52(SI), Z5
+	VPSRLW       $0x04, 160(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 160(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 56(BX), Z4
-	VBROADCASTSS 60(BX), Z5
-	VMOVUPS      224(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z4
+	VBROADCASTSS 60(SI), Z5
+	VPSRLW       $0x04, 224(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 224(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 64(BX), Z4
+	VBROADCASTSS 64(SI), Z4
 	VCVTPH2PS    (CX), Z0
 	VPMOVZXBD    (DX), Z1
 	VCVTDQ2PS    Z1, Z1
@@ -5699,26 +8213,28 @@ loop1:
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
 	VFMADD231PS  Z4, Z6, Z8
-	VBROADCASTSS (SI), Z4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VPMOVZXBD    16(DX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z1, Z0, Z0
 	VFMADD231PS  Z4, Z0, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000120, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z8, (DI)
-	VMOVUPS Z9, (R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z8, (CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -5727,81 +8243,73 @@ TEXT ·expandQ4KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X5
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VPANDD    32(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, (BX)
-	VMOVUPS   Z0, 64(BX)
-	VPANDD    96(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 128(BX)
-	VMOVUPS   Z0, 192(BX)
-	VPANDD    160(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 256(BX)
-	VMOVUPS   Z0, 320(BX)
-	VPANDD    224(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 384(BX)
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   32(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 512(BX)
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   96(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 640(BX)
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   160(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 768(BX)
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   224(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
-	VMOVUPS   Z1, 896(BX)
-	VMOVUPS   Z0, 960(BX)
+	VPANDD    32(DX), Z3, Z1
+	VPSRLW    $0x08, 32(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, (SI)
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    96(DX), Z3, Z1
+	VPSRLW    $0x08, 96(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 128(SI)
+	VMOVUPS   Z0, 192(SI)
+	VPANDD    160(DX), Z3, Z1
+	VPSRLW    $0x08, 160(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 256(SI)
+	VMOVUPS   Z0, 320(SI)
+	VPANDD    224(DX), Z3, Z1
+	VPSRLW    $0x08, 224(DX), Z0
+	VPANDD    Z0, Z3, Z0
+	VMOVUPS   Z1, 384(SI)
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, 32(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 32(DX), Z0
+	VMOVUPS   Z1, 512(SI)
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 96(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 96(DX), Z0
+	VMOVUPS   Z1, 640(SI)
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 160(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 160(DX), Z0
+	VMOVUPS   Z1, 768(SI)
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 224(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 224(DX), Z0
+	VMOVUPS   Z1, 896(SI)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
 	VPMOVZXBD (DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	VCVTPH2PS 32(CX), Z0
 	VPMOVZXBD 16(DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, (SI)
-	ADDQ      $0x00000040, SI
+	VMOVUPS   Z0, (DI)
+	ADDQ      $0x00000040, DI
 	ADDQ      $0x00000120, DX
 	DECQ      R8
 	JNZ       past2
@@ -5810,8 +8318,411 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ5KAVX512(s *stretch)
+TEXT ·wideDotQ5KAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x10101010, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R13, R13
+	MOVQ         stretch_sums+0(AX), R14
+	VMOVUPS      (R14), Z15
+	VMOVUPS      64(R14), Z16
+	VMOVUPS      128(R14), Z17
+	VMOVUPS      192(R14), Z18
+	MOVQ         stretch_offsets+0(AX), R14
+	VMOVUPS      (R14), Z19
+	VMOVUPS      64(R14), Z20
+	VMOVUPS      128(R14), Z21
+	VMOVUPS      192(R14), Z22
+	MOVQ         stretch_left+0(AX), R14
+
+loop1:
+	CMPQ         BX, $0x05
+	CMOVQLE      DI, R13
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       32(DX), Z2, Z0
+	VPSLLW       $0x04, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       32(R8), Z2, Z0
+	VPSLLW       $0x04, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       32(R9), Z2, Z0
+	VPSLLW       $0x04, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       32(R10), Z2, Z0
+	VPSLLW       $0x04, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R13*1)
+	PREFETCHT0   2048(R8)(R13*1)
+	PREFETCHT0   2048(R9)(R13*1)
+	PREFETCHT0   2048(R10)(R13*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       96(DX), Z2, Z0
+	VPSLLW       $0x03, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       96(R8), Z2, Z0
+	VPSLLW       $0x03, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       96(R9), Z2, Z0
+	VPSLLW       $0x03, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       96(R10), Z2, Z0
+	VPSLLW       $0x03, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R13*1)
+	PREFETCHT0   2112(R8)(R13*1)
+	PREFETCHT0   2112(R9)(R13*1)
+	PREFETCHT0   2112(R10)(R13*1)
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       160(DX), Z2, Z0
+	VPSLLW       $0x02, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       160(R8), Z2, Z0
+	VPSLLW       $0x02, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       160(R9), Z2, Z0
+	VPSLLW       $0x02, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       160(R10), Z2, Z0
+	VPSLLW       $0x02, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R13*1)
+	PREFETCHT0   2176(R8)(R13*1)
+	PREFETCHT0   2176(R9)(R13*1)
+	PREFETCHT0   2176(R10)(R13*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       224(DX), Z2, Z0
+	VPSLLW       $0x01, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       224(R8), Z2, Z0
+	VPSLLW       $0x01, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       224(R9), Z2, Z0
+	VPSLLW       $0x01, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       224(R10), Z2, Z0
+	VPSLLW       $0x01, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R13*1)
+	PREFETCHT0   2240(R8)(R13*1)
+	PREFETCHT0   2240(R9)(R13*1)
+	PREFETCHT0   2240(R10)(R13*1)
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 32(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 32(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 32(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R13*1)
+	PREFETCHT0   2304(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   2304(R10)(R13*1)
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 96(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 96(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 96(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2368(DX)(R13*1)
+	PREFETCHT0   2368(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   2368(R10)(R13*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 160(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 160(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 160(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 160(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2432(DX)(R13*1)
+	PREFETCHT0   2432(R8)(R13*1)
+	PREFETCHT0   2432(R9)(R13*1)
+	PREFETCHT0   2432(R10)(R13*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 224(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 224(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 224(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 224(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VPMOVZXBD    (DX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VPMOVZXBD    (R8), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VPMOVZXBD    (R9), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VPMOVZXBD    (R10), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	VBROADCASTSS (R12), Z5
+	ADDQ         $0x00000004, R12
+	VCVTPH2PS    32(CX), Z0
+	VPMOVZXBD    16(DX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z19
+	VCVTPH2PS    32(CX)(SI*1), Z0
+	VPMOVZXBD    16(R8), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z20
+	VCVTPH2PS    32(CX)(SI*2), Z0
+	VPMOVZXBD    16(R9), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z21
+	VCVTPH2PS    32(CX)(DI*1), Z0
+	VPMOVZXBD    16(R10), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VFMADD231PS  Z5, Z0, Z22
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000160, DX
+	ADDQ         $0x00000160, R8
+	ADDQ         $0x00000160, R9
+	ADDQ         $0x00000160, R10
+	DECQ         R14
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	MOVQ         stretch_perGroup+0(AX), R14
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	VMOVUPS Z18, 192(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z19, (AX)
+	VMOVUPS Z20, 64(AX)
+	VMOVUPS Z21, 128(AX)
+	VMOVUPS Z22, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -5820,41 +8731,39 @@ TEXT ·dotQ5KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Z9
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Z9
 	VMOVUPS      (R8), Z10
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       32(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x04, Z1, Z1
+	VPSLLW       $0x04, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       96(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x03, Z1, Z1
+	VPSLLW       $0x03, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5862,11 +8771,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       160(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5874,11 +8782,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       224(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x01, Z1, Z1
+	VPSLLW       $0x01, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5886,11 +8793,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -5899,13 +8805,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      288(DX), Z1
-	VPSRLW       $0x01, Z1, Z1
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x01, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5913,13 +8817,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      160(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      288(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 160(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -5927,20 +8829,18 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4480(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      224(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      288(DX), Z1
-	VPSRLW       $0x03, Z1, Z1
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 224(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x03, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VPMOVZXBD    (DX), Z1
 	VCVTDQ2PS    Z1, Z1
@@ -5948,26 +8848,28 @@ loop1:
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	VBROADCASTSS (SI), Z5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Z5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Z0
 	VPMOVZXBD    16(DX), Z1
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z1, Z0, Z0
 	VFMADD231PS  Z5, Z0, Z10
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000160, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (DI)
-	VMOVUPS Z10, (R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Z9, (CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Z10, (AX)
 	VZEROUPPER
 	RET
 
@@ -5976,107 +8878,96 @@ TEXT ·expandQ5KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X6
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Z6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), DI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), R8
 
 loop1:
 	VPANDD     32(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, (BX)
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z1, (SI)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     96(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x03, Z1, Z1
+	VPSLLW     $0x03, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 128(BX)
-	VMOVUPS    Z0, 192(BX)
+	VMOVUPS    Z1, 128(SI)
+	VMOVUPS    Z0, 192(SI)
 	VPANDD     160(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 256(BX)
-	VMOVUPS    Z0, 320(BX)
+	VMOVUPS    Z1, 256(SI)
+	VMOVUPS    Z0, 320(SI)
 	VPANDD     224(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x01, Z1, Z1
+	VPSLLW     $0x01, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 384(BX)
-	VMOVUPS    Z0, 448(BX)
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z1, 384(SI)
+	VMOVUPS    Z0, 448(SI)
+	VPSRLW     $0x04, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 512(BX)
-	VMOVUPS    Z0, 576(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x01, Z1, Z1
+	VMOVUPS    Z1, 512(SI)
+	VMOVUPS    Z0, 576(SI)
+	VPSRLW     $0x04, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x01, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 640(BX)
-	VMOVUPS    Z0, 704(BX)
-	VMOVUPS    160(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z1, 640(SI)
+	VMOVUPS    Z0, 704(SI)
+	VPSRLW     $0x04, 160(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 768(BX)
-	VMOVUPS    Z0, 832(BX)
-	VMOVUPS    224(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x03, Z1, Z1
+	VMOVUPS    Z1, 768(SI)
+	VMOVUPS    Z0, 832(SI)
+	VPSRLW     $0x04, 224(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x03, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
-	VMOVUPS    Z1, 896(BX)
-	VMOVUPS    Z0, 960(BX)
+	VMOVUPS    Z1, 896(SI)
+	VMOVUPS    Z0, 960(SI)
 	VCVTPH2PS  (CX), Z0
 	VPMOVZXBD  (DX), Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z1, Z0, Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	VCVTPH2PS  32(CX), Z0
 	VPMOVZXBD  16(DX), Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z1, Z0, Z0
-	VMOVUPS    Z0, (SI)
-	ADDQ       $0x00000040, SI
+	VMOVUPS    Z0, (DI)
+	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000160, DX
 	DECQ       R8
 	JNZ        past2
@@ -6085,8 +8976,399 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ DI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotQ6KAVX512(s *stretch)
+TEXT ·wideDotQ6KAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x30303030, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVL         $0x00ff00ff, R11
+	VMOVD        R11, X4
+	VPBROADCASTD X4, Z4
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z15
+	VMOVUPS      64(R13), Z16
+	VMOVUPS      128(R13), Z17
+	VMOVUPS      192(R13), Z18
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x04
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       32(DX), Z2, Z0
+	VPSLLW       $0x04, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       32(R8), Z2, Z0
+	VPSLLW       $0x04, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       32(R9), Z2, Z0
+	VPSLLW       $0x04, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       32(R10), Z2, Z0
+	VPSLLW       $0x04, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       96(DX), Z2, Z0
+	VPSLLW       $0x04, 352(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       96(R8), Z2, Z0
+	VPSLLW       $0x04, 352(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       96(R9), Z2, Z0
+	VPSLLW       $0x04, 352(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       96(R10), Z2, Z0
+	VPSLLW       $0x04, 352(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       160(DX), Z2, Z0
+	VPSLLW       $0x02, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       160(R8), Z2, Z0
+	VPSLLW       $0x02, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       160(R9), Z2, Z0
+	VPSLLW       $0x02, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       160(R10), Z2, Z0
+	VPSLLW       $0x02, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       224(DX), Z2, Z0
+	VPSLLW       $0x02, 352(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z11
+	VPDPWSSD     Z6, Z0, Z11
+	VPANDD       224(R8), Z2, Z0
+	VPSLLW       $0x02, 352(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z12
+	VPDPWSSD     Z6, Z0, Z12
+	VPANDD       224(R9), Z2, Z0
+	VPSLLW       $0x02, 352(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z13
+	VPDPWSSD     Z6, Z0, Z13
+	VPANDD       224(R10), Z2, Z0
+	VPSLLW       $0x02, 352(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z14
+	VPDPWSSD     Z6, Z0, Z14
+	VBROADCASTSS 68(R11), Z5
+	VPSLLD       $0x05, Z5, Z5
+	VPSUBD       Z5, Z11, Z11
+	VPSUBD       Z5, Z12, Z12
+	VPSUBD       Z5, Z13, Z13
+	VPSUBD       Z5, Z14, Z14
+	VPMOVSXBD    (DX), Z0
+	VPMULLD      Z0, Z11, Z11
+	VPMOVSXBD    (R8), Z0
+	VPMULLD      Z0, Z12, Z12
+	VPMOVSXBD    (R9), Z0
+	VPMULLD      Z0, Z13, Z13
+	VPMOVSXBD    (R10), Z0
+	VPMULLD      Z0, Z14, Z14
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 32(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 32(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 32(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      352(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 96(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      352(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 96(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      352(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 96(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VMOVUPS      352(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2368(DX)(R12*1)
+	PREFETCHT0   2368(R8)(R12*1)
+	PREFETCHT0   2368(R9)(R12*1)
+	PREFETCHT0   2368(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 160(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 160(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 160(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 160(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2432(DX)(R12*1)
+	PREFETCHT0   2432(R8)(R12*1)
+	PREFETCHT0   2432(R9)(R12*1)
+	PREFETCHT0   2432(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 224(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 352(DX), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 224(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 352(R8), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 224(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 352(R9), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 224(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 352(R10), Z1
+	VPTERNLOGD   $0xf8, Z3, Z1, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 72(R11), Z5
+	VPSLLD       $0x05, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VPMOVSXBD    16(DX), Z0
+	VPMULLD      Z0, Z7, Z7
+	VPMOVSXBD    16(R8), Z0
+	VPMULLD      Z0, Z8, Z8
+	VPMOVSXBD    16(R9), Z0
+	VPMULLD      Z0, Z9, Z9
+	VPMOVSXBD    16(R10), Z0
+	VPMULLD      Z0, Z10, Z10
+	VPADDD       Z11, Z7, Z7
+	VPADDD       Z12, Z8, Z8
+	VPADDD       Z13, Z9, Z9
+	VPADDD       Z14, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x000001a0, DX
+	ADDQ         $0x000001a0, R8
+	ADDQ         $0x000001a0, R9
+	ADDQ         $0x000001a0, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -6095,40 +9377,37 @@ TEXT ·dotQ6KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x30303030, BX
-	VMOVD        BX, X3
+	MOVL         $0x30303030, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z9
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z9
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       32(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x04, Z1, Z1
+	VPSLLW       $0x04, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z8
 	VPDPWSSD     Z6, Z0, Z8
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       96(DX), Z2, Z0
-	VMOVUPS      352(DX), Z1
-	VPSLLW       $0x04, Z1, Z1
+	VPSLLW       $0x04, 352(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6136,11 +9415,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       160(DX), Z2, Z0
-	VMOVUPS      288(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6148,28 +9426,26 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       224(DX), Z2, Z0
-	VMOVUPS      352(DX), Z1
-	VPSLLW       $0x02, Z1, Z1
+	VPSLLW       $0x02, 352(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z8, Z8
-	VBROADCASTSS 68(BX), Z5
+	VBROADCASTSS 68(SI), Z5
 	VPSLLD       $0x05, Z5, Z5
 	VPSUBD       Z5, Z8, Z8
 	VPMOVSXBD    (DX), Z0
 	VPMULLD      Z0, Z8, Z8
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      32(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, 32(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6177,11 +9453,10 @@ loop1:
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      96(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 96(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VMOVUPS      352(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6190,13 +9465,11 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4416(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      160(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      288(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 160(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 288(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6204,42 +9477,41 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4480(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      224(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VMOVUPS      352(DX), Z1
-	VPSRLW       $0x02, Z1, Z1
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 224(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSRLW       $0x02, 352(DX), Z1
 	VPTERNLOGD   $0xf8, Z3, Z1, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 72(BX), Z5
+	VBROADCASTSS 72(SI), Z5
 	VPSLLD       $0x05, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
 	VPMOVSXBD    16(DX), Z0
 	VPMULLD      Z0, Z7, Z7
 	VPADDD       Z8, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000001a0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -6248,21 +9520,21 @@ TEXT ·expandQ6KAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x30303030, BX
-	VMOVD        BX, X3
+	MOVL         $0x30303030, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Z4
-	MOVL         $0x00200020, BX
-	VMOVD        BX, X6
+	MOVL         $0x00200020, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Z6
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
@@ -6270,113 +9542,103 @@ loop1:
 	VPSHUFLW   $0xa0, Z5, Z5
 	VPSHUFHW   $0xa0, Z5, Z5
 	VPANDD     32(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, (BX)
+	VMOVUPS    Z1, (SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 64(BX)
+	VMOVUPS    Z0, 64(SI)
 	VPANDD     96(DX), Z2, Z0
-	VMOVUPS    352(DX), Z1
-	VPSLLW     $0x04, Z1, Z1
+	VPSLLW     $0x04, 352(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 128(BX)
+	VMOVUPS    Z1, 128(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 192(BX)
+	VMOVUPS    Z0, 192(SI)
 	VPANDD     160(DX), Z2, Z0
-	VMOVUPS    288(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 256(BX)
+	VMOVUPS    Z1, 256(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 320(BX)
+	VMOVUPS    Z0, 320(SI)
 	VPANDD     224(DX), Z2, Z0
-	VMOVUPS    352(DX), Z1
-	VPSLLW     $0x02, Z1, Z1
+	VPSLLW     $0x02, 352(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 384(BX)
+	VMOVUPS    Z1, 384(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 448(BX)
+	VMOVUPS    Z0, 448(SI)
 	VPMOVSXBD  16(DX), Z5
 	VPSHUFLW   $0xa0, Z5, Z5
 	VPSHUFHW   $0xa0, Z5, Z5
-	VMOVUPS    32(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VPSRLW     $0x04, 32(DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 512(BX)
+	VMOVUPS    Z1, 512(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 576(BX)
-	VMOVUPS    96(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
+	VMOVUPS    Z0, 576(SI)
+	VPSRLW     $0x04, 96(DX), Z0
+	VPANDD     Z0, Z2, Z0
 	VMOVUPS    352(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 640(BX)
+	VMOVUPS    Z1, 640(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 704(BX)
-	VMOVUPS    160(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    288(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 704(SI)
+	VPSRLW     $0x04, 160(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 288(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 768(BX)
+	VMOVUPS    Z1, 768(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 832(BX)
-	VMOVUPS    224(DX), Z0
-	VPSRLW     $0x04, Z0, Z0
-	VPANDD     Z2, Z0, Z0
-	VMOVUPS    352(DX), Z1
-	VPSRLW     $0x02, Z1, Z1
+	VMOVUPS    Z0, 832(SI)
+	VPSRLW     $0x04, 224(DX), Z0
+	VPANDD     Z0, Z2, Z0
+	VPSRLW     $0x02, 352(DX), Z1
 	VPTERNLOGD $0xf8, Z3, Z1, Z0
 	VPANDD     Z4, Z0, Z1
 	VPSRLW     $0x08, Z0, Z0
 	VPSUBW     Z6, Z1, Z1
 	VPMULLW    Z5, Z1, Z1
-	VMOVUPS    Z1, 896(BX)
+	VMOVUPS    Z1, 896(SI)
 	VPSUBW     Z6, Z0, Z0
 	VPMULLW    Z5, Z0, Z0
-	VMOVUPS    Z0, 960(BX)
+	VMOVUPS    Z0, 960(SI)
 	VCVTPH2PS  (CX), Z0
-	VMOVUPS    Z0, 1024(BX)
-	ADDQ       $0x00000440, BX
+	VMOVUPS    Z0, 1024(SI)
+	ADDQ       $0x00000440, SI
 	ADDQ       $0x000001a0, DX
 	DECQ       DI
 	JNZ        past2
@@ -6385,8 +9647,289 @@ loop1:
 	MOVQ       stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotAWQAVX512(s *stretch)
+TEXT ·wideDotAWQAVX512(SB), NOSPLIT, $0-8
+	MOVQ         s+0(FP), AX
+	MOVQ         stretch_header+0(AX), CX
+	MOVQ         stretch_block+0(AX), DX
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVQ         stretch_panelBytes+0(AX), SI
+	IMUL3Q       $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ         (DX)(SI*1), R8
+	LEAQ         (R8)(SI*1), R9
+	LEAQ         (R9)(SI*1), R10
+	MOVL         $0x0f0f0f0f, R11
+	VMOVD        R11, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0x000f000f, R11
+	VMOVD        R11, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         stretch_x+0(AX), R11
+	MOVQ         stretch_totals+0(AX), R12
+	XORQ         R12, R12
+	MOVQ         stretch_sums+0(AX), R13
+	VMOVUPS      (R13), Z14
+	VMOVUPS      64(R13), Z15
+	VMOVUPS      128(R13), Z16
+	VMOVUPS      192(R13), Z17
+	MOVQ         stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x08
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z4
+	VBROADCASTSS 4(R11), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       (R8), Z3, Z1
+	VPSRLW       $0x08, (R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       (R9), Z3, Z1
+	VPSRLW       $0x08, (R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       (R10), Z3, Z1
+	VPSRLW       $0x08, (R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPMADDWD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z4
+	VBROADCASTSS 12(R11), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       64(R8), Z3, Z1
+	VPSRLW       $0x08, 64(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       64(R9), Z3, Z1
+	VPSRLW       $0x08, 64(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       64(R10), Z3, Z1
+	VPSRLW       $0x08, 64(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 16(R11), Z4
+	VBROADCASTSS 20(R11), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       128(R8), Z3, Z1
+	VPSRLW       $0x08, 128(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       128(R9), Z3, Z1
+	VPSRLW       $0x08, 128(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       128(R10), Z3, Z1
+	VPSRLW       $0x08, 128(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z4
+	VBROADCASTSS 28(R11), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPANDD       192(R8), Z3, Z1
+	VPSRLW       $0x08, 192(R8), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPANDD       192(R9), Z3, Z1
+	VPSRLW       $0x08, 192(R9), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPANDD       192(R10), Z3, Z1
+	VPSRLW       $0x08, 192(R10), Z0
+	VPANDD       Z0, Z3, Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z4
+	VBROADCASTSS 36(R11), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, (R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, (R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, (R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 40(R11), Z4
+	VBROADCASTSS 44(R11), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 64(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 64(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 64(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z4
+	VBROADCASTSS 52(R11), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 128(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 128(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 128(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z4
+	VBROADCASTSS 60(R11), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
+	VPDPWSSD     Z4, Z1, Z6
+	VPDPWSSD     Z5, Z0, Z6
+	VPSRLW       $0x04, 192(R8), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R8), Z0
+	VPDPWSSD     Z4, Z1, Z7
+	VPDPWSSD     Z5, Z0, Z7
+	VPSRLW       $0x04, 192(R9), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R9), Z0
+	VPDPWSSD     Z4, Z1, Z8
+	VPDPWSSD     Z5, Z0, Z8
+	VPSRLW       $0x04, 192(R10), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(R10), Z0
+	VPDPWSSD     Z4, Z1, Z9
+	VPDPWSSD     Z5, Z0, Z9
+	VBROADCASTSS 76(R11), Z4
+	VPMOVZXBD    32(CX), Z0
+	VPMULLD      Z4, Z0, Z0
+	VPSUBD       Z0, Z6, Z6
+	VPMOVZXBD    32(CX)(SI*1), Z0
+	VPMULLD      Z4, Z0, Z0
+	VPSUBD       Z0, Z7, Z7
+	VPMOVZXBD    32(CX)(SI*2), Z0
+	VPMULLD      Z4, Z0, Z0
+	VPSUBD       Z0, Z8, Z8
+	VPMOVZXBD    32(CX)(DI*1), Z0
+	VPMULLD      Z4, Z0, Z0
+	VPSUBD       Z0, Z9, Z9
+	VBROADCASTSS 64(R11), Z4
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z6, Z6
+	VMULPS       Z0, Z6, Z6
+	VFMADD231PS  Z4, Z6, Z14
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z4, Z7, Z15
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z4, Z8, Z16
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z4, Z9, Z17
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000100, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000030, DX
+	ADDQ         $0x00000030, R8
+	ADDQ         $0x00000030, R9
+	ADDQ         $0x00000030, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z14, (AX)
+	VMOVUPS Z15, 64(AX)
+	VMOVUPS Z16, 128(AX)
+	VMOVUPS Z17, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -6395,118 +9938,110 @@ TEXT ·dotAWQAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Z8
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Z8
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z4
-	VBROADCASTSS 4(BX), Z5
-	VPANDD       (DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS (SI), Z4
+	VBROADCASTSS 4(SI), Z5
+	VPANDD       (DX), Z3, Z1
+	VPSRLW       $0x08, (DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z6
 	VPDPWSSD     Z5, Z0, Z6
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z4
-	VBROADCASTSS 12(BX), Z5
-	VPANDD       64(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 8(SI), Z4
+	VBROADCASTSS 12(SI), Z5
+	VPANDD       64(DX), Z3, Z1
+	VPSRLW       $0x08, 64(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 16(BX), Z4
-	VBROADCASTSS 20(BX), Z5
-	VPANDD       128(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 16(SI), Z4
+	VBROADCASTSS 20(SI), Z5
+	VPANDD       128(DX), Z3, Z1
+	VPSRLW       $0x08, 128(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z4
-	VBROADCASTSS 28(BX), Z5
-	VPANDD       192(DX), Z2, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 24(SI), Z4
+	VBROADCASTSS 28(SI), Z5
+	VPANDD       192(DX), Z3, Z1
+	VPSRLW       $0x08, 192(DX), Z0
+	VPANDD       Z0, Z3, Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z4
-	VBROADCASTSS 36(BX), Z5
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 32(SI), Z4
+	VBROADCASTSS 36(SI), Z5
+	VPSRLW       $0x04, (DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, (DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 40(BX), Z4
-	VBROADCASTSS 44(BX), Z5
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 40(SI), Z4
+	VBROADCASTSS 44(SI), Z5
+	VPSRLW       $0x04, 64(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 64(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z4
-	VBROADCASTSS 52(BX), Z5
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 48(SI), Z4
+	VBROADCASTSS 52(SI), Z5
+	VPSRLW       $0x04, 128(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 128(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z4
-	VBROADCASTSS 60(BX), Z5
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
-	VPANDD       Z3, Z0, Z1
-	VPSRLW       $0x08, Z0, Z0
+	VBROADCASTSS 56(SI), Z4
+	VBROADCASTSS 60(SI), Z5
+	VPSRLW       $0x04, 192(DX), Z1
+	VPANDD       Z1, Z3, Z1
+	VPSRLW       $0x0c, 192(DX), Z0
 	VPMADDWD     Z4, Z1, Z1
 	VPDPWSSD     Z5, Z0, Z1
 	VPADDD       Z1, Z6, Z6
-	VBROADCASTSS 76(BX), Z4
+	VBROADCASTSS 76(SI), Z4
 	VPMOVZXBD    32(CX), Z0
 	VPMULLD      Z4, Z0, Z0
 	VPSUBD       Z0, Z6, Z6
-	VBROADCASTSS 64(BX), Z4
+	VBROADCASTSS 64(SI), Z4
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z6, Z6
 	VMULPS       Z0, Z6, Z6
 	VFMADD231PS  Z4, Z6, Z8
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000030, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z8, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z8, (AX)
 	VZEROUPPER
 	RET
 
@@ -6515,91 +10050,83 @@ TEXT ·expandAWQAVX512(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Z2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x000f000f, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Z3
-	MOVL         $0x00000000, BX
-	VMOVD        BX, X5
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X5
 	VPBROADCASTD X5, Z5
-	MOVQ         stretch_expanded+0(AX), BX
-	MOVQ         stretch_offsets+0(AX), SI
-	MOVQ         stretch_blocks+0(AX), SI
+	MOVQ         stretch_expanded+0(AX), SI
+	MOVQ         stretch_offsets+0(AX), DI
 	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	VPMOVZXBD 32(CX), Z5
 	VPSHUFLW  $0xa0, Z5, Z5
 	VPSHUFHW  $0xa0, Z5, Z5
-	VPANDD    (DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VPANDD    (DX), Z3, Z1
+	VPSRLW    $0x08, (DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
-	VPANDD    64(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 64(SI)
+	VPANDD    64(DX), Z3, Z1
+	VPSRLW    $0x08, 64(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
-	VPANDD    128(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 192(SI)
+	VPANDD    128(DX), Z3, Z1
+	VPSRLW    $0x08, 128(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
-	VPANDD    192(DX), Z2, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 320(SI)
+	VPANDD    192(DX), Z3, Z1
+	VPSRLW    $0x08, 192(DX), Z0
+	VPANDD    Z0, Z3, Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, (DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, (DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 64(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 64(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 128(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 128(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
-	VPANDD    Z3, Z0, Z1
-	VPSRLW    $0x08, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 192(DX), Z1
+	VPANDD    Z1, Z3, Z1
+	VPSRLW    $0x0c, 192(DX), Z0
 	VPSUBW    Z5, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z5, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -6608,8 +10135,347 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotMXFP4AVX512(s *stretch)
+TEXT ·wideDotMXFP4AVX512(SB), NOSPLIT, $0-8
+	MOVQ            s+0(FP), AX
+	MOVQ            stretch_header+0(AX), CX
+	MOVQ            stretch_block+0(AX), DX
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVQ            stretch_panelBytes+0(AX), SI
+	IMUL3Q          $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ            (DX)(SI*1), R8
+	LEAQ            (R8)(SI*1), R9
+	LEAQ            (R9)(SI*1), R10
+	MOVL            $0x0f0f0f0f, R11
+	VMOVD           R11, X2
+	VPBROADCASTD    X2, Z2
+	VBROADCASTI32X4 ·levelsMXFP4+0(SB), Z3
+	MOVL            $0x80808080, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	VPADDB          Z4, Z3, Z3
+	MOVL            $0x00ff00ff, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	MOVQ            stretch_x+0(AX), R11
+	MOVQ            stretch_totals+0(AX), R12
+	XORQ            R12, R12
+	MOVQ            stretch_sums+0(AX), R13
+	VMOVUPS         (R13), Z15
+	VMOVUPS         64(R13), Z16
+	VMOVUPS         128(R13), Z17
+	VMOVUPS         192(R13), Z18
+	MOVQ            stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x08
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       (DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       (R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       (R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       (R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       64(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       64(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       64(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       64(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       128(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       128(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       128(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       128(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       192(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       192(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       192(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       192(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, (R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, (R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, (R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 64(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 64(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 64(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 128(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 128(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 128(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 192(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 192(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 192(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 76(R11), Z5
+	VPSLLD       $0x07, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VPMOVZXBD    (CX), Z0
+	VPSRLD       $0x1b, Z2, Z1
+	VPSUBUSB     Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VPMOVZXBD    (CX)(SI*1), Z0
+	VPSRLD       $0x1b, Z2, Z1
+	VPSUBUSB     Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VPMOVZXBD    (CX)(SI*2), Z0
+	VPSRLD       $0x1b, Z2, Z1
+	VPSUBUSB     Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VPMOVZXBD    (CX)(DI*1), Z0
+	VPSRLD       $0x1b, Z2, Z1
+	VPSUBUSB     Z1, Z0, Z0
+	VPSLLD       $0x17, Z0, Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000100, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000010, DX
+	ADDQ         $0x00000010, R8
+	ADDQ         $0x00000010, R9
+	ADDQ         $0x00000010, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -6618,28 +10484,27 @@ TEXT ·dotMXFP4AVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsMXFP4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_x+0(AX), BX
-	MOVQ            stretch_totals+0(AX), SI
-	MOVQ            stretch_sums+0(AX), SI
-	MOVQ            stretch_offsets+0(AX), DI
-	VMOVUPS         (SI), Z9
-	MOVQ            stretch_blocks+0(AX), DI
-	MOVQ            stretch_left+0(AX), R8
+	MOVQ            stretch_x+0(AX), SI
+	MOVQ            stretch_totals+0(AX), DI
+	MOVQ            stretch_sums+0(AX), DI
+	VMOVUPS         (DI), Z9
+	MOVQ            stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       (DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6647,8 +10512,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       64(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6656,8 +10521,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       128(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6666,8 +10531,8 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       192(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6676,22 +10541,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6699,11 +10562,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6711,21 +10573,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 76(BX), Z5
+	VBROADCASTSS 76(SI), Z5
 	VPSLLD       $0x07, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VPMOVZXBD    (CX), Z0
 	VPSRLD       $0x1b, Z2, Z1
 	VPSUBUSB     Z1, Z0, Z0
@@ -6733,18 +10594,19 @@ loop1:
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000010, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -6753,23 +10615,23 @@ TEXT ·expandMXFP4AVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsMXFP4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVL            $0x00800080, BX
-	VMOVD           BX, X6
+	MOVL            $0x00800080, SI
+	VMOVD           SI, X6
 	VPBROADCASTD    X6, Z6
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
@@ -6778,79 +10640,75 @@ loop1:
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
+	VMOVUPS   Z0, 192(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
+	VMOVUPS   Z0, 320(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VPMOVZXBD (CX), Z0
 	VPSRLD    $0x1b, Z2, Z1
 	VPSUBUSB  Z1, Z0, Z0
 	VPSLLD    $0x17, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -6859,8 +10717,335 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotIQ4NLAVX512(s *stretch)
+TEXT ·wideDotIQ4NLAVX512(SB), NOSPLIT, $0-8
+	MOVQ            s+0(FP), AX
+	MOVQ            stretch_header+0(AX), CX
+	MOVQ            stretch_block+0(AX), DX
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVQ            stretch_panelBytes+0(AX), SI
+	IMUL3Q          $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ            (DX)(SI*1), R8
+	LEAQ            (R8)(SI*1), R9
+	LEAQ            (R9)(SI*1), R10
+	MOVL            $0x0f0f0f0f, R11
+	VMOVD           R11, X2
+	VPBROADCASTD    X2, Z2
+	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
+	MOVL            $0x80808080, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	VPADDB          Z4, Z3, Z3
+	MOVL            $0x00ff00ff, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	MOVQ            stretch_x+0(AX), R11
+	MOVQ            stretch_totals+0(AX), R12
+	XORQ            R12, R12
+	MOVQ            stretch_sums+0(AX), R13
+	VMOVUPS         (R13), Z15
+	VMOVUPS         64(R13), Z16
+	VMOVUPS         128(R13), Z17
+	VMOVUPS         192(R13), Z18
+	MOVQ            stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x08
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       (DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       (R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       (R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       (R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       64(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       64(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       64(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       64(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       128(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       128(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       128(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       128(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       192(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       192(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       192(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       192(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, (R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, (R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, (R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 64(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 64(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 64(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 128(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 128(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 128(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 192(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 192(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 192(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 76(R11), Z5
+	VPSLLD       $0x07, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, R8
+	ADDQ         $0x00000100, R9
+	ADDQ         $0x00000100, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -6869,28 +11054,27 @@ TEXT ·dotIQ4NLAVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_x+0(AX), BX
-	MOVQ            stretch_totals+0(AX), SI
-	MOVQ            stretch_sums+0(AX), SI
-	MOVQ            stretch_offsets+0(AX), DI
-	VMOVUPS         (SI), Z9
-	MOVQ            stretch_blocks+0(AX), DI
-	MOVQ            stretch_left+0(AX), R8
+	MOVQ            stretch_x+0(AX), SI
+	MOVQ            stretch_totals+0(AX), DI
+	MOVQ            stretch_sums+0(AX), DI
+	VMOVUPS         (DI), Z9
+	MOVQ            stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       (DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6898,8 +11082,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       64(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6907,8 +11091,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       128(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6917,8 +11101,8 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       192(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -6927,22 +11111,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      (DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, (DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      64(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 64(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6950,11 +11132,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      128(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 128(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -6962,37 +11143,37 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      192(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 192(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 76(BX), Z5
+	VBROADCASTSS 76(SI), Z5
 	VPSLLD       $0x07, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -7001,23 +11182,23 @@ TEXT ·expandIQ4NLAVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVL            $0x00800080, BX
-	VMOVD           BX, X6
+	MOVL            $0x00800080, SI
+	VMOVD           SI, X6
 	VPBROADCASTD    X6, Z6
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
@@ -7026,76 +11207,72 @@ loop1:
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    64(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
+	VMOVUPS   Z0, 192(SI)
 	VPANDD    128(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
+	VMOVUPS   Z0, 320(SI)
 	VPANDD    192(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   (DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, (DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   64(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 64(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   128(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 128(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   192(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 192(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000100, DX
 	DECQ      DI
 	JNZ       past2
@@ -7104,8 +11281,347 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
+	VZEROUPPER
+	RET
+
+// func wideDotIQ4XSAVX512(s *stretch)
+TEXT ·wideDotIQ4XSAVX512(SB), NOSPLIT, $0-8
+	MOVQ            s+0(FP), AX
+	MOVQ            stretch_header+0(AX), CX
+	MOVQ            stretch_block+0(AX), DX
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVQ            stretch_panelBytes+0(AX), SI
+	IMUL3Q          $0x00000003, stretch_panelBytes+0(AX), DI
+	LEAQ            (DX)(SI*1), R8
+	LEAQ            (R8)(SI*1), R9
+	LEAQ            (R9)(SI*1), R10
+	MOVL            $0x0f0f0f0f, R11
+	VMOVD           R11, X2
+	VPBROADCASTD    X2, Z2
+	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
+	MOVL            $0x80808080, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	VPADDB          Z4, Z3, Z3
+	MOVL            $0x00ff00ff, R11
+	VMOVD           R11, X4
+	VPBROADCASTD    X4, Z4
+	MOVQ            stretch_x+0(AX), R11
+	MOVQ            stretch_totals+0(AX), R12
+	XORQ            R12, R12
+	MOVQ            stretch_sums+0(AX), R13
+	VMOVUPS         (R13), Z15
+	VMOVUPS         64(R13), Z16
+	VMOVUPS         128(R13), Z17
+	VMOVUPS         192(R13), Z18
+	MOVQ            stretch_left+0(AX), R13
+
+loop1:
+	CMPQ         BX, $0x07
+	CMOVQLE      DI, R12
+	VBROADCASTSS (R11), Z5
+	VBROADCASTSS 4(R11), Z6
+	VPANDD       16(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       16(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       16(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       16(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPMADDWD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2048(DX)(R12*1)
+	PREFETCHT0   2048(R8)(R12*1)
+	PREFETCHT0   2048(R9)(R12*1)
+	PREFETCHT0   2048(R10)(R12*1)
+	VBROADCASTSS 8(R11), Z5
+	VBROADCASTSS 12(R11), Z6
+	VPANDD       80(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       80(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       80(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       80(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 16(R11), Z5
+	VBROADCASTSS 20(R11), Z6
+	VPANDD       144(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       144(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       144(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       144(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2112(DX)(R12*1)
+	PREFETCHT0   2112(R8)(R12*1)
+	PREFETCHT0   2112(R9)(R12*1)
+	PREFETCHT0   2112(R10)(R12*1)
+	VBROADCASTSS 24(R11), Z5
+	VBROADCASTSS 28(R11), Z6
+	VPANDD       208(DX), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPANDD       208(R8), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPANDD       208(R9), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPANDD       208(R10), Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2176(DX)(R12*1)
+	PREFETCHT0   2176(R8)(R12*1)
+	PREFETCHT0   2176(R9)(R12*1)
+	PREFETCHT0   2176(R10)(R12*1)
+	VBROADCASTSS 32(R11), Z5
+	VBROADCASTSS 36(R11), Z6
+	VPSRLW       $0x04, 16(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 16(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 16(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 16(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 40(R11), Z5
+	VBROADCASTSS 44(R11), Z6
+	VPSRLW       $0x04, 80(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 80(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 80(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 80(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2240(DX)(R12*1)
+	PREFETCHT0   2240(R8)(R12*1)
+	PREFETCHT0   2240(R9)(R12*1)
+	PREFETCHT0   2240(R10)(R12*1)
+	VBROADCASTSS 48(R11), Z5
+	VBROADCASTSS 52(R11), Z6
+	VPSRLW       $0x04, 144(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 144(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 144(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 144(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	PREFETCHT0   2304(DX)(R12*1)
+	PREFETCHT0   2304(R8)(R12*1)
+	PREFETCHT0   2304(R9)(R12*1)
+	PREFETCHT0   2304(R10)(R12*1)
+	VBROADCASTSS 56(R11), Z5
+	VBROADCASTSS 60(R11), Z6
+	VPSRLW       $0x04, 208(DX), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z7
+	VPDPWSSD     Z6, Z0, Z7
+	VPSRLW       $0x04, 208(R8), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z8
+	VPDPWSSD     Z6, Z0, Z8
+	VPSRLW       $0x04, 208(R9), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z9
+	VPDPWSSD     Z6, Z0, Z9
+	VPSRLW       $0x04, 208(R10), Z0
+	VPANDD       Z0, Z2, Z0
+	VPSHUFB      Z0, Z3, Z0
+	VPANDD       Z4, Z0, Z1
+	VPSRLW       $0x08, Z0, Z0
+	VPDPWSSD     Z5, Z1, Z10
+	VPDPWSSD     Z6, Z0, Z10
+	VBROADCASTSS 76(R11), Z5
+	VPSLLD       $0x07, Z5, Z5
+	VPSUBD       Z5, Z7, Z7
+	VPSUBD       Z5, Z8, Z8
+	VPSUBD       Z5, Z9, Z9
+	VPSUBD       Z5, Z10, Z10
+	VBROADCASTSS 64(R11), Z5
+	VCVTPH2PS    (CX), Z0
+	VPMOVSXBD    (DX), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z7, Z7
+	VMULPS       Z0, Z7, Z7
+	VFMADD231PS  Z5, Z7, Z15
+	VCVTPH2PS    (CX)(SI*1), Z0
+	VPMOVSXBD    (R8), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z8, Z8
+	VMULPS       Z0, Z8, Z8
+	VFMADD231PS  Z5, Z8, Z16
+	VCVTPH2PS    (CX)(SI*2), Z0
+	VPMOVSXBD    (R9), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z9, Z9
+	VMULPS       Z0, Z9, Z9
+	VFMADD231PS  Z5, Z9, Z17
+	VCVTPH2PS    (CX)(DI*1), Z0
+	VPMOVSXBD    (R10), Z1
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z1, Z0, Z0
+	VCVTDQ2PS    Z10, Z10
+	VMULPS       Z0, Z10, Z10
+	VFMADD231PS  Z5, Z10, Z18
+	ADDQ         $0x00000050, R11
+	ADDQ         $0x00000110, DX
+	ADDQ         $0x00000110, R8
+	ADDQ         $0x00000110, R9
+	ADDQ         $0x00000110, R10
+	DECQ         R13
+	JNZ          past2
+	MOVQ         DX, CX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	MOVQ         stretch_perGroup+0(AX), R13
+
+past2:
+	DECQ    BX
+	JNZ     loop1
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z15, (AX)
+	VMOVUPS Z16, 64(AX)
+	VMOVUPS Z17, 128(AX)
+	VMOVUPS Z18, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -7114,28 +11630,27 @@ TEXT ·dotIQ4XSAVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVQ            stretch_x+0(AX), BX
-	MOVQ            stretch_totals+0(AX), SI
-	MOVQ            stretch_sums+0(AX), SI
-	MOVQ            stretch_offsets+0(AX), DI
-	VMOVUPS         (SI), Z9
-	MOVQ            stretch_blocks+0(AX), DI
-	MOVQ            stretch_left+0(AX), R8
+	MOVQ            stretch_x+0(AX), SI
+	MOVQ            stretch_totals+0(AX), DI
+	MOVQ            stretch_sums+0(AX), DI
+	VMOVUPS         (DI), Z9
+	MOVQ            stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Z5
-	VBROADCASTSS 4(BX), Z6
+	VBROADCASTSS (SI), Z5
+	VBROADCASTSS 4(SI), Z6
 	VPANDD       16(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -7143,8 +11658,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z7
 	VPDPWSSD     Z6, Z0, Z7
 	PREFETCHT0   4096(DX)
-	VBROADCASTSS 8(BX), Z5
-	VBROADCASTSS 12(BX), Z6
+	VBROADCASTSS 8(SI), Z5
+	VBROADCASTSS 12(SI), Z6
 	VPANDD       80(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -7152,8 +11667,8 @@ loop1:
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 16(BX), Z5
-	VBROADCASTSS 20(BX), Z6
+	VBROADCASTSS 16(SI), Z5
+	VBROADCASTSS 20(SI), Z6
 	VPANDD       144(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -7162,8 +11677,8 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4160(DX)
-	VBROADCASTSS 24(BX), Z5
-	VBROADCASTSS 28(BX), Z6
+	VBROADCASTSS 24(SI), Z5
+	VBROADCASTSS 28(SI), Z6
 	VPANDD       208(DX), Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
@@ -7172,22 +11687,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4224(DX)
-	VBROADCASTSS 32(BX), Z5
-	VBROADCASTSS 36(BX), Z6
-	VMOVUPS      16(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 32(SI), Z5
+	VBROADCASTSS 36(SI), Z6
+	VPSRLW       $0x04, 16(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 40(BX), Z5
-	VBROADCASTSS 44(BX), Z6
-	VMOVUPS      80(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 40(SI), Z5
+	VBROADCASTSS 44(SI), Z6
+	VPSRLW       $0x04, 80(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -7195,11 +11708,10 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4288(DX)
-	VBROADCASTSS 48(BX), Z5
-	VBROADCASTSS 52(BX), Z6
-	VMOVUPS      144(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 48(SI), Z5
+	VBROADCASTSS 52(SI), Z6
+	VPSRLW       $0x04, 144(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
@@ -7207,21 +11719,20 @@ loop1:
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
 	PREFETCHT0   4352(DX)
-	VBROADCASTSS 56(BX), Z5
-	VBROADCASTSS 60(BX), Z6
-	VMOVUPS      208(DX), Z0
-	VPSRLW       $0x04, Z0, Z0
-	VPANDD       Z2, Z0, Z0
+	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 60(SI), Z6
+	VPSRLW       $0x04, 208(DX), Z0
+	VPANDD       Z0, Z2, Z0
 	VPSHUFB      Z0, Z3, Z0
 	VPANDD       Z4, Z0, Z1
 	VPSRLW       $0x08, Z0, Z0
 	VPMADDWD     Z5, Z1, Z1
 	VPDPWSSD     Z6, Z0, Z1
 	VPADDD       Z1, Z7, Z7
-	VBROADCASTSS 76(BX), Z5
+	VBROADCASTSS 76(SI), Z5
 	VPSLLD       $0x07, Z5, Z5
 	VPSUBD       Z5, Z7, Z7
-	VBROADCASTSS 64(BX), Z5
+	VBROADCASTSS 64(SI), Z5
 	VCVTPH2PS    (CX), Z0
 	VPMOVSXBD    (DX), Z1
 	VCVTDQ2PS    Z1, Z1
@@ -7229,18 +11740,19 @@ loop1:
 	VCVTDQ2PS    Z7, Z7
 	VMULPS       Z0, Z7, Z7
 	VFMADD231PS  Z5, Z7, Z9
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000110, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Z9, (SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Z9, (AX)
 	VZEROUPPER
 	RET
 
@@ -7249,23 +11761,23 @@ TEXT ·expandIQ4XSAVX512(SB), NOSPLIT, $0-8
 	MOVQ            s+0(FP), AX
 	MOVQ            stretch_header+0(AX), CX
 	MOVQ            stretch_block+0(AX), DX
-	MOVL            $0x0f0f0f0f, BX
-	VMOVD           BX, X2
+	MOVQ            stretch_blocks+0(AX), BX
+	MOVL            $0x0f0f0f0f, SI
+	VMOVD           SI, X2
 	VPBROADCASTD    X2, Z2
 	VBROADCASTI32X4 ·levelsIQ4+0(SB), Z3
-	MOVL            $0x80808080, BX
-	VMOVD           BX, X4
+	MOVL            $0x80808080, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
 	VPADDB          Z4, Z3, Z3
-	MOVL            $0x00ff00ff, BX
-	VMOVD           BX, X4
+	MOVL            $0x00ff00ff, SI
+	VMOVD           SI, X4
 	VPBROADCASTD    X4, Z4
-	MOVL            $0x00800080, BX
-	VMOVD           BX, X6
+	MOVL            $0x00800080, SI
+	VMOVD           SI, X6
 	VPBROADCASTD    X6, Z6
-	MOVQ            stretch_expanded+0(AX), BX
-	MOVQ            stretch_offsets+0(AX), SI
-	MOVQ            stretch_blocks+0(AX), SI
+	MOVQ            stretch_expanded+0(AX), SI
+	MOVQ            stretch_offsets+0(AX), DI
 	MOVQ            stretch_left+0(AX), DI
 
 loop1:
@@ -7274,79 +11786,75 @@ loop1:
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, (BX)
+	VMOVUPS   Z1, (SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 64(BX)
+	VMOVUPS   Z0, 64(SI)
 	VPANDD    80(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 128(BX)
+	VMOVUPS   Z1, 128(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 192(BX)
+	VMOVUPS   Z0, 192(SI)
 	VPANDD    144(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 256(BX)
+	VMOVUPS   Z1, 256(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 320(BX)
+	VMOVUPS   Z0, 320(SI)
 	VPANDD    208(DX), Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 384(BX)
+	VMOVUPS   Z1, 384(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 448(BX)
-	VMOVUPS   16(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 448(SI)
+	VPSRLW    $0x04, 16(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 512(BX)
+	VMOVUPS   Z1, 512(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 576(BX)
-	VMOVUPS   80(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 576(SI)
+	VPSRLW    $0x04, 80(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 640(BX)
+	VMOVUPS   Z1, 640(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 704(BX)
-	VMOVUPS   144(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 704(SI)
+	VPSRLW    $0x04, 144(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 768(BX)
+	VMOVUPS   Z1, 768(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 832(BX)
-	VMOVUPS   208(DX), Z0
-	VPSRLW    $0x04, Z0, Z0
-	VPANDD    Z2, Z0, Z0
+	VMOVUPS   Z0, 832(SI)
+	VPSRLW    $0x04, 208(DX), Z0
+	VPANDD    Z0, Z2, Z0
 	VPSHUFB   Z0, Z3, Z0
 	VPANDD    Z4, Z0, Z1
 	VPSRLW    $0x08, Z0, Z0
 	VPSUBW    Z6, Z1, Z1
-	VMOVUPS   Z1, 896(BX)
+	VMOVUPS   Z1, 896(SI)
 	VPSUBW    Z6, Z0, Z0
-	VMOVUPS   Z0, 960(BX)
+	VMOVUPS   Z0, 960(SI)
 	VCVTPH2PS (CX), Z0
 	VPMOVSXBD (DX), Z1
 	VCVTDQ2PS Z1, Z1
 	VMULPS    Z1, Z0, Z0
-	VMOVUPS   Z0, 1024(BX)
-	ADDQ      $0x00000440, BX
+	VMOVUPS   Z0, 1024(SI)
+	ADDQ      $0x00000440, SI
 	ADDQ      $0x00000110, DX
 	DECQ      DI
 	JNZ       past2
@@ -7355,7 +11863,7 @@ loop1:
 	MOVQ      stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ SI
+	DECQ BX
 	JNZ  loop1
 	VZEROUPPER
 	RET

@@ -1544,22 +1544,21 @@ TEXT ·dotQ80AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y9
-	VMOVUPS      32(SI), Y10
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS (BX), Y3
-	VBROADCASTSS 4(BX), Y4
+	VBROADCASTSS (SI), Y3
+	VBROADCASTSS 4(SI), Y4
 	VMOVUPS      (DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1571,8 +1570,8 @@ loop1:
 	VPMADDWD     Y3, Y1, Y6
 	LONG $0x527de2c4; BYTE $0xf4 // {vex} vpdpwssd %ymm4, %ymm0, %ymm6
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 8(BX), Y3
-	VBROADCASTSS 12(BX), Y4
+	VBROADCASTSS 8(SI), Y3
+	VBROADCASTSS 12(SI), Y4
 	VMOVUPS      64(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1586,8 +1585,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 16(BX), Y3
-	VBROADCASTSS 20(BX), Y4
+	VBROADCASTSS 16(SI), Y3
+	VBROADCASTSS 20(SI), Y4
 	VMOVUPS      128(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1601,8 +1600,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 24(BX), Y3
-	VBROADCASTSS 28(BX), Y4
+	VBROADCASTSS 24(SI), Y3
+	VBROADCASTSS 28(SI), Y4
 	VMOVUPS      192(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1616,8 +1615,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 32(BX), Y3
-	VBROADCASTSS 36(BX), Y4
+	VBROADCASTSS 32(SI), Y3
+	VBROADCASTSS 36(SI), Y4
 	VMOVUPS      256(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1631,8 +1630,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 40(BX), Y3
-	VBROADCASTSS 44(BX), Y4
+	VBROADCASTSS 40(SI), Y3
+	VBROADCASTSS 44(SI), Y4
 	VMOVUPS      320(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1646,8 +1645,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 48(BX), Y3
-	VBROADCASTSS 52(BX), Y4
+	VBROADCASTSS 48(SI), Y3
+	VBROADCASTSS 52(SI), Y4
 	VMOVUPS      384(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1662,8 +1661,8 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	PREFETCHT0   2496(DX)
 	PREFETCHT0   2560(DX)
-	VBROADCASTSS 56(BX), Y3
-	VBROADCASTSS 60(BX), Y4
+	VBROADCASTSS 56(SI), Y3
+	VBROADCASTSS 60(SI), Y4
 	VMOVUPS      448(DX), Y0
 	VPAND        Y2, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1676,11 +1675,11 @@ loop1:
 	VPMADDWD     Y3, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcc // {vex} vpdpwssd %ymm4, %ymm0, %ymm1
 	VPADDD       Y1, Y6, Y6
-	VBROADCASTSS 76(BX), Y3
+	VBROADCASTSS 76(SI), Y3
 	VPSLLD       $0x07, Y3, Y3
 	VPSUBD       Y3, Y5, Y5
 	VPSUBD       Y3, Y6, Y6
-	VBROADCASTSS 64(BX), Y3
+	VBROADCASTSS 64(SI), Y3
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y0, Y5, Y5
@@ -1689,19 +1688,20 @@ loop1:
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
 	VFMADD231PS  Y3, Y6, Y10
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000200, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y9, (SI)
-	VMOVUPS Y10, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y9, (AX)
+	VMOVUPS Y10, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -1710,24 +1710,23 @@ TEXT ·dotQ40AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1739,8 +1738,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y7
 	LONG $0x527de2c4; BYTE $0xfd // {vex} vpdpwssd %ymm5, %ymm0, %ymm7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1753,8 +1752,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1768,8 +1767,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1783,11 +1782,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1795,17 +1794,17 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1813,18 +1812,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1832,18 +1831,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1851,17 +1850,17 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 76(BX), Y4
+	VBROADCASTSS 76(SI), Y4
 	VPSLLD       $0x03, Y4, Y4
 	VPSUBD       Y4, Y6, Y6
 	VPSUBD       Y4, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -1870,19 +1869,20 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (SI)
-	VMOVUPS Y11, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -1891,26 +1891,26 @@ TEXT ·dotQ41AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1922,8 +1922,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y7
 	LONG $0x527de2c4; BYTE $0xfd // {vex} vpdpwssd %ymm5, %ymm0, %ymm7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1936,8 +1936,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1951,8 +1951,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -1966,11 +1966,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1978,17 +1978,17 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -1996,18 +1996,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2015,18 +2015,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2034,13 +2034,13 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -2049,8 +2049,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
@@ -2059,21 +2059,23 @@ loop1:
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -2082,27 +2084,26 @@ TEXT ·dotQ50AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -2122,8 +2123,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -2145,8 +2146,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -2168,8 +2169,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -2190,11 +2191,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2205,7 +2206,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2215,11 +2216,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2231,7 +2232,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2242,11 +2243,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2258,7 +2259,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2269,11 +2270,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2285,7 +2286,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2295,11 +2296,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x04, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -2308,19 +2309,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -2329,29 +2331,29 @@ TEXT ·dotQ51AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
 	VMOVUPS      (R8), Y13
 	VMOVUPS      32(R8), Y14
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -2371,8 +2373,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -2394,8 +2396,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -2417,8 +2419,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -2439,11 +2441,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2454,7 +2456,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2464,11 +2466,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2480,7 +2482,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2491,11 +2493,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2507,7 +2509,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2518,11 +2520,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      256(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2534,7 +2536,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2544,7 +2546,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -2553,8 +2555,8 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	VBROADCASTSS (SI), Y5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
@@ -2563,21 +2565,23 @@ loop1:
 	VXORPS       Y1, Y1, Y1
 	VSUBPS       Y0, Y1, Y0
 	VFMADD231PS  Y5, Y0, Y14
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000140, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (DI)
-	VMOVUPS Y12, 32(DI)
-	VMOVUPS Y13, (R8)
-	VMOVUPS Y14, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y11, (CX)
+	VMOVUPS Y12, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y13, (AX)
+	VMOVUPS Y14, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -2586,26 +2590,26 @@ TEXT ·dotQ2KAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        32(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -2617,8 +2621,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y9
 	LONG $0x527d62c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm9
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        96(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -2631,11 +2635,11 @@ loop1:
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y9, Y9
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2643,18 +2647,18 @@ loop1:
 	VPADDD       Y1, Y8, Y8
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y9, Y9
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2662,7 +2666,7 @@ loop1:
 	VPADDD       Y1, Y8, Y8
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2676,28 +2680,28 @@ loop1:
 	VPSLLD       $0x1c, Y0, Y0
 	VPSRLD       $0x1c, Y0, Y0
 	VPMULLD      Y0, Y9, Y9
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y6
 	LONG $0x527de2c4; BYTE $0xf5 // {vex} vpdpwssd %ymm5, %ymm0, %ymm6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y7
 	LONG $0x527de2c4; BYTE $0xfd // {vex} vpdpwssd %ymm5, %ymm0, %ymm7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2705,17 +2709,17 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2723,18 +2727,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2742,7 +2746,7 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -2758,7 +2762,7 @@ loop1:
 	VPMULLD      Y0, Y7, Y7
 	VPADDD       Y8, Y6, Y6
 	VPADDD       Y9, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -2767,8 +2771,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VPSRLD       $0x04, Y1, Y1
@@ -2781,8 +2785,8 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VPSRLD       $0x04, Y1, Y1
@@ -2795,21 +2799,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000a0, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -2818,27 +2824,26 @@ TEXT ·dotQ3KAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x03030303, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x03030303, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x04040404, BX
-	VMOVD        BX, X3
+	MOVL         $0x04040404, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -2858,8 +2863,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y10
 	LONG $0x527d62c4; BYTE $0xd6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm10
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -2880,11 +2885,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2895,7 +2900,7 @@ loop1:
 	VPADDD       Y1, Y9, Y9
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -2905,11 +2910,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2921,7 +2926,7 @@ loop1:
 	VPADDD       Y1, Y9, Y9
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x02, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2931,7 +2936,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 68(BX), Y5
+	VBROADCASTSS 68(SI), Y5
 	VPSLLD       $0x02, Y5, Y5
 	VPSUBD       Y5, Y9, Y9
 	VPSUBD       Y5, Y10, Y10
@@ -2939,11 +2944,11 @@ loop1:
 	VPMULLD      Y0, Y9, Y9
 	VPMOVSXBD    8(DX), Y0
 	VPMULLD      Y0, Y10, Y10
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2954,7 +2959,7 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xfe // {vex} vpdpwssd %ymm6, %ymm0, %ymm7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2964,11 +2969,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2980,7 +2985,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -2990,11 +2995,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x04, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3006,7 +3011,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x04, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3017,11 +3022,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      160(DX), Y1
 	VPSRLW       $0x05, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3033,7 +3038,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x06, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      192(DX), Y1
 	VPSRLW       $0x05, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3043,7 +3048,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 72(BX), Y5
+	VBROADCASTSS 72(SI), Y5
 	VPSLLD       $0x02, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
@@ -3053,7 +3058,7 @@ loop1:
 	VPMULLD      Y0, Y8, Y8
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -3062,19 +3067,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000000e0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3083,26 +3089,26 @@ TEXT ·dotQ4KAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y10
+	VMOVUPS      32(R8), Y11
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y10
-	VMOVUPS      32(DI), Y11
 	VMOVUPS      (R8), Y12
 	VMOVUPS      32(R8), Y13
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        32(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3114,8 +3120,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y7
 	LONG $0x527de2c4; BYTE $0xfd // {vex} vpdpwssd %ymm5, %ymm0, %ymm7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        96(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3129,8 +3135,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        160(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3144,8 +3150,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        224(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3158,11 +3164,11 @@ loop1:
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3170,18 +3176,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3189,18 +3195,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3208,18 +3214,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3227,13 +3233,13 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -3248,8 +3254,8 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	VBROADCASTSS (SI), Y4
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y4
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -3260,21 +3266,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y4, Y0, Y13
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000120, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (DI)
-	VMOVUPS Y11, 32(DI)
-	VMOVUPS Y12, (R8)
-	VMOVUPS Y13, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y12, (AX)
+	VMOVUPS Y13, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3283,29 +3291,29 @@ TEXT ·dotQ5KAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x10101010, BX
-	VMOVD        BX, X3
+	MOVL         $0x10101010, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), DI
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), R8
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
 	MOVQ         stretch_offsets+0(AX), R8
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
 	VMOVUPS      (R8), Y13
 	VMOVUPS      32(R8), Y14
-	MOVQ         stretch_blocks+0(AX), R9
-	MOVQ         stretch_left+0(AX), R10
+	MOVQ         stretch_left+0(AX), R8
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -3325,8 +3333,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x03, Y1, Y1
@@ -3348,8 +3356,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        160(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -3371,8 +3379,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        224(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x01, Y1, Y1
@@ -3394,11 +3402,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3409,7 +3417,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3419,11 +3427,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3435,7 +3443,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x01, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3446,11 +3454,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3462,7 +3470,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3473,11 +3481,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3489,7 +3497,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x03, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3499,7 +3507,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VPMOVZXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -3514,8 +3522,8 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	VBROADCASTSS (SI), Y5
-	ADDQ         $0x00000004, SI
+	VBROADCASTSS (DI), Y5
+	ADDQ         $0x00000004, DI
 	VCVTPH2PS    32(CX), Y0
 	VPMOVZXBD    16(DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -3526,21 +3534,23 @@ loop1:
 	VCVTDQ2PS    Y1, Y1
 	VMULPS       Y1, Y0, Y0
 	VFMADD231PS  Y5, Y0, Y14
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000160, DX
-	DECQ         R10
+	DECQ         R8
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000040, DX
-	MOVQ         stretch_perGroup+0(AX), R10
+	MOVQ         stretch_perGroup+0(AX), R8
 
 past2:
-	DECQ    R9
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (DI)
-	VMOVUPS Y12, 32(DI)
-	VMOVUPS Y13, (R8)
-	VMOVUPS Y14, 32(R8)
+	MOVQ    stretch_sums+0(AX), CX
+	VMOVUPS Y11, (CX)
+	VMOVUPS Y12, 32(CX)
+	MOVQ    stretch_offsets+0(AX), AX
+	VMOVUPS Y13, (AX)
+	VMOVUPS Y14, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3549,27 +3559,26 @@ TEXT ·dotQ6KAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x30303030, BX
-	VMOVD        BX, X3
+	MOVL         $0x30303030, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X4
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y11
-	VMOVUPS      32(SI), Y12
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        32(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -3589,8 +3598,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y10
 	LONG $0x527d62c4; BYTE $0xd6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm10
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        96(DX), Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSLLW       $0x04, Y1, Y1
@@ -3612,8 +3621,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        160(DX), Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -3635,8 +3644,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        224(DX), Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSLLW       $0x02, Y1, Y1
@@ -3657,7 +3666,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y10, Y10
-	VBROADCASTSS 68(BX), Y5
+	VBROADCASTSS 68(SI), Y5
 	VPSLLD       $0x05, Y5, Y5
 	VPSUBD       Y5, Y9, Y9
 	VPSUBD       Y5, Y10, Y10
@@ -3666,11 +3675,11 @@ loop1:
 	VPMOVSXBD    8(DX), Y0
 	VPMULLD      Y0, Y10, Y10
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3680,7 +3689,7 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xfe // {vex} vpdpwssd %ymm6, %ymm0, %ymm7
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3689,11 +3698,11 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3704,7 +3713,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      384(DX), Y1
 	VPAND        Y3, Y1, Y1
 	VPOR         Y1, Y0, Y0
@@ -3714,11 +3723,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2368(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      288(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3730,7 +3739,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      320(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3741,11 +3750,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2432(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      352(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3757,7 +3766,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      256(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VMOVUPS      384(DX), Y1
 	VPSRLW       $0x02, Y1, Y1
 	VPAND        Y3, Y1, Y1
@@ -3767,7 +3776,7 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 72(BX), Y5
+	VBROADCASTSS 72(SI), Y5
 	VPSLLD       $0x05, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
@@ -3777,7 +3786,7 @@ loop1:
 	VPMULLD      Y0, Y8, Y8
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -3786,19 +3795,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x000001a0, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3807,24 +3817,23 @@ TEXT ·dotAWQAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ         s+0(FP), AX
 	MOVQ         stretch_header+0(AX), CX
 	MOVQ         stretch_block+0(AX), DX
-	MOVL         $0x0f0f0f0f, BX
-	VMOVD        BX, X2
+	MOVQ         stretch_blocks+0(AX), BX
+	MOVL         $0x0f0f0f0f, SI
+	VMOVD        SI, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x00ff00ff, BX
-	VMOVD        BX, X3
+	MOVL         $0x00ff00ff, SI
+	VMOVD        SI, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         stretch_x+0(AX), BX
-	MOVQ         stretch_totals+0(AX), SI
-	MOVQ         stretch_sums+0(AX), SI
-	MOVQ         stretch_offsets+0(AX), DI
-	VMOVUPS      (SI), Y10
-	VMOVUPS      32(SI), Y11
-	MOVQ         stretch_blocks+0(AX), DI
-	MOVQ         stretch_left+0(AX), R8
+	MOVQ         stretch_x+0(AX), SI
+	MOVQ         stretch_totals+0(AX), DI
+	MOVQ         stretch_sums+0(AX), DI
+	VMOVUPS      (DI), Y10
+	VMOVUPS      32(DI), Y11
+	MOVQ         stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y4
-	VBROADCASTSS 4(BX), Y5
+	VBROADCASTSS (SI), Y4
+	VBROADCASTSS 4(SI), Y5
 	VPAND        (DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3836,8 +3845,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y7
 	LONG $0x527de2c4; BYTE $0xfd // {vex} vpdpwssd %ymm5, %ymm0, %ymm7
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	VBROADCASTSS 8(SI), Y4
+	VBROADCASTSS 12(SI), Y5
 	VPAND        64(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3850,8 +3859,8 @@ loop1:
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 16(BX), Y4
-	VBROADCASTSS 20(BX), Y5
+	VBROADCASTSS 16(SI), Y4
+	VBROADCASTSS 20(SI), Y5
 	VPAND        128(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3865,8 +3874,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y4
-	VBROADCASTSS 28(BX), Y5
+	VBROADCASTSS 24(SI), Y4
+	VBROADCASTSS 28(SI), Y5
 	VPAND        192(DX), Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -3880,11 +3889,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y4
-	VBROADCASTSS 36(BX), Y5
+	VBROADCASTSS 32(SI), Y4
+	VBROADCASTSS 36(SI), Y5
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3892,17 +3901,17 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 40(BX), Y4
-	VBROADCASTSS 44(BX), Y5
+	VBROADCASTSS 40(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3910,18 +3919,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y4
-	VBROADCASTSS 52(BX), Y5
+	VBROADCASTSS 48(SI), Y4
+	VBROADCASTSS 52(SI), Y5
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3929,18 +3938,18 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y4
-	VBROADCASTSS 60(BX), Y5
+	VBROADCASTSS 56(SI), Y4
+	VBROADCASTSS 60(SI), Y5
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
@@ -3948,20 +3957,20 @@ loop1:
 	VPADDD       Y1, Y6, Y6
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPAND        Y3, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y4, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xcd // {vex} vpdpwssd %ymm5, %ymm0, %ymm1
 	VPADDD       Y1, Y7, Y7
-	VBROADCASTSS 76(BX), Y4
+	VBROADCASTSS 76(SI), Y4
 	VPMOVZXBD    32(CX), Y0
 	VPMULLD      Y4, Y0, Y0
 	VPSUBD       Y0, Y6, Y6
 	VPMOVZXBD    40(CX), Y0
 	VPMULLD      Y4, Y0, Y0
 	VPSUBD       Y0, Y7, Y7
-	VBROADCASTSS 64(BX), Y4
+	VBROADCASTSS 64(SI), Y4
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y0, Y6, Y6
@@ -3970,19 +3979,20 @@ loop1:
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
 	VFMADD231PS  Y4, Y7, Y11
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000030, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y10, (SI)
-	VMOVUPS Y11, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y10, (AX)
+	VMOVUPS Y11, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -3991,29 +4001,28 @@ TEXT ·dotMXFP4AVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsMXFP4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4027,8 +4036,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4043,8 +4052,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4060,8 +4069,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4077,11 +4086,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4090,18 +4099,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4110,7 +4119,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4118,11 +4127,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4131,7 +4140,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4139,11 +4148,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4152,18 +4161,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VPMOVZXBD    (CX), Y0
 	VPSRLD       $0x1b, Y2, Y1
 	VPSUBUSB     Y1, Y0, Y0
@@ -4178,19 +4187,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000010, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -4199,29 +4209,28 @@ TEXT ·dotIQ4NLAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        (DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4235,8 +4244,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        64(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4251,8 +4260,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        128(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4268,8 +4277,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        192(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4285,11 +4294,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      (DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4298,18 +4307,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      32(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      64(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4318,7 +4327,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      96(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4326,11 +4335,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      128(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4339,7 +4348,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      160(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4347,11 +4356,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      192(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4360,18 +4369,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      224(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y0, Y7, Y7
@@ -4380,19 +4389,20 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000100, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET
 
@@ -4401,29 +4411,28 @@ TEXT ·dotIQ4XSAVXVNNI(SB), NOSPLIT, $0-8
 	MOVQ           s+0(FP), AX
 	MOVQ           stretch_header+0(AX), CX
 	MOVQ           stretch_block+0(AX), DX
-	MOVL           $0x0f0f0f0f, BX
-	VMOVD          BX, X2
+	MOVQ           stretch_blocks+0(AX), BX
+	MOVL           $0x0f0f0f0f, SI
+	VMOVD          SI, X2
 	VPBROADCASTD   X2, Y2
 	VBROADCASTI128 ·levelsIQ4+0(SB), Y3
-	MOVL           $0x80808080, BX
-	VMOVD          BX, X4
+	MOVL           $0x80808080, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
 	VPADDB         Y4, Y3, Y3
-	MOVL           $0x00ff00ff, BX
-	VMOVD          BX, X4
+	MOVL           $0x00ff00ff, SI
+	VMOVD          SI, X4
 	VPBROADCASTD   X4, Y4
-	MOVQ           stretch_x+0(AX), BX
-	MOVQ           stretch_totals+0(AX), SI
-	MOVQ           stretch_sums+0(AX), SI
-	MOVQ           stretch_offsets+0(AX), DI
-	VMOVUPS        (SI), Y11
-	VMOVUPS        32(SI), Y12
-	MOVQ           stretch_blocks+0(AX), DI
-	MOVQ           stretch_left+0(AX), R8
+	MOVQ           stretch_x+0(AX), SI
+	MOVQ           stretch_totals+0(AX), DI
+	MOVQ           stretch_sums+0(AX), DI
+	VMOVUPS        (DI), Y11
+	VMOVUPS        32(DI), Y12
+	MOVQ           stretch_left+0(AX), DI
 
 loop1:
-	VBROADCASTSS (BX), Y5
-	VBROADCASTSS 4(BX), Y6
+	VBROADCASTSS (SI), Y5
+	VBROADCASTSS 4(SI), Y6
 	VPAND        16(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4437,8 +4446,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y8
 	LONG $0x527d62c4; BYTE $0xc6 // {vex} vpdpwssd %ymm6, %ymm0, %ymm8
 	PREFETCHT0   2048(DX)
-	VBROADCASTSS 8(BX), Y5
-	VBROADCASTSS 12(BX), Y6
+	VBROADCASTSS 8(SI), Y5
+	VBROADCASTSS 12(SI), Y6
 	VPAND        80(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4453,8 +4462,8 @@ loop1:
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 16(BX), Y5
-	VBROADCASTSS 20(BX), Y6
+	VBROADCASTSS 16(SI), Y5
+	VBROADCASTSS 20(SI), Y6
 	VPAND        144(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4470,8 +4479,8 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2112(DX)
-	VBROADCASTSS 24(BX), Y5
-	VBROADCASTSS 28(BX), Y6
+	VBROADCASTSS 24(SI), Y5
+	VBROADCASTSS 28(SI), Y6
 	VPAND        208(DX), Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
@@ -4487,11 +4496,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2176(DX)
-	VBROADCASTSS 32(BX), Y5
-	VBROADCASTSS 36(BX), Y6
+	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 36(SI), Y6
 	VMOVUPS      16(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4500,18 +4509,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      48(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 40(BX), Y5
-	VBROADCASTSS 44(BX), Y6
+	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS 44(SI), Y6
 	VMOVUPS      80(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4520,7 +4529,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      112(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4528,11 +4537,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2240(DX)
-	VBROADCASTSS 48(BX), Y5
-	VBROADCASTSS 52(BX), Y6
+	VBROADCASTSS 48(SI), Y5
+	VBROADCASTSS 52(SI), Y6
 	VMOVUPS      144(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4541,7 +4550,7 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      176(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4549,11 +4558,11 @@ loop1:
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
 	PREFETCHT0   2304(DX)
-	VBROADCASTSS 56(BX), Y5
-	VBROADCASTSS 60(BX), Y6
+	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 60(SI), Y6
 	VMOVUPS      208(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
@@ -4562,18 +4571,18 @@ loop1:
 	VPADDD       Y1, Y7, Y7
 	VMOVUPS      240(DX), Y0
 	VPSRLW       $0x04, Y0, Y0
-	VPAND        Y2, Y0, Y0
+	VPAND        Y0, Y2, Y0
 	VPSHUFB      Y0, Y3, Y0
 	VPAND        Y4, Y0, Y1
 	VPSRLW       $0x08, Y0, Y0
 	VPMADDWD     Y5, Y1, Y1
 	LONG $0x527de2c4; BYTE $0xce // {vex} vpdpwssd %ymm6, %ymm0, %ymm1
 	VPADDD       Y1, Y8, Y8
-	VBROADCASTSS 76(BX), Y5
+	VBROADCASTSS 76(SI), Y5
 	VPSLLD       $0x07, Y5, Y5
 	VPSUBD       Y5, Y7, Y7
 	VPSUBD       Y5, Y8, Y8
-	VBROADCASTSS 64(BX), Y5
+	VBROADCASTSS 64(SI), Y5
 	VCVTPH2PS    (CX), Y0
 	VPMOVSXBD    (DX), Y1
 	VCVTDQ2PS    Y1, Y1
@@ -4588,18 +4597,19 @@ loop1:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y0, Y8, Y8
 	VFMADD231PS  Y5, Y8, Y12
-	ADDQ         $0x00000050, BX
+	ADDQ         $0x00000050, SI
 	ADDQ         $0x00000110, DX
-	DECQ         R8
+	DECQ         DI
 	JNZ          past2
 	MOVQ         DX, CX
 	ADDQ         $0x00000020, DX
-	MOVQ         stretch_perGroup+0(AX), R8
+	MOVQ         stretch_perGroup+0(AX), DI
 
 past2:
-	DECQ    DI
+	DECQ    BX
 	JNZ     loop1
-	VMOVUPS Y11, (SI)
-	VMOVUPS Y12, 32(SI)
+	MOVQ    stretch_sums+0(AX), AX
+	VMOVUPS Y11, (AX)
+	VMOVUPS Y12, 32(AX)
 	VZEROUPPER
 	RET

@@ -95,7 +95,7 @@ func (m *mixture) cutTiles(workers, routedOutputs, sharedOutputs int) {
 	for cols := taskCols; ; cols /= 2 {
 		m.tiles = m.routed.appendTiles(m.tiles[:0], routedOutputs, cols)
 		m.tiles = m.shared.appendTiles(m.tiles, sharedOutputs, cols)
-		if cols == blockCols || len(m.tiles) >= 8*workers {
+		if tiles := len(m.tiles); cols == blockCols || tiles >= 8*workers || tiles >= 4*workers && cols <= widePanels*lanes {
 			return
 		}
 	}

@@ -241,10 +241,16 @@ func deltaAVX512(d *deltaStep, panels int)
 func integerTileAVX512(t *tile)
 
 //go:noescape
+func wideDotQ80AVX512(s *stretch)
+
+//go:noescape
 func dotQ80AVX512(s *stretch)
 
 //go:noescape
 func expandQ80AVX512(s *stretch)
+
+//go:noescape
+func wideDotQ40AVX512(s *stretch)
 
 //go:noescape
 func dotQ40AVX512(s *stretch)
@@ -253,10 +259,16 @@ func dotQ40AVX512(s *stretch)
 func expandQ40AVX512(s *stretch)
 
 //go:noescape
+func wideDotQ41AVX512(s *stretch)
+
+//go:noescape
 func dotQ41AVX512(s *stretch)
 
 //go:noescape
 func expandQ41AVX512(s *stretch)
+
+//go:noescape
+func wideDotQ50AVX512(s *stretch)
 
 //go:noescape
 func dotQ50AVX512(s *stretch)
@@ -265,10 +277,16 @@ func dotQ50AVX512(s *stretch)
 func expandQ50AVX512(s *stretch)
 
 //go:noescape
+func wideDotQ51AVX512(s *stretch)
+
+//go:noescape
 func dotQ51AVX512(s *stretch)
 
 //go:noescape
 func expandQ51AVX512(s *stretch)
+
+//go:noescape
+func wideDotQ2KAVX512(s *stretch)
 
 //go:noescape
 func dotQ2KAVX512(s *stretch)
@@ -277,10 +295,16 @@ func dotQ2KAVX512(s *stretch)
 func expandQ2KAVX512(s *stretch)
 
 //go:noescape
+func wideDotQ3KAVX512(s *stretch)
+
+//go:noescape
 func dotQ3KAVX512(s *stretch)
 
 //go:noescape
 func expandQ3KAVX512(s *stretch)
+
+//go:noescape
+func wideDotQ4KAVX512(s *stretch)
 
 //go:noescape
 func dotQ4KAVX512(s *stretch)
@@ -289,10 +313,16 @@ func dotQ4KAVX512(s *stretch)
 func expandQ4KAVX512(s *stretch)
 
 //go:noescape
+func wideDotQ5KAVX512(s *stretch)
+
+//go:noescape
 func dotQ5KAVX512(s *stretch)
 
 //go:noescape
 func expandQ5KAVX512(s *stretch)
+
+//go:noescape
+func wideDotQ6KAVX512(s *stretch)
 
 //go:noescape
 func dotQ6KAVX512(s *stretch)
@@ -301,10 +331,16 @@ func dotQ6KAVX512(s *stretch)
 func expandQ6KAVX512(s *stretch)
 
 //go:noescape
+func wideDotAWQAVX512(s *stretch)
+
+//go:noescape
 func dotAWQAVX512(s *stretch)
 
 //go:noescape
 func expandAWQAVX512(s *stretch)
+
+//go:noescape
+func wideDotMXFP4AVX512(s *stretch)
 
 //go:noescape
 func dotMXFP4AVX512(s *stretch)
@@ -313,16 +349,39 @@ func dotMXFP4AVX512(s *stretch)
 func expandMXFP4AVX512(s *stretch)
 
 //go:noescape
+func wideDotIQ4NLAVX512(s *stretch)
+
+//go:noescape
 func dotIQ4NLAVX512(s *stretch)
 
 //go:noescape
 func expandIQ4NLAVX512(s *stretch)
 
 //go:noescape
+func wideDotIQ4XSAVX512(s *stretch)
+
+//go:noescape
 func dotIQ4XSAVX512(s *stretch)
 
 //go:noescape
 func expandIQ4XSAVX512(s *stretch)
+
+var wideDotAVX512 = byFormat{
+	op.Q8_0:   wideDotQ80AVX512,
+	op.Q4_0:   wideDotQ40AVX512,
+	op.Q4_1:   wideDotQ41AVX512,
+	op.Q5_0:   wideDotQ50AVX512,
+	op.Q5_1:   wideDotQ51AVX512,
+	op.Q2_K:   wideDotQ2KAVX512,
+	op.Q3_K:   wideDotQ3KAVX512,
+	op.Q4_K:   wideDotQ4KAVX512,
+	op.Q5_K:   wideDotQ5KAVX512,
+	op.Q6_K:   wideDotQ6KAVX512,
+	op.AWQ:    wideDotAWQAVX512,
+	op.MXFP4:  wideDotMXFP4AVX512,
+	op.IQ4_NL: wideDotIQ4NLAVX512,
+	op.IQ4_XS: wideDotIQ4XSAVX512,
+}
 
 var dotAVX512 = byFormat{
 	op.Q8_0:   dotQ80AVX512,

@@ -50,6 +50,8 @@ type integerLoops struct {
 	// quantise rounds x, and sets the totals of each block and of each half as rounded.
 	quantise func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
 	dot      byFormat // a format may be missing
+	// wideDot, if there is one, takes widePanels at once. One core of a server reads several streams a fifth faster than one.
+	wideDot byFormat
 	tiling
 }
 
@@ -73,6 +75,7 @@ type stretch struct {
 
 	x            *inputBlock    // for dot
 	totals, sums *float32       // for dot
+	panelBytes   int            // for wideDot, whose sums and offsets follow each other
 	expanded     *expandedBlock // for expand
 }
 
@@ -162,9 +165,15 @@ func (p *product) integers() {
 }
 
 func (p *product) dots() {
-	dot, run, rowBlocks := p.loops.integer.dot[p.w.dtype], &p.stretch, p.w.cols/blockCols
+	narrow, wide := p.loops.integer.dot[p.w.dtype], p.loops.integer.wideDot[p.w.dtype]
 	totals, perBlock := p.x.rounded.totalsFor(p.w.format)
-	for i := range p.panels() {
+	run, rowBlocks := &p.stretch, p.w.cols/blockCols
+	run.panelBytes = p.w.panelBytes
+	for i, panels := 0, 0; i < p.panels(); i += panels {
+		dot := wide
+		if panels = widePanels; wide == nil || i+panels > p.panels() {
+			dot, panels = narrow, 1
+		}
 		for r := range p.rows {
 			at := r*p.stride() + i*lanes
 			run.sums, run.offsets = &p.sums[at], &p.offsetSums[at]

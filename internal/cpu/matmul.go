@@ -20,7 +20,7 @@ type matMul struct {
 	operand // Norm(X)
 
 	rows, cols int // in a task
-	tileCols   int // the outputs of the best tile
+	bestCols   int // the fewest outputs that suit the best loop
 	strips     int // tasks that it takes to cover the rows once
 }
 
@@ -39,7 +39,7 @@ func (k *kernels) MatMul(args *op.MatMul) error {
 	m.cutStrips(taskCols)
 	// With several tasks each, the workers finish together. Tasks too narrow for the best tile are only for idle workers.
 	for workers := k.pool.workers(); m.cols > lanes && workers > 1; m.cutStrips(m.cols / 2) {
-		if tasks := m.strips * bands; tasks >= 8*workers || tasks >= workers && m.cols <= m.tileCols {
+		if tasks := m.strips * bands; tasks >= 8*workers || tasks >= workers && m.cols <= m.bestCols {
 			break
 		}
 	}
@@ -64,7 +64,7 @@ func (m *matMul) prepareInput(p *pool) {
 	for i := range m.Parts {
 		m.forms |= formsFor(m.Parts[i].Weight)
 	}
-	m.tileCols = m.forms.tileCols(m.X.Rows)
+	m.bestCols = m.tileCols(m.X.Rows)
 	if !m.Norm.Weight.Present() {
 		m.floats, m.forms = m.X.F32, m.forms&^floatForm // X serves as it is
 	}

@@ -38,13 +38,15 @@ func formsFor(r op.Resource) forms {
 	return floatForm
 }
 
-// tileCols returns how many outputs the best tile makes for so many rows, on any processor.
-func (f forms) tileCols(rows int) int {
+// tileCols returns how many outputs the best loop makes at once, for so many rows.
+func (m *operand) tileCols(rows int) int {
 	switch {
-	case f&floatForm != 0:
+	case m.forms&floatForm != 0:
 		return widePanels * lanes
-	case f&termForm != 0 || rows > dotRows:
+	case m.forms&termForm != 0 || rows > dotRows:
 		return 2 * lanes
+	case m.loops.integer.wideDot != nil:
+		return widePanels * lanes
 	}
 	return lanes
 }

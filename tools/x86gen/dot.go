@@ -6,28 +6,37 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
-// dotWalk multiplies a stretch by one row. Each list has a vector for each part of the panel's rows.
+// dotWalk multiplies a stretch by one row. Each list has a vector for each part.
 type dotWalk struct {
-	*walk
+	pairReader
 	x, totals general
+	jump      general // for several panels, what is added to the addresses that are prefetched
 
-	evenBytes, evenX, oddX vector
-	integers, firstHalf    []vector // the sums of a block
-	sums, offsetSums       []vector
+	evenX, oddX         vector
+	integers, firstHalf []vector // the sums of a block
+	sums, offsetSums    []vector
 }
 
-func (g *gen) dot(f format) {
-	d := dotWalk{walk: g.startWalk("dot", f), evenBytes: g.splat(0x00ff00ff), evenX: g.vector(), oddX: g.vector()}
-	d.integers, d.firstHalf = g.vectors(g.parts()), g.vectors(g.parts())
-	d.sums, d.offsetSums = g.vectors(g.parts()), g.vectors(g.parts())
+func (g *gen) dot(loop string, f format, panels int) {
+	d, parts := dotWalk{pairReader: g.startWalk(loop, f, panels).pairReader(), evenX: g.vector(), oddX: g.vector()}, panels*g.parts()
+	d.integers, d.firstHalf, d.sums, d.offsetSums = g.vectors(parts), g.vectors(parts), g.vectors(parts), g.vectors(parts)
 	d.x, d.totals = g.load(d.field("x")), g.load(d.field("totals"))
-	sums, offsetSums := g.load(d.field("sums")), g.load(d.field("offsets"))
+	if panels > 1 {
+		d.jump = g.GP64()
+		g.XORQ(d.jump, d.jump)
+	}
 
-	g.loadVectors(at(sums, 0), d.sums)
+	inMemory := func(field string) mem { return at(g.load(d.field(field)), 0) }
+	g.loadVectors(inMemory("sums"), d.sums)
 	if f.offsets != nil {
-		g.loadVectors(at(offsetSums, 0), d.offsetSums)
+		g.loadVectors(inMemory("offsets"), d.offsetSums)
 	}
 	d.eachBlock(func() {
+		if panels > 1 {
+			// Near its end, a panel prefetches the start of the one that takes its place in the next call.
+			g.CMPQ(d.left, operand.U8(d.ahead()/f.blockBytes()))
+			g.CMOVQLE(d.lastStride, d.jump)
+		}
 		if f.split() {
 			d.sumHalves()
 		} else {
@@ -36,9 +45,9 @@ func (g *gen) dot(f format) {
 		d.addToSums()
 		g.advance(d.x, inputBytes)
 	})
-	g.storeVectors(d.sums, at(sums, 0))
+	g.storeVectors(d.sums, inMemory("sums"))
 	if f.offsets != nil {
-		g.storeVectors(d.offsetSums, at(offsetSums, 0))
+		g.storeVectors(d.offsetSums, inMemory("offsets"))
 	}
 	g.leave()
 }
@@ -83,26 +92,47 @@ func (d dotWalk) sumHalves() {
 
 // sumQuads sets sums to the products of some quads, with their codes as they are stored.
 func (d dotWalk) sumQuads(first, count int, sums []vector) {
-	// Between them, the quads prefetch as many lines as a block and a header take.
-	lines := (d.format.blockBytes() + d.format.headerBytes() + line - 1) / line
 	for quad := first; quad < first+count; quad++ {
-		for i := quad * lines / quads; i < (quad+1)*lines/quads; i++ {
-			d.PREFETCHT0(at(d.block, d.dotAhead()+i*line))
-		}
+		d.prefetch(quad)
 		d.VBROADCASTSS(at(d.x, 8*quad), d.evenX)
 		d.VBROADCASTSS(at(d.x, 8*quad+4), d.oddX)
 		for part, sum := range sums {
-			// A quad is summed apart, so that the chain through sum has only additions, which are quick.
-			even, odd := d.readPairs(quad, part, d.evenBytes)
-			quadSum := even
-			if quad == first {
-				quadSum = sum
+			even, odd := d.readPairs(quad, part)
+			switch {
+			case quad == first:
+				d.VPMADDWD(d.evenX, even, sum)
+				d.addPairs(d.oddX, odd, odd, sum)
+			case len(d.blocks) > 1:
+				d.addPairs(d.evenX, even, even, sum)
+				d.addPairs(d.oddX, odd, odd, sum)
+			default:
+				// One panel has too few sums to hide the latency of products, so only an addition waits for the sum.
+				d.VPMADDWD(d.evenX, even, even)
+				d.addPairs(d.oddX, odd, odd, even)
+				d.VPADDD(even, sum, sum)
 			}
-			d.VPMADDWD(d.evenX, even, quadSum)
-			d.addPairs(d.oddX, odd, odd, quadSum)
-			if quad != first {
-				d.VPADDD(quadSum, sum, sum)
+		}
+	}
+}
+
+// ahead is how many bytes ahead the weights are prefetched. A Xeon's memory is far away for one panel alone.
+func (d dotWalk) ahead() int {
+	if d.zmm && len(d.blocks) == 1 {
+		return 4096
+	}
+	return 2048
+}
+
+// prefetch does a quad's share of as many lines as a block and a header take.
+func (d dotWalk) prefetch(quad int) {
+	lines := (d.format.blockBytes() + d.format.headerBytes() + line - 1) / line
+	for i := quad * lines / quads; i < (quad+1)*lines/quads; i++ {
+		for _, block := range d.blocks {
+			address := at(block, 0)
+			if d.jump != nil {
+				address = indexed(block, d.jump, 1)
 			}
+			d.PREFETCHT0(address.Offset(d.ahead() + i*line))
 		}
 	}
 }

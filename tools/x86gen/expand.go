@@ -4,8 +4,8 @@ import "github.com/mmcloughlin/avo/operand"
 
 // expand writes blocks as 16-bit codes, less their zero and times any factor of their half.
 func (g *gen) expand(f format) {
-	w := g.startWalk("expand", f)
-	evenBytes, factors := g.splat(0x00ff00ff), g.vectors(g.parts())
+	w := g.startWalk("expand", f, 1)
+	reader, factors := w.pairReader(), g.vectors(g.parts())
 	zeros := make([]vector, g.parts())
 	for part := range zeros {
 		zeros[part] = g.splat(uint32(f.zero) * 0x00010001)
@@ -19,7 +19,7 @@ func (g *gen) expand(f format) {
 				w.inBothHalves(f.halves[quad/(quads/2)], factors)
 			}
 			for part := range g.parts() {
-				even, odd := w.readPairs(quad, part, evenBytes)
+				even, odd := reader.readPairs(quad, part)
 				for i, pair := range []vector{even, odd} {
 					if f.zero != 0 || f.storedZero {
 						g.VPSUBW(zeros[part], pair, pair)
@@ -36,7 +36,7 @@ func (g *gen) expand(f format) {
 
 // expandBytes writes blocks as quads of signed bytes, which is how AMX takes them. They have no room for a half's factor.
 func (g *gen) expandBytes(f format) {
-	w := g.startWalk("expandBytes", f)
+	w := g.startWalk("expandBytes", f, 1)
 	zero := g.splatBytes(f.zero)
 	w.eachExpandedBlock(func(to general) {
 		if f.storedZero {

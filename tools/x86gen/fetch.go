@@ -1,13 +1,5 @@
 package main
 
-// dotAhead is how many bytes ahead a dot prefetches its weights. Xeons' memory is further away.
-func (s set) dotAhead() int {
-	if s.zmm {
-		return 4096
-	}
-	return 2048
-}
-
 // fetchWeights prefetches what a tile will not read itself. A large second-level cache may as well keep it until then.
 func (g *gen) fetchWeights(from mem) {
 	if g.zmm {

@@ -39,7 +39,7 @@ func (t floatTile) widenBF16(from mem, to []vector) {
 func (t floatTile) widenFP8(from mem, to []vector) {
 	halves := ymm(to[len(to)-1])
 	t.VPMOVSXBW(from, halves)
-	t.shiftWords(7, halves)
+	t.shiftWords(7, halves, halves)
 	t.and(ymm(t.oneSign), halves, halves)
 	if t.zmm {
 		t.VCVTPH2PS(halves, to[0])

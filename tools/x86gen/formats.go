@@ -43,14 +43,14 @@ func (f format) headerBytes() int { return lanes * f.header }
 
 func (f format) blockBytes() int { return lanes*f.factors + line*(f.low+f.high) }
 
-// A term sets a vector to a value of the current block, for one part of the panel's rows. It may spoil the walk's spare.
+// A term sets a vector to a value of the current block, for one part of the walk's rows. It may spoil the walk's spare.
 type term func(w *walk, part int, to vector)
 
 // These terms are floats.
 
-func fieldD(w *walk, part int, to vector) { w.VCVTPH2PS(w.part(at(w.header, 0), part, 2), to) }
+func fieldD(w *walk, part int, to vector) { w.VCVTPH2PS(w.inHeader(0, part, 2), to) }
 
-func fieldM(w *walk, part int, to vector) { w.VCVTPH2PS(w.part(at(w.header, 2*lanes), part, 2), to) }
+func fieldM(w *walk, part int, to vector) { w.VCVTPH2PS(w.inHeader(2*lanes, part, 2), to) }
 
 func minusFieldM(w *walk, part int, to vector) {
 	fieldM(w, part, to)
@@ -60,7 +60,7 @@ func minusFieldM(w *walk, part int, to vector) {
 
 // powerOfTwo is 2^(e − 128), which has the exponent field e − 1. The two scales below 2⁻¹²⁶ become 0.
 func powerOfTwo(w *walk, part int, to vector) {
-	w.VPMOVZXBD(w.part(at(w.header, 0), part, 1), to)
+	w.VPMOVZXBD(w.inHeader(0, part, 1), to)
 	w.VPSRLD(operand.U8(27), w.lowMask, w.spare) // 1 in each word
 	w.VPSUBUSB(w.spare, to, to)
 	w.VPSLLD(operand.U8(23), to, to)
@@ -78,11 +78,11 @@ func product(float, integer term) term {
 // These terms are integers. All but the last read one of the block's factor bytes.
 
 func unsigned(factor int) term {
-	return func(w *walk, part int, to vector) { w.VPMOVZXBD(w.part(at(w.block, factor*lanes), part, 1), to) }
+	return func(w *walk, part int, to vector) { w.VPMOVZXBD(w.inBlock(factor*lanes, part, 1), to) }
 }
 
 func signed(factor int) term {
-	return func(w *walk, part int, to vector) { w.VPMOVSXBD(w.part(at(w.block, factor*lanes), part, 1), to) }
+	return func(w *walk, part int, to vector) { w.VPMOVSXBD(w.inBlock(factor*lanes, part, 1), to) }
 }
 
 func lowNibble(factor int) term {
@@ -101,5 +101,5 @@ func highNibble(factor int) term {
 }
 
 func storedZero(w *walk, part int, to vector) {
-	w.VPMOVZXBD(w.part(at(w.header, 2*lanes), part, 1), to)
+	w.VPMOVZXBD(w.inHeader(2*lanes, part, 1), to)
 }

@@ -58,7 +58,7 @@ func writeAVX2() *gen {
 	g.quantise()
 	g.integerTile()
 	for _, f := range formats {
-		g.dot(f)
+		g.dot("dot", f, 1)
 		g.expand(f)
 	}
 	return g
@@ -68,7 +68,7 @@ func writeAVXVNNI() *gen {
 	g := newGen(avxVNNI)
 	g.integerTile()
 	for _, f := range formats {
-		g.dot(f)
+		g.dot("dot", f, 1)
 	}
 	return g
 }
@@ -78,10 +78,11 @@ func writeAVX512() *gen {
 	g.expSum("expSumAVX512")
 	g.gate("gateAVX512")
 	g.floatTiles(floatTileRows)
-	g.delta(4)
+	g.delta(widePanels)
 	g.integerTile()
 	for _, f := range formats {
-		g.dot(f)
+		g.dot("wideDot", f, widePanels)
+		g.dot("dot", f, 1)
 		g.expand(f)
 	}
 	return g

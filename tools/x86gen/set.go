@@ -125,11 +125,27 @@ func (g *gen) mergeMasked(mask, from, to vector) {
 }
 
 // shiftWords shifts each 16 bits to the left, or with a negative count to the right.
-func (g *gen) shiftWords(left int, v vector) {
+func (g *gen) shiftWords(left int, from operand.Op, to vector) {
 	if left > 0 {
-		g.VPSLLW(operand.U8(left), v, v)
-	} else if left < 0 {
-		g.VPSRLW(operand.U8(-left), v, v)
+		g.VPSLLW(operand.U8(left), from, to)
+	} else {
+		g.VPSRLW(operand.U8(-left), from, to)
+	}
+}
+
+// readBits loads a vector, shifts it as shiftWords does, and masks it unless the mask is nil.
+func (g *gen) readBits(from mem, left int, mask, to vector) {
+	var bits operand.Op = from
+	if left != 0 && !g.zmm || left == 0 && mask == nil {
+		g.VMOVUPS(from, to) // only AVX-512 shifts from memory
+		bits = to
+	}
+	if left != 0 {
+		g.shiftWords(left, bits, to)
+		bits = to
+	}
+	if mask != nil {
+		g.and(bits, mask, to)
 	}
 }
 
