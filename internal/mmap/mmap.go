@@ -117,9 +117,13 @@ func (f *File) Release(b []byte) {
 	if !f.mapped || start >= uintptr(len(f.data)) {
 		return
 	}
-	end := min(int(start)+len(b), len(f.data))
-	dropPages(f.data[int(start)&^(os.Getpagesize()-1) : end])
+	end := min((int(start)+len(b)+largestFolio-1)&^(largestFolio-1), len(f.data))
+	dropPages(f.data[int(start)&^(largestFolio-1) : end])
 }
+
+// largestFolio is the most of a file that Linux maps at one touch. Reading b thus brings back neighbours that have been
+// released, and so Release takes those out too.
+const largestFolio = 2 << 20
 
 func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 

@@ -96,4 +96,13 @@ func TestReleaseLowersResidentMemory(t *testing.T) {
 	if kb := residentKB(t, path); kb > size/4>>10 {
 		t.Errorf("%d kB are resident after releasing all but %d", kb, size/4>>10)
 	}
+	// A touch maps more than its page, on both sides.
+	for _, at := range []int{0, largestFolio, size - largestFolio/3} {
+		if b := f.Bytes()[at:][:1]; b[0] == 0 {
+			f.Release(b)
+		}
+	}
+	if kb := residentKB(t, path); kb > 0 {
+		t.Errorf("%d kB are resident after releasing what was touched", kb)
+	}
 }
