@@ -50,7 +50,7 @@ type integerLoops struct {
 	// quantise rounds x, and sets the totals of each block and of each half as rounded.
 	quantise func(out *inputBlock, totals, halfTotals, x *float32, blocks int)
 	dot      byFormat // a format may be missing
-	// wideDot, if there is one, takes widePanels at once. One core of a server reads several streams a fifth faster than one.
+	// wideDot, if there is one, takes widePanels at once. A core of a Xeon reads several streams faster than one.
 	wideDot byFormat
 	tiling
 }

@@ -9,8 +9,8 @@ import (
 // dotWalk multiplies a stretch by one row. Each list has a vector for each part.
 type dotWalk struct {
 	pairReader
-	x, totals general
-	jump      general // for several panels, what is added to the addresses that are prefetched
+	x, totals  general
+	lookaheads []lookahead
 
 	evenX, oddX         vector
 	integers, firstHalf []vector // the sums of a block
@@ -21,10 +21,7 @@ func (g *gen) dot(loop string, f format, panels int) {
 	d, parts := dotWalk{pairReader: g.startWalk(loop, f, panels).pairReader(), evenX: g.vector(), oddX: g.vector()}, panels*g.parts()
 	d.integers, d.firstHalf, d.sums, d.offsetSums = g.vectors(parts), g.vectors(parts), g.vectors(parts), g.vectors(parts)
 	d.x, d.totals = g.load(d.field("x")), g.load(d.field("totals"))
-	if panels > 1 {
-		d.jump = g.GP64()
-		g.XORQ(d.jump, d.jump)
-	}
+	d.lookaheads = g.lookaheads(panels)
 
 	inMemory := func(field string) mem { return at(g.load(d.field(field)), 0) }
 	g.loadVectors(inMemory("sums"), d.sums)
@@ -32,11 +29,7 @@ func (g *gen) dot(loop string, f format, panels int) {
 		g.loadVectors(inMemory("offsets"), d.offsetSums)
 	}
 	d.eachBlock(func() {
-		if panels > 1 {
-			// Near its end, a panel prefetches the start of the one that takes its place in the next call.
-			g.CMPQ(d.left, operand.U8(d.ahead()/f.blockBytes()))
-			g.CMOVQLE(d.lastStride, d.jump)
-		}
+		d.aimLookaheads()
 		if f.split() {
 			d.sumHalves()
 		} else {
@@ -111,28 +104,6 @@ func (d dotWalk) sumQuads(first, count int, sums []vector) {
 				d.addPairs(d.oddX, odd, odd, even)
 				d.VPADDD(even, sum, sum)
 			}
-		}
-	}
-}
-
-// ahead is how many bytes ahead the weights are prefetched. A Xeon's memory is far away for one panel alone.
-func (d dotWalk) ahead() int {
-	if d.zmm && len(d.blocks) == 1 {
-		return 4096
-	}
-	return 2048
-}
-
-// prefetch does a quad's share of as many lines as a block and a header take.
-func (d dotWalk) prefetch(quad int) {
-	lines := (d.format.blockBytes() + d.format.headerBytes() + line - 1) / line
-	for i := quad * lines / quads; i < (quad+1)*lines/quads; i++ {
-		for _, block := range d.blocks {
-			address := at(block, 0)
-			if d.jump != nil {
-				address = indexed(block, d.jump, 1)
-			}
-			d.PREFETCHT0(address.Offset(d.ahead() + i*line))
 		}
 	}
 }

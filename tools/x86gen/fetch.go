@@ -1,5 +1,7 @@
 package main
 
+import "github.com/mmcloughlin/avo/operand"
+
 // fetchWeights prefetches what a tile will not read itself. A large second-level cache may as well keep it until then.
 func (g *gen) fetchWeights(from mem) {
 	if g.zmm {
@@ -45,3 +47,49 @@ func (g *gen) newFetcher(plan mem, ahead, counter, second general) fetcher {
 
 // save leaves the next call to go on from here.
 func (f fetcher) save() { f.MOVQ(f.ahead, f.field("ahead")) }
+
+// A lookahead is how a dot prefetches its weights, into one level of the cache.
+type lookahead struct {
+	prefetch func(operand.Op)
+	bytes    int
+	jump     general // for several panels, what is added to the addresses
+}
+
+// lookaheads has two levels for AVX-512. A Xeon's memory is so far away that the first-level cache cannot ask for enough at once.
+func (g *gen) lookaheads(panels int) []lookahead {
+	all := []lookahead{{prefetch: g.PREFETCHT0, bytes: 2048}}
+	if g.zmm {
+		all = []lookahead{{prefetch: g.PREFETCHT1, bytes: 4096}, {prefetch: g.PREFETCHT0, bytes: 1024}}
+	}
+	for i := 0; panels > 1 && i < len(all); i++ {
+		all[i].jump = g.GP64()
+		g.XORQ(all[i].jump, all[i].jump)
+	}
+	return all
+}
+
+// aimLookaheads has each of several panels, near its end, prefetch the start of the one that takes its place in the next call.
+func (d dotWalk) aimLookaheads() {
+	for _, l := range d.lookaheads {
+		if l.jump != nil {
+			d.CMPQ(d.left, operand.U8((l.bytes+d.format.blockBytes()/2)/d.format.blockBytes()))
+			d.CMOVQLE(d.lastStride, l.jump)
+		}
+	}
+}
+
+// prefetch does a quad's share of as many lines as a block and a header take.
+func (d dotWalk) prefetch(quad int) {
+	lines := (d.format.blockBytes() + d.format.headerBytes() + line - 1) / line
+	for i := quad * lines / quads; i < (quad+1)*lines/quads; i++ {
+		for _, block := range d.blocks {
+			for _, l := range d.lookaheads {
+				address := at(block, 0)
+				if l.jump != nil {
+					address = indexed(block, l.jump, 1)
+				}
+				l.prefetch(address.Offset(l.bytes + i*line))
+			}
+		}
+	}
+}
