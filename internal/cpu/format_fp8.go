@@ -23,10 +23,10 @@ var e4m3 = func() (values [256]float32) {
 func fp8Groups(to, from []byte, rowBytes int) {
 	const blockBytes = 4 + fp8Cols
 	for at := 0; at < rowBytes; at, to = at+blockBytes, to[lanes*blockBytes:] {
-		codes := (*[fp8Cols * lanes]byte)(to[fp8ScaleBytes:])
+		scales, codes := view[uint32](to[:fp8ScaleBytes]), (*[fp8Cols * lanes]byte)(to[fp8ScaleBytes:])
 		for lane := range len(from) / rowBytes {
 			block := from[lane*rowBytes+at:][:blockBytes]
-			copy(to[4*lane:], block[:4])
+			scales[lane] = word(block, 0)
 			for col, code := range block[4:] {
 				codes[col*lanes+lane] = code
 			}
