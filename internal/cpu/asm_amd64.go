@@ -10,6 +10,7 @@ import (
 
 const integerTileRows = 6
 
+// assemblyLoops returns the sets that the processor has, the fastest last.
 func assemblyLoops() []*loops {
 	has := &cpu.X86
 	if !has.HasAVX2 || !has.HasFMA || !hasF16C() {
