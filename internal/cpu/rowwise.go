@@ -1,8 +1,6 @@
 package cpu
 
-import (
-	"github.com/weft/weft/internal/op"
-)
+import "github.com/weft/weft/internal/op"
 
 // taskValues is about the least work that is worth handing to another thread.
 const taskValues = 4096
