@@ -114,6 +114,11 @@ func TestMatMulSumsDoNotOverflow(t *testing.T) {
 		for _, fill := range [][2]byte{{0, 0x80}, {0xff, 0x7f}, {0x80, 0x80}, {0x7f, 0x7f}} {
 			w, f := s.weight(dtype, 8, 256), formats[dtype]
 			_, size := dtype.Block()
+			for i := 0; dtype == op.FP8_B128 && i < len(w.Data); i++ {
+				if i%size >= size-fp8Cols {
+					w.Data[i] = fill[0]
+				}
+			}
 			for i := 0; f != nil && i < len(w.Data); i++ {
 				switch at := i % max(size, 1); {
 				case dtype == op.Q6_K && at >= 192 && at < f.scaleAt:
