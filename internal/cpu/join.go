@@ -18,7 +18,7 @@ func (j *rowwise) join(a *op.Join, r int, s *rowSpace) {
 	out := row(&a.Out, r)
 	j.loops.add(out, row(&a.Residual, r), j.loops.normalised(sum, sum, &a.Norm))
 	if a.Scale != 1 {
-		multiply(out, a.Scale)
+		j.loops.multiply(out, a.Scale)
 	}
 }
 

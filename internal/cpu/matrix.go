@@ -28,6 +28,8 @@ const (
 	bf16Terms = 3
 	// pairBlocks of X stay in the second-level cache while a task's panels go by.
 	pairBlocks = 32
+	// streamedPairBlocks replace those where one tile has all the rows, since long runs read memory fastest.
+	streamedPairBlocks = 128
 	// pairAhead is how many bytes ahead a single tile prefetches its weights.
 	pairAhead = 4096
 )
@@ -103,7 +105,7 @@ func (p *product) bf16Pairs() {
 	t.next.plan(p.w, passes)
 	span := pairBlocks
 	if passes == 1 {
-		span = dotCols / blockCols / 4 // long runs read memory fastest
+		span = streamedPairBlocks
 	}
 	for b := 0; b < rowBlocks; b += span {
 		t.blocks = min(span, rowBlocks-b)

@@ -71,7 +71,7 @@ func (m *operand) set(r, col int, x []float32) {
 	if m.forms&floatForm != 0 {
 		copy(m.floats[r*m.cols+col:], x)
 	}
-	for i := 0; m.forms != floatForm && i < len(x); i += dotCols {
+	for i := 0; i < len(x); i += dotCols {
 		blocks := min(dotCols, len(x)-i) / blockCols
 		b, padded := (r*m.cols+col+i)/blockCols, r*m.paddedBlocks+(col+i)/blockCols
 		if in := &m.rounded; m.forms&roundedForm != 0 {

@@ -91,7 +91,7 @@ func (p *product) decodedFloats() {
 // rows waits for its own sums, so the last two share.
 func tileRows(left, most int) int {
 	const least = 4
-	if most > least && left > most && left < most+least {
+	if left > most && left < most+least {
 		return least
 	}
 	return min(left, most)

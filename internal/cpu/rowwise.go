@@ -41,7 +41,7 @@ func (j *rowwise) do(task, worker int) {
 		case *op.Embed:
 			out := row(&a.Out, r)
 			a.Table.(*weight).decodeRow(out, int(a.IDs.I32[r]))
-			multiply(out, a.Scale)
+			j.loops.multiply(out, a.Scale)
 		case *op.Gather:
 			if from, cols := int(a.Rows.I32[r]), a.X.Cols; a.X.Type == op.I32 {
 				copy(a.Out.I32[r*cols:][:cols], a.X.I32[from*cols:])

@@ -36,7 +36,7 @@ func (g *gen) splitTerms() {
 	g.leave()
 }
 
-// The tile registers, as package cpu's pairTiles shapes them. Sums have one for each 16 rows and each panel.
+// The tile registers, as package cpu's pairTile.setRows shapes them. Sums have one for each 16 rows and each panel.
 var (
 	pairSums               = [2][2]tmm{{0, 1}, {2, 3}}
 	pairTerms, pairWeights = [2]tmm{4, 5}, [2]tmm{6, 7}
