@@ -28,11 +28,27 @@ type Stats struct {
 	DeviceBytes int64 // weights, cache and working space; a CPU's cache counts in full, used or not
 }
 
+// Task is what a model is for.
+type Task string
+
+// The tasks. The zero Task, as in a fake's Info, means TaskGenerate too.
+const (
+	TaskGenerate Task = "generate" // Chat, Generate and Logits
+	TaskEmbed    Task = "embed"    // Embed
+	TaskRerank   Task = "rerank"   // Rerank
+)
+
 // Info describes a model.
 type Info struct {
 	Name         string // the hub name, or the last element of the path
 	Format       string // "gguf" or "safetensors"
 	Architecture string // the family, such as "llama" or "gemma3"
+	Task         Task
+
+	// Dimensions is the length of an embedding model's vectors.
+	Dimensions int
+	// Prompts holds the prefixes that an embedding model's makers give, by name: see EmbedOptions.PromptName.
+	Prompts map[string]string
 
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int

@@ -209,7 +209,7 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, opt Options) Info {
 	c, usage := found.settings, found.usage
 	info := Info{
-		Name: s.name, Format: "safetensors", Architecture: c.Family,
+		Name: s.name, Format: "safetensors", Architecture: c.Family, Task: TaskGenerate,
 		Layers: c.Layers, Hidden: c.Hidden, FeedForward: c.FeedForward,
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
