@@ -55,6 +55,8 @@ type AttentionOptions struct {
 	// Gated says that each head of q is followed by a gate of the same size, so that q is twice as wide as out.
 	// The gate's sigmoid multiplies the head's result.
 	Gated bool
+	// Bidirectional lets a row see the later rows of its span too. With a Window, it sees Window − 1 positions on each side.
+	Bidirectional bool
 }
 
 // Attention stores k and v in cache at the positions that batch gives their rows, then lets each
@@ -110,4 +112,5 @@ func (c *checker) attentionOptions(a *op.Attention, opt AttentionOptions, heads 
 	a.Window = min(opt.Window, maxDim)
 	a.Sinks = c.optional("Sinks", opt.Sinks, 1, heads)
 	a.Gated = opt.Gated
+	a.Bidirectional = opt.Bidirectional
 }

@@ -17,13 +17,14 @@ func (c *checker) norm(argument string, n Norm, width int) op.Norm {
 	return op.Norm{Weight: c.optional(argument+".Weight", n.Weight, 1, width), Eps: eps}
 }
 
-// Activation is the function that a gate goes through.
+// Activation is the function that a gate, or the inner values of an encoder, go through.
 type Activation int
 
 // The activations.
 const (
 	SiLU     = Activation(op.SiLU)     // x × sigmoid(x), as in SwiGLU
 	GELUTanh = Activation(op.GELUTanh) // the tanh approximation of GELU
+	GELU     = Activation(op.GELU)     // GELU itself, which only EncoderFeedForward takes
 )
 
 func (c *checker) activation(argument string, a Activation) op.Activation {

@@ -45,6 +45,18 @@ func Attend(out, q []float32, keys, values [][]float32, scale float32) error {
 
 // AttendWithSink is Attend with one more score in the softmax, sink, whose value is zero.
 func AttendWithSink(out, q []float32, keys, values [][]float32, scale, sink float32) error {
+	return attend(out, q, keys, values, scale, sink, make([]float32, len(keys)))
+}
+
+// AttendWithBias is Attend with bias[p] added to the score of position p, after the scale.
+func AttendWithBias(out, q []float32, keys, values [][]float32, scale float32, bias []float32) error {
+	if len(bias) != len(keys) {
+		return errorf("AttendWithBias: keys has %d positions and bias %d", len(keys), len(bias))
+	}
+	return attend(out, q, keys, values, scale, float32(math.Inf(-1)), bias)
+}
+
+func attend(out, q []float32, keys, values [][]float32, scale, sink float32, bias []float32) error {
 	if len(keys) != len(values) {
 		return errorf("Attend: keys has %d positions and values %d", len(keys), len(values))
 	}
@@ -53,7 +65,7 @@ func AttendWithSink(out, q []float32, keys, values [][]float32, scale, sink floa
 		if len(key) != len(q) || len(values[p]) != len(out) {
 			return errorf("Attend: keys[%d] has %d values and values[%d] %d; q has %d and out %d", p, len(key), p, len(values[p]), len(q), len(out))
 		}
-		scores[p] = float64(scale) * dot(q, key)
+		scores[p] = float64(scale)*dot(q, key) + float64(bias[p])
 		top = max(top, scores[p])
 	}
 	total := math.Exp(float64(sink) - top)

@@ -77,13 +77,14 @@ type Batch struct {
 	Handle uint64
 }
 
-// Activation is the function that a gate goes through.
+// Activation is the function that a gate, or the inner values of an encoder, go through.
 type Activation int32
 
 // The activations, with the values of weft_activation in the C header.
 const (
 	SiLU Activation = iota
 	GELUTanh
+	GELU // never a gate's
 )
 
 // Norm is an RMS normalisation. It is off when Weight is absent.
@@ -183,7 +184,7 @@ type Rotate struct {
 }
 
 // Attention normalises and rotates the heads of Q and K, stores K and V in the cache, and
-// attends causally. It leaves Q, K and V as they were. If K and V are absent, it stores nothing.
+// attends. It leaves Q, K and V as they were. If K and V are absent, it stores nothing.
 type Attention struct {
 	Out, Q, K, V        Tensor
 	Cache               Resource
@@ -198,6 +199,7 @@ type Attention struct {
 	Window              int     // 0 for no limit
 	Sinks               Tensor  // optional, 1×heads: one more score of each head, whose value is zero
 	Gated               bool    // each head of Q is followed by a gate, whose sigmoid multiplies the head's result
+	Bidirectional       bool    // a row also sees the later rows of its span, as many as it sees earlier positions by Window
 }
 
 // Kernels is the computing half of a backend.
@@ -224,6 +226,7 @@ type Kernels interface {
 	Sample(*Sample) error
 	Logprobs(*Logprobs) error
 	SparseKernels
+	EncoderKernels
 
 	// Name says what does the computing, such as "AVX2, 8 threads".
 	Name() string

@@ -40,6 +40,18 @@ func (c *cache) CopyPage(to, from int32) error {
 type place struct {
 	position int
 	pages    []int32
+	spanEnd  int // the position after the last of its span
+}
+
+// end returns the position after the last that the row sees.
+func (p place) end(a *op.Attention) int {
+	switch {
+	case !a.Bidirectional:
+		return p.position + 1
+	case a.Window == 0:
+		return p.spanEnd
+	}
+	return min(p.spanEnd, p.position+a.Window)
 }
 
 // horizon returns the first position that a row at this position sees.
@@ -61,7 +73,7 @@ func (c *cache) places(batch *op.Batch, window int) []place {
 			}
 		}
 		for r := range span.Rows {
-			places = append(places, place{span.Start + r, span.Pages})
+			places = append(places, place{position: span.Start + r, pages: span.Pages, spanEnd: span.Start + span.Rows})
 		}
 	}
 	return places
@@ -117,12 +129,12 @@ func (kernels) Attention(a *op.Attention) error {
 
 func (c *cache) attend(a *op.Attention, r int, p place) error {
 	first := horizon(p.position, a.Window)
-	seen := p.position + 1 - first
+	seen := p.end(a) - first
 	keys, values := make([][]float32, seen), make([][]float32, seen)
 	headDim, group := c.shape.HeadDim, a.Out.Cols/c.width()
 	for kvHead := range c.shape.KVHeads {
 		for i := range seen {
-			k, v := c.at(place{first + i, p.pages})
+			k, v := c.at(place{position: first + i, pages: p.pages})
 			keys[i], values[i] = run(k, kvHead, headDim), run(v, kvHead, headDim)
 		}
 		for head := kvHead * group; head < (kvHead+1)*group; head++ {

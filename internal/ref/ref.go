@@ -117,7 +117,7 @@ func (kernels) Copy(c *op.Copy) error {
 
 func (kernels) Add(a *op.Add) error { return cpuref.Add(a.Out.F32, a.A.F32, a.B.F32) }
 
-var activations = [...]func(float64) float64{op.SiLU: cpuref.SiLU, op.GELUTanh: cpuref.GELUTanh}
+var activations = [...]func(float64) float64{op.SiLU: cpuref.SiLU, op.GELUTanh: cpuref.GELUTanh, op.GELU: cpuref.GELU}
 
 func (kernels) Gate(g *op.Gate) error {
 	return cpuref.Gate(g.Out.F32, g.Gate.F32, g.Up.F32, activations[g.Activation])

@@ -1,0 +1,133 @@
+package weft
+
+import "github.com/weft/weft/internal/op"
+
+// LayerNorm is a layer normalisation of whole rows: (x − mean) / √(variance + Eps) × Weight + Bias.
+type LayerNorm struct {
+	Weight *Tensor // one row
+	Bias   *Tensor // one row, optional
+	Eps    float32
+}
+
+// layerNorm checks a norm whose result goes to out.
+func (c *checker) layerNorm(argument string, n LayerNorm, out named, width int) op.CentredNorm {
+	checked := op.CentredNorm{
+		Weight: c.tensor(argument+".Weight", n.Weight, F32, 1, width),
+		Bias:   c.optional(argument+".Bias", n.Bias, 1, width),
+		Eps:    c.notNegative(argument+".Eps", n.Eps),
+	}
+	c.apartFromAll(out.name, out.tensor, []named{{argument + ".Weight", n.Weight}, {argument + ".Bias", n.Bias}})
+	return checked
+}
+
+// LayerNorm sets each row of out to the norm of that row of x. out may be x.
+func (o *Ops) LayerNorm(out, x *Tensor, norm LayerNorm) error {
+	return o.do("LayerNorm", func(c *checker) {
+		n := &op.LayerNorm{X: c.tensor("x", x, F32, anySize, anySize)}
+		n.Out = c.tensor("out", out, F32, n.X.Rows, n.X.Cols)
+		n.Norm = c.layerNorm("norm", norm, named{"out", out}, n.X.Cols)
+		c.sameOrApart("out", out, "x", x)
+		c.run = func(k op.Kernels) error { return k.LayerNorm(n) }
+	})
+}
+
+// Linear is x·Weightᵀ + Bias.
+type Linear struct {
+	Weight *Weight
+	Bias   *Tensor // one row, optional
+}
+
+func (c *checker) linear(argument string, l Linear, outputs, inputs int) op.Linear {
+	return op.Linear{
+		Weight: c.weight(argument+".Weight", l.Weight, outputs, inputs).impl,
+		Bias:   c.optional(argument+".Bias", l.Bias, 1, outputs),
+	}
+}
+
+// inPlace requires that a block's stream and its working space are apart from each other, and from its other tensors.
+func (c *checker) inPlace(x *Tensor, work named, norm LayerNorm, others ...named) {
+	c.apartFromAll("x", x, others)
+	c.apartFromAll(work.name, work.tensor, append(others, named{"x", x}, named{"Norm.Weight", norm.Weight}, named{"Norm.Bias", norm.Bias}))
+}
+
+// EncoderAttention is the attention block of an encoder such as BERT.
+//
+// Such a model normalises after each block. Here a block starts with the norm that came before it, which for the first is
+// that of the embeddings, and a [Ops.LayerNorm] follows the last.
+type EncoderAttention struct {
+	Norm         LayerNorm
+	Q, K, V, Out Linear // each K×K
+	Heads        int    // of up to 128 values each
+	// PositionBias is optional: Heads × (2·reach + 1). Column reach + d is added to the score of a key that lies d rows
+	// after its query, with d clamped to ±reach.
+	PositionBias *Tensor
+}
+
+// EncoderAttention sets x (rows×K) to n + Out(attention(Q(n), K(n), V(n))), where n is Norm(x). Each span of batch is a
+// text, whose rows all see each other. Its Start and its pages are not read, and nothing is cached.
+//
+// work (rows×4K) is working space, whose contents are unspecified afterwards. Products are rounded as MatMul's are, and
+// a GPU keeps queries, keys and values in float16, clamped to its range.
+func (o *Ops) EncoderAttention(x, work *Tensor, batch *Batch, block EncoderAttention) error {
+	return o.do("EncoderAttention", func(c *checker) {
+		if !c.batch("batch", batch, anyPage) {
+			return
+		}
+		a := &op.EncoderAttention{X: c.tensor("x", x, F32, batch.shape.rows, anySize), Batch: &batch.data, Heads: block.Heads}
+		width := a.X.Cols
+		a.Work = c.tensor("work", work, F32, a.X.Rows, 4*width)
+		a.Norm = c.layerNorm("Norm", block.Norm, named{"x", x}, width)
+		a.Q = c.linear("Q", block.Q, width, width)
+		a.K = c.linear("K", block.K, width, width)
+		a.V = c.linear("V", block.V, width, width)
+		a.Out = c.linear("Out", block.Out, width, width)
+		c.require(a.Heads >= 1 && a.Heads <= maxHeads && width%a.Heads == 0 && width/a.Heads <= op.MaxEncoderHeadDim,
+			"Heads is %d; want up to %d that divide the %d columns of x into heads of at most %d", a.Heads, maxHeads, width, op.MaxEncoderHeadDim)
+		a.PositionBias = c.optional("PositionBias", block.PositionBias, a.Heads, anySize)
+		c.require(block.PositionBias == nil || a.PositionBias.Cols%2 == 1, "PositionBias has %d columns; want an odd number", a.PositionBias.Cols)
+		c.inPlace(x, named{"work", work}, block.Norm, named{"Q.Bias", block.Q.Bias}, named{"K.Bias", block.K.Bias},
+			named{"V.Bias", block.V.Bias}, named{"Out.Bias", block.Out.Bias}, named{"PositionBias", block.PositionBias})
+		c.run = func(k op.Kernels) error { return k.EncoderAttention(a) }
+	})
+}
+
+// EncoderFeedForward is the feed-forward block of an encoder, which has no gate. See [EncoderAttention] for its norm.
+type EncoderFeedForward struct {
+	Norm       LayerNorm
+	Up, Down   Linear // width×K and K×width
+	Activation Activation
+}
+
+// EncoderFeedForward sets x (rows×K) to n + Down(Activation(Up(n))), where n is Norm(x). Products are rounded as MatMul's
+// are. inner (rows×width) is working space, whose contents are unspecified afterwards.
+func (o *Ops) EncoderFeedForward(x, inner *Tensor, block EncoderFeedForward) error {
+	return o.do("EncoderFeedForward", func(c *checker) {
+		f := &op.EncoderFeedForward{X: c.tensor("x", x, F32, anySize, anySize), Activation: op.Activation(block.Activation)}
+		f.Inner = c.tensor("inner", inner, F32, f.X.Rows, anySize)
+		f.Norm = c.layerNorm("Norm", block.Norm, named{"x", x}, f.X.Cols)
+		f.Up = c.linear("Up", block.Up, f.Inner.Cols, f.X.Cols)
+		f.Down = c.linear("Down", block.Down, f.X.Cols, f.Inner.Cols)
+		c.require(block.Activation >= SiLU && block.Activation <= GELU, "Activation is %d; want SiLU, GELUTanh or GELU", block.Activation)
+		c.inPlace(x, named{"inner", inner}, block.Norm, named{"Up.Bias", block.Up.Bias}, named{"Down.Bias", block.Down.Bias})
+		c.run = func(k op.Kernels) error { return k.EncoderFeedForward(f) }
+	})
+}
+
+// PoolOptions says how Pool makes one row of many.
+type PoolOptions struct {
+	Max bool // takes the largest value of each column, in place of the mean
+}
+
+// Pool sets row i of out to the mean of rows first[i] to last[i] of x, or to zeros if last[i] is less than first[i].
+// first and last are I32, one column, and are checked as Embed checks ids.
+func (o *Ops) Pool(out, x, first, last *Tensor, opt PoolOptions) error {
+	return o.do("Pool", func(c *checker) {
+		p := &op.Pool{X: c.tensor("x", x, F32, anySize, anySize), First: c.tensor("first", first, I32, anySize, 1), Max: opt.Max}
+		p.Last = c.tensor("last", last, I32, p.First.Rows, 1)
+		p.Out = c.tensor("out", out, F32, p.First.Rows, p.X.Cols)
+		c.apart("out", out, "x", x)
+		c.indices("first", p.First, p.X.Rows)
+		c.indices("last", p.Last, p.X.Rows)
+		c.run = func(k op.Kernels) error { return k.Pool(p) }
+	})
+}
