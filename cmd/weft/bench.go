@@ -35,6 +35,7 @@ func (l *intList) nonzero() []int {
 type benchmark struct {
 	*console
 	model    *llm.Model
+	task     llm.Task
 	random   *rand.Rand
 	randomMu sync.Mutex
 
@@ -45,6 +46,9 @@ type benchmark struct {
 	loads                                      []load
 	window                                     time.Duration
 	profile, asJSON                            bool
+
+	texts       intList // these two are for an embedder or a reranker
+	textLengths []lengthRange
 
 	results []benchResult
 }
@@ -58,7 +62,8 @@ type benchResult struct {
 	GBPerSecond     float64   `json:"gb_per_second"` // of weights and cache, counted once a step
 	Depth           int       `json:"depth"`
 	Batch           int       `json:"batch"`
-	// Milliseconds holds the latencies of the serving tests.
+	TextsPerSecond  float64   `json:"texts_per_second,omitempty"` // of an embedder or a reranker
+	// Milliseconds holds the latencies of the serving tests, and of an encoder's calls.
 	Milliseconds map[string]float64 `json:"milliseconds,omitempty"`
 	Profile      *profile           `json:"profile,omitempty"`
 	// A closed loop also says how long its windows lasted together, and how often a request gave up its pages.
@@ -75,13 +80,16 @@ func (b *benchmark) addFlags(fs *flag.FlagSet) {
 	fs.Var(&b.callers, "callers", "test serving with these `numbers` of concurrent callers")
 	fs.IntVar(&b.callerPrompt, "caller-prompt", 16, "the `tokens` in each caller's prompt")
 	fs.Func("loop", "test closed-loop serving with each of these `loads`: PROMPT/ANSWERxCALLERS, such as 128/128x64", b.setLoads)
-	fs.DurationVar(&b.window, "window", time.Second, "the least `time` of each repetition of a -loop test")
+	fs.DurationVar(&b.window, "window", time.Second, "the least `time` of each repetition of a -loop or -texts test")
 	fs.IntVar(&b.prefix, "prefix", 0, "test the time to the first token with and without a repeated prefix of this many `tokens`")
 	fs.IntVar(&b.repeats, "r", 3, "timed `repetitions` of each test")
 	fs.Float64Var(&b.sampling.Temperature, "temp", 0, "above 0, run each decode test again with sampling at this temperature")
 	fs.Float64Var(&b.sampling.TopP, "top-p", 1, "with -temp")
 	fs.IntVar(&b.sampling.TopK, "top-k", 0, "with -temp")
 	fs.Func("settings", "run each decode test again with each of these `names`: "+settingNames(), b.setSettings)
+	b.texts, b.textLengths = intList{1, 32}, []lengthRange{{low: 128, high: 128}}
+	fs.Var(&b.texts, "texts", "for an embedder or a reranker, the `numbers` of texts in a call")
+	fs.Func("length", "the `lengths` of those texts in tokens, or ranges of them, such as 16,16-256 (default 128)", b.setTextLengths)
 	fs.BoolVar(&b.profile, "profile", false, "split a step of each test by kernel")
 	fs.BoolVar(&b.asJSON, "json", false, "print a JSON array")
 }
@@ -103,14 +111,17 @@ func bench(ctx context.Context, c *console, args []string) error {
 	if err := checkSampling(&b.sampling); err != nil {
 		return err
 	}
-	if err := b.size(ctx, model); err != nil {
+	if slices.Max(slices.Concat(b.batches, b.callers)) > 1024 || slices.Max(b.texts) > 1<<16 {
+		return usagef("-batch and -callers go up to 1024, and -texts to 65536")
+	}
+	if err := b.prepare(ctx, fs, model); err != nil {
 		return err
 	}
 	started := time.Now()
 	return model.use(ctx, c, func(m *llm.Model) error {
 		b.model = m
 		info := m.Info()
-		if longest := b.longest(); longest > info.Context {
+		if longest := b.longest(); b.task == llm.TaskGenerate && longest > info.Context {
 			return fmt.Errorf("the tests need a context of %d tokens, and there is one of %d: set -context or -cache-mb", longest, info.Context)
 		}
 		c.note("%s (%s, %s) on %s, loaded in %.2f s", info.Name, strings.Join(info.WeightTypes, ", "),
@@ -121,9 +132,11 @@ func bench(ctx context.Context, c *console, args []string) error {
 		if err := b.runAll(ctx); err != nil {
 			return err
 		}
-		stats := m.Stats()
-		c.note("device memory: %s, of which %s are weights and %s the cache's budget", formatBytes(stats.DeviceBytes),
-			formatBytes(info.WeightBytes), formatBytes(int64(b.cacheTokens())*info.CacheBytesPerToken))
+		memory := fmt.Sprintf("device memory: %s, of which %s are weights", formatBytes(m.Stats().DeviceBytes), formatBytes(info.WeightBytes))
+		if b.task == llm.TaskGenerate {
+			memory += fmt.Sprintf(" and %s the cache's budget", formatBytes(int64(b.cacheTokens())*info.CacheBytesPerToken))
+		}
+		c.note("%s", memory)
 		if b.asJSON {
 			return c.printJSON(b.results)
 		}
@@ -131,14 +144,23 @@ func bench(ctx context.Context, c *console, args []string) error {
 	})
 }
 
-// size makes the model's limits fit the tests. Random tokens do not care what context it was trained for.
-func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
-	opt := &model.options
-	opt.NoTokenizer = !slices.Contains(b.settings, schemaSetting)
-	most := slices.Max(slices.Concat(b.batches, b.callers))
-	if most > 1024 {
-		return usagef("-batch and -callers go up to 1024")
+// prepare finds what kind of model there is, and sets the options with which to open it.
+func (b *benchmark) prepare(ctx context.Context, fs *flag.FlagSet, model *modelFlags) error {
+	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Hub: b.hub()})
+	if err != nil {
+		return err
 	}
+	b.task = info.Task
+	model.options.NoTokenizer = b.task != llm.TaskRerank && !slices.Contains(b.settings, schemaSetting)
+	if b.task == llm.TaskGenerate {
+		b.size(&model.options, info.Context)
+	}
+	return refuseOtherTests(fs, info)
+}
+
+// size makes the model's limits fit the tests. Random tokens do not care what context it was trained for.
+func (b *benchmark) size(opt *llm.Options, trainedContext int) {
+	most := slices.Max(slices.Concat(b.batches, b.callers))
 	mostCallers := most
 	for _, l := range b.loads {
 		mostCallers = max(mostCallers, min(l.callers, 1024)) // the others wait in the queue
@@ -149,11 +171,9 @@ func (b *benchmark) size(ctx context.Context, model *modelFlags) error {
 		opt.MaxBatch = max(mostCallers, 128)
 	}
 	const headStart = 4096 // the sequences of a batch run on while the last one joins
-	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Hub: b.hub()})
-	if wanted := b.longest() + headStart*min(most/2, 1); opt.Context == 0 && wanted > info.Context {
+	if wanted := b.longest() + headStart*min(most/2, 1); opt.Context == 0 && wanted > trainedContext {
 		opt.Context = wanted
 	}
-	return err
 }
 
 // longest returns the most tokens in a sequence of any test.
@@ -179,6 +199,9 @@ type test struct {
 }
 
 func (b *benchmark) tests() (tests []test) {
+	if b.task != llm.TaskGenerate {
+		return b.encoderTests()
+	}
 	for _, depth := range b.depths {
 		at := ""
 		if depth > 0 {
@@ -246,7 +269,11 @@ func (r *benchResult) summarize(bytesPerToken float64) {
 }
 
 func (r *benchResult) text() string {
-	text := fmt.Sprintf("%-28s %10.2f ± %-8.2f tokens/s %8.1f GB/s\n", r.Test, r.TokensPerSecond, r.StdDev, r.GBPerSecond)
+	otherRate := fmt.Sprintf("%8.1f GB/s", r.GBPerSecond)
+	if r.TextsPerSecond > 0 {
+		otherRate = fmt.Sprintf("%8.1f texts/s", r.TextsPerSecond)
+	}
+	text := fmt.Sprintf("%-28s %10.2f ± %-8.2f tokens/s %s\n", r.Test, r.TokensPerSecond, r.StdDev, otherRate)
 	for _, name := range latencyNames {
 		if ms, ok := r.Milliseconds[name]; ok {
 			text += fmt.Sprintf("    %-24s %10.2f ms\n", strings.ReplaceAll(name, "_", " "), ms)

@@ -12,7 +12,7 @@ import (
 
 // latencyNames are the keys of benchResult.Milliseconds, in the order that they are printed.
 var latencyNames = []string{
-	"first_token_p50", "first_token_p99", "between_tokens_p50", "between_tokens_p99", "first_token_new", "first_token_repeated",
+	"first_token_p50", "first_token_p99", "between_tokens_p50", "between_tokens_p99", "first_token_new", "first_token_repeated", "call_p50",
 }
 
 // percentile returns the value, in milliseconds, that the share p of the list does not exceed.

@@ -52,7 +52,7 @@ func runPrompt(ctx context.Context, c *console, args []string) error {
 		}
 	}
 	started := time.Now()
-	return model.use(ctx, c, func(m *llm.Model) error {
+	return model.useFor(ctx, c, llm.TaskGenerate, func(m *llm.Model) error {
 		if *suggested {
 			if err := takeSuggestions(fs, m.Info().Sampling); err != nil {
 				return err

@@ -77,7 +77,7 @@ func logits(ctx context.Context, c *console, args []string) error {
 		return usagef("-from is %d, but there are %d tokens", *from, len(tokens))
 	}
 	model.options.NoTokenizer = true
-	return model.use(ctx, c, func(m *llm.Model) error {
+	return model.useFor(ctx, c, llm.TaskGenerate, func(m *llm.Model) error {
 		out := bufio.NewWriterSize(c.out, 1<<20)
 		var line []byte
 		for row, err := range m.Logits(ctx, tokens, (*from+len(tokens))%len(tokens)) {
@@ -128,7 +128,7 @@ func perplexity(ctx context.Context, c *console, args []string) error {
 	if err != nil {
 		return err
 	}
-	return model.use(ctx, c, func(m *llm.Model) error {
+	return model.useFor(ctx, c, llm.TaskGenerate, func(m *llm.Model) error {
 		if m.Tokenizer() == nil {
 			return tokenizer.ErrNotFound
 		}
