@@ -20,6 +20,7 @@ func vectorLoops(name, title string) *loops {
 		name: name, title: title,
 		add: addAsm, mix: mixAsm, scaleBy: scaleByAsm, sumSquares: sumSquaresAsm,
 		largest: largestAsm, expSum: expSumAsm, gate: gateAsm, toHalves: toHalvesAsm,
+		moments: momentsGo, standardise: standardiseGo, gelu: geluGo, powers: powersGo,
 	}
 }
 

@@ -47,6 +47,7 @@ type attentionSpace struct {
 type run struct {
 	pages               []int32
 	row, position, rows int
+	spanEnd             int // the position after the last of its span
 }
 
 // A piece is the segment that starts at a position, for one key head of a run.
@@ -84,7 +85,7 @@ func (a *attention) cutRuns(rows int) {
 	first := 0
 	for _, span := range a.Batch.Spans {
 		for i := 0; i < span.Rows; i += rows {
-			a.runs = append(a.runs, run{span.Pages, first + i, span.Start + i, min(rows, span.Rows-i)})
+			a.runs = append(a.runs, run{span.Pages, first + i, span.Start + i, min(rows, span.Rows-i), span.Start + span.Rows})
 		}
 		first += span.Rows
 	}
@@ -97,6 +98,20 @@ func (a *attention) horizon(position int) int {
 	}
 	return max(0, position+1-a.Window)
 }
+
+// limit returns the position after the last that row i of a run sees.
+func (a *attention) limit(r *run, i int) int {
+	switch {
+	case !a.Bidirectional:
+		return r.position + i + 1
+	case a.Window == 0:
+		return r.spanEnd
+	}
+	return min(r.spanEnd, r.position+i+a.Window)
+}
+
+// end is the limit of a whole run.
+func (a *attention) end(r *run) int { return a.limit(r, r.rows-1) }
 
 func (a *attention) firstSegment(r *run) int { return a.horizon(r.position) / segment * segment }
 
@@ -181,7 +196,7 @@ func (a *attention) do(task, worker int) {
 	s, r, head := &a.spaces[worker], &a.runs[task%len(a.runs)], task/len(a.runs)
 	totals := a.reset(resize(&s.totals, r.rows*a.group*a.width))
 	partials := resize(&s.partials, len(totals))
-	for start := a.firstSegment(r); start < r.position+r.rows; start += segment {
+	for start := a.firstSegment(r); start < a.end(r); start += segment {
 		a.attend(s, partials, r, head, start)
 		a.merge(totals, partials)
 	}
@@ -195,7 +210,7 @@ func (a *attention) cutPieces() {
 	a.pieces = a.pieces[:0]
 	for i := range a.runs {
 		for head := range a.Shape.KVHeads {
-			for start := a.firstSegment(&a.runs[i]); start <= a.runs[i].position; start += segment {
+			for start := a.firstSegment(&a.runs[i]); start < a.end(&a.runs[i]); start += segment {
 				a.pieces = append(a.pieces, piece{i, head, start})
 			}
 		}
@@ -212,7 +227,7 @@ func (a *attention) mergePieces() {
 	totals := a.reset(resize(&a.spaces[0].totals, a.group*a.width))
 	for i, p := range a.pieces {
 		a.merge(totals, a.partials[i*len(totals):])
-		if r := &a.runs[p.run]; p.start+segment > r.position {
+		if r := &a.runs[p.run]; p.start+segment >= a.end(r) {
 			a.finish(&a.spaces[0], totals, r, p.head)
 			a.reset(totals)
 		}
@@ -265,9 +280,9 @@ func (a *attention) finish(s *attentionSpace, totals []float32, r *run, kvHead i
 	}
 }
 
-// visible returns the positions from lo up to hi that a row at this position sees; maybe none.
-func (a *attention) visible(position, lo, hi int) (first, end int) {
-	return max(lo, a.horizon(position)), min(hi, position+1)
+// visible returns the positions from lo up to hi that row i of a run sees; maybe none.
+func (a *attention) visible(r *run, i, lo, hi int) (first, end int) {
+	return max(lo, a.horizon(r.position+i)), min(hi, a.limit(r, i))
 }
 
 // padScores lengthens scores to whole vectors, as far as there is room, with some that get no weight.
@@ -283,7 +298,7 @@ func padScores(scores []float32, room int) []float32 {
 func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, start int) {
 	scores := resize(&s.scores, r.rows*a.group*segment)
 	a.reset(partials)
-	lo, hi := max(start, a.horizon(r.position)/op.PageSize*op.PageSize), min(start+segment, r.position+r.rows)
+	lo, hi := max(start, a.horizon(r.position)/op.PageSize*op.PageSize), min(start+segment, a.end(r))
 	for at := 0; at < len(scores); at += segment {
 		clear(scores[at:][lo-start : roundUp(hi-start, lanes)])
 	}
@@ -306,7 +321,7 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 		s.scales.load(a.cache, r.pages, head, lo, hi)
 	}
 	for i := range r.rows * a.group {
-		if first, end := a.visible(r.position+i/a.group, lo, hi); first < end {
+		if first, end := a.visible(r, i/a.group, lo, hi); first < end {
 			seen, partial := scores[i*segment:][first-start:end-start], partials[:(i+1)*a.width]
 			if a.cache.FP8 {
 				multiplyEach(seen, s.scales.keys[first-start:])
@@ -332,9 +347,9 @@ func (a *attention) attend(s *attentionSpace, partials []float32, r *run, head, 
 		// Rows that see the same part of the page go together. What a row does not see is left
 		// out, not given a weight of 0, which would let a NaN through.
 		for i, next := 0, 0; i < r.rows; i = next {
-			first, end := a.visible(r.position+i, at, at+op.PageSize)
+			first, end := a.visible(r, i, at, at+op.PageSize)
 			for next = i + 1; next < r.rows; next++ {
-				if f, e := a.visible(r.position+next, at, at+op.PageSize); f != first || e != end {
+				if f, e := a.visible(r, next, at, at+op.PageSize); f != first || e != end {
 					break
 				}
 			}

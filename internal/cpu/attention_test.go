@@ -11,7 +11,7 @@ import (
 
 type attentionCase struct {
 	positions, heads, kvHeads, dim, window int
-	fp8                                    bool
+	fp8, bidirectional                     bool
 }
 
 // run feeds two sequences in steps of the given rows, and returns the output of the first and
@@ -22,7 +22,7 @@ func (c attentionCase) run(t *testing.T, k op.Kernels, step int, spoil func(q, k
 	if spoil != nil {
 		spoil(&q, &keys, &values)
 	}
-	a := &op.Attention{Shape: op.CacheShape{Pages: 2 * pages, KVHeads: c.kvHeads, HeadDim: c.dim, FP8: c.fp8}, Scale: 0.2, Window: c.window}
+	a := &op.Attention{Shape: op.CacheShape{Pages: 2 * pages, KVHeads: c.kvHeads, HeadDim: c.dim, FP8: c.fp8}, Scale: 0.2, Window: c.window, Bidirectional: c.bidirectional}
 	a.Cache = held(t)(k.NewCache(a.Shape))
 	if c.dim > 4 {
 		a.QNorm, a.KNorm = op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}, op.Norm{Weight: s.tensor(1, c.dim), Eps: 1e-6}
@@ -61,9 +61,9 @@ func (c attentionCase) span(start, rows int, pages []int32) op.Span {
 
 func TestAttention(t *testing.T) {
 	for _, c := range []attentionCase{
-		{300, 3, 1, 64, 0, false}, {600, 4, 2, 8, 0, false}, {600, 2, 1, 20, 70, false}, {70, 1, 1, 256, 0, false},
-		{70, 28, 1, 17, 3, false}, {270, 2, 2, 1, 1, false}, {70, 10, 2, 80, 0, false},
-		{300, 2, 1, 20, 70, true}, {70, 4, 2, 80, 0, true},
+		{300, 3, 1, 64, 0, false, false}, {600, 4, 2, 8, 0, false, false}, {600, 2, 1, 20, 70, false, false}, {70, 1, 1, 256, 0, false, false},
+		{70, 28, 1, 17, 3, false, false}, {270, 2, 2, 1, 1, false, false}, {70, 10, 2, 80, 0, false, false},
+		{300, 2, 1, 20, 70, true, false}, {70, 4, 2, 80, 0, true, false},
 	} {
 		want := c.run(t, ref.New(), c.positions, nil)
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
@@ -77,9 +77,27 @@ func TestAttention(t *testing.T) {
 	}
 }
 
+// With 28 heads to a key head, a run is one row, and five threads share a short text out by segment.
+func TestBidirectionalAttention(t *testing.T) {
+	for _, c := range []attentionCase{
+		{300, 2, 1, 8, 0, false, true}, {300, 2, 2, 20, 70, false, true}, {9, 28, 1, 8, 3, false, true}, {70, 2, 1, 20, 1, true, true},
+	} {
+		for _, step := range []int{c.positions, 37} {
+			want := c.run(t, ref.New(), step, nil)
+			t.Run(fmt.Sprint(c, step), func(t *testing.T) {
+				eachImplementation(t, func(t *testing.T, name string) {
+					got := c.run(t, openBackend(t, name, 1), step, nil)
+					near(t, "one thread", got.F32, want.F32, 2e-3)
+					identical(t, "five threads", c.run(t, openBackend(t, name, 5), step, nil).F32, got.F32)
+				})
+			})
+		}
+	}
+}
+
 func TestAttentionNaNReachesOnlyTheRowsThatSeeIt(t *testing.T) {
-	t.Run("float16", attentionCase{40, 2, 1, 4, 5, false}.checkNaN)
-	t.Run("FP8", attentionCase{40, 2, 1, 4, 5, true}.checkNaN)
+	t.Run("float16", attentionCase{40, 2, 1, 4, 5, false, false}.checkNaN)
+	t.Run("FP8", attentionCase{40, 2, 1, 4, 5, true, false}.checkNaN)
 }
 
 func (c attentionCase) checkNaN(t *testing.T) {

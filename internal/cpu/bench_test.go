@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/internal/op"
@@ -84,6 +85,31 @@ func BenchmarkAttention(b *testing.B) {
 				_ = k.Attention(a)
 			}
 			report(b, a.Cache.Bytes(), 2*len(a.Q.F32)*(c.depth-c.rows/2))
+		})
+	}
+}
+
+// BenchmarkEncoder runs the layers of all-MiniLM-L6-v2.
+func BenchmarkEncoder(b *testing.B) {
+	for _, c := range []struct{ texts, length int }{{1, 16}, {1, 128}, {1, 512}, {32, 128}} {
+		b.Run(fmt.Sprintf("%dx%d", c.texts, c.length), func(b *testing.B) {
+			const layers, heads, dim, width, inner = 6, 12, 32, 384, 1536
+			k, x := openFastest(b), seeded(1).tensor(c.texts*c.length, width)
+			var blocks [layers]block
+			for i := range blocks {
+				blocks[i] = randomBlock(b, k, blockCase{dtype: op.F32, heads: heads, dim: dim, inner: inner, activation: op.GELU})
+			}
+			a, f := blocks[0].attentionOf(x, slices.Repeat([]int{c.length}, c.texts)), blocks[0].feedForwardOf(x)
+			for b.Loop() {
+				for i := range blocks {
+					a.Q, a.K, a.V, a.Out = blocks[i].attention.Q, blocks[i].attention.K, blocks[i].attention.V, blocks[i].attention.Out
+					f.Up, f.Down = blocks[i].feedForward.Up, blocks[i].feedForward.Down
+					_ = k.EncoderAttention(&a)
+					_ = k.EncoderFeedForward(&f)
+				}
+			}
+			const weights = layers * width * (4*width + 2*inner)
+			report(b, 4*weights, x.Rows*(weights+layers*2*width*c.length))
 		})
 	}
 }

@@ -34,6 +34,8 @@ type kernels struct {
 	scorer    scorer
 	sparse    sparse
 	recurrent recurrent
+	encoder   encoder
+	solos     solos
 }
 
 // New returns the backend. With threads 0, it has as many workers as GOMAXPROCS.
@@ -46,7 +48,10 @@ func New(threads int) (op.Kernels, error) {
 	if threads <= 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	threads = min(threads, maxThreads)
+	return newKernels(chosen, min(threads, maxThreads)), nil
+}
+
+func newKernels(chosen *loops, threads int) *kernels {
 	k := &kernels{loops: chosen, pool: newPool(threads)}
 	k.matMul = matMul{operand: operand{loops: k.loops}, spaces: make([]matMulSpace, threads)}
 	k.mixture = mixture{loops: k.loops, spaces: make([]mixtureSpace, threads)}
@@ -55,7 +60,9 @@ func New(threads int) (op.Kernels, error) {
 	k.sampler = sampler{loops: k.loops, spaces: make([]sampleSpace, threads)}
 	k.scorer = scorer{loops: k.loops, spaces: make([][]float32, threads)}
 	k.recurrent = recurrent{loops: k.loops, spaces: make([]recurrentSpace, threads)}
-	return k, nil
+	k.encoder.attention = selfAttention{loops: k.loops, spaces: make([]selfAttentionSpace, threads)}
+	k.solos.loops, k.solos.players = k.loops, make([]*solo, threads)
+	return k
 }
 
 func (k *kernels) Name() string {

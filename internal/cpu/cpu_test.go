@@ -78,7 +78,12 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 			for r := range rows {
 				copy(row(&settings, r), []float32{1, 40, 0.9, 0.01, 0.5})
 			}
+			block := randomBlock(t, k, blockCase{dtype: op.F32, heads: 4, dim: 64, inner: 64, reach: 2})
 			steps := []func() error{
+				bind(k.EncoderAttention, block.attentionOf(fresh(), []int{rows})),
+				bind(k.EncoderFeedForward, block.feedForwardOf(fresh())),
+				bind(k.LayerNorm, op.LayerNorm{Out: out, X: x, Norm: op.CentredNorm{Weight: norm.Weight}}),
+				bind(k.Pool, op.Pool{Out: out, X: x, First: ids, Last: ids}),
 				bind(k.Embed, op.Embed{Out: out, IDs: ids, Table: weight(op.Q6_K), Scale: 1}),
 				bind(k.MatMul, op.MatMul{X: x, Norm: norm, Parts: []op.Projection{{Out: out, Weight: weight(op.Q4_K)}}, Gate: weight(op.BF16)}),
 				bind(k.Attention, op.Attention{

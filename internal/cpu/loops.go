@@ -22,6 +22,11 @@ type loops struct {
 	expSum     func(out, x []float32, shift, factor float32) float32
 	gate       func(out, gate, up []float32, linear, cubic float32)
 	toHalves   func(out []uint16, x []float32)
+
+	moments     func(x []float32, origin float32) (sum, squares float64)
+	standardise func(out, x, weights, bias []float32, mean, factor float32)
+	gelu        func(out, x []float32)
+	powers      func(scores []float32) float32
 }
 
 // floatProduct describes out[r][16p+i] += Σ x[r][k] × w[p][k][i], for panels p of 16 lanes i.

@@ -17,7 +17,8 @@ type matMul struct {
 	spaces []matMulSpace
 
 	*op.MatMul
-	operand // Norm(X)
+	operand        // Norm(X)
+	activated bool // the outputs themselves go through Activation, and there is no Gate or Residual
 
 	rows, cols int // in a task
 	bestCols   int // the fewest outputs that suit the best loop
@@ -31,20 +32,23 @@ type matMulSpace struct {
 }
 
 func (k *kernels) MatMul(args *op.MatMul) error {
-	m := &k.matMul
-	m.MatMul = args
-	m.prepareInput(k.pool)
+	k.matMul.run(k.pool, args, false)
+	return nil
+}
+
+func (m *matMul) run(p *pool, args *op.MatMul, activated bool) {
+	m.MatMul, m.activated = args, activated
+	m.prepareInput(p)
 	m.rows = bandRows(args.X.Rows)
 	bands := ceilDiv(args.X.Rows, m.rows)
 	m.cutStrips(taskCols)
 	// With several tasks each, the workers finish together. Tasks too narrow for the best tile are only for idle workers.
-	for workers := k.pool.workers(); m.cols > lanes && workers > 1; m.cutStrips(m.cols / 2) {
+	for workers := p.workers(); m.cols > lanes && workers > 1; m.cutStrips(m.cols / 2) {
 		if tasks := m.strips * bands; tasks >= 8*workers || tasks >= workers && m.cols <= m.bestCols {
 			break
 		}
 	}
-	k.pool.run(m.strips*bands, m)
-	return nil
+	p.run(m.strips*bands, m)
 }
 
 // bandRows returns the rows of a task, so that the fewest tasks share so many about evenly.
@@ -115,9 +119,12 @@ func (m *matMul) finish(s *matMulSpace, part *op.Projection, at patch) {
 	}
 	for r := range at.rows {
 		sums, out := at.row(s.sums, r), row(&part.Out, at.first+r)[at.col:][:at.cols]
-		if m.Residual.Present() {
+		switch {
+		case m.activated:
+			m.loops.activateAlone(out, sums, m.Activation)
+		case m.Residual.Present():
 			m.loops.add(out, sums, row(&m.Residual, at.first+r)[at.col:])
-		} else {
+		default:
 			copy(out, sums)
 		}
 		if m.Cap != 0 {

@@ -13,6 +13,7 @@ var portable = loops{
 	floatProduct: floatProductGo, delta: deltaGo,
 	add: addGo, mix: mixGo, scaleBy: scaleByGo, sumSquares: sumSquaresGo,
 	largest: largestGo, expSum: expSumGo, gate: gateGo, toHalves: toHalvesGo,
+	moments: momentsGo, standardise: standardiseGo, gelu: geluGo, powers: powersGo,
 }
 
 func floatProductGo(p *floatProduct) {
@@ -144,6 +145,30 @@ func toHalvesGo(out []uint16, x []float32) {
 	}
 }
 
+// momentsGo returns the sum of x − origin, and that of its squares.
+func momentsGo(x []float32, origin float32) (sum, squares float64) {
+	for _, v := range x {
+		d := float64(v) - float64(origin)
+		sum, squares = sum+d, squares+d*d
+	}
+	return sum, squares
+}
+
+func standardiseGo(out, x, weights, bias []float32, mean, factor float32) {
+	for i := range out {
+		out[i] = (x[i]-mean)*factor*weights[i] + bias[i]
+	}
+}
+
+func geluGo(out, x []float32) {
+	for i := range out {
+		out[i] = x[i] * float32(math.Erfc(float64(x[i])*(-1/math.Sqrt2))/2)
+	}
+}
+
+// powersGo sets each score to 2^(score − the largest), and returns their sum. They are whole panels.
+func powersGo(scores []float32) float32 { return expSumGo(scores, scores, largestGo(scores), math.Ln2) }
+
 // expFloor is where exp is cut off to 0. Subnormal results would slow the sums that they go into.
 const expFloor = -87
 
@@ -172,6 +197,15 @@ func (l *loops) activate(out, gate, up []float32, a op.Activation) {
 	}
 	const linear = 2 * math.Sqrt2 / math.SqrtPi // (1 + tanh u) / 2 is sigmoid(2u)
 	l.gate(out, gate, up, linear, linear*0.044715)
+}
+
+// activateAlone is activate with nothing to multiply, for at most taskCols values.
+func (l *loops) activateAlone(out, x []float32, a op.Activation) {
+	if a == op.GELU {
+		l.gelu(out, x)
+	} else {
+		l.activate(out, x, ones, a)
+	}
 }
 
 // normalise applies n to x, which is as wide as its weight.

@@ -55,6 +55,10 @@ func (j *rowwise) do(task, worker int) {
 			}
 		case *op.RMSNorm:
 			j.rmsNorm(a, r)
+		case *op.LayerNorm:
+			j.layerNorm(a, r, &j.spaces[worker])
+		case *op.Pool:
+			j.pool(a, r, &j.spaces[worker])
 		case *op.Join:
 			j.join(a, r, &j.spaces[worker])
 		case *op.Add:
