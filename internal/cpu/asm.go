@@ -20,7 +20,7 @@ func vectorLoops(name, title string) *loops {
 		name: name, title: title,
 		add: addAsm, mix: mixAsm, scaleBy: scaleByAsm, sumSquares: sumSquaresAsm,
 		largest: largestAsm, expSum: expSumAsm, gate: gateAsm, toHalves: toHalvesAsm,
-		moments: momentsGo, standardise: standardiseGo, gelu: geluGo, powers: powersGo,
+		moments: momentsAsm, standardise: standardiseAsm, gelu: geluAsm,
 	}
 }
 
@@ -32,36 +32,77 @@ func relax()
 //go:noescape
 func quantise(out *inputBlock, totals, halfTotals, x *float32, blocks int)
 
-// floatTiles are floatProductGo for a few rows and panels.
+// A floatTile is floatProductGo for a few rows and panels. start may be nil. For each k it prefetches an address of each
+// panel, from ahead on, as the panels lie from w on.
+type floatTile func(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+
 type floatTiles struct {
-	// narrow takes one panel and up to floatTileRows. It prefetches as many bytes as it reads of w, from ahead on.
-	narrow func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
-	// wide takes widePanels and up to wideRows. It prefetches what lies from ahead on as its panels lie from w on.
-	wide     func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+	narrow   floatTile // takes one panel and up to floatTileRows
+	wide     floatTile // takes widePanels and up to wideRows
 	wideRows int
 }
 
 func (t floatTiles) product(p *floatProduct) {
-	size := floatBytes(p.dtype)
 	_ = p.out[(p.rows-1)*p.outStride+p.panels*lanes-1]
 	_ = p.x[(p.rows-1)*p.xStride+p.depth-1]
-	_ = p.w[(p.panels-1)*p.panelStride+(p.depth-1)*p.step+lanes*size-1]
+	_ = p.w[(p.panels-1)*p.panelStride+(p.depth-1)*p.step+lanes*floatBytes(p.dtype)-1]
+	if p.start != nil {
+		_, _ = p.startAt(0, 0)[p.panels*lanes-1], p.startAt(p.rows-1, 0)[p.panels*lanes-1]
+	}
+	if p.streamed && p.rows > floatTileRows {
+		t.byPanels(p)
+	} else {
+		t.byRows(p)
+	}
+}
+
+// byRows takes each few rows through all the panels.
+func (t floatTiles) byRows(p *floatProduct) {
+	columnBytes := lanes * floatBytes(p.dtype)
 	// Without a next, each panel prefetches itself. With one, narrow tiles read through it in turn.
 	ahead, aheadStride := address(p.w)+streamAhead, p.panelStride
-	if len(p.next) > 0 {
-		ahead, aheadStride = address(p.next), p.depth*lanes*size
+	if len(p.next) > 0 && !p.streamed {
+		ahead, aheadStride = address(p.next), p.depth*columnBytes
 	}
-	for r := 0; r < p.rows; {
-		rows := tileRows(p.rows-r, floatTileRows)
-		out, x, i := p.out[r*p.outStride:], &p.x[r*p.xStride], 0
-		for ; rows <= t.wideRows && i+widePanels <= p.panels; i += widePanels {
-			t.wide(p, &out[i*lanes], x, &p.w[i*p.panelStride], rows, ahead+uintptr(i*p.panelStride))
+	for r, rows := 0, 0; r < p.rows; r += rows {
+		rows = tileRows(p.rows-r, floatTileRows)
+		i := 0
+		for p.aheadStep = p.step; rows <= t.wideRows && i+widePanels <= p.panels; i += widePanels {
+			t.wide.run(p, r, rows, i, ahead+uintptr(i*p.panelStride))
 		}
-		for ; i < p.panels; i++ {
-			t.narrow(p, &out[i*lanes], x, &p.w[i*p.panelStride], rows, ahead+uintptr(i*aheadStride))
+		for p.aheadStep = columnBytes; i < p.panels; i++ {
+			t.narrow.run(p, r, rows, i, ahead+uintptr(i*aheadStride))
 		}
-		r += rows
 	}
+}
+
+// byPanels takes each few panels through all the rows, whose tiles share the prefetching of the next panels evenly.
+// Memory is then read at a steady pace, and all the while.
+func (t floatTiles) byPanels(p *floatProduct) {
+	p.aheadStep = ceilDiv(p.step, ceilDiv(p.rows, floatTileRows))
+	for i, panels := 0, 0; i < p.panels; i += panels {
+		tile := t.wide
+		if panels = widePanels; t.wideRows < floatTileRows || i+panels > p.panels {
+			tile, panels = t.narrow, 1
+		}
+		ahead := address(p.w) + uintptr((i+panels)*p.panelStride)
+		if i+panels == p.panels && len(p.next) > 0 {
+			ahead = address(p.next)
+		}
+		for r, rows := 0, 0; r < p.rows; r += rows {
+			rows = tileRows(p.rows-r, floatTileRows)
+			tile.run(p, r, rows, i, ahead)
+			ahead += uintptr(p.depth * p.aheadStep)
+		}
+	}
+}
+
+func (tile floatTile) run(p *floatProduct, r, rows, panel int, ahead uintptr) {
+	var start *float32
+	if p.start != nil {
+		start = &p.startAt(r, panel*lanes)[0]
+	}
+	tile(p, &p.out[r*p.outStride+panel*lanes], start, &p.x[r*p.xStride], &p.w[panel*p.panelStride], rows, ahead)
 }
 
 // deltaPanels is deltaGo for the first so many panels, which are whole.
@@ -101,6 +142,15 @@ func gateVectors(out, gate, up []float32, linear, cubic float32)
 
 //go:noescape
 func toHalvesVectors(out []uint16, x []float32)
+
+//go:noescape
+func momentsVectors(x []float32, origin float32) (sum, squares float64)
+
+//go:noescape
+func standardiseVectors(out, x, weights, bias []float32, mean, factor float32)
+
+//go:noescape
+func geluVectors(out, x []float32)
 
 func addAsm(out, a, b []float32) {
 	n := len(out) &^ (vector - 1)
@@ -157,6 +207,25 @@ func toHalvesAsm(out []uint16, x []float32) {
 	toHalvesGo(out[n:], x[n:])
 }
 
+func momentsAsm(x []float32, origin float32) (sum, squares float64) {
+	n := len(x) &^ (vector - 1)
+	sum, squares = momentsVectors(x[:n], origin)
+	tailSum, tailSquares := momentsGo(x[n:], origin)
+	return sum + tailSum, squares + tailSquares
+}
+
+func standardiseAsm(out, x, weights, bias []float32, mean, factor float32) {
+	n := len(out) &^ (vector - 1)
+	standardiseVectors(out[:n], x[:n], weights[:n], bias[:n], mean, factor)
+	standardiseGo(out[n:], x[n:], weights[n:], bias[n:], mean, factor)
+}
+
+func geluAsm(out, x []float32) {
+	n := len(out) &^ (vector - 1)
+	geluVectors(out[:n], x[:n])
+	geluGo(out[n:], x[n:])
+}
+
 // The float types, under names that go_asm.h passes on.
 //
 //nolint:unused // the assembly reads them
@@ -177,3 +246,18 @@ var expTerms = [12]float32{
 	0.693359375, -2.12194440e-4, // ln 2 in two parts; the first times n is exact
 	1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 1.0 / 2, 1,
 }
+
+// The vector GELU is max(x, 0) − a·Φ(−a), where a = |x| and Φ is the normal distribution. Both series are minimax fits, with
+// the highest term first.
+//
+//nolint:unused // the assembly reads them
+var (
+	// geluSeries is log₂ Φ(−a). It leaves an error of 1.6e-8 in Φ(−a), and in a·Φ(−a).
+	geluSeries = [...]float32{
+		-2.33494597e-6, 3.37377789e-5, -1.61293653e-4, -1.91703993e-4, 7.12686574e-3, -5.25336135e-2, -0.459198281, -1.15110604, -1,
+	}
+	// geluReach bounds a. There the series is −127, whose power counts as zero.
+	geluReach float32 = 10.184
+	// powerSeries is 2ˣ from −½ to ½, within a factor of 1 ± 1e-7.
+	powerSeries = [...]float32{1.32647387e-3, 9.67151667e-3, 5.55073375e-2, 0.24022242, 0.693146978, 1}
+)

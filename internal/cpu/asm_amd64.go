@@ -32,6 +32,7 @@ func assemblyLoops() []*loops {
 
 func avx2Loops() *loops {
 	l := vectorLoops("avx2", "AVX2")
+	l.powers = powersAVX2
 	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1}.product
 	l.delta = deltaPanels(deltaAVX2).step
 	l.integer = &integerLoops{
@@ -52,7 +53,7 @@ func avxVNNILoops() *loops {
 // products for the same accuracy.
 func avx512Loops() *loops {
 	l := vectorLoops("avx512", "AVX-512")
-	l.expSum, l.gate = expSumWide, gateWide
+	l.expSum, l.gate, l.gelu, l.powers = expSumWide, gateWide, geluWide, powersAVX512
 	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
@@ -91,6 +92,14 @@ func gateWide(out, gate, up []float32, linear, cubic float32) {
 	gateAVX512(out[:n], gate[:n], up[:n], linear, cubic)
 	if n < len(out) {
 		gateAsm(out[n:], gate[n:], up[n:], linear, cubic)
+	}
+}
+
+func geluWide(out, x []float32) {
+	n := len(out) &^ (wideVector - 1)
+	geluAVX512(out[:n], x[:n])
+	if n < len(out) {
+		geluAsm(out[n:], x[n:])
 	}
 }
 

@@ -3,6 +3,8 @@
 package cpu
 
 import (
+	"math"
+
 	"golang.org/x/sys/cpu"
 
 	"github.com/weft/weft/internal/op"
@@ -14,6 +16,7 @@ func assemblyLoops() []*loops {
 		return nil
 	}
 	l := vectorLoops("neon", "NEON")
+	l.powers = powersNEON
 	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1}.product
 	l.delta = deltaPanels(deltaNEON).step
 	l.integer = &integerLoops{
@@ -23,8 +26,12 @@ func assemblyLoops() []*loops {
 	return []*loops{l}
 }
 
-func floatTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
-func wideTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
+func powersNEON(scores []float32) float32 {
+	return expSumVectors(scores, scores, largestVectors(scores), math.Ln2)
+}
+
+func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
 func deltaNEON(d *deltaStep, panels int)
 func integerTileNEON(t *tile)
 

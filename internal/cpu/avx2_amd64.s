@@ -181,6 +181,109 @@ test2:
 	VZEROUPPER
 	RET
 
+// func momentsVectors(x []float32, origin float32) (sum float64, squares float64)
+TEXT ·momentsVectors(SB), NOSPLIT, $0-48
+	MOVQ         x_base+0(FP), AX
+	VMOVSS       origin+24(FP), X0
+	VBROADCASTSS X0, Y0
+	VCVTPS2PD    X0, Y0
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	MOVQ         x_len+8(FP), CX
+	XORQ         DX, DX
+
+vectors1:
+	LEAQ        16(DX), BX
+	CMPQ        BX, CX
+	JGT         past2
+	VCVTPS2PD   (AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y2, Y2
+	VFMADD231PD Y1, Y1, Y6
+	VCVTPS2PD   16(AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y3, Y3
+	VFMADD231PD Y1, Y1, Y7
+	VCVTPS2PD   32(AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y4, Y4
+	VFMADD231PD Y1, Y1, Y8
+	VCVTPS2PD   48(AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y5, Y5
+	VFMADD231PD Y1, Y1, Y9
+	MOVQ        BX, DX
+	JMP         vectors1
+
+past2:
+vectors3:
+	LEAQ        8(DX), BX
+	CMPQ        BX, CX
+	JGT         past4
+	VCVTPS2PD   (AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y2, Y2
+	VFMADD231PD Y1, Y1, Y6
+	VCVTPS2PD   16(AX)(DX*4), Y1
+	VSUBPD      Y0, Y1, Y1
+	VADDPD      Y1, Y3, Y3
+	VFMADD231PD Y1, Y1, Y7
+	MOVQ        BX, DX
+	JMP         vectors3
+
+past4:
+	VADDPD       Y3, Y2, Y2
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VHADDPD      X2, X2, X2
+	VADDPD       Y7, Y6, Y6
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VHADDPD      X6, X6, X6
+	VZEROUPPER
+	MOVSD        X2, sum+32(FP)
+	MOVSD        X6, squares+40(FP)
+	RET
+
+// func standardiseVectors(out []float32, x []float32, weights []float32, bias []float32, mean float32, factor float32)
+TEXT ·standardiseVectors(SB), NOSPLIT, $0-104
+	MOVQ         out_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVQ         weights_base+48(FP), DX
+	MOVQ         bias_base+72(FP), BX
+	VMOVSS       mean+96(FP), X0
+	VBROADCASTSS X0, Y0
+	VMOVSS       factor+100(FP), X1
+	VBROADCASTSS X1, Y1
+	MOVQ         out_len+8(FP), SI
+	XORQ         DI, DI
+	JMP          test2
+
+loop1:
+	VMOVUPS     (CX)(DI*4), Y2
+	VSUBPS      Y0, Y2, Y2
+	VMULPS      Y1, Y2, Y2
+	VMOVUPS     (BX)(DI*4), Y3
+	VFMADD231PS (DX)(DI*4), Y2, Y3
+	VMOVUPS     Y3, (AX)(DI*4)
+	ADDQ        $0x00000008, DI
+
+test2:
+	CMPQ DI, SI
+	JLT  loop1
+	VZEROUPPER
+	RET
+
 // func expSumVectors(out []float32, x []float32, shift float32, factor float32) float32
 TEXT ·expSumVectors(SB), NOSPLIT, $0-60
 	MOVQ         out_base+0(FP), AX
@@ -303,50 +406,428 @@ test2:
 	VZEROUPPER
 	RET
 
-// func floatTileAVX2(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileAVX2(SB), NOSPLIT, $0-48
+// func geluVectors(out []float32, x []float32)
+TEXT ·geluVectors(SB), NOSPLIT, $0-48
+	MOVQ         out_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVL         $0x7fffffff, DX
+	VMOVD        DX, X1
+	VPBROADCASTD X1, Y1
+	VBROADCASTSS ·geluReach+0(SB), Y2
+	MOVL         $0x00000000, DX
+	VMOVD        DX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         out_len+8(FP), DX
+	XORQ         BX, BX
+
+vectors1:
+	LEAQ         32(BX), SI
+	CMPQ         SI, DX
+	JGT          past2
+	VPAND        (CX)(BX*4), Y1, Y4
+	VMINPS       Y4, Y2, Y4
+	VPAND        32(CX)(BX*4), Y1, Y5
+	VMINPS       Y5, Y2, Y5
+	VPAND        64(CX)(BX*4), Y1, Y6
+	VMINPS       Y6, Y2, Y6
+	VPAND        96(CX)(BX*4), Y1, Y7
+	VMINPS       Y7, Y2, Y7
+	VBROADCASTSS ·geluSeries+0(SB), Y8
+	VBROADCASTSS ·geluSeries+0(SB), Y9
+	VBROADCASTSS ·geluSeries+0(SB), Y10
+	VBROADCASTSS ·geluSeries+0(SB), Y11
+	VBROADCASTSS ·geluSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+24(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+28(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·geluSeries+32(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VFMADD213PS  Y0, Y5, Y9
+	VFMADD213PS  Y0, Y6, Y10
+	VFMADD213PS  Y0, Y7, Y11
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y8, Y12
+	VSUBPS       Y0, Y12, Y0
+	VSUBPS       Y0, Y8, Y8
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y4, Y4
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y9, Y13
+	VSUBPS       Y0, Y13, Y0
+	VSUBPS       Y0, Y9, Y9
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y5, Y5
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y10, Y14
+	VSUBPS       Y0, Y14, Y0
+	VSUBPS       Y0, Y10, Y10
+	VPSLLD       $0x17, Y14, Y14
+	VMULPS       Y14, Y6, Y6
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y11, Y15
+	VSUBPS       Y0, Y15, Y0
+	VSUBPS       Y0, Y11, Y11
+	VPSLLD       $0x17, Y15, Y15
+	VMULPS       Y15, Y7, Y7
+	VBROADCASTSS ·powerSeries+0(SB), Y12
+	VBROADCASTSS ·powerSeries+0(SB), Y13
+	VBROADCASTSS ·powerSeries+0(SB), Y14
+	VBROADCASTSS ·powerSeries+0(SB), Y15
+	VBROADCASTSS ·powerSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y11, Y15
+	VBROADCASTSS ·powerSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y11, Y15
+	VBROADCASTSS ·powerSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y11, Y15
+	VBROADCASTSS ·powerSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y11, Y15
+	VBROADCASTSS ·powerSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VFMADD213PS  Y0, Y9, Y13
+	VFMADD213PS  Y0, Y10, Y14
+	VFMADD213PS  Y0, Y11, Y15
+	VMAXPS       (CX)(BX*4), Y3, Y0
+	VFNMADD231PS Y12, Y4, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	VMAXPS       32(CX)(BX*4), Y3, Y0
+	VFNMADD231PS Y13, Y5, Y0
+	VMOVUPS      Y0, 32(AX)(BX*4)
+	VMAXPS       64(CX)(BX*4), Y3, Y0
+	VFNMADD231PS Y14, Y6, Y0
+	VMOVUPS      Y0, 64(AX)(BX*4)
+	VMAXPS       96(CX)(BX*4), Y3, Y0
+	VFNMADD231PS Y15, Y7, Y0
+	VMOVUPS      Y0, 96(AX)(BX*4)
+	MOVQ         SI, BX
+	JMP          vectors1
+
+past2:
+vectors3:
+	LEAQ         8(BX), SI
+	CMPQ         SI, DX
+	JGT          past4
+	VPAND        (CX)(BX*4), Y1, Y4
+	VMINPS       Y4, Y2, Y4
+	VBROADCASTSS ·geluSeries+0(SB), Y8
+	VBROADCASTSS ·geluSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+24(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+28(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·geluSeries+32(SB), Y0
+	VFMADD213PS  Y0, Y4, Y8
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y8, Y12
+	VSUBPS       Y0, Y12, Y0
+	VSUBPS       Y0, Y8, Y8
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y4, Y4
+	VBROADCASTSS ·powerSeries+0(SB), Y12
+	VBROADCASTSS ·powerSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VBROADCASTSS ·powerSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VBROADCASTSS ·powerSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VBROADCASTSS ·powerSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VBROADCASTSS ·powerSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y8, Y12
+	VMAXPS       (CX)(BX*4), Y3, Y0
+	VFNMADD231PS Y12, Y4, Y0
+	VMOVUPS      Y0, (AX)(BX*4)
+	MOVQ         SI, BX
+	JMP          vectors3
+
+past4:
+	VZEROUPPER
+	RET
+
+// func powersAVX2(scores []float32) float32
+TEXT ·powersAVX2(SB), NOSPLIT, $0-28
+	MOVQ         scores_base+0(FP), AX
+	MOVL         $0x00000000, CX
+	VMOVD        CX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0xc2fe0000, CX
+	VMOVD        CX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      (AX), Y4
+	VMOVUPS      (AX), Y5
+	VMOVUPS      (AX), Y6
+	VMOVUPS      (AX), Y7
+	MOVQ         scores_len+8(FP), CX
+	XORQ         DX, DX
+
+vectors1:
+	LEAQ   32(DX), BX
+	CMPQ   BX, CX
+	JGT    past2
+	VMAXPS (AX)(DX*4), Y4, Y4
+	VMAXPS 32(AX)(DX*4), Y5, Y5
+	VMAXPS 64(AX)(DX*4), Y6, Y6
+	VMAXPS 96(AX)(DX*4), Y7, Y7
+	MOVQ   BX, DX
+	JMP    vectors1
+
+past2:
+vectors3:
+	LEAQ   8(DX), BX
+	CMPQ   BX, CX
+	JGT    past4
+	VMAXPS (AX)(DX*4), Y4, Y4
+	MOVQ   BX, DX
+	JMP    vectors3
+
+past4:
+	VMAXPS       Y5, Y4, Y4
+	VMAXPS       Y6, Y4, Y4
+	VMAXPS       Y7, Y4, Y4
+	VEXTRACTF128 $0x01, Y4, X0
+	VMAXPS       X0, X4, X4
+	VMOVHLPS     X4, X4, X0
+	VMAXPS       X0, X4, X4
+	VMOVSHDUP    X4, X0
+	VMAXPS       X0, X4, X4
+	VBROADCASTSS X4, Y1
+	MOVQ         scores_len+8(FP), CX
+	XORQ         DX, DX
+
+vectors5:
+	LEAQ         32(DX), BX
+	CMPQ         BX, CX
+	JGT          past6
+	VMOVUPS      (AX)(DX*4), Y4
+	VSUBPS       Y1, Y4, Y4
+	VMAXPS       Y4, Y3, Y4
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y4, Y8
+	VSUBPS       Y0, Y8, Y0
+	VSUBPS       Y0, Y4, Y4
+	VPSLLD       $0x17, Y8, Y8
+	VMOVUPS      32(AX)(DX*4), Y5
+	VSUBPS       Y1, Y5, Y5
+	VMAXPS       Y5, Y3, Y5
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y5, Y9
+	VSUBPS       Y0, Y9, Y0
+	VSUBPS       Y0, Y5, Y5
+	VPSLLD       $0x17, Y9, Y9
+	VMOVUPS      64(AX)(DX*4), Y6
+	VSUBPS       Y1, Y6, Y6
+	VMAXPS       Y6, Y3, Y6
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y6, Y10
+	VSUBPS       Y0, Y10, Y0
+	VSUBPS       Y0, Y6, Y6
+	VPSLLD       $0x17, Y10, Y10
+	VMOVUPS      96(AX)(DX*4), Y7
+	VSUBPS       Y1, Y7, Y7
+	VMAXPS       Y7, Y3, Y7
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y7, Y11
+	VSUBPS       Y0, Y11, Y0
+	VSUBPS       Y0, Y7, Y7
+	VPSLLD       $0x17, Y11, Y11
+	VBROADCASTSS ·powerSeries+0(SB), Y12
+	VBROADCASTSS ·powerSeries+0(SB), Y13
+	VBROADCASTSS ·powerSeries+0(SB), Y14
+	VBROADCASTSS ·powerSeries+0(SB), Y15
+	VBROADCASTSS ·powerSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VFMADD213PS  Y0, Y5, Y13
+	VFMADD213PS  Y0, Y6, Y14
+	VFMADD213PS  Y0, Y7, Y15
+	VBROADCASTSS ·powerSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VFMADD213PS  Y0, Y5, Y13
+	VFMADD213PS  Y0, Y6, Y14
+	VFMADD213PS  Y0, Y7, Y15
+	VBROADCASTSS ·powerSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VFMADD213PS  Y0, Y5, Y13
+	VFMADD213PS  Y0, Y6, Y14
+	VFMADD213PS  Y0, Y7, Y15
+	VBROADCASTSS ·powerSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VFMADD213PS  Y0, Y5, Y13
+	VFMADD213PS  Y0, Y6, Y14
+	VFMADD213PS  Y0, Y7, Y15
+	VBROADCASTSS ·powerSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VFMADD213PS  Y0, Y5, Y13
+	VFMADD213PS  Y0, Y6, Y14
+	VFMADD213PS  Y0, Y7, Y15
+	VMULPS       Y8, Y12, Y4
+	VMOVUPS      Y4, (AX)(DX*4)
+	VADDPS       Y4, Y2, Y2
+	VMULPS       Y9, Y13, Y5
+	VMOVUPS      Y5, 32(AX)(DX*4)
+	VADDPS       Y5, Y2, Y2
+	VMULPS       Y10, Y14, Y6
+	VMOVUPS      Y6, 64(AX)(DX*4)
+	VADDPS       Y6, Y2, Y2
+	VMULPS       Y11, Y15, Y7
+	VMOVUPS      Y7, 96(AX)(DX*4)
+	VADDPS       Y7, Y2, Y2
+	MOVQ         BX, DX
+	JMP          vectors5
+
+past6:
+vectors7:
+	LEAQ         8(DX), BX
+	CMPQ         BX, CX
+	JGT          past8
+	VMOVUPS      (AX)(DX*4), Y4
+	VSUBPS       Y1, Y4, Y4
+	VMAXPS       Y4, Y3, Y4
+	VBROADCASTSS ·expTerms+12(SB), Y0
+	VADDPS       Y0, Y4, Y8
+	VSUBPS       Y0, Y8, Y0
+	VSUBPS       Y0, Y4, Y4
+	VPSLLD       $0x17, Y8, Y8
+	VBROADCASTSS ·powerSeries+0(SB), Y12
+	VBROADCASTSS ·powerSeries+4(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VBROADCASTSS ·powerSeries+8(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VBROADCASTSS ·powerSeries+12(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VBROADCASTSS ·powerSeries+16(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VBROADCASTSS ·powerSeries+20(SB), Y0
+	VFMADD213PS  Y0, Y4, Y12
+	VMULPS       Y8, Y12, Y4
+	VMOVUPS      Y4, (AX)(DX*4)
+	VADDPS       Y4, Y2, Y2
+	MOVQ         BX, DX
+	JMP          vectors7
+
+past8:
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X0, X2, X2
+	VMOVHLPS     X2, X2, X0
+	VADDPS       X0, X2, X2
+	VMOVSHDUP    X2, X0
+	VADDPS       X0, X2, X2
+	VZEROUPPER
+	MOVSS        X2, ret+24(FP)
+	RET
+
+// func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·floatTileAVX2(SB), NOSPLIT, $0-56
 	MOVQ         p+0(FP), AX
 	MOVL         $0xbfffbfff, CX
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         x+16(FP), CX
+	MOVQ         x+24(FP), CX
 	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
 	LEAQ         (CX)(DX*2), BX
 	ADDQ         DX, BX
-	MOVQ         w+24(FP), SI
-	MOVQ         ahead+40(FP), DI
+	MOVQ         w+32(FP), SI
+	MOVQ         ahead+48(FP), DI
 	MOVQ         floatProduct_depth+0(AX), R8
-	MOVQ         floatProduct_step+0(AX), AX
-	MOVQ         rows+32(FP), R9
-	CMPQ         R9, $0x06
+	MOVQ         floatProduct_step+0(AX), R9
+	MOVQ         floatProduct_aheadStep+0(AX), AX
+	MOVQ         rows+40(FP), R10
+	CMPQ         R10, $0x06
 	JNE          past1
-	MOVQ         out+8(FP), R9
-	MOVQ         p+0(FP), R10
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS      (R9), Y2
-	VMOVUPS      32(R9), Y3
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y4
-	VMOVUPS      32(R9), Y5
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y6
-	VMOVUPS      32(R9), Y7
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y8
-	VMOVUPS      32(R9), Y9
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y10
-	VMOVUPS      32(R9), Y11
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Y12
-	VMOVUPS      32(R9), Y13
-	ADDQ         R10, R9
-	MOVQ         p+0(FP), R9
-	MOVL         floatProduct_dtype+0(R9), R9
-	CMPL         R9, $const_typeF16
-	JNE          past3
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	VXORPS       Y10, Y10, Y10
+	VXORPS       Y11, Y11, Y11
+	VXORPS       Y12, Y12, Y12
+	VXORPS       Y13, Y13, Y13
+	MOVQ         start+16(FP), R10
+	TESTQ        R10, R10
+	JNZ          past2
+	MOVQ         out+8(FP), R10
+	MOVQ         p+0(FP), R11
+	IMUL3Q       $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y4
+	VMOVUPS      32(R10), Y5
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y6
+	VMOVUPS      32(R10), Y7
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y10
+	VMOVUPS      32(R10), Y11
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	ADDQ         R11, R10
 
-loop4:
+past2:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past4
+
+loop5:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y14
 	VCVTPH2PS    16(SI), Y15
@@ -370,17 +851,17 @@ loop4:
 	VFMADD231PS  Y0, Y15, Y13
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop4
-	JMP          done2
+	JNZ          loop5
+	JMP          done3
 
-past3:
-	CMPL R9, $const_typeBF16
-	JNE  past5
+past4:
+	CMPL R10, $const_typeBF16
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -406,17 +887,17 @@ loop6:
 	VFMADD231PS  Y0, Y15, Y13
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop6
-	JMP          done2
+	JNZ          loop7
+	JMP          done3
 
-past5:
-	CMPL R9, $const_typeFP8
-	JNE  past7
+past6:
+	CMPL R10, $const_typeFP8
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y15
 	VPSLLW       $0x07, Y15, Y15
@@ -444,14 +925,14 @@ loop8:
 	VFMADD231PS  Y0, Y15, Y13
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop8
-	JMP          done2
+	JNZ          loop9
+	JMP          done3
 
-past7:
-loop9:
+past8:
+loop10:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -475,12 +956,38 @@ loop9:
 	VFMADD231PS  Y0, Y15, Y13
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop9
+	JNZ          loop10
 
-done2:
+done3:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past11
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   CX, AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   CX, AX
+	VADDPS (AX), Y8, Y8
+	VADDPS 32(AX), Y9, Y9
+	ADDQ   CX, AX
+	VADDPS (AX), Y10, Y10
+	VADDPS 32(AX), Y11, Y11
+	ADDQ   CX, AX
+	VADDPS (AX), Y12, Y12
+	VADDPS 32(AX), Y13, Y13
+	ADDQ   CX, AX
+
+past11:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -506,32 +1013,47 @@ done2:
 	RET
 
 past1:
-	CMPQ    R9, $0x05
-	JNE     past10
-	MOVQ    out+8(FP), R9
-	MOVQ    p+0(FP), R10
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS (R9), Y2
-	VMOVUPS 32(R9), Y3
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y4
-	VMOVUPS 32(R9), Y5
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y6
-	VMOVUPS 32(R9), Y7
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y8
-	VMOVUPS 32(R9), Y9
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y10
-	VMOVUPS 32(R9), Y11
-	ADDQ    R10, R9
-	MOVQ    p+0(FP), R9
-	MOVL    floatProduct_dtype+0(R9), R9
-	CMPL    R9, $const_typeF16
+	CMPQ    R10, $0x05
 	JNE     past12
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past13
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y6
+	VMOVUPS 32(R10), Y7
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y8
+	VMOVUPS 32(R10), Y9
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	ADDQ    R11, R10
 
-loop13:
+past13:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past15
+
+loop16:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y12
 	VCVTPH2PS    16(SI), Y13
@@ -552,17 +1074,17 @@ loop13:
 	VFMADD231PS  Y0, Y13, Y11
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop13
-	JMP          done11
+	JNZ          loop16
+	JMP          done14
 
-past12:
-	CMPL R9, $const_typeBF16
-	JNE  past14
+past15:
+	CMPL R10, $const_typeBF16
+	JNE  past17
 
-loop15:
+loop18:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y12
 	VPSLLD       $0x10, Y12, Y12
@@ -585,17 +1107,17 @@ loop15:
 	VFMADD231PS  Y0, Y13, Y11
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop15
-	JMP          done11
+	JNZ          loop18
+	JMP          done14
 
-past14:
-	CMPL R9, $const_typeFP8
-	JNE  past16
+past17:
+	CMPL R10, $const_typeFP8
+	JNE  past19
 
-loop17:
+loop20:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y13
 	VPSLLW       $0x07, Y13, Y13
@@ -620,14 +1142,14 @@ loop17:
 	VFMADD231PS  Y0, Y13, Y11
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop17
-	JMP          done11
+	JNZ          loop20
+	JMP          done14
 
-past16:
-loop18:
+past19:
+loop21:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -648,12 +1170,35 @@ loop18:
 	VFMADD231PS  Y0, Y13, Y11
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop18
+	JNZ          loop21
 
-done11:
+done14:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past22
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   CX, AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   CX, AX
+	VADDPS (AX), Y8, Y8
+	VADDPS 32(AX), Y9, Y9
+	ADDQ   CX, AX
+	VADDPS (AX), Y10, Y10
+	VADDPS 32(AX), Y11, Y11
+	ADDQ   CX, AX
+
+past22:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -675,30 +1220,43 @@ done11:
 	VZEROUPPER
 	RET
 
-past10:
-	CMPQ    R9, $0x04
-	JNE     past19
-	MOVQ    out+8(FP), R9
-	MOVQ    p+0(FP), R10
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS (R9), Y2
-	VMOVUPS 32(R9), Y3
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y4
-	VMOVUPS 32(R9), Y5
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y6
-	VMOVUPS 32(R9), Y7
-	ADDQ    R10, R9
-	VMOVUPS (R9), Y8
-	VMOVUPS 32(R9), Y9
-	ADDQ    R10, R9
-	MOVQ    p+0(FP), R9
-	MOVL    floatProduct_dtype+0(R9), R9
-	CMPL    R9, $const_typeF16
-	JNE     past21
+past12:
+	CMPQ    R10, $0x04
+	JNE     past23
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past24
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y6
+	VMOVUPS 32(R10), Y7
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y8
+	VMOVUPS 32(R10), Y9
+	ADDQ    R11, R10
 
-loop22:
+past24:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past26
+
+loop27:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y10
 	VCVTPH2PS    16(SI), Y11
@@ -716,17 +1274,17 @@ loop22:
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop22
-	JMP          done20
+	JNZ          loop27
+	JMP          done25
 
-past21:
-	CMPL R9, $const_typeBF16
-	JNE  past23
+past26:
+	CMPL R10, $const_typeBF16
+	JNE  past28
 
-loop24:
+loop29:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y10
 	VPSLLD       $0x10, Y10, Y10
@@ -746,17 +1304,17 @@ loop24:
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop24
-	JMP          done20
+	JNZ          loop29
+	JMP          done25
 
-past23:
-	CMPL R9, $const_typeFP8
-	JNE  past25
+past28:
+	CMPL R10, $const_typeFP8
+	JNE  past30
 
-loop26:
+loop31:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y11
 	VPSLLW       $0x07, Y11, Y11
@@ -778,14 +1336,14 @@ loop26:
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop26
-	JMP          done20
+	JNZ          loop31
+	JMP          done25
 
-past25:
-loop27:
+past30:
+loop32:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -803,12 +1361,32 @@ loop27:
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
+	JNZ          loop32
 
-done20:
+done25:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past33
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   CX, AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   CX, AX
+	VADDPS (AX), Y8, Y8
+	VADDPS 32(AX), Y9, Y9
+	ADDQ   CX, AX
+
+past33:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -827,27 +1405,38 @@ done20:
 	VZEROUPPER
 	RET
 
-past19:
-	CMPQ    R9, $0x03
-	JNE     past28
+past23:
+	CMPQ    R10, $0x03
+	JNE     past34
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past35
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R9
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R9), R9
+	MOVQ    p+0(FP), R10
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Y6
 	VMOVUPS 32(BX), Y7
-	ADDQ    R9, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past30
+	ADDQ    R10, BX
 
-loop31:
+past35:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past37
+
+loop38:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y8
 	VCVTPH2PS    16(SI), Y9
@@ -861,17 +1450,17 @@ loop31:
 	VFMADD231PS  Y0, Y8, Y6
 	VFMADD231PS  Y0, Y9, Y7
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop31
-	JMP          done29
+	JNZ          loop38
+	JMP          done36
 
-past30:
+past37:
 	CMPL BX, $const_typeBF16
-	JNE  past32
+	JNE  past39
 
-loop33:
+loop40:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y8
 	VPSLLD       $0x10, Y8, Y8
@@ -887,17 +1476,17 @@ loop33:
 	VFMADD231PS  Y0, Y8, Y6
 	VFMADD231PS  Y0, Y9, Y7
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop33
-	JMP          done29
+	JNZ          loop40
+	JMP          done36
 
-past32:
+past39:
 	CMPL BX, $const_typeFP8
-	JNE  past34
+	JNE  past41
 
-loop35:
+loop42:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y9
 	VPSLLW       $0x07, Y9, Y9
@@ -915,14 +1504,14 @@ loop35:
 	VFMADD231PS  Y0, Y8, Y6
 	VFMADD231PS  Y0, Y9, Y7
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop35
-	JMP          done29
+	JNZ          loop42
+	JMP          done36
 
-past34:
-loop36:
+past41:
+loop43:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
@@ -936,12 +1525,29 @@ loop36:
 	VFMADD231PS  Y0, Y8, Y6
 	VFMADD231PS  Y0, Y9, Y7
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop36
+	JNZ          loop43
 
-done29:
+done36:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past44
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   CX, AX
+	VADDPS (AX), Y6, Y6
+	VADDPS 32(AX), Y7, Y7
+	ADDQ   CX, AX
+
+past44:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -957,24 +1563,33 @@ done29:
 	VZEROUPPER
 	RET
 
-past28:
-	CMPQ    R9, $0x02
-	JNE     past37
+past34:
+	CMPQ    R10, $0x02
+	JNE     past45
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past46
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R9
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R9), R9
+	MOVQ    p+0(FP), R10
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
 	VMOVUPS (BX), Y2
 	VMOVUPS 32(BX), Y3
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Y4
 	VMOVUPS 32(BX), Y5
-	ADDQ    R9, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past39
+	ADDQ    R10, BX
 
-loop40:
+past46:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past48
+
+loop49:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y6
 	VCVTPH2PS    16(SI), Y7
@@ -985,17 +1600,17 @@ loop40:
 	VFMADD231PS  Y0, Y6, Y4
 	VFMADD231PS  Y0, Y7, Y5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop40
-	JMP          done38
+	JNZ          loop49
+	JMP          done47
 
-past39:
+past48:
 	CMPL BX, $const_typeBF16
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
@@ -1008,17 +1623,17 @@ loop42:
 	VFMADD231PS  Y0, Y6, Y4
 	VFMADD231PS  Y0, Y7, Y5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
-	JMP          done38
+	JNZ          loop51
+	JMP          done47
 
-past41:
+past50:
 	CMPL BX, $const_typeFP8
-	JNE  past43
+	JNE  past52
 
-loop44:
+loop53:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -1033,14 +1648,14 @@ loop44:
 	VFMADD231PS  Y0, Y6, Y4
 	VFMADD231PS  Y0, Y7, Y5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop44
-	JMP          done38
+	JNZ          loop53
+	JMP          done47
 
-past43:
-loop45:
+past52:
+loop54:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
@@ -1051,12 +1666,26 @@ loop45:
 	VFMADD231PS  Y0, Y6, Y4
 	VFMADD231PS  Y0, Y7, Y5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop45
+	JNZ          loop54
 
-done38:
+done47:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past55
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+	VADDPS (AX), Y4, Y4
+	VADDPS 32(AX), Y5, Y5
+	ADDQ   CX, AX
+
+past55:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1069,19 +1698,26 @@ done38:
 	VZEROUPPER
 	RET
 
-past37:
+past45:
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	MOVQ    start+16(FP), DX
+	TESTQ   DX, DX
+	JNZ     past56
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
 	VMOVUPS (DX), Y2
 	VMOVUPS 32(DX), Y3
 	ADDQ    BX, DX
-	MOVQ    p+0(FP), DX
-	MOVL    floatProduct_dtype+0(DX), DX
-	CMPL    DX, $const_typeF16
-	JNE     past47
 
-loop48:
+past56:
+	MOVQ p+0(FP), DX
+	MOVL floatProduct_dtype+0(DX), DX
+	CMPL DX, $const_typeF16
+	JNE  past58
+
+loop59:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y4
@@ -1089,17 +1725,17 @@ loop48:
 	VFMADD231PS  Y0, Y4, Y2
 	VFMADD231PS  Y0, Y5, Y3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop59
+	JMP          done57
 
-past47:
+past58:
 	CMPL DX, $const_typeBF16
-	JNE  past49
+	JNE  past60
 
-loop50:
+loop61:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y4
@@ -1109,17 +1745,17 @@ loop50:
 	VFMADD231PS  Y0, Y4, Y2
 	VFMADD231PS  Y0, Y5, Y3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop61
+	JMP          done57
 
-past49:
+past60:
 	CMPL DX, $const_typeFP8
-	JNE  past51
+	JNE  past62
 
-loop52:
+loop63:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
@@ -1131,14 +1767,14 @@ loop52:
 	VFMADD231PS  Y0, Y4, Y2
 	VFMADD231PS  Y0, Y5, Y3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop63
+	JMP          done57
 
-past51:
-loop53:
+past62:
+loop64:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y4
@@ -1146,12 +1782,23 @@ loop53:
 	VFMADD231PS  Y0, Y4, Y2
 	VFMADD231PS  Y0, Y5, Y3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
+	JNZ          loop64
 
-done46:
+done57:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past65
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	ADDQ   CX, AX
+
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1161,44 +1808,58 @@ done46:
 	VZEROUPPER
 	RET
 
-// func wideTileAVX2(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileAVX2(SB), NOSPLIT, $0-48
+// func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·wideTileAVX2(SB), NOSPLIT, $0-56
 	MOVQ         p+0(FP), AX
 	MOVL         $0xbfffbfff, CX
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         x+16(FP), CX
+	MOVQ         x+24(FP), CX
 	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
 	LEAQ         (CX)(DX*2), BX
 	ADDQ         DX, BX
-	MOVQ         w+24(FP), DX
-	MOVQ         ahead+40(FP), BX
+	MOVQ         w+32(FP), DX
+	MOVQ         ahead+48(FP), BX
 	MOVQ         floatProduct_panelStride+0(AX), SI
 	LEAQ         (DX)(SI*2), DI
 	ADDQ         SI, DI
 	LEAQ         (BX)(SI*2), R8
 	ADDQ         SI, R8
 	MOVQ         floatProduct_depth+0(AX), R9
-	MOVQ         floatProduct_step+0(AX), AX
-	MOVQ         rows+32(FP), R10
-	MOVQ         out+8(FP), R10
-	MOVQ         p+0(FP), R11
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R11), R11
-	VMOVUPS      (R10), Y2
-	VMOVUPS      32(R10), Y3
-	VMOVUPS      64(R10), Y4
-	VMOVUPS      96(R10), Y5
-	VMOVUPS      128(R10), Y6
-	VMOVUPS      160(R10), Y7
-	VMOVUPS      192(R10), Y8
-	VMOVUPS      224(R10), Y9
-	ADDQ         R11, R10
-	MOVQ         p+0(FP), R10
-	MOVL         floatProduct_dtype+0(R10), R10
-	CMPL         R10, $const_typeF16
-	JNE          past2
+	MOVQ         floatProduct_step+0(AX), R10
+	MOVQ         floatProduct_aheadStep+0(AX), AX
+	MOVQ         rows+40(FP), R11
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	VXORPS       Y9, Y9, Y9
+	MOVQ         start+16(FP), R11
+	TESTQ        R11, R11
+	JNZ          past1
+	MOVQ         out+8(FP), R11
+	MOVQ         p+0(FP), R12
+	IMUL3Q       $0x00000004, floatProduct_outStride+0(R12), R12
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y3
+	VMOVUPS      64(R11), Y4
+	VMOVUPS      96(R11), Y5
+	VMOVUPS      128(R11), Y6
+	VMOVUPS      160(R11), Y7
+	VMOVUPS      192(R11), Y8
+	VMOVUPS      224(R11), Y9
+	ADDQ         R12, R11
 
-loop3:
+past1:
+	MOVQ p+0(FP), R11
+	MOVL floatProduct_dtype+0(R11), R11
+	CMPL R11, $const_typeF16
+	JNE  past3
+
+loop4:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VCVTPH2PS    (DX), Y10
@@ -1221,19 +1882,19 @@ loop3:
 	VFMADD231PS  Y0, Y10, Y8
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
-	ADDQ         AX, DX
-	ADDQ         AX, DI
+	ADDQ         R10, DX
+	ADDQ         R10, DI
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop3
-	JMP          done1
+	JNZ          loop4
+	JMP          done2
 
-past2:
-	CMPL R10, $const_typeBF16
-	JNE  past4
+past3:
+	CMPL R11, $const_typeBF16
+	JNE  past5
 
-loop5:
+loop6:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVZXWD    (DX), Y10
@@ -1264,19 +1925,19 @@ loop5:
 	VFMADD231PS  Y0, Y10, Y8
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
-	ADDQ         AX, DX
-	ADDQ         AX, DI
+	ADDQ         R10, DX
+	ADDQ         R10, DI
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop5
-	JMP          done1
+	JNZ          loop6
+	JMP          done2
 
-past4:
-	CMPL R10, $const_typeFP8
-	JNE  past6
+past5:
+	CMPL R11, $const_typeFP8
+	JNE  past7
 
-loop7:
+loop8:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVSXBW    (DX), Y11
@@ -1315,16 +1976,16 @@ loop7:
 	VFMADD231PS  Y0, Y10, Y8
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
-	ADDQ         AX, DX
-	ADDQ         AX, DI
+	ADDQ         R10, DX
+	ADDQ         R10, DI
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop7
-	JMP          done1
+	JNZ          loop8
+	JMP          done2
 
-past6:
-loop8:
+past7:
+loop9:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VMOVUPS      (DX), Y10
@@ -1347,14 +2008,31 @@ loop8:
 	VFMADD231PS  Y0, Y10, Y8
 	VFMADD231PS  Y0, Y11, Y9
 	ADDQ         $0x04, CX
-	ADDQ         AX, DX
-	ADDQ         AX, DI
+	ADDQ         R10, DX
+	ADDQ         R10, DI
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop8
+	JNZ          loop9
 
-done1:
+done2:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past10
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Y2, Y2
+	VADDPS 32(AX), Y3, Y3
+	VADDPS 64(AX), Y4, Y4
+	VADDPS 96(AX), Y5, Y5
+	VADDPS 128(AX), Y6, Y6
+	VADDPS 160(AX), Y7, Y7
+	VADDPS 192(AX), Y8, Y8
+	VADDPS 224(AX), Y9, Y9
+	ADDQ   CX, AX
+
+past10:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

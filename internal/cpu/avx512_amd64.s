@@ -131,44 +131,420 @@ test2:
 	VZEROUPPER
 	RET
 
-// func floatTileAVX512(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileAVX512(SB), NOSPLIT, $0-48
+// func geluAVX512(out []float32, x []float32)
+TEXT ·geluAVX512(SB), NOSPLIT, $0-48
+	MOVQ         out_base+0(FP), AX
+	MOVQ         x_base+24(FP), CX
+	MOVL         $0x7fffffff, DX
+	VMOVD        DX, X1
+	VPBROADCASTD X1, Z1
+	VBROADCASTSS ·geluReach+0(SB), Z2
+	MOVL         $0x00000000, DX
+	VMOVD        DX, X3
+	VPBROADCASTD X3, Z3
+	MOVQ         out_len+8(FP), DX
+	XORQ         BX, BX
+
+vectors1:
+	LEAQ         64(BX), SI
+	CMPQ         SI, DX
+	JGT          past2
+	VPANDD       (CX)(BX*4), Z1, Z4
+	VMINPS       Z4, Z2, Z4
+	VPANDD       64(CX)(BX*4), Z1, Z5
+	VMINPS       Z5, Z2, Z5
+	VPANDD       128(CX)(BX*4), Z1, Z6
+	VMINPS       Z6, Z2, Z6
+	VPANDD       192(CX)(BX*4), Z1, Z7
+	VMINPS       Z7, Z2, Z7
+	VBROADCASTSS ·geluSeries+0(SB), Z8
+	VBROADCASTSS ·geluSeries+0(SB), Z9
+	VBROADCASTSS ·geluSeries+0(SB), Z10
+	VBROADCASTSS ·geluSeries+0(SB), Z11
+	VBROADCASTSS ·geluSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+24(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+28(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·geluSeries+32(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VFMADD213PS  Z0, Z5, Z9
+	VFMADD213PS  Z0, Z6, Z10
+	VFMADD213PS  Z0, Z7, Z11
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z8, Z12
+	VSUBPS       Z0, Z12, Z0
+	VSUBPS       Z0, Z8, Z8
+	VPSLLD       $0x17, Z12, Z12
+	VMULPS       Z12, Z4, Z4
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z9, Z13
+	VSUBPS       Z0, Z13, Z0
+	VSUBPS       Z0, Z9, Z9
+	VPSLLD       $0x17, Z13, Z13
+	VMULPS       Z13, Z5, Z5
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z10, Z14
+	VSUBPS       Z0, Z14, Z0
+	VSUBPS       Z0, Z10, Z10
+	VPSLLD       $0x17, Z14, Z14
+	VMULPS       Z14, Z6, Z6
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z11, Z15
+	VSUBPS       Z0, Z15, Z0
+	VSUBPS       Z0, Z11, Z11
+	VPSLLD       $0x17, Z15, Z15
+	VMULPS       Z15, Z7, Z7
+	VBROADCASTSS ·powerSeries+0(SB), Z12
+	VBROADCASTSS ·powerSeries+0(SB), Z13
+	VBROADCASTSS ·powerSeries+0(SB), Z14
+	VBROADCASTSS ·powerSeries+0(SB), Z15
+	VBROADCASTSS ·powerSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VFMADD213PS  Z0, Z9, Z13
+	VFMADD213PS  Z0, Z10, Z14
+	VFMADD213PS  Z0, Z11, Z15
+	VBROADCASTSS ·powerSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VFMADD213PS  Z0, Z9, Z13
+	VFMADD213PS  Z0, Z10, Z14
+	VFMADD213PS  Z0, Z11, Z15
+	VBROADCASTSS ·powerSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VFMADD213PS  Z0, Z9, Z13
+	VFMADD213PS  Z0, Z10, Z14
+	VFMADD213PS  Z0, Z11, Z15
+	VBROADCASTSS ·powerSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VFMADD213PS  Z0, Z9, Z13
+	VFMADD213PS  Z0, Z10, Z14
+	VFMADD213PS  Z0, Z11, Z15
+	VBROADCASTSS ·powerSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VFMADD213PS  Z0, Z9, Z13
+	VFMADD213PS  Z0, Z10, Z14
+	VFMADD213PS  Z0, Z11, Z15
+	VMAXPS       (CX)(BX*4), Z3, Z0
+	VFNMADD231PS Z12, Z4, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	VMAXPS       64(CX)(BX*4), Z3, Z0
+	VFNMADD231PS Z13, Z5, Z0
+	VMOVUPS      Z0, 64(AX)(BX*4)
+	VMAXPS       128(CX)(BX*4), Z3, Z0
+	VFNMADD231PS Z14, Z6, Z0
+	VMOVUPS      Z0, 128(AX)(BX*4)
+	VMAXPS       192(CX)(BX*4), Z3, Z0
+	VFNMADD231PS Z15, Z7, Z0
+	VMOVUPS      Z0, 192(AX)(BX*4)
+	MOVQ         SI, BX
+	JMP          vectors1
+
+past2:
+vectors3:
+	LEAQ         16(BX), SI
+	CMPQ         SI, DX
+	JGT          past4
+	VPANDD       (CX)(BX*4), Z1, Z4
+	VMINPS       Z4, Z2, Z4
+	VBROADCASTSS ·geluSeries+0(SB), Z8
+	VBROADCASTSS ·geluSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+24(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+28(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·geluSeries+32(SB), Z0
+	VFMADD213PS  Z0, Z4, Z8
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z8, Z12
+	VSUBPS       Z0, Z12, Z0
+	VSUBPS       Z0, Z8, Z8
+	VPSLLD       $0x17, Z12, Z12
+	VMULPS       Z12, Z4, Z4
+	VBROADCASTSS ·powerSeries+0(SB), Z12
+	VBROADCASTSS ·powerSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VBROADCASTSS ·powerSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VBROADCASTSS ·powerSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VBROADCASTSS ·powerSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VBROADCASTSS ·powerSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z8, Z12
+	VMAXPS       (CX)(BX*4), Z3, Z0
+	VFNMADD231PS Z12, Z4, Z0
+	VMOVUPS      Z0, (AX)(BX*4)
+	MOVQ         SI, BX
+	JMP          vectors3
+
+past4:
+	VZEROUPPER
+	RET
+
+// func powersAVX512(scores []float32) float32
+TEXT ·powersAVX512(SB), NOSPLIT, $0-28
+	MOVQ         scores_base+0(FP), AX
+	MOVL         $0x00000000, CX
+	VMOVD        CX, X2
+	VPBROADCASTD X2, Z2
+	MOVL         $0xc2fe0000, CX
+	VMOVD        CX, X3
+	VPBROADCASTD X3, Z3
+	VMOVUPS      (AX), Z4
+	VMOVUPS      (AX), Z5
+	VMOVUPS      (AX), Z6
+	VMOVUPS      (AX), Z7
+	MOVQ         scores_len+8(FP), CX
+	XORQ         DX, DX
+
+vectors1:
+	LEAQ   64(DX), BX
+	CMPQ   BX, CX
+	JGT    past2
+	VMAXPS (AX)(DX*4), Z4, Z4
+	VMAXPS 64(AX)(DX*4), Z5, Z5
+	VMAXPS 128(AX)(DX*4), Z6, Z6
+	VMAXPS 192(AX)(DX*4), Z7, Z7
+	MOVQ   BX, DX
+	JMP    vectors1
+
+past2:
+vectors3:
+	LEAQ   16(DX), BX
+	CMPQ   BX, CX
+	JGT    past4
+	VMAXPS (AX)(DX*4), Z4, Z4
+	MOVQ   BX, DX
+	JMP    vectors3
+
+past4:
+	VMAXPS        Z5, Z4, Z4
+	VMAXPS        Z6, Z4, Z4
+	VMAXPS        Z7, Z4, Z4
+	VEXTRACTF32X8 $0x01, Z4, Y0
+	VMAXPS        Y0, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X0
+	VMAXPS        X0, X4, X4
+	VMOVHLPS      X4, X4, X0
+	VMAXPS        X0, X4, X4
+	VMOVSHDUP     X4, X0
+	VMAXPS        X0, X4, X4
+	VBROADCASTSS  X4, Z1
+	MOVQ          scores_len+8(FP), CX
+	XORQ          DX, DX
+
+vectors5:
+	LEAQ         64(DX), BX
+	CMPQ         BX, CX
+	JGT          past6
+	VMOVUPS      (AX)(DX*4), Z4
+	VSUBPS       Z1, Z4, Z4
+	VMAXPS       Z4, Z3, Z4
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z4, Z8
+	VSUBPS       Z0, Z8, Z0
+	VSUBPS       Z0, Z4, Z4
+	VPSLLD       $0x17, Z8, Z8
+	VMOVUPS      64(AX)(DX*4), Z5
+	VSUBPS       Z1, Z5, Z5
+	VMAXPS       Z5, Z3, Z5
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z5, Z9
+	VSUBPS       Z0, Z9, Z0
+	VSUBPS       Z0, Z5, Z5
+	VPSLLD       $0x17, Z9, Z9
+	VMOVUPS      128(AX)(DX*4), Z6
+	VSUBPS       Z1, Z6, Z6
+	VMAXPS       Z6, Z3, Z6
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z6, Z10
+	VSUBPS       Z0, Z10, Z0
+	VSUBPS       Z0, Z6, Z6
+	VPSLLD       $0x17, Z10, Z10
+	VMOVUPS      192(AX)(DX*4), Z7
+	VSUBPS       Z1, Z7, Z7
+	VMAXPS       Z7, Z3, Z7
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z7, Z11
+	VSUBPS       Z0, Z11, Z0
+	VSUBPS       Z0, Z7, Z7
+	VPSLLD       $0x17, Z11, Z11
+	VBROADCASTSS ·powerSeries+0(SB), Z12
+	VBROADCASTSS ·powerSeries+0(SB), Z13
+	VBROADCASTSS ·powerSeries+0(SB), Z14
+	VBROADCASTSS ·powerSeries+0(SB), Z15
+	VBROADCASTSS ·powerSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VFMADD213PS  Z0, Z5, Z13
+	VFMADD213PS  Z0, Z6, Z14
+	VFMADD213PS  Z0, Z7, Z15
+	VBROADCASTSS ·powerSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VFMADD213PS  Z0, Z5, Z13
+	VFMADD213PS  Z0, Z6, Z14
+	VFMADD213PS  Z0, Z7, Z15
+	VBROADCASTSS ·powerSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VFMADD213PS  Z0, Z5, Z13
+	VFMADD213PS  Z0, Z6, Z14
+	VFMADD213PS  Z0, Z7, Z15
+	VBROADCASTSS ·powerSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VFMADD213PS  Z0, Z5, Z13
+	VFMADD213PS  Z0, Z6, Z14
+	VFMADD213PS  Z0, Z7, Z15
+	VBROADCASTSS ·powerSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VFMADD213PS  Z0, Z5, Z13
+	VFMADD213PS  Z0, Z6, Z14
+	VFMADD213PS  Z0, Z7, Z15
+	VMULPS       Z8, Z12, Z4
+	VMOVUPS      Z4, (AX)(DX*4)
+	VADDPS       Z4, Z2, Z2
+	VMULPS       Z9, Z13, Z5
+	VMOVUPS      Z5, 64(AX)(DX*4)
+	VADDPS       Z5, Z2, Z2
+	VMULPS       Z10, Z14, Z6
+	VMOVUPS      Z6, 128(AX)(DX*4)
+	VADDPS       Z6, Z2, Z2
+	VMULPS       Z11, Z15, Z7
+	VMOVUPS      Z7, 192(AX)(DX*4)
+	VADDPS       Z7, Z2, Z2
+	MOVQ         BX, DX
+	JMP          vectors5
+
+past6:
+vectors7:
+	LEAQ         16(DX), BX
+	CMPQ         BX, CX
+	JGT          past8
+	VMOVUPS      (AX)(DX*4), Z4
+	VSUBPS       Z1, Z4, Z4
+	VMAXPS       Z4, Z3, Z4
+	VBROADCASTSS ·expTerms+12(SB), Z0
+	VADDPS       Z0, Z4, Z8
+	VSUBPS       Z0, Z8, Z0
+	VSUBPS       Z0, Z4, Z4
+	VPSLLD       $0x17, Z8, Z8
+	VBROADCASTSS ·powerSeries+0(SB), Z12
+	VBROADCASTSS ·powerSeries+4(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VBROADCASTSS ·powerSeries+8(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VBROADCASTSS ·powerSeries+12(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VBROADCASTSS ·powerSeries+16(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VBROADCASTSS ·powerSeries+20(SB), Z0
+	VFMADD213PS  Z0, Z4, Z12
+	VMULPS       Z8, Z12, Z4
+	VMOVUPS      Z4, (AX)(DX*4)
+	VADDPS       Z4, Z2, Z2
+	MOVQ         BX, DX
+	JMP          vectors7
+
+past8:
+	VEXTRACTF32X8 $0x01, Z2, Y0
+	VADDPS        Y0, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X0
+	VADDPS        X0, X2, X2
+	VMOVHLPS      X2, X2, X0
+	VADDPS        X0, X2, X2
+	VMOVSHDUP     X2, X0
+	VADDPS        X0, X2, X2
+	VZEROUPPER
+	MOVSS         X2, ret+24(FP)
+	RET
+
+// func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·floatTileAVX512(SB), NOSPLIT, $0-56
 	MOVQ         p+0(FP), AX
 	MOVL         $0xbfffbfff, CX
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z1
-	MOVQ         x+16(FP), CX
+	MOVQ         x+24(FP), CX
 	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
 	LEAQ         (CX)(DX*2), BX
 	ADDQ         DX, BX
-	MOVQ         w+24(FP), SI
-	MOVQ         ahead+40(FP), DI
+	MOVQ         w+32(FP), SI
+	MOVQ         ahead+48(FP), DI
 	MOVQ         floatProduct_depth+0(AX), R8
-	MOVQ         floatProduct_step+0(AX), AX
-	MOVQ         rows+32(FP), R9
-	CMPQ         R9, $0x06
+	MOVQ         floatProduct_step+0(AX), R9
+	MOVQ         floatProduct_aheadStep+0(AX), AX
+	MOVQ         rows+40(FP), R10
+	CMPQ         R10, $0x06
 	JNE          past1
-	MOVQ         out+8(FP), R9
-	MOVQ         p+0(FP), R10
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS      (R9), Z2
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Z3
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Z4
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Z5
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Z6
-	ADDQ         R10, R9
-	VMOVUPS      (R9), Z7
-	ADDQ         R10, R9
-	MOVQ         p+0(FP), R9
-	MOVL         floatProduct_dtype+0(R9), R9
-	CMPL         R9, $const_typeF16
-	JNE          past3
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	MOVQ         start+16(FP), R10
+	TESTQ        R10, R10
+	JNZ          past2
+	MOVQ         out+8(FP), R10
+	MOVQ         p+0(FP), R11
+	IMUL3Q       $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS      (R10), Z2
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z3
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z4
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z5
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z6
+	ADDQ         R11, R10
+	VMOVUPS      (R10), Z7
+	ADDQ         R11, R10
 
-loop4:
+past2:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past4
+
+loop5:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -185,17 +561,17 @@ loop4:
 	VFMADD231PS  Z0, Z8, Z7
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop4
-	JMP          done2
+	JNZ          loop5
+	JMP          done3
 
-past3:
-	CMPL R9, $const_typeBF16
-	JNE  past5
+past4:
+	CMPL R10, $const_typeBF16
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z8
 	VPSLLD       $0x10, Z8, Z8
@@ -213,17 +589,17 @@ loop6:
 	VFMADD231PS  Z0, Z8, Z7
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop6
-	JMP          done2
+	JNZ          loop7
+	JMP          done3
 
-past5:
-	CMPL R9, $const_typeFP8
-	JNE  past7
+past6:
+	CMPL R10, $const_typeFP8
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y8
 	VPSLLW       $0x07, Y8, Y8
@@ -243,14 +619,14 @@ loop8:
 	VFMADD231PS  Z0, Z8, Z7
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop8
-	JMP          done2
+	JNZ          loop9
+	JMP          done3
 
-past7:
-loop9:
+past8:
+loop10:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -267,12 +643,32 @@ loop9:
 	VFMADD231PS  Z0, Z8, Z7
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop9
+	JNZ          loop10
 
-done2:
+done3:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past11
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   CX, AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   CX, AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	ADDQ   CX, AX
+	VADDPS (AX), Z7, Z7
+	ADDQ   CX, AX
+
+past11:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -292,27 +688,37 @@ done2:
 	RET
 
 past1:
-	CMPQ    R9, $0x05
-	JNE     past10
-	MOVQ    out+8(FP), R9
-	MOVQ    p+0(FP), R10
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS (R9), Z2
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z3
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z4
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z5
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z6
-	ADDQ    R10, R9
-	MOVQ    p+0(FP), R9
-	MOVL    floatProduct_dtype+0(R9), R9
-	CMPL    R9, $const_typeF16
+	CMPQ    R10, $0x05
 	JNE     past12
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past13
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Z2
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z4
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z5
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z6
+	ADDQ    R11, R10
 
-loop13:
+past13:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past15
+
+loop16:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -327,17 +733,17 @@ loop13:
 	VFMADD231PS  Z0, Z7, Z6
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop13
-	JMP          done11
+	JNZ          loop16
+	JMP          done14
 
-past12:
-	CMPL R9, $const_typeBF16
-	JNE  past14
+past15:
+	CMPL R10, $const_typeBF16
+	JNE  past17
 
-loop15:
+loop18:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z7
 	VPSLLD       $0x10, Z7, Z7
@@ -353,17 +759,17 @@ loop15:
 	VFMADD231PS  Z0, Z7, Z6
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop15
-	JMP          done11
+	JNZ          loop18
+	JMP          done14
 
-past14:
-	CMPL R9, $const_typeFP8
-	JNE  past16
+past17:
+	CMPL R10, $const_typeFP8
+	JNE  past19
 
-loop17:
+loop20:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -381,14 +787,14 @@ loop17:
 	VFMADD231PS  Z0, Z7, Z6
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop17
-	JMP          done11
+	JNZ          loop20
+	JMP          done14
 
-past16:
-loop18:
+past19:
+loop21:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -403,12 +809,30 @@ loop18:
 	VFMADD231PS  Z0, Z7, Z6
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop18
+	JNZ          loop21
 
-done11:
+done14:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past22
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   CX, AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   CX, AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	ADDQ   CX, AX
+
+past22:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -425,26 +849,35 @@ done11:
 	VZEROUPPER
 	RET
 
-past10:
-	CMPQ    R9, $0x04
-	JNE     past19
-	MOVQ    out+8(FP), R9
-	MOVQ    p+0(FP), R10
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
-	VMOVUPS (R9), Z2
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z3
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z4
-	ADDQ    R10, R9
-	VMOVUPS (R9), Z5
-	ADDQ    R10, R9
-	MOVQ    p+0(FP), R9
-	MOVL    floatProduct_dtype+0(R9), R9
-	CMPL    R9, $const_typeF16
-	JNE     past21
+past12:
+	CMPQ    R10, $0x04
+	JNE     past23
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past24
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Z2
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z4
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z5
+	ADDQ    R11, R10
 
-loop22:
+past24:
+	MOVQ p+0(FP), R10
+	MOVL floatProduct_dtype+0(R10), R10
+	CMPL R10, $const_typeF16
+	JNE  past26
+
+loop27:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -457,17 +890,17 @@ loop22:
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop22
-	JMP          done20
+	JNZ          loop27
+	JMP          done25
 
-past21:
-	CMPL R9, $const_typeBF16
-	JNE  past23
+past26:
+	CMPL R10, $const_typeBF16
+	JNE  past28
 
-loop24:
+loop29:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
 	VPSLLD       $0x10, Z6, Z6
@@ -481,17 +914,17 @@ loop24:
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop24
-	JMP          done20
+	JNZ          loop29
+	JMP          done25
 
-past23:
-	CMPL R9, $const_typeFP8
-	JNE  past25
+past28:
+	CMPL R10, $const_typeFP8
+	JNE  past30
 
-loop26:
+loop31:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
 	VPSLLW       $0x07, Y6, Y6
@@ -507,14 +940,14 @@ loop26:
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop26
-	JMP          done20
+	JNZ          loop31
+	JMP          done25
 
-past25:
-loop27:
+past30:
+loop32:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -527,12 +960,28 @@ loop27:
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
+	JNZ          loop32
 
-done20:
+done25:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past33
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   CX, AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   CX, AX
+	VADDPS (AX), Z5, Z5
+	ADDQ   CX, AX
+
+past33:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -547,24 +996,32 @@ done20:
 	VZEROUPPER
 	RET
 
-past19:
-	CMPQ    R9, $0x03
-	JNE     past28
+past23:
+	CMPQ    R10, $0x03
+	JNE     past34
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past35
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R9
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R9), R9
+	MOVQ    p+0(FP), R10
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
 	VMOVUPS (BX), Z2
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Z3
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Z4
-	ADDQ    R9, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past30
+	ADDQ    R10, BX
 
-loop31:
+past35:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past37
+
+loop38:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -574,17 +1031,17 @@ loop31:
 	VBROADCASTSS (CX)(DX*2), Z0
 	VFMADD231PS  Z0, Z5, Z4
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop31
-	JMP          done29
+	JNZ          loop38
+	JMP          done36
 
-past30:
+past37:
 	CMPL BX, $const_typeBF16
-	JNE  past32
+	JNE  past39
 
-loop33:
+loop40:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z5
 	VPSLLD       $0x10, Z5, Z5
@@ -595,17 +1052,17 @@ loop33:
 	VBROADCASTSS (CX)(DX*2), Z0
 	VFMADD231PS  Z0, Z5, Z4
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop33
-	JMP          done29
+	JNZ          loop40
+	JMP          done36
 
-past32:
+past39:
 	CMPL BX, $const_typeFP8
-	JNE  past34
+	JNE  past41
 
-loop35:
+loop42:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
 	VPSLLW       $0x07, Y5, Y5
@@ -618,14 +1075,14 @@ loop35:
 	VBROADCASTSS (CX)(DX*2), Z0
 	VFMADD231PS  Z0, Z5, Z4
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop35
-	JMP          done29
+	JNZ          loop42
+	JMP          done36
 
-past34:
-loop36:
+past41:
+loop43:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -635,12 +1092,26 @@ loop36:
 	VBROADCASTSS (CX)(DX*2), Z0
 	VFMADD231PS  Z0, Z5, Z4
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop36
+	JNZ          loop43
 
-done29:
+done36:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past44
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   CX, AX
+	VADDPS (AX), Z4, Z4
+	ADDQ   CX, AX
+
+past44:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -653,22 +1124,29 @@ done29:
 	VZEROUPPER
 	RET
 
-past28:
-	CMPQ    R9, $0x02
-	JNE     past37
+past34:
+	CMPQ    R10, $0x02
+	JNE     past45
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past46
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R9
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R9), R9
+	MOVQ    p+0(FP), R10
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
 	VMOVUPS (BX), Z2
-	ADDQ    R9, BX
+	ADDQ    R10, BX
 	VMOVUPS (BX), Z3
-	ADDQ    R9, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past39
+	ADDQ    R10, BX
 
-loop40:
+past46:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past48
+
+loop49:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -676,17 +1154,17 @@ loop40:
 	VBROADCASTSS (CX)(DX*1), Z0
 	VFMADD231PS  Z0, Z4, Z3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop40
-	JMP          done38
+	JNZ          loop49
+	JMP          done47
 
-past39:
+past48:
 	CMPL BX, $const_typeBF16
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
@@ -695,17 +1173,17 @@ loop42:
 	VBROADCASTSS (CX)(DX*1), Z0
 	VFMADD231PS  Z0, Z4, Z3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
-	JMP          done38
+	JNZ          loop51
+	JMP          done47
 
-past41:
+past50:
 	CMPL BX, $const_typeFP8
-	JNE  past43
+	JNE  past52
 
-loop44:
+loop53:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y4
 	VPSLLW       $0x07, Y4, Y4
@@ -716,14 +1194,14 @@ loop44:
 	VBROADCASTSS (CX)(DX*1), Z0
 	VFMADD231PS  Z0, Z4, Z3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop44
-	JMP          done38
+	JNZ          loop53
+	JMP          done47
 
-past43:
-loop45:
+past52:
+loop54:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -731,12 +1209,24 @@ loop45:
 	VBROADCASTSS (CX)(DX*1), Z0
 	VFMADD231PS  Z0, Z4, Z3
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop45
+	JNZ          loop54
 
-done38:
+done47:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past55
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+	VADDPS (AX), Z3, Z3
+	ADDQ   CX, AX
+
+past55:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -747,51 +1237,57 @@ done38:
 	VZEROUPPER
 	RET
 
-past37:
+past45:
+	VXORPS  Z2, Z2, Z2
+	MOVQ    start+16(FP), DX
+	TESTQ   DX, DX
+	JNZ     past56
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
 	VMOVUPS (DX), Z2
 	ADDQ    BX, DX
-	MOVQ    p+0(FP), DX
-	MOVL    floatProduct_dtype+0(DX), DX
-	CMPL    DX, $const_typeF16
-	JNE     past47
 
-loop48:
+past56:
+	MOVQ p+0(FP), DX
+	MOVL floatProduct_dtype+0(DX), DX
+	CMPL DX, $const_typeF16
+	JNE  past58
+
+loop59:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z3
 	VFMADD231PS  Z0, Z3, Z2
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop59
+	JMP          done57
 
-past47:
+past58:
 	CMPL DX, $const_typeBF16
-	JNE  past49
+	JNE  past60
 
-loop50:
+loop61:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z3
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z0, Z3, Z2
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000020, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop61
+	JMP          done57
 
-past49:
+past60:
 	CMPL DX, $const_typeFP8
-	JNE  past51
+	JNE  past62
 
-loop52:
+loop63:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y3
@@ -800,25 +1296,35 @@ loop52:
 	VCVTPH2PS    Y3, Z3
 	VFMADD231PS  Z0, Z3, Z2
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000010, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop63
+	JMP          done57
 
-past51:
-loop53:
+past62:
+loop64:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z3
 	VFMADD231PS  Z0, Z3, Z2
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         $0x00000040, DI
+	ADDQ         R9, SI
+	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
+	JNZ          loop64
 
-done46:
+done57:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past65
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	ADDQ   CX, AX
+
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -827,67 +1333,97 @@ done46:
 	VZEROUPPER
 	RET
 
-// func wideTileAVX512(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileAVX512(SB), NOSPLIT, $0-48
+// func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·wideTileAVX512(SB), NOSPLIT, $0-56
 	MOVQ         p+0(FP), AX
 	MOVL         $0xbfffbfff, CX
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z1
-	MOVQ         x+16(FP), CX
+	MOVQ         x+24(FP), CX
 	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
 	LEAQ         (CX)(DX*2), BX
 	ADDQ         DX, BX
-	MOVQ         w+24(FP), SI
-	MOVQ         ahead+40(FP), DI
+	MOVQ         w+32(FP), SI
+	MOVQ         ahead+48(FP), DI
 	MOVQ         floatProduct_panelStride+0(AX), R8
 	LEAQ         (SI)(R8*2), R9
 	ADDQ         R8, R9
 	LEAQ         (DI)(R8*2), R10
 	ADDQ         R8, R10
 	MOVQ         floatProduct_depth+0(AX), R11
-	MOVQ         floatProduct_step+0(AX), AX
-	MOVQ         rows+32(FP), R12
-	CMPQ         R12, $0x06
+	MOVQ         floatProduct_step+0(AX), R12
+	MOVQ         floatProduct_aheadStep+0(AX), AX
+	MOVQ         rows+40(FP), R13
+	CMPQ         R13, $0x06
 	JNE          past1
-	MOVQ         out+8(FP), R12
-	MOVQ         p+0(FP), R13
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R13), R13
-	VMOVUPS      (R12), Z2
-	VMOVUPS      64(R12), Z3
-	VMOVUPS      128(R12), Z4
-	VMOVUPS      192(R12), Z5
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z6
-	VMOVUPS      64(R12), Z7
-	VMOVUPS      128(R12), Z8
-	VMOVUPS      192(R12), Z9
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z10
-	VMOVUPS      64(R12), Z11
-	VMOVUPS      128(R12), Z12
-	VMOVUPS      192(R12), Z13
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z14
-	VMOVUPS      64(R12), Z15
-	VMOVUPS      128(R12), Z16
-	VMOVUPS      192(R12), Z17
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z18
-	VMOVUPS      64(R12), Z19
-	VMOVUPS      128(R12), Z20
-	VMOVUPS      192(R12), Z21
-	ADDQ         R13, R12
-	VMOVUPS      (R12), Z22
-	VMOVUPS      64(R12), Z23
-	VMOVUPS      128(R12), Z24
-	VMOVUPS      192(R12), Z25
-	ADDQ         R13, R12
-	MOVQ         p+0(FP), R12
-	MOVL         floatProduct_dtype+0(R12), R12
-	CMPL         R12, $const_typeF16
-	JNE          past3
+	VXORPS       Z2, Z2, Z2
+	VXORPS       Z3, Z3, Z3
+	VXORPS       Z4, Z4, Z4
+	VXORPS       Z5, Z5, Z5
+	VXORPS       Z6, Z6, Z6
+	VXORPS       Z7, Z7, Z7
+	VXORPS       Z8, Z8, Z8
+	VXORPS       Z9, Z9, Z9
+	VXORPS       Z10, Z10, Z10
+	VXORPS       Z11, Z11, Z11
+	VXORPS       Z12, Z12, Z12
+	VXORPS       Z13, Z13, Z13
+	VXORPS       Z14, Z14, Z14
+	VXORPS       Z15, Z15, Z15
+	VXORPS       Z16, Z16, Z16
+	VXORPS       Z17, Z17, Z17
+	VXORPS       Z18, Z18, Z18
+	VXORPS       Z19, Z19, Z19
+	VXORPS       Z20, Z20, Z20
+	VXORPS       Z21, Z21, Z21
+	VXORPS       Z22, Z22, Z22
+	VXORPS       Z23, Z23, Z23
+	VXORPS       Z24, Z24, Z24
+	VXORPS       Z25, Z25, Z25
+	MOVQ         start+16(FP), R13
+	TESTQ        R13, R13
+	JNZ          past2
+	MOVQ         out+8(FP), R13
+	MOVQ         p+0(FP), R14
+	IMUL3Q       $0x00000004, floatProduct_outStride+0(R14), R14
+	VMOVUPS      (R13), Z2
+	VMOVUPS      64(R13), Z3
+	VMOVUPS      128(R13), Z4
+	VMOVUPS      192(R13), Z5
+	ADDQ         R14, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      64(R13), Z7
+	VMOVUPS      128(R13), Z8
+	VMOVUPS      192(R13), Z9
+	ADDQ         R14, R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      64(R13), Z11
+	VMOVUPS      128(R13), Z12
+	VMOVUPS      192(R13), Z13
+	ADDQ         R14, R13
+	VMOVUPS      (R13), Z14
+	VMOVUPS      64(R13), Z15
+	VMOVUPS      128(R13), Z16
+	VMOVUPS      192(R13), Z17
+	ADDQ         R14, R13
+	VMOVUPS      (R13), Z18
+	VMOVUPS      64(R13), Z19
+	VMOVUPS      128(R13), Z20
+	VMOVUPS      192(R13), Z21
+	ADDQ         R14, R13
+	VMOVUPS      (R13), Z22
+	VMOVUPS      64(R13), Z23
+	VMOVUPS      128(R13), Z24
+	VMOVUPS      192(R13), Z25
+	ADDQ         R14, R13
 
-loop4:
+past2:
+	MOVQ p+0(FP), R13
+	MOVL floatProduct_dtype+0(R13), R13
+	CMPL R13, $const_typeF16
+	JNE  past4
+
+loop5:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -928,19 +1464,19 @@ loop4:
 	VFMADD231PS  Z0, Z29, Z25
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop4
-	JMP          done2
+	JNZ          loop5
+	JMP          done3
 
-past3:
-	CMPL R12, $const_typeBF16
-	JNE  past5
+past4:
+	CMPL R13, $const_typeBF16
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z26
 	VPSLLD       $0x10, Z26, Z26
@@ -985,19 +1521,19 @@ loop6:
 	VFMADD231PS  Z0, Z29, Z25
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop6
-	JMP          done2
+	JNZ          loop7
+	JMP          done3
 
-past5:
-	CMPL R12, $const_typeFP8
-	JNE  past7
+past6:
+	CMPL R13, $const_typeFP8
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y26
 	VPSLLW       $0x07, Y26, Y26
@@ -1050,16 +1586,16 @@ loop8:
 	VFMADD231PS  Z0, Z29, Z25
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop8
-	JMP          done2
+	JNZ          loop9
+	JMP          done3
 
-past7:
-loop9:
+past8:
+loop10:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -1100,14 +1636,52 @@ loop9:
 	VFMADD231PS  Z0, Z29, Z25
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop9
+	JNZ          loop10
 
-done2:
+done3:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past11
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	VADDPS 192(AX), Z9, Z9
+	ADDQ   CX, AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	VADDPS 128(AX), Z12, Z12
+	VADDPS 192(AX), Z13, Z13
+	ADDQ   CX, AX
+	VADDPS (AX), Z14, Z14
+	VADDPS 64(AX), Z15, Z15
+	VADDPS 128(AX), Z16, Z16
+	VADDPS 192(AX), Z17, Z17
+	ADDQ   CX, AX
+	VADDPS (AX), Z18, Z18
+	VADDPS 64(AX), Z19, Z19
+	VADDPS 128(AX), Z20, Z20
+	VADDPS 192(AX), Z21, Z21
+	ADDQ   CX, AX
+	VADDPS (AX), Z22, Z22
+	VADDPS 64(AX), Z23, Z23
+	VADDPS 128(AX), Z24, Z24
+	VADDPS 192(AX), Z25, Z25
+	ADDQ   CX, AX
+
+past11:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1145,42 +1719,67 @@ done2:
 	RET
 
 past1:
-	CMPQ    R12, $0x05
-	JNE     past10
-	MOVQ    out+8(FP), R12
-	MOVQ    p+0(FP), R13
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
-	VMOVUPS (R12), Z2
-	VMOVUPS 64(R12), Z3
-	VMOVUPS 128(R12), Z4
-	VMOVUPS 192(R12), Z5
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
-	VMOVUPS 128(R12), Z8
-	VMOVUPS 192(R12), Z9
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z10
-	VMOVUPS 64(R12), Z11
-	VMOVUPS 128(R12), Z12
-	VMOVUPS 192(R12), Z13
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z14
-	VMOVUPS 64(R12), Z15
-	VMOVUPS 128(R12), Z16
-	VMOVUPS 192(R12), Z17
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z18
-	VMOVUPS 64(R12), Z19
-	VMOVUPS 128(R12), Z20
-	VMOVUPS 192(R12), Z21
-	ADDQ    R13, R12
-	MOVQ    p+0(FP), R12
-	MOVL    floatProduct_dtype+0(R12), R12
-	CMPL    R12, $const_typeF16
+	CMPQ    R13, $0x05
 	JNE     past12
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	VXORPS  Z17, Z17, Z17
+	VXORPS  Z18, Z18, Z18
+	VXORPS  Z19, Z19, Z19
+	VXORPS  Z20, Z20, Z20
+	VXORPS  Z21, Z21, Z21
+	MOVQ    start+16(FP), R13
+	TESTQ   R13, R13
+	JNZ     past13
+	MOVQ    out+8(FP), R13
+	MOVQ    p+0(FP), R14
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
+	VMOVUPS (R13), Z2
+	VMOVUPS 64(R13), Z3
+	VMOVUPS 128(R13), Z4
+	VMOVUPS 192(R13), Z5
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
+	VMOVUPS 128(R13), Z8
+	VMOVUPS 192(R13), Z9
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z10
+	VMOVUPS 64(R13), Z11
+	VMOVUPS 128(R13), Z12
+	VMOVUPS 192(R13), Z13
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z14
+	VMOVUPS 64(R13), Z15
+	VMOVUPS 128(R13), Z16
+	VMOVUPS 192(R13), Z17
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z18
+	VMOVUPS 64(R13), Z19
+	VMOVUPS 128(R13), Z20
+	VMOVUPS 192(R13), Z21
+	ADDQ    R14, R13
 
-loop13:
+past13:
+	MOVQ p+0(FP), R13
+	MOVL floatProduct_dtype+0(R13), R13
+	CMPL R13, $const_typeF16
+	JNE  past15
+
+loop16:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -1216,19 +1815,19 @@ loop13:
 	VFMADD231PS  Z0, Z25, Z21
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop13
-	JMP          done11
+	JNZ          loop16
+	JMP          done14
 
-past12:
-	CMPL R12, $const_typeBF16
-	JNE  past14
+past15:
+	CMPL R13, $const_typeBF16
+	JNE  past17
 
-loop15:
+loop18:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z22
 	VPSLLD       $0x10, Z22, Z22
@@ -1268,19 +1867,19 @@ loop15:
 	VFMADD231PS  Z0, Z25, Z21
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop15
-	JMP          done11
+	JNZ          loop18
+	JMP          done14
 
-past14:
-	CMPL R12, $const_typeFP8
-	JNE  past16
+past17:
+	CMPL R13, $const_typeFP8
+	JNE  past19
 
-loop17:
+loop20:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y22
 	VPSLLW       $0x07, Y22, Y22
@@ -1328,16 +1927,16 @@ loop17:
 	VFMADD231PS  Z0, Z25, Z21
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop17
-	JMP          done11
+	JNZ          loop20
+	JMP          done14
 
-past16:
-loop18:
+past19:
+loop21:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -1373,14 +1972,47 @@ loop18:
 	VFMADD231PS  Z0, Z25, Z21
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop18
+	JNZ          loop21
 
-done11:
+done14:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past22
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	VADDPS 192(AX), Z9, Z9
+	ADDQ   CX, AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	VADDPS 128(AX), Z12, Z12
+	VADDPS 192(AX), Z13, Z13
+	ADDQ   CX, AX
+	VADDPS (AX), Z14, Z14
+	VADDPS 64(AX), Z15, Z15
+	VADDPS 128(AX), Z16, Z16
+	VADDPS 192(AX), Z17, Z17
+	ADDQ   CX, AX
+	VADDPS (AX), Z18, Z18
+	VADDPS 64(AX), Z19, Z19
+	VADDPS 128(AX), Z20, Z20
+	VADDPS 192(AX), Z21, Z21
+	ADDQ   CX, AX
+
+past22:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1412,38 +2044,59 @@ done11:
 	VZEROUPPER
 	RET
 
-past10:
-	CMPQ    R12, $0x04
-	JNE     past19
-	MOVQ    out+8(FP), R12
-	MOVQ    p+0(FP), R13
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
-	VMOVUPS (R12), Z2
-	VMOVUPS 64(R12), Z3
-	VMOVUPS 128(R12), Z4
-	VMOVUPS 192(R12), Z5
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z6
-	VMOVUPS 64(R12), Z7
-	VMOVUPS 128(R12), Z8
-	VMOVUPS 192(R12), Z9
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z10
-	VMOVUPS 64(R12), Z11
-	VMOVUPS 128(R12), Z12
-	VMOVUPS 192(R12), Z13
-	ADDQ    R13, R12
-	VMOVUPS (R12), Z14
-	VMOVUPS 64(R12), Z15
-	VMOVUPS 128(R12), Z16
-	VMOVUPS 192(R12), Z17
-	ADDQ    R13, R12
-	MOVQ    p+0(FP), R12
-	MOVL    floatProduct_dtype+0(R12), R12
-	CMPL    R12, $const_typeF16
-	JNE     past21
+past12:
+	CMPQ    R13, $0x04
+	JNE     past23
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	VXORPS  Z17, Z17, Z17
+	MOVQ    start+16(FP), R13
+	TESTQ   R13, R13
+	JNZ     past24
+	MOVQ    out+8(FP), R13
+	MOVQ    p+0(FP), R14
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
+	VMOVUPS (R13), Z2
+	VMOVUPS 64(R13), Z3
+	VMOVUPS 128(R13), Z4
+	VMOVUPS 192(R13), Z5
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
+	VMOVUPS 128(R13), Z8
+	VMOVUPS 192(R13), Z9
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z10
+	VMOVUPS 64(R13), Z11
+	VMOVUPS 128(R13), Z12
+	VMOVUPS 192(R13), Z13
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z14
+	VMOVUPS 64(R13), Z15
+	VMOVUPS 128(R13), Z16
+	VMOVUPS 192(R13), Z17
+	ADDQ    R14, R13
 
-loop22:
+past24:
+	MOVQ p+0(FP), R13
+	MOVL floatProduct_dtype+0(R13), R13
+	CMPL R13, $const_typeF16
+	JNE  past26
+
+loop27:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -1474,19 +2127,19 @@ loop22:
 	VFMADD231PS  Z0, Z21, Z17
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop22
-	JMP          done20
+	JNZ          loop27
+	JMP          done25
 
-past21:
-	CMPL R12, $const_typeBF16
-	JNE  past23
+past26:
+	CMPL R13, $const_typeBF16
+	JNE  past28
 
-loop24:
+loop29:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z18
 	VPSLLD       $0x10, Z18, Z18
@@ -1521,19 +2174,19 @@ loop24:
 	VFMADD231PS  Z0, Z21, Z17
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop24
-	JMP          done20
+	JNZ          loop29
+	JMP          done25
 
-past23:
-	CMPL R12, $const_typeFP8
-	JNE  past25
+past28:
+	CMPL R13, $const_typeFP8
+	JNE  past30
 
-loop26:
+loop31:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y18
 	VPSLLW       $0x07, Y18, Y18
@@ -1576,16 +2229,16 @@ loop26:
 	VFMADD231PS  Z0, Z21, Z17
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop26
-	JMP          done20
+	JNZ          loop31
+	JMP          done25
 
-past25:
-loop27:
+past30:
+loop32:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -1616,14 +2269,42 @@ loop27:
 	VFMADD231PS  Z0, Z21, Z17
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, BX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop27
+	JNZ          loop32
 
-done20:
+done25:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past33
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	VADDPS 192(AX), Z9, Z9
+	ADDQ   CX, AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	VADDPS 128(AX), Z12, Z12
+	VADDPS 192(AX), Z13, Z13
+	ADDQ   CX, AX
+	VADDPS (AX), Z14, Z14
+	VADDPS 64(AX), Z15, Z15
+	VADDPS 128(AX), Z16, Z16
+	VADDPS 192(AX), Z17, Z17
+	ADDQ   CX, AX
+
+past33:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1650,33 +2331,50 @@ done20:
 	VZEROUPPER
 	RET
 
-past19:
-	CMPQ    R12, $0x03
-	JNE     past28
+past23:
+	CMPQ    R13, $0x03
+	JNE     past34
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past35
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R12
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R12), R12
+	MOVQ    p+0(FP), R13
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
 	VMOVUPS 128(BX), Z4
 	VMOVUPS 192(BX), Z5
-	ADDQ    R12, BX
+	ADDQ    R13, BX
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
 	VMOVUPS 192(BX), Z9
-	ADDQ    R12, BX
+	ADDQ    R13, BX
 	VMOVUPS (BX), Z10
 	VMOVUPS 64(BX), Z11
 	VMOVUPS 128(BX), Z12
 	VMOVUPS 192(BX), Z13
-	ADDQ    R12, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past30
+	ADDQ    R13, BX
 
-loop31:
+past35:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past37
+
+loop38:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -1701,19 +2399,19 @@ loop31:
 	VFMADD231PS  Z0, Z16, Z12
 	VFMADD231PS  Z0, Z17, Z13
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop31
-	JMP          done29
+	JNZ          loop38
+	JMP          done36
 
-past30:
+past37:
 	CMPL BX, $const_typeBF16
-	JNE  past32
+	JNE  past39
 
-loop33:
+loop40:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z14
 	VPSLLD       $0x10, Z14, Z14
@@ -1742,19 +2440,19 @@ loop33:
 	VFMADD231PS  Z0, Z16, Z12
 	VFMADD231PS  Z0, Z17, Z13
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop33
-	JMP          done29
+	JNZ          loop40
+	JMP          done36
 
-past32:
+past39:
 	CMPL BX, $const_typeFP8
-	JNE  past34
+	JNE  past41
 
-loop35:
+loop42:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y14
 	VPSLLW       $0x07, Y14, Y14
@@ -1791,16 +2489,16 @@ loop35:
 	VFMADD231PS  Z0, Z16, Z12
 	VFMADD231PS  Z0, Z17, Z13
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop35
-	JMP          done29
+	JNZ          loop42
+	JMP          done36
 
-past34:
-loop36:
+past41:
+loop43:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -1825,14 +2523,37 @@ loop36:
 	VFMADD231PS  Z0, Z16, Z12
 	VFMADD231PS  Z0, Z17, Z13
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop36
+	JNZ          loop43
 
-done29:
+done36:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past44
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	VADDPS 192(AX), Z9, Z9
+	ADDQ   CX, AX
+	VADDPS (AX), Z10, Z10
+	VADDPS 64(AX), Z11, Z11
+	VADDPS 128(AX), Z12, Z12
+	VADDPS 192(AX), Z13, Z13
+	ADDQ   CX, AX
+
+past44:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1854,28 +2575,41 @@ done29:
 	VZEROUPPER
 	RET
 
-past28:
-	CMPQ    R12, $0x02
-	JNE     past37
+past34:
+	CMPQ    R13, $0x02
+	JNE     past45
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	MOVQ    start+16(FP), BX
+	TESTQ   BX, BX
+	JNZ     past46
 	MOVQ    out+8(FP), BX
-	MOVQ    p+0(FP), R12
-	IMUL3Q  $0x00000004, floatProduct_outStride+0(R12), R12
+	MOVQ    p+0(FP), R13
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
 	VMOVUPS (BX), Z2
 	VMOVUPS 64(BX), Z3
 	VMOVUPS 128(BX), Z4
 	VMOVUPS 192(BX), Z5
-	ADDQ    R12, BX
+	ADDQ    R13, BX
 	VMOVUPS (BX), Z6
 	VMOVUPS 64(BX), Z7
 	VMOVUPS 128(BX), Z8
 	VMOVUPS 192(BX), Z9
-	ADDQ    R12, BX
-	MOVQ    p+0(FP), BX
-	MOVL    floatProduct_dtype+0(BX), BX
-	CMPL    BX, $const_typeF16
-	JNE     past39
+	ADDQ    R13, BX
 
-loop40:
+past46:
+	MOVQ p+0(FP), BX
+	MOVL floatProduct_dtype+0(BX), BX
+	CMPL BX, $const_typeF16
+	JNE  past48
+
+loop49:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -1895,19 +2629,19 @@ loop40:
 	VFMADD231PS  Z0, Z12, Z8
 	VFMADD231PS  Z0, Z13, Z9
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop40
-	JMP          done38
+	JNZ          loop49
+	JMP          done47
 
-past39:
+past48:
 	CMPL BX, $const_typeBF16
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z10
 	VPSLLD       $0x10, Z10, Z10
@@ -1931,19 +2665,19 @@ loop42:
 	VFMADD231PS  Z0, Z12, Z8
 	VFMADD231PS  Z0, Z13, Z9
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop42
-	JMP          done38
+	JNZ          loop51
+	JMP          done47
 
-past41:
+past50:
 	CMPL BX, $const_typeFP8
-	JNE  past43
+	JNE  past52
 
-loop44:
+loop53:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y10
 	VPSLLW       $0x07, Y10, Y10
@@ -1975,16 +2709,16 @@ loop44:
 	VFMADD231PS  Z0, Z12, Z8
 	VFMADD231PS  Z0, Z13, Z9
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop44
-	JMP          done38
+	JNZ          loop53
+	JMP          done47
 
-past43:
-loop45:
+past52:
+loop54:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -2004,14 +2738,32 @@ loop45:
 	VFMADD231PS  Z0, Z12, Z8
 	VFMADD231PS  Z0, Z13, Z9
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop45
+	JNZ          loop54
 
-done38:
+done47:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past55
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+	VADDPS (AX), Z6, Z6
+	VADDPS 64(AX), Z7, Z7
+	VADDPS 128(AX), Z8, Z8
+	VADDPS 192(AX), Z9, Z9
+	ADDQ   CX, AX
+
+past55:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2028,7 +2780,14 @@ done38:
 	VZEROUPPER
 	RET
 
-past37:
+past45:
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	MOVQ    start+16(FP), DX
+	TESTQ   DX, DX
+	JNZ     past56
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -2037,12 +2796,14 @@ past37:
 	VMOVUPS 128(DX), Z4
 	VMOVUPS 192(DX), Z5
 	ADDQ    BX, DX
-	MOVQ    p+0(FP), DX
-	MOVL    floatProduct_dtype+0(DX), DX
-	CMPL    DX, $const_typeF16
-	JNE     past47
 
-loop48:
+past56:
+	MOVQ p+0(FP), DX
+	MOVL floatProduct_dtype+0(DX), DX
+	CMPL DX, $const_typeF16
+	JNE  past58
+
+loop59:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
@@ -2057,19 +2818,19 @@ loop48:
 	VCVTPH2PS    (R9), Z6
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop59
+	JMP          done57
 
-past47:
+past58:
 	CMPL DX, $const_typeBF16
-	JNE  past49
+	JNE  past60
 
-loop50:
+loop61:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
@@ -2088,19 +2849,19 @@ loop50:
 	VPSLLD       $0x10, Z6, Z6
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop61
+	JMP          done57
 
-past49:
+past60:
 	CMPL DX, $const_typeFP8
-	JNE  past51
+	JNE  past62
 
-loop52:
+loop63:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
@@ -2127,16 +2888,16 @@ loop52:
 	VCVTPH2PS    Y6, Z6
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop63
+	JMP          done57
 
-past51:
-loop53:
+past62:
+loop64:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
@@ -2151,14 +2912,27 @@ loop53:
 	VMOVUPS      (R9), Z6
 	VFMADD231PS  Z0, Z6, Z5
 	ADDQ         $0x04, CX
-	ADDQ         AX, SI
-	ADDQ         AX, R9
+	ADDQ         R12, SI
+	ADDQ         R12, R9
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop53
+	JNZ          loop64
 
-done46:
+done57:
+	MOVQ   start+16(FP), AX
+	TESTQ  AX, AX
+	JZ     past65
+	MOVQ   start+16(FP), AX
+	MOVQ   p+0(FP), CX
+	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
+	VADDPS (AX), Z2, Z2
+	VADDPS 64(AX), Z3, Z3
+	VADDPS 128(AX), Z4, Z4
+	VADDPS 192(AX), Z5, Z5
+	ADDQ   CX, AX
+
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

@@ -102,12 +102,9 @@ func (a *selfAttention) layOut(s *selfAttentionSpace, p *passage, head int) {
 func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, rows int) {
 	paddedKeys, paddedDim := roundUp(p.length, lanes), roundUp(a.dim, lanes)
 	scores, mixed := resize(&s.scores, queryRows*paddedKeys), resize(&s.mixed, queryRows*paddedDim)
-	clear(mixed)
-	for r := range rows {
-		copy(scores[r*paddedKeys:][:paddedKeys], s.bias[p.length-1-first-r:])
-	}
 	s.product = floatProduct{
 		out: scores, x: a.head(&a.queries, p.text+first, head), w: view[byte](s.keys), dtype: op.F32,
+		start: s.bias[p.length-first-rows:], startStride: -1,
 		rows: rows, depth: a.dim, panels: paddedKeys / lanes,
 		outStride: paddedKeys, xStride: a.queries.Cols, step: 4 * lanes, panelStride: 4 * lanes * a.dim,
 	}
@@ -118,7 +115,7 @@ func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, r
 	}
 
 	s.product = floatProduct{
-		out: mixed, x: scores, w: view[byte](s.values), dtype: op.F32,
+		out: mixed, start: zeros[:], x: scores, w: view[byte](s.values), dtype: op.F32,
 		rows: rows, depth: p.length, panels: paddedDim / lanes,
 		outStride: paddedDim, xStride: paddedKeys, step: 4 * paddedDim, panelStride: 4 * lanes,
 	}

@@ -2,9 +2,11 @@ package cpu
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/cpuref"
 	"github.com/weft/weft/internal/op"
 	"github.com/weft/weft/internal/ref"
 )
@@ -150,4 +152,49 @@ func TestLayerNormAndPool(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestGELUOverItsRange(t *testing.T) {
+	x := []float32{0, inf, nan, 1e30, -1e30, -40, 40, 1e-30}
+	special := len(x)
+	for v := float32(-12); v < 12; v += 0.00137 {
+		x = append(x, v)
+	}
+	for _, l := range hostLoops {
+		got := make([]float32, len(x))
+		l.gelu(got, x)
+		if !isNaN(got[2]) || !slices.Equal(slices.Concat(got[:2], got[3:special]), []float32{0, inf, 1e30, 0, 0, 40, 5e-31}) {
+			t.Errorf("%s: %v became %v", l.name, x[:special], got[:special])
+		}
+		for i := special; i < len(x); i++ {
+			// The first term is for rounding the result.
+			if want := cpuref.GELU(float64(x[i])); !(math.Abs(float64(got[i])-want) <= 6e-8*math.Abs(want)+1e-7) {
+				t.Fatalf("%s: %v became %v, want %v", l.name, x[i], got[i], want)
+			}
+		}
+	}
+}
+
+func TestPowersOverTheirRange(t *testing.T) {
+	const peak = 3
+	for _, l := range hostLoops {
+		for _, n := range []int{lanes, 5 * lanes, 64 * lanes} {
+			scores := make([]float32, n)
+			for i := range scores {
+				scores[i] = peak - 30*float32(n-1-i)/float32(n)
+			}
+			scores[0], scores[1] = -inf, -200
+			got, total := slices.Clone(scores), 0.0
+			sum := l.powers(got)
+			for i, score := range scores {
+				want := math.Exp2(float64(score - peak))
+				near(t, fmt.Sprint(l.name, " at ", score), got[i:], []float32{float32(want)}, 2e-6)
+				total += want
+			}
+			near(t, l.name+"'s sum", []float32{sum}, []float32{float32(total)}, 5e-7)
+			if scores[n/2] = nan; !isNaN(l.powers(scores)) {
+				t.Errorf("%s lost a NaN among %d", l.name, n)
+			}
+		}
+	}
 }

@@ -182,10 +182,11 @@ func (m *expertDowns) do(task, worker int) {
 func (t *expertTile) project(s *matMulSpace, sums *[]float32, x *operand, stack op.Resource, biases *op.Tensor, outputs int) {
 	stacked := t.patch
 	stacked.col += t.expert * op.StackedRows(outputs)
-	x.multiply(&s.product, sums, stack.(*weight), stacked)
+	var bias []float32
 	if biases.Present() {
-		x.loops.addToRows(*sums, t.patch, row(biases, t.expert)[t.col:])
+		bias = row(biases, t.expert)[t.col:]
 	}
+	x.multiply(&s.product, sums, stack.(*weight), bias, stacked)
 }
 
 type expertSums mixture

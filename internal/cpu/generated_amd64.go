@@ -20,6 +20,8 @@ var (
 	_ = [1]int{}[widePanels-4]
 	_ = [1]int{}[matrixRows-16]
 	_ = [1]int{}[bf16Terms-3]
+	_ = [1]int{}[len(powerSeries)-6]
+	_ = [1]int{}[len(geluSeries)-9]
 	_ = [1]int{}[unsafe.Sizeof(inputBlock{})-80]
 	_ = [1]int{}[unsafe.Offsetof(inputBlock{}.scale)-64]
 	_ = [1]int{}[unsafe.Offsetof(inputBlock{}.sums)-68]
@@ -31,10 +33,13 @@ var (
 func hasF16C() bool
 
 //go:noescape
-func floatTileAVX2(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
+func powersAVX2(scores []float32) float32
 
 //go:noescape
-func wideTileAVX2(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
+func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+
+//go:noescape
+func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
 
 //go:noescape
 func deltaAVX2(d *deltaStep, panels int)
@@ -229,10 +234,16 @@ func expSumAVX512(out []float32, x []float32, shift float32, factor float32) flo
 func gateAVX512(out []float32, gate []float32, up []float32, linear float32, cubic float32)
 
 //go:noescape
-func floatTileAVX512(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
+func geluAVX512(out []float32, x []float32)
 
 //go:noescape
-func wideTileAVX512(p *floatProduct, out *float32, x *float32, w *byte, rows int, ahead uintptr)
+func powersAVX512(scores []float32) float32
+
+//go:noescape
+func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+
+//go:noescape
+func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
 
 //go:noescape
 func deltaAVX512(d *deltaStep, panels int)

@@ -30,6 +30,7 @@ type loops struct {
 }
 
 // floatProduct describes out[r][16p+i] += Σ x[r][k] × w[p][k][i], for panels p of 16 lanes i.
+// With a start, the products are summed from zero, and out[r][16p+i] = start[r][16p+i] + their sum.
 type floatProduct struct {
 	out, x              []float32
 	w                   []byte
@@ -38,6 +39,21 @@ type floatProduct struct {
 	rows, depth, panels int      // the ranges of r, k and p
 	outStride, xStride  int      // in values, between rows
 	step, panelStride   int      // in bytes, between values of k and of p
+
+	start       []float32 // optional; it may be out
+	startStride int       // it may be 0, or negative: then start begins with the last row
+
+	// streamed says that w is far from the processor. A panel then serves all the rows before the next is read.
+	streamed  bool
+	aheadStep int // the tiles' own: how many bytes their prefetching moves on for each k
+}
+
+// startAt returns the start from a row and a column on.
+func (p *floatProduct) startAt(r, col int) []float32 {
+	if p.startStride < 0 {
+		r -= p.rows - 1
+	}
+	return p.start[r*p.startStride+col:]
 }
 
 // floatBytes returns the size of a value of a floatProduct. FP8_B128 stands there for an e4m3 float over fp8Divisor.

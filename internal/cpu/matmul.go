@@ -103,17 +103,18 @@ func (m *matMul) do(task, worker int) {
 	part, col := &parts[0], strip*m.cols
 	at := patch{first: first, rows: min(m.rows, m.X.Rows-first), col: col, cols: min(m.cols, part.Out.Cols-col)}
 	if m.Gate != nil {
-		m.multiply(&s.product, &s.gates, m.Gate.(*weight), at)
+		m.multiply(&s.product, &s.gates, m.Gate.(*weight), nil, at)
 	}
-	m.multiply(&s.product, &s.sums, part.Weight.(*weight), at)
+	var bias []float32
+	if part.Bias.Present() {
+		bias = part.Bias.F32[col:]
+	}
+	m.multiply(&s.product, &s.sums, part.Weight.(*weight), bias, at)
 	m.finish(s, part, at)
 }
 
 // finish applies what is fused behind the product to a task's sums, and stores them.
 func (m *matMul) finish(s *matMulSpace, part *op.Projection, at patch) {
-	if part.Bias.Present() {
-		m.loops.addToRows(s.sums, at, part.Bias.F32[at.col:])
-	}
 	if m.Gate != nil {
 		m.loops.activate(s.sums, s.gates, s.sums, m.Activation)
 	}
@@ -130,13 +131,6 @@ func (m *matMul) finish(s *matMulSpace, part *op.Projection, at patch) {
 		if m.Cap != 0 {
 			softCap(out, m.Cap)
 		}
-	}
-}
-
-// addToRows adds a bias to each row of a patch's sums.
-func (l *loops) addToRows(sums []float32, at patch, bias []float32) {
-	for r := range at.rows {
-		l.add(at.row(sums, r), at.row(sums, r), bias)
 	}
 }
 

@@ -26,8 +26,11 @@
 #define FCMGT_V(d, n, m) OP3(0x6ea0e400, d, n, m)
 #define FMLA_LANE0(d, n, m) OP3(0x4f801000, d, n, m) // fmla vd.4s, vn.4s, vm.s[0]
 #define FMLA_2D(d, n, m) OP3(0x4e60cc00, d, n, m)
+#define FADD_2D(d, n, m) OP3(0x4e60d400, d, n, m)
+#define FSUB_2D(d, n, m) OP3(0x4ee0d400, d, n, m)
 #define FADDP_2D(d, n, m) OP3(0x6e60d400, d, n, m)
 #define FNEG_V(d, n) OP2(0x6ea0f800, d, n)
+#define FABS_V(d, n) OP2(0x4ea0f800, d, n)
 #define FMAXV(d, n) OP2(0x6e30f800, d, n)
 
 #define SCVTF_V(d, n) OP2(0x4e21d800, d, n)

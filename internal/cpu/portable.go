@@ -17,6 +17,27 @@ var portable = loops{
 }
 
 func floatProductGo(p *floatProduct) {
+	if p.start == nil {
+		addProductsGo(p)
+		return
+	}
+	var sums [taskRows * lanes]float32
+	part := *p
+	part.out, part.outStride, part.panels = sums[:], lanes, 1
+	for panel := range p.panels {
+		for first := 0; first < p.rows; first += taskRows {
+			part.x, part.w, part.rows = p.x[first*p.xStride:], p.w[panel*p.panelStride:], min(taskRows, p.rows-first)
+			clear(sums[:part.rows*lanes])
+			addProductsGo(&part)
+			for r := range part.rows {
+				addGo(p.out[(first+r)*p.outStride+panel*lanes:][:lanes], sums[r*lanes:], p.startAt(first+r, panel*lanes))
+			}
+		}
+	}
+}
+
+// addProductsGo is a floatProduct without its start.
+func addProductsGo(p *floatProduct) {
 	const run = 64
 	var wide [run * lanes]float32
 	for panel := range p.panels {
@@ -183,6 +204,9 @@ func isNaN(v float32) bool { return math.IsNaN(float64(v)) }
 
 // ones turns a loop that multiplies by each value of a list into one that does not.
 var ones = slices.Repeat([]float32{1}, stripCols)
+
+// zeros is the start of a floatProduct that has nothing to add.
+var zeros [taskCols]float32
 
 func (l *loops) multiply(x []float32, factor float32) {
 	for part := range slices.Chunk(x, len(ones)) {

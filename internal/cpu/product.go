@@ -27,19 +27,22 @@ type product struct {
 	part    []float32
 	floats  floatProduct
 	scales  [taskCols]float32
+	bias    [taskCols]float32
 	decoded [4][floatDepth]float32
 	pairs   pairTile
 	integerSpace
 }
 
-// multiply sets sums to a patch of the operand times wᵀ.
-func (m *operand) multiply(p *product, sums *[]float32, w *weight, at patch) {
+// multiply sets sums to a patch of the operand times wᵀ, plus a bias if there is one. That starts at the patch's column.
+func (m *operand) multiply(p *product, sums *[]float32, w *weight, bias []float32, at patch) {
 	*sums = resize(sums, roundUp(at.rows, matrixRows)*at.stride())[:at.rows*at.stride()] // AMX fills whole tiles
-	clear(*sums)
 	p.patch, p.loops, p.x, p.w, p.sums = at, m.loops, m, w, *sums
+	if w.method == asFloats {
+		p.plainFloats(bias)
+		return
+	}
+	clear(p.sums)
 	switch w.method {
-	case asFloats:
-		p.plainFloats()
 	case asPairs:
 		p.bf16Pairs()
 	case asFP8:
@@ -49,26 +52,45 @@ func (m *operand) multiply(p *product, sums *[]float32, w *weight, at patch) {
 	case asDecoded:
 		p.decodedFloats()
 	}
+	for r := 0; bias != nil && r < at.rows; r++ {
+		m.loops.add(at.row(p.sums, r), at.row(p.sums, r), bias)
+	}
 }
 
 // plainFloats sums each stretch of columns from zero, which keeps the error of a long row small.
-func (p *product) plainFloats() {
+func (p *product) plainFloats(bias []float32) {
+	start, startStride := zeros[:], 0
+	if bias != nil {
+		start = p.bias[:] // it has whole panels
+		copy(start, bias[:p.cols])
+	}
 	for k := 0; k < p.w.cols; k += floatDepth {
-		p.loops.add(p.sums, p.sums, p.floatPart(p.w.from(p.panel(0), k), k, floatDepth))
+		p.describeFloats(p.sums, p.w.from(p.panel(0), k), k, floatDepth)
+		p.floats.start, p.floats.startStride = start, startStride
+		if k+floatDepth < p.w.cols {
+			p.floats.next = p.w.from(p.panel(0), k+floatDepth)
+		} else {
+			p.floats.next = p.w.from(p.panel(0)+p.panels(), 0) // most likely the next task's
+		}
+		p.loops.floatProduct(&p.floats)
+		start, startStride = p.sums, p.stride()
 	}
 }
 
 // floatPart returns the patch for up to so many columns from k on, whose values in the first panel begin w.
 func (p *product) floatPart(w []byte, k, cols int) []float32 {
-	part := resize(&p.part, len(p.sums))
-	clear(part)
+	p.describeFloats(resize(&p.part, len(p.sums)), w, k, cols)
+	p.loops.floatProduct(&p.floats)
+	return p.part
+}
+
+// describeFloats makes p.floats the product that sets out to what floatPart returns.
+func (p *product) describeFloats(out []float32, w []byte, k, cols int) {
 	p.floats = floatProduct{
-		out: part, x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype,
+		out: out, start: zeros[:], x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype, streamed: p.w.method == asFloats,
 		rows: p.rows, depth: min(cols, p.w.cols-k), panels: p.panels(),
 		outStride: p.stride(), xStride: p.w.cols, step: lanes * floatBytes(p.w.dtype), panelStride: p.w.panelBytes,
 	}
-	p.loops.floatProduct(&p.floats)
-	return part
 }
 
 // decodedFloats serves quantised weights that have no integer loops.

@@ -122,7 +122,8 @@ TEXT ·integerTileNEON(SB), NOSPLIT, $0-8
 	RET
 
 // The float tiles. R2 is a column of the panel, R7 the step between columns and R6 says where
-// to prefetch. A column is widened into V24 to V27, and V28 has its input.
+// to prefetch, by steps of R21. A column is widened into V24 to V27, and V28 has its input.
+// The rows of out are R14 apart from R1 on, and those of the start R20 apart from R19 on.
 
 #define COLUMN_F32(w, v) LDR_Q(24+v, w, 16*v)
 #define COLUMN_F16(w, v) LDR_D(24+v, w, 8*v); FCVTL_4H(24+v, 24+v)
@@ -135,42 +136,50 @@ TEXT ·integerTileNEON(SB), NOSPLIT, $0-8
 #define STORE_SUM(r, v) STR_Q(4*(r)+v, 15, 16*v)
 #define MOVE_ROW(EACH, r) FOUR(EACH, r); ADD R14, R15
 #define MOVE_SUMS(ROWS, EACH) MOVD R1, R15; ROWS(MOVE_ROW, EACH)
+#define ADD_START(r, v) LDR_Q(24+v, 19, 16*v); FADD_V(4*(r)+v, 4*(r)+v, 24+v)
+#define START_ROW(unused, r) FOUR(ADD_START, r); ADD R20, R19
 #define FMA(r, v) FMLA_LANE0(4*(r)+v, 24+v, 28)
 #define FMA_ROW(unused, r) LDR_S_NEXT(28, 8+r); FOUR(FMA, r)
 #define NEXT_COLUMN(label) ADD R7, R2; SUB $1, R3; CBNZ R3, label
 
-#define FLOAT_LOOP(ROWS, COLUMN, bytes, label) \
+#define FLOAT_LOOP(ROWS, COLUMN, label) \
 label: \
 	PRFM (R6), PLDL1KEEP; \
-	ADD  $bytes, R6; \
+	ADD  R21, R6; \
 	FOUR(COLUMN, 2); \
 	ROWS(FMA_ROW, 0); \
 	NEXT_COLUMN(label)
 
 // BY_TYPE runs the one of four loops that suits the type in R5.
-#define BY_TYPE(LOOP, ROWS, f32, f16, bf16, fp8, end) \
+#define BY_TYPE(LOOP, ROWS, f32, f16, bf16, fp8, begin, end, store) \
+	ROWS(EACH_VECTOR, CLEAR_SUM); \
+	CBNZ R19, begin; \
 	MOVE_SUMS(ROWS, LOAD_SUM); \
+begin: \
 	CMP $const_typeF16, R5; \
 	BEQ f16; \
 	CMP $const_typeBF16, R5; \
 	BEQ bf16; \
 	CMP $const_typeFP8, R5; \
 	BEQ fp8; \
-	LOOP(ROWS, COLUMN_F32, 64, f32); \
+	LOOP(ROWS, COLUMN_F32, f32); \
 	B   end; \
-	LOOP(ROWS, COLUMN_F16, 32, f16); \
+	LOOP(ROWS, COLUMN_F16, f16); \
 	B   end; \
-	LOOP(ROWS, COLUMN_FP8, 16, fp8); \
+	LOOP(ROWS, COLUMN_FP8, fp8); \
 	B   end; \
-	LOOP(ROWS, COLUMN_BF16, 32, bf16); \
+	LOOP(ROWS, COLUMN_BF16, bf16); \
 end: \
+	CBZ R19, store; \
+	ROWS(START_ROW, 0); \
+store: \
 	MOVE_SUMS(ROWS, STORE_SUM); \
 	RET
 
-#define FLOAT_TILE(n, ROWS, f32, f16, bf16, fp8, end, other) \
+#define FLOAT_TILE(n, ROWS, f32, f16, bf16, fp8, begin, end, store, other) \
 	CMP $n, R4; \
 	BNE other; \
-	BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, fp8, end); \
+	BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, fp8, begin, end, store); \
 other:
 
 #define LOAD_PRODUCT \
@@ -179,45 +188,51 @@ other:
 	MOVD floatProduct_step(R0), R7; \
 	MOVW floatProduct_dtype(R0), R5
 
-// func floatTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileNEON(SB), NOSPLIT, $0-48
+// func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·floatTileNEON(SB), NOSPLIT, $0-56
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
-	MOVD x+16(FP), R8
-	MOVD w+24(FP), R2
-	MOVD rows+32(FP), R4
-	MOVD ahead+40(FP), R6
+	MOVD start+16(FP), R19
+	MOVD x+24(FP), R8
+	MOVD w+32(FP), R2
+	MOVD rows+40(FP), R4
+	MOVD ahead+48(FP), R6
 	LOAD_PRODUCT
 	MOVD floatProduct_xStride(R0), R14
 	ROW_POINTERS(R14<<2)
 	MOVD floatProduct_outStride(R0), R14
 	LSL  $2, R14
-	FLOAT_TILE(6, ROWS6, f32x6, f16x6, bf16x6, fp8x6, end6, under6)
-	FLOAT_TILE(5, ROWS5, f32x5, f16x5, bf16x5, fp8x5, end5, under5)
-	FLOAT_TILE(4, ROWS4, f32x4, f16x4, bf16x4, fp8x4, end4, under4)
-	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, fp8x3, end3, under3)
-	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, fp8x2, end2, under2)
-	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, fp8x1, end1, under1)
+	MOVD floatProduct_startStride(R0), R20
+	LSL  $2, R20
+	MOVD floatProduct_aheadStep(R0), R21
+	FLOAT_TILE(6, ROWS6, f32x6, f16x6, bf16x6, fp8x6, begin6, end6, store6, under6)
+	FLOAT_TILE(5, ROWS5, f32x5, f16x5, bf16x5, fp8x5, begin5, end5, store5, under5)
+	FLOAT_TILE(4, ROWS4, f32x4, f16x4, bf16x4, fp8x4, begin4, end4, store4, under4)
+	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, fp8x3, begin3, end3, store3, under3)
+	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, fp8x2, begin2, end2, store2, under2)
+	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, fp8x1, begin1, end1, store1, under1)
 	RET
 
 // One row has too few sums in a panel to hide the latency of FMLA, so it takes four, R4 apart.
 #define PANEL(COLUMN, i) ADD R6, R9, R15; PRFM (R15), PLDL1KEEP; FOUR(COLUMN, 9); FOUR(FMA, i); ADD R4, R9
-#define ROW_LOOP(ROWS, COLUMN, bytes, label) \
+#define ROW_LOOP(ROWS, COLUMN, label) \
 label: \
 	LDR_S_NEXT(28, 8); \
 	MOVD R2, R9; \
 	ROWS(PANEL, COLUMN); \
 	NEXT_COLUMN(label)
 
-// func wideTileNEON(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileNEON(SB), NOSPLIT, $0-48
+// func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+TEXT ·wideTileNEON(SB), NOSPLIT, $0-56
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
-	MOVD x+16(FP), R8
-	MOVD w+24(FP), R2
-	MOVD ahead+40(FP), R6
+	MOVD start+16(FP), R19
+	MOVD x+24(FP), R8
+	MOVD w+32(FP), R2
+	MOVD ahead+48(FP), R6
 	SUB  R2, R6 // now a distance from each read
 	LOAD_PRODUCT
 	MOVD floatProduct_panelStride(R0), R4
 	MOVD $64, R14
-	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, fp8, end)
+	MOVD $64, R20
+	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, fp8, begin, end, store)

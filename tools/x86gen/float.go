@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -9,17 +11,16 @@ import (
 // A floatType is one that the float tiles read.
 type floatType struct {
 	constant string // in package cpu
-	size     int
 	// widen loads a column of a panel into a vector for each part.
 	widen func(t floatTile, from mem, to []vector)
 }
 
 // floatTypes ends with the one that needs no test.
 var floatTypes = []floatType{
-	{constant: "typeF16", size: 2, widen: floatTile.widenF16},
-	{constant: "typeBF16", size: 2, widen: floatTile.widenBF16},
-	{constant: "typeFP8", size: 1, widen: floatTile.widenFP8},
-	{size: 4, widen: func(t floatTile, from mem, to []vector) { t.loadVectors(from, to) }},
+	{constant: "typeF16", widen: floatTile.widenF16},
+	{constant: "typeBF16", widen: floatTile.widenBF16},
+	{constant: "typeFP8", widen: floatTile.widenFP8},
+	{widen: func(t floatTile, from mem, to []vector) { t.loadVectors(from, to) }},
 }
 
 func (t floatTile) widenF16(from mem, to []vector) {
@@ -63,13 +64,14 @@ type floatTile struct {
 	x           strided
 	w, ahead    strided // their rows are the panels
 	depth, step general
+	aheadStep   general
 
 	input   vector
 	oneSign vector // clears the copy of the sign in each 16 bits that widenFP8 has shifted
 }
 
 func (g *gen) floatTile(name string, panels, mostRows int) {
-	g.function(name, "func(p *floatProduct, out, x *float32, w *byte, rows int, ahead uintptr)")
+	g.function(name, "func(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)")
 	field := fields("floatProduct", g.param("p"))
 	t := floatTile{gen: g, panels: panels, input: g.vector(), oneSign: g.splat(0xbfffbfff)}
 	t.x = g.strided(g.param("x"), g.times(4, field("xStride")))
@@ -79,22 +81,40 @@ func (g *gen) floatTile(name string, panels, mostRows int) {
 		t.w, t.ahead = g.strided(t.w.first, stride), g.strided(t.ahead.first, stride)
 	}
 	t.depth, t.step = g.load(field("depth")), g.load(field("step"))
+	t.aheadStep = g.load(field("aheadStep"))
 
-	// Few general registers are left, so the rows of out are found again each time.
-	eachRow := func(sums [][]vector, move func(row []vector, inMemory mem)) {
-		out, stride := g.param("out"), g.times(4, fields("floatProduct", g.param("p"))("outStride"))
-		for _, row := range sums {
-			move(row, at(out, 0))
-			g.ADDQ(stride, out)
-		}
-	}
 	g.forEachCount(g.param("rows"), mostRows, func(rows int) {
 		sums := g.grid(rows, panels*g.parts())
-		eachRow(sums, func(row []vector, inMemory mem) { g.loadVectors(inMemory, row) })
+		g.clear(slices.Concat(sums...)...)
+		t.testStart()
+		g.unless(g.JNZ, func() { t.eachRow("out", sums, func(row []vector, from mem) { g.loadVectors(from, row) }) })
 		t.addProducts(sums)
-		eachRow(sums, g.storeVectors)
+		t.testStart()
+		g.unless(g.JZ, func() { t.eachRow("start", sums, t.addVectors) })
+		t.eachRow("out", sums, g.storeVectors)
 		g.leave()
 	})
+}
+
+// testStart sets the zero flag if the tile has no start.
+func (t floatTile) testStart() {
+	start := t.param("start")
+	t.TESTQ(start, start)
+}
+
+// eachRow pairs the rows of sums with those of out or start. Few general registers are left, so it finds them anew.
+func (t floatTile) eachRow(name string, sums [][]vector, use func(row []vector, inMemory mem)) {
+	first, stride := t.param(name), t.times(4, fields("floatProduct", t.param("p"))(name+"Stride"))
+	for _, row := range sums {
+		use(row, at(first, 0))
+		t.ADDQ(stride, first)
+	}
+}
+
+func (t floatTile) addVectors(row []vector, from mem) {
+	for part, sum := range row {
+		t.VADDPS(t.part(from, part, 4), sum, sum)
+	}
 }
 
 // addProducts writes a loop for each type, and runs the one of the product.
@@ -147,11 +167,7 @@ func (t floatTile) addColumn(typ floatType, columns, sums [][]vector) {
 
 	t.advanceRows(t.x, len(sums), operand.U8(4))
 	t.advanceRows(t.w, t.panels, t.step)
-	if t.panels == 1 {
-		t.advance(t.ahead.first, lanes*typ.size)
-	} else {
-		t.advanceRows(t.ahead, t.panels, t.step)
-	}
+	t.advanceRows(t.ahead, t.panels, t.aheadStep)
 }
 
 // compareWithConstant takes its value from go_asm.h. Of avo's operands, only a label is printed as it is given.

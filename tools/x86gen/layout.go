@@ -10,6 +10,8 @@ const (
 	widePanels      = 4
 	matrixRows      = 16
 	bf16Terms       = 3
+	powerTerms      = 6
+	geluTerms       = 9
 
 	inputBytes     = 80 // an inputBlock
 	inputScale     = 64
@@ -25,7 +27,7 @@ var shared = []struct {
 }{
 	{"lanes", lanes}, {"blockCols", blockCols}, {"inputLimit", inputLimit},
 	{"floatTileRows", floatTileRows}, {"integerTileRows", integerTileRows}, {"widePanels", widePanels}, {"matrixRows", matrixRows},
-	{"bf16Terms", bf16Terms},
+	{"bf16Terms", bf16Terms}, {"len(powerSeries)", powerTerms}, {"len(geluSeries)", geluTerms},
 	{"unsafe.Sizeof(inputBlock{})", inputBytes},
 	{"unsafe.Offsetof(inputBlock{}.scale)", inputScale},
 	{"unsafe.Offsetof(inputBlock{}.sums)", inputSums},

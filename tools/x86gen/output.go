@@ -33,7 +33,7 @@ func (g *gen) assembly() ([]byte, error) {
 // sharedWithNEON are declared in asm.go, since both architectures define them.
 var sharedWithNEON = []string{
 	"relax", "quantise", "addVectors", "mixVectors", "scaleByVectors", "sumSquaresVectors", "largestVectors",
-	"expSumVectors", "gateVectors", "toHalvesVectors",
+	"expSumVectors", "gateVectors", "toHalvesVectors", "momentsVectors", "standardiseVectors", "geluVectors",
 }
 
 // declarations returns the Go file that declares the functions, lists those of each format, and checks the shared sizes.

@@ -66,6 +66,13 @@ func (g *gen) fold(combine func(...operand.Op), v, spare vector) {
 	combine(xmm(spare), xmm(v), xmm(v))
 }
 
+// foldDoubles adds the four float64s of an AVX2 vector into the first, and spoils spare.
+func (g *gen) foldDoubles(v, spare vector) {
+	g.VEXTRACTF128(operand.U8(1), v, xmm(spare))
+	g.VADDPD(xmm(spare), xmm(v), xmm(v))
+	g.VHADDPD(xmm(v), xmm(v), xmm(v))
+}
+
 // leaveWith returns the first float of a vector.
 func (g *gen) leaveWith(v vector) {
 	g.VZEROUPPER()
@@ -80,6 +87,8 @@ func (g *gen) plainVectors() {
 	g.sumSquares()
 	g.largest()
 	g.toHalves()
+	g.moments()
+	g.standardise()
 }
 
 func (g *gen) add() {
@@ -127,9 +136,7 @@ func (g *gen) sumSquares() {
 		}
 	})
 	g.VADDPD(sums[1], sums[0], v)
-	g.VEXTRACTF128(operand.U8(1), v, xmm(sums[0]))
-	g.VADDPD(xmm(sums[0]), xmm(v), xmm(v))
-	g.VHADDPD(xmm(v), xmm(v), xmm(v))
+	g.foldDoubles(v, sums[0])
 	g.leaveWith(v)
 }
 
