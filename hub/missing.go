@@ -64,7 +64,7 @@ func (r *remote) mayExist(ctx context.Context, file string) bool {
 
 // markMissing records which of the files that were asked for the commit lacks.
 func (r *remote) markMissing() {
-	for _, file := range modelFiles {
+	for _, file := range slices.Concat(modelFiles, r.snapshot.allSBERTFiles()) {
 		err := r.answers[file].err
 		unlisted := r.listing != nil && r.listing.commit == r.snapshot.commit && len(r.listing.files) > 0 &&
 			!slices.Contains(r.listing.files, file)

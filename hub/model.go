@@ -24,6 +24,7 @@ const (
 	piecesFile          = "tokenizer.model"
 	vocabularyFile      = "vocab.json"
 	mergesFile          = "merges.txt"
+	wordListFile        = "vocab.txt"
 	weightsFile         = "model.safetensors"
 	indexFile           = "model.safetensors.index.json"
 	pickleFile          = "pytorch_model.bin"
@@ -38,9 +39,9 @@ var (
 		generationFile, tokenizerFile, tokenizerConfigFile, templateFile,
 		olderTemplateFile, "special_tokens_map.json", "quantize_config.json", "quant_config.json",
 	}
-	olderTokenizerFiles = []string{piecesFile, vocabularyFile, mergesFile, "added_tokens.json"}
+	olderTokenizerFiles = []string{piecesFile, vocabularyFile, mergesFile, wordListFile, "added_tokens.json"}
 
-	// modelFiles are all that are looked for by name.
+	// modelFiles are all that are looked for by name, but for those of sentence-transformers.
 	modelFiles = slices.Concat([]string{configFile, weightsFile, indexFile, modelOptFile}, companionFiles, olderTokenizerFiles)
 
 	errPickle = fmt.Errorf("the weights (%s) are a PyTorch pickle: %s", pickleFile, sniff.PickleAdvice)
@@ -112,6 +113,9 @@ func (r *remote) pull(ctx context.Context, weights string) error {
 		if err := r.fetch(ctx, modelOptFile); err != nil {
 			return err
 		}
+		if err := r.fetchSBERTFiles(ctx); err != nil {
+			return err
+		}
 	}
 	parts, err := r.partsOf(ctx, weights)
 	if err != nil {
@@ -161,17 +165,21 @@ func (r *remote) topUp(ctx context.Context) error {
 	if r.snapshot.hasCompanions() {
 		return nil
 	}
-	r.optional = r.snapshot.hasTokenizer() || r.snapshot.marked(tokenizerFile)
-	if r.optional {
-		const patience = 3 * time.Second
-		r.stall, r.headStall = min(r.stall, patience), min(r.headStall, patience)
-	}
+	r.setOptional(r.snapshot.hasTokenizer() || r.snapshot.marked(tokenizerFile))
 	err := r.fetchCompanions(ctx)
 	r.markMissing()
 	if ctx.Err() == nil && (r.optional || r.Offline) {
 		return nil
 	}
 	return err
+}
+
+// setOptional says whether the model can run without the answers to the next requests, which then get little time.
+func (r *remote) setOptional(optional bool) {
+	if r.optional = optional; optional {
+		const patience = 3 * time.Second
+		r.stall, r.headStall = min(r.stall, patience), min(r.headStall, patience)
+	}
 }
 
 func (s snapshot) shards() ([]string, error) {
@@ -202,7 +210,7 @@ func (s snapshot) folderWeights() string {
 func (s snapshot) hasFolderModel() bool { return s.has(configFile) && s.folderWeights() != "" }
 
 func (s snapshot) hasTokenizer() bool {
-	return s.has(tokenizerFile) || s.has(piecesFile) || s.has(vocabularyFile) && s.has(mergesFile)
+	return s.has(tokenizerFile) || s.has(piecesFile) || s.has(wordListFile) || s.has(vocabularyFile) && s.has(mergesFile)
 }
 
 // hasCompanions reports whether the tokenizer, the chat template and the

@@ -79,6 +79,9 @@ func (r *remote) preview(ctx context.Context) (*Preview, error) {
 			if err := r.topUp(ctx); err != nil {
 				return nil, err
 			}
+			if err := r.topUpSBERT(ctx); err != nil {
+				return nil, err
+			}
 		}
 		return &Preview{FS: os.DirFS(cached.path(".")), Path: modelPath(weights), Cached: true, remote: r}, nil
 	}

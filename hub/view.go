@@ -54,6 +54,7 @@ func (v *view) Open(name string) (fs.File, error) {
 
 // openFile returns nil if name is not one of the model's files.
 func (v *view) openFile(name string) (fs.File, error) {
+	sbertSettings, denseWeights := v.remote.snapshot.sbertFiles()
 	switch isFolder := !sniff.IsGGUFName(v.weights); {
 	case isFolder && (slices.Contains(companionFiles, name) || slices.Contains(olderTokenizerFiles, name)):
 		if err := v.fetchCompanions(); err != nil {
@@ -62,10 +63,15 @@ func (v *view) openFile(name string) (fs.File, error) {
 	case name == configFile:
 	case name == "." || v.weights == "":
 		return nil, nil
-	case isFolder && name == modelOptFile:
+	case isFolder && (name == modelOptFile || slices.Contains(sbertSettings, name)):
 		if err := v.remote.fetch(v.ctx, name); err != nil {
 			return nil, err
 		}
+	case slices.Contains(denseWeights, name):
+		if found, err := v.remote.exists(v.ctx, name); !found {
+			return nil, err
+		}
+		return v.openOrOutline(name)
 	default:
 		return v.openWeights(name)
 	}
@@ -75,18 +81,22 @@ func (v *view) openFile(name string) (fs.File, error) {
 	return os.Open(v.remote.snapshot.path(name))
 }
 
-// openWeights is openFile for the weights and their index. What is not cached is an outline.
+// openWeights is openFile for the weights and their index.
 func (v *view) openWeights(name string) (fs.File, error) {
-	r := v.remote
-	parts, err := r.partsOf(v.ctx, v.weights)
-	switch {
-	case err != nil:
+	parts, err := v.remote.partsOf(v.ctx, v.weights)
+	if err != nil || name != v.weights && !slices.Contains(parts, name) {
 		return nil, err
-	case name != v.weights && !slices.Contains(parts, name):
-		return nil, nil
-	case r.snapshot.has(name):
+	}
+	return v.openOrOutline(name)
+}
+
+// openOrOutline opens a file of weights if it is cached, and else its outline.
+func (v *view) openOrOutline(name string) (_ fs.File, err error) {
+	r := v.remote
+	if r.snapshot.has(name) {
 		return os.Open(r.snapshot.path(name))
-	case v.outlines[name] == nil:
+	}
+	if v.outlines[name] == nil {
 		if v.outlines[name], err = r.outline(v.ctx, name); err != nil {
 			return nil, err
 		}

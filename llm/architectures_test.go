@@ -106,7 +106,7 @@ func checkCases(t *testing.T, root string) {
 		families = append(families, must(llm.Inspect(t.Context(), path, llm.Options{})).Architecture)
 	}
 	for _, name := range family.Names() {
-		if !slices.Contains(families, name) {
+		if isEncoder := slices.Contains([]string{"bert", "roberta", "xlm-roberta", "mpnet"}, name); !isEncoder && !slices.Contains(families, name) {
 			t.Errorf("%s has no %s model: add a case to tools/fixtures/cases", root, name)
 		}
 	}

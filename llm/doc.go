@@ -7,6 +7,9 @@
 // [ChatAs] returns a Go value, and a [Constraint] holds any answer to a schema, a pattern or a list. [NewTool] makes a tool
 // of a function, and [ChatWithTools] runs the model's calls. They take a [Runner], for which package llmtest has a fake.
 //
+// With an embedding model, [Model.Embed] turns texts into vectors. With a cross-encoder, [Model.Rerank] scores documents
+// against a query.
+//
 // A Model is safe for concurrent use. Calls join and leave one running batch at every step, share
 // the prefixes that they have in common, and wait their turn when the key/value cache is full.
 package llm

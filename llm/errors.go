@@ -38,7 +38,11 @@ type ContextError struct {
 	// Context is what both had to fit.
 	Context int
 
+	// Index says which text of a call of Embed, or which document of one of Rerank, is too long.
+	Index int
+
 	cacheLimited bool
+	subject      string // names that text; empty for a prompt
 }
 
 // Error has the words by which LangChain and LiteLLM know this error.
@@ -48,6 +52,10 @@ func (e *ContextError) Error() string {
 		length = "more than " + length
 	} else if e.PromptTokens < e.Context {
 		length += fmt.Sprintf(" and its answer up to %d", e.AnswerTokens)
+	}
+	if e.subject != "" {
+		return fmt.Sprintf("%v: %s is too long: it has %s, and the limit is %d; shorten it, or ask for truncation",
+			ErrContextLength, e.subject, length, e.Context)
 	}
 	limit := "the context holds"
 	if e.cacheLimited {

@@ -77,8 +77,12 @@ func download(ctx context.Context, name string, opt Options) (source, error) {
 	}
 	if !s.preview.Cached {
 		// A file that could not be previewed says nothing of the model, and may yet download.
-		if _, err := s.inspect(ctx, opt); err != nil && !errors.As(err, new(*fs.PathError)) {
+		info, err := s.inspect(ctx, opt)
+		if err != nil && !errors.As(err, new(*fs.PathError)) {
 			return s, err
+		}
+		if info.Task == TaskEmbed && info.Pooling == "" {
+			return s, s.fail(errNoPooling)
 		}
 	}
 	local, err := s.preview.Pull(ctx)

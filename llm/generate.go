@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -33,7 +34,7 @@ func (m *Model) GenerateTokens(ctx context.Context, prompt []int32, opt Generate
 // their prefixes. An error is the last pair.
 func (m *Model) Logits(ctx context.Context, tokens []int32, from int) iter.Seq2[[]float32, error] {
 	return func(yield func([]float32, error) bool) {
-		if err := m.checkScored(tokens, from); err != nil {
+		if err := cmp.Or(m.checkTask(TaskGenerate), m.checkScored(tokens, from)); err != nil {
 			yield(nil, err)
 			return
 		}

@@ -2,8 +2,10 @@ package llm
 
 import (
 	"cmp"
+	"maps"
 	"math"
 
+	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/nn"
 	"github.com/weft/weft/llm/internal/state"
 )
@@ -47,6 +49,10 @@ type Info struct {
 
 	// Dimensions is the length of an embedding model's vectors.
 	Dimensions int
+	// Pooling is how it makes one vector of a text's tokens: see Options.Pooling. It is empty if its files do not say.
+	Pooling string
+	// Normalized says that its vectors have length 1, so that a dot product of two is their cosine.
+	Normalized bool
 	// Prompts holds the prefixes that an embedding model's makers give, by name: see EmbedOptions.PromptName.
 	Prompts map[string]string
 
@@ -55,7 +61,8 @@ type Info struct {
 	Vocabulary                  int
 	// A mixture has so many Experts of that width in a layer, of which ActiveExperts work on each token. Other models have 0.
 	Experts, ActiveExperts, ExpertWidth int
-	// Context is the most tokens in a prompt and its answer: for an open Model the limit in force.
+	// Context is the most tokens in a prompt and its answer, in a text to embed, or in a query and a document: for an open
+	// Model the limit in force.
 	Context int
 	// MaxBatch is the most requests that an open Model runs at once.
 	MaxBatch int
@@ -110,6 +117,21 @@ func (info *Info) addExperts(r nn.Routed) {
 	info.Experts, info.ActiveExperts, info.ExpertWidth = r.Count, r.Active, r.Width
 	info.ActiveParameters = info.Parameters - int64(math.Round(r.Unused(1)*float64(r.Parameters)))
 	info.StepBytes -= int64(math.Round(r.Unused(1) * float64(r.Bytes)))
+}
+
+// addHead describes a model that embeds or reranks.
+func (info *Info) addHead(head *config.Head) {
+	info.Context = head.Limit(info.Context)
+	info.Sampling, info.FP8Cache, info.keeps = Sampling{}, false, state.Needs{}
+	if head.Scores {
+		info.Task = TaskRerank
+		return
+	}
+	width := head.Width(info.Hidden)
+	info.Task, info.Dimensions = TaskEmbed, min(cmp.Or(head.Dimensions, width), width)
+	info.Pooling, info.Normalized = string(head.Pooling), head.Normalizes
+	info.Prompts = maps.Clone(head.Prompts)
+	maps.DeleteFunc(info.Prompts, func(_, prompt string) bool { return prompt == "" })
 }
 
 // BatchBytes is StepBytes for a step of so many tokens. For a mixture it is an estimate, which takes all experts to be

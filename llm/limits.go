@@ -68,8 +68,18 @@ func (o *Options) check() error {
 	case o.MaxBatch < 0 || o.MaxBatch > maxBatch:
 		return invalid("MaxBatch is %d; want 0 to %d", o.MaxBatch, maxBatch)
 	}
+	return o.checkPooling()
+}
+
+func (o *Options) checkPooling() error {
+	if o.Pooling != "" && !config.Pooling(o.Pooling).IsKnown() {
+		return invalid("Pooling is %.40q; want mean, max, cls, last or none", o.Pooling)
+	}
 	return nil
 }
+
+// queue returns how many requests may wait.
+func (o *Options) queue() int { return min(max(cmp.Or(o.MaxQueue, defaultQueue), 0), math.MaxInt32/2) }
 
 // demand is what a model asks of a device.
 type demand struct {
@@ -103,7 +113,7 @@ func (t tuning) wantedLimits(model demand, opt Options, room int64) engine.Limit
 		l.SharedChunk = max(l.SharedChunk, 2*l.Batch) // so that prompts as long as their answers can keep the batch full
 	}
 	l.Context = cmp.Or(opt.Context, model.context)
-	l.Queue = min(max(cmp.Or(opt.MaxQueue, defaultQueue), 0), math.MaxInt32-maxBatch)
+	l.Queue = opt.queue()
 	l.LogitRows = max(l.LogitRows, l.Batch)
 	l.ShortContext, l.BatchInvariant = model.needs.ShortContext, opt.BatchInvariant
 	return l

@@ -103,7 +103,7 @@ func toyNeeds(t *testing.T, name string) *nn.Needs {
 	if err != nil {
 		t.Fatal(err)
 	}
-	found, err := survey(t.Context(), files)
+	found, err := survey(t.Context(), files, Options{})
 	if err := errors.Join(err, files.Close()); err != nil {
 		t.Fatal(err)
 	}

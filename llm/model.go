@@ -3,12 +3,15 @@ package llm
 import (
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/batcher"
 	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/grammar"
 	"github.com/weft/weft/tokenizer"
@@ -18,9 +21,15 @@ import (
 type Model struct {
 	files  *checkpoint.Checkpoint
 	device *weft.Device
-	engine *engine.Engine
 	text   text
 	log    *slog.Logger
+
+	// A model that generates has an engine, and any other has a batcher and a head. The one that it has is its scheduler.
+	scheduler scheduler
+	engine    *engine.Engine
+	batcher   *batcher.Batcher
+	head      *config.Head
+	causal    bool // it has a head, and could generate without it
 
 	info         Info
 	deviceInfo   weft.Info
@@ -33,6 +42,15 @@ type Model struct {
 	closing sync.Once
 }
 
+// scheduler is the goroutine that runs the requests of all callers.
+type scheduler interface {
+	Admits(requests int) error
+	Stats() engine.Stats
+	Err() error
+	SetProfiler(f func(engine.Profile))
+	Close()
+}
+
 // newScope returns a part of the prefix cache that no other caller shares.
 func (m *Model) newScope() uint32 { return m.scopes.Add(1) | 1<<31 }
 
@@ -41,6 +59,7 @@ func (m *Model) Info() Info {
 	info := m.info
 	info.WeightTypes = slices.Clone(info.WeightTypes)
 	info.LeftOut = slices.Clone(info.LeftOut)
+	info.Prompts = maps.Clone(info.Prompts)
 	return info
 }
 
@@ -51,11 +70,11 @@ func (m *Model) Device() weft.Info { return m.deviceInfo }
 func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.text.tokenizer }
 
 // Stats returns a snapshot. It does not wait for the step in progress.
-func (m *Model) Stats() Stats { return Stats(m.engine.Stats()) }
+func (m *Model) Stats() Stats { return Stats(m.scheduler.Stats()) }
 
 // Health returns nil while the model takes requests, and then an error that matches
 // [ErrUnhealthy] or [ErrClosed].
-func (m *Model) Health() error { return m.engine.Err() }
+func (m *Model) Health() error { return m.scheduler.Err() }
 
 // StepProfile is where the time of one step of the batch went.
 type StepProfile struct {
@@ -68,18 +87,18 @@ type StepProfile struct {
 // The batch waits while f runs, so f must not wait for the model. Nil turns profiling off.
 func (m *Model) SetProfiler(f func(StepProfile)) {
 	if f == nil {
-		m.engine.SetProfiler(nil)
+		m.scheduler.SetProfiler(nil)
 		return
 	}
-	m.engine.SetProfiler(func(p engine.Profile) { f(StepProfile(p)) })
+	m.scheduler.SetProfiler(func(p engine.Profile) { f(StepProfile(p)) })
 }
 
 // Close fails the requests in flight with [ErrClosed], waits for the step in progress and frees
 // the model. Closing twice does nothing.
 func (m *Model) Close() (err error) {
 	m.closing.Do(func() {
-		if m.engine != nil {
-			m.engine.Close()
+		if m.scheduler != nil {
+			m.scheduler.Close()
 		}
 		if err = m.device.Close(); m.files != nil {
 			err = errors.Join(err, m.files.Close())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/family"
 	"github.com/weft/weft/llm/internal/nn"
@@ -66,7 +67,7 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 		m.log.Info("using the CPU", "fallback", m.deviceInfo.Fallback)
 	}
 	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name,
-		"context", m.info.Context, "batch", m.limits.Batch, "cache_pages", m.Stats().Pages, "took", time.Since(started))
+		"context", m.info.Context, "batch", m.info.MaxBatch, "cache_pages", m.Stats().Pages, "took", time.Since(started))
 	return m, nil
 }
 
@@ -78,8 +79,8 @@ type surveyed struct {
 }
 
 // survey reads a model's settings, and checks its tensors' names, shapes and types.
-func survey(ctx context.Context, files *checkpoint.Checkpoint) (found surveyed, err error) {
-	if found.settings, err = family.Read(files); err != nil {
+func survey(ctx context.Context, files *checkpoint.Checkpoint, opt Options) (found surveyed, err error) {
+	if found.settings, err = family.Read(files, config.Pooling(opt.Pooling)); err != nil {
 		return found, err
 	}
 	found.usage, err = files.Survey(ctx, func(l *checkpoint.Loader) { found.needs = &found.settings.Build(l).Needs })
@@ -91,13 +92,47 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		return err
 	}
 	m.files.NoFP8Products = opt.NoFP8Products
-	found, err := survey(ctx, m.files)
+	found, err := survey(ctx, m.files, opt)
 	if err != nil {
 		return err
 	}
 	if m.deviceInfo, err = m.device.Info(); err != nil {
 		return err
 	}
+	if found.settings.Head != nil {
+		err = m.startBatcher(ctx, s, found, opt)
+	} else {
+		err = m.startEngine(ctx, s, found, opt)
+	}
+	if err != nil {
+		return err
+	}
+	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
+	m.logDoubts(found.settings, opt)
+	return nil
+}
+
+// logDoubts reports what may not be as the caller expects.
+func (m *Model) logDoubts(settings *family.Settings, opt Options) {
+	if opt.Context > settings.Context {
+		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
+	}
+	if opt.MaxBatch > m.info.MaxBatch {
+		m.log.Warn("the cache has room for a smaller batch than was asked for", "batch", m.info.MaxBatch, "asked", opt.MaxBatch)
+	}
+	if m.info.DeclaresFP8Products {
+		m.log.Info("the checkpoint declares FP8 products", "in_use", m.info.UsesFP8Products, "device_has_them", m.deviceInfo.FP8Products)
+	}
+	for _, doubt := range settings.Doubts {
+		m.log.Warn(doubt)
+	}
+	if len(m.info.LeftOut) > 0 {
+		m.log.Warn("parts that the text model does not use were left out", "parts", strings.Join(m.info.LeftOut, ", "))
+	}
+}
+
+// startEngine loads a model that generates.
+func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt Options) (err error) {
 	settings := found.settings
 	cache := state.NewCosts(found.needs.State, func(kvHeads, headDim int) int64 {
 		return m.device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: opt.FP8Cache})
@@ -118,28 +153,12 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 
 	m.info = describe(s, m.files, found, m.text, opt)
 	m.info.Context, m.info.MaxBatch = m.limits.Context, m.limits.Batch
-	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
 	m.cacheLimited = m.limits.Context < cmp.Or(opt.Context, settings.Context)
 	m.stopIDs = settings.EOS
 	if m.text.tokenizer != nil {
 		m.stopIDs = slices.Concat(settings.EOS, m.text.tokenizer.StopIDs())
 	}
 	m.grammars = sync.OnceValue(m.newGrammarCache)
-	if opt.Context > settings.Context {
-		m.log.Warn("the context is longer than the model was trained for", "context", opt.Context, "trained", settings.Context)
-	}
-	if opt.MaxBatch > m.limits.Batch {
-		m.log.Warn("the cache has room for a smaller batch than was asked for", "batch", m.limits.Batch, "asked", opt.MaxBatch)
-	}
-	if m.info.DeclaresFP8Products {
-		m.log.Info("the checkpoint declares FP8 products", "in_use", m.info.UsesFP8Products, "device_has_them", m.deviceInfo.FP8Products)
-	}
-	for _, doubt := range settings.Doubts {
-		m.log.Warn(doubt)
-	}
-	if len(m.info.LeftOut) > 0 {
-		m.log.Warn("parts that the text model does not use were left out", "parts", strings.Join(m.info.LeftOut, ", "))
-	}
 
 	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
 	layout.FP8 = opt.FP8Cache
@@ -148,6 +167,7 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		return err
 	}
 	m.engine = engine.New(executor, layout, m.limits, m.log)
+	m.scheduler = m.engine
 	return nil
 }
 
@@ -180,8 +200,11 @@ func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Opti
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
 // describes it without loading it. Of the weights of a model on the hub it fetches only the
-// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer and FP8Cache.
+// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer, FP8Cache and Pooling.
 func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
+	if err := opt.checkPooling(); err != nil {
+		return Info{}, err
+	}
 	s, err := find(ctx, name, opt)
 	if err != nil {
 		return Info{}, err
@@ -195,7 +218,7 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 		return Info{}, s.fail(err)
 	}
 	defer func() { _ = files.Close() }() // they were only read
-	found, err := survey(ctx, files)
+	found, err := survey(ctx, files, opt)
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
@@ -218,6 +241,9 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, op
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"
+	}
+	if c.Head != nil {
+		info.addHead(c.Head)
 	}
 	info.CacheBytesPerToken = info.CacheBytes(1) - info.CacheBytes(0)
 	info.addExperts(found.needs.Routed)

@@ -10,6 +10,9 @@ import (
 const DefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 // Options says where and within what limits a model runs. The zero value suits most programs.
+//
+// A model that embeds or reranks keeps no cache, so CacheBytes, MemoryShare and FP8Cache do not affect it. Its Context is the
+// most tokens of a text, and its MaxBatch the most texts of a step.
 type Options struct {
 	// Backend is "auto", "cpu", "cuda" or "ref". Empty means $WEFT_BACKEND, or else "auto".
 	Backend string
@@ -44,6 +47,10 @@ type Options struct {
 	// BatchInvariant makes a request give the same bits, of tokens, log-probabilities and logits, alone or in any company,
 	// with or without the prefix cache. It costs some speed, and the prefix cache then keeps no answer for the next turn.
 	BatchInvariant bool
+
+	// Pooling is "mean", "max", "cls" or "last". It makes an embedding model of one whose files name no pooling, or replaces
+	// theirs. "none" opens a causal embedding model, such as Qwen3-Embedding, as a language model, for its logits.
+	Pooling string
 
 	// ChatTemplate is the text of a Jinja template to use in place of the model's own.
 	ChatTemplate string

@@ -31,6 +31,9 @@ type prepared struct {
 
 // prepare checks a request and puts it in the engine's terms. What is cheap to check comes first.
 func (m *Model) prepare(ctx context.Context, r *Request) (requests []prepared, err error) {
+	if err := m.checkTask(TaskGenerate); err != nil {
+		return nil, err
+	}
 	if len(r.Prompts) == 0 || r.Choices < 0 || r.Choices > math.MaxInt32/len(r.Prompts) {
 		return nil, invalid("it has %d Prompts and %d Choices", len(r.Prompts), r.Choices)
 	}

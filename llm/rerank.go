@@ -1,6 +1,12 @@
 package llm
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+)
 
 // DefaultReranker is a small English cross-encoder, of 91 MB.
 const DefaultReranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -15,6 +21,10 @@ type RerankOptions struct {
 	// Truncate shortens the longer of the query and a document until the two fit Info.Context. Without it a pair that does
 	// not fit is an error.
 	Truncate bool
+	// MaxTokens, unless 0, takes the place of Info.Context for this call if it is less.
+	MaxTokens int
+	// DocumentTokens, unless 0, cuts each document to its first so many tokens, with or without Truncate.
+	DocumentTokens int
 	// TopN keeps the best so many results. 0 keeps all.
 	TopN int
 }
@@ -34,7 +44,51 @@ type Ranked struct {
 	Relevance float64
 }
 
-// Rerank scores each document against the query with a cross-encoder.
+// Rerank scores each document against the query with a cross-encoder. It shares steps, reads special tokens and reports a
+// document that is too long as [Model.Embed] does.
 func (m *Model) Rerank(ctx context.Context, query string, documents []string, opt RerankOptions) (Ranking, error) {
-	return Ranking{}, invalid("%s is not a reranker: open a cross-encoder such as %s", m.info.Name, DefaultReranker)
+	if err := m.checkRerank(opt); err != nil {
+		return Ranking{}, err
+	}
+	encoder, err := m.newTextEncoder(m.head.Prompts[m.head.DefaultPrompt], opt.MaxTokens, opt.Truncate)
+	if err != nil {
+		return Ranking{}, err
+	}
+	pairWithQuery, err := encoder.pairs(query, opt.DocumentTokens)
+	if err != nil {
+		return Ranking{}, err
+	}
+	pairs, err := encodeAll(ctx, documents, pairWithQuery)
+	if err != nil {
+		return Ranking{}, err
+	}
+	results := make([]Ranked, len(pairs))
+	err = m.batcher.Run(ctx, pairs, func(index int, result []float32) error {
+		logit := float64(result[0])
+		if !isFinite(logit) {
+			return fmt.Errorf("the score of document %d %w", index, errNotFinite)
+		}
+		ranked := Ranked{Index: index, Score: logit, Relevance: 1 / (1 + math.Exp(-logit))}
+		if !m.head.GivesLogits {
+			ranked.Score = ranked.Relevance
+		}
+		results[index] = ranked
+		return nil
+	})
+	if err != nil {
+		return Ranking{}, err
+	}
+	slices.SortStableFunc(results, func(a, b Ranked) int { return cmp.Compare(b.Score, a.Score) })
+	kept := min(cmp.Or(opt.TopN, len(results)), len(results))
+	return Ranking{Results: results[:kept], Tokens: countTokens(pairs)}, nil
+}
+
+func (m *Model) checkRerank(opt RerankOptions) error {
+	if err := m.checkTask(TaskRerank); err != nil {
+		return err
+	}
+	if min(opt.TopN, opt.MaxTokens, opt.DocumentTokens) < 0 {
+		return invalid("TopN is %d, MaxTokens %d and DocumentTokens %d; none can be negative", opt.TopN, opt.MaxTokens, opt.DocumentTokens)
+	}
+	return m.batcher.Admits(1)
 }

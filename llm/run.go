@@ -61,8 +61,8 @@ func (m *Model) Run(ctx context.Context, r Request) iter.Seq2[Piece, error] {
 
 // Admits returns nil if a request for that many answers in all would be accepted now, so that a server can refuse one
 // before it reads it. Otherwise it is [ErrBusy], which Stats counts, the error of [Model.Health], or [ErrInvalid] for more
-// answers than MaxBatch and MaxQueue have places.
-func (m *Model) Admits(answers int) error { return m.engine.Admits(answers) }
+// answers than MaxBatch and MaxQueue have places. A call of Embed or Rerank counts as one answer.
+func (m *Model) Admits(answers int) error { return m.scheduler.Admits(answers) }
 
 func (m *Model) run(ctx context.Context, r *Request, yield func(Piece) bool) error {
 	prompts, err := m.prepare(ctx, r)

@@ -23,6 +23,21 @@ func (t text) hasTemplate() bool {
 	return t.tokenizer != nil && !errors.Is(t.templateErr, chat.ErrNoTemplate)
 }
 
+func (t text) isSpecial(id int32) bool {
+	return t.tokenizer.Decode([]int32{id}, tokenizer.DecodeOptions{SkipSpecial: true, Continue: true}) == ""
+}
+
+// truncate returns the first ids of a list, and keeps at its end the special token that ends every text.
+func (t text) truncate(ids []int32, limit int) []int32 {
+	if t.tokenizer != nil {
+		specials, _ := t.tokenizer.Encode("", tokenizer.EncodeOptions{AddSpecial: true}) // an empty text cannot fail
+		if last := ids[len(ids)-1]; len(specials) > 0 && last == specials[len(specials)-1] {
+			return append(ids[:limit-1:limit-1], last)
+		}
+	}
+	return ids[:limit]
+}
+
 func readText(files *checkpoint.Checkpoint, opt Options) (t text, err error) {
 	if opt.NoTokenizer {
 		return t, nil

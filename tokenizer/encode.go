@@ -30,6 +30,10 @@ type EncodeOptions struct {
 	// Limit is the most ids to return; 0 is no limit. A text that has more gets
 	// [ErrTooLong], as soon as that is certain.
 	Limit int
+	// Truncate cuts a text that is over Limit instead, as Hugging Face's
+	// tokenizers do: it keeps the first ids, and those that AddSpecial adds.
+	// Little more of the text is read than those stand for.
+	Truncate bool
 }
 
 // A Span is the bytes text[Start:End].
@@ -47,6 +51,9 @@ func (t *Tokenizer) Encode(text string, opts EncodeOptions) ([]int32, error) {
 	}
 	if opts.Limit < 0 {
 		return nil, fmt.Errorf("tokenizer: Limit is %d; want 0 or more", opts.Limit)
+	}
+	if opts.Truncate && opts.Limit > 0 {
+		return t.encodeTruncated(text, opts)
 	}
 	limit := cmp.Or(opts.Limit, math.MaxInt)
 	if len(text) > limit && t.floor.tokens(text) > limit {

@@ -18,7 +18,7 @@ const maxConfigSize = 4 << 20
 
 // FromFS loads the tokenizer of the Hugging Face model at the root of fsys,
 // from the first of these that is there: tokenizer.json; vocab.json with
-// merges.txt; tokenizer.model. It takes settings from tokenizer_config.json,
+// merges.txt; tokenizer.model; vocab.txt. It takes settings from tokenizer_config.json,
 // special_tokens_map.json and added_tokens.json where they exist.
 func FromFS(fsys fs.FS) (*Tokenizer, error) {
 	t := newTokenizer()
@@ -30,6 +30,7 @@ func FromFS(fsys fs.FS) (*Tokenizer, error) {
 		{"tokenizer.json", t.loadTokenizerJSON},
 		{"vocab.json", func(data []byte, c *config) error { return t.loadVocabAndMerges(fsys, data, c) }},
 		{"tokenizer.model", t.loadSentencePiece},
+		{"vocab.txt", t.loadWordList},
 	} {
 		data, err := jsonfile.Read(fsys, format.file)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -49,7 +50,7 @@ func FromFS(fsys fs.FS) (*Tokenizer, error) {
 		}
 		return t, nil
 	}
-	return nil, fmt.Errorf("%w: found no tokenizer.json, vocab.json or tokenizer.model", ErrNotFound)
+	return nil, fmt.Errorf("%w: found no tokenizer.json, vocab.json, tokenizer.model or vocab.txt", ErrNotFound)
 }
 
 // config is tokenizer_config.json, filled out from the older files beside it.
@@ -60,6 +61,11 @@ type config struct {
 	AddPrefixSpace *bool                `json:"add_prefix_space"`
 	Legacy         *bool                `json:"legacy"`
 	Added          map[int32]addedToken `json:"added_tokens_decoder"`
+
+	// For vocab.txt.
+	Lowercase     *bool `json:"do_lower_case"`
+	StripAccents  *bool `json:"strip_accents"`
+	PadIdeographs *bool `json:"tokenize_chinese_chars"`
 
 	special, oldSpecial specialTokens // from tokenizer_config.json and special_tokens_map.json
 	oldAdded            map[string]int32
@@ -74,6 +80,9 @@ type config struct {
 func (c *config) class() string {
 	if c.Class == "" && strings.HasPrefix(c.model.Type, "qwen") {
 		return "Qwen2Tokenizer"
+	}
+	if c.Class == "" {
+		return map[string]string{"bert": "BertTokenizer", "mpnet": "MPNetTokenizer"}[c.model.Type]
 	}
 	return strings.TrimSuffix(c.Class, "Fast")
 }

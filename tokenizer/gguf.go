@@ -62,11 +62,16 @@ func (t *Tokenizer) loadGGUF(m *metadata, model string) (err error) {
 	if err = cmp.Or(m.err, err); err != nil {
 		return err
 	}
+	architecture, _ := m.file.String("general.architecture")
+	if architecture == "bert" && model != "bert" { // RoBERTa or XLM-RoBERTa, whose files may not say what goes around a text
+		t.wrap(optional(m, m.file.Bool, "add_bos_token", true), optional(m, m.file.Bool, "add_eos_token", true))
+		t.pair = robertaPair(t.prefix, t.suffix)
+	}
 	template, _ := m.file.String("tokenizer.chat_template") // whoever renders it reports its faults
 	if err := t.restoreMarkers(template); err != nil {
 		return err
 	}
-	if architecture, _ := m.file.String("general.architecture"); architecture == "phi3" && model == "llama" {
+	if architecture == "phi3" && model == "llama" {
 		t.stripAfterMarkers()
 	}
 	return t.finish()

@@ -32,6 +32,7 @@ func (t *Tokenizer) loadGGUFWordPiece(m *metadata) error {
 	if optional(m, f.Bool, "add_sep_token", true) || optional(m, f.Bool, "add_eos_token", false) {
 		t.suffix = []int32{last}
 	}
+	t.pair = bertPair(t.prefix, t.suffix)
 	return nil
 }
 

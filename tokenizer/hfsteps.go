@@ -41,10 +41,19 @@ type step struct {
 	Prefix             string `json:"prefix"`
 	Cleanup            bool   `json:"cleanup"`
 
-	Single        []struct{ SpecialToken, Sequence *struct{ ID string } } `json:"single"`
-	SpecialTokens map[string]struct{ IDs []int32 }                        `json:"special_tokens"`
-	CLS           [2]any                                                  `json:"cls"`
-	SEP           [2]any                                                  `json:"sep"`
+	Single        []templateItem                   `json:"single"`
+	Pair          []templateItem                   `json:"pair"`
+	SpecialTokens map[string]struct{ IDs []int32 } `json:"special_tokens"`
+	CLS           [2]any                           `json:"cls"`
+	SEP           [2]any                           `json:"sep"`
+}
+
+// A templateItem is a part of a TemplateProcessing: a special token by its name, or the text "A" or "B".
+type templateItem struct {
+	SpecialToken, Sequence *struct {
+		ID   string
+		Type int32 `json:"type_id"`
+	}
 }
 
 // flatten lists the steps with every Sequence opened.
@@ -244,6 +253,9 @@ func (t *Tokenizer) addPostProcessor(s *step, c *config) error {
 			return fmt.Errorf("post-processor %s lacks the ids of cls and sep", s.Type)
 		}
 		t.prefix, t.suffix = []int32{int32(first)}, []int32{int32(last)}
+		if t.pair = bertPair(t.prefix, t.suffix); s.Type == "RobertaProcessing" {
+			t.pair = robertaPair(t.prefix, t.suffix)
+		}
 	case "TemplateProcessing":
 		if err := t.addTemplate(s); err != nil {
 			return err
@@ -273,6 +285,7 @@ func (t *Tokenizer) addTemplate(s *step) error {
 		}
 	}
 	t.prefix = append(before, t.prefix...)
+	t.pair = templatePair(s)
 	return nil
 }
 

@@ -65,7 +65,8 @@ type Tokenizer struct {
 	bos, eos       int32
 	names          map[string]string // see NamedTokens; "" where the settings say that there is none
 	stops          []int32
-	prefix, suffix []int32 // what EncodeOptions.AddSpecial adds
+	prefix, suffix []int32  // what EncodeOptions.AddSpecial adds
+	pair           pairForm // nil if the files have none: see Tokenizer.pairForm
 }
 
 func newTokenizer() *Tokenizer {
@@ -111,7 +112,7 @@ func (t *Tokenizer) finish() error {
 	if len(t.ids) == 0 {
 		return errors.New("the vocabulary is empty")
 	}
-	for _, id := range slices.Concat(t.prefix, t.suffix) {
+	for _, id := range slices.Concat(t.prefix, t.suffix, t.pair.specials()) {
 		if !t.has(id) {
 			return fmt.Errorf("every text is to be given token %d, which is not in the vocabulary", id)
 		}

@@ -1,11 +1,9 @@
-// Package tinymodel builds small Llama models with random weights, for tests and examples.
+// Package tinymodel builds small models with random weights, for tests and examples.
 package tinymodel
 
 import (
 	"encoding/json"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"testing/fstest"
 
 	"github.com/weft/weft/safetensors"
@@ -54,52 +52,37 @@ func Config() map[string]any {
 }
 
 // Tensors returns Chat's weights.
-func Tensors() (tensors []safetensors.Tensor) {
-	random := rand.New(rand.NewPCG(1, 1))
-	add := func(name string, value func(i int) float64, shape ...int) {
-		count := 1
-		for _, n := range shape {
-			count *= n
-		}
-		values := make([]float32, count)
-		for i := range values {
-			values[i] = float32(value(i))
-		}
-		tensors = append(tensors, safetensors.Tensor{Name: name + ".weight", Type: safetensors.F32, Shape: shape, Data: modeltest.Float32s(values...)})
-	}
-	norm := func(name string) { add(name, func(int) float64 { return 1 + 0.1*random.NormFloat64() }, Hidden) }
-	matrix := func(name string, rows, cols int) {
-		add(name, func(int) float64 { return random.NormFloat64() / math.Sqrt(float64(cols)) }, rows, cols)
-	}
+func Tensors() []safetensors.Tensor {
+	w := newWeights()
 	// Channel 0 is large in every embedding, and the output uses it to rule out all but printable ASCII.
-	add("model.embed_tokens", func(i int) float64 {
+	w.add("model.embed_tokens.weight", func(i int) float64 {
 		if i%Hidden == 0 {
 			return 6
 		}
-		return random.NormFloat64()
+		return w.random.NormFloat64()
 	}, Vocabulary, Hidden)
-	add("lm_head", func(i int) float64 {
+	w.add("lm_head.weight", func(i int) float64 {
 		if id := i / Hidden; i%Hidden != 0 {
-			return 0.4 * random.NormFloat64()
+			return 0.4 * w.random.NormFloat64()
 		} else if id < ' ' || id > '~' {
 			return -10
 		}
 		return 0
 	}, Vocabulary, Hidden)
-	norm("model.norm")
+	w.norm("model.norm")
 	for i := range Layers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
-		norm(layer + "input_layernorm")
-		norm(layer + "post_attention_layernorm")
-		matrix(layer+"self_attn.q_proj", Hidden, Hidden)
-		matrix(layer+"self_attn.k_proj", Hidden/Heads*KVHeads, Hidden)
-		matrix(layer+"self_attn.v_proj", Hidden/Heads*KVHeads, Hidden)
-		matrix(layer+"self_attn.o_proj", Hidden, Hidden)
-		matrix(layer+"mlp.gate_proj", FeedForward, Hidden)
-		matrix(layer+"mlp.up_proj", FeedForward, Hidden)
-		matrix(layer+"mlp.down_proj", Hidden, FeedForward)
+		w.norm(layer + "input_layernorm")
+		w.norm(layer + "post_attention_layernorm")
+		w.matrix(layer+"self_attn.q_proj", Hidden, Hidden)
+		w.matrix(layer+"self_attn.k_proj", Hidden/Heads*KVHeads, Hidden)
+		w.matrix(layer+"self_attn.v_proj", Hidden/Heads*KVHeads, Hidden)
+		w.matrix(layer+"self_attn.o_proj", Hidden, Hidden)
+		w.matrix(layer+"mlp.gate_proj", FeedForward, Hidden)
+		w.matrix(layer+"mlp.up_proj", FeedForward, Hidden)
+		w.matrix(layer+"mlp.down_proj", Hidden, FeedForward)
 	}
-	return tensors
+	return w.tensors
 }
 
 // byteTokenizer returns a tokenizer.json with no merges. A byte-level vocabulary spells the bytes

@@ -33,7 +33,7 @@ type Checkpoint struct {
 
 	tensors    map[string]tensor
 	copies     map[[2]string]bool // the answers of areCopies, by the tensors' names
-	file       io.Closer
+	files      []io.Closer
 	background sync.WaitGroup // goroutines that use the mapping
 }
 
@@ -58,7 +58,7 @@ func openGGUF(fsys fs.FS, name string) (*Checkpoint, error) {
 		_ = f.Close() // it was only read
 		return nil, err
 	}
-	c := &Checkpoint{GGUF: f, file: f, tensors: map[string]tensor{}, copies: map[[2]string]bool{}}
+	c := &Checkpoint{GGUF: f, files: []io.Closer{f}, tensors: map[string]tensor{}, copies: map[[2]string]bool{}}
 	for _, t := range f.Tensors() {
 		c.tensors[t.Name] = tensor{name: t.Name, dtype: t.Type.String(), shape: t.Shape, data: t.Data, release: t.Release}
 	}
@@ -99,21 +99,40 @@ func (c *Checkpoint) openSafetensors(fsys fs.FS, name string) (err error) {
 	if err != nil {
 		return err
 	}
-	c.file = f
-	for _, t := range f.Tensors() {
-		c.tensors[t.Name] = tensor{name: t.Name, dtype: string(t.Type), shape: t.Shape, data: t.Data, release: t.Release}
-	}
+	c.addTensors(f, "")
 	if c.quantization.method == undeclared {
 		c.quantization = c.readSideFiles()
 	}
 	return nil
 }
 
-// Close unmaps the files. The weights made from them must be closed first.
-func (c *Checkpoint) Close() error {
-	c.background.Wait()
-	if c.file == nil {
-		return nil
+// AddWeights opens a further safetensors file of the model's folder. Its tensors' names get the file's own folder before
+// them, as in "2_Dense/linear.weight".
+func (c *Checkpoint) AddWeights(name string) error {
+	f, err := safetensors.OpenFS(c.Folder, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is missing; if the weights there are a PyTorch pickle, load the model with sentence-transformers and save it again", name)
 	}
-	return c.file.Close()
+	if err != nil {
+		return err
+	}
+	c.addTensors(f, path.Dir(name)+"/")
+	return nil
+}
+
+func (c *Checkpoint) addTensors(f *safetensors.File, prefix string) {
+	c.files = append(c.files, f)
+	for _, t := range f.Tensors() {
+		name := prefix + t.Name
+		c.tensors[name] = tensor{name: name, dtype: string(t.Type), shape: t.Shape, data: t.Data, release: t.Release}
+	}
+}
+
+// Close unmaps the files. The weights made from them must be closed first.
+func (c *Checkpoint) Close() (err error) {
+	c.background.Wait()
+	for _, f := range c.files {
+		err = errors.Join(err, f.Close())
+	}
+	return err
 }

@@ -17,11 +17,14 @@ import (
 // kind is something that is published like a language model, and often with the settings of one, but generates no text.
 type kind struct{ what, advice string }
 
-const openTheTarget = "it only guesses tokens for another model to check, so open that model"
+const (
+	openTheTarget = "it only guesses tokens for another model to check, so open that model"
+	rerankers     = "; the rerankers that can be run are cross-encoders of BERT, RoBERTa, XLM-RoBERTa and MPNet"
+)
 
 var (
 	rewardModel     = kind{"a reward model", "it scores text, and generates none"}
-	classifier      = kind{"a sequence classifier, such as a reward model or a reranker", rewardModel.advice}
+	classifier      = kind{"a sequence classifier, such as a reward model or a reranker", rewardModel.advice + rerankers}
 	tokenClassifier = kind{"a token classifier", "it labels tokens, and generates no text"}
 	spanFinder      = kind{"an extractive question-answering model", "it marks an answer in a passage, and generates no text"}
 
@@ -64,6 +67,9 @@ var architectureSigns = []sign{
 	{regexp.MustCompile(`^controlvector$`), controlVector},
 }
 
+// crossEncoder matches the architectures of the classifiers that can be run, as rerankers.
+var crossEncoder = regexp.MustCompile(`^(Bert|Roberta|XLMRoberta|Camembert|MPNet)ForSequenceClassification$`)
+
 // replacementSigns are tensors that take the place of a language model's input or output.
 var replacementSigns = []sign{
 	{regexp.MustCompile(`^(score|classifier|cls)\.`), classifier},
@@ -103,6 +109,7 @@ func checkKindOfConfig(text []byte) error {
 		MedusaHeads   json.RawMessage `json:"medusa_num_heads"`
 	}
 	_ = jsonfile.Decode(text, &file) // what can be read is enough; the family reports a file that is damaged
+	file.Architectures = slices.DeleteFunc(file.Architectures, crossEncoder.MatchString)
 	if err := refuseBySigns(architectureSigns, "architecture", append(file.Architectures, file.ModelType, file.Speculator)...); err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ type Usage struct {
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
 
 	hasOwnOutput bool // the embeddings are not tied
+	hasNoLogits  bool // see Loader.HasNoLogits
 	byType       map[string]int64
 	reordered    []int // the widths of the matrices that have act-order, once each
 	tensors      []tensor
@@ -40,6 +41,9 @@ func (u *Usage) Types() []string {
 
 // Taken returns the size of all that the family has taken so far.
 func (l *Loader) Taken() (parameters, bytes int64) { return l.usage.Parameters, l.usage.Bytes }
+
+// HasNoLogits says that the model embeds or reranks, so that a classifier among its tensors is no sign of a mistake.
+func (l *Loader) HasNoLogits() { l.usage.hasNoLogits = true }
 
 // ReorderedInputs adds up the different widths of the matrices with act-order that the family has taken so far.
 func (l *Loader) ReorderedInputs() (total int) {
@@ -68,7 +72,7 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 		return &l.usage, ctx.Err()
 	case l.err != nil:
 		return &l.usage, l.explain(names)
-	case !l.usage.hasOwnOutput: // with tied embeddings, a model whose output was replaced would run all the same
+	case !l.usage.hasOwnOutput && !l.usage.hasNoLogits: // with tied embeddings, a model whose output was replaced would run all the same
 		return &l.usage, refuseBySigns(replacementSigns, "tensor", l.usage.LeftOut...)
 	}
 	return &l.usage, nil
@@ -77,7 +81,10 @@ func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, e
 // explain returns the cause of a mismatch between the tensors and their family if it can tell, and else the mismatch.
 func (l *Loader) explain(names []string) error {
 	c, mismatch := l.checkpoint, l.err
-	cause := refuseBySigns(replacementSigns, "tensor", names...)
+	var cause error
+	if !l.usage.hasNoLogits {
+		cause = refuseBySigns(replacementSigns, "tensor", names...)
+	}
 	if cause == nil && errors.Is(mismatch, errMissing) {
 		cause = refuseBySigns(additionSigns, "tensor", names...)
 	}
@@ -102,12 +109,12 @@ func partOf(tensorName string) string {
 	return tensorName[:strings.LastIndex(tensorName, ".")+1]
 }
 
-// Ignore lets the checkpoint hold modules that are known to have no effect.
+// Ignore lets the checkpoint hold modules, or single tensors, that are known to have no effect.
 func (l *Loader) Ignore(modules ...Name) {
 	for _, module := range modules {
 		prefix := l.spell(module, "") + "."
 		for name := range l.checkpoint.tensors {
-			if strings.HasPrefix(name, prefix) {
+			if strings.HasPrefix(name+".", prefix) {
 				l.used[name] = true
 			}
 		}

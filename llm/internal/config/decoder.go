@@ -22,7 +22,7 @@ const (
 	MaxContext = 1 << 24
 )
 
-// Decoder holds the settings that every causal decoder has, whichever format they came from.
+// Decoder holds the settings that every causal decoder has, whichever format they came from. An encoder has some of them.
 type Decoder struct {
 	Layers, Hidden, FeedForward int
 	Heads, KVHeads, HeadDim     int
@@ -41,6 +41,10 @@ type Decoder struct {
 
 	Tied bool // the output matrix may be left out in favour of the embedding
 	EOS  []int32
+
+	Bidirectional bool  // a token sees those after it, so the model cannot generate
+	Labels        int   // of a sequence classifier; 0 for any other model
+	Head          *Head // nil unless the model embeds or reranks
 }
 
 // checkSizes runs before Windows is allocated or a size is divided by. It fills in the sizes that

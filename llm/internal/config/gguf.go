@@ -55,6 +55,12 @@ func (f *GGUF) HasTensor(name string) bool {
 	return ok
 }
 
+// TensorShape returns a tensor's dimensions, the slowest first, or nil if the file lacks it.
+func (f *GGUF) TensorShape(name string) []int {
+	t, _ := f.file.Tensor(name)
+	return t.Shape
+}
+
 // Pattern reads a key that holds either a flag for each layer or the n of AllButEvery.
 func (f *GGUF) Pattern(key string, layers, otherwise int) Pattern {
 	flags, err := f.file.Bools(f.fullKey(key))
@@ -147,7 +153,7 @@ func (f *GGUF) checkFeatures(c *Decoder) error {
 		return Unsupported("a value head of another size than the key head", "")
 	case f.Float("final_logit_softcapping", 0) != 0 && !f.allows("final_logit_softcapping"), f.Float("attn_logit_softcapping", 0) != 0:
 		return Unsupported("logit soft-capping", "")
-	case !f.Bool("attention.causal", true):
+	case !f.Bool("attention.causal", true) && !f.allows("attention.causal"):
 		return Unsupported("attention that is not causal", "")
 	case slices.Contains(f.file.Keys(), "prism.hadamard.version"):
 		return Unsupported("a model whose weights are rotated by a Hadamard transform", "")

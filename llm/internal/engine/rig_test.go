@@ -47,7 +47,7 @@ func load(t *testing.T, backend, toy string) (m loaded) {
 	}
 	files, err := checkpoint.Open(folder, name)
 	check(t, err)
-	settings, err := family.Read(files)
+	settings, err := family.Read(files, "")
 	check(t, err)
 	build := func(l *checkpoint.Loader) { m.Model = settings.Build(l) }
 	usage, err := files.Survey(t.Context(), build)

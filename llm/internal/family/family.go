@@ -32,6 +32,7 @@ type Settings struct {
 	Sampling config.Sampling
 
 	family family
+	pools  bool
 }
 
 // Build makes the network from a checkpoint's tensors.
@@ -47,11 +48,20 @@ func Names() (names []string) {
 	return names
 }
 
-// Read finds a checkpoint's family, and has it read its settings.
-func Read(files *checkpoint.Checkpoint) (*Settings, error) {
+// Read finds a checkpoint's family, and has it read its settings. pooling, unless empty, replaces that of the files.
+func Read(files *checkpoint.Checkpoint, pooling config.Pooling) (s *Settings, err error) {
 	if files.GGUF != nil {
-		return fromGGUF(files.GGUF)
+		s, err = fromGGUF(files.GGUF)
+	} else {
+		s, err = fromFolder(files)
 	}
+	if err != nil {
+		return nil, err
+	}
+	return s, s.readHead(files, pooling)
+}
+
+func fromFolder(files *checkpoint.Checkpoint) (*Settings, error) {
 	s, err := fromJSON(files.ConfigJSON)
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
@@ -66,7 +76,7 @@ func fromJSON(text []byte) (*Settings, error) {
 	}
 	for _, r := range families {
 		if slices.Contains(r.modelTypes, f.ModelType) {
-			s := &Settings{Family: r.modelTypes[0], family: r.new()}
+			s := &Settings{Family: r.modelTypes[0], family: r.new(), pools: r.pools}
 			s.Decoder = s.family.readJSON(f)
 			return s.finish(f.Err())
 		}
@@ -83,7 +93,7 @@ func fromGGUF(file *gguf.File) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Settings{Family: r.modelTypes[0], family: r.new()}
+	s := &Settings{Family: r.modelTypes[0], family: r.new(), pools: r.pools}
 	s.Decoder = s.family.readGGUF(f)
 	s.Doubts, s.Sampling = f.Doubts, f.Sampling()
 	return s.finish(f.Err())
@@ -100,10 +110,12 @@ func rowOfGGUF(f *config.GGUF) (row, error) {
 		if r.gguf == "" {
 			continue
 		}
-		if r.gguf == f.Architecture {
+		if r.gguf == f.Architecture || r.ggufEncoder != "" && r.ggufEncoder == f.Architecture {
 			return r, nil
 		}
-		known = append(known, r.gguf)
+		if known = append(known, r.gguf); r.ggufEncoder != "" {
+			known = append(known, r.ggufEncoder)
+		}
 	}
 	return row{}, config.Unsupported(fmt.Sprintf("architecture %.100q", f.Architecture), strings.Join(known, ", "))
 }

@@ -9,10 +9,14 @@ import (
 )
 
 // gemma3 is the text model of Gemma 3. Five layers in six see only a window, and have a rotary embedding of their own.
+// EmbeddingGemma is the same, but a token sees those after it too.
 type gemma3 struct {
 	attentionScale float32 // 0 means 1/√HeadDim
 	normOffset     float32 // transformers stores a norm's weight less 1, and GGUF stores it whole
 }
+
+// embeddingGemma is the GGUF architecture of EmbeddingGemma.
+const embeddingGemma = "gemma-embedding"
 
 func (g *gemma3) readJSON(f *config.JSON) config.Decoder {
 	// The published files state only what differs from these defaults.
@@ -30,6 +34,10 @@ func (g *gemma3) readJSON(f *config.JSON) config.Decoder {
 	f.Decode(&keys, &own)
 	keys.Activation = own.Activation
 	keys.WindowTheta = &own.WindowTheta
+	bidirectional := keys.SeesFutureTokens == true
+	if bidirectional {
+		keys.SeesFutureTokens = nil
+	}
 
 	c := f.Decoder(&keys)
 	c.ContextIsStretched = true
@@ -37,16 +45,39 @@ func (g *gemma3) readJSON(f *config.JSON) config.Decoder {
 	f.InRange("query_pre_attn_scalar", own.QueryScalar, 1, config.MaxWidth)
 	g.attentionScale = float32(1 / math.Sqrt(own.QueryScalar))
 	g.normOffset = 1
+	if bidirectional {
+		seeBothWays(&c)
+	}
 	return c
 }
 
+// seeBothWays makes the attention bidirectional. A window then reaches half as far, on each side.
+func seeBothWays(c *config.Decoder) {
+	c.Bidirectional = true
+	for layer, window := range c.Windows {
+		if window > 0 {
+			c.Windows[layer] = window/2 + 1
+		}
+	}
+}
+
 func (g *gemma3) readGGUF(f *config.GGUF) config.Decoder {
+	if f.Architecture == embeddingGemma {
+		f.Allow("attention.causal")
+	}
 	c := f.Decoder()
 	c.Activation = weft.GELUTanh
 	c.ContextIsStretched = true
 	c.Rope.Theta = f.Float("rope.freq_base", 1e6)
 	c.WindowRope = f.WindowRope(c.Rope, 1e4)
 	c.SetWindow(f.Int("attention.sliding_window", 0), f.Pattern("attention.sliding_window_pattern", c.Layers, 6))
+	if f.Architecture == embeddingGemma {
+		seeBothWays(&c)
+		if !f.HasTensor("dense_2.weight") {
+			f.Doubts = append(f.Doubts, "the file has no dense layers, so its vectors are not those of a model that has them: "+
+				"llama.cpp's converter keeps them only with --sentence-transformers-dense-modules")
+		}
+	}
 
 	// The file does not state the scale of the queries. It follows the head size in every model but the 27B.
 	const layersOf27B = 62

@@ -5,8 +5,8 @@ var families = []row{
 	{modelTypes: []string{"llama"}, gguf: "llama", new: func() family { return &llama{} }},
 	{modelTypes: []string{"mistral"}, new: func() family { return &mistral{} }},
 	{modelTypes: []string{"qwen2"}, gguf: "qwen2", new: func() family { return &qwen2{} }},
-	{modelTypes: []string{"qwen3"}, gguf: "qwen3", new: func() family { return &qwen3{} }},
-	{modelTypes: []string{"gemma3", "gemma3_text"}, gguf: "gemma3", new: func() family { return &gemma3{} }},
+	{modelTypes: []string{"qwen3"}, gguf: "qwen3", new: func() family { return &qwen3{} }, pools: true},
+	{modelTypes: []string{"gemma3", "gemma3_text"}, gguf: "gemma3", new: func() family { return &gemma3{} }, pools: true, ggufEncoder: embeddingGemma},
 	{modelTypes: []string{"phi3"}, gguf: "phi3", new: func() family { return &phi3{} }},
 	{modelTypes: []string{"mistral3", "ministral3"}, gguf: "mistral3", new: func() family { return &mistral3{} }},
 	{modelTypes: []string{"qwen3_vl", "qwen3_vl_text"}, gguf: "qwen3vl", new: func() family { return &qwen3VL{} }},
@@ -22,6 +22,10 @@ var families = []row{
 	{modelTypes: []string{"mixtral"}, ggufWithExperts: "llama", new: func() family { return &mixtral{} }},
 	{modelTypes: []string{"qwen3_moe"}, gguf: "qwen3moe", new: func() family { return &qwen3MoE{} }},
 	{modelTypes: []string{"gpt_oss"}, gguf: "gpt-oss", new: newGPTOSS},
+	{modelTypes: []string{"bert"}, gguf: "bert", new: func() family { return &bert{} }, pools: true},
+	{modelTypes: []string{"roberta"}, new: func() family { return &roberta{} }, pools: true},
+	{modelTypes: []string{"xlm-roberta", "camembert"}, new: func() family { return &roberta{} }, pools: true},
+	{modelTypes: []string{"mpnet"}, new: func() family { return &mpnet{} }, pools: true},
 }
 
 // row says which files are a family's.
@@ -31,4 +35,6 @@ type row struct {
 	new        func() family
 
 	ggufWithExperts string // another family's architecture, whose files are this one's if they have experts
+	ggufEncoder     string // the architecture of its bidirectional models
+	pools           bool   // it can embed; package hub fetches the files for that by the same modelTypes
 }

@@ -44,7 +44,7 @@ func (b *Builder) Attention(spec AttentionSpec) *Attention {
 	shape := state.Shape{KVHeads: cmp.Or(spec.KVHeads, c.KVHeads), HeadDim: cmp.Or(spec.HeadDim, c.HeadDim)}
 	width := c.Heads * shape.HeadDim
 	a := &Attention{
-		Options:  weft.AttentionOptions{Scale: spec.Scale, Window: spec.Window, Gated: spec.Gated},
+		Options:  weft.AttentionOptions{Scale: spec.Scale, Window: spec.Window, Gated: spec.Gated, Bidirectional: c.Bidirectional},
 		norm:     b.norm(spec.Norm, c.Hidden),
 		inputs:   b.attentionInputs(spec, width, shape.KVHeads*shape.HeadDim),
 		out:      b.linear(spec.Out, c.Hidden, width),

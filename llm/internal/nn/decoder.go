@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/config"
 )
 
 // DecoderSpec describes the two ends of a decoder.
@@ -27,9 +28,13 @@ type decoder struct {
 	head          weft.MatMulOptions
 }
 
-// Decoder loads a causal decoder, and calls newLayer for each of its layers in turn.
+// Decoder loads a causal decoder, and calls newLayer for each of its layers in turn. If the builder's Config has a Head,
+// that takes the place of the output matrix.
 func (b *Builder) Decoder(spec DecoderSpec, newLayer func(index int) Layer) Network {
 	c := b.Config
+	if c.Head != nil {
+		return b.pooledDecoder(spec, newLayer)
+	}
 	d := &decoder{
 		embed: weft.EmbedOptions{Scale: spec.EmbedScale},
 		head: weft.MatMulOptions{
@@ -42,6 +47,26 @@ func (b *Builder) Decoder(spec DecoderSpec, newLayer func(index int) Layer) Netw
 		d.layers = append(d.layers, newLayer(index))
 	}
 	return d
+}
+
+func (b *Builder) pooledDecoder(spec DecoderSpec, newLayer func(index int) Layer) Network {
+	c := b.Config
+	b.HasNoLogits()
+	b.Ignore(spec.Output)
+	d := &decoder{embed: weft.EmbedOptions{Scale: spec.EmbedScale}, table: b.LookupTable(spec.Table, c.Vocab, c.Hidden)}
+	for index := range c.Layers {
+		d.layers = append(d.layers, newLayer(index))
+	}
+	if b.needs.ShortContext > 0 {
+		b.Fail(config.Unsupported("embedding with longrope", ""))
+	}
+	norm := b.norm(spec.Norm, c.Hidden)
+	return b.pooled(func(p *Pass) {
+		d.Body(p)
+		p.Do(func(o *weft.Ops) error {
+			return o.RMSNorm(p.Rows(Residual), p.Rows(Residual), norm, weft.NormOptions{})
+		})
+	})
 }
 
 func (d *decoder) Body(p *Pass) {

@@ -3,10 +3,13 @@
 // A network is built once, with a Builder: each block loads its weights, and declares the buffers that it works in and
 // the state that it keeps for a sequence. A Workspace allocates what was declared. A Pass views the workspace at the size
 // of one step, and the blocks queue their ops on it.
+//
+// A network that embeds or reranks is pooled. It runs in a TextSpace, and its logits are a vector or a score for each text.
 package nn
 
 import (
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/state"
 )
 
@@ -38,16 +41,21 @@ type Slot int
 
 // Needs is what a network's blocks have declared.
 type Needs struct {
-	Vocab  int
+	Vocab  int // the width of the logits
 	State  state.Needs
 	Routed Routed
 	// ShortContext, unless 0, is the length past which a sequence is long to LongRoPE.
 	ShortContext int
+	// Positions, unless 0, is how many the network has embeddings for.
+	Positions int
 
 	buffers []buffer
 	scratch scratch
 	// reordered is the width of all the copies that ops make of their inputs, for weights with act-order.
 	reordered int
+
+	pooling    config.Pooling
+	tokenTypes int // that an encoder tells apart
 }
 
 type buffer struct {
@@ -55,6 +63,15 @@ type buffer struct {
 	width int
 	// carried is set if the buffer's contents are still needed after Pass.Narrow, which copies the wanted rows.
 	carried bool
+	// perText is set if it comes after the pooling, and so has a row for each text.
+	perText bool
+}
+
+func (b buffer) height(rows, texts int) int {
+	if b.perText {
+		return texts
+	}
+	return rows
 }
 
 // Width returns the width of the residual stream.
@@ -73,7 +90,7 @@ func (n *Needs) WorkBytes(size Size) int64 {
 	values := int64(size.Wanted) * int64(n.Vocab)
 	values += 2 * int64(size.Rows) * int64(n.reordered) // the device keeps one for each power of two of rows
 	for _, b := range n.buffers {
-		values += int64(size.Rows) * int64(b.width)
+		values += int64(b.height(size.Rows, size.Wanted)) * int64(b.width)
 		if b.carried {
 			values += int64(size.Wanted) * int64(b.width)
 		}

@@ -18,6 +18,8 @@ type Pass struct {
 	slotIDs, long *weft.Tensor
 	all, wanted   []*weft.Tensor // for each Buffer
 
+	places, firstPooled, lastPooled *weft.Tensor // of a pass from a TextSpace
+
 	// The state of a run.
 	ops       *weft.Ops
 	rows      []*weft.Tensor // all, until Narrow makes it wanted

@@ -126,10 +126,13 @@ func NewWorkspace(device *weft.Device, needs *Needs, layout state.Layout, size S
 	if m.err != nil {
 		return nil, m.err
 	}
-	return w, w.allocatePages(size)
+	if len(layout.Groups) == 0 {
+		w.noPages = make([]int32, state.BlocksFor(size.Context))
+	}
+	return w, w.allocatePages(weft.BatchLimits{Spans: size.Sequences, Rows: size.Rows, Pages: size.Sequences * state.BlocksFor(size.Context)})
 }
 
-func (w *Workspace) allocatePages(size Size) error {
+func (w *Workspace) allocatePages(limits weft.BatchLimits) error {
 	w.caches = make([][]*weft.Cache, len(w.layout.Pools))
 	for i, pool := range w.layout.Pools {
 		for range pool.Caches {
@@ -139,10 +142,6 @@ func (w *Workspace) allocatePages(size Size) error {
 			}
 			w.caches[i] = append(w.caches[i], cache)
 		}
-	}
-	limits := weft.BatchLimits{Spans: size.Sequences, Rows: size.Rows, Pages: size.Sequences * state.BlocksFor(size.Context)}
-	if len(w.layout.Groups) == 0 {
-		w.noPages = make([]int32, state.BlocksFor(size.Context))
 	}
 	for range max(len(w.layout.Groups), 1) {
 		batch, err := w.device.NewBatch(limits)
