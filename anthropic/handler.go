@@ -1,9 +1,9 @@
-// Package anthropic serves a model over Anthropic's Messages API, as an [http.Handler].
+// Package anthropic serves models over Anthropic's Messages API, as an [http.Handler].
 //
 //	POST /v1/messages                streamed or not, with tools, thinking and typed answers
 //	POST /v1/messages/count_tokens   the length of such a request's prompt
-//	GET  /v1/models                  the one model
-//	GET  /healthz                    200, or 503 once the model has failed or is draining
+//	GET  /v1/models                  the models
+//	GET  /healthz                    200, or 503 once a model has failed or the handler is draining
 //	GET  /metrics                    in Prometheus' text format
 //
 // Errors have Anthropic's shape. A request for a feature that is lacking, such as images or server tools, is refused by
@@ -44,14 +44,14 @@ type (
 
 var format = &httpapi.Format{
 	Routes: map[string]httpapi.Route{
-		"/v1/messages":              {Method: http.MethodPost, Serve: createMessage},
-		"/v1/messages/count_tokens": {Method: http.MethodPost, Serve: countTokens},
+		"/v1/messages":              {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: createMessage},
+		"/v1/messages/count_tokens": {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: countTokens},
 	},
 	ErrorBody: errorBody, ErrorEvent: "error",
 	Header: "Anthropic-Version", IDHeader: "Request-Id",
 }
 
-// A Handler serves one model to any number of clients at once.
+// A Handler serves its models to any number of clients at once.
 type Handler struct{ server *httpapi.Server }
 
 // NewHandler returns a handler for an [llm.Model], a wrapper around one or a fake. The caller still owns and closes it.
@@ -59,10 +59,20 @@ func NewHandler(s llm.Service, options Options) *Handler {
 	return &Handler{httpapi.NewServer(s, httpapi.Options(options), format)}
 }
 
+// NewMultiHandler is [NewHandler] for several models, by the names that requests give in "model". If only one of them
+// generates text, it also answers to a name that is unknown. Options.ModelName must be empty.
+func NewMultiHandler(models map[string]llm.Service, options Options) (*Handler, error) {
+	server, err := httpapi.NewMultiServer(models, httpapi.Options(options), format)
+	if err != nil {
+		return nil, err
+	}
+	return &Handler{server}, nil
+}
+
 // A Host is a Handler of package openai.
 type Host = httpapi.Host
 
-// Join returns a handler for both APIs. It shares the host's model, options, memory budgets and metrics, and draining or
+// Join returns a handler for both APIs. It shares the host's models, options, memory budgets and metrics, and draining or
 // aborting either handler does so to both.
 func Join(host Host) *Handler { return &Handler{httpapi.Join(host, format)} }
 
@@ -82,9 +92,6 @@ func createMessage(x *httpapi.Exchange) error {
 		f.Need("max_tokens")
 		r = parseRequest(x, f)
 	})
-	if err == nil {
-		err = x.CheckModel(r.model)
-	}
 	if err != nil {
 		return err
 	}
@@ -102,11 +109,7 @@ func createMessage(x *httpapi.Exchange) error {
 
 func countTokens(x *httpapi.Exchange) error {
 	var r request
-	err := x.Parse(func(f fields) { r = parseRequest(x, f) })
-	if err == nil {
-		err = x.CheckModel(r.model)
-	}
-	if err != nil {
+	if err := x.Parse(func(f fields) { r = parseRequest(x, f) }); err != nil {
 		return err
 	}
 	prompt, err := x.Model.Render(x.Context, r.messages, r.options)

@@ -10,7 +10,6 @@ import (
 
 // A request is the body of either route.
 type request struct {
-	model     string
 	stream    bool
 	maxTokens int
 	thoughts  display
@@ -39,7 +38,7 @@ func (r *request) forModel(context int) llm.Request {
 
 func parseRequest(x *httpapi.Exchange, f fields) request {
 	r := request{
-		model: f.Text("model"), stream: f.Flag("stream"), maxTokens: f.Integer("max_tokens", 0, 0, math.MaxInt32),
+		stream: f.Flag("stream"), maxTokens: f.Integer("max_tokens", 0, 0, math.MaxInt32),
 		options: x.ParseSampling(f),
 	}
 	o := &r.options

@@ -1,11 +1,13 @@
-// Package openai serves a model over the OpenAI API, as an [http.Handler].
+// Package openai serves models over the OpenAI API, as an [http.Handler].
 //
 //	POST /v1/chat/completions   streamed or not, with tools, schemas, reasoning and log-probabilities
 //	POST /v1/responses          the same in the Responses API, which stores nothing; /input_tokens below it counts a prompt
 //	POST /v1/completions        text that follows a prompt, without the chat template
+//	POST /v1/embeddings         the vectors of texts, from an embedding model
+//	POST /v1/rerank             documents in order of relevance, as Cohere and vLLM give them; also /v2/rerank and /rerank
 //	POST /tokenize              the tokens of a text or a conversation; /detokenize is the way back
-//	GET  /v1/models             the one model
-//	GET  /healthz               200, or 503 once the model has failed or is draining
+//	GET  /v1/models             the models
+//	GET  /healthz               200, or 503 once a model has failed or the handler is draining
 //	GET  /metrics               in Prometheus' text format
 //
 // Errors have OpenAI's shape and status codes. A request for a feature that is
@@ -53,18 +55,22 @@ type (
 
 var format = &httpapi.Format{
 	Routes: map[string]httpapi.Route{
-		"/v1/chat/completions":       {Method: http.MethodPost, Serve: chat},
-		"/v1/completions":            {Method: http.MethodPost, Serve: completions},
-		"/v1/responses":              {Method: http.MethodPost, Serve: responses},
-		"/v1/responses/input_tokens": {Method: http.MethodPost, Serve: responsesInputTokens},
+		"/v1/chat/completions":       {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: chat},
+		"/v1/completions":            {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: completions},
+		"/v1/responses":              {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: responses},
+		"/v1/responses/input_tokens": {Method: http.MethodPost, Task: llm.TaskGenerate, Serve: responsesInputTokens},
 		"/v1/responses/":             {Serve: storedResponse},
+		"/v1/embeddings":             {Method: http.MethodPost, Task: llm.TaskEmbed, Serve: embeddings},
+		"/v1/rerank":                 {Method: http.MethodPost, Task: llm.TaskRerank, Serve: rerank},
+		"/v2/rerank":                 {Method: http.MethodPost, Task: llm.TaskRerank, Serve: rerank},
+		"/rerank":                    {Method: http.MethodPost, Task: llm.TaskRerank, Serve: rerank},
 		"/tokenize":                  {Method: http.MethodPost, Serve: tokenize},
 		"/detokenize":                {Method: http.MethodPost, Serve: detokenize},
 	},
 	ErrorBody: errorBody,
 }
 
-// A Handler serves one model to any number of clients at once. The model's
+// A Handler serves its models to any number of clients at once. Each model's
 // [llm.Options] set how many run together and how many may wait.
 type Handler struct {
 	host
@@ -77,9 +83,23 @@ type host = httpapi.Joinable
 // NewHandler returns a handler for m, which the caller still owns and closes.
 func NewHandler(m *llm.Model, options Options) *Handler { return NewServiceHandler(m, options) }
 
-// NewServiceHandler is [NewHandler] for a wrapper around a model, or for a fake such as that of package llmtest.
+// NewServiceHandler is [NewHandler] for a wrapper around a model, or for a fake such as that of package llmtest. If the
+// task in its Info is to embed or to rerank, it must be an [llm.Embedder] or an [llm.Reranker] too.
 func NewServiceHandler(s llm.Service, options Options) *Handler {
-	server := httpapi.NewServer(s, httpapi.Options(options), format)
+	return newHandler(httpapi.NewServer(s, httpapi.Options(options), format))
+}
+
+// NewMultiHandler is [NewServiceHandler] for several models, by the names that requests give in "model". Where only one of
+// them can serve a route, it also answers there to a name that is unknown, or to none. Options.ModelName must be empty.
+func NewMultiHandler(models map[string]llm.Service, options Options) (*Handler, error) {
+	server, err := httpapi.NewMultiServer(models, httpapi.Options(options), format)
+	if err != nil {
+		return nil, err
+	}
+	return newHandler(server), nil
+}
+
+func newHandler(server *httpapi.Server) *Handler {
 	return &Handler{host: server.Joinable(), server: server}
 }
 

@@ -78,7 +78,7 @@ func TestRoutesAndNames(t *testing.T) {
 		t.Errorf("the model is listed as %v", card)
 	}
 	wantRefusal(t, call(h, "/v1/models/other", ""), 404, "model_not_found", "model")
-	wantRefusal(t, call(h, "/v1/embeddings", "{}"), 404, "unknown_url", "")
+	wantRefusal(t, call(h, "/v1/images", "{}"), 404, "unknown_url", "")
 	wantRefusal(t, call(h, chatPath, ""), 405, "method_not_allowed", "")
 
 	h = NewServiceHandler(new(scripted), Options{ModelName: "mine"})

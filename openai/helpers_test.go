@@ -70,7 +70,7 @@ func (s *scripted) Run(ctx context.Context, r llm.Request) iter.Seq2[llm.Piece, 
 		answer = script
 	}
 	return func(yield func(llm.Piece, error) bool) {
-		for choice, stays := len(r.Prompts)*r.Choices-1, true; choice >= 0 && stays; choice-- {
+		for choice, stays := len(r.Prompts)*max(r.Choices, 1)-1, true; choice >= 0 && stays; choice-- {
 			answer(ctx, func(chunk llm.Chunk, err error) bool {
 				stays = yield(llm.Piece{Choice: choice, Chunk: chunk}, err)
 				return stays

@@ -166,7 +166,7 @@ func TestLargeRequestsHoldUpNoUsualOne(t *testing.T) {
 			yield(llm.Chunk{}, ctx.Err())
 		}}
 		h := NewServiceHandler(model, Options{})
-		h.server.OwnsPrompts = true
+		h.server.Models[0].OwnsPrompts = true
 		h.server.Memory.LargeBodies = budget.New(4<<20, 1<<20)
 		large := "{" + hello + `, "chat_template_kwargs": {"a": "` + strings.Repeat("a", 3<<20) + `"}}`
 		send := func(body io.Reader) *httptest.ResponseRecorder {

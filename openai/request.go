@@ -17,7 +17,6 @@ const (
 // A request holds what both kinds of completion take.
 type request struct {
 	llm.Request
-	model        string
 	stream       bool
 	includeUsage bool
 
@@ -41,9 +40,6 @@ func accept(x *httpapi.Exchange, parse parser) (r *request, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	if err := x.CheckModel(r.model); err != nil {
-		return nil, err
-	}
 	if err := x.Model.Admits(r.answers()); errors.Is(err, llm.ErrInvalid) {
 		return nil, httpapi.Refusal(http.StatusBadRequest, "invalid_value", "n",
 			"'n', times the number of prompts, is too large for this server: %v", err)
@@ -55,7 +51,7 @@ func accept(x *httpapi.Exchange, parse parser) (r *request, err error) {
 
 // parseRequest reads the members that both routes have. An answer has defaultTokens, or no limit if that is -1.
 func parseRequest(x *httpapi.Exchange, f fields, defaultTokens int) *request {
-	r := &request{model: f.Text("model"), stream: f.Flag("stream"), params: map[string]string{}}
+	r := &request{stream: f.Flag("stream"), params: map[string]string{}}
 	r.Choices = f.Integer("n", 1, 1, maxChoices)
 	if f.Integer("best_of", 1, 1, maxChoices) > r.Choices {
 		f.Reject("unsupported_parameter", "best_of", "is not supported by this server")

@@ -55,9 +55,6 @@ func responsesInputTokens(x *httpapi.Exchange) error {
 	}); err != nil {
 		return err
 	}
-	if err := x.CheckModel(r.model); err != nil {
-		return err
-	}
 	rendered, err := x.Model.Render(x.Context, r.Prompts[0].Messages, r.Options)
 	if err != nil {
 		return r.blame(err)

@@ -88,7 +88,7 @@ func TestResponsesHoldAToolThatLeavesStrictOutOnlyIfTheyCan(t *testing.T) {
 		}
 		return llmtest.Answer{Text: prompt.Messages[0].Content}
 	}), Options{})
-	h.server.OwnsPrompts = true // so the first try's messages are wiped
+	h.server.Models[0].OwnsPrompts = true // so the first try's messages are wiped
 	response := answer(t, call(h, responsesPath, `{"input": "hi", "tools": [{"name": "f"}, {"name": "g", "strict": true}]}`))
 	wantJSON(t, []any{at(t, response, "output.0.content.0.text"), at(t, response, "tools.0.strict"), at(t, response, "tools.1.strict")},
 		`["hi", false, true]`)

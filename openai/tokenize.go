@@ -22,7 +22,7 @@ type tokenizeRequest struct {
 }
 
 func (r *tokenizeRequest) parse(f fields) {
-	r.model, r.params = f.Text("model"), map[string]string{}
+	r.params = map[string]string{}
 	r.withSpellings, r.withPieces = f.Flag("return_token_strs"), f.Flag("with_pieces")
 	r.encoding.ParseSpecial = true
 	switch {
@@ -72,9 +72,6 @@ func tokenize(x *httpapi.Exchange) error {
 	if err := x.Parse(r.parse); err != nil {
 		return err
 	}
-	if err := x.CheckModel(r.model); err != nil {
-		return err
-	}
 	vocabulary := x.Model.Tokenizer()
 	if vocabulary == nil && (r.withSpellings || r.withPieces) {
 		return errNoTokenizer
@@ -108,9 +105,7 @@ func piece(text []byte) any {
 // detokenize gives the text under vLLM's name and under llama.cpp's.
 func detokenize(x *httpapi.Exchange) error {
 	var ids []int32
-	var model string
 	err := x.Parse(func(f fields) {
-		model = f.Text("model")
 		if f.Need("tokens"); f.Failed() {
 			return
 		}
@@ -120,9 +115,6 @@ func detokenize(x *httpapi.Exchange) error {
 		}
 	})
 	if err != nil {
-		return err
-	}
-	if err := x.CheckModel(model); err != nil {
 		return err
 	}
 	text, err := decodeIDs(x, ids)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/budget"
+	"github.com/weft/weft/llm"
 )
 
 // WriteBlock is how much is written under one deadline, so that the time-out measures progress.
@@ -18,6 +19,7 @@ const WriteBlock = 16 << 10
 // An Exchange is one request and its response.
 type Exchange struct {
 	*Site
+	*Served // the request's model, which is nil until [Exchange.Parse] has chosen it
 	http.ResponseWriter
 	Request *http.Request
 	Context context.Context // ends with the request's, or by [Site.Abort]
@@ -27,6 +29,7 @@ type Exchange struct {
 	FailStream func(*Error) error
 
 	format  *Format
+	wanted  llm.Task // the route's
 	control *http.ResponseController
 	encoder encoder
 

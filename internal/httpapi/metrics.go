@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,77 +32,129 @@ func (h *histogram) add(d time.Duration) {
 	}
 }
 
-type metrics struct {
+// labels are those of a sample, as they stand between its braces.
+type labels string
+
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+func (l labels) with(name string, value any) labels {
+	if l != "" {
+		l += ","
+	}
+	return l + labels(name+`="`+labelEscapes.Replace(fmt.Sprint(value))+`"`)
+}
+
+// requestCounts are a site's, by their labels.
+type requestCounts struct {
+	mu     sync.Mutex
+	counts map[labels]int64
+}
+
+func newRequestCounts() *requestCounts { return &requestCounts{counts: map[labels]int64{}} }
+
+// add counts a request. The model is nil unless one was chosen.
+func (r *requestCounts) add(model *Served, route string, status int) {
+	var l labels
+	if model != nil {
+		l = model.labels
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts[l.with("route", route).with("code", status)]++
+}
+
+// latencies are a model's.
+type latencies struct {
 	mu                                    sync.Mutex
-	requests                              map[string]int64 // by their labels
 	queue, firstToken, perToken, duration histogram
 }
 
-func newMetrics() *metrics { return &metrics{requests: map[string]int64{}} }
-
-func (m *metrics) countRequest(route string, status int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.requests[fmt.Sprintf(`route=%q,code="%d"`, route, status)]++
-}
-
 // observe records a choice's first chunk and, given its result, its last.
-func (m *metrics) observe(elapsed time.Duration, first bool, result *llm.Result) {
+func (l *latencies) observe(elapsed time.Duration, first bool, result *llm.Result) {
 	if !first && result == nil {
 		return
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if first {
-		m.firstToken.add(elapsed)
+		l.firstToken.add(elapsed)
 	}
 	if result == nil {
 		return
 	}
-	m.duration.add(elapsed)
-	m.queue.add(result.Timings.Queue)
+	l.duration.add(elapsed)
+	l.queue.add(result.Timings.Queue)
 	if gaps := result.Usage.CompletionTokens - 1; gaps > 0 {
-		m.perToken.add(result.Timings.Decode / time.Duration(gaps))
+		l.perToken.add(result.Timings.Decode / time.Duration(gaps))
 	}
 }
 
-// An exposition is a page in Prometheus' text format.
-type exposition struct{ bytes.Buffer }
+// observeWhole records an answer that comes all at once, as an encoder's does.
+func (l *latencies) observeWhole(elapsed time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.duration.add(elapsed)
+}
 
-func (e *exposition) family(kind, name, help string) {
-	fmt.Fprintf(e, "# HELP weft_%s %s\n# TYPE weft_%s %s\n", name, help, name, kind)
+// An exposition is a page in Prometheus' text format, which wants the samples of a family together.
+type exposition struct {
+	families []*bytes.Buffer
+	byName   map[string]*bytes.Buffer
+	labels   labels // of the samples that follow
+}
+
+func (e *exposition) family(kind, name, help string) *bytes.Buffer {
+	if e.byName[name] == nil {
+		e.byName[name] = bytes.NewBufferString(fmt.Sprintf("# HELP weft_%s %s\n# TYPE weft_%s %s\n", name, help, name, kind))
+		e.families = append(e.families, e.byName[name])
+	}
+	return e.byName[name]
+}
+
+func writeSample(family *bytes.Buffer, name string, l labels, value any) {
+	if l != "" {
+		l = "{" + l + "}"
+	}
+	fmt.Fprintf(family, "weft_%s%s %v\n", name, l, value)
 }
 
 func (e *exposition) scalar(kind, name, help string, value any) {
-	e.family(kind, name, help)
-	fmt.Fprintf(e, "weft_%s %d\n", name, value)
+	writeSample(e.family(kind, name, help), name, e.labels, value)
 }
 
 func (e *exposition) histogram(name, help string, h *histogram) {
-	e.family("histogram", name, help)
+	family := e.family("histogram", name, help)
 	for i, bound := range bounds {
-		fmt.Fprintf(e, "weft_%s_bucket{le=\"%g\"} %d\n", name, bound, h.within[i])
+		writeSample(family, name+"_bucket", e.labels.with("le", bound), h.within[i])
 	}
-	fmt.Fprintf(e, "weft_%[1]s_bucket{le=\"+Inf\"} %[2]d\nweft_%[1]s_sum %[3]g\nweft_%[1]s_count %[2]d\n", name, h.count, h.sum)
+	writeSample(family, name+"_bucket", e.labels.with("le", "+Inf"), h.count)
+	writeSample(family, name+"_sum", e.labels, h.sum)
+	writeSample(family, name+"_count", e.labels, h.count)
 }
 
-func (m *metrics) expose(e *exposition) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	e.family("counter", "http_requests_total", "HTTP requests, by route and outcome.")
-	for _, labels := range slices.Sorted(maps.Keys(m.requests)) {
-		fmt.Fprintf(e, "weft_http_requests_total{%s} %d\n", labels, m.requests[labels])
+func (r *requestCounts) expose(e *exposition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	const name = "http_requests_total"
+	family := e.family("counter", name, "HTTP requests, by route and outcome.")
+	for _, l := range slices.Sorted(maps.Keys(r.counts)) {
+		writeSample(family, name, l, r.counts[l])
 	}
-	e.histogram("queue_seconds", "Time that an answer waited to join the batch.", &m.queue)
-	e.histogram("time_to_first_token_seconds", "Time from a request's arrival to an answer's first token.", &m.firstToken)
-	e.histogram("time_per_token_seconds", "An answer's mean time between tokens.", &m.perToken)
-	e.histogram("request_duration_seconds", "Time from a request's arrival to an answer's last token.", &m.duration)
 }
 
-func writeMetrics(x *Exchange) error {
-	var e exposition
-	stats, healthy := x.Model.Stats(), 0
-	if x.Model.Health() == nil {
+func (l *latencies) expose(e *exposition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e.histogram("queue_seconds", "Time that an answer waited to join the batch.", &l.queue)
+	e.histogram("time_to_first_token_seconds", "Time from a request's arrival to an answer's first token.", &l.firstToken)
+	e.histogram("time_per_token_seconds", "An answer's mean time between tokens.", &l.perToken)
+	e.histogram("request_duration_seconds", "Time from a request's arrival to an answer's last token.", &l.duration)
+}
+
+func (m *Served) expose(e *exposition) {
+	e.labels = m.labels
+	stats, healthy := m.Model.Stats(), 0
+	if m.Model.Health() == nil {
 		healthy = 1
 	}
 	e.scalar("gauge", "healthy", "1 while the model can answer.", healthy)
@@ -118,6 +171,18 @@ func writeMetrics(x *Exchange) error {
 	e.scalar("counter", "prompt_tokens_total", "Tokens of prompts.", stats.PromptTokens)
 	e.scalar("counter", "cached_tokens_total", "Tokens of prompts that were found in the cache.", stats.CachedTokens)
 	e.scalar("counter", "generated_tokens_total", "Tokens generated.", stats.GeneratedTokens)
-	x.metrics.expose(&e)
-	return x.send(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8", e.Bytes())
+	m.latencies.expose(e)
+}
+
+func writeMetrics(x *Exchange) error {
+	e := exposition{byName: map[string]*bytes.Buffer{}}
+	for _, m := range x.Models {
+		m.expose(&e)
+	}
+	x.requests.expose(&e)
+	var page []byte
+	for _, family := range e.families {
+		page = append(page, family.Bytes()...)
+	}
+	return x.send(http.StatusOK, "text/plain; version=0.0.4; charset=utf-8", page)
 }

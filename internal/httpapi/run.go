@@ -9,16 +9,24 @@ import (
 	"github.com/weft/weft/llm"
 )
 
-// Accept is [Exchange.Parse] for a request that needs a place in the model's queue. If there is none, it reads nothing.
+// Accept is [Exchange.Parse] for a request that needs a place in a model's queue. If no model that could answer has one,
+// it reads nothing.
 func (x *Exchange) Accept(parse func(Fields)) error {
-	if refused := x.Model.Admits(1); refused != nil {
+	var refused error
+	for _, m := range x.candidates(x.wanted) {
+		if refused = m.Model.Admits(1); refused == nil {
+			break
+		}
+	}
+	if refused != nil {
 		_ = x.skipBody() // the first fault is the one to report
 		return refused
 	}
 	return x.Parse(parse)
 }
 
-// Parse reads the body, hands its members to parse, deals with those that are left, and returns the first fault.
+// Parse reads the body, chooses the model, hands the other members to parse, deals with those that are left, and returns
+// the first fault.
 func (x *Exchange) Parse(parse func(Fields)) error {
 	body, err := x.readBody()
 	if err != nil {
@@ -29,6 +37,13 @@ func (x *Exchange) Parse(parse func(Fields)) error {
 	}
 	f, err := parseBody(body, x.Options.Strict)
 	if err != nil {
+		return err
+	}
+	name := f.Text("model")
+	if f.Failed() {
+		return f.err
+	}
+	if x.Served, err = x.choose(name, x.wanted); err != nil {
 		return err
 	}
 	parse(f)
@@ -59,7 +74,7 @@ func (x *Exchange) Run(r llm.Request) iter.Seq2[llm.Piece, error] {
 				_ = x.Reserve(rest + x.kept) // shrinking cannot fail
 			}
 			if err == nil && !piece.InPrompt {
-				x.metrics.observe(time.Since(x.Started), !begun[piece.Choice], piece.Result)
+				x.latencies.observe(time.Since(x.Started), !begun[piece.Choice], piece.Result)
 				begun[piece.Choice] = true
 			}
 			if piece.Result != nil {

@@ -10,10 +10,10 @@ import (
 const maxBias = 100
 
 // ParseSampling takes the members that say how tokens are drawn. Every format spells them alike, or has them as extensions.
-func (s *Site) ParseSampling(f Fields) llm.GenerateOptions {
+func (x *Exchange) ParseSampling(f Fields) llm.GenerateOptions {
 	var absent llm.Sampling
-	if s.Options.SuggestedSampling {
-		absent = s.Model.Info().Sampling
+	if x.Options.SuggestedSampling {
+		absent = x.Model.Info().Sampling
 	}
 	o := llm.GenerateOptions{
 		Temperature:      f.Number("temperature", cmp.Or(absent.Temperature, 1), 0, 2),

@@ -1,5 +1,5 @@
-// Package httpapi is what the wire formats in packages openai and anthropic share: routes, the key, limits on bodies,
-// memory and time, parsing, streams, errors and metrics. A format is a table of routes, and the shape of its errors.
+// Package httpapi is what the wire formats in packages openai and anthropic share: routes, the choice of model, the key,
+// limits on bodies, memory and time, parsing, streams, errors and metrics. A format is a table of routes, and the shape of its errors.
 //
 // A route parses its request, runs it, and sends the answer. If it returns an error, the client is told in the best way
 // left. It sends nothing before the model's first piece, so that a refusal gets its own status.
@@ -27,11 +27,14 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weft/weft/llm"
 )
 
 // A Route serves a path. One that ends in a slash also takes all the paths below it.
 type Route struct {
-	Method string // empty for any
+	Method string   // empty for any
+	Task   llm.Task // what it needs of a model; empty if any will do
 	Serve  func(*Exchange) error
 }
 
@@ -83,7 +86,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := x.dispatch(label, route); err != nil {
 		x.fail(err)
 	}
-	s.metrics.countRequest(label, x.status)
+	s.requests.add(x.Served, label, x.status)
 	s.Options.Logger.DebugContext(r.Context(), "request", "id", x.ID, "route", label, "status", x.status, "took", time.Since(x.Started))
 }
 
@@ -136,6 +139,7 @@ func (x *Exchange) dispatch(label string, route Route) error {
 		x.Header().Set("Allow", route.Method)
 		return Refusal(http.StatusMethodNotAllowed, "method_not_allowed", "", "%s takes %s", label, route.Method)
 	}
+	x.wanted = route.Task
 	return route.Serve(x)
 }
 
