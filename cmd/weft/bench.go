@@ -146,7 +146,10 @@ func bench(ctx context.Context, c *console, args []string) error {
 
 // prepare finds what kind of model there is, and sets the options with which to open it.
 func (b *benchmark) prepare(ctx context.Context, fs *flag.FlagSet, model *modelFlags) error {
-	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Hub: b.hub()})
+	if err := model.check(); err != nil {
+		return err
+	}
+	info, err := llm.Inspect(ctx, model.name, llm.Options{NoTokenizer: true, Pooling: model.options.Pooling, Hub: b.hub()})
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -36,38 +39,29 @@ func info(ctx context.Context, c *console, args []string) error {
 	if err != nil {
 		return err
 	}
-	memory := func(tokens int) string {
-		return fmt.Sprintf("%s with %d tokens", formatBytes(m.WeightBytes+m.CacheBytes(tokens)), tokens)
-	}
-	need := memory(m.Context)
-	if m.Context > 4096 {
-		need = memory(4096) + ", " + need
-	}
 	parameters, feedForward := fmt.Sprint(m.Parameters), fmt.Sprintf("feed-forward width %d", m.FeedForward)
 	if m.Experts > 0 {
 		parameters += fmt.Sprintf(", of which %d are active", m.ActiveParameters)
 		feedForward = fmt.Sprintf("%d experts of width %d, with %d active", m.Experts, m.ExpertWidth, m.ActiveExperts)
 	}
-	cache := formatBytes(m.CacheBytesPerToken) + " a token"
-	if state := m.CacheBytes(0); state > 0 {
-		cache += ", and " + formatBytes(state) + " of recurrent state a request"
-	}
-	yes := map[bool]string{true: "yes", false: "no"}
 	lines := []string{
 		"name\t" + m.Name,
 		"format\t" + m.Format,
 		"architecture\t" + m.Architecture,
+		"task\t" + string(m.Task),
 		"parameters\t" + parameters,
 		fmt.Sprintf("layers\t%d, of width %d and %s", m.Layers, m.Hidden, feedForward),
 		fmt.Sprintf("heads\t%d of size %d, sharing %d for keys and values", m.Heads, m.HeadDim, m.KVHeads),
 		fmt.Sprintf("vocabulary\t%d", m.Vocabulary),
 		fmt.Sprintf("context\t%d", m.Context),
-		"tokenizer\t" + yes[m.HasTokenizer],
-		"chat template\t" + yes[m.HasChatTemplate],
-		"sampling\t" + samplingText(m.Sampling),
+		"tokenizer\t" + yesOrNo[m.HasTokenizer],
 		fmt.Sprintf("weights\t%s (%s)", formatBytes(m.WeightBytes), strings.Join(m.WeightTypes, ", ")),
-		"key/value cache\t" + cache,
-		"memory\t" + need + ", plus working space",
+	}
+	switch m.Task {
+	case llm.TaskGenerate:
+		lines = append(lines, generatorLines(m)...)
+	case llm.TaskEmbed:
+		lines = append(lines, embedderLines(m)...)
 	}
 	if m.DeclaresFP8Products {
 		lines = append(lines, "FP8 products\tdeclared; a Hopper GPU uses them, unless -no-fp8-products is given")
@@ -76,6 +70,40 @@ func info(ctx context.Context, c *console, args []string) error {
 		lines = append(lines, "left out\t"+strings.Join(m.LeftOut, ", "))
 	}
 	return c.printTable(lines)
+}
+
+var yesOrNo = map[bool]string{true: "yes", false: "no"}
+
+func generatorLines(m llm.Info) []string {
+	memory := func(tokens int) string {
+		return fmt.Sprintf("%s with %d tokens", formatBytes(m.WeightBytes+m.CacheBytes(tokens)), tokens)
+	}
+	need := memory(m.Context)
+	if m.Context > 4096 {
+		need = memory(4096) + ", " + need
+	}
+	cache := formatBytes(m.CacheBytesPerToken) + " a token"
+	if state := m.CacheBytes(0); state > 0 {
+		cache += ", and " + formatBytes(state) + " of recurrent state a request"
+	}
+	return []string{
+		"key/value cache\t" + cache,
+		"memory\t" + need + ", plus working space",
+		"chat template\t" + yesOrNo[m.HasChatTemplate],
+		"sampling\t" + samplingText(m.Sampling),
+	}
+}
+
+func embedderLines(m llm.Info) []string {
+	lines := []string{
+		fmt.Sprintf("dimensions\t%d", m.Dimensions),
+		"pooling\t" + cmp.Or(m.Pooling, "none is named, so running it needs -pooling"),
+		"normalised\t" + yesOrNo[m.Normalized],
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Prompts)) {
+		lines = append(lines, fmt.Sprintf("prompt\t%q is %q", name, m.Prompts[name]))
+	}
+	return lines
 }
 
 // printTable prints lines of tab-separated cells in columns.

@@ -20,40 +20,75 @@ type modelFlags struct {
 	template string
 }
 
+const nameUsage = "the `model`: a GGUF file, a Hugging Face folder or a hub name"
+
 func addNameFlag(fs *flag.FlagSet, name *string) {
-	fs.StringVar(name, "m", llm.DefaultModel, "the `model`: a GGUF file, a Hugging Face folder or a hub name")
+	fs.StringVar(name, "m", llm.DefaultModel, nameUsage)
 }
 
 func addModelFlags(fs *flag.FlagSet) *modelFlags {
 	f := &modelFlags{}
 	addNameFlag(fs, &f.name)
-	fs.StringVar(&f.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or else auto)")
-	fs.IntVar(&f.options.GPU, "gpu", 0, "the index of the CUDA device")
-	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
-	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a prompt and its answer (default the model's limit)")
-	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache and recurrent states in `MiB` (default by free memory)")
-	fs.Float64Var(&f.options.MemoryShare, "memory-share", 0, "the `fraction` of the device's memory to fill, such as 0.9, with a batch to match")
-	fs.BoolVar(&f.options.NoFP8Products, "no-fp8-products", false, "keep 16-bit activations, even if the checkpoint declares 8")
-	fs.BoolVar(&f.options.BatchInvariant, "batch-invariant", false, "give a request the same bits alone and in any company, at some cost in speed")
-	fs.BoolVar(&f.options.FP8Cache, "fp8-cache", false, "keep keys and values in 8 bits instead of 16")
-	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
+	f.addDeviceFlags(fs)
+	f.addGeneratorFlags(fs)
+	f.addPoolingFlag(fs)
 	return f
 }
 
-func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
+// addEncoderFlags is addModelFlags for a command that generates nothing.
+func addEncoderFlags(fs *flag.FlagSet, defaultName string) *modelFlags {
+	f := &modelFlags{}
+	fs.StringVar(&f.name, "m", defaultName, nameUsage)
+	f.addDeviceFlags(fs)
+	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a text (default the model's limit)")
+	return f
+}
+
+func (f *modelFlags) addDeviceFlags(fs *flag.FlagSet) {
+	fs.StringVar(&f.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or else auto)")
+	fs.IntVar(&f.options.GPU, "gpu", 0, "the index of the CUDA device")
+	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
+	fs.BoolVar(&f.options.NoFP8Products, "no-fp8-products", false, "keep 16-bit activations, even if the checkpoint declares 8")
+	fs.BoolVar(&f.options.BatchInvariant, "batch-invariant", false, "give a request the same bits alone and in any company, at some cost in speed")
+}
+
+func (f *modelFlags) addGeneratorFlags(fs *flag.FlagSet) {
+	fs.IntVar(&f.options.Context, "context", 0, "the most `tokens` in a prompt and its answer (default the model's limit)")
+	fs.IntVar(&f.cacheMB, "cache-mb", 0, "the budget of the key/value cache and recurrent states in `MiB` (default by free memory)")
+	fs.Float64Var(&f.options.MemoryShare, "memory-share", 0, "the `fraction` of the device's memory to fill, such as 0.9, with a batch to match")
+	fs.BoolVar(&f.options.FP8Cache, "fp8-cache", false, "keep keys and values in 8 bits instead of 16")
+	fs.StringVar(&f.template, "template", "", "a Jinja `file` to use as the chat template")
+}
+
+func (f *modelFlags) addPoolingFlag(fs *flag.FlagSet) {
+	fs.StringVar(&f.options.Pooling, "pooling", "", "embed with this `pooling`: mean, max, cls or last; none makes a decoder generate (default the model's)")
+}
+
+func (f *modelFlags) check() error {
 	opt := f.options
 	if !slices.Contains([]string{"", "auto", "cpu", "cuda", "ref"}, opt.Backend) {
-		return nil, usagef("unknown backend %q: use auto, cpu, cuda or ref", opt.Backend)
+		return usagef("unknown backend %q: use auto, cpu, cuda or ref", opt.Backend)
+	}
+	if !slices.Contains([]string{"", "mean", "max", "cls", "last", "none"}, opt.Pooling) {
+		return usagef("unknown pooling %q: use mean, max, cls, last or none", opt.Pooling)
 	}
 	if min(opt.GPU, opt.Threads, opt.Context, f.cacheMB) < 0 || f.cacheMB > 1<<30 {
-		return nil, usagef("-gpu, -threads, -context and -cache-mb cannot be negative, nor -cache-mb above 2^30")
+		return usagef("-gpu, -threads, -context and -cache-mb cannot be negative, nor -cache-mb above 2^30")
 	}
 	if !(opt.MemoryShare >= 0 && opt.MemoryShare <= 1) {
-		return nil, usagef("-memory-share is %v; want a fraction from 0 to 1, such as 0.9", opt.MemoryShare)
+		return usagef("-memory-share is %v; want a fraction from 0 to 1, such as 0.9", opt.MemoryShare)
 	}
 	if opt.MemoryShare > 0 && f.cacheMB > 0 {
-		return nil, usagef("-memory-share and -cache-mb both size the cache: give only one")
+		return usagef("-memory-share and -cache-mb both size the cache: give only one")
 	}
+	return nil
+}
+
+func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	opt := f.options
 	opt.CacheBytes, opt.Hub = int64(f.cacheMB)<<20, c.hub()
 	if f.template != "" {
 		var err error

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -31,6 +30,7 @@ const (
 )
 
 type serveFlags struct {
+	models                                modelList
 	addr                                  string
 	handler                               openai.Options
 	readTimeout, drainDelay, drainTimeout time.Duration
@@ -39,6 +39,7 @@ type serveFlags struct {
 
 func addServeFlags(fs *flag.FlagSet, model *llm.Options) *serveFlags {
 	s := new(serveFlags)
+	fs.Var(&s.models, "m", nameUsage+"; to serve several, repeat the flag as NAME=MODEL (default "+llm.DefaultModel+")")
 	fs.StringVar(&s.addr, "addr", "127.0.0.1:8080", "`address` to listen on; :8080 is every interface")
 	fs.StringVar(&s.handler.APIKey, "api-key", "", "`key` that clients must send (default $WEFT_API_KEY, which ps does not show)")
 	fs.StringVar(&s.handler.ModelName, "name", "", "serve the model under this `name` alone (default: its own, and any that a client asks for)")
@@ -65,6 +66,9 @@ func (s *serveFlags) check(model *llm.Options) error {
 	if model.MaxBatch < 0 || model.MaxQueue < 0 || s.drainDelay < 0 || s.drainTimeout < 0 {
 		return usagef("-max-batch, -max-queue, -drain-delay and -drain-timeout cannot be negative")
 	}
+	if s.handler.ModelName != "" && s.models.hasNames() {
+		return usagef("-name is for a single plain -m: name each model as -m NAME=MODEL")
+	}
 	model.MaxQueue = cmp.Or(model.MaxQueue, -1) // llm's way to say none
 	// A secret that is read from a file often ends with a line end.
 	s.handler.APIKey = strings.TrimSpace(cmp.Or(s.handler.APIKey, os.Getenv("WEFT_API_KEY")))
@@ -73,7 +77,10 @@ func (s *serveFlags) check(model *llm.Options) error {
 
 func serve(ctx context.Context, c *console, args []string) error {
 	fs := c.flags("serve", "[flags]")
-	mf := addModelFlags(fs)
+	mf := new(modelFlags)
+	mf.addDeviceFlags(fs)
+	mf.addGeneratorFlags(fs)
+	mf.addPoolingFlag(fs)
 	s := addServeFlags(fs, &mf.options)
 	if err := c.parseFlagsOnly(fs, args); err != nil {
 		return err
@@ -91,15 +98,17 @@ func serve(ctx context.Context, c *console, args []string) error {
 	}
 	log := slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level, ReplaceAttr: withoutFallback}))
 	mf.options.Logger, s.handler.Logger = log, log
-	return mf.use(ctx, c, func(model *llm.Model) error {
-		if !model.Info().HasTokenizer {
-			return errors.New("the model has no tokenizer, so it cannot serve text")
-		}
-		if note := unusedGPUNote(model.Device(), hasNVIDIAGPU); note != "" {
+	for _, source := range s.models.replaced {
+		log.Warn("a later -m replaces this model: to serve several, name each as -m NAME=MODEL", "model", source)
+	}
+	err := s.models.open(ctx, c, mf)
+	if err == nil {
+		if note := unusedGPUNote(s.models.models[0].model.Device(), hasNVIDIAGPU); note != "" {
 			log.Warn(note)
 		}
-		return s.listen(ctx, model)
-	})
+		err = s.listen(ctx)
+	}
+	return cmp.Or(err, s.models.close())
 }
 
 // withoutFallback drops the library's reason for taking the CPU, which is noise on a machine with no GPU.
@@ -118,8 +127,12 @@ func probeAddress(addr string) error {
 	return listener.Close()
 }
 
-// listen opens the port only now, so that a TCP health check passes only once the model can answer.
-func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
+// listen opens the port only now, so that a TCP health check passes only once the models can answer.
+func (s *serveFlags) listen(ctx context.Context) error {
+	host, err := s.models.handler(s.handler)
+	if err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", s.addr)
 	if err != nil {
 		return err
@@ -128,7 +141,7 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && s.handler.APIKey == "" {
 		log.Warn("anyone who can reach this address can use the model: set WEFT_API_KEY to require a key")
 	}
-	handler := anthropic.Join(openai.NewHandler(model, s.handler))
+	handler := anthropic.Join(host)
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: min(headerTimeout, s.readTimeout),
@@ -150,7 +163,7 @@ func (s *serveFlags) listen(ctx context.Context, model *llm.Model) error {
 		return err
 	case <-ctx.Done():
 	}
-	log.Info("draining", "running", model.Stats().Running)
+	log.Info("draining", "running", s.models.running())
 	handler.Drain()
 	server.SetKeepAlivesEnabled(false)
 	time.Sleep(s.drainDelay)

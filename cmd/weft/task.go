@@ -17,11 +17,15 @@ var kinds = map[llm.Task]struct{ noun, command, example string }{
 // useFor is use for a command that needs a model with that task.
 func (f *modelFlags) useFor(ctx context.Context, c *console, task llm.Task, work func(*llm.Model) error) error {
 	return f.use(ctx, c, func(m *llm.Model) error {
-		if info := m.Info(); info.Task != task {
-			is, wanted := kinds[info.Task], kinds[task]
-			return fmt.Errorf("%s is %s, which weft %s takes: this command needs %s, such as %s",
-				info.Name, is.noun, is.command, wanted.noun, wanted.example)
+		info := m.Info()
+		if info.Task == task {
+			return work(m)
 		}
-		return work(m)
+		is, wanted := kinds[info.Task], kinds[task]
+		advice := fmt.Sprintf("this command needs %s, such as %s", wanted.noun, wanted.example)
+		if task == llm.TaskGenerate && info.Pooling == "last" { // the pooling of decoders
+			advice += ", or -pooling none"
+		}
+		return fmt.Errorf("%s is %s, which weft %s runs: %s", info.Name, is.noun, is.command, advice)
 	})
 }
