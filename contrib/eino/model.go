@@ -1,4 +1,4 @@
-// Package eino makes a Weft model a chat model of the eino framework, in the same process.
+// Package eino makes a Weft model a chat model or an embedder of the eino framework, in the same process.
 package eino
 
 import (

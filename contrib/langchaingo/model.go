@@ -1,4 +1,4 @@
-// Package langchaingo makes a Weft model a model of the langchaingo framework, in the same process.
+// Package langchaingo makes a Weft model a model or an embedder of the langchaingo framework, in the same process.
 package langchaingo
 
 import (
