@@ -49,7 +49,7 @@ func (t floatTiles) product(p *floatProduct) {
 	if p.start != nil {
 		_, _ = p.startAt(0, 0)[p.panels*lanes-1], p.startAt(p.rows-1, 0)[p.panels*lanes-1]
 	}
-	if p.streamed && p.rows > floatTileRows {
+	if p.byPanels && p.rows > floatTileRows {
 		t.byPanels(p)
 	} else {
 		t.byRows(p)
@@ -61,7 +61,7 @@ func (t floatTiles) byRows(p *floatProduct) {
 	columnBytes := lanes * floatBytes(p.dtype)
 	// Without a next, each panel prefetches itself. With one, narrow tiles read through it in turn.
 	ahead, aheadStride := address(p.w)+streamAhead, p.panelStride
-	if len(p.next) > 0 && !p.streamed {
+	if len(p.next) > 0 && !p.byPanels {
 		ahead, aheadStride = address(p.next), p.depth*columnBytes
 	}
 	for r, rows := 0, 0; r < p.rows; r += rows {

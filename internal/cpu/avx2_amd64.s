@@ -932,7 +932,110 @@ loop9:
 	JMP          done3
 
 past8:
-loop10:
+	CMPQ R9, $0x40
+	JNE  rest11
+	CMPQ AX, $0x20
+	JGT  rest11
+	SUBQ $0x04, R8
+	JLT  past12
+
+unrolled10:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Y14
+	VMOVUPS      32(SI), Y15
+	VBROADCASTSS (CX), Y0
+	VFMADD231PS  Y0, Y14, Y2
+	VFMADD231PS  Y0, Y15, Y3
+	VBROADCASTSS (CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y4
+	VFMADD231PS  Y0, Y15, Y5
+	VBROADCASTSS (CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y6
+	VFMADD231PS  Y0, Y15, Y7
+	VBROADCASTSS (BX), Y0
+	VFMADD231PS  Y0, Y14, Y8
+	VFMADD231PS  Y0, Y15, Y9
+	VBROADCASTSS (BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y10
+	VFMADD231PS  Y0, Y15, Y11
+	VBROADCASTSS (BX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y12
+	VFMADD231PS  Y0, Y15, Y13
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Y14
+	VMOVUPS      96(SI), Y15
+	VBROADCASTSS 4(CX), Y0
+	VFMADD231PS  Y0, Y14, Y2
+	VFMADD231PS  Y0, Y15, Y3
+	VBROADCASTSS 4(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y4
+	VFMADD231PS  Y0, Y15, Y5
+	VBROADCASTSS 4(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y6
+	VFMADD231PS  Y0, Y15, Y7
+	VBROADCASTSS 4(BX), Y0
+	VFMADD231PS  Y0, Y14, Y8
+	VFMADD231PS  Y0, Y15, Y9
+	VBROADCASTSS 4(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y10
+	VFMADD231PS  Y0, Y15, Y11
+	VBROADCASTSS 4(BX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y12
+	VFMADD231PS  Y0, Y15, Y13
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Y14
+	VMOVUPS      160(SI), Y15
+	VBROADCASTSS 8(CX), Y0
+	VFMADD231PS  Y0, Y14, Y2
+	VFMADD231PS  Y0, Y15, Y3
+	VBROADCASTSS 8(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y4
+	VFMADD231PS  Y0, Y15, Y5
+	VBROADCASTSS 8(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y6
+	VFMADD231PS  Y0, Y15, Y7
+	VBROADCASTSS 8(BX), Y0
+	VFMADD231PS  Y0, Y14, Y8
+	VFMADD231PS  Y0, Y15, Y9
+	VBROADCASTSS 8(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y10
+	VFMADD231PS  Y0, Y15, Y11
+	VBROADCASTSS 8(BX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y12
+	VFMADD231PS  Y0, Y15, Y13
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Y14
+	VMOVUPS      224(SI), Y15
+	VBROADCASTSS 12(CX), Y0
+	VFMADD231PS  Y0, Y14, Y2
+	VFMADD231PS  Y0, Y15, Y3
+	VBROADCASTSS 12(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y4
+	VFMADD231PS  Y0, Y15, Y5
+	VBROADCASTSS 12(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y6
+	VFMADD231PS  Y0, Y15, Y7
+	VBROADCASTSS 12(BX), Y0
+	VFMADD231PS  Y0, Y14, Y8
+	VFMADD231PS  Y0, Y15, Y9
+	VBROADCASTSS 12(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y14, Y10
+	VFMADD231PS  Y0, Y15, Y11
+	VBROADCASTSS 12(BX)(DX*2), Y0
+	VFMADD231PS  Y0, Y14, Y12
+	VFMADD231PS  Y0, Y15, Y13
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled10
+
+past12:
+	ADDQ $0x04, R8
+	JZ   done3
+
+rest11:
+loop13:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -959,12 +1062,12 @@ loop10:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop10
+	JNZ          loop13
 
 done3:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past11
+	JZ     past14
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -987,7 +1090,7 @@ done3:
 	VADDPS 32(AX), Y13, Y13
 	ADDQ   CX, AX
 
-past11:
+past14:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1014,7 +1117,7 @@ past11:
 
 past1:
 	CMPQ    R10, $0x05
-	JNE     past12
+	JNE     past15
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1027,7 +1130,7 @@ past1:
 	VXORPS  Y11, Y11, Y11
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past13
+	JNZ     past16
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1047,13 +1150,13 @@ past1:
 	VMOVUPS 32(R10), Y11
 	ADDQ    R11, R10
 
-past13:
+past16:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past15
+	JNE  past18
 
-loop16:
+loop19:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y12
 	VCVTPH2PS    16(SI), Y13
@@ -1077,14 +1180,14 @@ loop16:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop16
-	JMP          done14
+	JNZ          loop19
+	JMP          done17
 
-past15:
+past18:
 	CMPL R10, $const_typeBF16
-	JNE  past17
+	JNE  past20
 
-loop18:
+loop21:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y12
 	VPSLLD       $0x10, Y12, Y12
@@ -1110,14 +1213,14 @@ loop18:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop18
-	JMP          done14
+	JNZ          loop21
+	JMP          done17
 
-past17:
+past20:
 	CMPL R10, $const_typeFP8
-	JNE  past19
+	JNE  past22
 
-loop20:
+loop23:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y13
 	VPSLLW       $0x07, Y13, Y13
@@ -1145,11 +1248,102 @@ loop20:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop20
-	JMP          done14
+	JNZ          loop23
+	JMP          done17
 
-past19:
-loop21:
+past22:
+	CMPQ R9, $0x40
+	JNE  rest25
+	CMPQ AX, $0x20
+	JGT  rest25
+	SUBQ $0x04, R8
+	JLT  past26
+
+unrolled24:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Y12
+	VMOVUPS      32(SI), Y13
+	VBROADCASTSS (CX), Y0
+	VFMADD231PS  Y0, Y12, Y2
+	VFMADD231PS  Y0, Y13, Y3
+	VBROADCASTSS (CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y4
+	VFMADD231PS  Y0, Y13, Y5
+	VBROADCASTSS (CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y12, Y6
+	VFMADD231PS  Y0, Y13, Y7
+	VBROADCASTSS (BX), Y0
+	VFMADD231PS  Y0, Y12, Y8
+	VFMADD231PS  Y0, Y13, Y9
+	VBROADCASTSS (BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y10
+	VFMADD231PS  Y0, Y13, Y11
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Y12
+	VMOVUPS      96(SI), Y13
+	VBROADCASTSS 4(CX), Y0
+	VFMADD231PS  Y0, Y12, Y2
+	VFMADD231PS  Y0, Y13, Y3
+	VBROADCASTSS 4(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y4
+	VFMADD231PS  Y0, Y13, Y5
+	VBROADCASTSS 4(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y12, Y6
+	VFMADD231PS  Y0, Y13, Y7
+	VBROADCASTSS 4(BX), Y0
+	VFMADD231PS  Y0, Y12, Y8
+	VFMADD231PS  Y0, Y13, Y9
+	VBROADCASTSS 4(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y10
+	VFMADD231PS  Y0, Y13, Y11
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Y12
+	VMOVUPS      160(SI), Y13
+	VBROADCASTSS 8(CX), Y0
+	VFMADD231PS  Y0, Y12, Y2
+	VFMADD231PS  Y0, Y13, Y3
+	VBROADCASTSS 8(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y4
+	VFMADD231PS  Y0, Y13, Y5
+	VBROADCASTSS 8(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y12, Y6
+	VFMADD231PS  Y0, Y13, Y7
+	VBROADCASTSS 8(BX), Y0
+	VFMADD231PS  Y0, Y12, Y8
+	VFMADD231PS  Y0, Y13, Y9
+	VBROADCASTSS 8(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y10
+	VFMADD231PS  Y0, Y13, Y11
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Y12
+	VMOVUPS      224(SI), Y13
+	VBROADCASTSS 12(CX), Y0
+	VFMADD231PS  Y0, Y12, Y2
+	VFMADD231PS  Y0, Y13, Y3
+	VBROADCASTSS 12(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y4
+	VFMADD231PS  Y0, Y13, Y5
+	VBROADCASTSS 12(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y12, Y6
+	VFMADD231PS  Y0, Y13, Y7
+	VBROADCASTSS 12(BX), Y0
+	VFMADD231PS  Y0, Y12, Y8
+	VFMADD231PS  Y0, Y13, Y9
+	VBROADCASTSS 12(BX)(DX*1), Y0
+	VFMADD231PS  Y0, Y12, Y10
+	VFMADD231PS  Y0, Y13, Y11
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled24
+
+past26:
+	ADDQ $0x04, R8
+	JZ   done17
+
+rest25:
+loop27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -1173,12 +1367,12 @@ loop21:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop21
+	JNZ          loop27
 
-done14:
+done17:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past22
+	JZ     past28
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1198,7 +1392,7 @@ done14:
 	VADDPS 32(AX), Y11, Y11
 	ADDQ   CX, AX
 
-past22:
+past28:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1220,9 +1414,9 @@ past22:
 	VZEROUPPER
 	RET
 
-past12:
+past15:
 	CMPQ    R10, $0x04
-	JNE     past23
+	JNE     past29
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1233,7 +1427,7 @@ past12:
 	VXORPS  Y9, Y9, Y9
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past24
+	JNZ     past30
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1250,13 +1444,13 @@ past12:
 	VMOVUPS 32(R10), Y9
 	ADDQ    R11, R10
 
-past24:
+past30:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past26
+	JNE  past32
 
-loop27:
+loop33:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y10
 	VCVTPH2PS    16(SI), Y11
@@ -1277,14 +1471,14 @@ loop27:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
-	JMP          done25
+	JNZ          loop33
+	JMP          done31
 
-past26:
+past32:
 	CMPL R10, $const_typeBF16
-	JNE  past28
+	JNE  past34
 
-loop29:
+loop35:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y10
 	VPSLLD       $0x10, Y10, Y10
@@ -1307,14 +1501,14 @@ loop29:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop29
-	JMP          done25
+	JNZ          loop35
+	JMP          done31
 
-past28:
+past34:
 	CMPL R10, $const_typeFP8
-	JNE  past30
+	JNE  past36
 
-loop31:
+loop37:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y11
 	VPSLLW       $0x07, Y11, Y11
@@ -1339,11 +1533,90 @@ loop31:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop31
-	JMP          done25
+	JNZ          loop37
+	JMP          done31
 
-past30:
-loop32:
+past36:
+	CMPQ R9, $0x40
+	JNE  rest39
+	CMPQ AX, $0x20
+	JGT  rest39
+	SUBQ $0x04, R8
+	JLT  past40
+
+unrolled38:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Y10
+	VMOVUPS      32(SI), Y11
+	VBROADCASTSS (CX), Y0
+	VFMADD231PS  Y0, Y10, Y2
+	VFMADD231PS  Y0, Y11, Y3
+	VBROADCASTSS (CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y10, Y4
+	VFMADD231PS  Y0, Y11, Y5
+	VBROADCASTSS (CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y10, Y6
+	VFMADD231PS  Y0, Y11, Y7
+	VBROADCASTSS (BX), Y0
+	VFMADD231PS  Y0, Y10, Y8
+	VFMADD231PS  Y0, Y11, Y9
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Y10
+	VMOVUPS      96(SI), Y11
+	VBROADCASTSS 4(CX), Y0
+	VFMADD231PS  Y0, Y10, Y2
+	VFMADD231PS  Y0, Y11, Y3
+	VBROADCASTSS 4(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y10, Y4
+	VFMADD231PS  Y0, Y11, Y5
+	VBROADCASTSS 4(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y10, Y6
+	VFMADD231PS  Y0, Y11, Y7
+	VBROADCASTSS 4(BX), Y0
+	VFMADD231PS  Y0, Y10, Y8
+	VFMADD231PS  Y0, Y11, Y9
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Y10
+	VMOVUPS      160(SI), Y11
+	VBROADCASTSS 8(CX), Y0
+	VFMADD231PS  Y0, Y10, Y2
+	VFMADD231PS  Y0, Y11, Y3
+	VBROADCASTSS 8(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y10, Y4
+	VFMADD231PS  Y0, Y11, Y5
+	VBROADCASTSS 8(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y10, Y6
+	VFMADD231PS  Y0, Y11, Y7
+	VBROADCASTSS 8(BX), Y0
+	VFMADD231PS  Y0, Y10, Y8
+	VFMADD231PS  Y0, Y11, Y9
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Y10
+	VMOVUPS      224(SI), Y11
+	VBROADCASTSS 12(CX), Y0
+	VFMADD231PS  Y0, Y10, Y2
+	VFMADD231PS  Y0, Y11, Y3
+	VBROADCASTSS 12(CX)(DX*1), Y0
+	VFMADD231PS  Y0, Y10, Y4
+	VFMADD231PS  Y0, Y11, Y5
+	VBROADCASTSS 12(CX)(DX*2), Y0
+	VFMADD231PS  Y0, Y10, Y6
+	VFMADD231PS  Y0, Y11, Y7
+	VBROADCASTSS 12(BX), Y0
+	VFMADD231PS  Y0, Y10, Y8
+	VFMADD231PS  Y0, Y11, Y9
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled38
+
+past40:
+	ADDQ $0x04, R8
+	JZ   done31
+
+rest39:
+loop41:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -1364,12 +1637,12 @@ loop32:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop32
+	JNZ          loop41
 
-done25:
+done31:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past33
+	JZ     past42
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1386,7 +1659,7 @@ done25:
 	VADDPS 32(AX), Y9, Y9
 	ADDQ   CX, AX
 
-past33:
+past42:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1405,9 +1678,9 @@ past33:
 	VZEROUPPER
 	RET
 
-past23:
+past29:
 	CMPQ    R10, $0x03
-	JNE     past34
+	JNE     past43
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1416,7 +1689,7 @@ past23:
 	VXORPS  Y7, Y7, Y7
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past35
+	JNZ     past44
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1430,13 +1703,13 @@ past23:
 	VMOVUPS 32(BX), Y7
 	ADDQ    R10, BX
 
-past35:
+past44:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past37
+	JNE  past46
 
-loop38:
+loop47:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y8
 	VCVTPH2PS    16(SI), Y9
@@ -1453,14 +1726,14 @@ loop38:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop38
-	JMP          done36
+	JNZ          loop47
+	JMP          done45
 
-past37:
+past46:
 	CMPL BX, $const_typeBF16
-	JNE  past39
+	JNE  past48
 
-loop40:
+loop49:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y8
 	VPSLLD       $0x10, Y8, Y8
@@ -1479,14 +1752,14 @@ loop40:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop40
-	JMP          done36
+	JNZ          loop49
+	JMP          done45
 
-past39:
+past48:
 	CMPL BX, $const_typeFP8
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y9
 	VPSLLW       $0x07, Y9, Y9
@@ -1507,11 +1780,11 @@ loop42:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
-	JMP          done36
+	JNZ          loop51
+	JMP          done45
 
-past41:
-loop43:
+past50:
+loop52:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
@@ -1528,12 +1801,12 @@ loop43:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop43
+	JNZ          loop52
 
-done36:
+done45:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past44
+	JZ     past53
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1547,7 +1820,7 @@ done36:
 	VADDPS 32(AX), Y7, Y7
 	ADDQ   CX, AX
 
-past44:
+past53:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1563,16 +1836,16 @@ past44:
 	VZEROUPPER
 	RET
 
-past34:
+past43:
 	CMPQ    R10, $0x02
-	JNE     past45
+	JNE     past54
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past46
+	JNZ     past55
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1583,13 +1856,13 @@ past34:
 	VMOVUPS 32(BX), Y5
 	ADDQ    R10, BX
 
-past46:
+past55:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past48
+	JNE  past57
 
-loop49:
+loop58:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y6
 	VCVTPH2PS    16(SI), Y7
@@ -1603,14 +1876,14 @@ loop49:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop49
-	JMP          done47
+	JNZ          loop58
+	JMP          done56
 
-past48:
+past57:
 	CMPL BX, $const_typeBF16
-	JNE  past50
+	JNE  past59
 
-loop51:
+loop60:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
@@ -1626,14 +1899,14 @@ loop51:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop51
-	JMP          done47
+	JNZ          loop60
+	JMP          done56
 
-past50:
+past59:
 	CMPL BX, $const_typeFP8
-	JNE  past52
+	JNE  past61
 
-loop53:
+loop62:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -1651,11 +1924,11 @@ loop53:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
-	JMP          done47
+	JNZ          loop62
+	JMP          done56
 
-past52:
-loop54:
+past61:
+loop63:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
@@ -1669,12 +1942,12 @@ loop54:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop54
+	JNZ          loop63
 
-done47:
+done56:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past55
+	JZ     past64
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1685,7 +1958,7 @@ done47:
 	VADDPS 32(AX), Y5, Y5
 	ADDQ   CX, AX
 
-past55:
+past64:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1698,12 +1971,12 @@ past55:
 	VZEROUPPER
 	RET
 
-past45:
+past54:
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past56
+	JNZ     past65
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -1711,13 +1984,13 @@ past45:
 	VMOVUPS 32(DX), Y3
 	ADDQ    BX, DX
 
-past56:
+past65:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past58
+	JNE  past67
 
-loop59:
+loop68:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y4
@@ -1728,14 +2001,14 @@ loop59:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop68
+	JMP          done66
 
-past58:
+past67:
 	CMPL DX, $const_typeBF16
-	JNE  past60
+	JNE  past69
 
-loop61:
+loop70:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y4
@@ -1748,14 +2021,14 @@ loop61:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop70
+	JMP          done66
 
-past60:
+past69:
 	CMPL DX, $const_typeFP8
-	JNE  past62
+	JNE  past71
 
-loop63:
+loop72:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
@@ -1770,11 +2043,11 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop72
+	JMP          done66
 
-past62:
-loop64:
+past71:
+loop73:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y4
@@ -1785,12 +2058,12 @@ loop64:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop64
+	JNZ          loop73
 
-done57:
+done66:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past74
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1798,7 +2071,7 @@ done57:
 	VADDPS 32(AX), Y3, Y3
 	ADDQ   CX, AX
 
-past65:
+past74:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

@@ -626,7 +626,82 @@ loop9:
 	JMP          done3
 
 past8:
-loop10:
+	CMPQ R9, $0x40
+	JNE  rest11
+	CMPQ AX, $0x20
+	JGT  rest11
+	SUBQ $0x04, R8
+	JLT  past12
+
+unrolled10:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z8
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z8, Z2
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z3
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z4
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z8, Z5
+	VBROADCASTSS (BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z6
+	VBROADCASTSS (BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z7
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Z8
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z8, Z2
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z3
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z4
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z8, Z5
+	VBROADCASTSS 4(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z6
+	VBROADCASTSS 4(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z7
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z8
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z8, Z2
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z3
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z4
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z8, Z5
+	VBROADCASTSS 8(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z6
+	VBROADCASTSS 8(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z7
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Z8
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z8, Z2
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z3
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z4
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z8, Z5
+	VBROADCASTSS 12(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z8, Z6
+	VBROADCASTSS 12(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z8, Z7
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled10
+
+past12:
+	ADDQ $0x04, R8
+	JZ   done3
+
+rest11:
+loop13:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -646,12 +721,12 @@ loop10:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop10
+	JNZ          loop13
 
 done3:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past11
+	JZ     past14
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -668,7 +743,7 @@ done3:
 	VADDPS (AX), Z7, Z7
 	ADDQ   CX, AX
 
-past11:
+past14:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -689,7 +764,7 @@ past11:
 
 past1:
 	CMPQ    R10, $0x05
-	JNE     past12
+	JNE     past15
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -697,7 +772,7 @@ past1:
 	VXORPS  Z6, Z6, Z6
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past13
+	JNZ     past16
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -712,13 +787,13 @@ past1:
 	VMOVUPS (R10), Z6
 	ADDQ    R11, R10
 
-past13:
+past16:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past15
+	JNE  past18
 
-loop16:
+loop19:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -736,14 +811,14 @@ loop16:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop16
-	JMP          done14
+	JNZ          loop19
+	JMP          done17
 
-past15:
+past18:
 	CMPL R10, $const_typeBF16
-	JNE  past17
+	JNE  past20
 
-loop18:
+loop21:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z7
 	VPSLLD       $0x10, Z7, Z7
@@ -762,14 +837,14 @@ loop18:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop18
-	JMP          done14
+	JNZ          loop21
+	JMP          done17
 
-past17:
+past20:
 	CMPL R10, $const_typeFP8
-	JNE  past19
+	JNE  past22
 
-loop20:
+loop23:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -790,11 +865,78 @@ loop20:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop20
-	JMP          done14
+	JNZ          loop23
+	JMP          done17
 
-past19:
-loop21:
+past22:
+	CMPQ R9, $0x40
+	JNE  rest25
+	CMPQ AX, $0x20
+	JGT  rest25
+	SUBQ $0x04, R8
+	JLT  past26
+
+unrolled24:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z7
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z7, Z2
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z3
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z7, Z4
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z7, Z5
+	VBROADCASTSS (BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z6
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Z7
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z7, Z2
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z3
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z7, Z4
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z7, Z5
+	VBROADCASTSS 4(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z6
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z7
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z7, Z2
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z3
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z7, Z4
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z7, Z5
+	VBROADCASTSS 8(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z6
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Z7
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z7, Z2
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z3
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z7, Z4
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z7, Z5
+	VBROADCASTSS 12(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z7, Z6
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled24
+
+past26:
+	ADDQ $0x04, R8
+	JZ   done17
+
+rest25:
+loop27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -812,12 +954,12 @@ loop21:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop21
+	JNZ          loop27
 
-done14:
+done17:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past22
+	JZ     past28
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -832,7 +974,7 @@ done14:
 	VADDPS (AX), Z6, Z6
 	ADDQ   CX, AX
 
-past22:
+past28:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -849,16 +991,16 @@ past22:
 	VZEROUPPER
 	RET
 
-past12:
+past15:
 	CMPQ    R10, $0x04
-	JNE     past23
+	JNE     past29
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past24
+	JNZ     past30
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -871,13 +1013,13 @@ past12:
 	VMOVUPS (R10), Z5
 	ADDQ    R11, R10
 
-past24:
+past30:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past26
+	JNE  past32
 
-loop27:
+loop33:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -893,14 +1035,14 @@ loop27:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
-	JMP          done25
+	JNZ          loop33
+	JMP          done31
 
-past26:
+past32:
 	CMPL R10, $const_typeBF16
-	JNE  past28
+	JNE  past34
 
-loop29:
+loop35:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
 	VPSLLD       $0x10, Z6, Z6
@@ -917,14 +1059,14 @@ loop29:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop29
-	JMP          done25
+	JNZ          loop35
+	JMP          done31
 
-past28:
+past34:
 	CMPL R10, $const_typeFP8
-	JNE  past30
+	JNE  past36
 
-loop31:
+loop37:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
 	VPSLLW       $0x07, Y6, Y6
@@ -943,11 +1085,70 @@ loop31:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop31
-	JMP          done25
+	JNZ          loop37
+	JMP          done31
 
-past30:
-loop32:
+past36:
+	CMPQ R9, $0x40
+	JNE  rest39
+	CMPQ AX, $0x20
+	JGT  rest39
+	SUBQ $0x04, R8
+	JLT  past40
+
+unrolled38:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z6
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z6, Z2
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z6, Z3
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z6, Z4
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z6, Z5
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      64(SI), Z6
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z6, Z2
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z6, Z3
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z6, Z4
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z6, Z5
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z6
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z6, Z2
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z6, Z3
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z6, Z4
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z6, Z5
+	LEAQ         (DI)(AX*2), DI
+	VMOVUPS      192(SI), Z6
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z6, Z2
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z6, Z3
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z6, Z4
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z6, Z5
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x04, R8
+	JGE          unrolled38
+
+past40:
+	ADDQ $0x04, R8
+	JZ   done31
+
+rest39:
+loop41:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -963,12 +1164,12 @@ loop32:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop32
+	JNZ          loop41
 
-done25:
+done31:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past33
+	JZ     past42
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -981,7 +1182,7 @@ done25:
 	VADDPS (AX), Z5, Z5
 	ADDQ   CX, AX
 
-past33:
+past42:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -996,15 +1197,15 @@ past33:
 	VZEROUPPER
 	RET
 
-past23:
+past29:
 	CMPQ    R10, $0x03
-	JNE     past34
+	JNE     past43
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past35
+	JNZ     past44
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1015,13 +1216,13 @@ past23:
 	VMOVUPS (BX), Z4
 	ADDQ    R10, BX
 
-past35:
+past44:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past37
+	JNE  past46
 
-loop38:
+loop47:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1034,14 +1235,14 @@ loop38:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop38
-	JMP          done36
+	JNZ          loop47
+	JMP          done45
 
-past37:
+past46:
 	CMPL BX, $const_typeBF16
-	JNE  past39
+	JNE  past48
 
-loop40:
+loop49:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z5
 	VPSLLD       $0x10, Z5, Z5
@@ -1055,14 +1256,14 @@ loop40:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop40
-	JMP          done36
+	JNZ          loop49
+	JMP          done45
 
-past39:
+past48:
 	CMPL BX, $const_typeFP8
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
 	VPSLLW       $0x07, Y5, Y5
@@ -1078,11 +1279,11 @@ loop42:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
-	JMP          done36
+	JNZ          loop51
+	JMP          done45
 
-past41:
-loop43:
+past50:
+loop52:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1095,12 +1296,12 @@ loop43:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop43
+	JNZ          loop52
 
-done36:
+done45:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past44
+	JZ     past53
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1111,7 +1312,7 @@ done36:
 	VADDPS (AX), Z4, Z4
 	ADDQ   CX, AX
 
-past44:
+past53:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1124,14 +1325,14 @@ past44:
 	VZEROUPPER
 	RET
 
-past34:
+past43:
 	CMPQ    R10, $0x02
-	JNE     past45
+	JNE     past54
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past46
+	JNZ     past55
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1140,13 +1341,13 @@ past34:
 	VMOVUPS (BX), Z3
 	ADDQ    R10, BX
 
-past46:
+past55:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past48
+	JNE  past57
 
-loop49:
+loop58:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1157,14 +1358,14 @@ loop49:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop49
-	JMP          done47
+	JNZ          loop58
+	JMP          done56
 
-past48:
+past57:
 	CMPL BX, $const_typeBF16
-	JNE  past50
+	JNE  past59
 
-loop51:
+loop60:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
@@ -1176,14 +1377,14 @@ loop51:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop51
-	JMP          done47
+	JNZ          loop60
+	JMP          done56
 
-past50:
+past59:
 	CMPL BX, $const_typeFP8
-	JNE  past52
+	JNE  past61
 
-loop53:
+loop62:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y4
 	VPSLLW       $0x07, Y4, Y4
@@ -1197,11 +1398,11 @@ loop53:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
-	JMP          done47
+	JNZ          loop62
+	JMP          done56
 
-past52:
-loop54:
+past61:
+loop63:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1212,12 +1413,12 @@ loop54:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop54
+	JNZ          loop63
 
-done47:
+done56:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past55
+	JZ     past64
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1226,7 +1427,7 @@ done47:
 	VADDPS (AX), Z3, Z3
 	ADDQ   CX, AX
 
-past55:
+past64:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1237,24 +1438,24 @@ past55:
 	VZEROUPPER
 	RET
 
-past45:
+past54:
 	VXORPS  Z2, Z2, Z2
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past56
+	JNZ     past65
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
 	VMOVUPS (DX), Z2
 	ADDQ    BX, DX
 
-past56:
+past65:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past58
+	JNE  past67
 
-loop59:
+loop68:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z3
@@ -1263,14 +1464,14 @@ loop59:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop68
+	JMP          done66
 
-past58:
+past67:
 	CMPL DX, $const_typeBF16
-	JNE  past60
+	JNE  past69
 
-loop61:
+loop70:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z3
@@ -1280,14 +1481,14 @@ loop61:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop70
+	JMP          done66
 
-past60:
+past69:
 	CMPL DX, $const_typeFP8
-	JNE  past62
+	JNE  past71
 
-loop63:
+loop72:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y3
@@ -1299,11 +1500,11 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop72
+	JMP          done66
 
-past62:
-loop64:
+past71:
+loop73:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z3
@@ -1312,19 +1513,19 @@ loop64:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop64
+	JNZ          loop73
 
-done57:
+done66:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past74
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
 	VADDPS (AX), Z2, Z2
 	ADDQ   CX, AX
 
-past65:
+past74:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1595,7 +1796,175 @@ loop9:
 	JMP          done3
 
 past8:
-loop10:
+	CMPQ R12, $0x40
+	JNE  rest11
+	CMPQ AX, $0x20
+	JGT  rest11
+	SUBQ $0x04, R11
+	JLT  past12
+
+unrolled10:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z26
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      (SI)(R8*1), Z27
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      (SI)(R8*2), Z28
+	PREFETCHT0   (R10)
+	VMOVUPS      (R9), Z29
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z26, Z2
+	VFMADD231PS  Z0, Z27, Z3
+	VFMADD231PS  Z0, Z28, Z4
+	VFMADD231PS  Z0, Z29, Z5
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z6
+	VFMADD231PS  Z0, Z27, Z7
+	VFMADD231PS  Z0, Z28, Z8
+	VFMADD231PS  Z0, Z29, Z9
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z10
+	VFMADD231PS  Z0, Z27, Z11
+	VFMADD231PS  Z0, Z28, Z12
+	VFMADD231PS  Z0, Z29, Z13
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z26, Z14
+	VFMADD231PS  Z0, Z27, Z15
+	VFMADD231PS  Z0, Z28, Z16
+	VFMADD231PS  Z0, Z29, Z17
+	VBROADCASTSS (BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z18
+	VFMADD231PS  Z0, Z27, Z19
+	VFMADD231PS  Z0, Z28, Z20
+	VFMADD231PS  Z0, Z29, Z21
+	VBROADCASTSS (BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z22
+	VFMADD231PS  Z0, Z27, Z23
+	VFMADD231PS  Z0, Z28, Z24
+	VFMADD231PS  Z0, Z29, Z25
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      64(SI), Z26
+	VMOVUPS      64(SI)(R8*1), Z27
+	VMOVUPS      64(SI)(R8*2), Z28
+	VMOVUPS      64(R9), Z29
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z26, Z2
+	VFMADD231PS  Z0, Z27, Z3
+	VFMADD231PS  Z0, Z28, Z4
+	VFMADD231PS  Z0, Z29, Z5
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z6
+	VFMADD231PS  Z0, Z27, Z7
+	VFMADD231PS  Z0, Z28, Z8
+	VFMADD231PS  Z0, Z29, Z9
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z10
+	VFMADD231PS  Z0, Z27, Z11
+	VFMADD231PS  Z0, Z28, Z12
+	VFMADD231PS  Z0, Z29, Z13
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z26, Z14
+	VFMADD231PS  Z0, Z27, Z15
+	VFMADD231PS  Z0, Z28, Z16
+	VFMADD231PS  Z0, Z29, Z17
+	VBROADCASTSS 4(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z18
+	VFMADD231PS  Z0, Z27, Z19
+	VFMADD231PS  Z0, Z28, Z20
+	VFMADD231PS  Z0, Z29, Z21
+	VBROADCASTSS 4(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z22
+	VFMADD231PS  Z0, Z27, Z23
+	VFMADD231PS  Z0, Z28, Z24
+	VFMADD231PS  Z0, Z29, Z25
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z26
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      128(SI)(R8*1), Z27
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      128(SI)(R8*2), Z28
+	PREFETCHT0   (R10)
+	VMOVUPS      128(R9), Z29
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z26, Z2
+	VFMADD231PS  Z0, Z27, Z3
+	VFMADD231PS  Z0, Z28, Z4
+	VFMADD231PS  Z0, Z29, Z5
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z6
+	VFMADD231PS  Z0, Z27, Z7
+	VFMADD231PS  Z0, Z28, Z8
+	VFMADD231PS  Z0, Z29, Z9
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z10
+	VFMADD231PS  Z0, Z27, Z11
+	VFMADD231PS  Z0, Z28, Z12
+	VFMADD231PS  Z0, Z29, Z13
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z26, Z14
+	VFMADD231PS  Z0, Z27, Z15
+	VFMADD231PS  Z0, Z28, Z16
+	VFMADD231PS  Z0, Z29, Z17
+	VBROADCASTSS 8(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z18
+	VFMADD231PS  Z0, Z27, Z19
+	VFMADD231PS  Z0, Z28, Z20
+	VFMADD231PS  Z0, Z29, Z21
+	VBROADCASTSS 8(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z22
+	VFMADD231PS  Z0, Z27, Z23
+	VFMADD231PS  Z0, Z28, Z24
+	VFMADD231PS  Z0, Z29, Z25
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      192(SI), Z26
+	VMOVUPS      192(SI)(R8*1), Z27
+	VMOVUPS      192(SI)(R8*2), Z28
+	VMOVUPS      192(R9), Z29
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z26, Z2
+	VFMADD231PS  Z0, Z27, Z3
+	VFMADD231PS  Z0, Z28, Z4
+	VFMADD231PS  Z0, Z29, Z5
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z6
+	VFMADD231PS  Z0, Z27, Z7
+	VFMADD231PS  Z0, Z28, Z8
+	VFMADD231PS  Z0, Z29, Z9
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z10
+	VFMADD231PS  Z0, Z27, Z11
+	VFMADD231PS  Z0, Z28, Z12
+	VFMADD231PS  Z0, Z29, Z13
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z26, Z14
+	VFMADD231PS  Z0, Z27, Z15
+	VFMADD231PS  Z0, Z28, Z16
+	VFMADD231PS  Z0, Z29, Z17
+	VBROADCASTSS 12(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z26, Z18
+	VFMADD231PS  Z0, Z27, Z19
+	VFMADD231PS  Z0, Z28, Z20
+	VFMADD231PS  Z0, Z29, Z21
+	VBROADCASTSS 12(BX)(DX*2), Z0
+	VFMADD231PS  Z0, Z26, Z22
+	VFMADD231PS  Z0, Z27, Z23
+	VFMADD231PS  Z0, Z28, Z24
+	VFMADD231PS  Z0, Z29, Z25
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, R9
+	SUBQ         $0x04, R11
+	JGE          unrolled10
+
+past12:
+	ADDQ $0x04, R11
+	JZ   done3
+
+rest11:
+loop13:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -1641,12 +2010,12 @@ loop10:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop10
+	JNZ          loop13
 
 done3:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past11
+	JZ     past14
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1681,7 +2050,7 @@ done3:
 	VADDPS 192(AX), Z25, Z25
 	ADDQ   CX, AX
 
-past11:
+past14:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1720,7 +2089,7 @@ past11:
 
 past1:
 	CMPQ    R13, $0x05
-	JNE     past12
+	JNE     past15
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -1743,7 +2112,7 @@ past1:
 	VXORPS  Z21, Z21, Z21
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past13
+	JNZ     past16
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -1773,13 +2142,13 @@ past1:
 	VMOVUPS 192(R13), Z21
 	ADDQ    R14, R13
 
-past13:
+past16:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past15
+	JNE  past18
 
-loop16:
+loop19:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -1820,14 +2189,14 @@ loop16:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop16
-	JMP          done14
+	JNZ          loop19
+	JMP          done17
 
-past15:
+past18:
 	CMPL R13, $const_typeBF16
-	JNE  past17
+	JNE  past20
 
-loop18:
+loop21:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z22
 	VPSLLD       $0x10, Z22, Z22
@@ -1872,14 +2241,14 @@ loop18:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop18
-	JMP          done14
+	JNZ          loop21
+	JMP          done17
 
-past17:
+past20:
 	CMPL R13, $const_typeFP8
-	JNE  past19
+	JNE  past22
 
-loop20:
+loop23:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y22
 	VPSLLW       $0x07, Y22, Y22
@@ -1932,11 +2301,159 @@ loop20:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop20
-	JMP          done14
+	JNZ          loop23
+	JMP          done17
 
-past19:
-loop21:
+past22:
+	CMPQ R12, $0x40
+	JNE  rest25
+	CMPQ AX, $0x20
+	JGT  rest25
+	SUBQ $0x04, R11
+	JLT  past26
+
+unrolled24:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z22
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      (SI)(R8*1), Z23
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      (SI)(R8*2), Z24
+	PREFETCHT0   (R10)
+	VMOVUPS      (R9), Z25
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z22, Z2
+	VFMADD231PS  Z0, Z23, Z3
+	VFMADD231PS  Z0, Z24, Z4
+	VFMADD231PS  Z0, Z25, Z5
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z6
+	VFMADD231PS  Z0, Z23, Z7
+	VFMADD231PS  Z0, Z24, Z8
+	VFMADD231PS  Z0, Z25, Z9
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z22, Z10
+	VFMADD231PS  Z0, Z23, Z11
+	VFMADD231PS  Z0, Z24, Z12
+	VFMADD231PS  Z0, Z25, Z13
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z22, Z14
+	VFMADD231PS  Z0, Z23, Z15
+	VFMADD231PS  Z0, Z24, Z16
+	VFMADD231PS  Z0, Z25, Z17
+	VBROADCASTSS (BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z18
+	VFMADD231PS  Z0, Z23, Z19
+	VFMADD231PS  Z0, Z24, Z20
+	VFMADD231PS  Z0, Z25, Z21
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      64(SI), Z22
+	VMOVUPS      64(SI)(R8*1), Z23
+	VMOVUPS      64(SI)(R8*2), Z24
+	VMOVUPS      64(R9), Z25
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z22, Z2
+	VFMADD231PS  Z0, Z23, Z3
+	VFMADD231PS  Z0, Z24, Z4
+	VFMADD231PS  Z0, Z25, Z5
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z6
+	VFMADD231PS  Z0, Z23, Z7
+	VFMADD231PS  Z0, Z24, Z8
+	VFMADD231PS  Z0, Z25, Z9
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z22, Z10
+	VFMADD231PS  Z0, Z23, Z11
+	VFMADD231PS  Z0, Z24, Z12
+	VFMADD231PS  Z0, Z25, Z13
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z22, Z14
+	VFMADD231PS  Z0, Z23, Z15
+	VFMADD231PS  Z0, Z24, Z16
+	VFMADD231PS  Z0, Z25, Z17
+	VBROADCASTSS 4(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z18
+	VFMADD231PS  Z0, Z23, Z19
+	VFMADD231PS  Z0, Z24, Z20
+	VFMADD231PS  Z0, Z25, Z21
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z22
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      128(SI)(R8*1), Z23
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      128(SI)(R8*2), Z24
+	PREFETCHT0   (R10)
+	VMOVUPS      128(R9), Z25
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z22, Z2
+	VFMADD231PS  Z0, Z23, Z3
+	VFMADD231PS  Z0, Z24, Z4
+	VFMADD231PS  Z0, Z25, Z5
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z6
+	VFMADD231PS  Z0, Z23, Z7
+	VFMADD231PS  Z0, Z24, Z8
+	VFMADD231PS  Z0, Z25, Z9
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z22, Z10
+	VFMADD231PS  Z0, Z23, Z11
+	VFMADD231PS  Z0, Z24, Z12
+	VFMADD231PS  Z0, Z25, Z13
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z22, Z14
+	VFMADD231PS  Z0, Z23, Z15
+	VFMADD231PS  Z0, Z24, Z16
+	VFMADD231PS  Z0, Z25, Z17
+	VBROADCASTSS 8(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z18
+	VFMADD231PS  Z0, Z23, Z19
+	VFMADD231PS  Z0, Z24, Z20
+	VFMADD231PS  Z0, Z25, Z21
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      192(SI), Z22
+	VMOVUPS      192(SI)(R8*1), Z23
+	VMOVUPS      192(SI)(R8*2), Z24
+	VMOVUPS      192(R9), Z25
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z22, Z2
+	VFMADD231PS  Z0, Z23, Z3
+	VFMADD231PS  Z0, Z24, Z4
+	VFMADD231PS  Z0, Z25, Z5
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z6
+	VFMADD231PS  Z0, Z23, Z7
+	VFMADD231PS  Z0, Z24, Z8
+	VFMADD231PS  Z0, Z25, Z9
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z22, Z10
+	VFMADD231PS  Z0, Z23, Z11
+	VFMADD231PS  Z0, Z24, Z12
+	VFMADD231PS  Z0, Z25, Z13
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z22, Z14
+	VFMADD231PS  Z0, Z23, Z15
+	VFMADD231PS  Z0, Z24, Z16
+	VFMADD231PS  Z0, Z25, Z17
+	VBROADCASTSS 12(BX)(DX*1), Z0
+	VFMADD231PS  Z0, Z22, Z18
+	VFMADD231PS  Z0, Z23, Z19
+	VFMADD231PS  Z0, Z24, Z20
+	VFMADD231PS  Z0, Z25, Z21
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, R9
+	SUBQ         $0x04, R11
+	JGE          unrolled24
+
+past26:
+	ADDQ $0x04, R11
+	JZ   done17
+
+rest25:
+loop27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -1977,12 +2494,12 @@ loop21:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop21
+	JNZ          loop27
 
-done14:
+done17:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past22
+	JZ     past28
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2012,7 +2529,7 @@ done14:
 	VADDPS 192(AX), Z21, Z21
 	ADDQ   CX, AX
 
-past22:
+past28:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2044,9 +2561,9 @@ past22:
 	VZEROUPPER
 	RET
 
-past12:
+past15:
 	CMPQ    R13, $0x04
-	JNE     past23
+	JNE     past29
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2065,7 +2582,7 @@ past12:
 	VXORPS  Z17, Z17, Z17
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past24
+	JNZ     past30
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -2090,13 +2607,13 @@ past12:
 	VMOVUPS 192(R13), Z17
 	ADDQ    R14, R13
 
-past24:
+past30:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past26
+	JNE  past32
 
-loop27:
+loop33:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2132,14 +2649,14 @@ loop27:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop27
-	JMP          done25
+	JNZ          loop33
+	JMP          done31
 
-past26:
+past32:
 	CMPL R13, $const_typeBF16
-	JNE  past28
+	JNE  past34
 
-loop29:
+loop35:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z18
 	VPSLLD       $0x10, Z18, Z18
@@ -2179,14 +2696,14 @@ loop29:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop29
-	JMP          done25
+	JNZ          loop35
+	JMP          done31
 
-past28:
+past34:
 	CMPL R13, $const_typeFP8
-	JNE  past30
+	JNE  past36
 
-loop31:
+loop37:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y18
 	VPSLLW       $0x07, Y18, Y18
@@ -2234,11 +2751,139 @@ loop31:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop31
-	JMP          done25
+	JNZ          loop37
+	JMP          done31
 
-past30:
-loop32:
+past36:
+	CMPQ R12, $0x40
+	JNE  rest39
+	CMPQ AX, $0x20
+	JGT  rest39
+	SUBQ $0x04, R11
+	JLT  past40
+
+unrolled38:
+	PREFETCHT0   (DI)
+	VMOVUPS      (SI), Z18
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      (SI)(R8*1), Z19
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      (SI)(R8*2), Z20
+	PREFETCHT0   (R10)
+	VMOVUPS      (R9), Z21
+	VBROADCASTSS (CX), Z0
+	VFMADD231PS  Z0, Z18, Z2
+	VFMADD231PS  Z0, Z19, Z3
+	VFMADD231PS  Z0, Z20, Z4
+	VFMADD231PS  Z0, Z21, Z5
+	VBROADCASTSS (CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z18, Z6
+	VFMADD231PS  Z0, Z19, Z7
+	VFMADD231PS  Z0, Z20, Z8
+	VFMADD231PS  Z0, Z21, Z9
+	VBROADCASTSS (CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z18, Z10
+	VFMADD231PS  Z0, Z19, Z11
+	VFMADD231PS  Z0, Z20, Z12
+	VFMADD231PS  Z0, Z21, Z13
+	VBROADCASTSS (BX), Z0
+	VFMADD231PS  Z0, Z18, Z14
+	VFMADD231PS  Z0, Z19, Z15
+	VFMADD231PS  Z0, Z20, Z16
+	VFMADD231PS  Z0, Z21, Z17
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      64(SI), Z18
+	VMOVUPS      64(SI)(R8*1), Z19
+	VMOVUPS      64(SI)(R8*2), Z20
+	VMOVUPS      64(R9), Z21
+	VBROADCASTSS 4(CX), Z0
+	VFMADD231PS  Z0, Z18, Z2
+	VFMADD231PS  Z0, Z19, Z3
+	VFMADD231PS  Z0, Z20, Z4
+	VFMADD231PS  Z0, Z21, Z5
+	VBROADCASTSS 4(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z18, Z6
+	VFMADD231PS  Z0, Z19, Z7
+	VFMADD231PS  Z0, Z20, Z8
+	VFMADD231PS  Z0, Z21, Z9
+	VBROADCASTSS 4(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z18, Z10
+	VFMADD231PS  Z0, Z19, Z11
+	VFMADD231PS  Z0, Z20, Z12
+	VFMADD231PS  Z0, Z21, Z13
+	VBROADCASTSS 4(BX), Z0
+	VFMADD231PS  Z0, Z18, Z14
+	VFMADD231PS  Z0, Z19, Z15
+	VFMADD231PS  Z0, Z20, Z16
+	VFMADD231PS  Z0, Z21, Z17
+	PREFETCHT0   (DI)
+	VMOVUPS      128(SI), Z18
+	PREFETCHT0   (DI)(R8*1)
+	VMOVUPS      128(SI)(R8*1), Z19
+	PREFETCHT0   (DI)(R8*2)
+	VMOVUPS      128(SI)(R8*2), Z20
+	PREFETCHT0   (R10)
+	VMOVUPS      128(R9), Z21
+	VBROADCASTSS 8(CX), Z0
+	VFMADD231PS  Z0, Z18, Z2
+	VFMADD231PS  Z0, Z19, Z3
+	VFMADD231PS  Z0, Z20, Z4
+	VFMADD231PS  Z0, Z21, Z5
+	VBROADCASTSS 8(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z18, Z6
+	VFMADD231PS  Z0, Z19, Z7
+	VFMADD231PS  Z0, Z20, Z8
+	VFMADD231PS  Z0, Z21, Z9
+	VBROADCASTSS 8(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z18, Z10
+	VFMADD231PS  Z0, Z19, Z11
+	VFMADD231PS  Z0, Z20, Z12
+	VFMADD231PS  Z0, Z21, Z13
+	VBROADCASTSS 8(BX), Z0
+	VFMADD231PS  Z0, Z18, Z14
+	VFMADD231PS  Z0, Z19, Z15
+	VFMADD231PS  Z0, Z20, Z16
+	VFMADD231PS  Z0, Z21, Z17
+	LEAQ         (DI)(AX*2), DI
+	LEAQ         (R10)(AX*2), R10
+	VMOVUPS      192(SI), Z18
+	VMOVUPS      192(SI)(R8*1), Z19
+	VMOVUPS      192(SI)(R8*2), Z20
+	VMOVUPS      192(R9), Z21
+	VBROADCASTSS 12(CX), Z0
+	VFMADD231PS  Z0, Z18, Z2
+	VFMADD231PS  Z0, Z19, Z3
+	VFMADD231PS  Z0, Z20, Z4
+	VFMADD231PS  Z0, Z21, Z5
+	VBROADCASTSS 12(CX)(DX*1), Z0
+	VFMADD231PS  Z0, Z18, Z6
+	VFMADD231PS  Z0, Z19, Z7
+	VFMADD231PS  Z0, Z20, Z8
+	VFMADD231PS  Z0, Z21, Z9
+	VBROADCASTSS 12(CX)(DX*2), Z0
+	VFMADD231PS  Z0, Z18, Z10
+	VFMADD231PS  Z0, Z19, Z11
+	VFMADD231PS  Z0, Z20, Z12
+	VFMADD231PS  Z0, Z21, Z13
+	VBROADCASTSS 12(BX), Z0
+	VFMADD231PS  Z0, Z18, Z14
+	VFMADD231PS  Z0, Z19, Z15
+	VFMADD231PS  Z0, Z20, Z16
+	VFMADD231PS  Z0, Z21, Z17
+	ADDQ         $0x10, CX
+	ADDQ         $0x10, BX
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, R9
+	SUBQ         $0x04, R11
+	JGE          unrolled38
+
+past40:
+	ADDQ $0x04, R11
+	JZ   done31
+
+rest39:
+loop41:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2274,12 +2919,12 @@ loop32:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop32
+	JNZ          loop41
 
-done25:
+done31:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past33
+	JZ     past42
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2304,7 +2949,7 @@ done25:
 	VADDPS 192(AX), Z17, Z17
 	ADDQ   CX, AX
 
-past33:
+past42:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2331,9 +2976,9 @@ past33:
 	VZEROUPPER
 	RET
 
-past23:
+past29:
 	CMPQ    R13, $0x03
-	JNE     past34
+	JNE     past43
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2348,7 +2993,7 @@ past23:
 	VXORPS  Z13, Z13, Z13
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past35
+	JNZ     past44
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -2368,13 +3013,13 @@ past23:
 	VMOVUPS 192(BX), Z13
 	ADDQ    R13, BX
 
-past35:
+past44:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past37
+	JNE  past46
 
-loop38:
+loop47:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -2404,14 +3049,14 @@ loop38:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop38
-	JMP          done36
+	JNZ          loop47
+	JMP          done45
 
-past37:
+past46:
 	CMPL BX, $const_typeBF16
-	JNE  past39
+	JNE  past48
 
-loop40:
+loop49:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z14
 	VPSLLD       $0x10, Z14, Z14
@@ -2445,14 +3090,14 @@ loop40:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop40
-	JMP          done36
+	JNZ          loop49
+	JMP          done45
 
-past39:
+past48:
 	CMPL BX, $const_typeFP8
-	JNE  past41
+	JNE  past50
 
-loop42:
+loop51:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y14
 	VPSLLW       $0x07, Y14, Y14
@@ -2494,11 +3139,11 @@ loop42:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop42
-	JMP          done36
+	JNZ          loop51
+	JMP          done45
 
-past41:
-loop43:
+past50:
+loop52:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -2528,12 +3173,12 @@ loop43:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop43
+	JNZ          loop52
 
-done36:
+done45:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past44
+	JZ     past53
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2553,7 +3198,7 @@ done36:
 	VADDPS 192(AX), Z13, Z13
 	ADDQ   CX, AX
 
-past44:
+past53:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2575,9 +3220,9 @@ past44:
 	VZEROUPPER
 	RET
 
-past34:
+past43:
 	CMPQ    R13, $0x02
-	JNE     past45
+	JNE     past54
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2588,7 +3233,7 @@ past34:
 	VXORPS  Z9, Z9, Z9
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past46
+	JNZ     past55
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -2603,13 +3248,13 @@ past34:
 	VMOVUPS 192(BX), Z9
 	ADDQ    R13, BX
 
-past46:
+past55:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past48
+	JNE  past57
 
-loop49:
+loop58:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -2634,14 +3279,14 @@ loop49:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop49
-	JMP          done47
+	JNZ          loop58
+	JMP          done56
 
-past48:
+past57:
 	CMPL BX, $const_typeBF16
-	JNE  past50
+	JNE  past59
 
-loop51:
+loop60:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z10
 	VPSLLD       $0x10, Z10, Z10
@@ -2670,14 +3315,14 @@ loop51:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop51
-	JMP          done47
+	JNZ          loop60
+	JMP          done56
 
-past50:
+past59:
 	CMPL BX, $const_typeFP8
-	JNE  past52
+	JNE  past61
 
-loop53:
+loop62:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y10
 	VPSLLW       $0x07, Y10, Y10
@@ -2714,11 +3359,11 @@ loop53:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop53
-	JMP          done47
+	JNZ          loop62
+	JMP          done56
 
-past52:
-loop54:
+past61:
+loop63:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -2743,12 +3388,12 @@ loop54:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop54
+	JNZ          loop63
 
-done47:
+done56:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past55
+	JZ     past64
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2763,7 +3408,7 @@ done47:
 	VADDPS 192(AX), Z9, Z9
 	ADDQ   CX, AX
 
-past55:
+past64:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2780,14 +3425,14 @@ past55:
 	VZEROUPPER
 	RET
 
-past45:
+past54:
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past56
+	JNZ     past65
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -2797,13 +3442,13 @@ past45:
 	VMOVUPS 192(DX), Z5
 	ADDQ    BX, DX
 
-past56:
+past65:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past58
+	JNE  past67
 
-loop59:
+loop68:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
@@ -2823,14 +3468,14 @@ loop59:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop68
+	JMP          done66
 
-past58:
+past67:
 	CMPL DX, $const_typeBF16
-	JNE  past60
+	JNE  past69
 
-loop61:
+loop70:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
@@ -2854,14 +3499,14 @@ loop61:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop70
+	JMP          done66
 
-past60:
+past69:
 	CMPL DX, $const_typeFP8
-	JNE  past62
+	JNE  past71
 
-loop63:
+loop72:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
@@ -2893,11 +3538,11 @@ loop63:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop72
+	JMP          done66
 
-past62:
-loop64:
+past71:
+loop73:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
@@ -2917,12 +3562,12 @@ loop64:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop64
+	JNZ          loop73
 
-done57:
+done66:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past74
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2932,7 +3577,7 @@ done57:
 	VADDPS 192(AX), Z5, Z5
 	ADDQ   CX, AX
 
-past65:
+past74:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

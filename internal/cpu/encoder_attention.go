@@ -33,7 +33,7 @@ type passage struct {
 
 type selfAttentionSpace struct {
 	keys   []float32 // [panel of 16 keys][dim][lane], scaled
-	values []float32 // [key][dim, padded to whole panels]
+	values []float32 // [panel of 16 dims][key][lane]
 	bias   []float32 // of each distance from a query to a key, from 1 − length up
 
 	scores, mixed []float32
@@ -62,7 +62,9 @@ func (a *selfAttention) run(p *pool, block *op.EncoderAttention, texts []op.Span
 
 func (a *selfAttention) do(task, worker int) {
 	s, p, head := &a.spaces[worker], &a.passages[task/a.heads], task%a.heads
-	a.layOut(s, p, head)
+	a.layOutKeys(s, p, head)
+	a.layOutValues(s, p, head)
+	a.layOutBias(s, p, head)
 	for first := p.first; first < p.end; first += queryRows {
 		a.attend(s, p, head, first, min(queryRows, p.end-first))
 	}
@@ -71,22 +73,40 @@ func (a *selfAttention) do(task, worker int) {
 // head returns the values of t from one head of a row onwards.
 func (a *selfAttention) head(t *op.Tensor, r, head int) []float32 { return t.F32[r*t.Cols+head*a.dim:] }
 
-// layOut puts one head's keys, values and position bias as the products read them.
-func (a *selfAttention) layOut(s *selfAttentionSpace, p *passage, head int) {
-	paddedKeys, paddedDim := roundUp(p.length, lanes), roundUp(a.dim, lanes)
-	keys, values := resize(&s.keys, paddedKeys*a.dim), resize(&s.values, p.length*paddedDim)
-	clear(keys[len(keys)-lanes*a.dim:])
-	for i := range p.length {
-		to := keys[i/lanes*lanes*a.dim+i%lanes:]
-		for d, v := range a.head(&a.keys, p.text+i, head)[:a.dim] {
-			to[d*lanes] = v
+// layOutKeys turns one head of a text's keys into panels, and scales them.
+func (a *selfAttention) layOutKeys(s *selfAttentionSpace, p *passage, head int) {
+	keys := resize(&s.keys, roundUp(p.length, lanes)*a.dim)
+	key := func(i int) []float32 { return a.head(&a.keys, p.text+min(i, p.length-1), head)[:a.dim] } // the last fills its panel
+	for i := 0; i < roundUp(p.length, lanes); i += 4 {
+		k0, k1, k2, k3, panel := key(i), key(i+1), key(i+2), key(i+3), keys[i/lanes*lanes*a.dim+i%lanes:]
+		for d := range k0 {
+			to := (*[4]float32)(panel[d*lanes:])
+			to[0], to[1], to[2], to[3] = k0[d], k1[d], k2[d], k3[d]
 		}
-		value := values[i*paddedDim:][:paddedDim]
-		clear(value[copy(value, a.head(&a.values, p.text+i, head)[:a.dim]):])
 	}
 	a.loops.multiply(keys, float32(math.Log2E/math.Sqrt(float64(a.dim))))
+}
 
-	bias := resize(&s.bias, p.length+paddedKeys)
+// layOutValues cuts one head of a text's values into panels.
+func (a *selfAttention) layOutValues(s *selfAttentionSpace, p *passage, head int) {
+	values := resize(&s.values, p.length*roundUp(a.dim, lanes))
+	for i := range p.length {
+		value := a.head(&a.values, p.text+i, head)[:a.dim]
+		for d := 0; d < len(value); d += lanes {
+			to := (*[lanes]float32)(values[d*p.length+i*lanes:])
+			if d+lanes <= len(value) {
+				whole := [lanes]float32(value[d:]) // by way of a variable, this is a few moves and not a call
+				*to = whole
+			} else {
+				clear(to[copy(to[:], value[d:]):])
+			}
+		}
+	}
+}
+
+// layOutBias spreads one head's position bias over all the distances in a text.
+func (a *selfAttention) layOutBias(s *selfAttentionSpace, p *passage, head int) {
+	bias := resize(&s.bias, p.length+roundUp(p.length, lanes))
 	if !a.positionBias.Present() {
 		clear(bias)
 		return
@@ -103,7 +123,7 @@ func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, r
 	paddedKeys, paddedDim := roundUp(p.length, lanes), roundUp(a.dim, lanes)
 	scores, mixed := resize(&s.scores, queryRows*paddedKeys), resize(&s.mixed, queryRows*paddedDim)
 	s.product = floatProduct{
-		out: scores, x: a.head(&a.queries, p.text+first, head), w: view[byte](s.keys), dtype: op.F32,
+		out: scores, x: a.head(&a.queries, p.text+first, head), w: view[byte](s.keys), dtype: op.F32, byPanels: true,
 		start: s.bias[p.length-first-rows:], startStride: -1,
 		rows: rows, depth: a.dim, panels: paddedKeys / lanes,
 		outStride: paddedKeys, xStride: a.queries.Cols, step: 4 * lanes, panelStride: 4 * lanes * a.dim,
@@ -115,9 +135,9 @@ func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, r
 	}
 
 	s.product = floatProduct{
-		out: mixed, start: zeros[:], x: scores, w: view[byte](s.values), dtype: op.F32,
+		out: mixed, start: zeros[:], x: scores, w: view[byte](s.values), dtype: op.F32, byPanels: true,
 		rows: rows, depth: p.length, panels: paddedDim / lanes,
-		outStride: paddedDim, xStride: paddedKeys, step: 4 * paddedDim, panelStride: 4 * lanes,
+		outStride: paddedDim, xStride: paddedKeys, step: 4 * lanes, panelStride: 4 * lanes * p.length,
 	}
 	a.loops.floatProduct(&s.product)
 	for r := range rows {

@@ -43,8 +43,8 @@ type floatProduct struct {
 	start       []float32 // optional; it may be out
 	startStride int       // it may be 0, or negative: then start begins with the last row
 
-	// streamed says that w is far from the processor. A panel then serves all the rows before the next is read.
-	streamed  bool
+	// byPanels has a panel serve all the rows before the next is read. It suits a w that is large, or far away.
+	byPanels  bool
 	aheadStep int // the tiles' own: how many bytes their prefetching moves on for each k
 }
 

@@ -18,7 +18,7 @@ type matMul struct {
 
 	*op.MatMul
 	operand        // Norm(X)
-	activated bool // the outputs themselves go through Activation, and there is no Gate or Residual
+	activated bool // the outputs themselves go through Activation, and there is no Gate or Cap
 
 	rows, cols int // in a task
 	bestCols   int // the fewest outputs that suit the best loop
@@ -109,27 +109,34 @@ func (m *matMul) do(task, worker int) {
 	if part.Bias.Present() {
 		bias = part.Bias.F32[col:]
 	}
-	m.multiply(&s.product, &s.sums, part.Weight.(*weight), bias, at)
-	m.finish(s, part, at)
+	w := part.Weight.(*weight)
+	// Storing from the tiles saves a copy, and the wait for the lines of Out overlaps their work.
+	if w.method == asFloats && at.cols%lanes == 0 && m.Gate == nil && !m.Residual.Present() {
+		m.multiplyInto(&s.product, &part.Out, w, bias, at)
+	} else {
+		m.multiply(&s.product, &s.sums, w, bias, at)
+		m.store(s, &part.Out, at)
+	}
+	for r := range at.rows {
+		switch out := at.rowIn(&part.Out, r); {
+		case m.activated:
+			m.loops.activateAlone(out, m.Activation)
+		case m.Cap != 0:
+			softCap(out, m.Cap)
+		}
+	}
 }
 
-// finish applies what is fused behind the product to a task's sums, and stores them.
-func (m *matMul) finish(s *matMulSpace, part *op.Projection, at patch) {
+// store puts a task's sums in out, with the gate and the residual.
+func (m *matMul) store(s *matMulSpace, out *op.Tensor, at patch) {
 	if m.Gate != nil {
 		m.loops.activate(s.sums, s.gates, s.sums, m.Activation)
 	}
 	for r := range at.rows {
-		sums, out := at.row(s.sums, r), row(&part.Out, at.first+r)[at.col:][:at.cols]
-		switch {
-		case m.activated:
-			m.loops.activateAlone(out, sums, m.Activation)
-		case m.Residual.Present():
-			m.loops.add(out, sums, row(&m.Residual, at.first+r)[at.col:])
-		default:
-			copy(out, sums)
-		}
-		if m.Cap != 0 {
-			softCap(out, m.Cap)
+		if m.Residual.Present() {
+			m.loops.add(at.rowIn(out, r), at.row(s.sums, r), at.rowIn(&m.Residual, r))
+		} else {
+			copy(at.rowIn(out, r), at.row(s.sums, r))
 		}
 	}
 }

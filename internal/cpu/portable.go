@@ -223,12 +223,12 @@ func (l *loops) activate(out, gate, up []float32, a op.Activation) {
 	l.gate(out, gate, up, linear, linear*0.044715)
 }
 
-// activateAlone is activate with nothing to multiply, for at most taskCols values.
-func (l *loops) activateAlone(out, x []float32, a op.Activation) {
+// activateAlone is activate in place with nothing to multiply, for at most taskCols values.
+func (l *loops) activateAlone(x []float32, a op.Activation) {
 	if a == op.GELU {
-		l.gelu(out, x)
+		l.gelu(x, x)
 	} else {
-		l.activate(out, x, ones, a)
+		l.activate(x, x, ones, a)
 	}
 }
 

@@ -1,5 +1,7 @@
 package cpu
 
+import "github.com/weft/weft/internal/op"
+
 // floatDepth is how many columns of X stay in the first-level cache while the panels go by.
 const floatDepth = 512
 
@@ -10,6 +12,9 @@ type patch struct{ first, rows, col, cols int }
 func (p patch) stride() int { return roundUp(p.cols, 2*lanes) }
 
 func (p patch) row(sums []float32, r int) []float32 { return sums[r*p.stride():][:p.cols] }
+
+// rowIn is row for a tensor that has all the rows and outputs.
+func (p patch) rowIn(t *op.Tensor, r int) []float32 { return row(t, p.first+r)[p.col:][:p.cols] }
 
 func (p patch) panels() int { return ceilDiv(p.cols, lanes) }
 
@@ -38,7 +43,7 @@ func (m *operand) multiply(p *product, sums *[]float32, w *weight, bias []float3
 	*sums = resize(sums, roundUp(at.rows, matrixRows)*at.stride())[:at.rows*at.stride()] // AMX fills whole tiles
 	p.patch, p.loops, p.x, p.w, p.sums = at, m.loops, m, w, *sums
 	if w.method == asFloats {
-		p.plainFloats(bias)
+		p.plainFloats(p.sums, at.stride(), bias)
 		return
 	}
 	clear(p.sums)
@@ -57,15 +62,21 @@ func (m *operand) multiply(p *product, sums *[]float32, w *weight, bias []float3
 	}
 }
 
+// multiplyInto is multiply with the patch's place in out for its sums. It needs float weights and whole panels.
+func (m *operand) multiplyInto(p *product, out *op.Tensor, w *weight, bias []float32, at patch) {
+	p.patch, p.loops, p.x, p.w = at, m.loops, m, w
+	p.plainFloats(out.F32[at.first*out.Cols+at.col:], out.Cols, bias)
+}
+
 // plainFloats sums each stretch of columns from zero, which keeps the error of a long row small.
-func (p *product) plainFloats(bias []float32) {
+func (p *product) plainFloats(out []float32, stride int, bias []float32) {
 	start, startStride := zeros[:], 0
 	if bias != nil {
 		start = p.bias[:] // it has whole panels
 		copy(start, bias[:p.cols])
 	}
 	for k := 0; k < p.w.cols; k += floatDepth {
-		p.describeFloats(p.sums, p.w.from(p.panel(0), k), k, floatDepth)
+		p.describeFloats(out, stride, p.w.from(p.panel(0), k), k, floatDepth)
 		p.floats.start, p.floats.startStride = start, startStride
 		if k+floatDepth < p.w.cols {
 			p.floats.next = p.w.from(p.panel(0), k+floatDepth)
@@ -73,23 +84,23 @@ func (p *product) plainFloats(bias []float32) {
 			p.floats.next = p.w.from(p.panel(0)+p.panels(), 0) // most likely the next task's
 		}
 		p.loops.floatProduct(&p.floats)
-		start, startStride = p.sums, p.stride()
+		start, startStride = out, stride
 	}
 }
 
 // floatPart returns the patch for up to so many columns from k on, whose values in the first panel begin w.
 func (p *product) floatPart(w []byte, k, cols int) []float32 {
-	p.describeFloats(resize(&p.part, len(p.sums)), w, k, cols)
+	p.describeFloats(resize(&p.part, len(p.sums)), p.stride(), w, k, cols)
 	p.loops.floatProduct(&p.floats)
 	return p.part
 }
 
 // describeFloats makes p.floats the product that sets out to what floatPart returns.
-func (p *product) describeFloats(out []float32, w []byte, k, cols int) {
+func (p *product) describeFloats(out []float32, stride int, w []byte, k, cols int) {
 	p.floats = floatProduct{
-		out: out, start: zeros[:], x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype, streamed: p.w.method == asFloats,
+		out: out, start: zeros[:], x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype, byPanels: p.w.method == asFloats,
 		rows: p.rows, depth: min(cols, p.w.cols-k), panels: p.panels(),
-		outStride: p.stride(), xStride: p.w.cols, step: lanes * floatBytes(p.w.dtype), panelStride: p.w.panelBytes,
+		outStride: stride, xStride: p.w.cols, step: lanes * floatBytes(p.w.dtype), panelStride: p.w.panelBytes,
 	}
 }
 

@@ -127,8 +127,17 @@ func (t floatTile) addProducts(sums [][]vector) {
 	dtype, done := t.GP32(), t.label("done")
 	t.MOVL(fields("floatProduct", t.param("p"))("dtype"), dtype)
 	for _, typ := range floatTypes {
-		loop := func() { t.repeat(t.depth, func() { t.addColumn(typ, columns, sums) }) }
+		loop := func() {
+			t.repeat(t.depth, func() {
+				t.addColumn(typ, columns, sums, 0, true)
+				t.moveOn(len(sums), 1, t.step)
+				t.advanceRows(t.ahead, t.panels, t.aheadStep)
+			})
+		}
 		if typ.constant == "" {
+			if len(sums) >= leastUnrolledRows {
+				t.unrolled(typ, columns, sums, done)
+			}
 			loop()
 			break
 		}
@@ -141,7 +150,47 @@ func (t floatTile) addProducts(sums [][]vector) {
 	t.place(done)
 }
 
-func (t floatTile) addColumn(typ floatType, columns, sums [][]vector) {
+// leastUnrolledRows are the fewest that a product of many rows gives to a tile.
+const leastUnrolledRows = 4
+
+// unrolled takes float32 columns four at a time, if they lie end to end and every other one need not prefetch. That is a
+// fifth fewer instructions, which counts where a core is narrow or shared. It jumps to done if it leaves no column.
+func (t floatTile) unrolled(typ floatType, columns, sums [][]vector, done operand.LabelRef) {
+	const together = 4
+	again, rest := t.label("unrolled"), t.label("rest")
+	t.CMPQ(t.step, operand.U8(line))
+	t.JNE(rest)
+	t.CMPQ(t.aheadStep, operand.U8(line/2))
+	t.JGT(rest)
+	t.SUBQ(operand.U8(together), t.depth)
+	t.unless(t.JLT, func() {
+		t.place(again)
+		for k := range together {
+			t.addColumn(typ, columns, sums, k, k%2 == 0)
+			if k%2 == 0 {
+				t.LEAQ(indexed(t.ahead.first, t.aheadStep, 2), t.ahead.first)
+			}
+			if k%2 == 0 && t.panels > 1 {
+				t.LEAQ(indexed(t.ahead.fourth, t.aheadStep, 2), t.ahead.fourth)
+			}
+		}
+		t.moveOn(len(sums), together, operand.U32(together*line))
+		t.SUBQ(operand.U8(together), t.depth)
+		t.JGE(again)
+	})
+	t.ADDQ(operand.U8(together), t.depth)
+	t.JZ(done)
+	t.place(rest)
+}
+
+// moveOn passes so many columns, which take so many bytes of a panel.
+func (t floatTile) moveOn(rows, columns int, bytes operand.Op) {
+	t.advanceRows(t.x, rows, operand.U8(4*columns))
+	t.advanceRows(t.w, t.panels, bytes)
+}
+
+// addColumn multiplies the current column, or in the unrolled loop the one that is k further on.
+func (t floatTile) addColumn(typ floatType, columns, sums [][]vector, k int, prefetch bool) {
 	addPanel := func(row []vector, panel int) {
 		for part, weights := range columns[panel%len(columns)] {
 			t.VFMADD231PS(t.input, weights, row[panel*t.parts()+part])
@@ -149,25 +198,23 @@ func (t floatTile) addColumn(typ floatType, columns, sums [][]vector) {
 	}
 	// One row uses each column at once, and so needs fewer vectors.
 	if len(sums) == 1 {
-		t.VBROADCASTSS(t.x.row(0), t.input)
+		t.VBROADCASTSS(t.x.row(0).Offset(4*k), t.input)
 	}
 	for panel := range t.panels {
-		t.PREFETCHT0(t.ahead.row(panel))
-		typ.widen(t, t.w.row(panel), columns[panel%len(columns)])
+		if prefetch {
+			t.PREFETCHT0(t.ahead.row(panel))
+		}
+		typ.widen(t, t.w.row(panel).Offset(line*k), columns[panel%len(columns)])
 		if len(sums) == 1 {
 			addPanel(sums[0], panel)
 		}
 	}
 	for r := 0; len(sums) > 1 && r < len(sums); r++ {
-		t.VBROADCASTSS(t.x.row(r), t.input)
+		t.VBROADCASTSS(t.x.row(r).Offset(4*k), t.input)
 		for panel := range t.panels {
 			addPanel(sums[r], panel)
 		}
 	}
-
-	t.advanceRows(t.x, len(sums), operand.U8(4))
-	t.advanceRows(t.w, t.panels, t.step)
-	t.advanceRows(t.ahead, t.panels, t.aheadStep)
 }
 
 // compareWithConstant takes its value from go_asm.h. Of avo's operands, only a label is printed as it is given.
