@@ -99,6 +99,12 @@ func wantAsIfAlone(t *testing.T, m *llm.Model, prompt []int32, answer []llm.Toke
 	}
 }
 
+// isEncoder reports whether a family has a toy that embeds, and cannot be opened to generate.
+func isEncoder(t *testing.T, name string) bool {
+	_, err := llm.Inspect(t.Context(), filepath.Join(sentenceToys, name), llm.Options{Pooling: "none"})
+	return err != nil && strings.Contains(err.Error(), "it is an encoder")
+}
+
 func checkCases(t *testing.T, root string) {
 	paths := slices.Concat(must(filepath.Glob(filepath.Join(root, "*"))), must(filepath.Glob(filepath.Join(root, "*", "*.gguf"))))
 	var families []string
@@ -106,7 +112,7 @@ func checkCases(t *testing.T, root string) {
 		families = append(families, must(llm.Inspect(t.Context(), path, llm.Options{})).Architecture)
 	}
 	for _, name := range family.Names() {
-		if isEncoder := slices.Contains([]string{"bert", "roberta", "xlm-roberta", "mpnet"}, name); !isEncoder && !slices.Contains(families, name) {
+		if !slices.Contains(families, name) && !isEncoder(t, name) {
 			t.Errorf("%s has no %s model: add a case to tools/fixtures/cases", root, name)
 		}
 	}
