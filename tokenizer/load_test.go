@@ -271,6 +271,7 @@ func seedFiles() [][2]string {
 		{"tokenizer.json", unigramJSON(unigramSteps(charMapOf(map[string]string{"A": "a"})), unigramPieces())},
 		{"gguf", string(ggufBytes(wordPieceMetadata()))},
 		{"gguf", string(ggufBytes(unigramMetadata()))},
+		{"vocab.txt", strings.Join(tinyWords, "\n")},
 	}
 }
 
@@ -279,7 +280,7 @@ var goodVocab = jsonOf(byteVocab())
 // checkAnyFile fails if a file panics the loader, or loads into a tokenizer that misbehaves.
 func checkAnyFile(t *testing.T, name, content string) (loads bool) {
 	fsys := folder(name, content)
-	if !strings.HasPrefix(name, "tokenizer.") {
+	if !strings.HasPrefix(name, "tokenizer.") && name != "vocab.txt" {
 		fsys = folder("vocab.json", goodVocab, "merges.txt", tinyMergesText, name, content)
 	}
 	tok, err := FromFS(fsys)
@@ -293,7 +294,8 @@ func checkAnyFile(t *testing.T, name, content string) (loads bool) {
 		return false
 	}
 	ids, _ := tok.Encode("<s> hello an AI é <|strip|>  3333</s>\xff", EncodeOptions{AddSpecial: true, ParseSpecial: true, Literal: []Span{{4, 12}}})
-	if slices.ContainsFunc(ids, func(id int32) bool { return !tok.has(id) }) {
+	pair, _, _ := tok.Pair(ids, ids, 9)
+	if slices.ContainsFunc(append(pair, ids...), func(id int32) bool { return !tok.has(id) }) {
 		t.Fatalf("ids outside the vocabulary: %v", ids)
 	}
 	checkStream(t, tok, ids)
