@@ -111,3 +111,45 @@ func ExampleModel_Render() {
 	fmt.Printf("%d %q %v\n", len(prompt.Tokens), prompt.Text, err)
 	// Output: 21 "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n" <nil>
 }
+
+// With llm.Open and llm.DefaultEmbedder, the dot product of two vectors says how alike their texts are. This model is a toy.
+func ExampleModel_Embed() {
+	ctx := context.Background()
+	model, err := llm.OpenFS(ctx, tinymodel.Embedder(), ".", llm.Options{Backend: "cpu"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	result, err := model.Embed(ctx, []string{"The cat sleeps.", "the cat sleeps ."}, llm.EmbedOptions{PromptName: "document"})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	var cosine float32
+	for i, value := range result.Vectors[0] {
+		cosine += value * result.Vectors[1][i]
+	}
+	fmt.Printf("%d vectors of %d values, with a cosine of %.2f\n", len(result.Vectors), model.Info().Dimensions, cosine)
+	// Output: 2 vectors of 32 values, with a cosine of 1.00
+}
+
+// This downloads the default reranker, once, and prints the documents from the best to the worst.
+func ExampleModel_Rerank() {
+	ctx := context.Background()
+	model, err := llm.Open(ctx, llm.DefaultReranker, llm.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	documents := []string{"Berlin is well known for its museums.", "Berlin has 3.7 million inhabitants."}
+	ranking, err := model.Rerank(ctx, "How many people live in Berlin?", documents, llm.RerankOptions{})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	for _, result := range ranking.Results {
+		fmt.Printf("%.2f %s\n", result.Relevance, documents[result.Index])
+	}
+}

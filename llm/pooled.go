@@ -23,7 +23,7 @@ var (
 )
 
 var (
-	errNoPooling = invalid("it is an encoder, which generates no text, and its files name no pooling to embed with: "+
+	errNoPooling = invalid("it is an encoder, which generates no text, and no modules.json or GGUF key names a pooling to embed with: "+
 		`open an embedding model such as %s, or name a pooling such as "mean" (Options.Pooling, --pooling)`, DefaultEmbedder)
 	errNotFinite = errors.New("is not finite: the model's weights are damaged, or overflow")
 )

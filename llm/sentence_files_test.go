@@ -206,7 +206,7 @@ func TestACacheWithoutSentenceFilesIsToppedUp(t *testing.T) {
 	}
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	_, err := llm.Open(t.Context(), "org/repo", llm.Options{Backend: "ref"})
-	wantKind(t, err, llm.ErrInvalid, "no pooling")
+	wantKind(t, err, llm.ErrInvalid, "no modules.json")
 	t.Setenv("HF_HUB_OFFLINE", "0")
 	if !slices.Equal(embedOne(t, openPath(t, "org/repo", llm.Options{}), "a", llm.EmbedOptions{}), want) {
 		t.Error("the model is not the one that it was")

@@ -117,6 +117,21 @@ func (want sentenceResults) scoreError(t *testing.T, m *llm.Model) float64 {
 	return worstError(got, expected)
 }
 
+func (want sentenceResults) checkCompanyChangesNoBit(t *testing.T, m *llm.Model) {
+	t.Helper()
+	var texts [][]int32
+	for _, r := range want.Texts {
+		if !r.Truncated {
+			texts = append(texts, r.IDs)
+		}
+	}
+	for i, together := range must(m.EmbedTokens(t.Context(), texts, llm.EmbedOptions{})).Vectors {
+		if alone := must(m.EmbedTokens(t.Context(), texts[i:i+1], llm.EmbedOptions{})).Vectors[0]; !slices.Equal(together, alone) {
+			t.Errorf("text %d has another vector in company than alone", i)
+		}
+	}
+}
+
 func TestSentenceToys(t *testing.T) {
 	var families []string
 	for _, folder := range must(filepath.Glob(filepath.Join(sentenceToys, "*"))) {
@@ -176,6 +191,9 @@ func TestPublishedModelsMatchSentenceTransformers(t *testing.T) {
 					t.Errorf("the model was %+v before Python fetched its files, and is now %+v", first, m.Info())
 				}
 				t.Logf("the worst error is %.2g", want.check(t, m))
+				if backend == "cpu" && m.Info().Task == llm.TaskEmbed {
+					want.checkCompanyChangesNoBit(t, m)
+				}
 			})
 		})
 	}
