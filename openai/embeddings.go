@@ -2,6 +2,7 @@ package openai
 
 import (
 	"encoding/binary"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -23,16 +24,18 @@ var lackingInEmbeddings = []lack{
 	{"normalize", nil},
 }
 
-// promptAliases has other APIs' words for the two prompts that suit every model.
-var promptAliases = map[string]string{"search_query": "query", "search_document": "document", "passage": "document"}
+// commonPrompts has the words of various APIs for the two prompts that suit every model.
+var commonPrompts = map[string]string{
+	"query": "query", "search_query": "query", "document": "document", "search_document": "document", "passage": "document",
+}
 
 func (r *embeddingsRequest) parse(f fields, info llm.Info) {
 	refuseLacking(f, lackingInEmbeddings)
 	r.asBase64 = f.OneOf("encoding_format", "float", "base64") == "base64"
 	r.options.Dimensions = f.Integer("dimensions", 0, 1, info.Dimensions)
 	r.options.Truncate, r.options.MaxTokens = parseEncoding(f)
-	r.options.PromptName = parsePromptName(f, info.Prompts)
 	r.input = parseTexts(f)
+	r.options.PromptName = r.parsePromptName(f, info.Prompts)
 	for i, ids := range r.input.IDs {
 		if at := slices.IndexFunc(ids, func(id int32) bool { return id < 0 || int(id) >= info.Vocabulary }); at >= 0 {
 			f.Reject("invalid_value", "input", "has the id %d in text %d, but the model's ids are 0 to %d. "+
@@ -41,18 +44,21 @@ func (r *embeddingsRequest) parse(f fields, info llm.Info) {
 	}
 }
 
-func parsePromptName(f fields, prompts map[string]string) string {
+func (r *embeddingsRequest) parsePromptName(f fields, prompts map[string]string) string {
 	param := "input_type"
 	if f.Peek(param) == nil {
 		param = "prompt_name"
 	} else if f.Peek("prompt_name") != nil {
 		f.Reject("invalid_value", "prompt_name", "is another name for 'input_type': give one of them")
 	}
-	name := f.Text(param)
-	if _, isOwn := prompts[name]; !isOwn && promptAliases[name] != "" {
-		return promptAliases[name]
+	if f.Peek(param) != nil && r.input.IDs != nil {
+		f.Reject("invalid_value", param, "goes with strings, not with token ids")
 	}
-	return name
+	names := maps.Clone(commonPrompts)
+	for own := range prompts {
+		names[own] = own
+	}
+	return names[f.OneOf(param, slices.Sorted(maps.Keys(names))...)]
 }
 
 // parseTexts reads a text or a list of them. Either all are strings, or all are lists of ids.

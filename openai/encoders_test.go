@@ -33,7 +33,7 @@ type encoder struct {
 }
 
 func (e *encoder) Info() llm.Info {
-	return llm.Info{Name: "org/encoder", Task: e.task, Context: 64, Vocabulary: 100, Dimensions: 2, Prompts: map[string]string{"search_query": "q: "}}
+	return llm.Info{Name: "org/encoder", Task: e.task, Context: 64, Vocabulary: 100, Dimensions: 2, Prompts: map[string]string{"search_query": "q: ", "STS": "s: "}}
 }
 
 func (e *encoder) Embed(_ context.Context, texts []string, opt llm.EmbedOptions) (llm.Embeddings, error) {
@@ -185,6 +185,8 @@ var encoderRefusals = []struct{ path, members, code, param string }{
 	{embeddingsPath, `"input": "a", "truncate_prompt_tokens": 0`, "invalid_value", "truncate_prompt_tokens"},
 	{embeddingsPath, `"input": "a", "truncate": "START"`, "invalid_value", "truncate"},
 	{embeddingsPath, `"input": "a", "input_type": "query", "prompt_name": "query"`, "invalid_value", "prompt_name"},
+	{embeddingsPath, `"input": "a", "input_type": "clustering"`, "invalid_value", "input_type"},
+	{embeddingsPath, `"input": [1], "prompt_name": "query"`, "invalid_value", "prompt_name"},
 	{embeddingsPath, hello, "unsupported_parameter", "messages"},
 	{rerankPath, `"documents": ["a"]`, "missing_required_parameter", "query"},
 	{rerankPath, `"query": "q"`, "missing_required_parameter", "documents"},

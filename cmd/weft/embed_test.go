@@ -161,9 +161,9 @@ func TestFailuresWithEncoders(t *testing.T) {
 		want, stdin string
 		args        []string
 	}{
-		{1, "weft embed runs", "", []string{"run", "-m", embedder}},
-		{1, "weft rerank runs", "ab", []string{"perplexity", "-m", reranker, "-"}},
-		{1, "weft embed runs", "", []string{"logits", "-m", embedder, "-tokens", "1"}},
+		{1, "see weft embed", "", []string{"run", "-m", embedder}},
+		{1, "see weft rerank", "ab", []string{"perplexity", "-m", reranker, "-"}},
+		{1, "see weft embed", "", []string{"logits", "-m", embedder, "-tokens", "1"}},
 		{1, llm.DefaultEmbedder, "", []string{"embed", "-m", chat, "a"}},
 		{1, llm.DefaultReranker, "", []string{"rerank", "-m", embedder, "q", "a"}},
 		{1, "-pooling", "", []string{"embed", "-m", plainEncoder(t), "a"}},

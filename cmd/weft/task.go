@@ -26,6 +26,6 @@ func (f *modelFlags) useFor(ctx context.Context, c *console, task llm.Task, work
 		if task == llm.TaskGenerate && info.Pooling == "last" { // the pooling of decoders
 			advice += ", or -pooling none"
 		}
-		return fmt.Errorf("%s is %s, which weft %s runs: %s", info.Name, is.noun, is.command, advice)
+		return fmt.Errorf("%s is %s (see weft %s): %s", info.Name, is.noun, is.command, advice)
 	})
 }
