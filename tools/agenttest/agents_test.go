@@ -1,4 +1,4 @@
-// Package agenttest runs the official Python clients, pydantic-ai and LangChain against both HTTP handlers. It is a
+// Package agenttest runs the official Python clients, Cohere's, pydantic-ai and LangChain against both HTTP handlers. It is a
 // module of its own, so that importing them does not slow down make test.
 package agenttest
 
@@ -26,14 +26,11 @@ func TestPythonClients(t *testing.T) {
 		t.Skip("needs WEFT_TEST_PYTHON")
 	}
 	// Nothing else of the environment is passed on, so no proxy, tracing or real key is in play.
-	env := []string{"AGENTTEST_KEY=" + key, "AGENTTEST_FAKE=" + serve(t, llmtest.Func(forecast))}
+	env := []string{"AGENTTEST_KEY=" + key, "AGENTTEST_FAKE=" + serve(t, map[string]llm.Service{"chat": llmtest.Func(forecast)})}
 	if os.Getenv("WEFT_TEST_HUB") != "" {
-		model, err := llm.Open(t.Context(), llm.DefaultModel, llm.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = model.Close() })
-		env = append(env, "AGENTTEST_REAL="+serve(t, greedy{model}))
+		env = append(env, "AGENTTEST_REAL="+serve(t, map[string]llm.Service{
+			"embed": open(t, llm.DefaultEmbedder), "rerank": open(t, llm.DefaultReranker), "chat": greedy{open(t, llm.DefaultModel)},
+		}))
 	}
 	command := exec.CommandContext(t.Context(), python, "-m", "unittest", "discover", "--verbose")
 	command.Env = env
@@ -43,9 +40,22 @@ func TestPythonClients(t *testing.T) {
 	}
 }
 
+func open(t *testing.T, name string) *llm.Model {
+	model, err := llm.Open(t.Context(), name, llm.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = model.Close() })
+	return model
+}
+
 // serve returns the URL of both handlers. They are strict, so that a parameter that they do not know fails the test.
-func serve(t *testing.T, model llm.Service) string {
-	server := httptest.NewServer(anthropic.Join(openai.NewServiceHandler(model, openai.Options{APIKey: key, Strict: true})))
+func serve(t *testing.T, models map[string]llm.Service) string {
+	host, err := openai.NewMultiHandler(models, openai.Options{APIKey: key, Strict: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := httptest.NewServer(anthropic.Join(host))
 	t.Cleanup(server.Close)
 	return server.URL
 }
