@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/weft/weft/hub"
 	"github.com/weft/weft/llm"
 	"github.com/weft/weft/safetensors"
 	"github.com/weft/weft/tools/modeltest"
@@ -211,6 +214,15 @@ func TestACacheWithoutSentenceFilesIsToppedUp(t *testing.T) {
 	if !slices.Equal(embedOne(t, openPath(t, "org/repo", llm.Options{}), "a", llm.EmbedOptions{}), want) {
 		t.Error("the model is not the one that it was")
 	}
+
+	// With only some of the files, its vectors would be wrong.
+	refusing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	defer refusing.Close()
+	t.Setenv("HF_ENDPOINT", refusing.URL)
+	openPath(t, "org/repo", llm.Options{})
+	must(0, os.Remove(filepath.Join(snapshot, "config_sentence_transformers.json")))
+	_, err = llm.Open(t.Context(), "org/repo", llm.Options{Backend: "ref"})
+	wantKind(t, err, hub.ErrDenied)
 }
 
 func TestAnEncoderWithNoPoolingIsRefusedBeforeItsWeights(t *testing.T) {

@@ -160,7 +160,7 @@ func TestOnlyALackOfMemoryLeavesTheModelHealthy(t *testing.T) {
 		first, second, third := r.call(r.Context(), 1, 1), r.call(r.Context(), 2, 1), r.call(r.Context(), 3, 1)
 		r.endStep(weft.ErrOutOfMemory)
 		r.wantOutcome(first, weft.ErrOutOfMemory)
-		if err := r.Batcher.Err(); err != nil {
+		if err := r.Err(); err != nil {
 			r.Fatal(err)
 		}
 		r.endStep(weft.ErrDevice)
