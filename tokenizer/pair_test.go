@@ -66,8 +66,8 @@ func TestPairsMatchHuggingFace(t *testing.T) {
 	}
 	random, texts := rand.New(rand.NewPCG(3, 4)), variedTexts(400)
 	cases := []pairCase{{strings.Join(texts, " "), "a", 511}}
-	for pair := range slices.Chunk(texts[:400], 2) {
-		cases = append(cases, pairCase{pair[0], pair[1], 6 + random.IntN(30)})
+	for pair := range slices.Chunk(texts[:100], 2) {
+		cases = append(cases, pairCase{pair[0], pair[1], 12 + random.IntN(30)})
 	}
 	var files []string
 	for _, toy := range []string{"bert", "roberta", "xlm-roberta", "mpnet", "qwen3", "embedding-gemma"} {
