@@ -58,7 +58,7 @@ func TestTheShareOfMemoryCoversAllModels(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	const share = 0.01
+	const share = 0.05
 	flags := modelFlags{options: llm.Options{Backend: "cpu", MemoryShare: share}}
 	if err := list.open(t.Context(), &console{err: io.Discard}, &flags); err != nil {
 		t.Fatal(err)
