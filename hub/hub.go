@@ -81,8 +81,8 @@ type Progress struct {
 
 // Pull makes sure that the named model is in the cache and returns its path: a
 // folder with config.json, the tokenizer, the safetensors weights and any files
-// of sentence-transformers, or a GGUF file
-// (the first part of a split one, with the others beside it).
+// of sentence-transformers, or a GGUF file (the first part of a split one, with
+// the others beside it).
 func (c *Client) Pull(ctx context.Context, name string) (string, error) {
 	p, err := c.Preview(ctx, name)
 	if err != nil {
