@@ -4,7 +4,7 @@ package cpu
 
 import "github.com/weft/weft/internal/op"
 
-// This file has what the sets in assembly share. Assembly cannot be preempted, so a call covers one tile or one row, and
+// This file has what the sets in assembly share. Assembly cannot be preempted, so a call covers one row or a few tiles, and
 // it checks no bounds, so its caller does.
 
 const (
@@ -33,8 +33,8 @@ func relax()
 func quantise(out *inputBlock, totals, halfTotals, x *float32, blocks int)
 
 // A floatTile is floatProductGo for a few rows and panels. start may be nil. For each k it prefetches an address of each
-// panel, from ahead on, as the panels lie from w on.
-type floatTile func(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+// panel, from ahead on, as the panels lie from w on. If rows is floatTileRows, several tiles may follow each other down.
+type floatTile func(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)
 
 type floatTiles struct {
 	narrow   floatTile // takes one panel and up to floatTileRows
@@ -68,10 +68,10 @@ func (t floatTiles) byRows(p *floatProduct) {
 		rows = tileRows(p.rows-r, floatTileRows)
 		i := 0
 		for p.aheadStep = p.step; rows <= t.wideRows && i+widePanels <= p.panels; i += widePanels {
-			t.wide.run(p, r, rows, i, ahead+uintptr(i*p.panelStride))
+			t.wide.run(p, r, rows, 1, i, ahead+uintptr(i*p.panelStride))
 		}
 		for p.aheadStep = columnBytes; i < p.panels; i++ {
-			t.narrow.run(p, r, rows, i, ahead+uintptr(i*aheadStride))
+			t.narrow.run(p, r, rows, 1, i, ahead+uintptr(i*aheadStride))
 		}
 	}
 }
@@ -89,20 +89,28 @@ func (t floatTiles) byPanels(p *floatProduct) {
 		if i+panels == p.panels && len(p.next) > 0 {
 			ahead = address(p.next)
 		}
-		for r, rows := 0, 0; r < p.rows; r += rows {
-			rows = tileRows(p.rows-r, floatTileRows)
-			tile.run(p, r, rows, i, ahead)
-			ahead += uintptr(p.depth * p.aheadStep)
+		for r := 0; r < p.rows; {
+			rows, tiles := tileRows(p.rows-r, floatTileRows), fullTiles(p.rows-r)
+			tile.run(p, r, rows, tiles, i, ahead)
+			r, ahead = r+tiles*rows, ahead+uintptr(tiles*p.depth*p.aheadStep)
 		}
 	}
 }
 
-func (tile floatTile) run(p *floatProduct, r, rows, panel int, ahead uintptr) {
+// fullTiles returns for how many tiles in a row tileRows gives floatTileRows, or 1 if for none.
+func fullTiles(left int) int {
+	if left%floatTileRows == 0 {
+		return left / floatTileRows
+	}
+	return max(1, (left-leastTileRows)/floatTileRows)
+}
+
+func (tile floatTile) run(p *floatProduct, r, rows, tiles, panel int, ahead uintptr) {
 	var start *float32
 	if p.start != nil {
 		start = &p.startAt(r, panel*lanes)[0]
 	}
-	tile(p, &p.out[r*p.outStride+panel*lanes], start, &p.x[r*p.xStride], &p.w[panel*p.panelStride], rows, ahead)
+	tile(p, &p.out[r*p.outStride+panel*lanes], start, &p.x[r*p.xStride], &p.w[panel*p.panelStride], rows, tiles, ahead)
 }
 
 // deltaPanels is deltaGo for the first so many panels, which are whole.

@@ -32,7 +32,7 @@ func assemblyLoops() []*loops {
 
 func avx2Loops() *loops {
 	l := vectorLoops("avx2", "AVX2")
-	l.powers = powersAVX2
+	l.softmax, l.transpose = softmaxAVX2, transposeAsm
 	l.floatProduct = floatTiles{narrow: floatTileAVX2, wide: wideTileAVX2, wideRows: 1}.product
 	l.delta = deltaPanels(deltaAVX2).step
 	l.integer = &integerLoops{
@@ -53,7 +53,7 @@ func avxVNNILoops() *loops {
 // products for the same accuracy.
 func avx512Loops() *loops {
 	l := vectorLoops("avx512", "AVX-512")
-	l.expSum, l.gate, l.gelu, l.powers = expSumWide, gateWide, geluWide, powersAVX512
+	l.expSum, l.gate, l.gelu, l.softmax = expSumWide, gateWide, geluWide, softmaxAVX512
 	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
@@ -73,6 +73,16 @@ func amxLoops() *loops {
 		tiling: tiling{expand: expandBytesAMX, tile: digitTileAMX, rows: taskRows, panels: 1, blocks: 32},
 	}
 	return l
+}
+
+func transposeAsm(panel, x []float32, rows, stride int, factor float32) {
+	cols := len(panel) / lanes
+	if rows < lanes || cols%4 != 0 {
+		transposeGo(panel, x, rows, stride, factor)
+		return
+	}
+	_ = x[(lanes-1)*stride+cols-1]
+	transposeAVX2(&panel[0], &x[0], stride, cols/4, factor)
 }
 
 // wideVector is vector for AVX-512, which gives each value the bits that AVX2 does.

@@ -16,7 +16,7 @@ func assemblyLoops() []*loops {
 		return nil
 	}
 	l := vectorLoops("neon", "NEON")
-	l.powers = powersNEON
+	l.softmax, l.transpose = softmaxNEON, transposeGo
 	l.floatProduct = floatTiles{narrow: floatTileNEON, wide: wideTileNEON, wideRows: 1}.product
 	l.delta = deltaPanels(deltaNEON).step
 	l.integer = &integerLoops{
@@ -26,12 +26,13 @@ func assemblyLoops() []*loops {
 	return []*loops{l}
 }
 
-func powersNEON(scores []float32) float32 {
-	return expSumVectors(scores, scores, largestVectors(scores), math.Ln2)
+func softmaxNEON(scores []float32) {
+	sum := expSumVectors(scores, scores, largestVectors(scores), math.Ln2)
+	mixVectors(scores, scores, 1/sum, 0)
 }
 
-func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
-func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
+func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)
+func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)
 func deltaNEON(d *deltaStep, panels int)
 func integerTileNEON(t *tile)
 

@@ -595,8 +595,8 @@ past4:
 	VZEROUPPER
 	RET
 
-// func powersAVX2(scores []float32) float32
-TEXT ·powersAVX2(SB), NOSPLIT, $0-28
+// func softmaxAVX2(scores []float32)
+TEXT ·softmaxAVX2(SB), NOSPLIT, $0-24
 	MOVQ         scores_base+0(FP), AX
 	MOVL         $0x00000000, CX
 	VMOVD        CX, X2
@@ -762,72 +762,182 @@ past8:
 	VADDPS       X0, X2, X2
 	VMOVSHDUP    X2, X0
 	VADDPS       X0, X2, X2
+	VBROADCASTSS X2, Y2
+	VBROADCASTSS ·expTerms+44(SB), Y0
+	VDIVPS       Y2, Y0, Y2
+	MOVQ         scores_len+8(FP), CX
+	XORQ         DX, DX
+
+vectors9:
+	LEAQ    32(DX), BX
+	CMPQ    BX, CX
+	JGT     past10
+	VMULPS  (AX)(DX*4), Y2, Y4
+	VMOVUPS Y4, (AX)(DX*4)
+	VMULPS  32(AX)(DX*4), Y2, Y5
+	VMOVUPS Y5, 32(AX)(DX*4)
+	VMULPS  64(AX)(DX*4), Y2, Y6
+	VMOVUPS Y6, 64(AX)(DX*4)
+	VMULPS  96(AX)(DX*4), Y2, Y7
+	VMOVUPS Y7, 96(AX)(DX*4)
+	MOVQ    BX, DX
+	JMP     vectors9
+
+past10:
+vectors11:
+	LEAQ    8(DX), BX
+	CMPQ    BX, CX
+	JGT     past12
+	VMULPS  (AX)(DX*4), Y2, Y4
+	VMOVUPS Y4, (AX)(DX*4)
+	MOVQ    BX, DX
+	JMP     vectors11
+
+past12:
 	VZEROUPPER
-	MOVSS        X2, ret+24(FP)
 	RET
 
-// func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileAVX2(SB), NOSPLIT, $0-56
-	MOVQ         p+0(FP), AX
-	MOVL         $0xbfffbfff, CX
-	VMOVD        CX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         x+24(FP), CX
-	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ         (CX)(DX*2), BX
-	ADDQ         DX, BX
-	MOVQ         w+32(FP), SI
-	MOVQ         ahead+48(FP), DI
-	MOVQ         floatProduct_depth+0(AX), R8
-	MOVQ         floatProduct_step+0(AX), R9
-	MOVQ         floatProduct_aheadStep+0(AX), AX
-	MOVQ         rows+40(FP), R10
-	CMPQ         R10, $0x06
-	JNE          past1
-	VXORPS       Y2, Y2, Y2
-	VXORPS       Y3, Y3, Y3
-	VXORPS       Y4, Y4, Y4
-	VXORPS       Y5, Y5, Y5
-	VXORPS       Y6, Y6, Y6
-	VXORPS       Y7, Y7, Y7
-	VXORPS       Y8, Y8, Y8
-	VXORPS       Y9, Y9, Y9
-	VXORPS       Y10, Y10, Y10
-	VXORPS       Y11, Y11, Y11
-	VXORPS       Y12, Y12, Y12
-	VXORPS       Y13, Y13, Y13
-	MOVQ         start+16(FP), R10
-	TESTQ        R10, R10
-	JNZ          past2
-	MOVQ         out+8(FP), R10
-	MOVQ         p+0(FP), R11
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R11), R11
-	VMOVUPS      (R10), Y2
-	VMOVUPS      32(R10), Y3
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Y4
-	VMOVUPS      32(R10), Y5
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Y6
-	VMOVUPS      32(R10), Y7
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Y8
-	VMOVUPS      32(R10), Y9
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Y10
-	VMOVUPS      32(R10), Y11
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	ADDQ         R11, R10
+// func transposeAVX2(panel *float32, x *float32, stride int, fours int, factor float32)
+TEXT ·transposeAVX2(SB), NOSPLIT, $0-36
+	MOVQ         panel+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         stride+16(FP), DX
+	IMUL3Q       $0x00000004, DX, DX
+	VMOVSS       factor+32(FP), X0
+	VBROADCASTSS X0, Y0
+	MOVQ         fours+24(FP), SI
 
-past2:
+loop1:
+	MOVQ        CX, BX
+	VMOVUPS     (BX), X1
+	VINSERTF128 $0x01, (BX)(DX*4), Y1, Y1
+	VMULPS      Y0, Y1, Y1
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X2
+	VINSERTF128 $0x01, (BX)(DX*4), Y2, Y2
+	VMULPS      Y0, Y2, Y2
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X3
+	VINSERTF128 $0x01, (BX)(DX*4), Y3, Y3
+	VMULPS      Y0, Y3, Y3
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X4
+	VINSERTF128 $0x01, (BX)(DX*4), Y4, Y4
+	VMULPS      Y0, Y4, Y4
+	ADDQ        DX, BX
+	LEAQ        (BX)(DX*4), BX
+	VUNPCKLPS   Y2, Y1, Y5
+	VUNPCKHPS   Y2, Y1, Y6
+	VUNPCKLPS   Y4, Y3, Y7
+	VUNPCKHPS   Y4, Y3, Y8
+	VSHUFPS     $0x44, Y7, Y5, Y1
+	VMOVUPS     Y1, (AX)
+	VSHUFPS     $0xee, Y7, Y5, Y2
+	VMOVUPS     Y2, 64(AX)
+	VSHUFPS     $0x44, Y8, Y6, Y3
+	VMOVUPS     Y3, 128(AX)
+	VSHUFPS     $0xee, Y8, Y6, Y4
+	VMOVUPS     Y4, 192(AX)
+	VMOVUPS     (BX), X1
+	VINSERTF128 $0x01, (BX)(DX*4), Y1, Y1
+	VMULPS      Y0, Y1, Y1
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X2
+	VINSERTF128 $0x01, (BX)(DX*4), Y2, Y2
+	VMULPS      Y0, Y2, Y2
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X3
+	VINSERTF128 $0x01, (BX)(DX*4), Y3, Y3
+	VMULPS      Y0, Y3, Y3
+	ADDQ        DX, BX
+	VMOVUPS     (BX), X4
+	VINSERTF128 $0x01, (BX)(DX*4), Y4, Y4
+	VMULPS      Y0, Y4, Y4
+	ADDQ        DX, BX
+	LEAQ        (BX)(DX*4), BX
+	VUNPCKLPS   Y2, Y1, Y5
+	VUNPCKHPS   Y2, Y1, Y6
+	VUNPCKLPS   Y4, Y3, Y7
+	VUNPCKHPS   Y4, Y3, Y8
+	VSHUFPS     $0x44, Y7, Y5, Y1
+	VMOVUPS     Y1, 32(AX)
+	VSHUFPS     $0xee, Y7, Y5, Y2
+	VMOVUPS     Y2, 96(AX)
+	VSHUFPS     $0x44, Y8, Y6, Y3
+	VMOVUPS     Y3, 160(AX)
+	VSHUFPS     $0xee, Y8, Y6, Y4
+	VMOVUPS     Y4, 224(AX)
+	ADDQ        $0x00000010, CX
+	ADDQ        $0x00000100, AX
+	DECQ        SI
+	JNZ         loop1
+	VZEROUPPER
+	RET
+
+// func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
+TEXT ·floatTileAVX2(SB), NOSPLIT, $0-64
+	MOVL         $0xbfffbfff, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+
+tile1:
+	MOVQ    p+0(FP), AX
+	MOVQ    x+24(FP), CX
+	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ    (CX)(DX*2), BX
+	ADDQ    DX, BX
+	MOVQ    w+32(FP), SI
+	MOVQ    ahead+56(FP), DI
+	MOVQ    floatProduct_depth+0(AX), R8
+	MOVQ    floatProduct_step+0(AX), R9
+	MOVQ    floatProduct_aheadStep+0(AX), AX
+	MOVQ    rows+40(FP), R10
+	CMPQ    R10, $0x06
+	JNE     past2
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y9, Y9, Y9
+	VXORPS  Y10, Y10, Y10
+	VXORPS  Y11, Y11, Y11
+	VXORPS  Y12, Y12, Y12
+	VXORPS  Y13, Y13, Y13
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past3
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Y2
+	VMOVUPS 32(R10), Y3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y4
+	VMOVUPS 32(R10), Y5
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y6
+	VMOVUPS 32(R10), Y7
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y8
+	VMOVUPS 32(R10), Y9
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	ADDQ    R11, R10
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	ADDQ    R11, R10
+
+past3:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past4
+	JNE  past5
 
-loop5:
+loop6:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y14
 	VCVTPH2PS    16(SI), Y15
@@ -854,14 +964,14 @@ loop5:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop5
-	JMP          done3
+	JNZ          loop6
+	JMP          done4
 
-past4:
+past5:
 	CMPL R10, $const_typeBF16
-	JNE  past6
+	JNE  past7
 
-loop7:
+loop8:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -890,14 +1000,14 @@ loop7:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop7
-	JMP          done3
+	JNZ          loop8
+	JMP          done4
 
-past6:
+past7:
 	CMPL R10, $const_typeFP8
-	JNE  past8
+	JNE  past9
 
-loop9:
+loop10:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y15
 	VPSLLW       $0x07, Y15, Y15
@@ -928,18 +1038,18 @@ loop9:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop9
-	JMP          done3
+	JNZ          loop10
+	JMP          done4
 
-past8:
+past9:
 	CMPQ R9, $0x40
-	JNE  rest11
+	JNE  rest12
 	CMPQ AX, $0x20
-	JGT  rest11
+	JGT  rest12
 	SUBQ $0x04, R8
-	JLT  past12
+	JLT  past13
 
-unrolled10:
+unrolled11:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -1028,14 +1138,14 @@ unrolled10:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled10
+	JGE          unrolled11
 
-past12:
+past13:
 	ADDQ $0x04, R8
-	JZ   done3
+	JZ   done4
 
-rest11:
-loop13:
+rest12:
+loop14:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -1062,12 +1172,12 @@ loop13:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop13
+	JNZ          loop14
 
-done3:
+done4:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past14
+	JZ     past15
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1089,8 +1199,9 @@ done3:
 	VADDPS (AX), Y12, Y12
 	VADDPS 32(AX), Y13, Y13
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past14:
+past15:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1112,12 +1223,19 @@ past14:
 	VMOVUPS Y12, (AX)
 	VMOVUPS Y13, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
+	MOVQ    p+0(FP), AX
+	IMUL3Q  $0x00000018, floatProduct_xStride+0(AX), AX
+	ADDQ    AX, x+24(FP)
+	MOVQ    DI, ahead+56(FP)
+	DECQ    tiles+48(FP)
+	JNZ     tile1
 	VZEROUPPER
 	RET
 
-past1:
+past2:
 	CMPQ    R10, $0x05
-	JNE     past15
+	JNE     past16
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1130,7 +1248,7 @@ past1:
 	VXORPS  Y11, Y11, Y11
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past16
+	JNZ     past17
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1150,13 +1268,13 @@ past1:
 	VMOVUPS 32(R10), Y11
 	ADDQ    R11, R10
 
-past16:
+past17:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past18
+	JNE  past19
 
-loop19:
+loop20:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y12
 	VCVTPH2PS    16(SI), Y13
@@ -1180,14 +1298,14 @@ loop19:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop19
-	JMP          done17
+	JNZ          loop20
+	JMP          done18
 
-past18:
+past19:
 	CMPL R10, $const_typeBF16
-	JNE  past20
+	JNE  past21
 
-loop21:
+loop22:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y12
 	VPSLLD       $0x10, Y12, Y12
@@ -1213,14 +1331,14 @@ loop21:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop21
-	JMP          done17
+	JNZ          loop22
+	JMP          done18
 
-past20:
+past21:
 	CMPL R10, $const_typeFP8
-	JNE  past22
+	JNE  past23
 
-loop23:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y13
 	VPSLLW       $0x07, Y13, Y13
@@ -1248,18 +1366,18 @@ loop23:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop23
-	JMP          done17
+	JNZ          loop24
+	JMP          done18
 
-past22:
+past23:
 	CMPQ R9, $0x40
-	JNE  rest25
+	JNE  rest26
 	CMPQ AX, $0x20
-	JGT  rest25
+	JGT  rest26
 	SUBQ $0x04, R8
-	JLT  past26
+	JLT  past27
 
-unrolled24:
+unrolled25:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -1336,14 +1454,14 @@ unrolled24:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled24
+	JGE          unrolled25
 
-past26:
+past27:
 	ADDQ $0x04, R8
-	JZ   done17
+	JZ   done18
 
-rest25:
-loop27:
+rest26:
+loop28:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -1367,12 +1485,12 @@ loop27:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
+	JNZ          loop28
 
-done17:
+done18:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past28
+	JZ     past29
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1391,8 +1509,9 @@ done17:
 	VADDPS (AX), Y10, Y10
 	VADDPS 32(AX), Y11, Y11
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past28:
+past29:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1411,12 +1530,13 @@ past28:
 	VMOVUPS Y10, (AX)
 	VMOVUPS Y11, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past15:
+past16:
 	CMPQ    R10, $0x04
-	JNE     past29
+	JNE     past30
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1427,7 +1547,7 @@ past15:
 	VXORPS  Y9, Y9, Y9
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past30
+	JNZ     past31
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1444,13 +1564,13 @@ past15:
 	VMOVUPS 32(R10), Y9
 	ADDQ    R11, R10
 
-past30:
+past31:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past32
+	JNE  past33
 
-loop33:
+loop34:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y10
 	VCVTPH2PS    16(SI), Y11
@@ -1471,14 +1591,14 @@ loop33:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop33
-	JMP          done31
+	JNZ          loop34
+	JMP          done32
 
-past32:
+past33:
 	CMPL R10, $const_typeBF16
-	JNE  past34
+	JNE  past35
 
-loop35:
+loop36:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y10
 	VPSLLD       $0x10, Y10, Y10
@@ -1501,14 +1621,14 @@ loop35:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop35
-	JMP          done31
+	JNZ          loop36
+	JMP          done32
 
-past34:
+past35:
 	CMPL R10, $const_typeFP8
-	JNE  past36
+	JNE  past37
 
-loop37:
+loop38:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y11
 	VPSLLW       $0x07, Y11, Y11
@@ -1533,18 +1653,18 @@ loop37:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop37
-	JMP          done31
+	JNZ          loop38
+	JMP          done32
 
-past36:
+past37:
 	CMPQ R9, $0x40
-	JNE  rest39
+	JNE  rest40
 	CMPQ AX, $0x20
-	JGT  rest39
+	JGT  rest40
 	SUBQ $0x04, R8
-	JLT  past40
+	JLT  past41
 
-unrolled38:
+unrolled39:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -1609,14 +1729,14 @@ unrolled38:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled38
+	JGE          unrolled39
 
-past40:
+past41:
 	ADDQ $0x04, R8
-	JZ   done31
+	JZ   done32
 
-rest39:
-loop41:
+rest40:
+loop42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -1637,12 +1757,12 @@ loop41:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop41
+	JNZ          loop42
 
-done31:
+done32:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past42
+	JZ     past43
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1658,8 +1778,9 @@ done31:
 	VADDPS (AX), Y8, Y8
 	VADDPS 32(AX), Y9, Y9
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past42:
+past43:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1675,12 +1796,13 @@ past42:
 	VMOVUPS Y8, (AX)
 	VMOVUPS Y9, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past29:
+past30:
 	CMPQ    R10, $0x03
-	JNE     past43
+	JNE     past44
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
@@ -1689,7 +1811,7 @@ past29:
 	VXORPS  Y7, Y7, Y7
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past44
+	JNZ     past45
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1703,13 +1825,13 @@ past29:
 	VMOVUPS 32(BX), Y7
 	ADDQ    R10, BX
 
-past44:
+past45:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past46
+	JNE  past47
 
-loop47:
+loop48:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y8
 	VCVTPH2PS    16(SI), Y9
@@ -1726,14 +1848,14 @@ loop47:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop47
-	JMP          done45
+	JNZ          loop48
+	JMP          done46
 
-past46:
+past47:
 	CMPL BX, $const_typeBF16
-	JNE  past48
+	JNE  past49
 
-loop49:
+loop50:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y8
 	VPSLLD       $0x10, Y8, Y8
@@ -1752,14 +1874,14 @@ loop49:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop49
-	JMP          done45
+	JNZ          loop50
+	JMP          done46
 
-past48:
+past49:
 	CMPL BX, $const_typeFP8
-	JNE  past50
+	JNE  past51
 
-loop51:
+loop52:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y9
 	VPSLLW       $0x07, Y9, Y9
@@ -1780,11 +1902,11 @@ loop51:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop51
-	JMP          done45
+	JNZ          loop52
+	JMP          done46
 
-past50:
-loop52:
+past51:
+loop53:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
@@ -1801,12 +1923,12 @@ loop52:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
+	JNZ          loop53
 
-done45:
+done46:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past53
+	JZ     past54
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1819,8 +1941,9 @@ done45:
 	VADDPS (AX), Y6, Y6
 	VADDPS 32(AX), Y7, Y7
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past53:
+past54:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1833,19 +1956,20 @@ past53:
 	VMOVUPS Y6, (AX)
 	VMOVUPS Y7, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past43:
+past44:
 	CMPQ    R10, $0x02
-	JNE     past54
+	JNE     past55
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	VXORPS  Y4, Y4, Y4
 	VXORPS  Y5, Y5, Y5
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past55
+	JNZ     past56
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1856,13 +1980,13 @@ past43:
 	VMOVUPS 32(BX), Y5
 	ADDQ    R10, BX
 
-past55:
+past56:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past57
+	JNE  past58
 
-loop58:
+loop59:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y6
 	VCVTPH2PS    16(SI), Y7
@@ -1876,14 +2000,14 @@ loop58:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop58
-	JMP          done56
+	JNZ          loop59
+	JMP          done57
 
-past57:
+past58:
 	CMPL BX, $const_typeBF16
-	JNE  past59
+	JNE  past60
 
-loop60:
+loop61:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
@@ -1899,14 +2023,14 @@ loop60:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop60
-	JMP          done56
+	JNZ          loop61
+	JMP          done57
 
-past59:
+past60:
 	CMPL BX, $const_typeFP8
-	JNE  past61
+	JNE  past62
 
-loop62:
+loop63:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -1924,11 +2048,11 @@ loop62:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop62
-	JMP          done56
+	JNZ          loop63
+	JMP          done57
 
-past61:
-loop63:
+past62:
+loop64:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
@@ -1942,12 +2066,12 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
+	JNZ          loop64
 
-done56:
+done57:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past64
+	JZ     past65
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1957,8 +2081,9 @@ done56:
 	VADDPS (AX), Y4, Y4
 	VADDPS 32(AX), Y5, Y5
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past64:
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1968,15 +2093,16 @@ past64:
 	VMOVUPS Y4, (AX)
 	VMOVUPS Y5, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past54:
+past55:
 	VXORPS  Y2, Y2, Y2
 	VXORPS  Y3, Y3, Y3
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past65
+	JNZ     past66
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -1984,13 +2110,13 @@ past54:
 	VMOVUPS 32(DX), Y3
 	ADDQ    BX, DX
 
-past65:
+past66:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past67
+	JNE  past68
 
-loop68:
+loop69:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y4
@@ -2001,14 +2127,14 @@ loop68:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop68
-	JMP          done66
+	JNZ          loop69
+	JMP          done67
 
-past67:
+past68:
 	CMPL DX, $const_typeBF16
-	JNE  past69
+	JNE  past70
 
-loop70:
+loop71:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y4
@@ -2021,14 +2147,14 @@ loop70:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop70
-	JMP          done66
+	JNZ          loop71
+	JMP          done67
 
-past69:
+past70:
 	CMPL DX, $const_typeFP8
-	JNE  past71
+	JNE  past72
 
-loop72:
+loop73:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
@@ -2043,11 +2169,11 @@ loop72:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop72
-	JMP          done66
+	JNZ          loop73
+	JMP          done67
 
-past71:
-loop73:
+past72:
+loop74:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y4
@@ -2058,41 +2184,43 @@ loop73:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop73
+	JNZ          loop74
 
-done66:
+done67:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past74
+	JZ     past75
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
 	VADDPS (AX), Y2, Y2
 	VADDPS 32(AX), Y3, Y3
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past74:
+past75:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
 	VMOVUPS Y2, (AX)
 	VMOVUPS Y3, 32(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-// func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileAVX2(SB), NOSPLIT, $0-56
-	MOVQ         p+0(FP), AX
-	MOVL         $0xbfffbfff, CX
-	VMOVD        CX, X1
+// func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
+TEXT ·wideTileAVX2(SB), NOSPLIT, $0-64
+	MOVL         $0xbfffbfff, AX
+	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
+	MOVQ         p+0(FP), AX
 	MOVQ         x+24(FP), CX
 	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
 	LEAQ         (CX)(DX*2), BX
 	ADDQ         DX, BX
 	MOVQ         w+32(FP), DX
-	MOVQ         ahead+48(FP), BX
+	MOVQ         ahead+56(FP), BX
 	MOVQ         floatProduct_panelStride+0(AX), SI
 	LEAQ         (DX)(SI*2), DI
 	ADDQ         SI, DI
@@ -2112,7 +2240,7 @@ TEXT ·wideTileAVX2(SB), NOSPLIT, $0-56
 	VXORPS       Y9, Y9, Y9
 	MOVQ         start+16(FP), R11
 	TESTQ        R11, R11
-	JNZ          past1
+	JNZ          past2
 	MOVQ         out+8(FP), R11
 	MOVQ         p+0(FP), R12
 	IMUL3Q       $0x00000004, floatProduct_outStride+0(R12), R12
@@ -2126,13 +2254,13 @@ TEXT ·wideTileAVX2(SB), NOSPLIT, $0-56
 	VMOVUPS      224(R11), Y9
 	ADDQ         R12, R11
 
-past1:
+past2:
 	MOVQ p+0(FP), R11
 	MOVL floatProduct_dtype+0(R11), R11
 	CMPL R11, $const_typeF16
-	JNE  past3
+	JNE  past4
 
-loop4:
+loop5:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VCVTPH2PS    (DX), Y10
@@ -2160,14 +2288,14 @@ loop4:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop4
-	JMP          done2
+	JNZ          loop5
+	JMP          done3
 
-past3:
+past4:
 	CMPL R11, $const_typeBF16
-	JNE  past5
+	JNE  past6
 
-loop6:
+loop7:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVZXWD    (DX), Y10
@@ -2203,14 +2331,14 @@ loop6:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop6
-	JMP          done2
+	JNZ          loop7
+	JMP          done3
 
-past5:
+past6:
 	CMPL R11, $const_typeFP8
-	JNE  past7
+	JNE  past8
 
-loop8:
+loop9:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVSXBW    (DX), Y11
@@ -2254,11 +2382,11 @@ loop8:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop8
-	JMP          done2
+	JNZ          loop9
+	JMP          done3
 
-past7:
-loop9:
+past8:
+loop10:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VMOVUPS      (DX), Y10
@@ -2286,12 +2414,12 @@ loop9:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop9
+	JNZ          loop10
 
-done2:
+done3:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past10
+	JZ     past11
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2304,8 +2432,9 @@ done2:
 	VADDPS 192(AX), Y8, Y8
 	VADDPS 224(AX), Y9, Y9
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past10:
+past11:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2318,6 +2447,7 @@ past10:
 	VMOVUPS Y8, 192(AX)
 	VMOVUPS Y9, 224(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 

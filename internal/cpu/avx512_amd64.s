@@ -320,8 +320,8 @@ past4:
 	VZEROUPPER
 	RET
 
-// func powersAVX512(scores []float32) float32
-TEXT ·powersAVX512(SB), NOSPLIT, $0-28
+// func softmaxAVX512(scores []float32)
+TEXT ·softmaxAVX512(SB), NOSPLIT, $0-24
 	MOVQ         scores_base+0(FP), AX
 	MOVL         $0x00000000, CX
 	VMOVD        CX, X2
@@ -491,60 +491,93 @@ past8:
 	VADDPS        X0, X2, X2
 	VMOVSHDUP     X2, X0
 	VADDPS        X0, X2, X2
+	VBROADCASTSS  X2, Z2
+	VBROADCASTSS  ·expTerms+44(SB), Z0
+	VDIVPS        Z2, Z0, Z2
+	MOVQ          scores_len+8(FP), CX
+	XORQ          DX, DX
+
+vectors9:
+	LEAQ    64(DX), BX
+	CMPQ    BX, CX
+	JGT     past10
+	VMULPS  (AX)(DX*4), Z2, Z4
+	VMOVUPS Z4, (AX)(DX*4)
+	VMULPS  64(AX)(DX*4), Z2, Z5
+	VMOVUPS Z5, 64(AX)(DX*4)
+	VMULPS  128(AX)(DX*4), Z2, Z6
+	VMOVUPS Z6, 128(AX)(DX*4)
+	VMULPS  192(AX)(DX*4), Z2, Z7
+	VMOVUPS Z7, 192(AX)(DX*4)
+	MOVQ    BX, DX
+	JMP     vectors9
+
+past10:
+vectors11:
+	LEAQ    16(DX), BX
+	CMPQ    BX, CX
+	JGT     past12
+	VMULPS  (AX)(DX*4), Z2, Z4
+	VMOVUPS Z4, (AX)(DX*4)
+	MOVQ    BX, DX
+	JMP     vectors11
+
+past12:
 	VZEROUPPER
-	MOVSS         X2, ret+24(FP)
 	RET
 
-// func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileAVX512(SB), NOSPLIT, $0-56
-	MOVQ         p+0(FP), AX
-	MOVL         $0xbfffbfff, CX
-	VMOVD        CX, X1
+// func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
+TEXT ·floatTileAVX512(SB), NOSPLIT, $0-64
+	MOVL         $0xbfffbfff, AX
+	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
-	MOVQ         x+24(FP), CX
-	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ         (CX)(DX*2), BX
-	ADDQ         DX, BX
-	MOVQ         w+32(FP), SI
-	MOVQ         ahead+48(FP), DI
-	MOVQ         floatProduct_depth+0(AX), R8
-	MOVQ         floatProduct_step+0(AX), R9
-	MOVQ         floatProduct_aheadStep+0(AX), AX
-	MOVQ         rows+40(FP), R10
-	CMPQ         R10, $0x06
-	JNE          past1
-	VXORPS       Z2, Z2, Z2
-	VXORPS       Z3, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	VXORPS       Z5, Z5, Z5
-	VXORPS       Z6, Z6, Z6
-	VXORPS       Z7, Z7, Z7
-	MOVQ         start+16(FP), R10
-	TESTQ        R10, R10
-	JNZ          past2
-	MOVQ         out+8(FP), R10
-	MOVQ         p+0(FP), R11
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R11), R11
-	VMOVUPS      (R10), Z2
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Z3
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Z4
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Z5
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Z6
-	ADDQ         R11, R10
-	VMOVUPS      (R10), Z7
-	ADDQ         R11, R10
 
-past2:
+tile1:
+	MOVQ    p+0(FP), AX
+	MOVQ    x+24(FP), CX
+	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ    (CX)(DX*2), BX
+	ADDQ    DX, BX
+	MOVQ    w+32(FP), SI
+	MOVQ    ahead+56(FP), DI
+	MOVQ    floatProduct_depth+0(AX), R8
+	MOVQ    floatProduct_step+0(AX), R9
+	MOVQ    floatProduct_aheadStep+0(AX), AX
+	MOVQ    rows+40(FP), R10
+	CMPQ    R10, $0x06
+	JNE     past2
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    start+16(FP), R10
+	TESTQ   R10, R10
+	JNZ     past3
+	MOVQ    out+8(FP), R10
+	MOVQ    p+0(FP), R11
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
+	VMOVUPS (R10), Z2
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z3
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z4
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z5
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z6
+	ADDQ    R11, R10
+	VMOVUPS (R10), Z7
+	ADDQ    R11, R10
+
+past3:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past4
+	JNE  past5
 
-loop5:
+loop6:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -564,14 +597,14 @@ loop5:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop5
-	JMP          done3
+	JNZ          loop6
+	JMP          done4
 
-past4:
+past5:
 	CMPL R10, $const_typeBF16
-	JNE  past6
+	JNE  past7
 
-loop7:
+loop8:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z8
 	VPSLLD       $0x10, Z8, Z8
@@ -592,14 +625,14 @@ loop7:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop7
-	JMP          done3
+	JNZ          loop8
+	JMP          done4
 
-past6:
+past7:
 	CMPL R10, $const_typeFP8
-	JNE  past8
+	JNE  past9
 
-loop9:
+loop10:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y8
 	VPSLLW       $0x07, Y8, Y8
@@ -622,18 +655,18 @@ loop9:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop9
-	JMP          done3
+	JNZ          loop10
+	JMP          done4
 
-past8:
+past9:
 	CMPQ R9, $0x40
-	JNE  rest11
+	JNE  rest12
 	CMPQ AX, $0x20
-	JGT  rest11
+	JGT  rest12
 	SUBQ $0x04, R8
-	JLT  past12
+	JLT  past13
 
-unrolled10:
+unrolled11:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -694,14 +727,14 @@ unrolled10:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled10
+	JGE          unrolled11
 
-past12:
+past13:
 	ADDQ $0x04, R8
-	JZ   done3
+	JZ   done4
 
-rest11:
-loop13:
+rest12:
+loop14:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -721,12 +754,12 @@ loop13:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop13
+	JNZ          loop14
 
-done3:
+done4:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past14
+	JZ     past15
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -742,8 +775,9 @@ done3:
 	ADDQ   CX, AX
 	VADDPS (AX), Z7, Z7
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past14:
+past15:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -759,12 +793,19 @@ past14:
 	ADDQ    CX, AX
 	VMOVUPS Z7, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
+	MOVQ    p+0(FP), AX
+	IMUL3Q  $0x00000018, floatProduct_xStride+0(AX), AX
+	ADDQ    AX, x+24(FP)
+	MOVQ    DI, ahead+56(FP)
+	DECQ    tiles+48(FP)
+	JNZ     tile1
 	VZEROUPPER
 	RET
 
-past1:
+past2:
 	CMPQ    R10, $0x05
-	JNE     past15
+	JNE     past16
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -772,7 +813,7 @@ past1:
 	VXORPS  Z6, Z6, Z6
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past16
+	JNZ     past17
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -787,13 +828,13 @@ past1:
 	VMOVUPS (R10), Z6
 	ADDQ    R11, R10
 
-past16:
+past17:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past18
+	JNE  past19
 
-loop19:
+loop20:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -811,14 +852,14 @@ loop19:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop19
-	JMP          done17
+	JNZ          loop20
+	JMP          done18
 
-past18:
+past19:
 	CMPL R10, $const_typeBF16
-	JNE  past20
+	JNE  past21
 
-loop21:
+loop22:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z7
 	VPSLLD       $0x10, Z7, Z7
@@ -837,14 +878,14 @@ loop21:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop21
-	JMP          done17
+	JNZ          loop22
+	JMP          done18
 
-past20:
+past21:
 	CMPL R10, $const_typeFP8
-	JNE  past22
+	JNE  past23
 
-loop23:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -865,18 +906,18 @@ loop23:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop23
-	JMP          done17
+	JNZ          loop24
+	JMP          done18
 
-past22:
+past23:
 	CMPQ R9, $0x40
-	JNE  rest25
+	JNE  rest26
 	CMPQ AX, $0x20
-	JGT  rest25
+	JGT  rest26
 	SUBQ $0x04, R8
-	JLT  past26
+	JLT  past27
 
-unrolled24:
+unrolled25:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -929,14 +970,14 @@ unrolled24:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled24
+	JGE          unrolled25
 
-past26:
+past27:
 	ADDQ $0x04, R8
-	JZ   done17
+	JZ   done18
 
-rest25:
-loop27:
+rest26:
+loop28:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -954,12 +995,12 @@ loop27:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop27
+	JNZ          loop28
 
-done17:
+done18:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past28
+	JZ     past29
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -973,8 +1014,9 @@ done17:
 	ADDQ   CX, AX
 	VADDPS (AX), Z6, Z6
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past28:
+past29:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -988,19 +1030,20 @@ past28:
 	ADDQ    CX, AX
 	VMOVUPS Z6, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past15:
+past16:
 	CMPQ    R10, $0x04
-	JNE     past29
+	JNE     past30
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past30
+	JNZ     past31
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1013,13 +1056,13 @@ past15:
 	VMOVUPS (R10), Z5
 	ADDQ    R11, R10
 
-past30:
+past31:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past32
+	JNE  past33
 
-loop33:
+loop34:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1035,14 +1078,14 @@ loop33:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop33
-	JMP          done31
+	JNZ          loop34
+	JMP          done32
 
-past32:
+past33:
 	CMPL R10, $const_typeBF16
-	JNE  past34
+	JNE  past35
 
-loop35:
+loop36:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
 	VPSLLD       $0x10, Z6, Z6
@@ -1059,14 +1102,14 @@ loop35:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop35
-	JMP          done31
+	JNZ          loop36
+	JMP          done32
 
-past34:
+past35:
 	CMPL R10, $const_typeFP8
-	JNE  past36
+	JNE  past37
 
-loop37:
+loop38:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
 	VPSLLW       $0x07, Y6, Y6
@@ -1085,18 +1128,18 @@ loop37:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop37
-	JMP          done31
+	JNZ          loop38
+	JMP          done32
 
-past36:
+past37:
 	CMPQ R9, $0x40
-	JNE  rest39
+	JNE  rest40
 	CMPQ AX, $0x20
-	JGT  rest39
+	JGT  rest40
 	SUBQ $0x04, R8
-	JLT  past40
+	JLT  past41
 
-unrolled38:
+unrolled39:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1141,14 +1184,14 @@ unrolled38:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled38
+	JGE          unrolled39
 
-past40:
+past41:
 	ADDQ $0x04, R8
-	JZ   done31
+	JZ   done32
 
-rest39:
-loop41:
+rest40:
+loop42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1164,12 +1207,12 @@ loop41:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop41
+	JNZ          loop42
 
-done31:
+done32:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past42
+	JZ     past43
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1181,8 +1224,9 @@ done31:
 	ADDQ   CX, AX
 	VADDPS (AX), Z5, Z5
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past42:
+past43:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1194,18 +1238,19 @@ past42:
 	ADDQ    CX, AX
 	VMOVUPS Z5, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past29:
+past30:
 	CMPQ    R10, $0x03
-	JNE     past43
+	JNE     past44
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past44
+	JNZ     past45
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1216,13 +1261,13 @@ past29:
 	VMOVUPS (BX), Z4
 	ADDQ    R10, BX
 
-past44:
+past45:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past46
+	JNE  past47
 
-loop47:
+loop48:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1235,14 +1280,14 @@ loop47:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop47
-	JMP          done45
+	JNZ          loop48
+	JMP          done46
 
-past46:
+past47:
 	CMPL BX, $const_typeBF16
-	JNE  past48
+	JNE  past49
 
-loop49:
+loop50:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z5
 	VPSLLD       $0x10, Z5, Z5
@@ -1256,14 +1301,14 @@ loop49:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop49
-	JMP          done45
+	JNZ          loop50
+	JMP          done46
 
-past48:
+past49:
 	CMPL BX, $const_typeFP8
-	JNE  past50
+	JNE  past51
 
-loop51:
+loop52:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
 	VPSLLW       $0x07, Y5, Y5
@@ -1279,11 +1324,11 @@ loop51:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop51
-	JMP          done45
+	JNZ          loop52
+	JMP          done46
 
-past50:
-loop52:
+past51:
+loop53:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1296,12 +1341,12 @@ loop52:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
+	JNZ          loop53
 
-done45:
+done46:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past53
+	JZ     past54
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1311,8 +1356,9 @@ done45:
 	ADDQ   CX, AX
 	VADDPS (AX), Z4, Z4
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past53:
+past54:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1322,17 +1368,18 @@ past53:
 	ADDQ    CX, AX
 	VMOVUPS Z4, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past43:
+past44:
 	CMPQ    R10, $0x02
-	JNE     past54
+	JNE     past55
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past55
+	JNZ     past56
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1341,13 +1388,13 @@ past43:
 	VMOVUPS (BX), Z3
 	ADDQ    R10, BX
 
-past55:
+past56:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past57
+	JNE  past58
 
-loop58:
+loop59:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1358,14 +1405,14 @@ loop58:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop58
-	JMP          done56
+	JNZ          loop59
+	JMP          done57
 
-past57:
+past58:
 	CMPL BX, $const_typeBF16
-	JNE  past59
+	JNE  past60
 
-loop60:
+loop61:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
@@ -1377,14 +1424,14 @@ loop60:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop60
-	JMP          done56
+	JNZ          loop61
+	JMP          done57
 
-past59:
+past60:
 	CMPL BX, $const_typeFP8
-	JNE  past61
+	JNE  past62
 
-loop62:
+loop63:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y4
 	VPSLLW       $0x07, Y4, Y4
@@ -1398,11 +1445,11 @@ loop62:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop62
-	JMP          done56
+	JNZ          loop63
+	JMP          done57
 
-past61:
-loop63:
+past62:
+loop64:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1413,12 +1460,12 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
+	JNZ          loop64
 
-done56:
+done57:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past64
+	JZ     past65
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1426,8 +1473,9 @@ done56:
 	ADDQ   CX, AX
 	VADDPS (AX), Z3, Z3
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past64:
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1435,27 +1483,28 @@ past64:
 	ADDQ    CX, AX
 	VMOVUPS Z3, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past54:
+past55:
 	VXORPS  Z2, Z2, Z2
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past65
+	JNZ     past66
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
 	VMOVUPS (DX), Z2
 	ADDQ    BX, DX
 
-past65:
+past66:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past67
+	JNE  past68
 
-loop68:
+loop69:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z3
@@ -1464,14 +1513,14 @@ loop68:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop68
-	JMP          done66
+	JNZ          loop69
+	JMP          done67
 
-past67:
+past68:
 	CMPL DX, $const_typeBF16
-	JNE  past69
+	JNE  past70
 
-loop70:
+loop71:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z3
@@ -1481,14 +1530,14 @@ loop70:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop70
-	JMP          done66
+	JNZ          loop71
+	JMP          done67
 
-past69:
+past70:
 	CMPL DX, $const_typeFP8
-	JNE  past71
+	JNE  past72
 
-loop72:
+loop73:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y3
@@ -1500,11 +1549,11 @@ loop72:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop72
-	JMP          done66
+	JNZ          loop73
+	JMP          done67
 
-past71:
-loop73:
+past72:
+loop74:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z3
@@ -1513,118 +1562,122 @@ loop73:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop73
+	JNZ          loop74
 
-done66:
+done67:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past74
+	JZ     past75
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
 	VADDPS (AX), Z2, Z2
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past74:
+past75:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
 	VMOVUPS Z2, (AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-// func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileAVX512(SB), NOSPLIT, $0-56
-	MOVQ         p+0(FP), AX
-	MOVL         $0xbfffbfff, CX
-	VMOVD        CX, X1
+// func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
+TEXT ·wideTileAVX512(SB), NOSPLIT, $0-64
+	MOVL         $0xbfffbfff, AX
+	VMOVD        AX, X1
 	VPBROADCASTD X1, Z1
-	MOVQ         x+24(FP), CX
-	IMUL3Q       $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ         (CX)(DX*2), BX
-	ADDQ         DX, BX
-	MOVQ         w+32(FP), SI
-	MOVQ         ahead+48(FP), DI
-	MOVQ         floatProduct_panelStride+0(AX), R8
-	LEAQ         (SI)(R8*2), R9
-	ADDQ         R8, R9
-	LEAQ         (DI)(R8*2), R10
-	ADDQ         R8, R10
-	MOVQ         floatProduct_depth+0(AX), R11
-	MOVQ         floatProduct_step+0(AX), R12
-	MOVQ         floatProduct_aheadStep+0(AX), AX
-	MOVQ         rows+40(FP), R13
-	CMPQ         R13, $0x06
-	JNE          past1
-	VXORPS       Z2, Z2, Z2
-	VXORPS       Z3, Z3, Z3
-	VXORPS       Z4, Z4, Z4
-	VXORPS       Z5, Z5, Z5
-	VXORPS       Z6, Z6, Z6
-	VXORPS       Z7, Z7, Z7
-	VXORPS       Z8, Z8, Z8
-	VXORPS       Z9, Z9, Z9
-	VXORPS       Z10, Z10, Z10
-	VXORPS       Z11, Z11, Z11
-	VXORPS       Z12, Z12, Z12
-	VXORPS       Z13, Z13, Z13
-	VXORPS       Z14, Z14, Z14
-	VXORPS       Z15, Z15, Z15
-	VXORPS       Z16, Z16, Z16
-	VXORPS       Z17, Z17, Z17
-	VXORPS       Z18, Z18, Z18
-	VXORPS       Z19, Z19, Z19
-	VXORPS       Z20, Z20, Z20
-	VXORPS       Z21, Z21, Z21
-	VXORPS       Z22, Z22, Z22
-	VXORPS       Z23, Z23, Z23
-	VXORPS       Z24, Z24, Z24
-	VXORPS       Z25, Z25, Z25
-	MOVQ         start+16(FP), R13
-	TESTQ        R13, R13
-	JNZ          past2
-	MOVQ         out+8(FP), R13
-	MOVQ         p+0(FP), R14
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R14), R14
-	VMOVUPS      (R13), Z2
-	VMOVUPS      64(R13), Z3
-	VMOVUPS      128(R13), Z4
-	VMOVUPS      192(R13), Z5
-	ADDQ         R14, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      64(R13), Z7
-	VMOVUPS      128(R13), Z8
-	VMOVUPS      192(R13), Z9
-	ADDQ         R14, R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      64(R13), Z11
-	VMOVUPS      128(R13), Z12
-	VMOVUPS      192(R13), Z13
-	ADDQ         R14, R13
-	VMOVUPS      (R13), Z14
-	VMOVUPS      64(R13), Z15
-	VMOVUPS      128(R13), Z16
-	VMOVUPS      192(R13), Z17
-	ADDQ         R14, R13
-	VMOVUPS      (R13), Z18
-	VMOVUPS      64(R13), Z19
-	VMOVUPS      128(R13), Z20
-	VMOVUPS      192(R13), Z21
-	ADDQ         R14, R13
-	VMOVUPS      (R13), Z22
-	VMOVUPS      64(R13), Z23
-	VMOVUPS      128(R13), Z24
-	VMOVUPS      192(R13), Z25
-	ADDQ         R14, R13
 
-past2:
+tile1:
+	MOVQ    p+0(FP), AX
+	MOVQ    x+24(FP), CX
+	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ    (CX)(DX*2), BX
+	ADDQ    DX, BX
+	MOVQ    w+32(FP), SI
+	MOVQ    ahead+56(FP), DI
+	MOVQ    floatProduct_panelStride+0(AX), R8
+	LEAQ    (SI)(R8*2), R9
+	ADDQ    R8, R9
+	LEAQ    (DI)(R8*2), R10
+	ADDQ    R8, R10
+	MOVQ    floatProduct_depth+0(AX), R11
+	MOVQ    floatProduct_step+0(AX), R12
+	MOVQ    floatProduct_aheadStep+0(AX), AX
+	MOVQ    rows+40(FP), R13
+	CMPQ    R13, $0x06
+	JNE     past2
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	VXORPS  Z17, Z17, Z17
+	VXORPS  Z18, Z18, Z18
+	VXORPS  Z19, Z19, Z19
+	VXORPS  Z20, Z20, Z20
+	VXORPS  Z21, Z21, Z21
+	VXORPS  Z22, Z22, Z22
+	VXORPS  Z23, Z23, Z23
+	VXORPS  Z24, Z24, Z24
+	VXORPS  Z25, Z25, Z25
+	MOVQ    start+16(FP), R13
+	TESTQ   R13, R13
+	JNZ     past3
+	MOVQ    out+8(FP), R13
+	MOVQ    p+0(FP), R14
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
+	VMOVUPS (R13), Z2
+	VMOVUPS 64(R13), Z3
+	VMOVUPS 128(R13), Z4
+	VMOVUPS 192(R13), Z5
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z6
+	VMOVUPS 64(R13), Z7
+	VMOVUPS 128(R13), Z8
+	VMOVUPS 192(R13), Z9
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z10
+	VMOVUPS 64(R13), Z11
+	VMOVUPS 128(R13), Z12
+	VMOVUPS 192(R13), Z13
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z14
+	VMOVUPS 64(R13), Z15
+	VMOVUPS 128(R13), Z16
+	VMOVUPS 192(R13), Z17
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z18
+	VMOVUPS 64(R13), Z19
+	VMOVUPS 128(R13), Z20
+	VMOVUPS 192(R13), Z21
+	ADDQ    R14, R13
+	VMOVUPS (R13), Z22
+	VMOVUPS 64(R13), Z23
+	VMOVUPS 128(R13), Z24
+	VMOVUPS 192(R13), Z25
+	ADDQ    R14, R13
+
+past3:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past4
+	JNE  past5
 
-loop5:
+loop6:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -1670,14 +1723,14 @@ loop5:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop5
-	JMP          done3
+	JNZ          loop6
+	JMP          done4
 
-past4:
+past5:
 	CMPL R13, $const_typeBF16
-	JNE  past6
+	JNE  past7
 
-loop7:
+loop8:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z26
 	VPSLLD       $0x10, Z26, Z26
@@ -1727,14 +1780,14 @@ loop7:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop7
-	JMP          done3
+	JNZ          loop8
+	JMP          done4
 
-past6:
+past7:
 	CMPL R13, $const_typeFP8
-	JNE  past8
+	JNE  past9
 
-loop9:
+loop10:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y26
 	VPSLLW       $0x07, Y26, Y26
@@ -1792,18 +1845,18 @@ loop9:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop9
-	JMP          done3
+	JNZ          loop10
+	JMP          done4
 
-past8:
+past9:
 	CMPQ R12, $0x40
-	JNE  rest11
+	JNE  rest12
 	CMPQ AX, $0x20
-	JGT  rest11
+	JGT  rest12
 	SUBQ $0x04, R11
-	JLT  past12
+	JLT  past13
 
-unrolled10:
+unrolled11:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -1957,14 +2010,14 @@ unrolled10:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled10
+	JGE          unrolled11
 
-past12:
+past13:
 	ADDQ $0x04, R11
-	JZ   done3
+	JZ   done4
 
-rest11:
-loop13:
+rest12:
+loop14:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -2010,12 +2063,12 @@ loop13:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop13
+	JNZ          loop14
 
-done3:
+done4:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past14
+	JZ     past15
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2049,8 +2102,9 @@ done3:
 	VADDPS 128(AX), Z24, Z24
 	VADDPS 192(AX), Z25, Z25
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past14:
+past15:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2084,12 +2138,19 @@ past14:
 	VMOVUPS Z24, 128(AX)
 	VMOVUPS Z25, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
+	MOVQ    p+0(FP), AX
+	IMUL3Q  $0x00000018, floatProduct_xStride+0(AX), AX
+	ADDQ    AX, x+24(FP)
+	MOVQ    DI, ahead+56(FP)
+	DECQ    tiles+48(FP)
+	JNZ     tile1
 	VZEROUPPER
 	RET
 
-past1:
+past2:
 	CMPQ    R13, $0x05
-	JNE     past15
+	JNE     past16
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2112,7 +2173,7 @@ past1:
 	VXORPS  Z21, Z21, Z21
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past16
+	JNZ     past17
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -2142,13 +2203,13 @@ past1:
 	VMOVUPS 192(R13), Z21
 	ADDQ    R14, R13
 
-past16:
+past17:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past18
+	JNE  past19
 
-loop19:
+loop20:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2189,14 +2250,14 @@ loop19:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop19
-	JMP          done17
+	JNZ          loop20
+	JMP          done18
 
-past18:
+past19:
 	CMPL R13, $const_typeBF16
-	JNE  past20
+	JNE  past21
 
-loop21:
+loop22:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z22
 	VPSLLD       $0x10, Z22, Z22
@@ -2241,14 +2302,14 @@ loop21:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop21
-	JMP          done17
+	JNZ          loop22
+	JMP          done18
 
-past20:
+past21:
 	CMPL R13, $const_typeFP8
-	JNE  past22
+	JNE  past23
 
-loop23:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y22
 	VPSLLW       $0x07, Y22, Y22
@@ -2301,18 +2362,18 @@ loop23:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop23
-	JMP          done17
+	JNZ          loop24
+	JMP          done18
 
-past22:
+past23:
 	CMPQ R12, $0x40
-	JNE  rest25
+	JNE  rest26
 	CMPQ AX, $0x20
-	JGT  rest25
+	JGT  rest26
 	SUBQ $0x04, R11
-	JLT  past26
+	JLT  past27
 
-unrolled24:
+unrolled25:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2446,14 +2507,14 @@ unrolled24:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled24
+	JGE          unrolled25
 
-past26:
+past27:
 	ADDQ $0x04, R11
-	JZ   done17
+	JZ   done18
 
-rest25:
-loop27:
+rest26:
+loop28:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2494,12 +2555,12 @@ loop27:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop27
+	JNZ          loop28
 
-done17:
+done18:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past28
+	JZ     past29
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2528,8 +2589,9 @@ done17:
 	VADDPS 128(AX), Z20, Z20
 	VADDPS 192(AX), Z21, Z21
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past28:
+past29:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2558,12 +2620,13 @@ past28:
 	VMOVUPS Z20, 128(AX)
 	VMOVUPS Z21, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past15:
+past16:
 	CMPQ    R13, $0x04
-	JNE     past29
+	JNE     past30
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2582,7 +2645,7 @@ past15:
 	VXORPS  Z17, Z17, Z17
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past30
+	JNZ     past31
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -2607,13 +2670,13 @@ past15:
 	VMOVUPS 192(R13), Z17
 	ADDQ    R14, R13
 
-past30:
+past31:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past32
+	JNE  past33
 
-loop33:
+loop34:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2649,14 +2712,14 @@ loop33:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop33
-	JMP          done31
+	JNZ          loop34
+	JMP          done32
 
-past32:
+past33:
 	CMPL R13, $const_typeBF16
-	JNE  past34
+	JNE  past35
 
-loop35:
+loop36:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z18
 	VPSLLD       $0x10, Z18, Z18
@@ -2696,14 +2759,14 @@ loop35:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop35
-	JMP          done31
+	JNZ          loop36
+	JMP          done32
 
-past34:
+past35:
 	CMPL R13, $const_typeFP8
-	JNE  past36
+	JNE  past37
 
-loop37:
+loop38:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y18
 	VPSLLW       $0x07, Y18, Y18
@@ -2751,18 +2814,18 @@ loop37:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop37
-	JMP          done31
+	JNZ          loop38
+	JMP          done32
 
-past36:
+past37:
 	CMPQ R12, $0x40
-	JNE  rest39
+	JNE  rest40
 	CMPQ AX, $0x20
-	JGT  rest39
+	JGT  rest40
 	SUBQ $0x04, R11
-	JLT  past40
+	JLT  past41
 
-unrolled38:
+unrolled39:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2876,14 +2939,14 @@ unrolled38:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled38
+	JGE          unrolled39
 
-past40:
+past41:
 	ADDQ $0x04, R11
-	JZ   done31
+	JZ   done32
 
-rest39:
-loop41:
+rest40:
+loop42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2919,12 +2982,12 @@ loop41:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop41
+	JNZ          loop42
 
-done31:
+done32:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past42
+	JZ     past43
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2948,8 +3011,9 @@ done31:
 	VADDPS 128(AX), Z16, Z16
 	VADDPS 192(AX), Z17, Z17
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past42:
+past43:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2973,12 +3037,13 @@ past42:
 	VMOVUPS Z16, 128(AX)
 	VMOVUPS Z17, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past29:
+past30:
 	CMPQ    R13, $0x03
-	JNE     past43
+	JNE     past44
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -2993,7 +3058,7 @@ past29:
 	VXORPS  Z13, Z13, Z13
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past44
+	JNZ     past45
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -3013,13 +3078,13 @@ past29:
 	VMOVUPS 192(BX), Z13
 	ADDQ    R13, BX
 
-past44:
+past45:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past46
+	JNE  past47
 
-loop47:
+loop48:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -3049,14 +3114,14 @@ loop47:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop47
-	JMP          done45
+	JNZ          loop48
+	JMP          done46
 
-past46:
+past47:
 	CMPL BX, $const_typeBF16
-	JNE  past48
+	JNE  past49
 
-loop49:
+loop50:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z14
 	VPSLLD       $0x10, Z14, Z14
@@ -3090,14 +3155,14 @@ loop49:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop49
-	JMP          done45
+	JNZ          loop50
+	JMP          done46
 
-past48:
+past49:
 	CMPL BX, $const_typeFP8
-	JNE  past50
+	JNE  past51
 
-loop51:
+loop52:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y14
 	VPSLLW       $0x07, Y14, Y14
@@ -3139,11 +3204,11 @@ loop51:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop51
-	JMP          done45
+	JNZ          loop52
+	JMP          done46
 
-past50:
-loop52:
+past51:
+loop53:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -3173,12 +3238,12 @@ loop52:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop52
+	JNZ          loop53
 
-done45:
+done46:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past53
+	JZ     past54
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3197,8 +3262,9 @@ done45:
 	VADDPS 128(AX), Z12, Z12
 	VADDPS 192(AX), Z13, Z13
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past53:
+past54:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3217,12 +3283,13 @@ past53:
 	VMOVUPS Z12, 128(AX)
 	VMOVUPS Z13, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past43:
+past44:
 	CMPQ    R13, $0x02
-	JNE     past54
+	JNE     past55
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
@@ -3233,7 +3300,7 @@ past43:
 	VXORPS  Z9, Z9, Z9
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past55
+	JNZ     past56
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -3248,13 +3315,13 @@ past43:
 	VMOVUPS 192(BX), Z9
 	ADDQ    R13, BX
 
-past55:
+past56:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past57
+	JNE  past58
 
-loop58:
+loop59:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -3279,14 +3346,14 @@ loop58:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop58
-	JMP          done56
+	JNZ          loop59
+	JMP          done57
 
-past57:
+past58:
 	CMPL BX, $const_typeBF16
-	JNE  past59
+	JNE  past60
 
-loop60:
+loop61:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z10
 	VPSLLD       $0x10, Z10, Z10
@@ -3315,14 +3382,14 @@ loop60:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop60
-	JMP          done56
+	JNZ          loop61
+	JMP          done57
 
-past59:
+past60:
 	CMPL BX, $const_typeFP8
-	JNE  past61
+	JNE  past62
 
-loop62:
+loop63:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y10
 	VPSLLW       $0x07, Y10, Y10
@@ -3359,11 +3426,11 @@ loop62:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop62
-	JMP          done56
+	JNZ          loop63
+	JMP          done57
 
-past61:
-loop63:
+past62:
+loop64:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -3388,12 +3455,12 @@ loop63:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop63
+	JNZ          loop64
 
-done56:
+done57:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past64
+	JZ     past65
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3407,8 +3474,9 @@ done56:
 	VADDPS 128(AX), Z8, Z8
 	VADDPS 192(AX), Z9, Z9
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past64:
+past65:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3422,17 +3490,18 @@ past64:
 	VMOVUPS Z8, 128(AX)
 	VMOVUPS Z9, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 
-past54:
+past55:
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past65
+	JNZ     past66
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -3442,13 +3511,13 @@ past54:
 	VMOVUPS 192(DX), Z5
 	ADDQ    BX, DX
 
-past65:
+past66:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past67
+	JNE  past68
 
-loop68:
+loop69:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
@@ -3468,14 +3537,14 @@ loop68:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop68
-	JMP          done66
+	JNZ          loop69
+	JMP          done67
 
-past67:
+past68:
 	CMPL DX, $const_typeBF16
-	JNE  past69
+	JNE  past70
 
-loop70:
+loop71:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
@@ -3499,14 +3568,14 @@ loop70:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop70
-	JMP          done66
+	JNZ          loop71
+	JMP          done67
 
-past69:
+past70:
 	CMPL DX, $const_typeFP8
-	JNE  past71
+	JNE  past72
 
-loop72:
+loop73:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
@@ -3538,11 +3607,11 @@ loop72:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop72
-	JMP          done66
+	JNZ          loop73
+	JMP          done67
 
-past71:
-loop73:
+past72:
+loop74:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
@@ -3562,12 +3631,12 @@ loop73:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop73
+	JNZ          loop74
 
-done66:
+done67:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past74
+	JZ     past75
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3576,8 +3645,9 @@ done66:
 	VADDPS 128(AX), Z4, Z4
 	VADDPS 192(AX), Z5, Z5
 	ADDQ   CX, AX
+	MOVQ   AX, start+16(FP)
 
-past74:
+past75:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3586,6 +3656,7 @@ past74:
 	VMOVUPS Z4, 128(AX)
 	VMOVUPS Z5, 192(AX)
 	ADDQ    CX, AX
+	MOVQ    AX, out+8(FP)
 	VZEROUPPER
 	RET
 

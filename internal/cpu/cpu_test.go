@@ -78,7 +78,7 @@ func TestNoAllocationOnceWarm(t *testing.T) {
 			for r := range rows {
 				copy(row(&settings, r), []float32{1, 40, 0.9, 0.01, 0.5})
 			}
-			block := randomBlock(t, k, blockCase{dtype: op.F32, heads: 4, dim: 64, inner: 64, reach: 2})
+			block := randomBlock(t, k, blockCase{dtype: op.F32, heads: 4, dim: 64, inner: 64, reach: 2, activation: op.GELU})
 			steps := []func() error{
 				bind(k.EncoderAttention, block.attentionOf(fresh(), []int{rows})),
 				bind(k.EncoderFeedForward, block.feedForwardOf(fresh())),

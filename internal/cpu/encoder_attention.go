@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// queryRows go through the scores, the softmax and the values together, while their scores are in the first-level cache.
-	queryRows = 2 * floatTileRows
+	// queryRows go through the scores, the softmax and the values together, while their scores are in the cache.
+	queryRows = 24
 	// leastTaskQueries repay a task for laying out the keys and values of its text.
-	leastTaskQueries = 8 * queryRows
+	leastTaskQueries = 4 * queryRows
 )
 
 // selfAttention is the job in which the rows of each text attend to each other, in float32 and with no cache.
@@ -36,10 +36,9 @@ type selfAttentionSpace struct {
 	values []float32 // [panel of 16 dims][key][lane]
 	bias   []float32 // of each distance from a query to a key, from 1 − length up
 
-	scores, mixed []float32
-	sums          [queryRows]float32
-	product       floatProduct
-	_             [cacheLine]byte
+	scores, padded []float32
+	product        floatProduct
+	_              [cacheLine]byte
 }
 
 func (a *selfAttention) run(p *pool, block *op.EncoderAttention, texts []op.Span, out, queries, keys, values op.Tensor) {
@@ -75,31 +74,27 @@ func (a *selfAttention) head(t *op.Tensor, r, head int) []float32 { return t.F32
 
 // layOutKeys turns one head of a text's keys into panels, and scales them.
 func (a *selfAttention) layOutKeys(s *selfAttentionSpace, p *passage, head int) {
-	keys := resize(&s.keys, roundUp(p.length, lanes)*a.dim)
-	key := func(i int) []float32 { return a.head(&a.keys, p.text+min(i, p.length-1), head)[:a.dim] } // the last fills its panel
-	for i := 0; i < roundUp(p.length, lanes); i += 4 {
-		k0, k1, k2, k3, panel := key(i), key(i+1), key(i+2), key(i+3), keys[i/lanes*lanes*a.dim+i%lanes:]
-		for d := range k0 {
-			to := (*[4]float32)(panel[d*lanes:])
-			to[0], to[1], to[2], to[3] = k0[d], k1[d], k2[d], k3[d]
-		}
+	keys, scale := resize(&s.keys, roundUp(p.length, lanes)*a.dim), float32(math.Log2E/math.Sqrt(float64(a.dim)))
+	for i := 0; i < p.length; i += lanes {
+		a.loops.transpose(keys[i*a.dim:][:lanes*a.dim], a.head(&a.keys, p.text+i, head), min(lanes, p.length-i), a.keys.Cols, scale)
 	}
-	a.loops.multiply(keys, float32(math.Log2E/math.Sqrt(float64(a.dim))))
 }
 
 // layOutValues cuts one head of a text's values into panels.
 func (a *selfAttention) layOutValues(s *selfAttentionSpace, p *passage, head int) {
-	values := resize(&s.values, p.length*roundUp(a.dim, lanes))
-	for i := range p.length {
-		value := a.head(&a.values, p.text+i, head)[:a.dim]
-		for d := 0; d < len(value); d += lanes {
-			to := (*[lanes]float32)(values[d*p.length+i*lanes:])
-			if d+lanes <= len(value) {
-				whole := [lanes]float32(value[d:]) // by way of a variable, this is a few moves and not a call
-				*to = whole
-			} else {
-				clear(to[copy(to[:], value[d:]):])
+	values, stride := resize(&s.values, p.length*roundUp(a.dim, lanes)), a.values.Cols
+	for d := 0; d < a.dim; d += lanes {
+		panel, from := values[d*p.length:][:lanes*p.length], a.head(&a.values, p.text, head)[d:]
+		if left := a.dim - d; left < lanes {
+			clear(panel)
+			for i := range p.length {
+				copy(panel[i*lanes:][:left], from[i*stride:])
 			}
+			return
+		}
+		for i := range p.length {
+			whole := [lanes]float32(from[i*stride:]) // by way of a variable, this is a few moves and not a call
+			*(*[lanes]float32)(panel[i*lanes:]) = whole
 		}
 	}
 }
@@ -121,7 +116,7 @@ func (a *selfAttention) layOutBias(s *selfAttentionSpace, p *passage, head int) 
 // attend does one head of some rows of a text.
 func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, rows int) {
 	paddedKeys, paddedDim := roundUp(p.length, lanes), roundUp(a.dim, lanes)
-	scores, mixed := resize(&s.scores, queryRows*paddedKeys), resize(&s.mixed, queryRows*paddedDim)
+	scores, out := resize(&s.scores, queryRows*paddedKeys), a.head(&a.out, p.text+first, head)
 	s.product = floatProduct{
 		out: scores, x: a.head(&a.queries, p.text+first, head), w: view[byte](s.keys), dtype: op.F32, byPanels: true,
 		start: s.bias[p.length-first-rows:], startStride: -1,
@@ -131,16 +126,22 @@ func (a *selfAttention) attend(s *selfAttentionSpace, p *passage, head, first, r
 	a.loops.floatProduct(&s.product)
 
 	for r := range rows {
-		s.sums[r] = a.loops.powers(padScores(scores[r*paddedKeys:][:p.length], paddedKeys))
+		a.loops.softmax(padScores(scores[r*paddedKeys:][:p.length], paddedKeys))
 	}
 
 	s.product = floatProduct{
-		out: mixed, start: zeros[:], x: scores, w: view[byte](s.values), dtype: op.F32, byPanels: true,
+		out: out, start: zeros[:], x: scores, w: view[byte](s.values), dtype: op.F32, byPanels: true,
 		rows: rows, depth: p.length, panels: paddedDim / lanes,
-		outStride: paddedDim, xStride: paddedKeys, step: 4 * lanes, panelStride: 4 * lanes * p.length,
+		outStride: a.out.Cols, xStride: paddedKeys, step: 4 * lanes, panelStride: 4 * lanes * p.length,
 	}
+	if paddedDim == a.dim {
+		a.loops.floatProduct(&s.product)
+		return
+	}
+	// The last panel would spill into the next head.
+	s.product.out, s.product.outStride = resize(&s.padded, queryRows*paddedDim), paddedDim
 	a.loops.floatProduct(&s.product)
 	for r := range rows {
-		a.loops.scaleBy(a.head(&a.out, p.text+first+r, head)[:a.dim], mixed[r*paddedDim:], ones, 1/s.sums[r])
+		copy(out[r*a.out.Cols:][:a.dim], s.padded[r*paddedDim:])
 	}
 }

@@ -83,7 +83,7 @@ func TestEncoderLayer(t *testing.T) {
 		{dtype: op.F32, heads: 2, dim: 32, inner: floatDepth + 40, activation: op.GELU},
 		{dtype: op.F32, heads: 3, dim: 7, inner: 45, reach: 5, activation: op.GELUTanh},
 		{dtype: op.F32, heads: 1, dim: 1, inner: 1, activation: op.GELU},
-		{dtype: op.F16, heads: 1, dim: op.MaxEncoderHeadDim, inner: 13, reach: 200, activation: op.SiLU, unbiased: true},
+		{dtype: op.F16, heads: 1, dim: op.MaxEncoderHeadDim, inner: 13, reach: 200, activation: op.GELU, unbiased: true},
 		{dtype: op.BF16, heads: 4, dim: 24, inner: 64, activation: op.GELU},
 	} {
 		x := seeded(12).tensor(200, c.heads*c.dim).F32
@@ -175,24 +175,24 @@ func TestGELUOverItsRange(t *testing.T) {
 	}
 }
 
-func TestPowersOverTheirRange(t *testing.T) {
-	const peak = 3
+func TestSoftmaxOverItsRange(t *testing.T) {
 	for _, l := range hostLoops {
 		for _, n := range []int{lanes, 5 * lanes, 64 * lanes} {
-			scores := make([]float32, n)
+			scores, total := make([]float32, n), 0.0
 			for i := range scores {
-				scores[i] = peak - 30*float32(n-1-i)/float32(n)
+				scores[i] = 1000 - 30*float32(n-1-i)/float32(n)
 			}
-			scores[0], scores[1] = -inf, -200
-			got, total := slices.Clone(scores), 0.0
-			sum := l.powers(got)
+			scores[0], scores[1] = -inf, 800
+			for _, score := range scores {
+				total += math.Exp2(float64(score))
+			}
+			got := slices.Clone(scores)
+			l.softmax(got)
 			for i, score := range scores {
-				want := math.Exp2(float64(score - peak))
-				near(t, fmt.Sprint(l.name, " at ", score), got[i:], []float32{float32(want)}, 2e-6)
-				total += want
+				near(t, fmt.Sprint(l.name, " at ", score), got[i:], []float32{float32(math.Exp2(float64(score)) / total)}, 2e-6)
 			}
-			near(t, l.name+"'s sum", []float32{sum}, []float32{float32(total)}, 5e-7)
-			if scores[n/2] = nan; !isNaN(l.powers(scores)) {
+			scores[n/2] = nan
+			if l.softmax(scores); !isNaN(scores[n-1]) {
 				t.Errorf("%s lost a NaN among %d", l.name, n)
 			}
 		}

@@ -33,13 +33,16 @@ var (
 func hasF16C() bool
 
 //go:noescape
-func powersAVX2(scores []float32) float32
+func softmaxAVX2(scores []float32)
 
 //go:noescape
-func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+func transposeAVX2(panel *float32, x *float32, stride int, fours int, factor float32)
 
 //go:noescape
-func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+func floatTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
+
+//go:noescape
+func wideTileAVX2(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
 
 //go:noescape
 func deltaAVX2(d *deltaStep, panels int)
@@ -237,13 +240,13 @@ func gateAVX512(out []float32, gate []float32, up []float32, linear float32, cub
 func geluAVX512(out []float32, x []float32)
 
 //go:noescape
-func powersAVX512(scores []float32) float32
+func softmaxAVX512(scores []float32)
 
 //go:noescape
-func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+func floatTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
 
 //go:noescape
-func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, ahead uintptr)
+func wideTileAVX512(p *floatProduct, out *float32, start *float32, x *float32, w *byte, rows int, tiles int, ahead uintptr)
 
 //go:noescape
 func deltaAVX512(d *deltaStep, panels int)

@@ -26,7 +26,8 @@ type loops struct {
 	moments     func(x []float32, origin float32) (sum, squares float64)
 	standardise func(out, x, weights, bias []float32, mean, factor float32)
 	gelu        func(out, x []float32)
-	powers      func(scores []float32) float32
+	softmax     func(scores []float32)
+	transpose   func(panel, x []float32, rows, stride int, factor float32)
 }
 
 // floatProduct describes out[r][16p+i] += Σ x[r][k] × w[p][k][i], for panels p of 16 lanes i.

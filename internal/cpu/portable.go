@@ -13,7 +13,7 @@ var portable = loops{
 	floatProduct: floatProductGo, delta: deltaGo,
 	add: addGo, mix: mixGo, scaleBy: scaleByGo, sumSquares: sumSquaresGo,
 	largest: largestGo, expSum: expSumGo, gate: gateGo, toHalves: toHalvesGo,
-	moments: momentsGo, standardise: standardiseGo, gelu: geluGo, powers: powersGo,
+	moments: momentsGo, standardise: standardiseGo, gelu: geluGo, softmax: softmaxGo, transpose: transposeGo,
 }
 
 func floatProductGo(p *floatProduct) {
@@ -187,8 +187,22 @@ func geluGo(out, x []float32) {
 	}
 }
 
-// powersGo sets each score to 2^(score − the largest), and returns their sum. They are whole panels.
-func powersGo(scores []float32) float32 { return expSumGo(scores, scores, largestGo(scores), math.Ln2) }
+// softmaxGo sets each score to 2^score, over the sum of those. They are a multiple of lanes.
+func softmaxGo(scores []float32) {
+	multiply(scores, 1/expSumGo(scores, scores, largestGo(scores), math.Ln2))
+}
+
+// transposeGo fills a panel with up to 16 rows of x times a factor, and with zeros in the other lanes.
+func transposeGo(panel, x []float32, rows, stride int, factor float32) {
+	if rows < lanes {
+		clear(panel)
+	}
+	for r := range rows {
+		for k, v := range x[r*stride:][:len(panel)/lanes] {
+			panel[k*lanes+r] = v * factor
+		}
+	}
+}
 
 // expFloor is where exp is cut off to 0. Subnormal results would slow the sums that they go into.
 const expFloor = -87
@@ -223,7 +237,7 @@ func (l *loops) activate(out, gate, up []float32, a op.Activation) {
 	l.gate(out, gate, up, linear, linear*0.044715)
 }
 
-// activateAlone is activate in place with nothing to multiply, for at most taskCols values.
+// activateAlone takes at most taskCols values through GELU or GELUTanh, in place.
 func (l *loops) activateAlone(x []float32, a op.Activation) {
 	if a == op.GELU {
 		l.gelu(x, x)

@@ -120,12 +120,14 @@ func (p *product) decodedFloats() {
 	}
 }
 
-// tileRows returns how many of the rows that are left go in a tile that takes at most so many. A tile of under four
-// rows waits for its own sums, so the last two share.
+// leastTileRows are the fewest with which a tile does not wait for its own sums.
+const leastTileRows = 4
+
+// tileRows returns how many of the rows that are left go in a tile that takes at most so many. The last two tiles share,
+// if one would be too small.
 func tileRows(left, most int) int {
-	const least = 4
-	if left > most && left < most+least {
-		return least
+	if left > most && left < most+leastTileRows {
+		return leastTileRows
 	}
 	return min(left, most)
 }

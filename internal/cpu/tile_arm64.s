@@ -173,13 +173,13 @@ end: \
 	CBZ R19, store; \
 	ROWS(START_ROW, 0); \
 store: \
-	MOVE_SUMS(ROWS, STORE_SUM); \
-	RET
+	MOVE_SUMS(ROWS, STORE_SUM)
 
 #define FLOAT_TILE(n, ROWS, f32, f16, bf16, fp8, begin, end, store, other) \
 	CMP $n, R4; \
 	BNE other; \
 	BY_TYPE(FLOAT_LOOP, ROWS, f32, f16, bf16, fp8, begin, end, store); \
+	B   next; \
 other:
 
 #define LOAD_PRODUCT \
@@ -188,18 +188,23 @@ other:
 	MOVD floatProduct_step(R0), R7; \
 	MOVW floatProduct_dtype(R0), R5
 
-// func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·floatTileNEON(SB), NOSPLIT, $0-56
+// func floatTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)
+TEXT ·floatTileNEON(SB), NOSPLIT, $0-64
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
 	MOVD start+16(FP), R19
-	MOVD x+24(FP), R8
-	MOVD w+32(FP), R2
+	MOVD x+24(FP), R22
 	MOVD rows+40(FP), R4
-	MOVD ahead+48(FP), R6
+	MOVD tiles+48(FP), R23
+	MOVD ahead+56(FP), R6
+
+tile:
+	MOVD w+32(FP), R2
 	LOAD_PRODUCT
 	MOVD floatProduct_xStride(R0), R14
+	MOVD R22, R8
 	ROW_POINTERS(R14<<2)
+	ADD  R14<<2, R13, R22
 	MOVD floatProduct_outStride(R0), R14
 	LSL  $2, R14
 	MOVD floatProduct_startStride(R0), R20
@@ -211,6 +216,11 @@ TEXT ·floatTileNEON(SB), NOSPLIT, $0-56
 	FLOAT_TILE(3, ROWS3, f32x3, f16x3, bf16x3, fp8x3, begin3, end3, store3, under3)
 	FLOAT_TILE(2, ROWS2, f32x2, f16x2, bf16x2, fp8x2, begin2, end2, store2, under2)
 	FLOAT_TILE(1, ROWS1, f32x1, f16x1, bf16x1, fp8x1, begin1, end1, store1, under1)
+
+next:
+	MOVD R15, R1 // the row after the last that was stored
+	SUB  $1, R23
+	CBNZ R23, tile
 	RET
 
 // One row has too few sums in a panel to hide the latency of FMLA, so it takes four, R4 apart.
@@ -222,17 +232,18 @@ label: \
 	ROWS(PANEL, COLUMN); \
 	NEXT_COLUMN(label)
 
-// func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)
-TEXT ·wideTileNEON(SB), NOSPLIT, $0-56
+// func wideTileNEON(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)
+TEXT ·wideTileNEON(SB), NOSPLIT, $0-64
 	MOVD p+0(FP), R0
 	MOVD out+8(FP), R1
 	MOVD start+16(FP), R19
 	MOVD x+24(FP), R8
 	MOVD w+32(FP), R2
-	MOVD ahead+48(FP), R6
+	MOVD ahead+56(FP), R6
 	SUB  R2, R6 // now a distance from each read
 	LOAD_PRODUCT
 	MOVD floatProduct_panelStride(R0), R4
 	MOVD $64, R14
 	MOVD $64, R20
 	BY_TYPE(ROW_LOOP, ROWS4, f32, f16, bf16, fp8, begin, end, store)
+	RET

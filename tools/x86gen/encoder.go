@@ -75,8 +75,8 @@ func (g *gen) gelu(name string) {
 	g.leave()
 }
 
-func (g *gen) powers() {
-	g.function("powers"+g.name, "func(scores []float32) float32")
+func (g *gen) softmax() {
+	g.function("softmax"+g.name, "func(scores []float32)")
 	scores, spare, peak, sum, least := g.base("scores"), g.vector(), g.vector(), g.splat(0), g.splat(math.Float32bits(-127))
 	x, powers, series := g.vectors(chains), g.vectors(chains), g.vectors(chains)
 
@@ -110,7 +110,48 @@ func (g *gen) powers() {
 		}
 	})
 	g.fold(g.VADDPS, sum, spare)
-	g.leaveWith(sum)
+
+	g.VBROADCASTSS(xmm(sum), sum)
+	g.VBROADCASTSS(expTerm(expTerms-1), spare) // 1
+	g.VDIVPS(sum, spare, sum)
+	g.eachGroup("scores", chains, func(n int, place func(general, int) mem) {
+		for v := range n {
+			g.VMULPS(place(scores, v), sum, x[v])
+			g.VMOVUPS(x[v], place(scores, v))
+		}
+	})
+	g.leave()
+}
+
+// transpose takes squares of four rows and four columns, one in each half of an AVX2 vector.
+func (g *gen) transpose() {
+	const firstPairs, secondPairs = operand.U8(0x44), operand.U8(0xee)
+	g.function("transposeAVX2", "func(panel, x *float32, stride, fours int, factor float32)")
+	panel, x, stride, from := g.param("panel"), g.param("x"), g.times(4, g.param("stride")), g.GP64()
+	factor, rows, mixed := g.floatParam("factor"), g.vectors(4), g.vectors(4)
+	g.repeat(g.param("fours"), func() {
+		g.MOVQ(x, from)
+		for part := range g.parts() {
+			for _, row := range rows {
+				g.VMOVUPS(at(from, 0), xmm(row))
+				g.VINSERTF128(operand.U8(1), indexed(from, stride, 4), row, row)
+				g.VMULPS(factor, row, row)
+				g.ADDQ(stride, from)
+			}
+			g.LEAQ(indexed(from, stride, 4), from)
+			for pair := 0; pair < 4; pair += 2 {
+				g.VUNPCKLPS(rows[pair+1], rows[pair], mixed[pair])
+				g.VUNPCKHPS(rows[pair+1], rows[pair], mixed[pair+1])
+			}
+			for col, column := range rows {
+				g.VSHUFPS([]operand.U8{firstPairs, secondPairs}[col%2], mixed[col/2+2], mixed[col/2], column)
+				g.VMOVUPS(column, g.part(at(panel, col*line), part, 4))
+			}
+		}
+		g.advance(x, 4*4)
+		g.advance(panel, 4*line)
+	})
+	g.leave()
 }
 
 func (g *gen) moments() {

@@ -70,10 +70,13 @@ type floatTile struct {
 	oneSign vector // clears the copy of the sign in each 16 bits that widenFP8 has shifted
 }
 
+// floatTile writes a function that moves its own parameters on from one tile to the next.
 func (g *gen) floatTile(name string, panels, mostRows int) {
-	g.function(name, "func(p *floatProduct, out, start, x *float32, w *byte, rows int, ahead uintptr)")
-	field := fields("floatProduct", g.param("p"))
+	g.function(name, "func(p *floatProduct, out, start, x *float32, w *byte, rows, tiles int, ahead uintptr)")
 	t := floatTile{gen: g, panels: panels, input: g.vector(), oneSign: g.splat(0xbfffbfff)}
+	again := g.label("tile")
+	g.place(again)
+	field := fields("floatProduct", g.param("p"))
 	t.x = g.strided(g.param("x"), g.times(4, field("xStride")))
 	t.w, t.ahead = strided{first: g.param("w")}, strided{first: g.param("ahead")}
 	if panels > 1 {
@@ -90,8 +93,14 @@ func (g *gen) floatTile(name string, panels, mostRows int) {
 		g.unless(g.JNZ, func() { t.eachRow("out", sums, func(row []vector, from mem) { g.loadVectors(from, row) }) })
 		t.addProducts(sums)
 		t.testStart()
-		g.unless(g.JZ, func() { t.eachRow("start", sums, t.addVectors) })
-		t.eachRow("out", sums, g.storeVectors)
+		g.unless(g.JZ, func() { g.MOVQ(t.eachRow("start", sums, t.addVectors), g.paramSlot("start")) })
+		g.MOVQ(t.eachRow("out", sums, g.storeVectors), g.paramSlot("out"))
+		if rows == floatTileRows {
+			g.ADDQ(t.times(4*rows, fields("floatProduct", g.param("p"))("xStride")), g.paramSlot("x"))
+			g.MOVQ(t.ahead.first, g.paramSlot("ahead"))
+			g.DECQ(g.paramSlot("tiles"))
+			g.JNZ(again)
+		}
 		g.leave()
 	})
 }
@@ -103,12 +112,14 @@ func (t floatTile) testStart() {
 }
 
 // eachRow pairs the rows of sums with those of out or start. Few general registers are left, so it finds them anew.
-func (t floatTile) eachRow(name string, sums [][]vector, use func(row []vector, inMemory mem)) {
+// It returns the address of the row after the last.
+func (t floatTile) eachRow(name string, sums [][]vector, use func(row []vector, inMemory mem)) general {
 	first, stride := t.param(name), t.times(4, fields("floatProduct", t.param("p"))(name+"Stride"))
 	for _, row := range sums {
 		use(row, at(first, 0))
 		t.ADDQ(stride, first)
 	}
+	return first
 }
 
 func (t floatTile) addVectors(row []vector, from mem) {

@@ -60,6 +60,15 @@ func (g *gen) leave() {
 // param loads an integer or a pointer that the function was given.
 func (g *gen) param(name string) general { return g.Load(g.Param(name), g.GP64()) }
 
+// paramSlot returns where a parameter lies in memory.
+func (g *gen) paramSlot(name string) mem {
+	param, err := g.Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return param.Addr
+}
+
 // base loads the address of a slice that the function was given.
 func (g *gen) base(name string) general { return g.Load(g.Param(name).Base(), g.GP64()) }
 

@@ -43,11 +43,7 @@ func (g *gen) eachVector(slice string, body func(i general)) {
 // floatParam takes a vector, and fills it with a float32 that the function was given.
 func (g *gen) floatParam(name string) vector {
 	v := g.vector()
-	param, err := g.Param(name).Resolve()
-	if err != nil {
-		panic(err)
-	}
-	g.VMOVSS(param.Addr, xmm(v)) // avo's Load would use SSE, which is slow among AVX
+	g.VMOVSS(g.paramSlot(name), xmm(v)) // avo's Load would use SSE, which is slow among AVX
 	g.VBROADCASTSS(xmm(v), v)
 	return v
 }
