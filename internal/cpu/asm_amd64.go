@@ -53,7 +53,8 @@ func avxVNNILoops() *loops {
 // products for the same accuracy.
 func avx512Loops() *loops {
 	l := vectorLoops("avx512", "AVX-512")
-	l.expSum, l.gate, l.gelu, l.softmax = expSumWide, gateWide, geluWide, softmaxAVX512
+	l.expSum, l.gate, l.gelu = expSumWide, gateWide, geluWide
+	l.softmax, l.transpose = softmaxAVX512, transposeAsm
 	l.floatProduct = floatTiles{narrow: floatTileAVX512, wide: wideTileAVX512, wideRows: floatTileRows}.product
 	l.delta = deltaPanels(deltaAVX512).step
 	l.integer = &integerLoops{
