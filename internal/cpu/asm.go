@@ -66,12 +66,12 @@ func (t floatTiles) byRows(p *floatProduct) {
 	}
 	for r, rows := 0, 0; r < p.rows; r += rows {
 		rows = tileRows(p.rows-r, floatTileRows)
-		i := 0
+		out, x, i := p.out[r*p.outStride:], &p.x[r*p.xStride], 0
 		for p.aheadStep = p.step; rows <= t.wideRows && i+widePanels <= p.panels; i += widePanels {
-			t.wide.run(p, r, rows, 1, i, ahead+uintptr(i*p.panelStride))
+			t.wide(p, &out[i*lanes], p.tileStart(r, i), x, &p.w[i*p.panelStride], rows, 1, ahead+uintptr(i*p.panelStride))
 		}
 		for p.aheadStep = columnBytes; i < p.panels; i++ {
-			t.narrow.run(p, r, rows, 1, i, ahead+uintptr(i*aheadStride))
+			t.narrow(p, &out[i*lanes], p.tileStart(r, i), x, &p.w[i*p.panelStride], rows, 1, ahead+uintptr(i*aheadStride))
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (t floatTiles) byPanels(p *floatProduct) {
 		}
 		for r := 0; r < p.rows; {
 			rows, tiles := tileRows(p.rows-r, floatTileRows), fullTiles(p.rows-r)
-			tile.run(p, r, rows, tiles, i, ahead)
+			tile(p, &p.out[r*p.outStride+i*lanes], p.tileStart(r, i), &p.x[r*p.xStride], &p.w[i*p.panelStride], rows, tiles, ahead)
 			r, ahead = r+tiles*rows, ahead+uintptr(tiles*p.depth*p.aheadStep)
 		}
 	}
@@ -105,12 +105,12 @@ func fullTiles(left int) int {
 	return max(1, (left-leastTileRows)/floatTileRows)
 }
 
-func (tile floatTile) run(p *floatProduct, r, rows, tiles, panel int, ahead uintptr) {
-	var start *float32
-	if p.start != nil {
-		start = &p.startAt(r, panel*lanes)[0]
+// tileStart returns the start of a tile, or nil if there is none.
+func (p *floatProduct) tileStart(r, panel int) *float32 {
+	if p.start == nil {
+		return nil
 	}
-	tile(p, &p.out[r*p.outStride+panel*lanes], start, &p.x[r*p.xStride], &p.w[panel*p.panelStride], rows, tiles, ahead)
+	return &p.startAt(r, panel*lanes)[0]
 }
 
 // deltaPanels is deltaGo for the first so many panels, which are whole.

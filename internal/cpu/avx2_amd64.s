@@ -881,34 +881,39 @@ TEXT ·floatTileAVX2(SB), NOSPLIT, $0-64
 	VPBROADCASTD X1, Y1
 
 tile1:
-	MOVQ    p+0(FP), AX
-	MOVQ    x+24(FP), CX
-	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ    (CX)(DX*2), BX
-	ADDQ    DX, BX
-	MOVQ    w+32(FP), SI
-	MOVQ    ahead+56(FP), DI
-	MOVQ    floatProduct_depth+0(AX), R8
-	MOVQ    floatProduct_step+0(AX), R9
-	MOVQ    floatProduct_aheadStep+0(AX), AX
-	MOVQ    rows+40(FP), R10
-	CMPQ    R10, $0x06
-	JNE     past2
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	VXORPS  Y9, Y9, Y9
-	VXORPS  Y10, Y10, Y10
-	VXORPS  Y11, Y11, Y11
-	VXORPS  Y12, Y12, Y12
-	VXORPS  Y13, Y13, Y13
+	MOVQ   p+0(FP), AX
+	MOVQ   x+24(FP), CX
+	IMUL3Q $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ   (CX)(DX*2), BX
+	ADDQ   DX, BX
+	MOVQ   w+32(FP), SI
+	MOVQ   ahead+56(FP), DI
+	MOVQ   floatProduct_depth+0(AX), R8
+	MOVQ   floatProduct_step+0(AX), R9
+	MOVQ   floatProduct_aheadStep+0(AX), AX
+	MOVQ   rows+40(FP), R10
+	CMPQ   R10, $0x06
+	JNE    past2
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past3
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	VXORPS Y12, Y12, Y12
+	VXORPS Y13, Y13, Y13
+
+past3:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past3
+	JNZ     past4
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -931,13 +936,13 @@ tile1:
 	VMOVUPS 32(R10), Y13
 	ADDQ    R11, R10
 
-past3:
+past4:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past5
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y14
 	VCVTPH2PS    16(SI), Y15
@@ -964,14 +969,14 @@ loop6:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop6
-	JMP          done4
+	JNZ          loop7
+	JMP          done5
 
-past5:
+past6:
 	CMPL R10, $const_typeBF16
-	JNE  past7
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -1000,14 +1005,14 @@ loop8:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop8
-	JMP          done4
+	JNZ          loop9
+	JMP          done5
 
-past7:
+past8:
 	CMPL R10, $const_typeFP8
-	JNE  past9
+	JNE  past10
 
-loop10:
+loop11:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y15
 	VPSLLW       $0x07, Y15, Y15
@@ -1038,18 +1043,18 @@ loop10:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop10
-	JMP          done4
+	JNZ          loop11
+	JMP          done5
 
-past9:
+past10:
 	CMPQ R9, $0x40
-	JNE  rest12
+	JNE  rest13
 	CMPQ AX, $0x20
-	JGT  rest12
+	JGT  rest13
 	SUBQ $0x04, R8
-	JLT  past13
+	JLT  past14
 
-unrolled11:
+unrolled12:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -1138,14 +1143,14 @@ unrolled11:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled11
+	JGE          unrolled12
 
-past13:
+past14:
 	ADDQ $0x04, R8
-	JZ   done4
+	JZ   done5
 
-rest12:
-loop14:
+rest13:
+loop15:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y14
 	VMOVUPS      32(SI), Y15
@@ -1172,12 +1177,12 @@ loop14:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop14
+	JNZ          loop15
 
-done4:
+done5:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past15
+	JZ     past16
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1201,7 +1206,7 @@ done4:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past15:
+past16:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1234,21 +1239,26 @@ past15:
 	RET
 
 past2:
-	CMPQ    R10, $0x05
-	JNE     past16
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	VXORPS  Y9, Y9, Y9
-	VXORPS  Y10, Y10, Y10
-	VXORPS  Y11, Y11, Y11
+	CMPQ   R10, $0x05
+	JNE    past17
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past18
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+past18:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past17
+	JNZ     past19
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1268,13 +1278,13 @@ past2:
 	VMOVUPS 32(R10), Y11
 	ADDQ    R11, R10
 
-past17:
+past19:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past19
+	JNE  past21
 
-loop20:
+loop22:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y12
 	VCVTPH2PS    16(SI), Y13
@@ -1298,14 +1308,14 @@ loop20:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop20
-	JMP          done18
+	JNZ          loop22
+	JMP          done20
 
-past19:
+past21:
 	CMPL R10, $const_typeBF16
-	JNE  past21
+	JNE  past23
 
-loop22:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y12
 	VPSLLD       $0x10, Y12, Y12
@@ -1331,14 +1341,14 @@ loop22:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop22
-	JMP          done18
+	JNZ          loop24
+	JMP          done20
 
-past21:
+past23:
 	CMPL R10, $const_typeFP8
-	JNE  past23
+	JNE  past25
 
-loop24:
+loop26:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y13
 	VPSLLW       $0x07, Y13, Y13
@@ -1366,18 +1376,18 @@ loop24:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop24
-	JMP          done18
+	JNZ          loop26
+	JMP          done20
 
-past23:
+past25:
 	CMPQ R9, $0x40
-	JNE  rest26
+	JNE  rest28
 	CMPQ AX, $0x20
-	JGT  rest26
+	JGT  rest28
 	SUBQ $0x04, R8
-	JLT  past27
+	JLT  past29
 
-unrolled25:
+unrolled27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -1454,14 +1464,14 @@ unrolled25:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled25
+	JGE          unrolled27
 
-past27:
+past29:
 	ADDQ $0x04, R8
-	JZ   done18
+	JZ   done20
 
-rest26:
-loop28:
+rest28:
+loop30:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y12
 	VMOVUPS      32(SI), Y13
@@ -1485,12 +1495,12 @@ loop28:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop28
+	JNZ          loop30
 
-done18:
+done20:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past29
+	JZ     past31
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1511,7 +1521,7 @@ done18:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past29:
+past31:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1534,20 +1544,25 @@ past29:
 	VZEROUPPER
 	RET
 
-past16:
-	CMPQ    R10, $0x04
-	JNE     past30
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	VXORPS  Y8, Y8, Y8
-	VXORPS  Y9, Y9, Y9
+past17:
+	CMPQ   R10, $0x04
+	JNE    past32
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past33
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+
+past33:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past31
+	JNZ     past34
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1564,13 +1579,13 @@ past16:
 	VMOVUPS 32(R10), Y9
 	ADDQ    R11, R10
 
-past31:
+past34:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past33
+	JNE  past36
 
-loop34:
+loop37:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y10
 	VCVTPH2PS    16(SI), Y11
@@ -1591,14 +1606,14 @@ loop34:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop34
-	JMP          done32
+	JNZ          loop37
+	JMP          done35
 
-past33:
+past36:
 	CMPL R10, $const_typeBF16
-	JNE  past35
+	JNE  past38
 
-loop36:
+loop39:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y10
 	VPSLLD       $0x10, Y10, Y10
@@ -1621,14 +1636,14 @@ loop36:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop36
-	JMP          done32
+	JNZ          loop39
+	JMP          done35
 
-past35:
+past38:
 	CMPL R10, $const_typeFP8
-	JNE  past37
+	JNE  past40
 
-loop38:
+loop41:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y11
 	VPSLLW       $0x07, Y11, Y11
@@ -1653,18 +1668,18 @@ loop38:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop38
-	JMP          done32
+	JNZ          loop41
+	JMP          done35
 
-past37:
+past40:
 	CMPQ R9, $0x40
-	JNE  rest40
+	JNE  rest43
 	CMPQ AX, $0x20
-	JGT  rest40
+	JGT  rest43
 	SUBQ $0x04, R8
-	JLT  past41
+	JLT  past44
 
-unrolled39:
+unrolled42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -1729,14 +1744,14 @@ unrolled39:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled39
+	JGE          unrolled42
 
-past41:
+past44:
 	ADDQ $0x04, R8
-	JZ   done32
+	JZ   done35
 
-rest40:
-loop42:
+rest43:
+loop45:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y10
 	VMOVUPS      32(SI), Y11
@@ -1757,12 +1772,12 @@ loop42:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
+	JNZ          loop45
 
-done32:
+done35:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past43
+	JZ     past46
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1780,7 +1795,7 @@ done32:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past43:
+past46:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1800,18 +1815,23 @@ past43:
 	VZEROUPPER
 	RET
 
-past30:
-	CMPQ    R10, $0x03
-	JNE     past44
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
+past32:
+	CMPQ   R10, $0x03
+	JNE    past47
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past48
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+past48:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past45
+	JNZ     past49
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1825,13 +1845,13 @@ past30:
 	VMOVUPS 32(BX), Y7
 	ADDQ    R10, BX
 
-past45:
+past49:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past47
+	JNE  past51
 
-loop48:
+loop52:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y8
 	VCVTPH2PS    16(SI), Y9
@@ -1848,14 +1868,14 @@ loop48:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop52
+	JMP          done50
 
-past47:
+past51:
 	CMPL BX, $const_typeBF16
-	JNE  past49
+	JNE  past53
 
-loop50:
+loop54:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y8
 	VPSLLD       $0x10, Y8, Y8
@@ -1874,14 +1894,14 @@ loop50:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop54
+	JMP          done50
 
-past49:
+past53:
 	CMPL BX, $const_typeFP8
-	JNE  past51
+	JNE  past55
 
-loop52:
+loop56:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y9
 	VPSLLW       $0x07, Y9, Y9
@@ -1902,11 +1922,11 @@ loop52:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop56
+	JMP          done50
 
-past51:
-loop53:
+past55:
+loop57:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
@@ -1923,12 +1943,12 @@ loop53:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
+	JNZ          loop57
 
-done46:
+done50:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past54
+	JZ     past58
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1943,7 +1963,7 @@ done46:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past54:
+past58:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1960,16 +1980,21 @@ past54:
 	VZEROUPPER
 	RET
 
-past44:
-	CMPQ    R10, $0x02
-	JNE     past55
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
+past47:
+	CMPQ   R10, $0x02
+	JNE    past59
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past60
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+
+past60:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past56
+	JNZ     past61
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1980,13 +2005,13 @@ past44:
 	VMOVUPS 32(BX), Y5
 	ADDQ    R10, BX
 
-past56:
+past61:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past58
+	JNE  past63
 
-loop59:
+loop64:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y6
 	VCVTPH2PS    16(SI), Y7
@@ -2000,14 +2025,14 @@ loop59:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop64
+	JMP          done62
 
-past58:
+past63:
 	CMPL BX, $const_typeBF16
-	JNE  past60
+	JNE  past65
 
-loop61:
+loop66:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y6
 	VPSLLD       $0x10, Y6, Y6
@@ -2023,14 +2048,14 @@ loop61:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop66
+	JMP          done62
 
-past60:
+past65:
 	CMPL BX, $const_typeFP8
-	JNE  past62
+	JNE  past67
 
-loop63:
+loop68:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -2048,11 +2073,11 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop68
+	JMP          done62
 
-past62:
-loop64:
+past67:
+loop69:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y6
 	VMOVUPS      32(SI), Y7
@@ -2066,12 +2091,12 @@ loop64:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop64
+	JNZ          loop69
 
-done57:
+done62:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past70
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2083,7 +2108,7 @@ done57:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past65:
+past70:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2097,12 +2122,17 @@ past65:
 	VZEROUPPER
 	RET
 
-past55:
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
+past59:
+	MOVQ   start+16(FP), DX
+	TESTQ  DX, DX
+	JZ     past71
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+past71:
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past66
+	JNZ     past72
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -2110,13 +2140,13 @@ past55:
 	VMOVUPS 32(DX), Y3
 	ADDQ    BX, DX
 
-past66:
+past72:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past68
+	JNE  past74
 
-loop69:
+loop75:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Y4
@@ -2127,14 +2157,14 @@ loop69:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop69
-	JMP          done67
+	JNZ          loop75
+	JMP          done73
 
-past68:
+past74:
 	CMPL DX, $const_typeBF16
-	JNE  past70
+	JNE  past76
 
-loop71:
+loop77:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Y4
@@ -2147,14 +2177,14 @@ loop71:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop71
-	JMP          done67
+	JNZ          loop77
+	JMP          done73
 
-past70:
+past76:
 	CMPL DX, $const_typeFP8
-	JNE  past72
+	JNE  past78
 
-loop73:
+loop79:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
@@ -2169,11 +2199,11 @@ loop73:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop73
-	JMP          done67
+	JNZ          loop79
+	JMP          done73
 
-past72:
-loop74:
+past78:
+loop80:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Y4
@@ -2184,12 +2214,12 @@ loop74:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop74
+	JNZ          loop80
 
-done67:
+done73:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past75
+	JZ     past81
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2198,7 +2228,7 @@ done67:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past75:
+past81:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2230,6 +2260,9 @@ TEXT ·wideTileAVX2(SB), NOSPLIT, $0-64
 	MOVQ         floatProduct_step+0(AX), R10
 	MOVQ         floatProduct_aheadStep+0(AX), AX
 	MOVQ         rows+40(FP), R11
+	MOVQ         start+16(FP), R11
+	TESTQ        R11, R11
+	JZ           past2
 	VXORPS       Y2, Y2, Y2
 	VXORPS       Y3, Y3, Y3
 	VXORPS       Y4, Y4, Y4
@@ -2238,29 +2271,31 @@ TEXT ·wideTileAVX2(SB), NOSPLIT, $0-64
 	VXORPS       Y7, Y7, Y7
 	VXORPS       Y8, Y8, Y8
 	VXORPS       Y9, Y9, Y9
-	MOVQ         start+16(FP), R11
-	TESTQ        R11, R11
-	JNZ          past2
-	MOVQ         out+8(FP), R11
-	MOVQ         p+0(FP), R12
-	IMUL3Q       $0x00000004, floatProduct_outStride+0(R12), R12
-	VMOVUPS      (R11), Y2
-	VMOVUPS      32(R11), Y3
-	VMOVUPS      64(R11), Y4
-	VMOVUPS      96(R11), Y5
-	VMOVUPS      128(R11), Y6
-	VMOVUPS      160(R11), Y7
-	VMOVUPS      192(R11), Y8
-	VMOVUPS      224(R11), Y9
-	ADDQ         R12, R11
 
 past2:
+	MOVQ    start+16(FP), R11
+	TESTQ   R11, R11
+	JNZ     past3
+	MOVQ    out+8(FP), R11
+	MOVQ    p+0(FP), R12
+	IMUL3Q  $0x00000004, floatProduct_outStride+0(R12), R12
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	VMOVUPS 64(R11), Y4
+	VMOVUPS 96(R11), Y5
+	VMOVUPS 128(R11), Y6
+	VMOVUPS 160(R11), Y7
+	VMOVUPS 192(R11), Y8
+	VMOVUPS 224(R11), Y9
+	ADDQ    R12, R11
+
+past3:
 	MOVQ p+0(FP), R11
 	MOVL floatProduct_dtype+0(R11), R11
 	CMPL R11, $const_typeF16
-	JNE  past4
+	JNE  past5
 
-loop5:
+loop6:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VCVTPH2PS    (DX), Y10
@@ -2288,14 +2323,14 @@ loop5:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop5
-	JMP          done3
+	JNZ          loop6
+	JMP          done4
 
-past4:
+past5:
 	CMPL R11, $const_typeBF16
-	JNE  past6
+	JNE  past7
 
-loop7:
+loop8:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVZXWD    (DX), Y10
@@ -2331,14 +2366,14 @@ loop7:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop7
-	JMP          done3
+	JNZ          loop8
+	JMP          done4
 
-past6:
+past7:
 	CMPL R11, $const_typeFP8
-	JNE  past8
+	JNE  past9
 
-loop9:
+loop10:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VPMOVSXBW    (DX), Y11
@@ -2382,11 +2417,11 @@ loop9:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop9
-	JMP          done3
+	JNZ          loop10
+	JMP          done4
 
-past8:
-loop10:
+past9:
+loop11:
 	VBROADCASTSS (CX), Y0
 	PREFETCHT0   (BX)
 	VMOVUPS      (DX), Y10
@@ -2414,12 +2449,12 @@ loop10:
 	ADDQ         AX, BX
 	ADDQ         AX, R8
 	DECQ         R9
-	JNZ          loop10
+	JNZ          loop11
 
-done3:
+done4:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past11
+	JZ     past12
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2434,7 +2469,7 @@ done3:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past11:
+past12:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

@@ -533,28 +533,33 @@ TEXT ·floatTileAVX512(SB), NOSPLIT, $0-64
 	VPBROADCASTD X1, Z1
 
 tile1:
-	MOVQ    p+0(FP), AX
-	MOVQ    x+24(FP), CX
-	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ    (CX)(DX*2), BX
-	ADDQ    DX, BX
-	MOVQ    w+32(FP), SI
-	MOVQ    ahead+56(FP), DI
-	MOVQ    floatProduct_depth+0(AX), R8
-	MOVQ    floatProduct_step+0(AX), R9
-	MOVQ    floatProduct_aheadStep+0(AX), AX
-	MOVQ    rows+40(FP), R10
-	CMPQ    R10, $0x06
-	JNE     past2
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
+	MOVQ   p+0(FP), AX
+	MOVQ   x+24(FP), CX
+	IMUL3Q $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ   (CX)(DX*2), BX
+	ADDQ   DX, BX
+	MOVQ   w+32(FP), SI
+	MOVQ   ahead+56(FP), DI
+	MOVQ   floatProduct_depth+0(AX), R8
+	MOVQ   floatProduct_step+0(AX), R9
+	MOVQ   floatProduct_aheadStep+0(AX), AX
+	MOVQ   rows+40(FP), R10
+	CMPQ   R10, $0x06
+	JNE    past2
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past3
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+past3:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past3
+	JNZ     past4
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -571,13 +576,13 @@ tile1:
 	VMOVUPS (R10), Z7
 	ADDQ    R11, R10
 
-past3:
+past4:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past5
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -597,14 +602,14 @@ loop6:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop6
-	JMP          done4
+	JNZ          loop7
+	JMP          done5
 
-past5:
+past6:
 	CMPL R10, $const_typeBF16
-	JNE  past7
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z8
 	VPSLLD       $0x10, Z8, Z8
@@ -625,14 +630,14 @@ loop8:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop8
-	JMP          done4
+	JNZ          loop9
+	JMP          done5
 
-past7:
+past8:
 	CMPL R10, $const_typeFP8
-	JNE  past9
+	JNE  past10
 
-loop10:
+loop11:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y8
 	VPSLLW       $0x07, Y8, Y8
@@ -655,18 +660,18 @@ loop10:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop10
-	JMP          done4
+	JNZ          loop11
+	JMP          done5
 
-past9:
+past10:
 	CMPQ R9, $0x40
-	JNE  rest12
+	JNE  rest13
 	CMPQ AX, $0x20
-	JGT  rest12
+	JGT  rest13
 	SUBQ $0x04, R8
-	JLT  past13
+	JLT  past14
 
-unrolled11:
+unrolled12:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -727,14 +732,14 @@ unrolled11:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled11
+	JGE          unrolled12
 
-past13:
+past14:
 	ADDQ $0x04, R8
-	JZ   done4
+	JZ   done5
 
-rest12:
-loop14:
+rest13:
+loop15:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z8
 	VBROADCASTSS (CX), Z0
@@ -754,12 +759,12 @@ loop14:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop14
+	JNZ          loop15
 
-done4:
+done5:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past15
+	JZ     past16
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -777,7 +782,7 @@ done4:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past15:
+past16:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -804,16 +809,21 @@ past15:
 	RET
 
 past2:
-	CMPQ    R10, $0x05
-	JNE     past16
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
+	CMPQ   R10, $0x05
+	JNE    past17
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past18
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+
+past18:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past17
+	JNZ     past19
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -828,13 +838,13 @@ past2:
 	VMOVUPS (R10), Z6
 	ADDQ    R11, R10
 
-past17:
+past19:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past19
+	JNE  past21
 
-loop20:
+loop22:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -852,14 +862,14 @@ loop20:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop20
-	JMP          done18
+	JNZ          loop22
+	JMP          done20
 
-past19:
+past21:
 	CMPL R10, $const_typeBF16
-	JNE  past21
+	JNE  past23
 
-loop22:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z7
 	VPSLLD       $0x10, Z7, Z7
@@ -878,14 +888,14 @@ loop22:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop22
-	JMP          done18
+	JNZ          loop24
+	JMP          done20
 
-past21:
+past23:
 	CMPL R10, $const_typeFP8
-	JNE  past23
+	JNE  past25
 
-loop24:
+loop26:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y7
 	VPSLLW       $0x07, Y7, Y7
@@ -906,18 +916,18 @@ loop24:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop24
-	JMP          done18
+	JNZ          loop26
+	JMP          done20
 
-past23:
+past25:
 	CMPQ R9, $0x40
-	JNE  rest26
+	JNE  rest28
 	CMPQ AX, $0x20
-	JGT  rest26
+	JGT  rest28
 	SUBQ $0x04, R8
-	JLT  past27
+	JLT  past29
 
-unrolled25:
+unrolled27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -970,14 +980,14 @@ unrolled25:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled25
+	JGE          unrolled27
 
-past27:
+past29:
 	ADDQ $0x04, R8
-	JZ   done18
+	JZ   done20
 
-rest26:
-loop28:
+rest28:
+loop30:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z7
 	VBROADCASTSS (CX), Z0
@@ -995,12 +1005,12 @@ loop28:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop28
+	JNZ          loop30
 
-done18:
+done20:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past29
+	JZ     past31
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1016,7 +1026,7 @@ done18:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past29:
+past31:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1034,16 +1044,21 @@ past29:
 	VZEROUPPER
 	RET
 
-past16:
-	CMPQ    R10, $0x04
-	JNE     past30
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
+past17:
+	CMPQ   R10, $0x04
+	JNE    past32
+	MOVQ   start+16(FP), R10
+	TESTQ  R10, R10
+	JZ     past33
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+past33:
 	MOVQ    start+16(FP), R10
 	TESTQ   R10, R10
-	JNZ     past31
+	JNZ     past34
 	MOVQ    out+8(FP), R10
 	MOVQ    p+0(FP), R11
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R11), R11
@@ -1056,13 +1071,13 @@ past16:
 	VMOVUPS (R10), Z5
 	ADDQ    R11, R10
 
-past31:
+past34:
 	MOVQ p+0(FP), R10
 	MOVL floatProduct_dtype+0(R10), R10
 	CMPL R10, $const_typeF16
-	JNE  past33
+	JNE  past36
 
-loop34:
+loop37:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1078,14 +1093,14 @@ loop34:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop34
-	JMP          done32
+	JNZ          loop37
+	JMP          done35
 
-past33:
+past36:
 	CMPL R10, $const_typeBF16
-	JNE  past35
+	JNE  past38
 
-loop36:
+loop39:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
 	VPSLLD       $0x10, Z6, Z6
@@ -1102,14 +1117,14 @@ loop36:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop36
-	JMP          done32
+	JNZ          loop39
+	JMP          done35
 
-past35:
+past38:
 	CMPL R10, $const_typeFP8
-	JNE  past37
+	JNE  past40
 
-loop38:
+loop41:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
 	VPSLLW       $0x07, Y6, Y6
@@ -1128,18 +1143,18 @@ loop38:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop38
-	JMP          done32
+	JNZ          loop41
+	JMP          done35
 
-past37:
+past40:
 	CMPQ R9, $0x40
-	JNE  rest40
+	JNE  rest43
 	CMPQ AX, $0x20
-	JGT  rest40
+	JGT  rest43
 	SUBQ $0x04, R8
-	JLT  past41
+	JLT  past44
 
-unrolled39:
+unrolled42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1184,14 +1199,14 @@ unrolled39:
 	ADDQ         $0x10, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x04, R8
-	JGE          unrolled39
+	JGE          unrolled42
 
-past41:
+past44:
 	ADDQ $0x04, R8
-	JZ   done32
+	JZ   done35
 
-rest40:
-loop42:
+rest43:
+loop45:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
 	VBROADCASTSS (CX), Z0
@@ -1207,12 +1222,12 @@ loop42:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop42
+	JNZ          loop45
 
-done32:
+done35:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past43
+	JZ     past46
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1226,7 +1241,7 @@ done32:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past43:
+past46:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1242,15 +1257,20 @@ past43:
 	VZEROUPPER
 	RET
 
-past30:
-	CMPQ    R10, $0x03
-	JNE     past44
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
+past32:
+	CMPQ   R10, $0x03
+	JNE    past47
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past48
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+
+past48:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past45
+	JNZ     past49
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1261,13 +1281,13 @@ past30:
 	VMOVUPS (BX), Z4
 	ADDQ    R10, BX
 
-past45:
+past49:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past47
+	JNE  past51
 
-loop48:
+loop52:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1280,14 +1300,14 @@ loop48:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop52
+	JMP          done50
 
-past47:
+past51:
 	CMPL BX, $const_typeBF16
-	JNE  past49
+	JNE  past53
 
-loop50:
+loop54:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z5
 	VPSLLD       $0x10, Z5, Z5
@@ -1301,14 +1321,14 @@ loop50:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop54
+	JMP          done50
 
-past49:
+past53:
 	CMPL BX, $const_typeFP8
-	JNE  past51
+	JNE  past55
 
-loop52:
+loop56:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y5
 	VPSLLW       $0x07, Y5, Y5
@@ -1324,11 +1344,11 @@ loop52:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop56
+	JMP          done50
 
-past51:
-loop53:
+past55:
+loop57:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z5
 	VBROADCASTSS (CX), Z0
@@ -1341,12 +1361,12 @@ loop53:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop53
+	JNZ          loop57
 
-done46:
+done50:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past54
+	JZ     past58
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1358,7 +1378,7 @@ done46:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past54:
+past58:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1372,14 +1392,19 @@ past54:
 	VZEROUPPER
 	RET
 
-past44:
-	CMPQ    R10, $0x02
-	JNE     past55
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
+past47:
+	CMPQ   R10, $0x02
+	JNE    past59
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past60
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+past60:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past56
+	JNZ     past61
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R10
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R10), R10
@@ -1388,13 +1413,13 @@ past44:
 	VMOVUPS (BX), Z3
 	ADDQ    R10, BX
 
-past56:
+past61:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past58
+	JNE  past63
 
-loop59:
+loop64:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1405,14 +1430,14 @@ loop59:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop64
+	JMP          done62
 
-past58:
+past63:
 	CMPL BX, $const_typeBF16
-	JNE  past60
+	JNE  past65
 
-loop61:
+loop66:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z4
 	VPSLLD       $0x10, Z4, Z4
@@ -1424,14 +1449,14 @@ loop61:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop66
+	JMP          done62
 
-past60:
+past65:
 	CMPL BX, $const_typeFP8
-	JNE  past62
+	JNE  past67
 
-loop63:
+loop68:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y4
 	VPSLLW       $0x07, Y4, Y4
@@ -1445,11 +1470,11 @@ loop63:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop68
+	JMP          done62
 
-past62:
-loop64:
+past67:
+loop69:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z4
 	VBROADCASTSS (CX), Z0
@@ -1460,12 +1485,12 @@ loop64:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop64
+	JNZ          loop69
 
-done57:
+done62:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past70
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1475,7 +1500,7 @@ done57:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past65:
+past70:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1487,24 +1512,29 @@ past65:
 	VZEROUPPER
 	RET
 
-past55:
-	VXORPS  Z2, Z2, Z2
+past59:
+	MOVQ   start+16(FP), DX
+	TESTQ  DX, DX
+	JZ     past71
+	VXORPS Z2, Z2, Z2
+
+past71:
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past66
+	JNZ     past72
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
 	VMOVUPS (DX), Z2
 	ADDQ    BX, DX
 
-past66:
+past72:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past68
+	JNE  past74
 
-loop69:
+loop75:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z3
@@ -1513,14 +1543,14 @@ loop69:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop69
-	JMP          done67
+	JNZ          loop75
+	JMP          done73
 
-past68:
+past74:
 	CMPL DX, $const_typeBF16
-	JNE  past70
+	JNE  past76
 
-loop71:
+loop77:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z3
@@ -1530,14 +1560,14 @@ loop71:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop71
-	JMP          done67
+	JNZ          loop77
+	JMP          done73
 
-past70:
+past76:
 	CMPL DX, $const_typeFP8
-	JNE  past72
+	JNE  past78
 
-loop73:
+loop79:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y3
@@ -1549,11 +1579,11 @@ loop73:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop73
-	JMP          done67
+	JNZ          loop79
+	JMP          done73
 
-past72:
-loop74:
+past78:
+loop80:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z3
@@ -1562,12 +1592,12 @@ loop74:
 	ADDQ         R9, SI
 	ADDQ         AX, DI
 	DECQ         R8
-	JNZ          loop74
+	JNZ          loop80
 
-done67:
+done73:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past75
+	JZ     past81
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -1575,7 +1605,7 @@ done67:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past75:
+past81:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -1592,51 +1622,56 @@ TEXT ·wideTileAVX512(SB), NOSPLIT, $0-64
 	VPBROADCASTD X1, Z1
 
 tile1:
-	MOVQ    p+0(FP), AX
-	MOVQ    x+24(FP), CX
-	IMUL3Q  $0x00000004, floatProduct_xStride+0(AX), DX
-	LEAQ    (CX)(DX*2), BX
-	ADDQ    DX, BX
-	MOVQ    w+32(FP), SI
-	MOVQ    ahead+56(FP), DI
-	MOVQ    floatProduct_panelStride+0(AX), R8
-	LEAQ    (SI)(R8*2), R9
-	ADDQ    R8, R9
-	LEAQ    (DI)(R8*2), R10
-	ADDQ    R8, R10
-	MOVQ    floatProduct_depth+0(AX), R11
-	MOVQ    floatProduct_step+0(AX), R12
-	MOVQ    floatProduct_aheadStep+0(AX), AX
-	MOVQ    rows+40(FP), R13
-	CMPQ    R13, $0x06
-	JNE     past2
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	VXORPS  Z8, Z8, Z8
-	VXORPS  Z9, Z9, Z9
-	VXORPS  Z10, Z10, Z10
-	VXORPS  Z11, Z11, Z11
-	VXORPS  Z12, Z12, Z12
-	VXORPS  Z13, Z13, Z13
-	VXORPS  Z14, Z14, Z14
-	VXORPS  Z15, Z15, Z15
-	VXORPS  Z16, Z16, Z16
-	VXORPS  Z17, Z17, Z17
-	VXORPS  Z18, Z18, Z18
-	VXORPS  Z19, Z19, Z19
-	VXORPS  Z20, Z20, Z20
-	VXORPS  Z21, Z21, Z21
-	VXORPS  Z22, Z22, Z22
-	VXORPS  Z23, Z23, Z23
-	VXORPS  Z24, Z24, Z24
-	VXORPS  Z25, Z25, Z25
+	MOVQ   p+0(FP), AX
+	MOVQ   x+24(FP), CX
+	IMUL3Q $0x00000004, floatProduct_xStride+0(AX), DX
+	LEAQ   (CX)(DX*2), BX
+	ADDQ   DX, BX
+	MOVQ   w+32(FP), SI
+	MOVQ   ahead+56(FP), DI
+	MOVQ   floatProduct_panelStride+0(AX), R8
+	LEAQ   (SI)(R8*2), R9
+	ADDQ   R8, R9
+	LEAQ   (DI)(R8*2), R10
+	ADDQ   R8, R10
+	MOVQ   floatProduct_depth+0(AX), R11
+	MOVQ   floatProduct_step+0(AX), R12
+	MOVQ   floatProduct_aheadStep+0(AX), AX
+	MOVQ   rows+40(FP), R13
+	CMPQ   R13, $0x06
+	JNE    past2
+	MOVQ   start+16(FP), R13
+	TESTQ  R13, R13
+	JZ     past3
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	VXORPS Z24, Z24, Z24
+	VXORPS Z25, Z25, Z25
+
+past3:
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past3
+	JNZ     past4
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -1671,13 +1706,13 @@ tile1:
 	VMOVUPS 192(R13), Z25
 	ADDQ    R14, R13
 
-past3:
+past4:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past5
+	JNE  past6
 
-loop6:
+loop7:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -1723,14 +1758,14 @@ loop6:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop6
-	JMP          done4
+	JNZ          loop7
+	JMP          done5
 
-past5:
+past6:
 	CMPL R13, $const_typeBF16
-	JNE  past7
+	JNE  past8
 
-loop8:
+loop9:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z26
 	VPSLLD       $0x10, Z26, Z26
@@ -1780,14 +1815,14 @@ loop8:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop8
-	JMP          done4
+	JNZ          loop9
+	JMP          done5
 
-past7:
+past8:
 	CMPL R13, $const_typeFP8
-	JNE  past9
+	JNE  past10
 
-loop10:
+loop11:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y26
 	VPSLLW       $0x07, Y26, Y26
@@ -1845,18 +1880,18 @@ loop10:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop10
-	JMP          done4
+	JNZ          loop11
+	JMP          done5
 
-past9:
+past10:
 	CMPQ R12, $0x40
-	JNE  rest12
+	JNE  rest13
 	CMPQ AX, $0x20
-	JGT  rest12
+	JGT  rest13
 	SUBQ $0x04, R11
-	JLT  past13
+	JLT  past14
 
-unrolled11:
+unrolled12:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -2010,14 +2045,14 @@ unrolled11:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled11
+	JGE          unrolled12
 
-past13:
+past14:
 	ADDQ $0x04, R11
-	JZ   done4
+	JZ   done5
 
-rest12:
-loop14:
+rest13:
+loop15:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z26
 	PREFETCHT0   (DI)(R8*1)
@@ -2063,12 +2098,12 @@ loop14:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop14
+	JNZ          loop15
 
-done4:
+done5:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past15
+	JZ     past16
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2104,7 +2139,7 @@ done4:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past15:
+past16:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2149,31 +2184,36 @@ past15:
 	RET
 
 past2:
-	CMPQ    R13, $0x05
-	JNE     past16
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	VXORPS  Z8, Z8, Z8
-	VXORPS  Z9, Z9, Z9
-	VXORPS  Z10, Z10, Z10
-	VXORPS  Z11, Z11, Z11
-	VXORPS  Z12, Z12, Z12
-	VXORPS  Z13, Z13, Z13
-	VXORPS  Z14, Z14, Z14
-	VXORPS  Z15, Z15, Z15
-	VXORPS  Z16, Z16, Z16
-	VXORPS  Z17, Z17, Z17
-	VXORPS  Z18, Z18, Z18
-	VXORPS  Z19, Z19, Z19
-	VXORPS  Z20, Z20, Z20
-	VXORPS  Z21, Z21, Z21
+	CMPQ   R13, $0x05
+	JNE    past17
+	MOVQ   start+16(FP), R13
+	TESTQ  R13, R13
+	JZ     past18
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+
+past18:
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past17
+	JNZ     past19
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -2203,13 +2243,13 @@ past2:
 	VMOVUPS 192(R13), Z21
 	ADDQ    R14, R13
 
-past17:
+past19:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past19
+	JNE  past21
 
-loop20:
+loop22:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2250,14 +2290,14 @@ loop20:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop20
-	JMP          done18
+	JNZ          loop22
+	JMP          done20
 
-past19:
+past21:
 	CMPL R13, $const_typeBF16
-	JNE  past21
+	JNE  past23
 
-loop22:
+loop24:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z22
 	VPSLLD       $0x10, Z22, Z22
@@ -2302,14 +2342,14 @@ loop22:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop22
-	JMP          done18
+	JNZ          loop24
+	JMP          done20
 
-past21:
+past23:
 	CMPL R13, $const_typeFP8
-	JNE  past23
+	JNE  past25
 
-loop24:
+loop26:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y22
 	VPSLLW       $0x07, Y22, Y22
@@ -2362,18 +2402,18 @@ loop24:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop24
-	JMP          done18
+	JNZ          loop26
+	JMP          done20
 
-past23:
+past25:
 	CMPQ R12, $0x40
-	JNE  rest26
+	JNE  rest28
 	CMPQ AX, $0x20
-	JGT  rest26
+	JGT  rest28
 	SUBQ $0x04, R11
-	JLT  past27
+	JLT  past29
 
-unrolled25:
+unrolled27:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2507,14 +2547,14 @@ unrolled25:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled25
+	JGE          unrolled27
 
-past27:
+past29:
 	ADDQ $0x04, R11
-	JZ   done18
+	JZ   done20
 
-rest26:
-loop28:
+rest28:
+loop30:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z22
 	PREFETCHT0   (DI)(R8*1)
@@ -2555,12 +2595,12 @@ loop28:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop28
+	JNZ          loop30
 
-done18:
+done20:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past29
+	JZ     past31
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -2591,7 +2631,7 @@ done18:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past29:
+past31:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -2624,28 +2664,33 @@ past29:
 	VZEROUPPER
 	RET
 
-past16:
-	CMPQ    R13, $0x04
-	JNE     past30
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	VXORPS  Z8, Z8, Z8
-	VXORPS  Z9, Z9, Z9
-	VXORPS  Z10, Z10, Z10
-	VXORPS  Z11, Z11, Z11
-	VXORPS  Z12, Z12, Z12
-	VXORPS  Z13, Z13, Z13
-	VXORPS  Z14, Z14, Z14
-	VXORPS  Z15, Z15, Z15
-	VXORPS  Z16, Z16, Z16
-	VXORPS  Z17, Z17, Z17
+past17:
+	CMPQ   R13, $0x04
+	JNE    past32
+	MOVQ   start+16(FP), R13
+	TESTQ  R13, R13
+	JZ     past33
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+
+past33:
 	MOVQ    start+16(FP), R13
 	TESTQ   R13, R13
-	JNZ     past31
+	JNZ     past34
 	MOVQ    out+8(FP), R13
 	MOVQ    p+0(FP), R14
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R14), R14
@@ -2670,13 +2715,13 @@ past16:
 	VMOVUPS 192(R13), Z17
 	ADDQ    R14, R13
 
-past31:
+past34:
 	MOVQ p+0(FP), R13
 	MOVL floatProduct_dtype+0(R13), R13
 	CMPL R13, $const_typeF16
-	JNE  past33
+	JNE  past36
 
-loop34:
+loop37:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2712,14 +2757,14 @@ loop34:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop34
-	JMP          done32
+	JNZ          loop37
+	JMP          done35
 
-past33:
+past36:
 	CMPL R13, $const_typeBF16
-	JNE  past35
+	JNE  past38
 
-loop36:
+loop39:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z18
 	VPSLLD       $0x10, Z18, Z18
@@ -2759,14 +2804,14 @@ loop36:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop36
-	JMP          done32
+	JNZ          loop39
+	JMP          done35
 
-past35:
+past38:
 	CMPL R13, $const_typeFP8
-	JNE  past37
+	JNE  past40
 
-loop38:
+loop41:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y18
 	VPSLLW       $0x07, Y18, Y18
@@ -2814,18 +2859,18 @@ loop38:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop38
-	JMP          done32
+	JNZ          loop41
+	JMP          done35
 
-past37:
+past40:
 	CMPQ R12, $0x40
-	JNE  rest40
+	JNE  rest43
 	CMPQ AX, $0x20
-	JGT  rest40
+	JGT  rest43
 	SUBQ $0x04, R11
-	JLT  past41
+	JLT  past44
 
-unrolled39:
+unrolled42:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2939,14 +2984,14 @@ unrolled39:
 	ADDQ         $0x00000100, SI
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x04, R11
-	JGE          unrolled39
+	JGE          unrolled42
 
-past41:
+past44:
 	ADDQ $0x04, R11
-	JZ   done32
+	JZ   done35
 
-rest40:
-loop42:
+rest43:
+loop45:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z18
 	PREFETCHT0   (DI)(R8*1)
@@ -2982,12 +3027,12 @@ loop42:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop42
+	JNZ          loop45
 
-done32:
+done35:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past43
+	JZ     past46
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3013,7 +3058,7 @@ done32:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past43:
+past46:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3041,24 +3086,29 @@ past43:
 	VZEROUPPER
 	RET
 
-past30:
-	CMPQ    R13, $0x03
-	JNE     past44
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	VXORPS  Z8, Z8, Z8
-	VXORPS  Z9, Z9, Z9
-	VXORPS  Z10, Z10, Z10
-	VXORPS  Z11, Z11, Z11
-	VXORPS  Z12, Z12, Z12
-	VXORPS  Z13, Z13, Z13
+past32:
+	CMPQ   R13, $0x03
+	JNE    past47
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past48
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+
+past48:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past45
+	JNZ     past49
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -3078,13 +3128,13 @@ past30:
 	VMOVUPS 192(BX), Z13
 	ADDQ    R13, BX
 
-past45:
+past49:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past47
+	JNE  past51
 
-loop48:
+loop52:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -3114,14 +3164,14 @@ loop48:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop48
-	JMP          done46
+	JNZ          loop52
+	JMP          done50
 
-past47:
+past51:
 	CMPL BX, $const_typeBF16
-	JNE  past49
+	JNE  past53
 
-loop50:
+loop54:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z14
 	VPSLLD       $0x10, Z14, Z14
@@ -3155,14 +3205,14 @@ loop50:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop50
-	JMP          done46
+	JNZ          loop54
+	JMP          done50
 
-past49:
+past53:
 	CMPL BX, $const_typeFP8
-	JNE  past51
+	JNE  past55
 
-loop52:
+loop56:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y14
 	VPSLLW       $0x07, Y14, Y14
@@ -3204,11 +3254,11 @@ loop52:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop52
-	JMP          done46
+	JNZ          loop56
+	JMP          done50
 
-past51:
-loop53:
+past55:
+loop57:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z14
 	PREFETCHT0   (DI)(R8*1)
@@ -3238,12 +3288,12 @@ loop53:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop53
+	JNZ          loop57
 
-done46:
+done50:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past54
+	JZ     past58
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3264,7 +3314,7 @@ done46:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past54:
+past58:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3287,20 +3337,25 @@ past54:
 	VZEROUPPER
 	RET
 
-past44:
-	CMPQ    R13, $0x02
-	JNE     past55
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
-	VXORPS  Z6, Z6, Z6
-	VXORPS  Z7, Z7, Z7
-	VXORPS  Z8, Z8, Z8
-	VXORPS  Z9, Z9, Z9
+past47:
+	CMPQ   R13, $0x02
+	JNE    past59
+	MOVQ   start+16(FP), BX
+	TESTQ  BX, BX
+	JZ     past60
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+
+past60:
 	MOVQ    start+16(FP), BX
 	TESTQ   BX, BX
-	JNZ     past56
+	JNZ     past61
 	MOVQ    out+8(FP), BX
 	MOVQ    p+0(FP), R13
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(R13), R13
@@ -3315,13 +3370,13 @@ past44:
 	VMOVUPS 192(BX), Z9
 	ADDQ    R13, BX
 
-past56:
+past61:
 	MOVQ p+0(FP), BX
 	MOVL floatProduct_dtype+0(BX), BX
 	CMPL BX, $const_typeF16
-	JNE  past58
+	JNE  past63
 
-loop59:
+loop64:
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -3346,14 +3401,14 @@ loop59:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop59
-	JMP          done57
+	JNZ          loop64
+	JMP          done62
 
-past58:
+past63:
 	CMPL BX, $const_typeBF16
-	JNE  past60
+	JNE  past65
 
-loop61:
+loop66:
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z10
 	VPSLLD       $0x10, Z10, Z10
@@ -3382,14 +3437,14 @@ loop61:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop61
-	JMP          done57
+	JNZ          loop66
+	JMP          done62
 
-past60:
+past65:
 	CMPL BX, $const_typeFP8
-	JNE  past62
+	JNE  past67
 
-loop63:
+loop68:
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y10
 	VPSLLW       $0x07, Y10, Y10
@@ -3426,11 +3481,11 @@ loop63:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop63
-	JMP          done57
+	JNZ          loop68
+	JMP          done62
 
-past62:
-loop64:
+past67:
+loop69:
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z10
 	PREFETCHT0   (DI)(R8*1)
@@ -3455,12 +3510,12 @@ loop64:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop64
+	JNZ          loop69
 
-done57:
+done62:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past65
+	JZ     past70
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3476,7 +3531,7 @@ done57:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past65:
+past70:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX
@@ -3494,14 +3549,19 @@ past65:
 	VZEROUPPER
 	RET
 
-past55:
-	VXORPS  Z2, Z2, Z2
-	VXORPS  Z3, Z3, Z3
-	VXORPS  Z4, Z4, Z4
-	VXORPS  Z5, Z5, Z5
+past59:
+	MOVQ   start+16(FP), DX
+	TESTQ  DX, DX
+	JZ     past71
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+past71:
 	MOVQ    start+16(FP), DX
 	TESTQ   DX, DX
-	JNZ     past66
+	JNZ     past72
 	MOVQ    out+8(FP), DX
 	MOVQ    p+0(FP), BX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(BX), BX
@@ -3511,13 +3571,13 @@ past55:
 	VMOVUPS 192(DX), Z5
 	ADDQ    BX, DX
 
-past66:
+past72:
 	MOVQ p+0(FP), DX
 	MOVL floatProduct_dtype+0(DX), DX
 	CMPL DX, $const_typeF16
-	JNE  past68
+	JNE  past74
 
-loop69:
+loop75:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VCVTPH2PS    (SI), Z6
@@ -3537,14 +3597,14 @@ loop69:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop69
-	JMP          done67
+	JNZ          loop75
+	JMP          done73
 
-past68:
+past74:
 	CMPL DX, $const_typeBF16
-	JNE  past70
+	JNE  past76
 
-loop71:
+loop77:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVZXWD    (SI), Z6
@@ -3568,14 +3628,14 @@ loop71:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop71
-	JMP          done67
+	JNZ          loop77
+	JMP          done73
 
-past70:
+past76:
 	CMPL DX, $const_typeFP8
-	JNE  past72
+	JNE  past78
 
-loop73:
+loop79:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VPMOVSXBW    (SI), Y6
@@ -3607,11 +3667,11 @@ loop73:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop73
-	JMP          done67
+	JNZ          loop79
+	JMP          done73
 
-past72:
-loop74:
+past78:
+loop80:
 	VBROADCASTSS (CX), Z0
 	PREFETCHT0   (DI)
 	VMOVUPS      (SI), Z6
@@ -3631,12 +3691,12 @@ loop74:
 	ADDQ         AX, DI
 	ADDQ         AX, R10
 	DECQ         R11
-	JNZ          loop74
+	JNZ          loop80
 
-done67:
+done73:
 	MOVQ   start+16(FP), AX
 	TESTQ  AX, AX
-	JZ     past75
+	JZ     past81
 	MOVQ   start+16(FP), AX
 	MOVQ   p+0(FP), CX
 	IMUL3Q $0x00000004, floatProduct_startStride+0(CX), CX
@@ -3647,7 +3707,7 @@ done67:
 	ADDQ   CX, AX
 	MOVQ   AX, start+16(FP)
 
-past75:
+past81:
 	MOVQ    out+8(FP), AX
 	MOVQ    p+0(FP), CX
 	IMUL3Q  $0x00000004, floatProduct_outStride+0(CX), CX

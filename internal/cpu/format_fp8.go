@@ -51,13 +51,15 @@ func (w *weight) decodeFP8(out []float32, panel, lane int) {
 
 // fp8 sums each group from zero, and then scales it.
 func (p *product) fp8() {
+	part := resize(&p.part, len(p.sums))
+	p.floats = floatProduct{out: part, outStride: p.stride(), start: zeros[:]}
 	for k := 0; k < p.w.cols; k += fp8Cols {
 		for i := range p.panels() {
 			scales, _ := p.w.fp8Group(p.panel(i), k)
 			copy(p.scales[i*lanes:], scales)
 		}
 		_, codes := p.w.fp8Group(p.panel(0), k)
-		part := p.floatPart(codes, k, fp8Cols)
+		p.floatStretch(codes, k, fp8Cols)
 		for r := range p.rows {
 			p.loops.scaleBy(p.row(part, r), p.row(part, r), p.scales[:], fp8Divisor)
 		}

@@ -70,38 +70,31 @@ func (m *operand) multiplyInto(p *product, out *op.Tensor, w *weight, bias []flo
 
 // plainFloats sums each stretch of columns from zero, which keeps the error of a long row small.
 func (p *product) plainFloats(out []float32, stride int, bias []float32) {
-	start, startStride := zeros[:], 0
+	f := &p.floats
+	*f = floatProduct{out: out, outStride: stride, start: zeros[:]}
 	if bias != nil {
-		start = p.bias[:] // it has whole panels
-		copy(start, bias[:p.cols])
+		f.start = p.bias[:] // it has whole panels
+		copy(f.start, bias[:p.cols])
 	}
 	for k := 0; k < p.w.cols; k += floatDepth {
-		p.describeFloats(out, stride, p.w.from(p.panel(0), k), k, floatDepth)
-		p.floats.start, p.floats.startStride = start, startStride
-		if k+floatDepth < p.w.cols {
-			p.floats.next = p.w.from(p.panel(0), k+floatDepth)
-		} else {
-			p.floats.next = p.w.from(p.panel(0)+p.panels(), 0) // most likely the next task's
-		}
-		p.loops.floatProduct(&p.floats)
-		start, startStride = out, stride
+		p.floatStretch(p.w.from(p.panel(0), k), k, floatDepth)
+		f.start, f.startStride = out, stride
 	}
 }
 
-// floatPart returns the patch for up to so many columns from k on, whose values in the first panel begin w.
-func (p *product) floatPart(w []byte, k, cols int) []float32 {
-	p.describeFloats(resize(&p.part, len(p.sums)), p.stride(), w, k, cols)
-	p.loops.floatProduct(&p.floats)
-	return p.part
-}
-
-// describeFloats makes p.floats the product that sets out to what floatPart returns.
-func (p *product) describeFloats(out []float32, stride int, w []byte, k, cols int) {
-	p.floats = floatProduct{
-		out: out, start: zeros[:], x: p.x.floats[p.first*p.w.cols+k:], w: w, dtype: p.w.dtype, byPanels: p.w.method == asFloats,
-		rows: p.rows, depth: min(cols, p.w.cols-k), panels: p.panels(),
-		outStride: stride, xStride: p.w.cols, step: lanes * floatBytes(p.w.dtype), panelStride: p.w.panelBytes,
+// floatStretch runs p.floats, whose out and start are set, for up to so many columns from k on. Their values in the first
+// panel begin w.
+func (p *product) floatStretch(w []byte, k, cols int) {
+	f := &p.floats
+	f.x, f.xStride = p.x.floats[p.first*p.w.cols+k:], p.w.cols
+	f.w, f.dtype, f.step, f.panelStride = w, p.w.dtype, lanes*floatBytes(p.w.dtype), p.w.panelBytes
+	f.rows, f.depth, f.panels, f.byPanels = p.rows, min(cols, p.w.cols-k), p.panels(), true
+	if k+cols < p.w.cols {
+		f.next = p.w.from(p.panel(0), k+cols)
+	} else {
+		f.next = p.w.from(p.panel(0)+p.panels(), 0) // most likely the next task's
 	}
+	p.loops.floatProduct(f)
 }
 
 // decodedFloats serves quantised weights that have no integer loops.

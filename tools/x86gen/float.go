@@ -88,7 +88,8 @@ func (g *gen) floatTile(name string, panels, mostRows int) {
 
 	g.forEachCount(g.param("rows"), mostRows, func(rows int) {
 		sums := g.grid(rows, panels*g.parts())
-		g.clear(slices.Concat(sums...)...)
+		t.testStart()
+		g.unless(g.JZ, func() { g.clear(slices.Concat(sums...)...) })
 		t.testStart()
 		g.unless(g.JNZ, func() { t.eachRow("out", sums, func(row []vector, from mem) { g.loadVectors(from, row) }) })
 		t.addProducts(sums)
