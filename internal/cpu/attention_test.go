@@ -80,7 +80,7 @@ func TestAttention(t *testing.T) {
 // With 28 heads to a key head, a run is one row, and five threads share a short text out by segment.
 func TestBidirectionalAttention(t *testing.T) {
 	for _, c := range []attentionCase{
-		{300, 2, 1, 8, 0, false, true}, {300, 2, 2, 20, 70, false, true}, {9, 28, 1, 8, 3, false, true}, {70, 2, 1, 20, 1, true, true},
+		{300, 2, 1, 8, 0, false, true}, {300, 2, 2, 20, 70, false, true}, {9, 28, 1, 8, 3, false, true}, {70, 2, 1, 20, 1, false, true},
 	} {
 		for _, step := range []int{c.positions, 37} {
 			want := c.run(t, ref.New(), step, nil)

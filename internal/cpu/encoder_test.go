@@ -96,6 +96,22 @@ func TestEncoderLayer(t *testing.T) {
 	}
 }
 
+// The norm's small weights keep the scores moderate, which would otherwise magnify the rounding of the inputs.
+func TestEncoderLayerInEachFormat(t *testing.T) {
+	const rows, width = leastDigitRows + 1, 256
+	run := func(t *testing.T, k op.Kernels, dtype op.DType) []float32 {
+		b := randomBlock(t, k, blockCase{dtype: dtype, heads: 4, dim: width / 4, inner: width, activation: op.GELU, unbiased: true})
+		multiply(b.attention.Norm.Weight.F32, 1e-4)
+		x := seeded(15).tensor(rows, width)
+		succeed(t, bind(k.EncoderAttention, b.attentionOf(x, []int{rows - 2, 2}))())
+		succeed(t, bind(k.EncoderFeedForward, b.feedForwardOf(x))())
+		return x.F32
+	}
+	eachType(t, func(t *testing.T, name string, dtype op.DType) {
+		near(t, "the layer", run(t, openBackend(t, name, 2), dtype), run(t, ref.New(), dtype), 4*matMulLimit(dtype))
+	})
+}
+
 // The whole batch is large enough for two workers to take turns alone, and five share each step of it.
 func TestEncoderBitsIgnoreThreadsAndBatch(t *testing.T) {
 	lengths := slices.Repeat([]int{40, 3, 1, 61, 17}, 5)

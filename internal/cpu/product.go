@@ -68,7 +68,8 @@ func (m *operand) multiplyInto(p *product, out *op.Tensor, w *weight, bias []flo
 	p.plainFloats(out.F32[at.first*out.Cols+at.col:], out.Cols, bias)
 }
 
-// plainFloats sums each stretch of columns from zero, which keeps the error of a long row small.
+// plainFloats sets the rows of out, which are a stride apart. It sums each stretch of columns from zero, which keeps
+// the error of a long row small.
 func (p *product) plainFloats(out []float32, stride int, bias []float32) {
 	f := &p.floats
 	*f = floatProduct{out: out, outStride: stride, start: zeros[:]}
