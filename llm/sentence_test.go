@@ -15,7 +15,7 @@ import (
 )
 
 // sentenceToys holds the embedding models and cross-encoders that tools/fixtures/sentence_models.py writes.
-var sentenceToys = filepath.Join("testdata", "sentence")
+var sentenceToys = filepath.Join("..", "tools", "toymodels", "sentence", "testdata")
 
 // sentenceResults is what tools/fixtures/sentence_oracle.py stores for a model.
 type sentenceResults struct {

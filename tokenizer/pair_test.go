@@ -71,7 +71,7 @@ func TestPairsMatchHuggingFace(t *testing.T) {
 	}
 	var files []string
 	for _, toy := range []string{"bert", "roberta", "xlm-roberta", "mpnet", "qwen3", "embedding-gemma"} {
-		files = append(files, filepath.Join("..", "llm", "testdata", "sentence", toy, "tokenizer.json"))
+		files = append(files, filepath.Join("..", "tools", "toymodels", "sentence", "testdata", toy, "tokenizer.json"))
 	}
 	cmd := exec.CommandContext(t.Context(), python, append([]string{filepath.FromSlash("../tools/fixtures/tokenizer_pairs.py")}, files...)...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(jsonOf(cases)), os.Stderr

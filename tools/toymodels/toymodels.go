@@ -5,9 +5,10 @@ package toymodels
 import (
 	"embed"
 	"io/fs"
+	"path"
 )
 
-//go:embed testdata
+//go:embed testdata sentence/testdata
 var files embed.FS
 
 // FS returns a Hugging Face folder for each case. One that GGUF can express has a model.gguf as well.
@@ -21,4 +22,19 @@ func Models() (folders, ggufs []string) {
 	folders, _ = fs.Glob(FS(), "*") // the patterns are well formed
 	ggufs, _ = fs.Glob(FS(), "*/*.gguf")
 	return folders, ggufs
+}
+
+// SentenceFS returns a folder for each embedding model and reranker that tools/fixtures/sentence_models.py writes.
+func SentenceFS() fs.FS {
+	cases, _ := fs.Sub(files, "sentence/testdata") // the name is valid
+	return cases
+}
+
+// Embedders lists the folders of SentenceFS that have a pooling.
+func Embedders() (folders []string) {
+	poolings, _ := fs.Glob(SentenceFS(), "*/1_Pooling") // the pattern is well formed
+	for _, pooling := range poolings {
+		folders = append(folders, path.Dir(pooling))
+	}
+	return folders
 }
