@@ -152,9 +152,13 @@ var calls = map[string]func(*caller, *weft.Ops) error{
 			Long: c.tensor("Long", weft.I32, 2, 1, 0), LongFreqs: c.f32("LongFreqs", 1, 2, 0), Sinks: c.f32("Sinks", 1, 4, optional),
 		})
 	},
-	"Experts":   callExperts,
-	"ShortConv": callShortConv,
-	"DeltaNet":  callDeltaNet,
+	"Experts":            callExperts,
+	"ShortConv":          callShortConv,
+	"DeltaNet":           callDeltaNet,
+	"LayerNorm":          callLayerNorm,
+	"EncoderAttention":   callEncoderAttention,
+	"EncoderFeedForward": callEncoderFeedForward,
+	"Pool":               callPool,
 	"Argmax": func(c *caller, o *weft.Ops) error {
 		return o.Argmax(c.tensor("ids", weft.I32, 2, 1, 0), c.f32("logits", 2, 5, anyShape))
 	},

@@ -56,6 +56,7 @@ type AttentionOptions struct {
 	// The gate's sigmoid multiplies the head's result.
 	Gated bool
 	// Bidirectional lets a row see the later rows of its span too. With a Window, it sees Window − 1 positions on each side.
+	// The cache must not be FP8.
 	Bidirectional bool
 }
 
@@ -112,5 +113,6 @@ func (c *checker) attentionOptions(a *op.Attention, opt AttentionOptions, heads 
 	a.Window = min(opt.Window, maxDim)
 	a.Sinks = c.optional("Sinks", opt.Sinks, 1, heads)
 	a.Gated = opt.Gated
+	c.require(!opt.Bidirectional || !a.Shape.FP8, "Bidirectional is set, but cache is FP8")
 	a.Bidirectional = opt.Bidirectional
 }

@@ -116,9 +116,7 @@ func (g *gpu) Attention(a *op.Attention) error {
 		rope: cRope(a.Rope), scale: C.float(a.Scale), window: C.int32_t(a.Window),
 		v_norm: cNorm(a.VNorm), long_rows: cTensor(a.Long), long_freqs: cTensor(a.LongFreqs), sinks: cTensor(a.Sinks),
 		growth: C.float(a.Growth), growth_period: C.int32_t(a.GrowthPeriod),
-	}
-	if a.Gated {
-		args.gated = 1
+		gated: cFlag(a.Gated), bidirectional: C.int64_t(cFlag(a.Bidirectional)),
 	}
 	return check(func() C.weft_status { return C.weft_op_attention(g.handle, &args) })
 }

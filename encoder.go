@@ -44,8 +44,12 @@ func (c *checker) linear(argument string, l Linear, outputs, inputs int) op.Line
 	}
 }
 
-// inPlace requires that a block's stream and its working space are apart from each other, and from its other tensors.
-func (c *checker) inPlace(x *Tensor, work named, norm LayerNorm, others ...named) {
+// block checks the width of a block's stream x, and that it and the working space are apart from each other and the rest.
+func (c *checker) block(x *Tensor, work named, norm LayerNorm, others ...named) {
+	if c.err != nil {
+		return
+	}
+	c.require(x.data.Cols%4 == 0, "x has %d columns; want a multiple of 4", x.data.Cols)
 	c.apartFromAll("x", x, others)
 	c.apartFromAll(work.name, work.tensor, append(others, named{"x", x}, named{"Norm.Weight", norm.Weight}, named{"Norm.Bias", norm.Bias}))
 }
@@ -54,6 +58,9 @@ func (c *checker) inPlace(x *Tensor, work named, norm LayerNorm, others ...named
 //
 // Such a model normalises after each block. Here a block starts with the norm that came before it, which for the first is
 // that of the embeddings, and a [Ops.LayerNorm] follows the last.
+//
+// The width K of both blocks is a multiple of 4. Inside them a GPU keeps weights and values in float16, clamped to its
+// range; x and all sums are float32. On every backend, a row's bits depend on its own text alone.
 type EncoderAttention struct {
 	Norm         LayerNorm
 	Q, K, V, Out Linear // each K×K
@@ -66,8 +73,7 @@ type EncoderAttention struct {
 // EncoderAttention sets x (rows×K) to n + Out(attention(Q(n), K(n), V(n))), where n is Norm(x). Each span of batch is a
 // text, whose rows all see each other. Its Start and its pages are not read, and nothing is cached.
 //
-// work (rows×4K) is working space, whose contents are unspecified afterwards. Products are rounded as MatMul's are, and
-// a GPU keeps queries, keys and values in float16, clamped to its range.
+// work (rows×4K) is working space, whose contents are unspecified afterwards.
 func (o *Ops) EncoderAttention(x, work *Tensor, batch *Batch, block EncoderAttention) error {
 	return o.do("EncoderAttention", func(c *checker) {
 		if !c.batch("batch", batch, anyPage) {
@@ -85,7 +91,7 @@ func (o *Ops) EncoderAttention(x, work *Tensor, batch *Batch, block EncoderAtten
 			"Heads is %d; want up to %d that divide the %d columns of x into heads of at most %d", a.Heads, maxHeads, width, op.MaxEncoderHeadDim)
 		a.PositionBias = c.optional("PositionBias", block.PositionBias, a.Heads, anySize)
 		c.require(block.PositionBias == nil || a.PositionBias.Cols%2 == 1, "PositionBias has %d columns; want an odd number", a.PositionBias.Cols)
-		c.inPlace(x, named{"work", work}, block.Norm, named{"Q.Bias", block.Q.Bias}, named{"K.Bias", block.K.Bias},
+		c.block(x, named{"work", work}, block.Norm, named{"Q.Bias", block.Q.Bias}, named{"K.Bias", block.K.Bias},
 			named{"V.Bias", block.V.Bias}, named{"Out.Bias", block.Out.Bias}, named{"PositionBias", block.PositionBias})
 		c.run = func(k op.Kernels) error { return k.EncoderAttention(a) }
 	})
@@ -94,12 +100,12 @@ func (o *Ops) EncoderAttention(x, work *Tensor, batch *Batch, block EncoderAtten
 // EncoderFeedForward is the feed-forward block of an encoder, which has no gate. See [EncoderAttention] for its norm.
 type EncoderFeedForward struct {
 	Norm       LayerNorm
-	Up, Down   Linear // width×K and K×width
-	Activation Activation
+	Up, Down   Linear     // width×K and K×width
+	Activation Activation // GELU or GELUTanh
 }
 
-// EncoderFeedForward sets x (rows×K) to n + Down(Activation(Up(n))), where n is Norm(x). Products are rounded as MatMul's
-// are. inner (rows×width) is working space, whose contents are unspecified afterwards.
+// EncoderFeedForward sets x (rows×K) to n + Down(Activation(Up(n))), where n is Norm(x).
+// inner (rows×width) is working space, whose contents are unspecified afterwards.
 func (o *Ops) EncoderFeedForward(x, inner *Tensor, block EncoderFeedForward) error {
 	return o.do("EncoderFeedForward", func(c *checker) {
 		f := &op.EncoderFeedForward{X: c.tensor("x", x, F32, anySize, anySize), Activation: op.Activation(block.Activation)}
@@ -107,8 +113,8 @@ func (o *Ops) EncoderFeedForward(x, inner *Tensor, block EncoderFeedForward) err
 		f.Norm = c.layerNorm("Norm", block.Norm, named{"x", x}, f.X.Cols)
 		f.Up = c.linear("Up", block.Up, f.Inner.Cols, f.X.Cols)
 		f.Down = c.linear("Down", block.Down, f.X.Cols, f.Inner.Cols)
-		c.require(block.Activation >= SiLU && block.Activation <= GELU, "Activation is %d; want SiLU, GELUTanh or GELU", block.Activation)
-		c.inPlace(x, named{"inner", inner}, block.Norm, named{"Up.Bias", block.Up.Bias}, named{"Down.Bias", block.Down.Bias})
+		c.require(block.Activation == GELU || block.Activation == GELUTanh, "Activation is %d; want GELU or GELUTanh", block.Activation)
+		c.block(x, named{"inner", inner}, block.Norm, named{"Up.Bias", block.Up.Bias}, named{"Down.Bias", block.Down.Bias})
 		c.run = func(k op.Kernels) error { return k.EncoderFeedForward(f) }
 	})
 }

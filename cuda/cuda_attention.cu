@@ -57,6 +57,7 @@ static Attention check_attention(wrt_call *call, const weft_attention_args *args
     for (wrt_view input : inputs) wrt_apart(call, out, input);
     check_preparation(call, args, out, &a);
     check_softmax(call, args, out, &a);
+    (void)WRT_REQUIRE(call, !args->bidirectional || !cache->fp8, "bidirectional is set, but cache is FP8");
     if (!wrt_guard_batch(call, batch, cache->pages)) return a;
 
     a.out = (float *)out.data;
@@ -64,6 +65,7 @@ static Attention check_attention(wrt_call *call, const weft_attention_args *args
     a.k = (const float *)k.data;
     a.v = (const float *)v.data;
     if (args->gated) a.gates = a.q + a.head_dim;
+    if (args->bidirectional) a.tile_spans = wrt_batch_tile_spans(batch->object.memory.data, batch->shape);
     return a;
 }
 

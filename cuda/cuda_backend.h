@@ -251,7 +251,8 @@ WEFT_API weft_status weft_graph_close(weft_device device, weft_graph graph);
 
 /* ---- Ops ---- */
 
-typedef enum { WEFT_SILU = 0, WEFT_GELU_TANH = 1 } weft_activation;
+/* Only weft_op_encoder_feed_forward takes WEFT_GELU, which is GELU itself and not its tanh approximation. */
+typedef enum { WEFT_SILU = 0, WEFT_GELU_TANH = 1, WEFT_GELU = 2 } weft_activation;
 
 /* x * weight / sqrt(mean(x^2) + eps). weight is one row; with none, the norm is off. */
 typedef struct {
@@ -374,6 +375,9 @@ typedef struct {
     int32_t growth_period; /* at least 1, unless growth is 0 */
     /* Unless 0, q is twice as wide as out: each head is followed by a gate, whose sigmoid multiplies its result. */
     int32_t gated;
+    /* Unless 0, a row sees the later rows of its span too: with a window, window - 1 positions on each side. The cache
+     * must not be FP8. */
+    int64_t bidirectional;
 } weft_attention_args;
 
 /* Stores k and v in the cache, clamped to the range of float16, at the positions that the batch gives their rows.
@@ -504,6 +508,68 @@ typedef struct {
  *     S   = S + k * (sigmoid(strength) * (v - S^T k))^T
  *     out = norm(S^T q) * SiLU(gate) */
 WEFT_API weft_status weft_op_delta_net(weft_device device, const weft_delta_net_args *args);
+
+/* ---- Encoders, such as BERT ----
+ *
+ * Such a model normalises after each block. Here a block starts with the norm that came before it, which for the first
+ * is that of the embeddings, and weft_op_layer_norm follows the last. The width K of x is a multiple of 4. Inside a
+ * block, weights and values are float16, clamped to its range; x and all sums are float32. A row's bits depend on its
+ * own text alone. */
+
+#define WEFT_MAX_ENCODER_HEAD_DIM 128
+
+/* (x - mean) / sqrt(variance + eps) * weight + bias, over a whole row. weight and the optional bias are one row. */
+typedef struct {
+    weft_tensor weight, bias;
+    float eps;
+} weft_layer_norm;
+
+/* out = norm(x), of any width. out may be x. */
+WEFT_API weft_status weft_op_layer_norm(weft_device device, weft_tensor out, weft_tensor x, weft_layer_norm norm);
+
+/* x * weight^T + bias. The bias is one row, and optional. */
+typedef struct {
+    weft_weight weight;
+    weft_tensor bias;
+} weft_linear;
+
+typedef struct {
+    size_t size;
+    weft_tensor x;    /* rows x K */
+    weft_tensor work; /* rows x 4K: working space, whose contents are unspecified afterwards */
+    weft_batch batch; /* a span for each text; its start and its page table are not read */
+    weft_layer_norm norm;
+    weft_linear q, k, v, out; /* each K x K */
+    /* Optional: heads x (2 * reach + 1). Column reach + d is added to the score of a key that lies d rows after its
+     * query, with d clamped to +-reach. */
+    weft_tensor position_bias;
+    int32_t heads; /* of up to WEFT_MAX_ENCODER_HEAD_DIM values each */
+} weft_encoder_attention_args;
+
+/* x = n + out(attention(q(n), k(n), v(n))), where n = norm(x). A row sees all the rows of its text. */
+WEFT_API weft_status weft_op_encoder_attention(weft_device device, const weft_encoder_attention_args *args);
+
+typedef struct {
+    size_t size;
+    weft_tensor x;     /* rows x K */
+    weft_tensor inner; /* rows x width: working space, whose contents are unspecified afterwards */
+    weft_layer_norm norm;
+    weft_linear up, down;       /* width x K, and K x width */
+    weft_activation activation; /* WEFT_GELU or WEFT_GELU_TANH */
+} weft_encoder_feed_forward_args;
+
+/* x = n + down(activation(up(n))), where n = norm(x). */
+WEFT_API weft_status weft_op_encoder_feed_forward(weft_device device, const weft_encoder_feed_forward_args *args);
+
+typedef struct {
+    size_t size;
+    weft_tensor out, x;      /* equally wide */
+    weft_tensor first, last; /* I32, one column, with a row for each of out; checked as weft_op_embed checks ids */
+    int32_t max;             /* unless 0, it takes the largest value of each column in place of the mean */
+} weft_pool_args;
+
+/* out[i] = the mean of rows first[i] to last[i] of x, or zeros if last[i] is less than first[i]. */
+WEFT_API weft_status weft_op_pool(weft_device device, const weft_pool_args *args);
 
 /* ---- Sparse attention, as in DeepSeek-V3.2 ----
  *

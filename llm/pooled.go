@@ -16,7 +16,8 @@ import (
 
 // The steps of a pooled model. A text of more tokens than a step has rows gets a step to itself.
 var (
-	gpuSteps = batcher.Limits{Rows: 32768, Texts: 2048, RunAhead: true}
+	// Each of an H100's 132 SMs then has the same number of an encoder's jobs, which are 128 rows high.
+	gpuSteps = batcher.Limits{Rows: 2 * 132 * 128, Texts: 2048, RunAhead: true}
 	// A larger step is no faster on a CPU, and keeps the next caller waiting longer.
 	cpuSteps      = batcher.Limits{Rows: 1024, Texts: 256}
 	emulatorSteps = batcher.Limits{Rows: 256, Texts: 32, RunAhead: true}

@@ -10,7 +10,7 @@ set -uo pipefail
 export LC_ALL=C
 
 # A runner that lacks one of these fails. One that lists more has them run too.
-checks=(matmul-decode matmul-prefill elementwise attention argmax sparse-attention awq experts recurrent
+checks=(matmul-decode matmul-prefill elementwise attention argmax sparse-attention awq experts recurrent encoder
     graph-replay host-transfer whole-model batch-invariance)
 
 here=$(cd "$(dirname "$0")" && pwd)

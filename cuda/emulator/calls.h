@@ -57,7 +57,7 @@ void emu_pin_registers(const float *sums, int count);
 /* The fence covers those sums, or with NULL all. */
 void emu_wgmma_fence(const float *sums, int count);
 /* They differ in where a is. */
-void emu_wgmma_from_shared(float *sums, uint64_t a, uint64_t b);
+void emu_wgmma_from_shared(float *sums, uint64_t a, uint64_t b, unsigned columns);
 void emu_wgmma_from_registers(float *sums, const uint32_t a[4], uint64_t b, unsigned columns, emu_operands operands,
                               bool add);
 void emu_wgmma_commit(void);

@@ -196,7 +196,7 @@ WEFT_DEVICE uint64_t wgmma_operand(const void *p) {
     return start | EIGHT_LINES << 16 | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
-WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) { emu_wgmma_from_shared(c, a, b); }
+WEFT_DEVICE void wgmma_half(float *c, uint64_t a, uint64_t b) { emu_wgmma_from_shared(c, a, b, 64); }
 
 WEFT_DEVICE void wgmma_half_by_rows(float *c, const uint32_t a[4], uint64_t b) {
     emu_wgmma_from_registers(c, a, b, 64, EMU_HALVES_BY_ROWS, true);

@@ -66,3 +66,5 @@ WEFT_DEVICE void wgmma_tile(float *c, const uint32_t a[4], uint64_t b, bool add)
     constexpr emu_operands OPERANDS = TYPE == HALVES ? EMU_HALVES : TYPE == BFLOATS ? EMU_BFLOATS : EMU_E4M3S;
     emu_wgmma_from_registers(c, a, b, N, OPERANDS, add);
 }
+
+WEFT_DEVICE void wgmma_half_192(float *c, uint64_t a, uint64_t b) { emu_wgmma_from_shared(c, a, b, 192); }

@@ -137,11 +137,12 @@ static void issue(emu_thread *self, instruction in) {
     *numbered(self, s->issued++) = in;
 }
 
-void emu_wgmma_from_shared(float *sums, uint64_t a, uint64_t b) {
+void emu_wgmma_from_shared(float *sums, uint64_t a, uint64_t b, unsigned columns) {
     emu_check_descriptor(a, 32);
-    issue(emu_self,
-          (instruction){
-              .sums = sums, .a = a, .b = b, .columns = 64, .operands = EMU_HALVES, .add = true, .site = EMU_CALLER});
+    issue(
+        emu_self,
+        (instruction){
+            .sums = sums, .a = a, .b = b, .columns = columns, .operands = EMU_HALVES, .add = true, .site = EMU_CALLER});
 }
 
 void emu_wgmma_from_registers(float *sums, const uint32_t a[4], uint64_t b, unsigned columns, emu_operands operands,

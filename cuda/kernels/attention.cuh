@@ -37,6 +37,7 @@ struct Attention {
     const float *sinks; // [heads], or null
     const float *gates; // laid out as q is, or null
     uint16_t *prepared; // [row][heads][DIM], in the working space: the queries that append_rows has made float16
+    const wrt_span *tile_spans; // in the batch; null unless attention is bidirectional
 };
 
 // The first peak. It is below any real score, but finite, so that a row with everything masked so far gives zeros and

@@ -75,7 +75,7 @@ static void launch_prefill(wrt_call *call, const Attention &a, wrt_batch_shape s
     launch(call, "attend_prefill", kernel, grid, PREFILL_THREADS, shared_bytes, p);
 }
 
-template <class Cache, class Mask>
+template <class Cache>
 static void launch_attention(wrt_call *call, Attention a, wrt_batch_shape shape) {
     constexpr int DIM = Cache::DIM;
     DecodePlan plan = wrt_plan_decode(call->context, shape.singles, a.heads, a.kv_heads, DIM);
@@ -89,18 +89,22 @@ static void launch_attention(wrt_call *call, Attention a, wrt_batch_shape shape)
     if (!wrt_ok(call)) return;
     a.prepared = (uint16_t *)scratch;
     if (appends) launch_append<Cache>(call, a, shape, plan.many);
-    if (shape.singles) launch_decode<Cache, Mask>(call, a, shape.singles, plan, scratch + query_bytes);
-    if (has_longer_spans) launch_prefill<Cache, Mask>(call, a, shape);
+    if (shape.singles) launch_decode<Cache, CausalMask>(call, a, shape.singles, plan, scratch + query_bytes);
+    if (!has_longer_spans) return;
+    if (!a.tile_spans)
+        launch_prefill<Cache, CausalMask>(call, a, shape);
+    else if constexpr (Cache::STORES_HALVES)
+        launch_prefill<Cache, BidirectionalMask>(call, a, shape);
 }
 
-// Each line compiles the kernels for one head size and one mask.
+// Each line compiles the kernels for one head size.
 template <template <int> class Format>
 static void launch_for_format(wrt_call *call, const Attention &a, int padded_dim, wrt_batch_shape shape) {
     switch (padded_dim) {
-    case 64: launch_attention<Format<64>, CausalMask>(call, a, shape); break;
-    case 128: launch_attention<Format<128>, CausalMask>(call, a, shape); break;
-    case 256: launch_attention<Format<256>, CausalMask>(call, a, shape); break;
-    case 512: launch_attention<Format<512>, CausalMask>(call, a, shape); break;
+    case 64: launch_attention<Format<64>>(call, a, shape); break;
+    case 128: launch_attention<Format<128>>(call, a, shape); break;
+    case 256: launch_attention<Format<256>>(call, a, shape); break;
+    case 512: launch_attention<Format<512>>(call, a, shape); break;
     default: wrt_fail(call, WEFT_ERROR_INVALID, "no kernel takes heads padded to %d values", padded_dim);
     }
 }

@@ -256,12 +256,12 @@ WEFT_DEVICE void multiply_values(float *out, const uint32_t (*weights)[4], const
 
 // Sets the scores that a lane's rows do not see to -infinity, in the tile that starts at position `first`.
 template <class Mask, int DIM>
-WEFT_DEVICE void mask_tile(const Attention &a, wrt_piece piece, int first, float *scores) {
+WEFT_DEVICE void mask_tile(const Attention &a, Mask mask, wrt_piece piece, int first, float *scores) {
     WEFT_UNROLL
     for (int i = 0; i < Tile<DIM>::POSITIONS / 2; i++) {
         int row = min(upper_row<DIM>() + i / 2 % 2 * 8, piece.rows - 1);
         int position = first + i / 4 * 8 + 2 * lane_in_quad() + i % 2;
-        scores[i] = Mask::sees(a, piece.start + row, position) ? scores[i] : -INFINITY;
+        scores[i] = mask.sees(a, piece.start + row, position) ? scores[i] : -INFINITY;
     }
 }
 
@@ -366,14 +366,15 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
     int head = blockIdx.x % a.heads;
     int kv_head = head / (a.heads / a.kv_heads);
     wrt_piece piece = block_rows<DIM>(p, blockIdx.x / a.heads);
+    const Mask mask = Mask::of_tile(a, blockIdx.x / a.heads / Sides<DIM>::COUNT);
     await_inputs(p.stamp);
     if (piece.rows == 0) return;
 
     // Some row sees each position from `from` to `to` - 1. The first tile lies in the page of `from`, so no earlier
     // page is looked up.
     int last_position = piece.start + piece.rows - 1;
-    int from = Mask::first_seen(a, piece.start);
-    int to = Mask::last_seen(a, last_position) + 1;
+    int from = mask.first_seen(a, piece.start);
+    int to = mask.last_seen(a, last_position) + 1;
     int first = from / T::POSITIONS * T::POSITIONS;
     typename Cache::Place first_place = Cache::locate(a, piece, kv_head, first);
     TilePart<Cache> part;
@@ -413,8 +414,8 @@ static __global__ void __launch_bounds__(PREFILL_THREADS, Cache::DIM == 64 || WG
         queries.multiply(scores, keys);
         if constexpr (Sides<DIM>::COUNT > 1) add_other_side<DIM>(scores);
         // In most tiles every row sees every position.
-        bool partly_hidden = next - 1 > Mask::last_seen(a, piece.start) || first < Mask::first_seen(a, last_position);
-        if (partly_hidden) mask_tile<Mask, DIM>(a, piece, first, scores);
+        bool partly_hidden = next - 1 > mask.last_seen(a, piece.start) || first < mask.first_seen(a, last_position);
+        if (partly_hidden) mask_tile<Mask, DIM>(a, mask, piece, first, scores);
         uint32_t weights[T::POSITIONS / 16][4];
         softmax_tile(state, scores, weights);
         // Only now are there registers for the next tile. It arrives during the second product.

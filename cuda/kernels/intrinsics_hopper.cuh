@@ -108,9 +108,8 @@ WEFT_DEVICE void wgmma_wait() {
 #define WEFT_SUMS_32 WEFT_SUMS_16, WEFT_EIGHT(8)
 #define WEFT_SUMS_64 WEFT_SUMS_32, WEFT_EIGHT(16), WEFT_EIGHT(24)
 #define WEFT_SUMS_128 WEFT_SUMS_64, WEFT_EIGHT(32), WEFT_EIGHT(40), WEFT_EIGHT(48), WEFT_EIGHT(56)
-#define WEFT_SUMS_256                                                                                                  \
-    WEFT_SUMS_128, WEFT_EIGHT(64), WEFT_EIGHT(72), WEFT_EIGHT(80), WEFT_EIGHT(88), WEFT_EIGHT(96), WEFT_EIGHT(104),    \
-        WEFT_EIGHT(112), WEFT_EIGHT(120)
+#define WEFT_SUMS_192 WEFT_SUMS_128, WEFT_EIGHT(64), WEFT_EIGHT(72), WEFT_EIGHT(80), WEFT_EIGHT(88)
+#define WEFT_SUMS_256 WEFT_SUMS_192, WEFT_EIGHT(96), WEFT_EIGHT(104), WEFT_EIGHT(112), WEFT_EIGHT(120)
 #define WEFT_TEN(t)                                                                                                    \
     ", %" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9"
 #define WEFT_FIRST_10 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9"
@@ -122,6 +121,7 @@ WEFT_DEVICE void wgmma_wait() {
 #define WEFT_TEXT_32 WEFT_FIRST_10 ", %10, %11, %12, %13, %14, %15"
 #define WEFT_TEXT_64 WEFT_FIRST_30 ", %30, %31"
 #define WEFT_TEXT_128 WEFT_FIRST_60 ", %60, %61, %62, %63"
+#define WEFT_TEXT_192 WEFT_FIRST_90 ", %90, %91, %92, %93, %94, %95"
 #define WEFT_TEXT_256 WEFT_FIRST_120 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
 // The last numbers of the text say that neither operand is negated, and for 16-bit ones that b is not transposed.
@@ -149,4 +149,17 @@ WEFT_DEVICE void wgmma_tile(float *c, const uint32_t a[4], uint64_t b, bool add)
     WEFT_TILE(256, "{%128, %129, %130, %131}, %132", "%133")
 }
 
+// wgmma_half for 192 columns, as part of such a group: c (64 x 192) += a * b, both float16 in shared memory.
+WEFT_DEVICE void wgmma_half_192(float *c, uint64_t a, uint64_t b) {
+    WEFT_HOPPER_ASM("{.reg .pred add; setp.eq.u32 add, 0, 0; wgmma.mma_async.sync.aligned.m64n192k16.f32.f16.f16 "
+                    "{" WEFT_TEXT_192 "}, %96, %97, add, 1, 1, 0, 0;}" : WEFT_SUMS_192 : "l"(a),
+                    "l"(b));
+}
+
 #endif
+
+// One arrival, which covers what all the warp's lanes have done.
+WEFT_DEVICE void arrive_as_warp(uint64_t *barrier) {
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) barrier_arrive(barrier);
+}

@@ -65,11 +65,6 @@ WEFT_DEVICE void make_barriers() {
 
 WEFT_DEVICE void await_slot(RingKind ring, Cursor at) { barrier_wait(barriers_of(ring)->full + at.slot, at.parity); }
 
-WEFT_DEVICE void arrive_as_warp(uint64_t *barrier) {
-    __syncwarp();
-    if (lane_index() == 0) barrier_arrive(barrier);
-}
-
 WEFT_DEVICE void release_slot(RingKind ring, int slot) { arrive_as_warp(barriers_of(ring)->empty + slot); }
 
 // ---- The producer warps ----

@@ -26,8 +26,8 @@ WEFT_API weft_status weft_batch_new(weft_device device, int32_t max_spans, int32
         made->max_rows = max_rows;
         made->max_pages = max_pages;
         int32_t max_pieces = max_spans + max_rows / WRT_TILE_ROWS;
-        size_t bytes = sizeof(wrt_piece) * (size_t)max_pieces + 2 * sizeof(wrt_span) * (size_t)max_spans +
-                       sizeof(int32_t) * (size_t)max_pages;
+        size_t bytes = (sizeof(wrt_piece) + sizeof(wrt_span)) * (size_t)max_pieces +
+                       2 * sizeof(wrt_span) * (size_t)max_spans + sizeof(int32_t) * (size_t)max_pages;
         made->words = wrt_host_allocate(&call, bytes);
         wrt_allocate(&call, &made->object.memory, (double)bytes);
     }
@@ -89,8 +89,8 @@ static int32_t write_tiles(wrt_piece *tiles, wrt_piece whole) {
     return count;
 }
 
-/* Writes both lists of spans, and returns the word at which the page tables follow them. */
-static int32_t write_spans(wrt_batch *batch, const weft_span *spans) {
+/* Writes both lists of spans. */
+static void write_spans(wrt_batch *batch, const weft_span *spans) {
     wrt_span *in_order = wrt_batch_spans(batch->words, batch->shape);
     wrt_span *singles_first = in_order + batch->shape.spans;
     int32_t next_single = 0;
@@ -102,13 +102,16 @@ static int32_t write_spans(wrt_batch *batch, const weft_span *spans) {
         singles_first[place] = in_order[i];
         next_row += spans[i].rows;
     }
-    return (int32_t)((int32_t *)(singles_first + batch->shape.spans) - batch->words);
 }
 
+/* Writes the pieces, and the tiles' spans from the list that write_spans has made. */
 static void write_pieces(wrt_batch *batch, const weft_span *spans, int32_t page_tables) {
     wrt_piece *pieces = (wrt_piece *)batch->words;
     int32_t piece_count = batch->shape.singles + wrt_batch_tiles(batch->shape);
     memset(pieces, 0, (size_t)piece_count * sizeof *pieces);
+    const wrt_span *in_order = wrt_batch_spans(batch->words, batch->shape);
+    wrt_span *next_tile_span = wrt_batch_tile_spans(batch->words, batch->shape);
+    memset(next_tile_span, 0, (size_t)wrt_batch_tiles(batch->shape) * sizeof *next_tile_span);
 
     int32_t next_single = 0;
     int32_t next_tile = batch->shape.singles;
@@ -124,7 +127,9 @@ static void write_pieces(wrt_batch *batch, const weft_span *spans, int32_t page_
             pieces[next_single] = whole;
             next_single++;
         } else {
-            next_tile += write_tiles(&pieces[next_tile], whole);
+            int32_t tiles = write_tiles(&pieces[next_tile], whole);
+            for (int32_t tile = 0; tile < tiles; tile++) *next_tile_span++ = in_order[i];
+            next_tile += tiles;
         }
         next_row += whole.rows;
     }
@@ -142,7 +147,9 @@ static void set_batch(wrt_call *call, wrt_batch *batch, const weft_span *spans, 
 
     batch->shape = shape;
     batch->last_page = last_page;
-    int32_t page_tables = write_spans(batch, spans);
+    const wrt_span *spans_end = wrt_batch_tile_spans(batch->words, shape) + wrt_batch_tiles(shape);
+    int32_t page_tables = (int32_t)((const int32_t *)spans_end - batch->words);
+    write_spans(batch, spans);
     write_pieces(batch, spans, page_tables);
     memcpy(batch->words + page_tables, pages, (size_t)page_count * sizeof *pages);
     int32_t word_count = page_tables + page_count;

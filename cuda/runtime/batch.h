@@ -4,10 +4,11 @@
  * and goes to the decode kernel. A longer span is cut into "tiles" of up to WRT_TILE_ROWS rows, for the prefill kernel.
  * The recurrent ops take whole spans. On the GPU a batch is an array of 32-bit words:
  *
- *     | a piece for each single | a piece for each tile | empty pieces | the spans, twice | the page tables |
+ *     | a piece for each single | a piece for each tile | empty pieces | the spans | tiles' spans | the page tables |
  *                               |<--------- wrt_batch_tiles() -------->|
  *
- * The spans are listed in the caller's order, and then with the singles first. */
+ * The spans are listed twice: in the caller's order, and then with the singles first. After that comes the span of each
+ * tile and each empty piece, for attention that looks ahead. */
 #ifndef WEFT_RUNTIME_BATCH_H
 #define WEFT_RUNTIME_BATCH_H
 
@@ -55,6 +56,10 @@ static inline int32_t wrt_batch_tiles(wrt_batch_shape shape) {
 /* Finds the two lists of spans in a batch's words, whether on the host or on the GPU. */
 static inline wrt_span *wrt_batch_spans(void *words, wrt_batch_shape shape) {
     return (wrt_span *)((wrt_piece *)words + shape.singles + wrt_batch_tiles(shape));
+}
+
+static inline wrt_span *wrt_batch_tile_spans(void *words, wrt_batch_shape shape) {
+    return wrt_batch_spans(words, shape) + (ptrdiff_t)2 * shape.spans;
 }
 
 #endif

@@ -40,7 +40,8 @@ static const history experts_history = {
 static const history attention_history = {
     .argument = "args",
     .size = sizeof(weft_attention_args),
-    .layouts = {LAYOUT(weft_attention_args, window), LAYOUT(weft_attention_args, gated)},
+    .layouts = {LAYOUT(weft_attention_args, window), LAYOUT(weft_attention_args, gated),
+                LAYOUT(weft_attention_args, bidirectional)},
 };
 static const history join_history = {
     .argument = "args",
@@ -66,6 +67,21 @@ static const history delta_net_history = {
     .argument = "args",
     .size = sizeof(weft_delta_net_args),
     .layouts = {LAYOUT(weft_delta_net_args, cyclic)},
+};
+static const history encoder_attention_history = {
+    .argument = "args",
+    .size = sizeof(weft_encoder_attention_args),
+    .layouts = {LAYOUT(weft_encoder_attention_args, heads)},
+};
+static const history encoder_feed_forward_history = {
+    .argument = "args",
+    .size = sizeof(weft_encoder_feed_forward_args),
+    .layouts = {LAYOUT(weft_encoder_feed_forward_args, activation)},
+};
+static const history pool_history = {
+    .argument = "args",
+    .size = sizeof(weft_pool_args),
+    .layouts = {LAYOUT(weft_pool_args, max)},
 };
 static const history info_history = {
     .argument = "info",
@@ -178,6 +194,23 @@ const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_
 const weft_delta_net_args *wrt_read_delta_net_args(wrt_call *call, const weft_delta_net_args *args) {
     static WRT_THREAD_LOCAL weft_delta_net_args copy;
     return read_struct(call, &delta_net_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_encoder_attention_args *wrt_read_encoder_attention_args(wrt_call *call,
+                                                                   const weft_encoder_attention_args *args) {
+    static WRT_THREAD_LOCAL weft_encoder_attention_args copy;
+    return read_struct(call, &encoder_attention_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_encoder_feed_forward_args *wrt_read_encoder_feed_forward_args(wrt_call *call,
+                                                                         const weft_encoder_feed_forward_args *args) {
+    static WRT_THREAD_LOCAL weft_encoder_feed_forward_args copy;
+    return read_struct(call, &encoder_feed_forward_history, &copy, args) ? &copy : NULL;
+}
+
+const weft_pool_args *wrt_read_pool_args(wrt_call *call, const weft_pool_args *args) {
+    static WRT_THREAD_LOCAL weft_pool_args copy;
+    return read_struct(call, &pool_history, &copy, args) ? &copy : NULL;
 }
 
 void wrt_write_info(wrt_call *call, weft_info *info, const weft_info *result) {

@@ -17,6 +17,11 @@ const weft_sparse_attention_args *wrt_read_sparse_attention_args(wrt_call *call,
 const weft_adjust_args *wrt_read_adjust_args(wrt_call *call, const weft_adjust_args *args);
 const weft_short_conv_args *wrt_read_short_conv_args(wrt_call *call, const weft_short_conv_args *args);
 const weft_delta_net_args *wrt_read_delta_net_args(wrt_call *call, const weft_delta_net_args *args);
+const weft_encoder_attention_args *wrt_read_encoder_attention_args(wrt_call *call,
+                                                                   const weft_encoder_attention_args *args);
+const weft_encoder_feed_forward_args *wrt_read_encoder_feed_forward_args(wrt_call *call,
+                                                                         const weft_encoder_feed_forward_args *args);
+const weft_pool_args *wrt_read_pool_args(wrt_call *call, const weft_pool_args *args);
 
 /* Each of these copies the fields of `result` that the caller's struct has too. It leaves the caller's size alone. */
 void wrt_write_info(wrt_call *call, weft_info *info, const weft_info *result);
@@ -49,6 +54,13 @@ static inline auto wrt_read_args(wrt_call *call, const weft_short_conv_args *arg
 static inline auto wrt_read_args(wrt_call *call, const weft_delta_net_args *args) {
     return wrt_read_delta_net_args(call, args);
 }
+static inline auto wrt_read_args(wrt_call *call, const weft_encoder_attention_args *args) {
+    return wrt_read_encoder_attention_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_encoder_feed_forward_args *args) {
+    return wrt_read_encoder_feed_forward_args(call, args);
+}
+static inline auto wrt_read_args(wrt_call *call, const weft_pool_args *args) { return wrt_read_pool_args(call, args); }
 }
 
 /* The first step of an entry point that takes such a struct. It assigns to `args`, which from then on points at the

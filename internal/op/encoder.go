@@ -41,7 +41,7 @@ type EncoderFeedForward struct {
 	Inner      Tensor // as wide as Up has outputs, and the backend's to use in any way
 	Norm       CentredNorm
 	Up, Down   Linear
-	Activation Activation // may be GELU
+	Activation Activation // GELU or GELUTanh
 }
 
 // Pool sets Out[i] to the mean, or the maximum, of rows First[i] to Last[i] of X, and to zeros if Last[i] < First[i].

@@ -22,6 +22,7 @@ var (
 	experts    = []string{"experts"}
 	sparse     = []string{"sparse-attention"}
 	invariance = []string{"batch-invariance"}
+	encoder    = []string{"encoder"}
 	recurrent  = []string{"recurrent"}
 )
 
@@ -161,6 +162,15 @@ var subjects = map[string]subject{
 	"kernels/delta_finish.cuh":  {recurrent, "^delta-net/"},
 	"kernels/split_product.cuh": {recurrent, "^delta-net/"},
 	"kernels/delta_scan.cuh":    {recurrent, "^delta-net/"},
+
+	"cuda_encoder.cu":              {encoder, "^(encoder|layer-norm|pool)"},
+	"kernels/encoder.cuh":          {encoder, "^(encoder|layer-norm)"},
+	"kernels/encoder_norm.cuh":     {encoder, "^(encoder|layer-norm)"},
+	"kernels/encoder_pack.cuh":     {encoder, "^encoder"},
+	"kernels/encoder_multiply.cuh": {encoder, "^encoder"},
+	"kernels/encoder_job.cuh":      {encoder, "^encoder"},
+	"kernels/encoder_attend.cuh":   {encoder, "^encoder-attention"},
+	"kernels/pool.cuh":             {encoder, "^pool"},
 
 	"cuda_sparse.cu":            {sparse, "^sparse"},
 	"kernels/sparse_keys.cuh":   {sparse, "^sparse"},

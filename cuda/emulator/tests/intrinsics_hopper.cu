@@ -75,6 +75,44 @@ static void check_warpgroup_products() {
     }
 }
 
+// ---- wgmma_half_192 ----
+
+struct wide_case {
+    uint16_t lines[64 + 192][64]; // the rows of a, and then the columns of b
+    float c[64][192];
+};
+
+static __global__ void wide_kernel(wide_case *s) {
+    if (!WEFT_HAS_WGMMA) return;
+    for (int i = threadIdx.x; i < (64 + 192) * 8; i += blockDim.x) {
+        int line = i / 8, piece = i % 8;
+        *(uint4 *)(shared_memory() + line * 128 + (piece ^ line % 8) * 16) = *(const uint4 *)&s->lines[line][8 * piece];
+    }
+    wgmma_publish_shared();
+    __syncthreads();
+    uint64_t a = wgmma_operand(shared_memory()), b = wgmma_operand(shared_memory() + 64 * 128);
+    float sums[96] = {};
+    wgmma_begin<96>(sums);
+    WEFT_UNROLL
+    for (int k = 0; k < 4; k++) wgmma_half_192(sums, a + 2 * k, b + 2 * k);
+    wgmma_end<96>(sums);
+    int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+    WEFT_UNROLL
+    for (int i = 0; i < 96; i++) s->c[row + i / 2 % 2 * 8][i / 4 * 8 + column + i % 2] = sums[i];
+}
+
+static void check_wide_product() {
+    wide_case *s = pinned<wide_case>(1);
+    for (auto &line : s->lines)
+        for (uint16_t &value : line) value = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
+    run(wide_kernel, 1, 128, s);
+    for (int i = 0; i < 64 * 192; i++) {
+        long double want = 0;
+        for (int k = 0; k < 64; k++) want += HALF.decode(s->lines[i / 192][k]) * HALF.decode(s->lines[64 + i % 192][k]);
+        REQUIRE(s->c[i / 192][i % 192] == want);
+    }
+}
+
 // ---- A pipeline ----
 //
 // A producer warp copies a and b through a ring of two stages. Two warpgroups multiply them with a group in flight,
@@ -252,6 +290,7 @@ int main() {
     REQUIRE(card.major == 9);
     stream = new_stream();
     check_warpgroup_products();
+    check_wide_product();
     check_add_in_place();
     check_tiles<16, 32, 64, 128, 256>();
     check_e4m3_codes();

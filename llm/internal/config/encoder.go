@@ -72,7 +72,7 @@ func (f *GGUF) Encoder() Decoder {
 }
 
 var encoderActivations = map[string]weft.Activation{
-	"gelu": weft.GELU, "gelu_new": weft.GELUTanh, "gelu_pytorch_tanh": weft.GELUTanh, "silu": weft.SiLU, "swish": weft.SiLU,
+	"gelu": weft.GELU, "gelu_new": weft.GELUTanh, "gelu_pytorch_tanh": weft.GELUTanh,
 }
 
 // finishEncoder sets what all encoders share, and refuses the sizes that their ops do not take.
@@ -83,7 +83,7 @@ func (c *Decoder) finishEncoder(activation string) error {
 	var known bool
 	switch c.Activation, known = encoderActivations[cmp.Or(activation, "gelu")]; {
 	case !known:
-		return Unsupported(fmt.Sprintf("activation %.100q", activation), "gelu, gelu_pytorch_tanh, silu")
+		return Unsupported(fmt.Sprintf("activation %.100q", activation), "gelu, gelu_pytorch_tanh")
 	case c.Heads*c.HeadDim != c.Hidden:
 		return fmt.Errorf("%d heads of size %d do not make up the hidden size of %d", c.Heads, c.HeadDim, c.Hidden)
 	case c.HeadDim > op.MaxEncoderHeadDim:

@@ -49,7 +49,7 @@ func (b *Builder) Encoder(spec EncoderSpec, layerSpec func(index int) EncoderLay
 		places: b.placeTable(spec),
 		norm:   b.layerNorm(spec.Norm),
 		placed: b.Buffer("placed", c.Hidden),
-		work:   b.Buffer("work", 4*c.Hidden),
+		work:   b.Buffer("inner", 4*c.Hidden), // most often that is one buffer with the next
 		inner:  b.Buffer("inner", c.FeedForward),
 	}
 	square := func(name checkpoint.Name) weft.Linear { return b.biased(name, c.Hidden, c.Hidden) }

@@ -31,6 +31,7 @@ type denseSpec struct {
 // pooled loads the head of the builder's Config, which ends with the layers of a classifier if there are any. states leaves
 // the final state of every token in Residual.
 func (b *Builder) pooled(states func(p *Pass), classifier ...denseSpec) Network {
+	b.MagnifiesRounding() // a vector is kept and compared with others, so bfloat16's 1% would be too much
 	head := b.Config.Head
 	var specs []denseSpec
 	for _, layer := range head.Dense {

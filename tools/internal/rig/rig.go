@@ -16,7 +16,7 @@ import (
 
 // Families are the op families; Checks adds the rest of what acceptance must run.
 var (
-	Families = []string{"matmul-decode", "matmul-prefill", "elementwise", "attention", "argmax", "sparse-attention", "awq", "experts", "recurrent"}
+	Families = []string{"matmul-decode", "matmul-prefill", "elementwise", "attention", "argmax", "sparse-attention", "awq", "experts", "recurrent", "encoder"}
 	Checks   = append(Families[:len(Families):len(Families)], "graph-replay", "host-transfer", "whole-model", "batch-invariance")
 )
 

@@ -19,6 +19,7 @@ type scene struct {
 	fp8                 bool // the cache's format
 	spans               []span
 	window              int
+	bidirectional       bool
 	rope                ropeKind
 	qkNorm, vNorm       bool
 	long                bool // the rows that isLong names turn by other frequencies
@@ -72,7 +73,7 @@ func (s scene) String() string {
 		{s.vNorm, "v-norm"}, {s.long, "long"}, {s.growthPeriod > 0, fmt.Sprint("growth=", s.growthPeriod)},
 		{s.sinks, "sinks"}, {s.gated, "gated"}, {s.kIsV, "k-is-v"}, {s.stored, "stored"},
 		{s.scale != 0, fmt.Sprintf("scale=%.2g", s.scale)}, {s.sharedPages > 0, "shared-pages"}, {s.highPage > 0, "high-pages"},
-		{s.stalePages, "stale-pages"}, {s.copiedPages, "copied-pages"},
+		{s.bidirectional, "bidirectional"}, {s.stalePages, "stale-pages"}, {s.copiedPages, "copied-pages"},
 	} {
 		if option.on {
 			name += "," + option.text

@@ -197,6 +197,23 @@ func attentionDecodeCases() (cases []testCase) {
 		scene{heads: 1, kvHeads: 1, dim: 64, spans: tokens(200), highPage: 1 << 19}.at(far))
 }
 
+// bidirectionalCases runs each padded head size, and windows that end inside a piece, in the next one and past the span.
+func bidirectionalCases() (cases []testCase) {
+	for _, s := range []scene{
+		{dim: 64, spans: []span{{0, 3}, {0, 1}, {20, 200}, {0, 64}}},
+		{dim: 64, spans: []span{{0, 300}, {5, 1}}, window: 70},
+		{dim: 40, spans: []span{{0, 40}, {0, 9}}, window: 1},
+		{dim: 128, spans: []span{{0, 131}, {70, 9}}, window: 17},
+		{dim: 256, spans: []span{{0, 70}, {0, 2}}, window: 40},
+		{dim: 512, spans: []span{{0, 2}, {0, 131}}, window: 20},
+	} {
+		s.heads, s.kvHeads, s.rope, s.bidirectional = max(1, 128/s.dim), 1, halves, true
+		cases = append(cases, s.at(quickIf(s.dim == 256)))
+	}
+	embeddingGemma := scene{heads: 3, kvHeads: 1, dim: 256, rope: halves, qkNorm: true, window: 257, bidirectional: true}
+	return append(cases, embeddingGemma.on(span{0, 2048}, span{0, 1}, span{0, 300}).at(large))
+}
+
 func attentionPrefillCases() (cases []testCase) {
 	for _, sp := range []span{{0, 2}, {0, 17}, {0, 63}, {0, 64}, {0, 65}, {0, 128}, {0, 129}, {0, 270}, {63, 2}, {64, 64}, {100, 140}, {600, 5}} {
 		cases = append(cases, scene{heads: 2, kvHeads: 1, dim: 64, spans: []span{sp}}.at(quickIf(sp.start == 100)))
@@ -205,6 +222,7 @@ func attentionPrefillCases() (cases []testCase) {
 	cases = append(cases, stalePageCases(3, 20)...)
 	cases = append(cases, attentionOptionCases(span{33, 19}, span{4, 1}, span{0, 3})...)
 	cases = append(cases, modelAttentionCases(span{1500, 515}, span{200, 1}, span{0, 300})...)
+	cases = append(cases, bidirectionalCases()...)
 	mixed := []span{{300, 1}, {0, 70}, {0, 1}, {90, 3}, {64, 1}, {10, 131}}
 	return append(cases,
 		scene{heads: 4, kvHeads: 1, dim: 128, spans: mixed, rope: halves}.at(quick),

@@ -41,7 +41,7 @@ func (t *trial) longRows(spans ...span) *weft.Tensor {
 
 // options draws the constants of a scene, for the device and for cpuref.
 func (s scene) options(t *trial) (weft.AttentionOptions, oracle) {
-	opt, o := weft.AttentionOptions{Scale: s.scale, Window: s.window, Gated: s.gated}, oracle{scene: s}
+	opt, o := weft.AttentionOptions{Scale: s.scale, Window: s.window, Gated: s.gated, Bidirectional: s.bidirectional}, oracle{scene: s}
 	opt.Rope, o.rope = t.rope(s.rope, s.dim)
 	norm := func() (weft.Norm, []float32) {
 		weight := t.normWeight(s.dim)
@@ -113,6 +113,16 @@ func (s scene) queries(t *trial) []query {
 
 func (s scene) seen(position int) int { return min(position+1, cmp.Or(s.window, position+1)) }
 
+// seenAhead returns how many later positions a row sees.
+func (s scene) seenAhead(q query) int {
+	if !s.bidirectional {
+		return 0
+	}
+	sp := s.spans[q.span]
+	later := sp.start + sp.rows - 1 - q.position
+	return min(later, cmp.Or(s.window, later+1)-1)
+}
+
 // prepare normalises and rotates a row of heads in place.
 func (o oracle) prepare(t *trial, row, norm []float32, position int) {
 	if norm != nil {
@@ -156,9 +166,10 @@ func (o oracle) judge(t *trial, out, q []float32, sequences []sequence) {
 	t.parallel(len(queries)*o.kvHeads, func(task int) {
 		i, kvHead := task/o.kvHeads, task%o.kvHeads
 		at := queries[i]
-		keys, values := make([][]float32, o.seen(at.position)), make([][]float32, o.seen(at.position))
+		last, seen := at.position+o.seenAhead(at), o.seen(at.position)+o.seenAhead(at)
+		keys, values := make([][]float32, seen), make([][]float32, seen)
 		for j := range keys {
-			slot := (at.position-j)*o.kvHeads + kvHead
+			slot := (last-j)*o.kvHeads + kvHead
 			keys[j], values[j] = run(sequences[at.span].k, slot, o.dim), run(sequences[at.span].v, slot, o.dim)
 		}
 		for head := kvHead * group; head < (kvHead+1)*group; head++ {

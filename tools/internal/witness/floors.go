@@ -60,6 +60,12 @@ var floors = map[string]floor{
 	"short-conv-invariant": {CPU: 1e-6, CUDA: 1e-6},
 	"delta-net-invariant":  {CPU: 1e-5, CUDA: 1e-5},
 
+	// A GPU rounds four factors in a feed-forward block, and eight or more in attention.
+	"encoder-feed-forward": {CPU: 1e-5, CPUInt: 3e-4, CUDA: 2e-3},
+	"encoder-attention":    {CPU: 1e-5, CPUInt: 3e-4, CUDA: 3e-3},
+	"layer-norm":           {CPU: 1e-5, CUDA: 1e-5},
+	"pool":                 {CPU: 1e-6, CUDA: 1e-6},
+
 	"replay":           {},
 	"dependent-launch": {},
 	"two-devices":      {},
@@ -72,6 +78,8 @@ var floors = map[string]floor{
 	"gemma3":  {CPU: 2e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
 	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
+	// Only those that are decoders have a float16 cache on the CPU.
+	"toy-embedders": {CPU: 2.5e-3, CUDA: 5e-3},
 
 	// Rounding x to e4m3 costs 2.7e-2. Two layers do it eight times, and two of those go through a gate: 9e-2.
 	"fp8-model": {CPU: 1.5e-3, CUDA: 9e-2},

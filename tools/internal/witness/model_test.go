@@ -2,6 +2,7 @@ package witness
 
 import (
 	"context"
+	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -30,17 +31,21 @@ func advertisedFamilies(t *testing.T) []string {
 
 func TestEveryModelFamilyHasAWitness(t *testing.T) {
 	var witnessed []string
-	folders, _ := toymodels.Models()
-	for _, name := range folders {
-		model, err := llm.OpenFS(t.Context(), toymodels.FS(), name, llm.Options{Backend: "ref", CacheBytes: 16 << 20})
-		if err != nil {
-			t.Fatal(err)
-		}
-		witnessed = append(witnessed, model.Info().Architecture)
-		if err := model.Close(); err != nil {
-			t.Fatal(err)
+	add := func(files fs.FS, names []string) {
+		for _, name := range names {
+			model, err := llm.OpenFS(t.Context(), files, name, llm.Options{Backend: "ref", CacheBytes: 16 << 20})
+			if err != nil {
+				t.Fatal(err)
+			}
+			witnessed = append(witnessed, model.Info().Architecture)
+			if err := model.Close(); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
+	folders, _ := toymodels.Models()
+	add(toymodels.FS(), folders)
+	add(toymodels.SentenceFS(), toymodels.Embedders())
 	for _, modelType := range advertisedFamilies(t) {
 		if !slices.Contains(witnessed, modelType) {
 			t.Errorf("llm runs %s models, but no toy model is one: add a case to tools/fixtures/cases", modelType)

@@ -13,7 +13,7 @@ import (
 	"strconv"
 )
 
-// The families: nine of ops, then four that check how ops run together.
+// The families: ten of ops, then four that check how ops run together.
 const (
 	FamilyDecode      = "matmul-decode"
 	FamilyPrefill     = "matmul-prefill"
@@ -24,6 +24,7 @@ const (
 	FamilyAWQ         = "awq"
 	FamilyExperts     = "experts"
 	FamilyRecurrent   = "recurrent"
+	FamilyEncoder     = "encoder"
 	FamilyGraph       = "graph-replay"
 	FamilyTransfer    = "host-transfer"
 	FamilyModel       = "whole-model"
@@ -33,7 +34,7 @@ const (
 // Families lists the families in the order that they run.
 var Families = []string{
 	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
-	FamilyExperts, FamilyRecurrent, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
+	FamilyExperts, FamilyRecurrent, FamilyEncoder, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
 }
 
 // Witness is a group of cases that share an entry in floors.

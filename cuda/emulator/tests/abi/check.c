@@ -60,6 +60,12 @@ weft_tensor new_tensor(weft_device device, weft_dtype dtype, int64_t rows, int64
 
 weft_tensor new_floats(int64_t rows, int64_t cols) { return new_tensor(gpu, WEFT_F32, rows, cols); }
 
+weft_tensor new_index(int32_t value) {
+    weft_tensor t = new_tensor(gpu, WEFT_I32, 1, 1);
+    OK(weft_tensor_write(gpu, t, &value, sizeof value));
+    return t;
+}
+
 weft_weight new_weight(weft_device device, int64_t rows, int64_t cols) {
     weft_weight weight = {0};
     OK(weft_weight_new(device, WEFT_F16, rows, cols, zeros, (size_t)(rows * cols * 2), &weight));
@@ -74,11 +80,11 @@ static int64_t free_memory(weft_device device) {
 
 int main(void) {
     void (*const groups[])(void) = {
-        check_devices,      check_tensors,     check_readbacks,     check_weights,   check_caches_and_batches,
-        check_graphs,       check_threads,     check_out_of_memory, check_matmul,    check_lookups,
-        check_elementwise,  check_attention,   check_sample,        check_selection, check_selected_attention,
-        check_sparse,       check_short_conv,  check_delta_net,     check_experts,   check_batch_invariance,
-        check_fp8_products, check_feed_forward};
+        check_devices,      check_tensors,      check_readbacks,     check_weights,   check_caches_and_batches,
+        check_graphs,       check_threads,      check_out_of_memory, check_matmul,    check_lookups,
+        check_elementwise,  check_attention,    check_sample,        check_selection, check_selected_attention,
+        check_sparse,       check_short_conv,   check_delta_net,     check_experts,   check_batch_invariance,
+        check_fp8_products, check_feed_forward, check_encoders};
     weft_device observer;
     OK(weft_device_open(0, &observer));
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

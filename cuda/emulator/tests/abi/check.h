@@ -29,6 +29,7 @@ void check_refused(const char *where, weft_status want, const char *word, weft_s
 weft_stats stats(void);
 weft_tensor new_tensor(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols);
 weft_tensor new_floats(int64_t rows, int64_t cols);
+weft_tensor new_index(int32_t value);
 weft_weight new_weight(weft_device device, int64_t rows, int64_t cols);
 
 void check_devices(void);
@@ -53,5 +54,6 @@ void check_sparse(void);
 void check_short_conv(void);
 void check_delta_net(void);
 void check_experts(void);
+void check_encoders(void);
 
 #endif

@@ -5,12 +5,6 @@
 
 enum { KEYS = 4, DIM = 8, HEADS = 2, BEST = 2 };
 
-static weft_tensor new_index(int32_t value) {
-    weft_tensor t = new_tensor(gpu, WEFT_I32, 1, 1);
-    OK(weft_tensor_write(gpu, t, &value, sizeof value));
-    return t;
-}
-
 static weft_tensor new_filled(int64_t cols, float value) {
     float values[HEADS * DIM];
     for (int i = 0; i < cols; i++) values[i] = value;
