@@ -83,7 +83,6 @@ struct wide_case {
 };
 
 static __global__ void wide_kernel(wide_case *s) {
-    if (!WEFT_HAS_WGMMA) return;
     for (int i = threadIdx.x; i < (64 + 192) * 8; i += blockDim.x) {
         int line = i / 8, piece = i % 8;
         *(uint4 *)(shared_memory() + line * 128 + (piece ^ line % 8) * 16) = *(const uint4 *)&s->lines[line][8 * piece];
@@ -105,7 +104,7 @@ static void check_wide_product() {
     wide_case *s = pinned<wide_case>(1);
     for (auto &line : s->lines)
         for (uint16_t &value : line) value = HALF.encode(((int)(generator() % 256) - 128) / 8.0);
-    run(wide_kernel, 1, 128, s);
+    run(wide_kernel, 1, 128, s, sizeof s->lines);
     for (int i = 0; i < 64 * 192; i++) {
         long double want = 0;
         for (int k = 0; k < 64; k++) want += HALF.decode(s->lines[i / 192][k]) * HALF.decode(s->lines[64 + i % 192][k]);
