@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/engine"
@@ -44,7 +43,7 @@ type Batcher struct {
 	executor Executor
 	limits   Limits
 	log      *slog.Logger
-	profiler atomic.Pointer[func(engine.Profile)]
+	profiler engine.Profiler
 	stopped  chan struct{}
 
 	mu      sync.Mutex
@@ -144,13 +143,7 @@ func (b *Batcher) admits(calls int) error {
 }
 
 // SetProfiler has f called, on the batcher's goroutine, with the profile of every step. Nil ends that.
-func (b *Batcher) SetProfiler(f func(engine.Profile)) {
-	if f == nil {
-		b.profiler.Store(nil)
-		return
-	}
-	b.profiler.Store(&f)
-}
+func (b *Batcher) SetProfiler(f func(engine.Profile)) { b.profiler.Set(f) }
 
 // Stats returns a snapshot. It never waits for a step.
 func (b *Batcher) Stats() engine.Stats {

@@ -75,12 +75,12 @@ func (b *Batcher) launch(s *step) {
 	if len(s.members) == 0 {
 		return
 	}
-	profiler := b.profiler.Load()
+	profiler := b.profiler.Get()
 	timings, err := b.executor.Launch(s.turn, profiler != nil)
 	if err != nil {
 		b.fail(s, err)
 	} else if profiler != nil {
-		(*profiler)(engine.Profile{Sequences: len(s.members), Rows: s.rows, Timings: timings})
+		profiler(engine.Profile{Sequences: len(s.members), Rows: s.rows, Timings: timings})
 	}
 }
 

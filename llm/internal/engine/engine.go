@@ -49,7 +49,7 @@ type Engine struct {
 	wake            chan struct{}
 	stopped         chan struct{}
 	news            atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
-	profiler        atomic.Pointer[func(Profile)]
+	profiler        Profiler
 
 	mu                 sync.Mutex
 	incoming           []*Sequence
@@ -142,13 +142,7 @@ func (e *Engine) leave(seq *Sequence) bool {
 }
 
 // SetProfiler has f called, by the scheduler, with the profile of every step. Nil ends that.
-func (e *Engine) SetProfiler(f func(Profile)) {
-	if f == nil {
-		e.profiler.Store(nil)
-		return
-	}
-	e.profiler.Store(&f)
-}
+func (e *Engine) SetProfiler(f func(Profile)) { e.profiler.Set(f) }
 
 // Stats returns a snapshot. It never waits for a step.
 func (e *Engine) Stats() Stats {

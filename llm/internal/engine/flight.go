@@ -42,7 +42,7 @@ func (s *scheduler) advance() error {
 	}
 	s.commit(next)
 	s.flying = next
-	if s.limits.RunAhead && !next.hostReadsLogits && s.engine.profiler.Load() == nil {
+	if s.limits.RunAhead && !next.hostReadsLogits && s.engine.profiler.Get() == nil {
 		return nil
 	}
 	defer runtime.Gosched() // a CPU step takes every core, so the readers that were just woken get their turn now
@@ -52,13 +52,13 @@ func (s *scheduler) advance() error {
 // launch starts a step, and times it if there is a profiler.
 func (s *scheduler) launch(st *step) error {
 	st.Copies = s.store.TakeCopies()
-	profiler := s.engine.profiler.Load()
+	profiler := s.engine.profiler.Get()
 	if profiler == nil {
 		return s.executor.Launch(&st.Plan)
 	}
 	timings, err := s.executor.Profile(&st.Plan)
 	if err == nil {
-		(*profiler)(Profile{Sequences: len(st.Spans), Rows: st.rows(), Timings: timings})
+		profiler(Profile{Sequences: len(st.Spans), Rows: st.rows(), Timings: timings})
 	}
 	return err
 }
