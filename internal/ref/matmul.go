@@ -81,11 +81,8 @@ func (kernels) MatMul(m *op.MatMul) error {
 }
 
 func project(m *op.MatMul, part op.Projection, x []float32) error {
-	result, err := part.Weight.(*weight).product(x)
+	result, err := linear(op.Linear{Weight: part.Weight, Bias: part.Bias}, x)
 	if err != nil {
-		return err
-	}
-	if err := store(result, result, part.Bias); err != nil {
 		return err
 	}
 	if m.Gate != nil {
