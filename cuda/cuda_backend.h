@@ -539,7 +539,7 @@ typedef struct {
     weft_tensor work; /* rows x 4K: working space, whose contents are unspecified afterwards */
     weft_batch batch; /* a span for each text; its start and its page table are not read */
     weft_layer_norm norm;
-    weft_linear q, k, v, out; /* each K x K */
+    weft_linear q, k, v, out; /* width x K, and out is K x width. The width is at most K: that of all the heads. */
     /* Optional: heads x (2 * reach + 1). Column reach + d is added to the score of a key that lies d rows after its
      * query, with d clamped to +-reach. */
     weft_tensor position_bias;
