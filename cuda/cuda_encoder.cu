@@ -149,13 +149,11 @@ static void launch_multiply(wrt_call *call, const char *name, EncoderProduct p, 
     p.rows = (int)rows;
     p.jobs_across = (int)wrt_ceil_div(p.weights.outputs, JOB_OUTPUTS);
     p.jobs = (int)wrt_ceil_div(rows, JOB_ROWS) * p.jobs_across;
-    const wrt_context *context = call->context;
-    if (wrt_plan_wgmma(context) && context->shared_limit >= sizeof(TurnsShared)) {
-        dim3 grid((unsigned)wrt_min(p.jobs, context->sms));
-        launch(call, name, multiply_in_turns<ENDING>, grid, TURNS_THREADS, sizeof(TurnsShared), p);
-    } else {
-        launch(call, name, multiply_planes<ENDING>, dim3(p.jobs), JOB_THREADS, PLANES_SHARED_BYTES, p);
-    }
+    EncoderProductPlan plan = wrt_plan_encoder_product(call->context, p.jobs, sizeof(TurnsShared));
+    if (plan.in_turns)
+        launch(call, name, multiply_in_turns<ENDING>, dim3(plan.blocks), TURNS_THREADS, sizeof(TurnsShared), p);
+    else
+        launch(call, name, multiply_planes<ENDING>, dim3(plan.blocks), JOB_THREADS, PLANES_SHARED_BYTES, p);
 }
 
 // Everything up to the readers' product, which it returns.
@@ -180,12 +178,12 @@ static void end_block(wrt_call *call, const char *name, const Block &block, cons
 }
 
 template <int DIM>
-static void launch_attend(wrt_call *call, AttendTextsParams p, const wrt_batch *batch) {
+static void launch_attend(wrt_call *call, TextsPlan plan, AttendTextsParams p, const wrt_batch *batch) {
     p.pieces = (const wrt_piece *)batch->object.memory.data;
     p.tile_spans = wrt_batch_tile_spans(batch->object.memory.data, batch->shape);
     p.singles = batch->shape.singles;
-    auto kernel = wrt_plan_wgmma(call->context) ? attend_texts<DIM, true> : attend_texts<DIM, false>;
-    if (p.head_dim % 8) kernel = attend_texts<DIM, false, false>;
+    auto kernel = plan.wgmma ? attend_texts<DIM, true> : attend_texts<DIM, false>;
+    if (!plan.whole) kernel = attend_texts<DIM, false, false>;
     dim3 grid((unsigned)(p.singles + wrt_batch_tiles(batch->shape)) * p.heads * PIECE_BLOCKS);
     launch(call, "attend_texts", kernel, grid, TEXT_THREADS, sizeof(TextsShared<DIM>), p);
 }
@@ -233,10 +231,11 @@ WEFT_API weft_status weft_op_encoder_attention(weft_device device, const weft_en
     launch_multiply<PLAIN>(&call, "multiply (q, k, v)", begin_block(&call, block, space), x.rows);
     attend.projected = space.inner;
     attend.out = space.normed; // whose zeros past the last head stay
-    if (attend.head_dim <= 64)
-        launch_attend<64>(&call, attend, batch);
+    TextsPlan plan = wrt_plan_texts(call.context, attend.head_dim);
+    if (plan.small_heads)
+        launch_attend<SMALL_TEXT_HEAD>(&call, plan, attend, batch);
     else
-        launch_attend<WEFT_MAX_ENCODER_HEAD_DIM>(&call, attend, batch);
+        launch_attend<WEFT_MAX_ENCODER_HEAD_DIM>(&call, plan, attend, batch);
     end_block(&call, "multiply (out)", block, space, attend.out);
     return wrt_end(&call);
 }

@@ -50,6 +50,27 @@ int wrt_plan_append(const wrt_context *context, int rows, int dim) {
 // wgmma is used wherever the library was compiled with it, unless WEFT_CUDA_HOPPER turns it off.
 bool wrt_plan_wgmma(const wrt_context *context) { return context->hopper; }
 
+// ---- Encoders ----
+
+// multiply_in_turns hides each job's ending behind another's products, so its blocks stay, one on each SM.
+// multiply_planes runs on any card, and has a block for each job.
+EncoderProductPlan wrt_plan_encoder_product(const wrt_context *context, int jobs, size_t turns_bytes) {
+    EncoderProductPlan plan = {};
+    plan.in_turns = wrt_plan_wgmma(context) && turns_bytes <= context->shared_limit;
+    plan.blocks = plan.in_turns ? (int)wrt_min(jobs, context->sms) : jobs;
+    return plan;
+}
+
+// A head whose size is no multiple of 8 must move a value at a time. Few models have one, so it has no version for
+// wgmma.
+TextsPlan wrt_plan_texts(const wrt_context *context, int head_dim) {
+    TextsPlan plan = {};
+    plan.small_heads = head_dim <= SMALL_TEXT_HEAD;
+    plan.whole = head_dim % 8 == 0;
+    plan.wgmma = wrt_plan_wgmma(context);
+    return plan;
+}
+
 // ---- Sampling ----
 
 // One SM reads too slowly for a whole vocabulary, so a block takes as much as it can have in flight at once. pick_ids

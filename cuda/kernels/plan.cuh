@@ -278,6 +278,27 @@ constexpr bool prefill_has_wgmma(int dim) { return dim <= 128; }
 // Whether to run that version.
 bool wrt_plan_wgmma(const wrt_context *context);
 
+// ---- Encoders ----
+
+struct EncoderProductPlan {
+    bool in_turns; // multiply_in_turns runs, and not multiply_planes
+    int blocks;
+};
+
+// turns_bytes is the shared memory that multiply_in_turns needs.
+EncoderProductPlan wrt_plan_encoder_product(const wrt_context *context, int jobs, size_t turns_bytes);
+
+// The versions of attend_texts pad a head to this many values, or to WEFT_MAX_ENCODER_HEAD_DIM.
+constexpr int SMALL_TEXT_HEAD = 64;
+
+struct TextsPlan {
+    bool small_heads; // they are padded to SMALL_TEXT_HEAD
+    bool whole;       // they are copied 8 values at a time
+    bool wgmma;       // if they are whole
+};
+
+TextsPlan wrt_plan_texts(const wrt_context *context, int head_dim);
+
 // ---- Rows of logits ----
 
 constexpr int STRETCH_EACH = 8; // loads in flight for each thread
