@@ -13,7 +13,7 @@ import (
 // A CPU device repacks into the process's own memory, so each tensor's mapped pages are dropped as
 // soon as it has them. A GPU is fed from copies (see stager), and the pages are dropped afterwards.
 func (c *Checkpoint) Load(ctx context.Context, device *weft.Device, onGPU bool, survey *Usage, build func(*Loader)) error {
-	l := c.newLoader(ctx)
+	l := c.newLoader(ctx, survey.share)
 	l.device = device
 	if onGPU {
 		if survey.magnifiesRounding {

@@ -31,10 +31,10 @@ type Loader struct {
 	err          error
 }
 
-func (c *Checkpoint) newLoader(ctx context.Context) *Loader {
+func (c *Checkpoint) newLoader(ctx context.Context, share Share) *Loader {
 	return &Loader{
 		ctx: ctx, checkpoint: c, sought: map[string]bool{}, used: map[string]bool{}, zeros: map[string]bool{},
-		usage: Usage{byType: map[string]int64{}, alike: map[int]int{}},
+		usage: Usage{share: share, byType: map[string]int64{}, alike: map[int]int{}},
 	}
 }
 

@@ -21,6 +21,7 @@ type Usage struct {
 	FP8Products int      // how many weights are FP8, and are declared to take FP8 activations
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
 
+	share        Share
 	hasOwnOutput bool // the embeddings are not tied
 	hasNoLogits  bool // see Loader.HasNoLogits
 	byType       map[string]int64
@@ -56,12 +57,17 @@ func (l *Loader) ReorderedInputs() (total int) {
 // Survey runs build with no device, so that a missing or unused tensor, a wrong shape or type and the memory
 // needed are all known before anything is loaded.
 func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, error) {
+	return c.SurveyShare(ctx, Share{}, build)
+}
+
+// SurveyShare is Survey for one rank of a group. Load, given its result, loads that share.
+func (c *Checkpoint) SurveyShare(ctx context.Context, share Share, build func(*Loader)) (*Usage, error) {
 	if c.openWeights != nil {
 		if err := c.openWeights(); err != nil {
 			return nil, err
 		}
 	}
-	l := c.newLoader(ctx)
+	l := c.newLoader(ctx, share)
 	l.run(build)
 	names := slices.Sorted(maps.Keys(c.tensors))
 	if l.err == nil {

@@ -3,6 +3,7 @@
 package family
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,6 +39,14 @@ type Settings struct {
 // Build makes the network from a checkpoint's tensors.
 func (s *Settings) Build(l *checkpoint.Loader) *nn.Model {
 	return nn.Build(l, &s.Decoder, s.family.build)
+}
+
+// Survey checks a checkpoint's tensors, and works out what a share of the model takes. Checkpoint.Load, given the usage,
+// loads that share.
+func (s *Settings) Survey(ctx context.Context, files *checkpoint.Checkpoint, share checkpoint.Share) (*checkpoint.Usage, *nn.Needs, error) {
+	var needs *nn.Needs
+	usage, err := files.SurveyShare(ctx, share, func(l *checkpoint.Loader) { needs = &s.Build(l).Needs })
+	return usage, needs, err
 }
 
 // Names lists the families.

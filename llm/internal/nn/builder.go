@@ -23,7 +23,7 @@ type Builder struct {
 
 // Build runs a family's build function.
 func Build(l *checkpoint.Loader, c *config.Decoder, build func(*Builder) Network) *Model {
-	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Vocab: c.Vocab}, ropes: map[config.Rope]rotation{}}
+	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Share: l.Share(), Vocab: c.Vocab}, ropes: map[config.Rope]rotation{}}
 	b.CarriedBuffer("residual", c.Hidden)
 	network := build(b)
 	b.needs.reordered = l.ReorderedInputs()

@@ -9,6 +9,7 @@ package nn
 
 import (
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/state"
 )
@@ -41,7 +42,8 @@ type Slot int
 
 // Needs is what a network's blocks have declared.
 type Needs struct {
-	Vocab  int // the width of the logits
+	Share  checkpoint.Share // of the model, which all the rest describes
+	Vocab  int              // the width of the logits
 	State  state.Needs
 	Routed Routed
 	// ShortContext, unless 0, is the length past which a sequence is long to LongRoPE.
