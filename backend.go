@@ -1,6 +1,10 @@
 package weft
 
-import "github.com/weft/weft/internal/op"
+import (
+	"context"
+
+	"github.com/weft/weft/internal/op"
+)
 
 // backend is where a device keeps memory and runs work: the host or a GPU.
 type backend interface {
@@ -19,6 +23,9 @@ type backend interface {
 	newBatch(b *op.Batch, limits BatchLimits) error
 	setBatch(b *op.Batch) error
 	freeBatch(b *op.Batch) error
+
+	// joinGroup may use the links, on which the ranks have greeted each other. They are closed when ctx ends.
+	joinGroup(ctx context.Context, l *links) (group, error)
 
 	record(calls []*call) (recording, error)
 	profile(calls []*call) ([]Timing, error)

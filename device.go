@@ -63,11 +63,13 @@ type Device struct {
 	mu         sync.Mutex
 	backend    backend // nil once closed
 	fallback   string
+	invariant  bool
 	idle       bool                      // see ref.Idle
 	cacheBytes func(op.CacheShape) int64 // the backend's, which outlives it
 	open       map[*resource]struct{}
 	spaces     map[spaceKey]*Tensor // see checker.space
 	closes     uint64               // how many resources have been closed, so that a replay can skip looking
+	groups     groupList
 }
 
 // Open opens a device. Opening the same GPU twice gives two independent devices.
@@ -75,7 +77,7 @@ func Open(opt Options) (*Device, error) {
 	if opt.GPU < 0 || opt.Threads < 0 {
 		return nil, errorf(ErrInvalid, "Open: GPU (%d) and Threads (%d) cannot be negative", opt.GPU, opt.Threads)
 	}
-	d := &Device{open: map[*resource]struct{}{}}
+	d := &Device{open: map[*resource]struct{}{}, invariant: opt.BatchInvariant}
 	d.device = d
 	var err error
 	switch name := cmp.Or(opt.Backend, os.Getenv("WEFT_BACKEND"), "auto"); name {
@@ -156,8 +158,11 @@ func (d *Device) Sync() error {
 	return d.backend.sync()
 }
 
-// Close frees the device and all that it still owns. Closing twice does nothing.
+// Close frees the device and all that it still owns, and first aborts its groups. Closing twice does nothing.
 func (d *Device) Close() error {
+	if d != nil {
+		d.groups.abortAll()
+	}
 	if d.lock("Close") != nil {
 		return nil
 	}

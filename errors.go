@@ -18,7 +18,7 @@ var (
 	ErrUnavailable = errors.New("backend unavailable")
 	// ErrOutOfMemory is an allocation that the device has no room for.
 	ErrOutOfMemory = op.ErrOutOfMemory
-	// ErrDevice is a fault of the GPU or its driver. Close the device: its contents are lost.
+	// ErrDevice is a fault of the GPU or its driver, or the failure of a Group. Close the device: its contents are lost.
 	ErrDevice = errors.New("device fault")
 )
 
