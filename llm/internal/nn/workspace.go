@@ -12,6 +12,7 @@ import (
 type Workspace struct {
 	device *weft.Device
 	layout state.Layout
+	group  *weft.Group // nil until Connect
 
 	// At full size. A Pass has views of them.
 	tokens, picks, logits *weft.Tensor
