@@ -62,9 +62,10 @@ func (c *checker) block(x *Tensor, work named, norm LayerNorm, others ...named) 
 // The width K of both blocks is a multiple of 4. Inside them a GPU keeps weights and values in float16, clamped to its
 // range; x and all sums are float32. On every backend, a row's bits depend on its own text alone.
 type EncoderAttention struct {
-	Norm         LayerNorm
-	Q, K, V, Out Linear // each K×K
-	Heads        int    // of up to 128 values each
+	Norm LayerNorm
+	// Q, K and V are width×K, and Out is K×width. The width is K, or less for a rank of a group that has some of the heads.
+	Q, K, V, Out Linear
+	Heads        int // that share out the width, with up to 128 values each
 	// PositionBias is optional: Heads × (2·reach + 1). Column reach + d is added to the score of a key that lies d rows
 	// after its query, with d clamped to ±reach.
 	PositionBias *Tensor
@@ -80,15 +81,17 @@ func (o *Ops) EncoderAttention(x, work *Tensor, batch *Batch, block EncoderAtten
 			return
 		}
 		a := &op.EncoderAttention{X: c.tensor("x", x, F32, batch.shape.rows, anySize), Batch: &batch.data, Heads: block.Heads}
-		width := a.X.Cols
-		a.Work = c.tensor("work", work, F32, a.X.Rows, 4*width)
-		a.Norm = c.layerNorm("Norm", block.Norm, named{"x", x}, width)
-		a.Q = c.linear("Q", block.Q, width, width)
-		a.K = c.linear("K", block.K, width, width)
-		a.V = c.linear("V", block.V, width, width)
-		a.Out = c.linear("Out", block.Out, width, width)
+		cols := a.X.Cols
+		a.Work = c.tensor("work", work, F32, a.X.Rows, 4*cols)
+		a.Norm = c.layerNorm("Norm", block.Norm, named{"x", x}, cols)
+		width := c.weight("Q.Weight", block.Q.Weight, anySize, cols).rows
+		c.require(width <= cols, "Q.Weight has %d rows; want at most the %d columns of x", width, cols)
+		a.Q = c.linear("Q", block.Q, width, cols)
+		a.K = c.linear("K", block.K, width, cols)
+		a.V = c.linear("V", block.V, width, cols)
+		a.Out = c.linear("Out", block.Out, cols, width)
 		c.require(a.Heads >= 1 && a.Heads <= maxHeads && width%a.Heads == 0 && width/a.Heads <= op.MaxEncoderHeadDim,
-			"Heads is %d; want up to %d that divide the %d columns of x into heads of at most %d", a.Heads, maxHeads, width, op.MaxEncoderHeadDim)
+			"Heads is %d; want up to %d that divide the %d rows of Q.Weight into heads of at most %d", a.Heads, maxHeads, width, op.MaxEncoderHeadDim)
 		a.PositionBias = c.optional("PositionBias", block.PositionBias, a.Heads, anySize)
 		c.require(block.PositionBias == nil || a.PositionBias.Cols%2 == 1, "PositionBias has %d columns; want an odd number", a.PositionBias.Cols)
 		c.block(x, named{"work", work}, block.Norm, named{"Q.Bias", block.Q.Bias}, named{"K.Bias", block.K.Bias},

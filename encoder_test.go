@@ -39,24 +39,28 @@ func callPool(c *caller, o *weft.Ops) error {
 
 func TestWrongEncoderBlocksAreNamed(t *testing.T) {
 	eachBackend(t, func(t *testing.T, b *bench) {
-		square := func(k int) weft.Linear { return weft.Linear{Weight: b.weight(k, make([]float32, k*k)...)} }
+		linear := func(outputs, inputs int) weft.Linear {
+			return weft.Linear{Weight: b.weight(outputs, make([]float32, outputs*inputs)...)}
+		}
 		norm := func(k int) weft.LayerNorm { return weft.LayerNorm{Weight: b.zeros(weft.F32, 1, k)} }
-		attend := func(k, heads int) error {
-			l := square(k)
-			block := weft.EncoderAttention{Norm: norm(k), Q: l, K: l, V: l, Out: l, Heads: heads}
+		attend := func(k, width, heads int) error {
+			l := linear(width, k)
+			block := weft.EncoderAttention{Norm: norm(k), Q: l, K: l, V: l, Out: linear(k, width), Heads: heads}
 			return b.EncoderAttention(b.zeros(weft.F32, 1, k), b.zeros(weft.F32, 1, 4*k), b.batch(span(0, 1, 0)), block)
 		}
 		x, other := b.zeros(weft.F32, 1, 4), b.zeros(weft.F32, 1, 4)
 		feed := func(inner *weft.Tensor, n weft.LayerNorm, a weft.Activation) error {
-			return b.EncoderFeedForward(x, inner, weft.EncoderFeedForward{Norm: n, Up: square(4), Down: square(4), Activation: a})
+			return b.EncoderFeedForward(x, inner, weft.EncoderFeedForward{Norm: n, Up: linear(4, 4), Down: linear(4, 4), Activation: a})
 		}
 		fp8, err := b.NewCache(weft.CacheShape{Pages: 1, KVHeads: 1, HeadDim: 4, FP8: true})
 		must(t, err)
 		for name, err := range map[string]error{
-			"Heads is 0":                 attend(4, 0),
-			"Heads is 3":                 attend(4, 3),
-			"Heads is 1":                 attend(132, 1),
-			"x has 6 columns":            attend(6, 1),
+			"Heads is 0":                 attend(4, 4, 0),
+			"Heads is 3":                 attend(4, 4, 3),
+			"Heads is 4":                 attend(8, 6, 4),
+			"Q.Weight has 8 rows":        attend(4, 8, 2),
+			"Heads is 1":                 attend(132, 132, 1),
+			"x has 6 columns":            attend(6, 6, 1),
 			"Activation is 0":            feed(other, norm(4), weft.SiLU),
 			"inner overlaps x":           feed(x, norm(4), weft.GELU),
 			"x overlaps Norm.Weight":     feed(other, weft.LayerNorm{Weight: x}, weft.GELU),

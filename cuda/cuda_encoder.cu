@@ -19,8 +19,10 @@ static CentredNorm check_norm(wrt_call *call, const weft_layer_norm &given, wrt_
     norm.weight =
         apart_input(call, wrt_tensor_arg(call, "norm.weight", given.weight, WEFT_F32, 1, out.cols), out, work);
     norm.bias = apart_input(call, wrt_optional_arg(call, "norm.bias", given.bias, 1, out.cols), out, work);
-    (void)WRT_REQUIRE(call, isfinite(given.eps) && given.eps >= 0, "norm.eps is %g", given.eps);
-    norm.eps = given.eps;
+    weft_norm eps_alone = {};
+    eps_alone.eps = given.eps;
+    wrt_view no_weight;
+    norm.eps = wrt_norm_arg(call, "norm", eps_alone, out.cols, &no_weight).eps;
     return norm;
 }
 
@@ -190,17 +192,18 @@ static void launch_attend(wrt_call *call, TextsPlan plan, AttendTextsParams p, c
 
 // ---- Entry points ----
 
-static AttendTextsParams check_heads(wrt_call *call, const weft_encoder_attention_args *args, const Block &block) {
+// `width` is that of all the heads.
+static AttendTextsParams check_heads(wrt_call *call, const weft_encoder_attention_args *args, const Block &block,
+                                     int64_t width) {
     AttendTextsParams p = {};
-    int64_t cols = block.x.cols;
     p.heads = args->heads;
     if (!WRT_REQUIRE(call,
-                     p.heads >= 1 && p.heads <= WRT_MAX_HEADS && cols % p.heads == 0 &&
-                         cols / p.heads <= WEFT_MAX_ENCODER_HEAD_DIM,
-                     "heads is %d; want up to %d that divide the %lld columns of x into heads of at most %d", p.heads,
-                     WRT_MAX_HEADS, (long long)cols, WEFT_MAX_ENCODER_HEAD_DIM))
+                     p.heads >= 1 && p.heads <= WRT_MAX_HEADS && width % p.heads == 0 &&
+                         width / p.heads <= WEFT_MAX_ENCODER_HEAD_DIM,
+                     "heads is %d; want up to %d that divide the %lld rows of q.weight into heads of at most %d", p.heads,
+                     WRT_MAX_HEADS, (long long)width, WEFT_MAX_ENCODER_HEAD_DIM))
         return p;
-    p.head_dim = (int)(cols / p.heads);
+    p.head_dim = (int)(width / p.heads);
     wrt_view bias = wrt_optional_arg(call, "position_bias", args->position_bias, p.heads, WRT_ANY);
     (void)WRT_REQUIRE(call, !bias.tensor || bias.cols % 2 == 1, "position_bias has %lld columns; want an odd number",
                       (long long)bias.cols);
@@ -218,19 +221,24 @@ WEFT_API weft_status weft_op_encoder_attention(weft_device device, const weft_en
     wrt_view x = wrt_tensor_arg(&call, "x", args->x, WEFT_F32, batch->shape.rows, WRT_ANY);
     Block block =
         check_block(&call, x, wrt_tensor_arg(&call, "work", args->work, WEFT_F32, x.rows, 4 * x.cols), args->norm);
+    int64_t width = wrt_weight_arg(&call, "q.weight", args->q.weight, WRT_ANY, x.cols).rows;
+    (void)WRT_REQUIRE(&call, width <= x.cols, "q.weight has %lld rows; want at most the %lld columns of x",
+                      (long long)width, (long long)x.cols);
     block.readers = 3;
-    block.weights[QUERIES_PART] = check_linear(&call, block, {"q.weight", "q.bias"}, args->q, x.cols, x.cols);
-    block.weights[KEYS_PART] = check_linear(&call, block, {"k.weight", "k.bias"}, args->k, x.cols, x.cols);
-    block.weights[VALUES_PART] = check_linear(&call, block, {"v.weight", "v.bias"}, args->v, x.cols, x.cols);
-    block.weights[block.readers] = check_linear(&call, block, {"out.weight", "out.bias"}, args->out, x.cols, x.cols);
-    AttendTextsParams attend = check_heads(&call, args, block);
+    block.weights[QUERIES_PART] = check_linear(&call, block, {"q.weight", "q.bias"}, args->q, width, x.cols);
+    block.weights[KEYS_PART] = check_linear(&call, block, {"k.weight", "k.bias"}, args->k, width, x.cols);
+    block.weights[VALUES_PART] = check_linear(&call, block, {"v.weight", "v.bias"}, args->v, width, x.cols);
+    block.weights[block.readers] = check_linear(&call, block, {"out.weight", "out.bias"}, args->out, x.cols, width);
+    AttendTextsParams attend = check_heads(&call, args, block, width);
     if (!wrt_guard_batch(&call, batch, INT64_MAX)) return wrt_end(&call);
     block.weights[QUERIES_PART].scale = LOG2_E / sqrtf((float)attend.head_dim);
 
     BlockSpace space = divide_space(&call, block);
     launch_multiply<PLAIN>(&call, "multiply (q, k, v)", begin_block(&call, block, space), x.rows);
     attend.projected = space.inner;
-    attend.out = space.normed; // whose zeros past the last head stay
+    // Past the last head, its plane keeps the norm of x. That is finite, and meets the zeros that pad out's weight.
+    attend.out = space.normed;
+    attend.out.count = space.writer.planes.count;
     TextsPlan plan = wrt_plan_texts(call.context, attend.head_dim);
     if (plan.small_heads)
         launch_attend<SMALL_TEXT_HEAD>(&call, plan, attend, batch);

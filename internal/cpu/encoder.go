@@ -67,8 +67,8 @@ func (k *kernels) EncoderFeedForward(f *op.EncoderFeedForward) error {
 
 // attentionBlock takes the rows x of some texts through a block.
 func (k *kernels) attentionBlock(a *op.EncoderAttention, x op.Tensor, work []float32, texts []op.Span) {
-	e := &k.encoder
-	quarter := func(i int) op.Tensor { return shaped(work[i*len(x.F32):], x.Rows, x.Cols) }
+	e, width := &k.encoder, a.Q.Weight.(*weight).rows
+	quarter := func(i int) op.Tensor { return shaped(work[i*len(x.F32):], x.Rows, width) }
 	queries, keys, values, mixed := quarter(0), quarter(1), quarter(2), quarter(3)
 
 	k.normInPlace(x, &a.Norm)

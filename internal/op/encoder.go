@@ -28,7 +28,7 @@ type EncoderAttention struct {
 	Work         Tensor // four times as wide as X, and the backend's to use in any way
 	Batch        *Batch
 	Norm         CentredNorm
-	Q, K, V, Out Linear // all square
+	Q, K, V, Out Linear // Q, K and V have the outputs of all the Heads, which are no more than X has columns
 	Heads        int
 	// PositionBias is optional: Heads × (2·reach + 1). Column reach + d is added to the score of a key that lies d rows
 	// after its query, with d clamped to ±reach.

@@ -47,13 +47,17 @@ func (kernels) EncoderFeedForward(f *op.EncoderFeedForward) error {
 }
 
 // projected holds the queries, keys and values of some rows, and their results.
-type projected struct{ q, k, v, out []float32 }
+type projected struct {
+	width        int // of a row of each
+	q, k, v, out []float32
+}
 
 func (kernels) EncoderAttention(a *op.EncoderAttention) (err error) {
 	if err := layerNorm(a.X.F32, a.X.F32, a.Norm); err != nil {
 		return err
 	}
-	all := projected{out: make([]float32, len(a.X.F32))}
+	width := a.Q.Weight.(*weight).Rows
+	all := projected{width: width, out: make([]float32, a.X.Rows*width)}
 	if all.q, err = linear(a.Q, a.X.F32); err != nil {
 		return err
 	}
@@ -65,8 +69,8 @@ func (kernels) EncoderAttention(a *op.EncoderAttention) (err error) {
 	}
 	from := 0
 	for _, span := range a.Batch.Spans {
-		to := from + span.Rows*a.X.Cols
-		text := projected{all.q[from:to], all.k[from:to], all.v[from:to], all.out[from:to]}
+		to := from + span.Rows*width
+		text := projected{width, all.q[from:to], all.k[from:to], all.v[from:to], all.out[from:to]}
 		if err := Parallel(a.Heads, func(head int) error { return text.attend(a, head) }); err != nil {
 			return err
 		}
@@ -77,7 +81,7 @@ func (kernels) EncoderAttention(a *op.EncoderAttention) (err error) {
 
 // attend lets one head of each row of a text attend to all its rows.
 func (text projected) attend(a *op.EncoderAttention, head int) error {
-	rows, headDim := len(text.q)/a.X.Cols, a.X.Cols/a.Heads
+	rows, headDim := len(text.q)/text.width, text.width/a.Heads
 	headOf := func(all []float32, row int) []float32 { return run(all, row*a.Heads+head, headDim) }
 	keys, values, bias := make([][]float32, rows), make([][]float32, rows), make([]float32, rows)
 	for row := range rows {

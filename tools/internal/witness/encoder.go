@@ -20,7 +20,7 @@ type encoderBlock struct {
 	bare    bool // nothing has a bias
 
 	heads, reach int // a reach of 0 means no position bias
-	width        int
+	width        int // of all the heads, or of the inner values
 	activation   weft.Activation
 }
 
@@ -39,6 +39,9 @@ func (b encoderBlock) String() string {
 		name += fmt.Sprintf(",width=%d,%s", b.width, activationNames[b.activation])
 	} else {
 		name += fmt.Sprintf(",texts=%d,heads=%d,reach=%d", len(b.texts), b.heads, b.reach)
+		if b.width < b.k {
+			name += fmt.Sprint(",width=", b.width)
+		}
 	}
 	if b.bare {
 		name += ",no-bias"
@@ -138,7 +141,12 @@ func (b encoderBlock) checkLastTextAlone(t *trial, call blockCall, values, resul
 	t.sameRows("the last text alone", t.read(x), result[first:], b.k)
 }
 
-func (b encoderBlock) workCols() int { return cmp.Or(b.width, 4*b.k) }
+func (b encoderBlock) workCols() int {
+	if b.heads > 0 {
+		return 4 * b.k
+	}
+	return b.width
+}
 
 // blockCall runs a block on x.
 type blockCall func(o *weft.Ops, x *weft.Tensor, of packedTexts) error
@@ -176,9 +184,9 @@ func (b encoderBlock) feedForward(t *trial, norm weft.LayerNorm, normed []float3
 func (b encoderBlock) attention(t *trial, norm weft.LayerNorm, normed []float32) (call blockCall, want []float32) {
 	block := weft.EncoderAttention{Norm: norm, Heads: b.heads}
 	var q, k, v []float32
-	block.Q, q = b.linear(t, 0, b.k, normed)
-	block.K, k = b.linear(t, 1, b.k, normed)
-	block.V, v = b.linear(t, 2, b.k, normed)
+	block.Q, q = b.linear(t, 0, b.width, normed)
+	block.K, k = b.linear(t, 1, b.width, normed)
+	block.V, v = b.linear(t, 2, b.width, normed)
 	positionBias := make([]float32, b.heads)
 	if b.reach > 0 {
 		positionBias = b.drawPositionBias(t)
@@ -204,7 +212,7 @@ func (b encoderBlock) drawPositionBias(t *trial) []float32 {
 
 // attend returns cpuref's attention within each text.
 func (b encoderBlock) attend(t *trial, q, k, v, positionBias []float32) []float32 {
-	dim, out, first := b.k/b.heads, make([]float32, len(q)), 0
+	dim, out, first := b.width/b.heads, make([]float32, len(q)), 0
 	for _, rows := range b.texts {
 		t.parallel(b.heads, func(head int) {
 			headOf := func(all []float32, row int) []float32 { return run(all, (first+row)*b.heads+head, dim) }

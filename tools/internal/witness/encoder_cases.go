@@ -17,13 +17,14 @@ func encoderFeedForward(k, width int, texts ...int) encoderBlock {
 }
 
 func encoderAttention(heads, dim int, texts ...int) encoderBlock {
-	return encoderBlock{texts: texts, k: heads * dim, heads: heads, formats: []format{f32}}
+	return encoderBlock{texts: texts, k: heads * dim, width: heads * dim, heads: heads, formats: []format{f32}}
 }
 
 func (b encoderBlock) in(formats ...format) encoderBlock      { b.formats = formats; return b }
 func (b encoderBlock) on(values pattern) encoderBlock         { b.values = values; return b }
 func (b encoderBlock) through(a weft.Activation) encoderBlock { b.activation = a; return b }
 func (b encoderBlock) reaching(reach int) encoderBlock        { b.reach = reach; return b }
+func (b encoderBlock) within(k int) encoderBlock              { b.k = k; return b }
 func (b encoderBlock) withoutBiases() encoderBlock            { b.bare = true; return b }
 
 // mixedLengths returns so many texts of 16 to 512 rows, in no order.
@@ -85,11 +86,20 @@ func encoderAttentionCases() []testCase {
 		encoderAttention(1, 32, 20).reaching(3).on(lowScores).at(small),
 		encoderAttention(2, 32, slices.Repeat([]int{2, 1, 7}, 8)...).in(q80, awq(32)).at(small),
 		encoderAttention(2, 48, 130, 128).at(small).onOneSM(),
+		// Some of a model's heads. They fill fewer planes than x, or end inside a plane or a slab that x goes on in.
+		encoderAttention(1, 64, 70, 3).within(256).in(f16).at(small),
+		encoderAttention(3, 26, 9, 2).within(312).reaching(4).at(quick),
+		encoderAttention(1, 3, 5).within(12).on(outliers).at(small),
+		encoderAttention(1, 32, 6).within(128).in(q80).at(small),
+		encoderAttention(3, 32, 4).within(128).in(awq(32)).at(small),
+		encoderAttention(1, 32, 3).within(64).in(fp8).at(small),
 
 		encoderAttention(12, 32, mixedLengths(12)...).at(large),
 		encoderAttention(12, 64, mixedLengths(20)...).reaching(128).at(large),
 		encoderAttention(16, 64, 1100, 7).in(q80).at(large),
 		encoderAttention(12, 26, mixedLengths(9)...).at(large),
+		encoderAttention(3, 32, mixedLengths(12)...).within(384).reaching(128).at(large),
+		encoderAttention(6, 64, mixedLengths(12)...).within(768).at(large),
 		encoderAttention(1, 16, slices.Repeat([]int{2, 1}, 3000)...).at(large),
 	}
 }

@@ -41,7 +41,7 @@ static void check_layer_norm(weft_tensor x) {
 }
 
 static void check_encoder_attention(weft_tensor x) {
-    weft_linear square = new_linear(K, K), narrow = new_linear(WIDTH, K);
+    weft_linear square = new_linear(K, K), narrow = new_linear(WIDTH, K), wide = new_linear(K + 1, K);
     weft_tensor even = new_floats(2, 2), one_row = new_floats(1, K);
     weft_encoder_attention_args spoilt, args = {.size = sizeof args,
                                                 .x = x,
@@ -58,7 +58,8 @@ static void check_encoder_attention(weft_tensor x) {
     INVALID("size", WITH(weft_op_encoder_attention, size, 0));
     INVALID("x has", WITH(weft_op_encoder_attention, x, one_row));
     INVALID("work has", WITH(weft_op_encoder_attention, work, x));
-    INVALID("q.weight has", WITH(weft_op_encoder_attention, q, narrow));
+    INVALID("q.weight has 5 rows; want at most", WITH(weft_op_encoder_attention, q, wide));
+    INVALID("k.weight has 4 rows; want 3", WITH(weft_op_encoder_attention, q, narrow));
     INVALID("k.bias has", WITH(weft_op_encoder_attention, k.bias, narrow.bias));
     INVALID("v.weight has", WITH(weft_op_encoder_attention, v, narrow));
     INVALID("x overlaps out.bias", WITH(weft_op_encoder_attention, out.bias, ((weft_tensor){x.id, 1, 1})));
@@ -66,6 +67,15 @@ static void check_encoder_attention(weft_tensor x) {
     INVALID("heads is 3", WITH(weft_op_encoder_attention, heads, 3));
     INVALID("position_bias has 2 columns", WITH(weft_op_encoder_attention, position_bias, even));
     OK(weft_op_encoder_attention(gpu, &args));
+    check_is_norms_bias(x);
+
+    args.q = narrow;
+    args.k = narrow;
+    args.v = narrow;
+    INVALID("out.weight has 4 columns; want 3", weft_op_encoder_attention(gpu, &args));
+    args.out = new_linear(K, WIDTH);
+    INVALID("heads is 2", weft_op_encoder_attention(gpu, &args));
+    OK(WITH(weft_op_encoder_attention, heads, WIDTH));
     check_is_norms_bias(x);
 }
 
