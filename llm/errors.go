@@ -19,7 +19,7 @@ var (
 	ErrBusy = engine.ErrBusy
 	// ErrClosed is a request that was made after Close or cut off by it.
 	ErrClosed = engine.ErrClosed
-	// ErrUnhealthy is any request once the device has failed. The error wraps the cause too.
+	// ErrUnhealthy is any request once the device, or any rank of a group, has failed. The error wraps the cause too.
 	// Close the model and open it again.
 	ErrUnhealthy = engine.ErrUnhealthy
 	// ErrRoundLimit is a model that was still calling tools in the last round that [ChatWithTools] allowed.

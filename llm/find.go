@@ -69,8 +69,9 @@ func findTokenizer(ctx context.Context, name string, opt Options) (source, error
 	return s, err
 }
 
-// download is find for a caller that runs the model. It refuses one that would not load before it fetches the weights.
-func download(ctx context.Context, name string, opt Options) (source, error) {
+// download is find for a caller that runs the model. Before it fetches the weights, it refuses a model that would not load,
+// or that check refuses.
+func download(ctx context.Context, name string, opt Options, check func(Info) error) (source, error) {
 	s, err := find(ctx, name, opt)
 	if err != nil || s.preview == nil {
 		return s, err
@@ -81,8 +82,8 @@ func download(ctx context.Context, name string, opt Options) (source, error) {
 		if err != nil && !errors.As(err, new(*fs.PathError)) {
 			return s, err
 		}
-		if info.Task == TaskEmbed && info.Pooling == "" {
-			return s, s.fail(errNoPooling)
+		if err := check(info); err != nil {
+			return s, s.fail(err)
 		}
 	}
 	local, err := s.preview.Pull(ctx)

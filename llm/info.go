@@ -27,7 +27,7 @@ type Stats struct {
 	CachedTokens    int64 // of PromptTokens
 	GeneratedTokens int64
 
-	DeviceBytes int64 // weights, cache and working space; a CPU's cache counts in full, used or not
+	DeviceBytes int64 // weights, cache and working space, of the leader in a group; a CPU's cache counts in full, used or not
 }
 
 // Task is what a model is for.
@@ -66,6 +66,8 @@ type Info struct {
 	Context int
 	// MaxBatch is the most requests that an open Model runs at once.
 	MaxBatch int
+	// Ranks is the number of devices among which an open Model is divided: 1, unless it has a [Group].
+	Ranks int
 
 	Parameters int64
 	// ActiveParameters is Parameters less those of the experts that a token does not choose.

@@ -3,10 +3,13 @@ package llm
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/cluster"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/nn"
@@ -68,7 +71,7 @@ func (o *Options) check() error {
 	case o.MaxBatch < 0 || o.MaxBatch > maxBatch:
 		return invalid("MaxBatch is %d; want 0 to %d", o.MaxBatch, maxBatch)
 	}
-	return o.checkPooling()
+	return cmp.Or(o.checkPooling(), o.checkGroup())
 }
 
 func (o *Options) checkPooling() error {
@@ -77,6 +80,8 @@ func (o *Options) checkPooling() error {
 	}
 	return nil
 }
+
+func (o *Options) logger() *slog.Logger { return cmp.Or(o.Logger, slog.New(slog.DiscardHandler)) }
 
 // queue returns how many requests may wait.
 func (o *Options) queue() int { return min(max(cmp.Or(o.MaxQueue, defaultQueue), 0), math.MaxInt32/2) }
@@ -117,6 +122,33 @@ func (t tuning) wantedLimits(model demand, opt Options, room int64) engine.Limit
 	l.LogitRows = max(l.LogitRows, l.Batch)
 	l.ShortContext, l.BatchInvariant = model.needs.ShortContext, opt.BatchInvariant
 	return l
+}
+
+// limitsForAll sizes the engine by the rank that has the least room, since all keep the same pages.
+func limitsForAll(model demand, opt Options, rooms []cluster.Room) (engine.Limits, error) {
+	room := tightest(rooms, opt.MemoryShare)
+	model.weightBytes = room.WeightBytes
+	l, err := chooseLimits(model, opt, room.Device)
+	return l, onRank(room, err)
+}
+
+// tightest returns the rank whose weights leave the least of the memory that the model may take.
+func tightest(rooms []cluster.Room, share float64) cluster.Room {
+	left := func(r cluster.Room) int64 {
+		if r.Device.TotalMemory <= 0 {
+			return math.MaxInt64
+		}
+		return min(r.Device.FreeMemory, int64(cmp.Or(share, 1)*float64(r.Device.TotalMemory))) - r.WeightBytes
+	}
+	return slices.MinFunc(rooms, func(a, b cluster.Room) int { return cmp.Compare(left(a), left(b)) })
+}
+
+// onRank says which rank an error is about, if there are several.
+func onRank(room cluster.Room, err error) error {
+	if err == nil || room.Rank == "" {
+		return err
+	}
+	return fmt.Errorf("on %s: %w", room.Rank, err)
 }
 
 // chooseLimits sizes the engine, and refuses a model that the device has no room for.

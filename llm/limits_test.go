@@ -103,11 +103,11 @@ func toyNeeds(t *testing.T, name string) *nn.Needs {
 	if err != nil {
 		t.Fatal(err)
 	}
-	found, err := survey(t.Context(), files, Options{})
+	found, err := survey(t.Context(), files, checkpoint.Share{}, Options{})
 	if err := errors.Join(err, files.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return found.needs
+	return found.whole.needs
 }
 
 func TestTheWorkingSpaceOfOpsIsCounted(t *testing.T) {

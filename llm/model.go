@@ -17,10 +17,11 @@ import (
 	"github.com/weft/weft/tokenizer"
 )
 
-// Model is a model loaded on a device of its own. It is safe for concurrent use.
+// Model is a model loaded on a device of its own, or on those of a [Group]. It is safe for concurrent use.
 type Model struct {
 	files  *checkpoint.Checkpoint
-	device *weft.Device
+	device *weft.Device // the leader's, if the model is divided
+	ranks  ranks
 	text   text
 	log    *slog.Logger
 
@@ -47,6 +48,7 @@ type scheduler interface {
 	Admits(requests int) error
 	Stats() engine.Stats
 	Err() error
+	MarkUnhealthy(cause error)
 	SetProfiler(f func(engine.Profile))
 	Close()
 }
@@ -63,7 +65,7 @@ func (m *Model) Info() Info {
 	return info
 }
 
-// Device describes the model's device, as it was before the model was loaded.
+// Device describes the model's device, or the leader's of a group, as it was before the model was loaded.
 func (m *Model) Device() weft.Info { return m.deviceInfo }
 
 // Tokenizer returns the model's tokenizer, or nil if it has none.
@@ -100,6 +102,7 @@ func (m *Model) Close() (err error) {
 		if m.scheduler != nil {
 			m.scheduler.Close()
 		}
+		m.ranks.close(nil)
 		if err = m.device.Close(); m.files != nil {
 			err = errors.Join(err, m.files.Close())
 		}

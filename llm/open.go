@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
-	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
+	"github.com/weft/weft/llm/internal/cluster"
 	"github.com/weft/weft/llm/internal/config"
 	"github.com/weft/weft/llm/internal/engine"
 	"github.com/weft/weft/llm/internal/family"
@@ -27,7 +27,7 @@ import (
 //
 // The model's files must not be changed until it is closed.
 func Open(ctx context.Context, name string, opt Options) (*Model, error) {
-	return open(ctx, opt, func() (source, error) { return download(ctx, name, opt) })
+	return open(ctx, opt, func() (source, error) { return download(ctx, name, opt, checkHasPooling) })
 }
 
 // OpenFS is [Open] for a GGUF file or a folder of fsys, such as an [embed.FS]. "." is its root.
@@ -46,13 +46,16 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 	if err := opt.check(); err != nil {
 		return nil, err
 	}
+	if err := opt.Group.probeAddress(); err != nil {
+		return nil, err
+	}
 	started := time.Now()
-	// The device comes first, so that a missing GPU is not reported after a long download.
-	device, err := weft.Open(weft.Options{Backend: opt.Backend, GPU: opt.GPU, Threads: opt.Threads, BatchInvariant: opt.BatchInvariant})
+	// The devices come first, so that a missing GPU is not reported after a long download.
+	devices, err := openDevices(ctx, opt)
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{device: device, log: cmp.Or(opt.Logger, slog.New(slog.DiscardHandler))}
+	m := &Model{device: devices[0].Device, ranks: newRanks(devices, opt), log: opt.logger()}
 	s, err := locate()
 	if err == nil {
 		if err = m.load(ctx, s, opt); err != nil {
@@ -60,13 +63,14 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 		}
 	}
 	if err != nil {
+		m.ranks.close(err)
 		_ = m.Close() // the first error is the cause
 		return nil, err
 	}
 	if m.deviceInfo.Fallback != "" {
 		m.log.Info("using the CPU", "fallback", m.deviceInfo.Fallback)
 	}
-	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name,
+	m.log.Info("model loaded", "model", m.info.Name, "backend", m.deviceInfo.Backend, "device", m.deviceInfo.Name, "ranks", m.info.Ranks,
 		"context", m.info.Context, "batch", m.info.MaxBatch, "cache_pages", m.Stats().Pages, "took", time.Since(started))
 	return m, nil
 }
@@ -74,17 +78,32 @@ func open(ctx context.Context, opt Options, locate func() (source, error)) (*Mod
 // surveyed is what is known of a model before any of it is loaded.
 type surveyed struct {
 	settings *family.Settings
-	usage    *checkpoint.Usage
-	needs    *nn.Needs
+	whole    portion
+	own      portion // what this device holds: the whole, unless it is a rank of a group
 }
 
-// survey reads a model's settings, and checks its tensors' names, shapes and types.
-func survey(ctx context.Context, files *checkpoint.Checkpoint, opt Options) (found surveyed, err error) {
+// portion is the memory and the working space that a model, or a share of one, takes.
+type portion struct {
+	usage *checkpoint.Usage
+	needs *nn.Needs
+}
+
+// survey reads a model's settings, and checks its tensors' names, shapes and types, and that they can be divided so.
+func survey(ctx context.Context, files *checkpoint.Checkpoint, share checkpoint.Share, opt Options) (found surveyed, err error) {
 	if found.settings, err = family.Read(files, config.Pooling(opt.Pooling)); err != nil {
 		return found, err
 	}
-	found.usage, err = files.Survey(ctx, func(l *checkpoint.Loader) { found.needs = &found.settings.Build(l).Needs })
+	found.whole.usage, found.whole.needs, err = found.settings.Survey(ctx, files, checkpoint.Share{})
+	if found.own = found.whole; err == nil && share.Ranks > 1 {
+		found.own.usage, found.own.needs, err = found.settings.Survey(ctx, files, share)
+	}
 	return found, err
+}
+
+// loadWeights puts a device's portion on it.
+func (found surveyed) loadWeights(ctx context.Context, files *checkpoint.Checkpoint, device *weft.Device, info weft.Info) (model *nn.Model, err error) {
+	err = files.Load(ctx, device, info.Backend == "cuda", found.own.usage, func(l *checkpoint.Loader) { model = found.settings.Build(l) })
+	return model, err
 }
 
 func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
@@ -92,21 +111,25 @@ func (m *Model) load(ctx context.Context, s source, opt Options) (err error) {
 		return err
 	}
 	m.files.NoFP8Products = opt.NoFP8Products
-	found, err := survey(ctx, m.files, opt)
+	found, err := survey(ctx, m.files, opt.Group.share(0), opt)
 	if err != nil {
 		return err
 	}
-	if m.deviceInfo, err = m.device.Info(); err != nil {
-		return err
-	}
+	start := m.startEngine
 	if found.settings.Head != nil {
-		err = m.startBatcher(ctx, s, found, opt)
-	} else {
-		err = m.startEngine(ctx, s, found, opt)
+		start = m.startBatcher
 	}
+	err = m.ranks.gather(ctx, s, m.files, func(ctx context.Context) (err error) {
+		if m.deviceInfo, err = m.device.Info(); err != nil {
+			return err
+		}
+		return start(ctx, s, found, opt)
+	})
 	if err != nil {
 		return err
 	}
+	m.ranks.watch(m.scheduler)
+	m.info.Ranks = opt.Group.ranks()
 	m.info.UsesFP8Products = m.info.DeclaresFP8Products && m.deviceInfo.FP8Products && !opt.NoFP8Products
 	m.logDoubts(found.settings, opt)
 	return nil
@@ -134,19 +157,21 @@ func (m *Model) logDoubts(settings *family.Settings, opt Options) {
 // startEngine loads a model that generates.
 func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt Options) (err error) {
 	settings := found.settings
-	cache := state.NewCosts(found.needs.State, func(kvHeads, headDim int) int64 {
-		return m.device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: opt.FP8Cache})
-	})
-	asked := demand{needs: found.needs, cache: cache, weightBytes: found.usage.Bytes, context: settings.Context}
-	if m.limits, err = chooseLimits(asked, opt, m.deviceInfo); err != nil {
+	cache := cacheCosts(m.device, found.own.needs, opt.FP8Cache)
+	asked := demand{needs: found.own.needs, cache: cache, context: settings.Context}
+	before, err := m.ranks.rooms(ctx, found.own.usage.Bytes)
+	if err != nil {
 		return err
 	}
-	model, err := m.loadWeightsAndText(ctx, found, opt)
+	if m.limits, err = limitsForAll(asked, opt, before); err != nil {
+		return err
+	}
+	model, after, err := m.loadWeightsAndText(ctx, found, opt)
 	if err != nil {
 		return err
 	}
 	if opt.MemoryShare > 0 {
-		if err := m.fitShare(asked, opt); err != nil {
+		if err := m.fitShare(asked, opt, before, after); err != nil {
 			return err
 		}
 	}
@@ -160,9 +185,8 @@ func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt O
 	}
 	m.grammars = sync.OnceValue(m.newGrammarCache)
 
-	layout := cache.Layout(m.limits.CacheBytes, m.limits.Context, m.limits.Slots)
-	layout.FP8 = opt.FP8Cache
-	executor, err := engine.NewExecutor(m.device, model, layout, m.limits)
+	layout := cacheLayout(cache, m.limits, opt.FP8Cache)
+	executor, err := m.ranks.startEngine(ctx, model, layout, m.limits)
 	if err != nil {
 		return err
 	}
@@ -171,38 +195,54 @@ func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt O
 	return nil
 }
 
+func cacheCosts(device *weft.Device, needs *nn.Needs, fp8 bool) state.Costs {
+	return state.NewCosts(needs.State, func(kvHeads, headDim int) int64 {
+		return device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: fp8})
+	})
+}
+
+func cacheLayout(cache state.Costs, limits engine.Limits, fp8 bool) state.Layout {
+	layout := cache.Layout(limits.CacheBytes, limits.Context, limits.Slots)
+	layout.FP8 = fp8
+	return layout
+}
+
 // fitShare chooses the limits again once the weights are loaded, since a GPU may give them more than their size.
-func (m *Model) fitShare(asked demand, opt Options) error {
-	before := m.deviceInfo
-	now, err := m.device.Info()
-	if err != nil {
-		return err
+func (m *Model) fitShare(asked demand, opt Options, before, after []cluster.Room) (err error) {
+	for i, room := range before {
+		free, total := room.Device.FreeMemory, room.Device.TotalMemory
+		if float64(free) < opt.MemoryShare*float64(total) {
+			m.log.Warn("less memory is free than the model's share, so it takes less", "share", opt.MemoryShare,
+				"free", size(free), "total", size(total))
+		}
+		before[i].WeightBytes = max(room.WeightBytes, free-after[i].Device.FreeMemory)
 	}
-	if float64(before.FreeMemory) < opt.MemoryShare*float64(before.TotalMemory) {
-		m.log.Warn("less memory is free than the model's share, so it takes less", "share", opt.MemoryShare,
-			"free", size(before.FreeMemory), "total", size(before.TotalMemory))
-	}
-	asked.weightBytes = max(asked.weightBytes, before.FreeMemory-now.FreeMemory)
-	m.limits, err = chooseLimits(asked, opt, before)
+	m.limits, err = limitsForAll(asked, opt, before)
 	return err
 }
 
-// loadWeightsAndText puts the weights on the device, and meanwhile reads the tokenizer and the chat template.
-func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Options) (model *nn.Model, err error) {
+// loadWeightsAndText has every rank load its weights, and meanwhile reads the tokenizer and the chat template. It returns
+// the room that each then has.
+func (m *Model) loadWeightsAndText(ctx context.Context, found surveyed, opt Options) (*nn.Model, []cluster.Room, error) {
+	m.ranks.load()
 	var reading sync.WaitGroup
 	var textErr error
 	reading.Go(func() { m.text, textErr = readText(m.files, opt) })
-	onGPU := m.deviceInfo.Backend == "cuda"
-	err = m.files.Load(ctx, m.device, onGPU, found.usage, func(l *checkpoint.Loader) { model = found.settings.Build(l) })
+	model, err := found.loadWeights(ctx, m.files, m.device, m.deviceInfo)
 	reading.Wait()
-	return model, cmp.Or(err, textErr)
+	if err = cmp.Or(err, textErr); err != nil {
+		return nil, nil, err
+	}
+	rooms, err := m.ranks.rooms(ctx, found.own.usage.Bytes)
+	return model, rooms, err
 }
 
 // Inspect finds a model as [Open] does, checks all its tensors' names, shapes and types, and
 // describes it without loading it. Of the weights of a model on the hub it fetches only the
-// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer, FP8Cache and Pooling.
+// headers. Of opt it uses Hub, Logger, ChatTemplate, NoTokenizer, FP8Cache and Pooling, and it
+// refuses a model that cannot be divided among the ranks of Group.
 func Inspect(ctx context.Context, name string, opt Options) (Info, error) {
-	if err := opt.checkPooling(); err != nil {
+	if err := cmp.Or(opt.checkPooling(), opt.Group.checkSize()); err != nil {
 		return Info{}, err
 	}
 	s, err := find(ctx, name, opt)
@@ -218,7 +258,7 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 		return Info{}, s.fail(err)
 	}
 	defer func() { _ = files.Close() }() // they were only read
-	found, err := survey(ctx, files, opt)
+	found, err := survey(ctx, files, opt.Group.share(0), opt)
 	if err != nil {
 		return Info{}, s.fail(err)
 	}
@@ -230,14 +270,14 @@ func (s source) inspect(ctx context.Context, opt Options) (Info, error) {
 }
 
 func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, opt Options) Info {
-	c, usage := found.settings, found.usage
+	c, usage := found.settings, found.whole.usage
 	info := Info{
 		Name: s.name, Format: "safetensors", Architecture: c.Family, Task: TaskGenerate,
 		Layers: c.Layers, Hidden: c.Hidden, FeedForward: c.FeedForward,
 		Heads: c.Heads, KVHeads: c.KVHeads, HeadDim: c.HeadDim, Vocabulary: c.Vocab, Context: c.Context,
 		Parameters: usage.Parameters, WeightTypes: usage.Types(), WeightBytes: usage.Bytes, StepBytes: usage.Bytes - usage.LookupBytes,
 		HasTokenizer: t.tokenizer != nil, HasChatTemplate: t.hasTemplate(), LeftOut: usage.PartsLeftOut(),
-		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), FP8Cache: opt.FP8Cache, keeps: found.needs.State,
+		DeclaresFP8Products: usage.FP8Products > 0, Sampling: Sampling(c.Sampling), FP8Cache: opt.FP8Cache, keeps: found.whole.needs.State,
 	}
 	if files.GGUF != nil {
 		info.Format = "gguf"
@@ -246,6 +286,6 @@ func describe(s source, files *checkpoint.Checkpoint, found surveyed, t text, op
 		info.addHead(c.Head)
 	}
 	info.CacheBytesPerToken = info.CacheBytes(1) - info.CacheBytes(0)
-	info.addExperts(found.needs.Routed)
+	info.addExperts(found.whole.needs.Routed)
 	return info
 }

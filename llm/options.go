@@ -20,6 +20,8 @@ type Options struct {
 	GPU int
 	// Threads is the number of CPU workers. 0 follows GOMAXPROCS.
 	Threads int
+	// Group, unless nil, divides the model among several GPUs or machines. Threads, CacheBytes and MemoryShare are then each rank's.
+	Group *Group
 
 	// Context is the most tokens that a prompt and its answer may have together. 0 means the
 	// model's own limit, or what the cache holds if that is less.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/batcher"
+	"github.com/weft/weft/llm/internal/cluster"
 	"github.com/weft/weft/llm/internal/nn"
 )
 
@@ -29,27 +30,39 @@ var (
 	errNotFinite = errors.New("is not finite: the model's weights are damaged, or overflow")
 )
 
+func checkHasPooling(info Info) error {
+	if info.Task == TaskEmbed && info.Pooling == "" {
+		return errNoPooling
+	}
+	return nil
+}
+
 // startBatcher loads a pooled model.
 func (m *Model) startBatcher(ctx context.Context, s source, found surveyed, opt Options) error {
 	m.head, m.causal = found.settings.Head, !found.settings.Bidirectional
 	if m.head.Pooling == "" {
 		return errNoPooling
 	}
-	if positions := found.needs.Positions; positions > 0 && opt.Context > positions {
+	if positions := found.whole.needs.Positions; positions > 0 && opt.Context > positions {
 		return invalid("Context is %d, but the model has only %d positions", opt.Context, positions)
 	}
 	textTokens := cmp.Or(opt.Context, m.head.Limit(found.settings.Context))
-	limits, err := m.chooseSteps(found, textTokens, opt)
+	rooms, err := m.ranks.rooms(ctx, found.own.usage.Bytes)
 	if err != nil {
 		return err
 	}
-	model, err := m.loadWeightsAndText(ctx, found, opt)
+	room := tightest(rooms, 0)
+	limits, err := m.chooseSteps(found.own.needs, room, textTokens, opt)
+	if err != nil {
+		return onRank(room, err)
+	}
+	model, _, err := m.loadWeightsAndText(ctx, found, opt)
 	if err != nil {
 		return err
 	}
 	m.info = describe(s, m.files, found, m.text, opt)
 	m.info.Context, m.info.MaxBatch = textTokens, limits.Texts
-	executor, err := batcher.NewExecutor(m.device, model, max(limits.Rows, textTokens), limits.Texts)
+	executor, err := m.ranks.startBatcher(ctx, model, max(limits.Rows, textTokens), limits.Texts)
 	if err != nil {
 		return err
 	}
@@ -59,8 +72,8 @@ func (m *Model) startBatcher(ctx context.Context, s source, found surveyed, opt 
 }
 
 // chooseSteps sizes the batcher for texts of up to so many tokens, and refuses a model that the device has no room for.
-func (m *Model) chooseSteps(found surveyed, textTokens int, opt Options) (batcher.Limits, error) {
-	device, l := m.deviceInfo, cpuSteps
+func (m *Model) chooseSteps(needs *nn.Needs, rank cluster.Room, textTokens int, opt Options) (batcher.Limits, error) {
+	device, l := rank.Device, cpuSteps
 	if device.Emulated {
 		l = emulatorSteps
 	} else if device.Backend == "cuda" {
@@ -73,14 +86,14 @@ func (m *Model) chooseSteps(found surveyed, textTokens int, opt Options) (batche
 	}
 	// A small device may have to hold other models too.
 	const leastRows, shareOfRoom = 1024, 8
-	room := device.FreeMemory - found.usage.Bytes
-	workBytes := func() int64 { return found.needs.TextSpaceBytes(m.device, max(l.Rows, textTokens), l.Texts) }
+	room := device.FreeMemory - rank.WeightBytes
+	workBytes := func() int64 { return needs.TextSpaceBytes(m.device, max(l.Rows, textTokens), l.Texts) }
 	for l.Rows > max(textTokens, leastRows) && workBytes() > room/shareOfRoom {
 		l.Rows /= 2
 	}
 	if workBytes() > room {
 		return l, fmt.Errorf("%w: it needs %s for weights and %s to work on texts of up to %d tokens, but %s (%s) has %s free; "+
-			"a shorter Context takes less", weft.ErrOutOfMemory, size(found.usage.Bytes), size(workBytes()), textTokens,
+			"a shorter Context takes less", weft.ErrOutOfMemory, size(rank.WeightBytes), size(workBytes()), textTokens,
 			device.Backend, device.Name, size(device.FreeMemory))
 	}
 	return l, nil

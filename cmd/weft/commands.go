@@ -18,6 +18,7 @@ var commands = map[string]command{
 	"run":        {"answer a prompt, or chat", runPrompt},
 	"embed":      {"turn texts into vectors", embed},
 	"rerank":     {"put documents in order of relevance to a query", rerank},
+	"worker":     {"run ranks of a model whose leader is another process", work},
 	"tokenize":   {"turn standard input into token ids", tokenize},
 	"logits":     {"print the logits that follow a list of ids", logits},
 	"perplexity": {"measure how well a model predicts a text", perplexity},

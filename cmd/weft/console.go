@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -36,6 +37,19 @@ func (c *console) status(format string, args ...any) { _, _ = fmt.Fprintf(c.err,
 func (c *console) note(format string, args ...any) {
 	c.endProgress()
 	c.status(format+"\n", args...)
+}
+
+// logger returns a log on standard error.
+func (c *console) logger(level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level, ReplaceAttr: withoutFallback}))
+}
+
+// withoutFallback drops the library's reason for taking the CPU, which is noise on a machine with no GPU.
+func withoutFallback(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == "fallback" {
+		return slog.Attr{}
+	}
+	return attr
 }
 
 func (c *console) endProgress() {

@@ -15,11 +15,15 @@ import (
 )
 
 func deviceText(m *llm.Model) string {
-	d := m.Device()
-	if m.Info().UsesFP8Products {
-		return fmt.Sprintf("%s (%s, with FP8 products)", d.Backend, d.Name)
+	d, info := m.Device(), m.Info()
+	text := fmt.Sprintf("%s (%s)", d.Backend, d.Name)
+	if info.UsesFP8Products {
+		text = fmt.Sprintf("%s (%s, with FP8 products)", d.Backend, d.Name)
 	}
-	return fmt.Sprintf("%s (%s)", d.Backend, d.Name)
+	if info.Ranks > 1 {
+		return fmt.Sprintf("%d ranks of %s", info.Ranks, text)
+	}
+	return text
 }
 
 // unusedGPUNote says in a line why a model runs on the CPU. It is empty unless there is a GPU to miss.

@@ -115,7 +115,7 @@ func (c *console) printTable(lines []string) error {
 	return w.Flush()
 }
 
-func doctor(_ context.Context, c *console, args []string) error {
+func doctor(ctx context.Context, c *console, args []string) error {
 	if err := c.parseFlagsOnly(c.flags("doctor", ""), args); err != nil {
 		return err
 	}
@@ -144,6 +144,9 @@ func doctor(_ context.Context, c *console, args []string) error {
 			break
 		}
 	}
+	if auto == "cuda" {
+		lines = append(lines, "NCCL\t"+ncclText(ctx))
+	}
 	return c.printTable(append(lines, "auto\tuses "+auto, "default model\t"+defaultModelText()))
 }
 
@@ -165,6 +168,19 @@ func probe(opt weft.Options) (weft.Info, error) {
 		return weft.Info{}, err
 	}
 	return device.Info()
+}
+
+// ncclText says whether a model can be divided among GPUs.
+func ncclText(ctx context.Context) string {
+	device, err := weft.Open(weft.Options{Backend: "cuda"})
+	if err == nil {
+		defer func() { _ = device.Close() }() // it has run nothing
+		_, err = device.JoinGroup(ctx, weft.GroupOptions{Ranks: 1})
+	}
+	if err != nil {
+		return "not available: " + oneLine(err)
+	}
+	return "found, so a model can be divided among GPUs"
 }
 
 func memoryText(d weft.Info) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ type modelFlags struct {
 	options  llm.Options
 	cacheMB  int
 	template string
+	group    groupFlags
 }
 
 const nameUsage = "the `model`: a GGUF file, a Hugging Face folder or a hub name"
@@ -44,10 +46,18 @@ func addEncoderFlags(fs *flag.FlagSet, defaultName string) *modelFlags {
 	return f
 }
 
-func (f *modelFlags) addDeviceFlags(fs *flag.FlagSet) {
+// addBackendFlags adds those that choose the devices.
+func (f *modelFlags) addBackendFlags(fs *flag.FlagSet) {
 	fs.StringVar(&f.options.Backend, "backend", "", "auto, cpu, cuda or ref (default $WEFT_BACKEND, or else auto)")
 	fs.IntVar(&f.options.GPU, "gpu", 0, "the index of the CUDA device")
 	fs.IntVar(&f.options.Threads, "threads", 0, "CPU workers (default GOMAXPROCS)")
+	f.group.add(fs)
+}
+
+// addDeviceFlags adds those too, and what a worker would take from its leader.
+func (f *modelFlags) addDeviceFlags(fs *flag.FlagSet) {
+	f.addBackendFlags(fs)
+	f.group.addTimeout(fs)
 	fs.BoolVar(&f.options.NoFP8Products, "no-fp8-products", false, "keep 16-bit activations, even if the checkpoint declares 8")
 	fs.BoolVar(&f.options.BatchInvariant, "batch-invariant", false, "give a request the same bits alone and in any company, at some cost in speed")
 }
@@ -81,7 +91,7 @@ func (f *modelFlags) check() error {
 	if opt.MemoryShare > 0 && f.cacheMB > 0 {
 		return usagef("-memory-share and -cache-mb both size the cache: give only one")
 	}
-	return nil
+	return f.group.check(opt.GPU)
 }
 
 func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
@@ -89,7 +99,10 @@ func (f *modelFlags) open(ctx context.Context, c *console) (*llm.Model, error) {
 		return nil, err
 	}
 	opt := f.options
-	opt.CacheBytes, opt.Hub = int64(f.cacheMB)<<20, c.hub()
+	opt.CacheBytes, opt.Hub, opt.Group = int64(f.cacheMB)<<20, c.hub(), f.group.option()
+	if opt.Logger == nil && f.group.Leader != "" { // it says who is awaited, and who was refused
+		opt.Logger = c.logger(slog.LevelInfo)
+	}
 	if f.template != "" {
 		var err error
 		if opt.ChatTemplate, err = c.readText(ctx, f.template); err != nil {

@@ -96,7 +96,7 @@ func serve(ctx context.Context, c *console, args []string) error {
 	if s.verbose {
 		level = slog.LevelDebug
 	}
-	log := slog.New(slog.NewTextHandler(c.err, &slog.HandlerOptions{Level: level, ReplaceAttr: withoutFallback}))
+	log := c.logger(level)
 	mf.options.Logger, s.handler.Logger = log, log
 	for _, source := range s.models.replaced {
 		log.Warn("a later -m replaces this model: to serve several, name each as -m NAME=MODEL", "model", source)
@@ -109,14 +109,6 @@ func serve(ctx context.Context, c *console, args []string) error {
 		err = s.listen(ctx)
 	}
 	return cmp.Or(err, s.models.close())
-}
-
-// withoutFallback drops the library's reason for taking the CPU, which is noise on a machine with no GPU.
-func withoutFallback(_ []string, attr slog.Attr) slog.Attr {
-	if attr.Key == "fallback" {
-		return slog.Attr{}
-	}
-	return attr
 }
 
 func probeAddress(addr string) error {

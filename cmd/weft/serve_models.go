@@ -115,6 +115,8 @@ func (l *modelList) plan(ctx context.Context, c *console, flags *modelFlags) (er
 	switch {
 	case flags.options.MemoryShare > 0 && len(generators) > 1:
 		return usagef("-memory-share cannot be divided among %d models that generate: give each a cache of -cache-mb", len(generators))
+	case flags.group.isSet() && len(generators) != 1:
+		return usagef("among several models, -gpus and -ranks divide the one that generates, and there are %d", len(generators))
 	case flags.template != "" && len(generators) != 1:
 		return usagef("-template is for one model that generates, and there are %d", len(generators))
 	case flags.options.Pooling != "" && !slices.ContainsFunc(encoders, (*servedModel).lacksPooling):
@@ -138,6 +140,10 @@ func (l *modelList) flagsFor(m *servedModel, flags modelFlags) *modelFlags {
 	if !m.generates() {
 		flags.template, flags.cacheMB = "", 0
 		o.Context, o.MemoryShare, o.FP8Cache, o.MaxBatch = 0, 0, false, 0
+		if len(flags.group.GPUs) > 0 { // it runs whole, beside the leader
+			o.GPU = flags.group.GPUs[0]
+		}
+		flags.group = groupFlags{}
 	}
 	if o.MemoryShare > 0 {
 		const least = 1e-9 // 0 would mean no share; this has Open say how much the model needs

@@ -159,6 +159,13 @@ func (b *Batcher) Err() error {
 	return b.err
 }
 
+// MarkUnhealthy fails the calls that have texts yet to be started, and refuses all later ones.
+func (b *Batcher) MarkUnhealthy(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stop(fmt.Errorf("%w: %w", engine.ErrUnhealthy, cause))
+}
+
 // Close fails the calls that have texts yet to be started, and waits for the steps in progress.
 func (b *Batcher) Close() {
 	b.mu.Lock()

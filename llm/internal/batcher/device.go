@@ -16,12 +16,13 @@ type deviceExecutor struct {
 }
 
 // NewExecutor allocates the working space of a pooled model that is loaded on a device, for steps of up to that many rows
-// and texts. It is freed with the device, which must outlive the batcher.
-func NewExecutor(device *weft.Device, model *nn.Model, rows, texts int) (Executor, error) {
+// and texts. It is freed with the device, which must outlive the batcher. group is nil unless the model is one rank's share.
+func NewExecutor(device *weft.Device, group *weft.Group, model *nn.Model, rows, texts int) (Executor, error) {
 	space, err := nn.NewTextSpace(device, &model.Needs, rows, texts)
 	if err != nil {
 		return nil, err
 	}
+	space.Connect(group)
 	e := &deviceExecutor{TextSpace: space, device: device, network: model.Network}
 	for turn := range e.results {
 		if e.results[turn], err = device.NewReadback(texts * model.Needs.Vocab); err != nil {

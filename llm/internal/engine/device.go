@@ -25,6 +25,8 @@ type deviceExecutor struct {
 	drawer  *drawer
 	finals  finals
 	marker  *weft.Tensor // is read back in place of ids, to tell when a step that draws none is done
+	// isWorker says that the device is a rank other than the leader, so it reads no tokens and draws none.
+	isWorker bool
 
 	recorded []*pass // the most recently used last
 	latest   *pass   // of the last step launched
@@ -45,15 +47,16 @@ func (p *pass) serves(decode *Plan) bool {
 }
 
 // NewExecutor allocates the cache and the working space of a model that is loaded on a device. They are freed with the
-// device, which must outlive the engine.
-func NewExecutor(device *weft.Device, model *nn.Model, layout state.Layout, limits Limits) (Executor, error) {
-	e := &deviceExecutor{device: device, network: model.Network}
+// device, which must outlive the engine. group is nil unless the model is one rank's share.
+func NewExecutor(device *weft.Device, group *weft.Group, model *nn.Model, layout state.Layout, limits Limits) (Executor, error) {
+	e := &deviceExecutor{device: device, network: model.Network, isWorker: model.Needs.Share.Rank > 0}
 	e.finals = finals{device: device, width: model.Needs.Width(), most: limits.Batch}
 	size := limits.StepSize()
 	var err error
 	if e.space, err = nn.NewWorkspace(device, &model.Needs, layout, size); err != nil {
 		return nil, err
 	}
+	e.space.Connect(group)
 	if e.drawer, err = newDrawer(device, size.Wanted); err != nil {
 		return nil, err
 	}
@@ -98,7 +101,7 @@ func (e *deviceExecutor) Profile(plan *Plan) (timings []weft.Timing, err error) 
 
 func (e *deviceExecutor) startReadback(plan *Plan, p *pass) error {
 	e.latest = p
-	if plan.wanted() == 0 {
+	if plan.wanted() == 0 || e.isWorker {
 		return e.drawer.report(plan, e.marker, nil)
 	}
 	if err := e.finals.report(plan, p.head.Final()); err != nil || p.steered {
@@ -127,6 +130,8 @@ func (e *deviceExecutor) prepare(plan *Plan) (p *pass, err error) {
 		if err := e.space.SetSpans(plan.Spans); err != nil {
 			return nil, err
 		}
+	}
+	if plan.rows() > 0 && !e.isWorker {
 		if err := e.space.SetTokens(plan.Ahead, plan.Tokens); err != nil {
 			return nil, err
 		}
@@ -159,6 +164,7 @@ func (e *deviceExecutor) newPass(plan *Plan) (p *pass, err error) {
 }
 
 // decodePass returns the pass for a decode step, recorded if that pays. The workspace's spans must already be the plan's.
+// The ranks of a group must all record the same steps, so that choice may depend on nothing but the plans.
 func (e *deviceExecutor) decodePass(plan *Plan) (*pass, error) {
 	if !e.latest.serves(plan) {
 		e.repeats = 0
@@ -206,7 +212,7 @@ func (e *deviceExecutor) forward(o *weft.Ops, p *pass) error {
 			return err
 		}
 	}
-	if err := p.head.RunHead(o, e.network); err != nil || p.steered {
+	if err := p.head.RunHead(o, e.network); err != nil || p.steered || e.isWorker {
 		return err
 	}
 	return o.Sample(p.head.IDs, p.head.Logits, e.drawer.sampler)

@@ -171,7 +171,8 @@ func (e *Engine) Close() {
 	<-e.stopped
 }
 
-func (e *Engine) markUnhealthy(cause error) {
+// MarkUnhealthy fails every sequence once the step in progress has ended, and refuses all later ones.
+func (e *Engine) MarkUnhealthy(cause error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.err == nil {

@@ -56,6 +56,16 @@ type Drawn struct {
 	Finals   []float32 // a state for each of Plan.Keep
 }
 
+// ForWorkers returns what the other ranks of a group need of a plan, whose slices it shares. The leader alone reads tokens
+// and draws them, so the others learn only how many there are.
+func (p *Plan) ForWorkers() *Plan {
+	return &Plan{
+		Turn: p.Turn, Spans: p.Spans, Tokens: make([]int32, p.rows()),
+		Picks: p.Picks, Recalled: p.Recalled, Draws: make([]weft.Draw, p.wanted()),
+		Steered: p.Steered, Copies: p.Copies,
+	}
+}
+
 func (p *Plan) rows() int { return len(p.Ahead) + len(p.Tokens) }
 
 func (p *Plan) wanted() int { return len(p.Draws) }

@@ -67,7 +67,7 @@ func (m loaded) layout(limits Limits) state.Layout {
 
 func (m loaded) executor(t *testing.T, limits Limits) Executor {
 	t.Helper()
-	executor, err := NewExecutor(m.device, m.Model, m.layout(limits), limits)
+	executor, err := NewExecutor(m.device, nil, m.Model, m.layout(limits), limits)
 	check(t, err)
 	return executor
 }
