@@ -43,9 +43,9 @@ typedef enum {
     WEFT_OK = 0,
     WEFT_ERROR_INVALID = 1,       /* a wrong shape, type, index or device */
     WEFT_ERROR_CLOSED = 2,        /* a handle that was closed */
-    WEFT_ERROR_UNAVAILABLE = 3,   /* no driver, no such GPU, or no kernels for it */
+    WEFT_ERROR_UNAVAILABLE = 3,   /* no driver, no such GPU, no kernels for it, or no NCCL */
     WEFT_ERROR_OUT_OF_MEMORY = 4, /* the device stays usable */
-    WEFT_ERROR_DEVICE = 5         /* a CUDA fault; close the device */
+    WEFT_ERROR_DEVICE = 5         /* a CUDA fault, or a group that failed; close the device */
 } weft_status;
 
 /* The message of this thread's last failure. The library owns it, until this thread's next call. */
@@ -601,6 +601,51 @@ typedef struct {
 /* Each head of row r of q attends to the keys that row r of selected names, whose first value_dim values are also V.
  * A row that names no key gives zeros. q and the softmax may be rounded to BF16. */
 WEFT_API weft_status weft_op_sparse_attention(weft_device device, const weft_sparse_attention_args *args);
+
+/* ---- Groups: devices that compute together, in one process or in many ----
+ *
+ * Each device of a group is a rank, and has a GPU of its own. The three ops here are collectives: all ranks must call
+ * the same ones, in the same order and with the same shapes, and must all record one or all run it at once. A
+ * collective waits for the other ranks for as long as it takes, even for a dead one. Only an abort ends that.
+ *
+ * Groups need NCCL, which is opened at run time: the file that the variable WEFT_NCCL names, or else libnccl.so.2. */
+
+typedef struct {
+    uint64_t id;
+} weft_group;
+
+/* What the ranks need to find each other. It holds an address of the process that made it, and serves one group. */
+typedef struct {
+    uint8_t bytes[128];
+} weft_group_id;
+
+#define WEFT_MAX_RANKS 256
+
+/* Makes an id, in the process of rank 0. The caller passes it on to the other ranks. UNAVAILABLE without NCCL. */
+WEFT_API weft_status weft_group_id_new(weft_group_id *id);
+/* Makes the device rank `rank`, from 0, of a group that it has yet to join. UNAVAILABLE without NCCL, even for one
+ * rank. It does not wait for the others, so that there is a handle with which to abort weft_group_join. */
+WEFT_API weft_status weft_group_new(weft_device device, int32_t rank, int32_t ranks, weft_group *group);
+/* Waits until all ranks have called it with the same id, and runs collectives of many sizes to connect them. If that
+ * fails, the group is aborted and the device stays usable. For one rank it does nothing, and id may be NULL. */
+WEFT_API weft_status weft_group_join(weft_device device, weft_group group, const weft_group_id *id);
+/* Ends the group's join and its queued collectives, on this rank alone. It returns at once, whatever other threads are
+ * doing with the device. From then on its collectives, and replays of graphs that hold one, fail with DEVICE. If one
+ * was queued after the device's last weft_device_sync or weft_tensor_read, then so does every call that waits for
+ * results. A handle that names no open group of the device is CLOSED. */
+WEFT_API weft_status weft_group_abort(weft_device device, weft_group group);
+/* Aborts the group, even if a recording then refuses the call, and frees it. weft_device_close does the same to all the
+ * device's groups. So first let every rank finish the collectives whose results are wanted. */
+WEFT_API weft_status weft_group_close(weft_device device, weft_group group);
+
+/* x = the sum of every rank's x. All ranks get the same bits. They must all be batch-invariant, or none; if they are,
+ * the terms are added in the order of the ranks, whatever the size of x. */
+WEFT_API weft_status weft_op_all_reduce(weft_device device, weft_tensor x, weft_group group);
+/* Each row of out = that row of every rank's x, side by side in the order of the ranks. out may be narrower than all of
+ * those together, and then lacks their last columns. */
+WEFT_API weft_status weft_op_all_gather(weft_device device, weft_tensor out, weft_tensor x, weft_group group);
+/* x = the x of rank 0. */
+WEFT_API weft_status weft_op_broadcast(weft_device device, weft_tensor x, weft_group group);
 
 #ifdef __cplusplus
 }

@@ -1,10 +1,10 @@
-/* The card that the emulator claims to be: by default the least that the kernels support, or else an H100. */
+/* The cards that the emulator claims to be: by default the least that the kernels support, or else H100s. */
 #include "machine.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static cudaError_t read_setting(const char *name, long least, long most, long *value) {
+cudaError_t emu_read_setting(const char *name, long least, long most, long *value) {
     const char *text = getenv(name);
     if (!text || !*text) return cudaSuccess;
     char *end;
@@ -25,12 +25,12 @@ static cudaError_t read_profile(emu_settings *s) {
 
 cudaError_t emu_read_settings(emu_settings *s) {
     cudaError_t error = read_profile(s);
-    if (!error) error = read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
-    if (!error) error = read_setting("WEFT_EMULATOR_SMS", 1, 1 << 20, &s->sms);
-    if (!error) error = read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
-    if (!error) error = read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
-    if (!error) error = read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);
-    if (!error) error = read_setting("WEFT_EMULATOR_INTEGRATED", 0, 1, &s->integrated);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_SEED", 0, INT32_MAX, &s->seed);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_SMS", 1, 1 << 20, &s->sms);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_SHARED_KIB", 48, EMU_MAX_SHARED / 1024, &s->shared_kib);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_MEMORY_MIB", 1, 131072, &s->memory_mib);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_LAST_BLOCKS", 0, INT32_MAX, &s->last_blocks);
+    if (!error) error = emu_read_setting("WEFT_EMULATOR_INTEGRATED", 0, 1, &s->integrated);
     return error;
 }
 
@@ -43,7 +43,7 @@ void emu_need_hopper(const char *what) {
 cudaError_t cudaDriverGetVersion(int *version) {
     long claimed = CUDART_VERSION;
     emu_lock();
-    cudaError_t error = read_setting("WEFT_EMULATOR_DRIVER", 0, INT32_MAX, &claimed);
+    cudaError_t error = emu_read_setting("WEFT_EMULATOR_DRIVER", 0, INT32_MAX, &claimed);
     *version = error ? CUDART_VERSION : (int)claimed;
     return emu_unlock(error);
 }
@@ -52,18 +52,27 @@ cudaError_t cudaGetDeviceCount(int *count) {
     int driver;
     cudaError_t error = cudaDriverGetVersion(&driver);
     if (!error && driver < CUDART_VERSION) error = cudaErrorInsufficientDriver;
-    *count = error ? 0 : 1;
+    *count = error ? 0 : EMU_GPUS;
     emu_lock();
     return emu_unlock(error);
 }
 
+static _Thread_local int current_gpu;
+
+static bool exists(int gpu) { return gpu >= 0 && gpu < EMU_GPUS; }
+
+int emu_current_gpu(void) { return current_gpu; }
+
 cudaError_t cudaGetDevice(int *gpu) {
-    *gpu = 0;
+    *gpu = current_gpu;
     return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int gpu) {
-    if (gpu == 0) return cudaSuccess;
+    if (exists(gpu)) {
+        current_gpu = gpu;
+        return cudaSuccess;
+    }
     emu_lock();
     return emu_unlock(cudaErrorInvalidDevice);
 }
@@ -71,7 +80,7 @@ cudaError_t cudaSetDevice(int gpu) {
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int gpu) {
     emu_lock();
     emu_settings s;
-    cudaError_t error = gpu == 0 ? emu_read_settings(&s) : cudaErrorInvalidDevice;
+    cudaError_t error = exists(gpu) ? emu_read_settings(&s) : cudaErrorInvalidDevice;
     if (error) return emu_unlock(error);
     *properties = (struct cudaDeviceProp){.name = "CPU emulator (not a GPU)",
                                           .totalGlobalMem = (size_t)s.memory_mib << 20,

@@ -54,12 +54,21 @@ typedef struct {
     long integrated;  /* 1 if the card claims to share the host's memory */
 } emu_settings;
 
+enum { EMU_GPUS = 4 };
+/* The one that cudaSetDevice chose for this thread. */
+int emu_current_gpu(void);
+/* Leaves *value as it is if the variable is not set. */
+cudaError_t emu_read_setting(const char *name, long least, long most, long *value);
+
 /* Reads the environment. Fails if a variable is set to something out of its range. */
 cudaError_t emu_read_settings(emu_settings *settings);
 void emu_need_hopper(const char *what);
 void emu_lock(void);
 /* Unlocks, notes a failure for cudaGetLastError, and returns it. */
 cudaError_t emu_unlock(cudaError_t error);
+/* Gives up the lock until some thread has called emu_wake_all. */
+void emu_wait(void);
+void emu_wake_all(void);
 /* Makes an error for which cudaGetErrorString gives this text. */
 EMU_PRINTF(1) cudaError_t emu_error(const char *format, ...);
 /* Ends the running kernel with a report that names it, the thread and the source line. */
@@ -306,6 +315,7 @@ typedef struct {
 typedef struct {
     uint8_t *begin;
     size_t bytes;
+    int gpu;
     bool pinned;
     bool settled;         /* no kernel writes it any more */
     uint32_t last_writer; /* the serial of a block */
@@ -364,8 +374,8 @@ void emu_check_global(emu_thread *self, const void *p, size_t bytes, emu_access_
 
 /* ---- Streams (stream.c) ---- */
 
-/* Runs all queued work, as freeing memory does on a GPU. */
-void emu_finish_all_streams(void);
+/* Runs all the work queued on a GPU, as freeing its memory does. */
+void emu_finish_all_streams(int gpu);
 /* Fails, and spoils the capture, if this thread is capturing in a mode that forbids allocating. */
 cudaError_t emu_check_not_capturing(void);
 

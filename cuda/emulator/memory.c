@@ -14,7 +14,7 @@
 
 uint8_t *emu_arena;
 emu_allocation *emu_owners[EMU_SLOT_COUNT];
-static size_t next_slot, device_bytes;
+static size_t next_slot, device_bytes[EMU_GPUS];
 
 static void *map_pages(void *at, size_t bytes, int protection) {
     void *p = mmap(at, bytes, protection, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
@@ -73,7 +73,7 @@ static void destroy(emu_allocation *a) {
     free(a);
 }
 
-/* The card has the memory of the largest that any open stream was made for; with none open, what the settings say. */
+/* Each card has the memory of the largest that any open stream was made for; with none open, what the settings say. */
 static cudaError_t total_memory(size_t *bytes) {
     emu_settings settings;
     cudaError_t error = emu_read_settings(&settings);
@@ -84,7 +84,10 @@ static cudaError_t total_memory(size_t *bytes) {
     return error;
 }
 
-static size_t bytes_left(size_t total) { return total > device_bytes ? total - device_bytes : 0; }
+static size_t bytes_left(size_t total) {
+    size_t used = device_bytes[emu_current_gpu()];
+    return total > used ? total - used : 0;
+}
 
 static cudaError_t allocate(void **pointer, size_t bytes, bool pinned) {
     *pointer = NULL;
@@ -95,7 +98,7 @@ static cudaError_t allocate(void **pointer, size_t bytes, bool pinned) {
     if (bytes > (pinned ? total : bytes_left(total))) return cudaErrorMemoryAllocation;
     emu_allocation *a = malloc(sizeof *a);
     if (!a) return cudaErrorMemoryAllocation;
-    *a = (emu_allocation){.begin = find_room(bytes), .bytes = bytes, .pinned = pinned};
+    *a = (emu_allocation){.begin = find_room(bytes), .bytes = bytes, .gpu = emu_current_gpu(), .pinned = pinned};
     a->writers = emu_map(writers_bytes(a));
     if (!a->begin || !a->writers || !map_pages(a->begin, bytes, PROT_READ | PROT_WRITE)) {
         destroy(a);
@@ -104,7 +107,7 @@ static cudaError_t allocate(void **pointer, size_t bytes, bool pinned) {
     if (bytes < SPARSE_BYTES) memset(a->begin, EMU_POISON, bytes);
     if (bytes >= SPARSE_BYTES) emu_prefer_huge_pages(a->begin, bytes); /* until it is zeroed; a weight never is */
     set_owner(a, a);
-    if (!pinned) device_bytes += bytes;
+    if (!pinned) device_bytes[a->gpu] += bytes;
     *pointer = a->begin;
     return cudaSuccess;
 }
@@ -114,8 +117,8 @@ static cudaError_t release(void *pointer, bool pinned) {
     if (error || !pointer) return error;
     emu_allocation *a = emu_find_allocation(pointer);
     if (!a || a->begin != pointer || a->pinned != pinned) return cudaErrorInvalidValue;
-    emu_finish_all_streams();
-    if (!pinned) device_bytes -= a->bytes;
+    emu_finish_all_streams(a->gpu);
+    if (!pinned) device_bytes[a->gpu] -= a->bytes;
     set_owner(a, NULL);
     destroy(a);
     return cudaSuccess;

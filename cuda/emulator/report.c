@@ -9,6 +9,7 @@
 enum { KEPT_REPORTS = 256, REPORT_BYTES = 2048, MAX_FRAMES = 12 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static _Thread_local cudaError_t last_error;
 static char reports[KEPT_REPORTS][REPORT_BYTES];
 static unsigned report_count;
@@ -20,6 +21,10 @@ cudaError_t emu_unlock(cudaError_t error) {
     if (error) last_error = error;
     return error;
 }
+
+void emu_wait(void) { pthread_cond_wait(&changed, &lock); }
+
+void emu_wake_all(void) { pthread_cond_broadcast(&changed); }
 
 cudaError_t cudaGetLastError(void) {
     cudaError_t error = last_error;

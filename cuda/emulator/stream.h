@@ -11,6 +11,10 @@ typedef cudaError_t emu_call(const void *params);
 
 typedef struct {
     unsigned references;
+    /* Set for a collective, which differs from other tasks in three ways. Its call may give up the emulator's lock
+     * while it waits. It starts without the host waiting for it, since other ranks do. And it is counted here while it
+     * exists. */
+    size_t *collectives;
     emu_launch launch;
     emu_call *call; /* if set, the task is this and not the launch */
     char name[96];
@@ -25,10 +29,15 @@ struct emu_graph {
 struct emu_stream {
     struct emu_stream *next;
     uint64_t id;
+    int gpu;
     emu_history history;
     cudaError_t error;
     struct emu_graph queue;
     uint64_t finished; /* tasks that have left the queue */
+    uint64_t due;      /* the value of `finished` after the last collective */
+    bool running;      /* some thread is in the queue's first task */
+    int visitors;      /* threads that use the stream though they do not own it */
+    bool has_runner;   /* one of them works through the queue until `due` */
 
     struct emu_graph *capture;
     enum cudaStreamCaptureMode capture_mode;
@@ -45,6 +54,9 @@ void emu_list_drop(struct emu_graph *list, size_t count);
 cudaError_t emu_submit(cudaStream_t stream, emu_task *task);
 /* The same for a call, with a copy of its params. */
 cudaError_t emu_submit_call(emu_call *call, const void *params, size_t bytes, cudaStream_t stream);
+/* The same for a collective, which adds one to *count until it has run and no graph holds it. It never waits. */
+cudaError_t emu_submit_collective(emu_call *call, const void *params, size_t bytes, size_t *count, cudaStream_t stream);
+bool emu_is_full(cudaStream_t stream);
 /* Runs all the stream's queued tasks. */
 cudaError_t emu_finish(cudaStream_t stream);
 

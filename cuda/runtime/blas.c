@@ -2,7 +2,6 @@
 
 #include <cublasLt.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "dtypes.h"
 #include "graph.h"
@@ -60,18 +59,12 @@ static void *open_library(void) {
 #endif
 }
 
-static bool find_function(void *library, const char *name, void *function_pointer) {
-    void *symbol = wrt_library_symbol(library, name);
-    memcpy(function_pointer, (const void *)&symbol, sizeof symbol); /* ISO C has no cast from void * to a function */
-    return symbol != NULL;
-}
-
 static bool find_functions(const wrt_context *context, wrt_blas *blas) {
     (void)context;
     void *library = open_library();
     if (!library) return false;
 #define FIND(name)                                                                                                     \
-    if (!find_function(library, "cublasLt" #name, (void *)&blas->name)) return false;
+    if (!wrt_library_function(library, "cublasLt" #name, (void *)&blas->name)) return false;
     FOR_EACH_FUNCTION(FIND)
     return true;
 }

@@ -67,13 +67,17 @@ typedef struct {
 
     wrt_staging staging;
     wrt_memory scratch; /* working space for ops that are not being recorded */
-    /* Working space for recorded ops. Each allocation is at least twice the one before, so 48 exceed any GPU. */
+    /* Working space for recorded ops, and for all ops of a rank. Each allocation is at least twice the one before, so
+     * 48 exceed any GPU. */
     wrt_memory graph_scratch[48];
     int graph_scratch_count;
-    int graph_count;          /* open graphs; the last one to close frees graph_scratch */
+    int graph_count;          /* open graphs */
     wrt_memory counters;      /* count a kernel's finished blocks; each kernel leaves them zero */
     wrt_recording *recording; /* NULL unless a graph is being recorded */
     wrt_blas *blas;           /* NULL until cuBLASLt is first wanted */
+
+    int shared_groups; /* open groups of more than one rank */
+    bool spoiled;      /* a group was closed with collectives that may not have finished */
 } wrt_context;
 
 #endif

@@ -7,6 +7,7 @@
 #include "call.h"
 #include "graph.h"
 #include "object.h"
+#include "peers.h"
 #include "probe.h"
 #include "scratch.h"
 #include "sized.h"
@@ -97,6 +98,7 @@ static void tear_down(wrt_context *context) {
     wrt_abandon_recording(context);
     if (context->stream) (void)cudaStreamSynchronize(context->stream);
     wrt_destroy_all(context);
+    wrt_await_disconnection(context);
     wrt_blas_close(context);
     wrt_scratch_close(context);
     wrt_staging_close(context);
@@ -129,6 +131,7 @@ WEFT_API weft_status weft_device_make_batch_invariant(weft_device device) {
 }
 
 WEFT_API weft_status weft_device_close(weft_device device) {
+    wrt_abort_device_groups(device.id); /* a thread that waits for a collective holds the device's lock */
     /* It begins as an op does, so that a thread may close a device on which it is recording. */
     wrt_call call = wrt_begin(__func__, device, WRT_OP);
     if (!call.context) return wrt_end(&call);
@@ -180,6 +183,6 @@ WEFT_API weft_status weft_device_stats(weft_device device, weft_stats *stats) {
 
 WEFT_API weft_status weft_device_sync(weft_device device) {
     wrt_call call = wrt_begin(__func__, device, WRT_NOT_OP);
-    (void)WRT_CUDA(&call, cudaStreamSynchronize(call.context->stream));
+    wrt_await_results(&call);
     return wrt_end(&call);
 }

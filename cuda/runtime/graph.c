@@ -6,6 +6,7 @@
 #include "guard.h"
 #include "memory.h"
 #include "object.h"
+#include "peers.h"
 #include "probe.h"
 #include "recording.h"
 #include "scratch.h"
@@ -32,7 +33,7 @@ static void release_graph(wrt_object *object) {
     wrt_recording_free(&graph->recording);
     free(graph->host_stamps);
     graph->context->graph_count--;
-    if (graph->context->graph_count == 0) wrt_free_graph_scratch(graph->context);
+    wrt_free_graph_scratch(graph->context);
 }
 
 WEFT_API weft_status weft_graph_close(weft_device device, weft_graph graph) {
@@ -147,7 +148,7 @@ static void fetch_stamps(wrt_call *call, wrt_graph *graph) {
     size_t bytes = graph->recording.kernel_names.count * sizeof *graph->host_stamps;
     (void)WRT_CUDA(call,
                    cudaMemcpyAsync(graph->host_stamps, graph->recording.stamps, bytes, cudaMemcpyDeviceToHost, stream));
-    graph->host_stamps_fresh = WRT_CUDA(call, cudaStreamSynchronize(stream));
+    graph->host_stamps_fresh = wrt_await_results(call);
 }
 
 /* A kernel is charged the time from its start to the start of the next. */

@@ -5,7 +5,7 @@
 #include "memory.h"
 #include "recording.h"
 
-typedef enum { GUARD_INDICES, GUARD_SLOTS, GUARD_COMPUTED, GUARD_BATCH } guard_kind;
+typedef enum { GUARD_INDICES, GUARD_SLOTS, GUARD_COMPUTED, GUARD_BATCH, GUARD_GROUP } guard_kind;
 
 /* The arguments of one of the wrt_guard_ functions. */
 typedef struct {
@@ -15,6 +15,7 @@ typedef struct {
     int64_t limit; /* of the indices, or of the batch's page numbers */
     const wrt_batch *batch;
     wrt_batch_shape shape; /* that the batch had when the op was called */
+    const wrt_group *group;
 } wrt_guard;
 
 static void check_indices(wrt_call *call, wrt_view indices, int64_t lowest, int64_t limit) {
@@ -56,6 +57,7 @@ static void run_guard(wrt_call *call, const wrt_guard *guard) {
     case GUARD_SLOTS: check_slots(call, guard->indices, guard->limit); break;
     case GUARD_COMPUTED: wrt_forget_written(guard->indices); break;
     case GUARD_BATCH: check_batch(call, guard->batch, guard->shape, guard->limit); break;
+    case GUARD_GROUP: wrt_note_collective(call, guard->group->peers); break;
     }
 }
 
@@ -92,5 +94,10 @@ bool wrt_guard_computed(wrt_call *call, wrt_view indices) {
 
 bool wrt_guard_batch(wrt_call *call, const wrt_batch *batch, int64_t pages) {
     wrt_guard guard = {.kind = GUARD_BATCH, .batch = batch, .shape = batch->shape, .limit = pages};
+    return run_or_record(call, guard);
+}
+
+bool wrt_guard_group(wrt_call *call, const wrt_group *group) {
+    wrt_guard guard = {.kind = GUARD_GROUP, .group = group};
     return run_or_record(call, guard);
 }

@@ -4,6 +4,7 @@
 #define WEFT_RUNTIME_GUARD_H
 
 #include "batch.h"
+#include "group.h"
 #include "tensor.h"
 
 /* Requires that each value which the host wrote to an I32 tensor is from `lowest` to limit - 1. `lowest` must be 0 or
@@ -15,6 +16,9 @@ bool wrt_guard_slots(wrt_call *call, wrt_view slots, int64_t limit);
 bool wrt_guard_computed(wrt_call *call, wrt_view indices);
 /* Requires that the batch keeps its shape and names only pages below `pages`. */
 bool wrt_guard_batch(wrt_call *call, const wrt_batch *batch, int64_t pages);
+/* Requires that the group is not aborted, and notes that a collective is queued. Call it once all the op's checks have
+ * passed. */
+bool wrt_guard_group(wrt_call *call, const wrt_group *group);
 
 /* Runs the guards of a recording in their order, until one fails. Every object that it uses must still be open. */
 bool wrt_run_guards(wrt_call *call, const wrt_recording *recording);

@@ -24,8 +24,8 @@ struct wrt_slot {
 };
 
 static const char *const kind_names[] = {
-    [WRT_TENSOR] = "tensor", [WRT_READBACK] = "readback", [WRT_WEIGHT] = "weight",
-    [WRT_CACHE] = "cache",   [WRT_BATCH] = "batch",       [WRT_GRAPH] = "graph",
+    [WRT_TENSOR] = "tensor", [WRT_READBACK] = "readback", [WRT_WEIGHT] = "weight", [WRT_CACHE] = "cache",
+    [WRT_BATCH] = "batch",   [WRT_GRAPH] = "graph",       [WRT_GROUP] = "group",
 };
 
 static uint64_t make_id(const wrt_context *context, uint32_t generation, size_t index) {

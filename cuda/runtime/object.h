@@ -4,7 +4,7 @@
 
 #include "error.h"
 
-typedef enum { WRT_TENSOR, WRT_READBACK, WRT_WEIGHT, WRT_CACHE, WRT_BATCH, WRT_GRAPH } wrt_kind;
+typedef enum { WRT_TENSOR, WRT_READBACK, WRT_WEIGHT, WRT_CACHE, WRT_BATCH, WRT_GRAPH, WRT_GROUP } wrt_kind;
 
 /* The first member of everything that a handle names. */
 typedef struct wrt_object {

@@ -23,6 +23,8 @@ extern "C" {
 #include "error.h"     /* a call, and how it fails */
 #include "sized.h"     /* the public structs that can grow */
 #include "memory.h"    /* allocation */
+#include "nccl.h"      /* loading NCCL */
+#include "peers.h"     /* a rank's connection to the others of its group */
 #include "scratch.h"   /* working space for kernels */
 #include "upload.h"    /* copies to the GPU */
 #include "recording.h" /* what a graph notes while it is recorded */
@@ -32,6 +34,7 @@ extern "C" {
 #include "weight.h"
 #include "cache.h"
 #include "batch.h"
+#include "group.h"
 #include "guard.h"     /* checks that a graph repeats before each replay */
 #include "arguments.h" /* checks on the arguments of ops */
 #include "probe.h"     /* the one kernel that the runtime itself launches */

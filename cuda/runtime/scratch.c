@@ -33,7 +33,9 @@ static uint8_t *graph_scratch(wrt_call *call, size_t bytes) {
 uint8_t *wrt_scratch(wrt_call *call, size_t bytes) {
     if (!wrt_ok(call) || bytes == 0) return NULL;
     wrt_context *context = call->context;
-    if (context->recording) return graph_scratch(call, bytes);
+    /* A rank does not free its space between two collectives. cudaFree may wait for the GPUs of other ranks in this
+     * process, which may already be waiting for this one in the second. */
+    if (context->recording || context->shared_groups > 0) return graph_scratch(call, bytes);
     if (bytes > context->scratch.bytes) {
         wrt_free(context, &context->scratch);
         wrt_allocate(call, &context->scratch, (double)with_headroom(bytes));
@@ -42,6 +44,7 @@ uint8_t *wrt_scratch(wrt_call *call, size_t bytes) {
 }
 
 void wrt_free_graph_scratch(wrt_context *context) {
+    if (context->graph_count > 0 || context->shared_groups > 0) return;
     for (int i = 0; i < context->graph_scratch_count; i++) wrt_free(context, &context->graph_scratch[i]);
     context->graph_scratch_count = 0;
 }

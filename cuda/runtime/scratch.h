@@ -6,7 +6,7 @@
 
 /* Returns space for the kernels of this op, aligned to 256 bytes. Ask once an op: a second call may move it. */
 uint8_t *wrt_scratch(wrt_call *call, size_t bytes);
-/* Frees the space of recorded ops. No graph may be open. */
+/* Frees the space of recorded ops and of ranks, unless a graph or a group of several ranks is still open. */
 void wrt_free_graph_scratch(wrt_context *context);
 
 bool wrt_scratch_open(wrt_call *call);

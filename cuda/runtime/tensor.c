@@ -7,6 +7,7 @@
 #include "dtypes.h"
 #include "memory.h"
 #include "numbers.h"
+#include "peers.h"
 #include "upload.h"
 
 static int64_t row_bytes(const wrt_tensor *tensor) { return tensor->cols * wrt_block_bytes(tensor->dtype); }
@@ -136,6 +137,6 @@ WEFT_API weft_status weft_tensor_read(weft_device device, weft_tensor tensor, vo
     if (!view.tensor) return wrt_end(&call);
     wrt_check_host_buffer(&call, data, bytes, wrt_view_bytes(view));
     wrt_download(&call, data, view);
-    (void)WRT_CUDA(&call, cudaStreamSynchronize(call.context->stream));
+    wrt_await_results(&call);
     return wrt_end(&call);
 }

@@ -75,10 +75,14 @@ var subjects = map[string]subject{
 	"kernels/attention_prefill.cuh":   {attention, "^attention-(prefill|fp8)"},
 	"kernels/rope.cuh":                {[]string{"attention", "elementwise"}, "^(rotate|attention)"},
 
-	"cuda_kernels.cu":         {[]string{"elementwise"}, small + "|profiled|" + reordered},
-	"kernels/elementwise.cuh": {[]string{"elementwise"}, small},
-	"kernels/join.cuh":        {[]string{"elementwise"}, "^join/"},
-	"kernels/permute.cuh":     {decode, reordered},
+	"cuda_kernels.cu":          {[]string{"elementwise"}, small + "|profiled|" + reordered},
+	"kernels/elementwise.cuh":  {[]string{"elementwise"}, small},
+	"kernels/each_element.cuh": {[]string{"elementwise"}, small},
+	"kernels/join.cuh":         {[]string{"elementwise"}, "^join/"},
+	"kernels/permute.cuh":      {decode, reordered},
+
+	"cuda_collectives.cu":     {[]string{"elementwise"}, "^collectives/"},
+	"kernels/collectives.cuh": {[]string{"elementwise"}, "^collectives/"},
 
 	"cuda_sample.cu":            {argmax, onLogits},
 	"kernels/logits.cuh":        {argmax, onLogits},
