@@ -25,22 +25,47 @@ func (a *inputOrder) equals(b *inputOrder) bool {
 // Only MatMul and Project take such a weight. They first copy x in that order, once for all their weights that have it,
 // to working space that the device keeps until it is closed.
 func (w *Weight) SetInputOrder(order []int32) error {
-	if err := w.resource().lock("SetInputOrder", "weight"); err != nil {
+	return w.setOrder("SetInputOrder", order, func() (int, error) {
+		if len(order) != w.cols {
+			return 0, errorf(ErrInvalid, "SetInputOrder: order has length %d, but the weight has %d columns", len(order), w.cols)
+		}
+		seen := make([]bool, w.cols)
+		for i, col := range order {
+			if col < 0 || int(col) >= w.cols || seen[col] {
+				return 0, errorf(ErrInvalid, "SetInputOrder: order[%d] is %d; want each of 0 to %d once", i, col, w.cols-1)
+			}
+			seen[col] = true
+		}
+		return w.cols, nil
+	})
+}
+
+// SetInputColumns is SetInputOrder for an x of that width, whose columns may each be taken any number of times. It is for a
+// matrix whose groups were filled up with columns of zeros. From now on the weight counts as having width inputs.
+func (w *Weight) SetInputColumns(columns []int32, width int) error {
+	return w.setOrder("SetInputColumns", columns, func() (int, error) {
+		if len(columns) != w.cols {
+			return 0, errorf(ErrInvalid, "SetInputColumns: columns has length %d, but the weight has %d", len(columns), w.cols)
+		}
+		if i := slices.IndexFunc(columns, func(col int32) bool { return col < 0 || int(col) >= width }); i >= 0 {
+			return 0, errorf(ErrInvalid, "SetInputColumns: columns[%d] is %d, but width is %d", i, columns[i], width)
+		}
+		return width, nil
+	})
+}
+
+// setOrder calls check once the weight is known to be open. That returns the width of x.
+func (w *Weight) setOrder(name string, order []int32, check func() (int, error)) error {
+	if err := w.resource().lock(name, "weight"); err != nil {
 		return err
 	}
 	defer w.res.unlock()
 	if w.order != nil {
-		return errorf(ErrInvalid, "SetInputOrder: the weight has an order already")
+		return errorf(ErrInvalid, "%s: the weight has an order already", name)
 	}
-	if len(order) != w.cols {
-		return errorf(ErrInvalid, "SetInputOrder: order has length %d, but the weight has %d columns", len(order), w.cols)
-	}
-	seen := make([]bool, w.cols)
-	for i, col := range order {
-		if col < 0 || int(col) >= w.cols || seen[col] {
-			return errorf(ErrInvalid, "SetInputOrder: order[%d] is %d; want each of 0 to %d once", i, col, w.cols-1)
-		}
-		seen[col] = true
+	width, err := check()
+	if err != nil {
+		return err
 	}
 	backend := w.res.device.backend
 	o := &inputOrder{columns: slices.Clone(order), tensor: op.Tensor{Type: op.I32, Rows: 1, Cols: w.cols}}
@@ -50,7 +75,7 @@ func (w *Weight) SetInputOrder(order []int32) error {
 	if err := backend.write(&o.tensor, asBytes(order)); err != nil {
 		return errors.Join(err, backend.freeTensor(&o.tensor))
 	}
-	w.order = o
+	w.order, w.cols = o, width
 	w.res.bytes += tensorBytes(&o.tensor)
 	w.res.free = func() error { return errors.Join(w.impl.Free(), backend.freeTensor(&o.tensor)) }
 	return nil
@@ -89,7 +114,7 @@ func (c *checker) heedOrders(m *op.MatMul, gate *Weight, parts ...Projection) {
 // inOrder returns the steps of a product whose weights all have that order, which may be nil.
 func (c *checker) inOrder(m op.MatMul, order *inputOrder) (steps []func(op.Kernels) error) {
 	if order != nil {
-		p := &op.Permute{Out: c.space(forInput, m.X.Rows, m.X.Cols), X: m.X, Norm: m.Norm, Order: order.tensor}
+		p := &op.Permute{Out: c.space(forInput, m.X.Rows, len(order.columns)), X: m.X, Norm: m.Norm, Order: order.tensor}
 		steps = append(steps, func(k op.Kernels) error { return k.Permute(p) })
 		m.X, m.Norm = p.Out, op.Norm{}
 	}

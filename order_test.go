@@ -22,6 +22,19 @@ func TestAGraphKeepsItsSpaceForAnOrderOfInputs(t *testing.T) {
 	})
 }
 
+func TestAWeightMayTakeAnInputSeveralTimes(t *testing.T) {
+	eachBackend(t, func(t *testing.T, b *bench) {
+		w := b.weight(1, 1, 10, 100, 1000, 0)
+		refused(t, w.SetInputColumns([]int32{1, 0}, 2), weft.ErrInvalid, "length 2")
+		refused(t, w.SetInputColumns([]int32{1, 0, 2, 1, 1}, 2), weft.ErrInvalid, "columns[2]")
+		must(t, w.SetInputColumns([]int32{1, 0, 0, 1, 1}, 2))
+		out := b.zeros(weft.F32, 2, 1)
+		must(t, b.MatMul(out, b.floats(2, 1, 0, 0, 1), w, weft.MatMulOptions{}))
+		near(t, b.read(out), 110, 1001)
+		refused(t, b.MatMul(out, b.zeros(weft.F32, 2, 5), w, weft.MatMulOptions{}), weft.ErrInvalid, "1×2")
+	})
+}
+
 func TestBadOrdersOfInputs(t *testing.T) {
 	eachBackend(t, func(t *testing.T, b *bench) {
 		must(t, b.weight(1, 1, 10, 100).Close()) // a GPU keeps the working space of its first upload

@@ -318,7 +318,7 @@ WEFT_API weft_status weft_op_embed(weft_device device, weft_tensor out, weft_ten
  * checks ids. */
 WEFT_API weft_status weft_op_gather(weft_device device, weft_tensor out, weft_tensor x, weft_tensor rows);
 /* out[r][i] = norm(x)[r][order[i]], which makes x fit a weight whose columns were sorted, as GPTQ's act-order needs.
- * order is I32, one row as wide as x. An index that is out of range gives a column of NaN. norm is optional. */
+ * order is I32, one row as wide as out. An index that is out of range gives a column of NaN. norm is optional. */
 WEFT_API weft_status weft_op_permute(weft_device device, weft_tensor out, weft_tensor x, weft_norm norm,
                                      weft_tensor order);
 /* out = norm(x) + residual, over each run of values as wide as norm.weight, which is required. residual is optional.

@@ -70,8 +70,8 @@ WEFT_API weft_status weft_op_permute(weft_device device, weft_tensor out, weft_t
     wrt_view weight;
     wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
     p.norm = wrt_norm_arg(&call, "norm", norm, x_view.cols, &weight);
-    wrt_view order_view = wrt_tensor_arg(&call, "order", order, WEFT_I32, 1, x_view.cols);
-    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, x_view.cols);
+    wrt_view order_view = wrt_tensor_arg(&call, "order", order, WEFT_I32, 1, WRT_ANY);
+    wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, order_view.cols);
     wrt_apart(&call, out_view, x_view);
     wrt_apart(&call, out_view, weight);
     if (!wrt_ok(&call)) return wrt_end(&call);
@@ -80,7 +80,8 @@ WEFT_API weft_status weft_op_permute(weft_device device, weft_tensor out, weft_t
     p.x = (const float *)x_view.data;
     p.order = (const int32_t *)order_view.data;
     p.cols = (int)x_view.cols;
-    int threads = threads_for_row(p.cols, 4, PERMUTE_MAX_THREADS);
+    p.out_cols = (int)out_view.cols;
+    int threads = threads_for_row(p.out_cols, 4, PERMUTE_MAX_THREADS);
     launch(&call, "permute_columns", permute_columns, dim3((unsigned)x_view.rows), threads, 32 * sizeof(float), p);
     return wrt_end(&call);
 }

@@ -133,7 +133,7 @@ type Embed struct {
 // Gather is Out[r] = X[Rows[r]], for F32 or I32. On the host the indices are known to be in range.
 type Gather struct{ Out, X, Rows Tensor }
 
-// Permute sets column i of Out to column Order[i] of Norm(X). Order is one row of I32, and Out is apart from X.
+// Permute sets column i of Out to column Order[i] of Norm(X). Order is one row of I32 as wide as Out, which is apart from X.
 type Permute struct {
 	Out, X, Order Tensor
 	Norm          Norm

@@ -62,7 +62,7 @@ func (kernels) Gather(g *op.Gather) error {
 func (kernels) Permute(p *op.Permute) error {
 	x, err := normalised(p.X.F32, p.Norm)
 	for r := 0; r < p.X.Rows && err == nil; r++ {
-		err = cpuref.Gather(run(p.Out.F32, r, p.X.Cols), run(x, r, p.X.Cols), p.Order.I32, 1)
+		err = cpuref.Gather(run(p.Out.F32, r, p.Out.Cols), run(x, r, p.X.Cols), p.Order.I32, 1)
 	}
 	return err
 }

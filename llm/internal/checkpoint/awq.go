@@ -53,9 +53,14 @@ func (p parts) awq(size shape) source {
 		inLine := func(data []byte, line, row int) byte { return nibble(data, line*rows+row&^7+awqNibbles[row%8]) }
 		s := &int4{
 			code: func(row, col int) byte { return inLine(codes, col, row) },
-			tile: func(words *[8]uint32, row, col int) {
-				for i := range words {
-					words[i] = word(codes, ((col+i)*rows+row)/8)
+			tiles: func(eight [8]int) tile {
+				if row := eight[0] &^ 7; eight != [8]int{row, row + 1, row + 2, row + 3, row + 4, row + 5, row + 6, row + 7} {
+					return nil
+				}
+				return func(words *[8]uint32, col int) {
+					for i := range words {
+						words[i] = word(codes, ((col+i)*rows+eight[0])/8)
+					}
 				}
 			},
 			zero:  func(row, group int) byte { return inLine(zeros, group, row) },

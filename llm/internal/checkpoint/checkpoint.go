@@ -33,6 +33,7 @@ type Checkpoint struct {
 
 	tensors    map[string]tensor
 	copies     map[[2]string]bool // the answers of areCopies, by the tensors' names
+	comparing  sync.Mutex         // guards copies, since the ranks of one process may share the files
 	files      []io.Closer
 	background sync.WaitGroup // goroutines that use the mapping
 }

@@ -168,7 +168,7 @@ func (p parts) packedInt4(size shape) source {
 		codes, scales := m[0].data, m[1]
 		s := &int4{
 			code:  func(row, col int) byte { return nibble(codes, row*rowWords*8+col) },
-			tile:  tileOfRows(codes, rowWords, 1),
+			tiles: tilesOfRows(codes, rowWords, 1),
 			zero:  func(int, int) byte { return middle },
 			scale: func(row, group int) float32 { return scales.scaleAt(g.first(row) + group) },
 		}

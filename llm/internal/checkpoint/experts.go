@@ -27,28 +27,49 @@ func (l *Loader) areTransposed(names ExpertNames, count, width, hidden int) bool
 	return slices.Equal(gateUp.shape, []int{count, hidden, 2 * width}) && slices.Equal(down.shape, []int{count, width, hidden})
 }
 
-// Experts loads count experts of that inner width, stacked as weft.Mixture wants them.
-func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (gate, up, down *weft.Weight) {
+// Stacks is the experts of a layer, stacked as weft.Mixture wants them.
+type Stacks struct {
+	Gate, Up, Down *weft.Weight
+	Inner          Part // what this rank holds of each expert's inner width
+}
+
+// Experts loads count experts of that inner width.
+func (l *Loader) Experts(names ExpertNames, count, width, hidden int) (s Stacks) {
+	outer := All(hidden)
 	if names.Each != nil && !l.HasWeight(names.Down) {
 		gates, ups, downs := make([]Name, count), make([]Name, count), make([]Name, count)
 		for expert := range count {
 			gates[expert], ups[expert], downs[expert] = names.Each(expert)
 		}
-		l.Alike(func() { gate, up = l.stackModules(gates, width, hidden), l.stackModules(ups, width, hidden) })
+		s.Inner = l.innerOfExperts(width, func() source { return l.source(downs[0], hidden, width) })
+		l.Alike(func() { s.Gate, s.Up = l.stackModules(gates, s.Inner, outer), l.stackModules(ups, s.Inner, outer) })
 		l.CheckGateAndUp(gates[0], ups[0])
-		return gate, up, l.stackModules(downs, hidden, width)
+		s.Down = l.stackModules(downs, outer, s.Inner)
+		return s
 	}
 	if names.MayBeTransposed && l.areTransposed(names, count, width, hidden) {
 		return l.transposedExperts(names, count, width, hidden, true)
 	}
+	s.Inner = l.innerOfExperts(width, func() source { return l.source(names.Down, count, hidden, width) })
 	if l.HasWeight(names.GateUp) {
-		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, width)
-		gate, up = halves[0], halves[1]
+		halves := l.stacks([]source{l.source(names.GateUp, count, 2*width, hidden)}, 2, s.Inner, outer)
+		s.Gate, s.Up = halves[0], halves[1]
 	} else {
-		l.Alike(func() { gate, up = l.stack(names.Gate, count, width, hidden), l.stack(names.Up, count, width, hidden) })
+		l.Alike(func() {
+			s.Gate, s.Up = l.stack(names.Gate, count, s.Inner, outer), l.stack(names.Up, count, s.Inner, outer)
+		})
 		l.CheckGateAndUp(names.Gate, names.Up)
 	}
-	return gate, up, l.stack(names.Down, count, hidden, width)
+	s.Down = l.stack(names.Down, count, outer, s.Inner)
+	return s
+}
+
+// innerOfExperts is Inner for experts, which never have act-order.
+func (l *Loader) innerOfExperts(width int, down func() source) Part {
+	if l.Share().IsWhole() {
+		return All(width)
+	}
+	return l.divideColumns(down())
 }
 
 // CheckGateAndUp refuses the one pair of types that an expert cannot have: see weft.FeedForward.
@@ -63,34 +84,34 @@ func (l *Loader) CheckGateAndUp(gate, up Name) {
 }
 
 // stack loads a module that has the matrices of all the experts.
-func (l *Loader) stack(module Name, count, rows, cols int) *weft.Weight {
-	return l.stacks([]source{l.source(module, count, rows, cols)}, 1, rows)[0]
+func (l *Loader) stack(module Name, count int, rows, cols Part) *weft.Weight {
+	return l.stacks([]source{l.source(module, count, rows.size, cols.size)}, 1, rows, cols)[0]
 }
 
 // stackModules makes one stack of a module for each expert.
-func (l *Loader) stackModules(modules []Name, rows, cols int) *weft.Weight {
+func (l *Loader) stackModules(modules []Name, rows, cols Part) *weft.Weight {
 	sources := make([]source, len(modules))
 	for expert, module := range modules {
-		sources[expert] = l.source(module, rows, cols)
+		sources[expert] = l.source(module, rows.size, cols.size)
 	}
-	return l.stacks(sources, 1, rows)[0]
+	return l.stacks(sources, 1, rows, cols)[0]
 }
 
-// stacks deals out the sources' matrices, of so many rows each, to count stacks in turn.
-func (l *Loader) stacks(sources []source, count, rows int) []*weft.Weight {
+// stacks deals out the sources' matrices to count stacks in turn, and takes those rows and columns of each.
+func (l *Loader) stacks(sources []source, count int, rows, cols Part) []*weft.Weight {
 	if l.checkpoint.quantization.actOrder && sources[0].dtype == weft.AWQ {
 		l.Fail(errActOrderExperts)
 	}
-	stride := op.StackedRows(rows)
-	if len(sources) == 1 && count == 1 && rows == stride {
-		return l.split(sources[0], sources[0].rows)
+	stride := op.StackedRows(rows.Len())
+	if len(sources) == 1 && count == 1 && rows.isAll() && rows.size == stride {
+		return l.split(sources[0], cols, All(sources[0].rows))
 	}
 	cuts := slices.Repeat([]cut{{rows: rows, stride: stride}}, count)
 	for i, s := range sources {
-		for matrix := range s.rows / rows {
+		for matrix := range s.rows / rows.size {
 			c := &cuts[matrix%count]
-			c.starts = append(c.starts, start{source: i, row: matrix * rows})
+			c.starts = append(c.starts, start{source: i, row: matrix * rows.size})
 		}
 	}
-	return l.weights(sources, cuts...)
+	return l.weights(sources, cols, cuts...)
 }

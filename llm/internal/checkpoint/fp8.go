@@ -8,7 +8,6 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/float16"
 	"github.com/weft/weft/internal/jsonfile"
-	"github.com/weft/weft/internal/op"
 )
 
 func everyModule(parts) bool { return true }
@@ -46,21 +45,19 @@ func (p parts) fp8(size shape) source {
 	scales, g := p.takeScales(p.firstOf("weight_scale", "weight_scale_inv", "scale_inv", "scale"), size)
 	p.allowZeros("weight_zero_point")
 	cols := size.cols
-	values, bytes := op.FP8_B128.Block()
 	open := func(m matrix) (reader, error) {
 		codes, scales := m[0].data, m[1]
 		return reader{
 			value: func(row, col int) float32 {
 				return scales.scaleAt(g.index(row, col)) * float16.FromE4M3(codes[row*cols+col])
 			},
-			blocks: func(out []byte, row int) {
-				for col := 0; col < cols; col, out = col+values, out[bytes:] {
-					copy(putScale(out[:bytes], scales.scaleAt(g.index(row, col))), codes[row*cols+col:(row+1)*cols])
-				}
+			blocks: func(block []byte, row int, s segment) {
+				copy(putScale(block, scales.scaleAt(g.index(row, s.First)))[s.at:], codes[row*cols+s.First:][:s.Count])
 			},
 		}, nil
 	}
 	s := source{tensors: matrix{weight, scales}, form: scaledForm(weft.FP8_B128, "FP8", cols, g), open: open}
+	s.scaled = scaling{unit: 1, cellCols: g.cellCols}
 	if declares := p.checkpoint.quantization.fp8Inputs; declares != nil && s.dtype == weft.FP8_B128 {
 		s.fp8Inputs = declares(p)
 	}
@@ -69,7 +66,7 @@ func (p parts) fp8(size shape) source {
 
 // allowFP8Products passes on to the weights what all of their sources declare.
 func (l *Loader) allowFP8Products(sources []source, weights []*weft.Weight) {
-	if slices.ContainsFunc(sources, func(s source) bool { return !s.fp8Inputs }) {
+	if l.elsewhere || slices.ContainsFunc(sources, func(s source) bool { return !s.fp8Inputs }) {
 		return
 	}
 	l.usage.FP8Products += len(weights)

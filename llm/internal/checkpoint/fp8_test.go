@@ -86,7 +86,7 @@ func TestAStackHasFP8ProductsIfEveryExpertDoes(t *testing.T) {
 	experts := []string{"experts.0", "experts.1"}
 	for weightOnly, want := range map[string]int{``: 1, `"experts.0"`: 0, `"experts.1"`: 0} {
 		usage, err := surveyFP8(t, compressedFP8(e4m3Inputs, `"Linear"`, weightOnly, ``), experts, func(l *Loader) {
-			l.stackModules([]Name{module(experts[0]), module(experts[1])}, fp8Rows, fp8Cols)
+			l.stackModules([]Name{module(experts[0]), module(experts[1])}, All(fp8Rows), All(fp8Cols))
 		})
 		if err != nil || usage.FP8Products != want {
 			t.Errorf("without %s: got %d and the error %v, want %d", weightOnly, usage.FP8Products, err, want)

@@ -78,7 +78,7 @@ func (p parts) gptq(size shape) source {
 		codes, zeros, scales := m[0].data, m[1].data, m[2]
 		s := &int4{
 			code:  func(row, col int) byte { return nibble(codes, (col/8*rows+row)*8+col%8) },
-			tile:  tileOfRows(codes, 1, rows),
+			tiles: tilesOfRows(codes, 1, rows),
 			zero:  func(row, group int) byte { return (nibble(zeros, group*ceilDiv(rows, 8)*8+row) + offset) & 15 },
 			scale: func(row, group int) float32 { return scales.floatAt(group*rows + row) },
 		}

@@ -13,6 +13,8 @@ import (
 // A GPU rounds activations to 8 bits for a BF16 weight, and to 11 for any other. Some networks magnify that rounding: a
 // router overturns its choice, or a recurrent layer or sharp attention multiplies the errors. For those the stager turns
 // BF16 matrices into F16, which has the same size and holds every such value from 2⁻¹⁷ up to its limit.
+//
+// A rank decides by the values of its own share. Ranks that decide differently only round differently.
 
 // minLargest is the least that a matrix's largest value may be. F16 rounds the smallest values by 2⁻¹⁵ of that.
 const minLargest = 0x1p-10
@@ -50,7 +52,13 @@ func (m matrix) hasOtherThanBF16() bool {
 func (m matrix) needsBF16() bool {
 	var pieces [][]byte
 	for _, t := range m {
-		pieces = slices.AppendSeq(pieces, slices.Chunk(t.data, pieceBytes))
+		held := [][]byte{t.data}
+		if t.held != nil {
+			held = t.held()
+		}
+		for _, data := range held {
+			pieces = slices.AppendSeq(pieces, slices.Chunk(data, pieceBytes))
+		}
 	}
 	largest := make([]uint16, len(pieces)+1)
 	// A file that is cut short fails the copy as well.
@@ -92,4 +100,13 @@ func (m matrix) typeAfterStaging(dtype weft.DType) weft.DType {
 		return weft.F16
 	}
 	return dtype
+}
+
+// finishHalves is typeAfterStaging for data that was gathered from m. It converts the data if no stager has.
+func (m matrix) finishHalves(dtype weft.DType, data []byte) weft.DType {
+	if t := m[0]; t.dtype == "BF16" && t.becomesF16 != nil && t.becomesF16() {
+		eachPiece(data, toHalves)
+		return weft.F16
+	}
+	return m.typeAfterStaging(dtype)
 }

@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -20,8 +19,8 @@ var awqRows, awqNibbles = [8]int{0, 2, 4, 6, 1, 3, 5, 7}, [8]int{0, 4, 1, 5, 2, 
 // int4 reads such a source.
 type int4 struct {
 	code func(row, col int) byte
-	// tile sets words to those that AWQ has for eight rows, in each of eight columns. row and col are multiples of 8.
-	tile  func(words *[8]uint32, row, col int)
+	// tiles returns the tile of eight rows, or nil if code is the only way to them.
+	tiles func(rows [8]int) tile
 	zero  func(row, group int) byte
 	scale func(row, group int) float32
 
@@ -30,12 +29,12 @@ type int4 struct {
 	whole  *weft.AWQData // set if the tensors are already what a device takes
 }
 
+// tile sets words to those that AWQ has for eight rows, in each of the eight columns from col, which is a multiple of 8.
+type tile func(words *[8]uint32, col int)
+
 // int4Form returns the form of a matrix in groups of that size, of which the last may be smaller.
 func int4Form(label string, cols, group int) form {
-	for rest := cols; rest != 0; { // the device's groups are the greatest common divisor
-		group, rest = rest, group%rest
-	}
-	if group%32 != 0 {
+	if group = gcd(group, cols); group%leastGroup != 0 {
 		return asFloats
 	}
 	return form{dtype: weft.AWQ, group: group, label: label}
@@ -62,16 +61,21 @@ func (s *int4) reader(cols, group int, indices ...tensor) (reader, error) {
 func (s *int4) readGroups(t tensor) error {
 	groups, order := make([]int32, len(s.groups)), make([]int32, len(s.groups))
 	for col := range groups {
-		groups[col], order[col] = int32(word(t.data, col)), int32(col)
+		groups[col] = int32(word(t.data, col))
 	}
 	if slices.Equal(groups, s.groups) || !slices.ContainsFunc(groups, func(group int32) bool { return group != -1 }) {
 		return nil // compressed-tensors leaves -1 in a tensor that it did not use
 	}
-	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(groups[a], groups[b]) })
-	for i, col := range order {
-		if groups[col] != s.groups[i] {
+	next := map[int32]int{} // for each group, its first place in the order that is still free
+	for place, group := range slices.Backward(s.groups) {
+		next[group] = place
+	}
+	for col, group := range groups {
+		place := next[group]
+		if place == len(order) || s.groups[place] != group {
 			return fmt.Errorf("tensor %s does not give each group its share of the columns", t.name)
 		}
+		order[place], next[group] = int32(col), place+1
 	}
 	s.groups, s.order = groups, order
 	return nil
@@ -99,83 +103,108 @@ func transposeNibbles(w *[8]uint32) {
 	}
 }
 
-// tileOfRows returns int4.tile for codes that have eight columns of a row in each word. The strides count words.
-func tileOfRows(codes []byte, rowStride, colStride int) func(*[8]uint32, int, int) {
-	return func(words *[8]uint32, row, col int) {
-		for i, own := range awqRows {
-			words[i] = word(codes, (row+own)*rowStride+col/8*colStride)
+// tilesOfRows returns int4.tiles for codes that have eight columns of a row in each word. The strides count words.
+func tilesOfRows(codes []byte, rowStride, colStride int) func([8]int) tile {
+	return func(rows [8]int) tile {
+		return func(words *[8]uint32, col int) {
+			for i, own := range awqRows {
+				words[i] = word(codes, rows[own]*rowStride+col/8*colStride)
+			}
+			transposeNibbles(words)
 		}
-		transposeNibbles(words)
+	}
+}
+
+// tileOf returns the tile of any eight rows.
+func (s *int4) tileOf(rows [8]int) tile {
+	if quick := s.tiles(rows); quick != nil {
+		return quick
+	}
+	return func(words *[8]uint32, col int) {
+		*words = [8]uint32{}
+		for i := range words {
+			for nibble, own := range awqRows {
+				words[i] |= uint32(s.code(rows[own], col+i)) << (4 * nibble)
+			}
+		}
 	}
 }
 
 // newInt4Weight stores the columns sorted by their groups, and has the device take its inputs in that order.
-func newInt4Weight(device *weft.Device, sources []openedSource, c cut, cols, group int) (*weft.Weight, error) {
+func (l *Loader) newInt4Weight(sources []openedSource, c cut, cols Part) (*weft.Weight, error) {
 	first, rows := sources[0].int4, c.height()
-	if len(sources) == 1 && first.whole != nil && first.whole.Rows == rows {
-		return device.NewAWQWeight(*first.whole)
+	if len(sources) == 1 && first.whole != nil && first.whole.Rows == rows && c.rows.isAll() && cols.isAll() && !l.mustCopy() {
+		return l.device.NewAWQWeight(*first.whole)
 	}
 	if len(c.starts) > 1 && slices.ContainsFunc(sources, func(s openedSource) bool { return s.int4.order != nil }) {
 		return nil, errActOrderExperts
 	}
-	places := make([]int, cols) // where each column goes
-	for i := range places {
-		if first.order == nil {
-			places[i] = i
-		} else {
-			places[first.order[i]] = i
-		}
+	arranged := first.arrange(cols, sources[0].group)
+	places := slices.Repeat([]int{-1}, cols.size) // where each of the source's columns goes, if anywhere
+	for place, col := range slices.Backward(arranged.columns) {
+		places[col] = place
 	}
+	width, groups := len(arranged.columns), len(arranged.columns)/arranged.group
 	w := weft.AWQData{
-		Rows: rows, Cols: cols, Group: group,
-		QWeight: make([]byte, rows*cols/2), QZeros: make([]byte, rows*(cols/group)/2), Scales: make([]byte, 2*rows*(cols/group)),
+		Rows: rows, Cols: width, Group: arranged.group,
+		QWeight: make([]byte, rows*width/2), QZeros: make([]byte, rows*groups/2), Scales: make([]byte, 2*rows*groups),
 	}
-	err := c.eachTask(func(from start, to, count int) error {
-		s := sources[from.source].int4
-		s.writeCodes(&w, places, from.row, to, count)
-		return s.writeGroups(&w, from.row, to, count)
+	err := c.eachTask(func(source int, rows []int, to int) error {
+		s := sources[source].int4
+		s.writeCodes(&w, places, rows, to)
+		return s.writeGroups(&w, arranged.columns, rows, to)
 	})
 	if err != nil {
 		return nil, err
 	}
-	weight, err := device.NewAWQWeight(w)
-	if err == nil && first.order != nil {
-		err = weight.SetInputOrder(first.order)
+	for col := range width {
+		if line := rows / 2; arranged.isPadding(col) { // a code that is its group's zero point stands for 0
+			copy(w.QWeight[col*line:][:line], w.QZeros[col/w.Group*line:])
+		}
+	}
+	weight, err := l.device.NewAWQWeight(w)
+	if err == nil && arranged.inputs != nil {
+		err = weight.SetInputColumns(arranged.inputs, cols.Len())
 	}
 	return weight, err
 }
 
 var errActOrderExperts = unsupported("act-order (desc_act, or a g_idx that is out of order) in a mixture of experts")
 
-// writeCodes copies count rows, which start at row from of the source and row to of w.
-func (s *int4) writeCodes(w *weft.AWQData, places []int, from, to, count int) {
+// writeCodes copies some rows of the source to those of w that start at to.
+func (s *int4) writeCodes(w *weft.AWQData, places, rows []int, to int) {
+	var tiles []tile
+	for eight := range slices.Chunk(rows, 8) {
+		tiles = append(tiles, s.tileOf([8]int(eight)))
+	}
 	var words [8]uint32
-	for col := 0; col < w.Cols; col += 8 {
-		for row := 0; row < count; row += 8 {
-			s.tile(&words, from+row, col)
+	for col := 0; col < len(places); col += 8 {
+		if slices.Max(places[col:][:8]) < 0 {
+			continue
+		}
+		for t, tile := range tiles {
+			tile(&words, col)
 			for i, place := range places[col:][:8] {
-				binary.LittleEndian.PutUint32(w.QWeight[(place*w.Rows+to+row)/2:], words[i])
+				if place >= 0 {
+					binary.LittleEndian.PutUint32(w.QWeight[(place*w.Rows+to+8*t)/2:], words[i])
+				}
 			}
 		}
 	}
 }
 
-// writeGroups is writeCodes for the zeros and the scales.
-func (s *int4) writeGroups(w *weft.AWQData, from, to, count int) error {
+// writeGroups is writeCodes for the zeros and the scales. columns lists the source's column for each of w's.
+func (s *int4) writeGroups(w *weft.AWQData, columns, rows []int, to int) error {
 	for line := range w.Cols / w.Group {
-		col := line * w.Group
-		if s.order != nil {
-			col = int(s.order[col])
-		}
-		group := int(s.groups[col])
-		for row := range count {
-			at, scale := line*w.Rows+to+row, s.scale(from+row, group)
+		group := int(s.groups[columns[line*w.Group]])
+		for i, row := range rows {
+			at, scale := line*w.Rows+to+i, s.scale(row, group)
 			if !(math.Abs(float64(scale)) <= float16.MaxHalf) {
 				return fmt.Errorf("it has the scale %v, which is beyond float16", scale)
 			}
 			binary.LittleEndian.PutUint16(w.Scales[2*at:], float16.ToHalf(scale))
 			place := at&^7 + awqNibbles[at%8]
-			w.QZeros[place/2] |= s.zero(from+row, group) << (place % 2 * 4)
+			w.QZeros[place/2] |= s.zero(row, group) << (place % 2 * 4)
 		}
 	}
 	return nil

@@ -21,8 +21,11 @@ type Loader struct {
 	ctx        context.Context
 	checkpoint *Checkpoint
 	device     *weft.Device
-	stager     *stager // nil unless the device is a GPU
-	converted  []byte  // see zeroed
+	onGPU      bool
+	stager     *stager  // feeds a GPU a whole model
+	surveyed   []matrix // those that are still to come, if a GPU gets a share
+	elsewhere  bool     // another rank holds what is being taken: see OnLeader
+	converted  []byte   // see zeroed
 
 	sought, used map[string]bool // by the tensors' names
 	zeros        map[string]bool // likewise: see allowZeros
@@ -93,36 +96,41 @@ func (l *Loader) take(module Name, part string, shape ...int) tensor {
 
 // Matrix loads a module's weight. The last of its dimensions is the inputs, and the others together are the outputs.
 func (l *Loader) Matrix(module Name, shape ...int) *weft.Weight {
-	return l.split(l.source(module, shape...), product(shape[:len(shape)-1]))[0]
+	s := l.source(module, shape...)
+	return l.split(s, All(s.cols), All(s.rows))[0]
 }
 
-// Split loads a module's weight as several matrices, which have so many of its rows each, one after another.
-func (l *Loader) Split(module Name, cols int, rows ...int) []*weft.Weight {
-	total := 0
-	for _, count := range rows {
-		total += count
-	}
-	return l.split(l.source(module, total, cols), rows...)
+// Submatrix loads this rank's rows and columns of a module's weight.
+func (l *Loader) Submatrix(module Name, rows, cols Part) *weft.Weight {
+	return l.split(l.source(module, rows.size, cols.size), cols, rows)[0]
 }
 
-func (l *Loader) split(s source, rows ...int) []*weft.Weight {
+// Split loads a module's weight as several matrices that lie one after another, and takes this rank's rows of each.
+func (l *Loader) Split(module Name, cols int, rows ...Part) []*weft.Weight {
+	return l.split(l.source(module, Join(rows...).size, cols), All(cols), rows...)
+}
+
+func (l *Loader) split(s source, cols Part, rows ...Part) []*weft.Weight {
 	cuts, first := make([]cut, len(rows)), 0
-	for i, count := range rows {
-		cuts[i] = cut{starts: []start{{row: first}}, rows: count, stride: count}
-		first += count
+	for i, part := range rows {
+		cuts[i] = cut{starts: []start{{row: first}}, rows: part, stride: part.Len()}
+		first += part.size
 	}
-	return l.weights([]source{s}, cuts...)
+	return l.weights([]source{s}, cols, cuts...)
 }
 
-// count adds a matrix to the usage, which takes so many bytes on a device. label names its type.
+// count adds a matrix to the usage, of which the share takes so many bytes on a device. label names its type.
 func (l *Loader) count(label string, rows, cols, bytes int, m matrix) {
 	l.usage.Parameters += int64(rows) * int64(cols)
+	if l.elsewhere {
+		return
+	}
 	l.usage.Bytes += int64(bytes)
 	l.usage.byType[label] += int64(bytes)
 	l.usage.matrices = append(l.usage.matrices, m)
 }
 
-func (l *Loader) uploading() bool { return l.device != nil && l.err == nil }
+func (l *Loader) uploading() bool { return l.device != nil && l.err == nil && !l.elsewhere }
 
 // upload has newWeight put a matrix on the device, unless this is a survey or the load has failed.
 func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
@@ -130,9 +138,12 @@ func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
 		return
 	}
 	var err error
-	if l.stager != nil {
-		m, err = l.stager.next() // the survey met the matrices in the same order
-	} else {
+	switch { // the survey met the matrices in the same order
+	case l.stager != nil:
+		m, err = l.stager.next()
+	case l.onGPU:
+		m, l.surveyed = l.surveyed[0], l.surveyed[1:]
+	default:
 		defer m.release()
 	}
 	if err == nil {
@@ -143,46 +154,16 @@ func (l *Loader) upload(m matrix, newWeight func(matrix) error) {
 	}
 }
 
-// Embeddings loads a token table and an output matrix. If mayBeTied, they are one Weight when the checkpoint holds only
-// one of them, or the same values twice.
-func (l *Loader) Embeddings(tableName, outputName Name, vocab, width int, mayBeTied bool) (table, output *weft.Weight) {
-	in, _ := l.find(tableName, "weight")
-	out, _ := l.find(outputName, "weight")
-	hasTable, hasOutput := l.HasWeight(tableName), l.HasWeight(outputName)
-	switch {
-	case !mayBeTied && hasTable && !hasOutput:
-		l.Fail(fmt.Errorf("tensor %s %w, and the embeddings are not tied: "+
-			"a base model with no output matrix, such as an embedding model, cannot generate text", l.spell(outputName, "weight"), errMissing))
-	case !mayBeTied:
-	case hasOutput && !hasTable:
-		output = l.Matrix(outputName, vocab, width)
-		return output, output
-	case !hasOutput || !l.isQuantised(outputName) && l.checkpoint.areCopies(out, in):
-		l.used[l.spell(outputName, "weight")] = true
-		table = l.embedding(tableName, vocab, width)
-		return table, table
-	}
-	l.usage.hasOwnOutput = true
-	return l.LookupTable(tableName, vocab, width), l.Matrix(outputName, vocab, width)
-}
-
-// LookupTable is Matrix for a weight of which a step reads only some rows.
-func (l *Loader) LookupTable(module Name, rows, cols int) *weft.Weight {
-	before := l.usage.Bytes
-	table := l.embedding(module, rows, cols)
-	l.usage.LookupBytes += l.usage.Bytes - before
-	return table
-}
-
-// embedding is Matrix for a table of tokens. That is no linear module, so declared activations do not cover it.
-func (l *Loader) embedding(module Name, rows, cols int) *weft.Weight {
-	s := l.source(module, rows, cols)
-	s.fp8Inputs = false
-	return l.split(s, rows)[0]
-}
+// mustCopy reports whether the device may not be given a matrix's tensors as they are, since they lie in the files: see stager.
+func (l *Loader) mustCopy() bool { return l.onGPU && l.stager == nil }
 
 // Floats returns the values of a part of a module, which may be quantised. A survey checks their type alone, and gets nil.
 func (l *Loader) Floats(module Name, part string, shape ...int) []float32 {
+	return l.FloatsOf(All(product(shape)), module, part, shape...)
+}
+
+// FloatsOf is Floats for a tensor that is divided: it returns what held picks.
+func (l *Loader) FloatsOf(held Part, module Name, part string, shape ...int) []float32 {
 	taken := len(l.used)
 	var read func() ([]float32, error)
 	if part == "weight" && l.isQuantised(module) {
@@ -194,14 +175,16 @@ func (l *Loader) Floats(module Name, part string, shape ...int) []float32 {
 	}
 	if len(l.used) > taken { // a tensor that is read twice counts once
 		l.usage.Parameters += int64(product(shape))
-		l.usage.Bytes += 4 * int64(product(shape))
+		if !l.elsewhere {
+			l.usage.Bytes += 4 * int64(product(shape)/max(held.size, 1)) * int64(held.Len())
+		}
 	}
 	if !l.uploading() {
 		return nil
 	}
 	values, err := read()
 	l.Fail(err)
-	return values
+	return held.Pick(values)
 }
 
 // OptionalFloats is Floats, but returns nil if the checkpoint lacks the tensor.
@@ -210,6 +193,14 @@ func (l *Loader) OptionalFloats(module Name, part string, shape ...int) []float3
 		return nil
 	}
 	return l.Floats(module, part, shape...)
+}
+
+// Bias loads this rank's part of a module's bias, or returns nil if it has none.
+func (l *Loader) Bias(module Name, outputs Part) *weft.Tensor {
+	if !l.Has(module, "bias") {
+		return nil
+	}
+	return l.Vector(l.FloatsOf(outputs, module, "bias", outputs.size))
 }
 
 // Vector puts values on the device as one row. It returns nil for none.

@@ -29,7 +29,7 @@ func (p parts) nvfp4(size shape) source {
 	scales, g := p.takeScales(scalePart, size)
 	p.allowZeros("weight_zero_point")
 
-	values, bytes := op.NVFP4_B256.Block()
+	values, _ := op.NVFP4_B256.Block()
 	open := func(m matrix) (reader, error) {
 		codes, factors := m[0].data, m[1].data
 		scaleAt := func(row, col int) float32 {
@@ -44,15 +44,16 @@ func (p parts) nvfp4(size shape) source {
 				at := row*cols + col
 				return scaleAt(row, col) * (float16.FromE4M3(factors[at/nvfp4Group]) * e2m1[nibble(codes, at)])
 			},
-			blocks: func(out []byte, row int) {
-				for col := 0; col < cols; col, out = col+values, out[bytes:] {
-					from, to := row*cols+col, row*cols+min(col+values, cols)
-					rest := putScale(out, scaleAt(row, col))
-					copy(rest, factors[from/nvfp4Group:to/nvfp4Group])
-					copy(rest[values/nvfp4Group:], codes[from/2:to/2])
-				}
+			blocks: func(block []byte, row int, s segment) {
+				from, to := row*cols+s.First, row*cols+s.end()
+				rest := putScale(block, scaleAt(row, s.First))
+				copy(rest[s.at/nvfp4Group:], factors[from/nvfp4Group:to/nvfp4Group])
+				copy(rest[values/nvfp4Group+s.at/2:], codes[from/2:to/2])
 			},
 		}, nil
 	}
-	return source{tensors: matrix{codes, factors, scales}, form: scaledForm(weft.NVFP4_B256, "NVFP4", cols, g), open: open}
+	return source{
+		tensors: matrix{codes, factors, scales}, form: scaledForm(weft.NVFP4_B256, "NVFP4", cols, g),
+		scaled: scaling{unit: nvfp4Group, cellCols: g.cellCols}, open: open,
+	}
 }

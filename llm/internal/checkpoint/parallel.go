@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"cmp"
+	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,4 +29,13 @@ func inParallel(workers, tasks int, do func(task int) error) error {
 	}
 	working.Wait()
 	return cmp.Or(errs...)
+}
+
+// eachPiece has all the cores go through data, which is not in a file.
+func eachPiece(data []byte, do func(piece []byte)) {
+	pieces := slices.Collect(slices.Chunk(data, pieceBytes))
+	_ = inParallel(runtime.GOMAXPROCS(0), len(pieces), func(i int) error { // it reads no file, so it cannot fail
+		do(pieces[i])
+		return nil
+	})
 }

@@ -81,6 +81,46 @@ func scaledForm(dtype weft.DType, label string, cols int, g grid) form {
 	return form{dtype: dtype, label: label}
 }
 
+// scaling says where the columns of a source of such blocks can be divided.
+type scaling struct {
+	unit     int // they are copied in multiples of this
+	cellCols int // that share a scale
+}
+
+// segment is columns of a source that lie side by side in one block of a weight.
+type segment struct {
+	Run
+	block, at int // which block of the row, and where in it
+}
+
+// segmentsOf fills blocks of a type with some columns.
+func segmentsOf(dtype weft.DType, cols []Run) (segments []segment) {
+	values, _ := op.DType(dtype).Block()
+	filled := 0
+	for _, run := range cols {
+		for col := run.First; col < run.end(); {
+			count := min(run.end()-col, values-filled%values)
+			segments = append(segments, segment{Run: Run{col, count}, block: filled / values, at: filled % values})
+			col, filled = col+count, filled+count
+		}
+	}
+	return segments
+}
+
+// cutsScales reports whether a block of those columns would need more than one scale.
+func (s scaling) cutsScales(dtype weft.DType, cols []Run) bool {
+	var cell int
+	for _, segment := range segmentsOf(dtype, cols) {
+		if segment.at == 0 {
+			cell = segment.First / s.cellCols
+		}
+		if segment.First/s.cellCols != cell || (segment.end()-1)/s.cellCols != cell {
+			return true
+		}
+	}
+	return false
+}
+
 // putScale writes the scale that a block starts with, and returns the rest of the block.
 func putScale(block []byte, scale float32) []byte {
 	binary.LittleEndian.PutUint32(block, math.Float32bits(scale))

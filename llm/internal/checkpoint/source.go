@@ -16,6 +16,7 @@ type source struct {
 	fp8Inputs  bool // it stays FP8, and the checkpoint declares that its inputs are too
 
 	form
+	scaled scaling // for FP8 and NVFP4
 	// open is given the tensors or their copies. It is nil if the one tensor is already rows of form.dtype.
 	open func(matrix) (reader, error)
 }
@@ -45,7 +46,7 @@ type reader struct {
 	value func(row, col int) float32
 
 	// One of these is set.
-	blocks func(out []byte, row int) // writes a row in the source's form
+	blocks func(block []byte, row int, s segment) // writes a segment of a row to its block of the source's form, with its scale
 	int4   *int4
 }
 

@@ -15,8 +15,8 @@ import (
 
 // Usage is what a family takes from a checkpoint.
 type Usage struct {
-	Parameters  int64
-	Bytes       int64
+	Parameters  int64    // of the whole model
+	Bytes       int64    // on the device that holds the share
 	LookupBytes int64    // of Bytes, the tables that are only looked up in
 	FP8Products int      // how many weights are FP8, and are declared to take FP8 activations
 	LeftOut     []string // the tensors of parts that are not run at all, such as a vision tower
@@ -57,11 +57,10 @@ func (l *Loader) ReorderedInputs() (total int) {
 // Survey runs build with no device, so that a missing or unused tensor, a wrong shape or type and the memory
 // needed are all known before anything is loaded.
 func (c *Checkpoint) Survey(ctx context.Context, build func(*Loader)) (*Usage, error) {
-	return c.SurveyShare(ctx, Share{}, build)
+	return c.survey(ctx, Share{}, build)
 }
 
-// SurveyShare is Survey for one rank of a group. Load, given its result, loads that share.
-func (c *Checkpoint) SurveyShare(ctx context.Context, share Share, build func(*Loader)) (*Usage, error) {
+func (c *Checkpoint) survey(ctx context.Context, share Share, build func(*Loader)) (*Usage, error) {
 	if c.openWeights != nil {
 		if err := c.openWeights(); err != nil {
 			return nil, err

@@ -21,7 +21,8 @@ type tensor struct {
 	data        []byte
 	release     func() // drops its pages from memory
 
-	becomesF16 func() bool // if set, it tells the stager whether to convert: see planHalves
+	becomesF16 func() bool     // if set, it tells whether to convert: see planHalves
+	held       func() [][]byte // if set, it returns the pieces of data that a share takes
 }
 
 // matrix is the tensors that one weight is made from.
@@ -61,6 +62,8 @@ func product(sizes []int) int {
 
 // areCopies reads two tensors once, although both the survey and the load ask.
 func (c *Checkpoint) areCopies(a, b tensor) bool {
+	c.comparing.Lock()
+	defer c.comparing.Unlock()
 	names := [2]string{a.name, b.name}
 	if _, known := c.copies[names]; !known {
 		c.copies[names] = a.isCopyOf(b)

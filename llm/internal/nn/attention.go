@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/checkpoint"
@@ -27,12 +28,12 @@ type AttentionSpec struct {
 
 // Attention is grouped-query self-attention behind an RMS norm.
 type Attention struct {
-	// Options is what the spec asks for. A family may add to it.
+	// Options is what the spec asks for. A family may add to it, as for all the heads.
 	Options weft.AttentionOptions
 
 	norm   weft.Norm
 	inputs []projection // Q; then K, unless the cache is borrowed; then V, unless K serves as it
-	out    linear
+	out    output
 
 	cache    Cache
 	attended Buffer
@@ -41,15 +42,17 @@ type Attention struct {
 // Attention loads an attention block.
 func (b *Builder) Attention(spec AttentionSpec) *Attention {
 	c := b.Config
-	shape := state.Shape{KVHeads: cmp.Or(spec.KVHeads, c.KVHeads), HeadDim: cmp.Or(spec.HeadDim, c.HeadDim)}
-	width := c.Heads * shape.HeadDim
+	headDim := cmp.Or(spec.HeadDim, c.HeadDim)
+	heads, kvHeads := b.Evenly(c.Heads, "attention heads"), b.EvenlyOrRepeated(cmp.Or(spec.KVHeads, c.KVHeads), "key/value heads")
+	shape, values := state.Shape{KVHeads: kvHeads.Len(), HeadDim: headDim}, heads.Times(headDim)
 	a := &Attention{
 		Options:  weft.AttentionOptions{Scale: spec.Scale, Window: spec.Window, Gated: spec.Gated, Bidirectional: c.Bidirectional},
 		norm:     b.norm(spec.Norm, c.Hidden),
-		inputs:   b.attentionInputs(spec, width, shape.KVHeads*shape.HeadDim),
-		out:      b.linear(spec.Out, c.Hidden, width),
-		attended: b.CarriedBuffer("attended", width),
+		inputs:   b.attentionInputs(spec, values, kvHeads.Times(headDim)),
+		out:      b.output(spec.Out, values),
+		attended: b.CarriedBuffer("attended", values.Len()),
 	}
+	b.atEnd = append(b.atEnd, func() { a.Options.Sinks = b.keepPart(a.Options.Sinks, heads) })
 	if isSet(spec.QNorm) {
 		a.Options.QNorm = b.norm(spec.QNorm, shape.HeadDim)
 	}
@@ -71,20 +74,30 @@ func (b *Builder) Attention(spec AttentionSpec) *Attention {
 	return a
 }
 
-func (b *Builder) attentionInputs(spec AttentionSpec, queryWidth, keyWidth int) []projection {
+// keepPart replaces a vector on the device, which may be nil, with this rank's part of it.
+func (b *Builder) keepPart(whole *weft.Tensor, part checkpoint.Part) *weft.Tensor {
+	if whole == nil || b.Share().IsWhole() {
+		return whole
+	}
+	values := make([]float32, part.Size())
+	b.Fail(errors.Join(whole.ReadFloats(values), whole.Close()))
+	return b.Vector(part.Pick(values))
+}
+
+func (b *Builder) attentionInputs(spec AttentionSpec, queries, keys checkpoint.Part) []projection {
 	if spec.Gated {
-		queryWidth *= 2
+		queries = queries.Times(2)
 	}
 	if isSet(spec.QKV) {
-		return b.splitProjections(spec.QKV, []string{"queries", "keys", "values"}, []int{queryWidth, keyWidth, keyWidth})
+		return b.splitProjections(spec.QKV, []string{"queries", "keys", "values"}, queries, keys, keys)
 	}
-	inputs := []projection{b.projection(spec.Q, "queries", queryWidth)}
+	inputs := []projection{b.projection(spec.Q, "queries", queries)}
 	if spec.Borrow != nil {
 		return inputs
 	}
-	inputs = append(inputs, b.projection(spec.K, "keys", keyWidth))
+	inputs = append(inputs, b.projection(spec.K, "keys", keys))
 	if isSet(spec.V) {
-		inputs = append(inputs, b.projection(spec.V, "values", keyWidth))
+		inputs = append(inputs, b.projection(spec.V, "values", keys))
 	}
 	return inputs
 }

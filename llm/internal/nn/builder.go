@@ -19,6 +19,7 @@ type Builder struct {
 
 	needs Needs
 	ropes map[config.Rope]rotation
+	atEnd []func() // these divide what a family has added to its blocks
 }
 
 // Build runs a family's build function.
@@ -26,6 +27,9 @@ func Build(l *checkpoint.Loader, c *config.Decoder, build func(*Builder) Network
 	b := &Builder{Loader: l, Config: c, Eps: c.Eps, needs: Needs{Share: l.Share(), Vocab: c.Vocab}, ropes: map[config.Rope]rotation{}}
 	b.CarriedBuffer("residual", c.Hidden)
 	network := build(b)
+	for _, finish := range b.atEnd {
+		finish()
+	}
 	b.needs.reordered = l.ReorderedInputs()
 	return &Model{Network: network, Needs: b.needs}
 }

@@ -43,6 +43,9 @@ func (b *Builder) Decoder(spec DecoderSpec, newLayer func(index int) Layer) Netw
 		},
 	}
 	d.table, d.output = b.Embeddings(spec.Table, spec.Output, c.Vocab, c.Hidden, c.Tied)
+	if share := b.Share(); !share.IsWhole() {
+		b.needs.ownLogits = share.OutputRows(c.Vocab)
+	}
 	for index := range c.Layers {
 		d.layers = append(d.layers, newLayer(index))
 	}
@@ -53,24 +56,27 @@ func (b *Builder) pooledDecoder(spec DecoderSpec, newLayer func(index int) Layer
 	c := b.Config
 	b.HasNoLogits()
 	b.Ignore(spec.Output)
-	d := &decoder{embed: weft.EmbedOptions{Scale: spec.EmbedScale}, table: b.LookupTable(spec.Table, c.Vocab, c.Hidden)}
+	d := &decoder{embed: weft.EmbedOptions{Scale: spec.EmbedScale}}
+	b.OnLeader(func() { d.table = b.LookupTable(spec.Table, c.Vocab, c.Hidden) })
 	for index := range c.Layers {
 		d.layers = append(d.layers, newLayer(index))
 	}
 	if b.needs.ShortContext > 0 {
 		b.Fail(config.Unsupported("embedding with longrope", ""))
 	}
-	norm := b.norm(spec.Norm, c.Hidden)
+	var norm weft.Norm
+	b.OnLeader(func() { norm = b.norm(spec.Norm, c.Hidden) })
 	return b.pooled(func(p *Pass) {
 		d.Body(p)
-		p.Do(func(o *weft.Ops) error {
+		p.onLeader(func(o *weft.Ops) error {
 			return o.RMSNorm(p.Rows(Residual), p.Rows(Residual), norm, weft.NormOptions{})
 		})
 	})
 }
 
 func (d *decoder) Body(p *Pass) {
-	p.Do(func(o *weft.Ops) error { return o.Embed(p.Rows(Residual), p.Tokens, d.table, d.embed) })
+	p.onLeader(func(o *weft.Ops) error { return o.Embed(p.Rows(Residual), p.Tokens, d.table, d.embed) })
+	p.broadcast(Residual)
 	for index, layer := range d.layers {
 		p.mayNarrow = index == len(d.layers)-1
 		layer(p, Residual)
@@ -80,6 +86,7 @@ func (d *decoder) Body(p *Pass) {
 
 func (d *decoder) Head(p *Pass, logits *weft.Tensor) {
 	p.Do(func(o *weft.Ops) error {
-		return o.MatMul(logits, p.Rows(Residual), d.output, d.head)
+		return o.MatMul(cmp.Or(p.ownLogits, logits), p.Rows(Residual), d.output, d.head)
 	})
+	p.collective(func(o *weft.Ops, g *weft.Group) error { return o.AllGather(logits, p.ownLogits, g) })
 }

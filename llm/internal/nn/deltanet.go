@@ -31,7 +31,7 @@ type DeltaNet struct {
 	norm   weft.Norm
 	inputs []projection // QKV, the gate, the strength and the decay
 	layer  weft.DeltaLayer
-	out    linear
+	out    output
 
 	slot  Slot
 	mixed Buffer
@@ -44,26 +44,47 @@ func (b *Builder) DeltaNet(spec DeltaNetSpec) *DeltaNet {
 		b.Fail(err)
 		return &DeltaNet{}
 	}
-	width := s.ValueHeads * s.ValueDim
+	keyHeads, valueHeads := b.deltaHeads(s, spec.Cyclic)
+	keys, values := keyHeads.Times(s.KeyDim), valueHeads.Times(s.ValueDim)
+	channels := checkpoint.Join(keys, keys, values)
+	s.KeyHeads, s.ValueHeads = keyHeads.Len(), valueHeads.Len()
 	b.needs.scratch.delta = s
 	return &DeltaNet{
 		norm: b.norm(spec.Norm, b.Config.Hidden),
 		inputs: slices.Concat(
-			b.projectionPair(spec.QKVAndGate, input{spec.QKV, "delta qkv", s.Channels()}, input{spec.Gate, "delta gate", width}),
-			b.projectionPair(spec.StrengthAndDecay, input{spec.Strength, "strength", s.ValueHeads}, input{spec.Decay, "decay", s.ValueHeads}),
+			b.projectionPair(spec.QKVAndGate, input{spec.QKV, "delta qkv", channels}, input{spec.Gate, "delta gate", values}),
+			b.projectionPair(spec.StrengthAndDecay, input{spec.Strength, "strength", valueHeads}, input{spec.Decay, "decay", valueHeads}),
 		),
 		layer: weft.DeltaLayer{
 			Shape:      s,
-			Kernel:     b.Kernel(spec.Conv, s.Channels(), s.Taps),
-			DecayScale: b.decayScale(spec),
-			DecayBias:  b.Vector(b.Floats(spec.DecayBias, "", s.ValueHeads)),
+			Kernel:     b.Kernel(spec.Conv, channels, s.Taps),
+			DecayScale: b.decayScale(spec, valueHeads),
+			DecayBias:  b.Vector(b.FloatsOf(valueHeads, spec.DecayBias, "", valueHeads.Size())),
 			Norm:       weft.Norm{Weight: b.Vector(b.Floats(spec.HeadNorm, "weight", s.ValueDim)), Eps: b.Eps},
 			Cyclic:     spec.Cyclic,
 		},
-		out:   b.linear(spec.Out, b.Config.Hidden, width),
+		out:   b.output(spec.Out, values),
 		slot:  b.Slot(s.StateValues()),
-		mixed: b.CarriedBuffer("attended", width), // shared with attention, if that is as wide
+		mixed: b.CarriedBuffer("attended", values.Len()), // shared with attention, if that is as wide
 	}
+}
+
+// deltaHeads gives this rank some key heads, and value heads that read them.
+func (b *Builder) deltaHeads(s weft.DeltaShape, cyclic bool) (keys, values checkpoint.Part) {
+	values = b.Evenly(s.ValueHeads, "value heads of a delta net")
+	keys = b.EvenlyOrRepeated(s.KeyHeads, "key heads of a delta net")
+	if !cyclic {
+		return keys, values
+	}
+	// The value heads come in rounds, each with one for every key head. Ranks that repeat a key head divide its rounds.
+	rounds, each := s.ValueHeads/s.KeyHeads, values.Len()
+	return keys, b.Share().Part(s.ValueHeads, func(rank int) (runs []checkpoint.Run) {
+		firstKey, firstRound := rank*each/rounds, rank*each%rounds
+		for round := range min(each, rounds) {
+			runs = append(runs, checkpoint.Run{First: (firstRound+round)*s.KeyHeads + firstKey, Count: keys.Len()})
+		}
+		return runs
+	})
 }
 
 func checkDeltaShape(s weft.DeltaShape) error {
@@ -89,21 +110,21 @@ func checkDeltaShape(s weft.DeltaShape) error {
 
 // input describes a projection.
 type input struct {
-	module checkpoint.Name
-	buffer string
-	width  int
+	module  checkpoint.Name
+	buffer  string
+	outputs checkpoint.Part
 }
 
 // projectionPair loads two projections, from the one matrix joined if the checkpoint has that.
 func (b *Builder) projectionPair(joined checkpoint.Name, first, second input) []projection {
 	if !b.HasWeight(joined) {
-		return []projection{b.projection(first.module, first.buffer, first.width), b.projection(second.module, second.buffer, second.width)}
+		return []projection{b.projection(first.module, first.buffer, first.outputs), b.projection(second.module, second.buffer, second.outputs)}
 	}
-	return b.splitProjections(joined, []string{first.buffer, second.buffer}, []int{first.width, second.width})
+	return b.splitProjections(joined, []string{first.buffer, second.buffer}, first.outputs, second.outputs)
 }
 
-func (b *Builder) decayScale(spec DeltaNetSpec) *weft.Tensor {
-	scales := b.Floats(spec.DecayScale, "", spec.Shape.ValueHeads)
+func (b *Builder) decayScale(spec DeltaNetSpec, heads checkpoint.Part) *weft.Tensor {
+	scales := b.FloatsOf(heads, spec.DecayScale, "", heads.Size())
 	if spec.DecayScaleIsLog {
 		for i, logarithm := range scales {
 			scales[i] = float32(-math.Exp(float64(logarithm)))

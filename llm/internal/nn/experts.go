@@ -1,7 +1,6 @@
 package nn
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 
@@ -33,7 +32,8 @@ func (s ExpertSizes) check() error {
 // Routed is the routed experts of all a network's layers. A token uses only its share of them.
 type Routed struct {
 	ExpertSizes
-	Parameters, Bytes int64
+	Parameters int64
+	Bytes      int64 // on this rank, which has a part of each expert; the rest describes the whole model
 }
 
 // Unused returns the share of the experts that none of so many tokens chooses, if they choose at random.
@@ -78,10 +78,10 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 		Activation: b.Config.Activation,
 	}
 	b.loadRouted(&m, spec)
-	b.needs.scratch.routedBytes = expertRowBytes(hidden, spec.Width)
 	if spec.Shared != nil {
-		b.needs.scratch.sharedBytes = expertRowBytes(hidden, cmp.Or(spec.Shared.Width, b.Config.FeedForward))
-		m.Shared = b.feedForward(*spec.Shared)
+		var width int
+		m.Shared, width = b.feedForward(*spec.Shared)
+		b.needs.scratch.sharedBytes = expertRowBytes(hidden, width)
 		if !isSet(spec.Shared.GateUp) {
 			b.CheckGateAndUp(spec.Shared.Gate, spec.Shared.Up)
 		}
@@ -95,12 +95,16 @@ func (b *Builder) Experts(spec ExpertsSpec) *Experts {
 // loadRouted gives m the weights of its routed experts, and counts them.
 func (b *Builder) loadRouted(m *weft.Mixture, spec ExpertsSpec) {
 	parametersBefore, bytesBefore := b.Taken()
-	if hidden := b.Config.Hidden; spec.Interleaved {
-		m.Routed.Gate, m.Routed.Up, m.Routed.Down = b.InterleavedExperts(spec.Names, spec.Count, spec.Width, hidden)
-		m.GateBias, m.UpBias, m.DownBias = b.InterleavedBiases(spec.Names, spec.Count, spec.Width, hidden)
+	hidden := b.Config.Hidden
+	var stacks checkpoint.Stacks
+	if spec.Interleaved {
+		stacks = b.InterleavedExperts(spec.Names, spec.Count, spec.Width, hidden)
+		m.GateBias, m.UpBias, m.DownBias = b.InterleavedBiases(spec.Names, spec.Count, stacks.Inner, hidden)
 	} else {
-		m.Routed.Gate, m.Routed.Up, m.Routed.Down = b.Loader.Experts(spec.Names, spec.Count, spec.Width, hidden)
+		stacks = b.Loader.Experts(spec.Names, spec.Count, spec.Width, hidden)
 	}
+	m.Routed.Gate, m.Routed.Up, m.Routed.Down = stacks.Gate, stacks.Up, stacks.Down
+	b.needs.scratch.routedBytes = expertRowBytes(hidden, stacks.Inner.Len())
 	parameters, bytes := b.Taken()
 	routed := &b.needs.Routed
 	routed.ExpertSizes = spec.ExpertSizes
@@ -111,8 +115,9 @@ func (b *Builder) loadRouted(m *weft.Mixture, spec ExpertsSpec) {
 // AddTo adds experts(norm(x)) to x.
 func (e *Experts) AddTo(p *Pass, x Buffer) {
 	p.Do(func(o *weft.Ops) error {
-		return o.Experts(p.Rows(x), p.Rows(x), &e.Mixture, weft.ExpertsOptions{Residual: p.Rows(x)})
+		return o.Experts(p.Rows(x), p.Rows(x), &e.Mixture, weft.ExpertsOptions{Residual: p.residual(x)})
 	})
+	p.allReduce(x)
 }
 
 // Apply sets routed to the routed experts' result for x, and shared to the shared expert's.
@@ -120,4 +125,6 @@ func (e *Experts) Apply(p *Pass, routed, shared, x Buffer) {
 	p.Do(func(o *weft.Ops) error {
 		return o.Experts(p.Rows(routed), p.Rows(x), &e.Mixture, weft.ExpertsOptions{SharedOut: p.Rows(shared)})
 	})
+	p.allReduce(routed)
+	p.allReduce(shared)
 }

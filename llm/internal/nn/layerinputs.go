@@ -19,7 +19,7 @@ type LayerInputsSpec struct {
 //
 //	(√Width × table(token) + norm(projection(embedding) / √Hidden)) / √2
 //
-// The table and the projection hold those of all the layers side by side.
+// The table and the projection hold those of all the layers side by side. In a group the leader alone has them.
 type LayerInputs struct {
 	width          int
 	table          *weft.Weight
@@ -31,20 +31,29 @@ type LayerInputs struct {
 // LayerInputs loads per-layer embeddings.
 func (b *Builder) LayerInputs(spec LayerInputsSpec) *LayerInputs {
 	hidden, total := b.Config.Hidden, b.Config.Layers*spec.Width
-	in := &LayerInputs{
-		width:      spec.Width,
-		table:      b.LookupTable(spec.Table, spec.Tokens, total),
-		projection: b.linear(spec.Projection, total, hidden),
-		norm:       b.scaledNorm(spec.Norm, spec.Width, 1/math.Sqrt2),
-		projected:  b.Buffer("projected embedding", total),
-		all:        b.CarriedBuffer("layer inputs", total),
+	in := &LayerInputs{width: spec.Width}
+	b.OnLeader(func() {
+		in.table = b.LookupTable(spec.Table, spec.Tokens, total)
+		in.projection = b.linear(spec.Projection, total, hidden)
+		in.norm = b.scaledNorm(spec.Norm, spec.Width, 1/math.Sqrt2)
+	})
+	if b.Share().Leads() {
+		in.projected = b.Buffer("projected embedding", total)
 	}
+	in.all = b.CarriedBuffer("layer inputs", total)
 	in.norm.Eps *= float32(hidden) // the same as dividing its input by √Hidden
 	return in
 }
 
 // Compute works out the inputs of all the layers, while x still holds the embeddings.
 func (in *LayerInputs) Compute(p *Pass, x Buffer) {
+	if p.space.share.Leads() {
+		in.compute(p, x)
+	}
+	p.broadcast(in.all)
+}
+
+func (in *LayerInputs) compute(p *Pass, x Buffer) {
 	scale := float32(math.Sqrt(float64(in.width) / 2))
 	p.Do(func(o *weft.Ops) error {
 		return o.Embed(p.Rows(in.all), p.Tokens, in.table, weft.EmbedOptions{Scale: scale})
@@ -56,6 +65,7 @@ func (in *LayerInputs) Compute(p *Pass, x Buffer) {
 }
 
 // LayerInput is the block through which one layer reads its input. Its activation is that of the builder's Config.
+// It is so small that every rank computes all of it, which spares a collective.
 type LayerInput struct {
 	all, own   Buffer
 	firstCol   int
@@ -70,7 +80,7 @@ func (b *Builder) LayerInput(in *LayerInputs, layer int, gate, out checkpoint.Na
 		all:        in.all,
 		own:        b.Buffer("layer input", in.width),
 		firstCol:   layer * in.width,
-		gate:       b.projection(gate, "layer input's gate", in.width),
+		gate:       b.projection(gate, "layer input's gate", checkpoint.All(in.width)),
 		activation: b.Config.Activation,
 		out:        b.linear(out, b.Config.Hidden, in.width),
 	}

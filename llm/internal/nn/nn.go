@@ -53,6 +53,8 @@ type Needs struct {
 
 	buffers []buffer
 	scratch scratch
+	// ownLogits is the width of the logits that a share computes before they are gathered; 0 if none are.
+	ownLogits int
 	// reordered is the width of all the copies that ops make of their inputs, for weights with act-order.
 	reordered int
 
@@ -89,7 +91,7 @@ type Size struct {
 
 // WorkBytes returns the device memory that a Workspace takes beside its caches and slots, and the copies for act-order.
 func (n *Needs) WorkBytes(size Size) int64 {
-	values := int64(size.Wanted) * int64(n.Vocab)
+	values := int64(size.Wanted) * int64(n.Vocab+n.ownLogits)
 	values += 2 * int64(size.Rows) * int64(n.reordered) // the device keeps one for each power of two of rows
 	for _, b := range n.buffers {
 		values += int64(b.height(size.Rows, size.Wanted)) * int64(b.width)

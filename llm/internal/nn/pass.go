@@ -16,6 +16,7 @@ type Pass struct {
 
 	space         *Workspace
 	slotIDs, long *weft.Tensor
+	ownLogits     *weft.Tensor   // the columns of Logits that a share computes
 	all, wanted   []*weft.Tensor // for each Buffer
 
 	places, firstPooled, lastPooled *weft.Tensor // of a pass from a TextSpace
@@ -36,7 +37,7 @@ func (w *Workspace) NewPass(rows, wanted, sequences int) (*Pass, error) {
 	if wanted == 0 {
 		return p, m.err
 	}
-	p.Logits = m.view(w.logits, wanted)
+	p.Logits, p.ownLogits = m.view(w.logits, wanted), m.view(w.ownLogits, wanted)
 	p.IDs = m.view(w.tokens, wanted)
 	p.wanted = p.all
 	if wanted < rows {
@@ -54,6 +55,7 @@ func (w *Workspace) NewHeadPass(body *Pass, wanted int) (*Pass, error) {
 	}
 	m := &maker{}
 	p := &Pass{space: w, Logits: m.view(w.logits, wanted), IDs: m.view(w.tokens, wanted), wanted: m.views(tensors, wanted)}
+	p.ownLogits = m.view(w.ownLogits, wanted)
 	return p, m.err
 }
 

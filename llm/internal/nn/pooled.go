@@ -9,6 +9,7 @@ import (
 )
 
 // pooled is a network that gives one row for each text: its vector, or its score. It runs in a TextSpace.
+// In a group, the leader alone pools.
 type pooled struct {
 	states func(p *Pass)
 	pool   weft.PoolOptions
@@ -41,13 +42,13 @@ func (b *Builder) pooled(states func(p *Pass), classifier ...denseSpec) Network 
 	n := &pooled{states: states, pool: weft.PoolOptions{Max: head.Pooling == config.MaxPooling}}
 	width := b.Config.Hidden
 	for i, spec := range append(specs, classifier...) {
-		layer := dense{
-			input:  b.declare(buffer{name: fmt.Sprint("dense ", i), width: width, perText: true}),
-			weight: b.Matrix(spec.name, spec.outputs, width),
-		}
-		if spec.bias {
-			layer.options.Bias = b.Vector(b.Floats(spec.name, "bias", spec.outputs))
-		}
+		layer := dense{input: b.declare(buffer{name: fmt.Sprint("dense ", i), width: width, perText: true})}
+		b.OnLeader(func() {
+			layer.weight = b.Matrix(spec.name, spec.outputs, width)
+			if spec.bias {
+				layer.options.Bias = b.Vector(b.Floats(spec.name, "bias", spec.outputs))
+			}
+		})
 		if spec.tanh {
 			layer.options.Cap = 1
 		}
@@ -66,10 +67,10 @@ func (n *pooled) Head(p *Pass, results *weft.Tensor) {
 		}
 		return p.Rows(n.dense[layer].input)
 	}
-	p.Do(func(o *weft.Ops) error {
+	p.onLeader(func(o *weft.Ops) error {
 		return o.Pool(inputOf(0), p.Rows(Residual), p.firstPooled, p.lastPooled, n.pool)
 	})
 	for i, layer := range n.dense {
-		p.Do(func(o *weft.Ops) error { return o.MatMul(inputOf(i+1), inputOf(i), layer.weight, layer.options) })
+		p.onLeader(func(o *weft.Ops) error { return o.MatMul(inputOf(i+1), inputOf(i), layer.weight, layer.options) })
 	}
 }

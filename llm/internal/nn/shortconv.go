@@ -20,7 +20,7 @@ type ShortConv struct {
 	inputs  []projection // one, which makes both gates and the values
 	kernel  *weft.Tensor
 	options weft.ShortConvOptions
-	out     linear
+	out     output
 
 	slot  Slot
 	mixed Buffer
@@ -32,15 +32,15 @@ func (b *Builder) ShortConv(spec ShortConvSpec) *ShortConv {
 		b.Fail(fmt.Errorf("the length of the convolution is %d or missing; want 1 to %d", spec.Taps, op.MaxTaps))
 		return &ShortConv{}
 	}
-	hidden := b.Config.Hidden
+	channels := b.Evenly(b.Config.Hidden, "channels of a convolution")
 	return &ShortConv{
-		norm:    b.norm(spec.Norm, hidden),
-		inputs:  []projection{b.projection(spec.In, "convolution inputs", 3*hidden)},
-		kernel:  b.Kernel(spec.Conv, hidden, spec.Taps),
-		options: weft.ShortConvOptions{Bias: b.Vector(b.OptionalFloats(spec.Conv, "bias", hidden))},
-		out:     b.linear(spec.Out, hidden, hidden),
-		slot:    b.Slot(spec.Taps * hidden),
-		mixed:   b.CarriedBuffer("attended", hidden), // shared with attention, if that is as wide
+		norm:    b.norm(spec.Norm, b.Config.Hidden),
+		inputs:  []projection{b.projection(spec.In, "convolution inputs", checkpoint.Join(channels, channels, channels))},
+		kernel:  b.Kernel(spec.Conv, channels, spec.Taps),
+		options: weft.ShortConvOptions{Bias: b.Bias(spec.Conv, channels)},
+		out:     b.output(spec.Out, channels),
+		slot:    b.Slot(spec.Taps * channels.Len()),
+		mixed:   b.CarriedBuffer("attended", channels.Len()), // shared with attention, if that is as wide
 	}
 }
 

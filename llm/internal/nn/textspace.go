@@ -65,6 +65,7 @@ func NewTextSpace(device *weft.Device, needs *Needs, rows, texts int) (*TextSpac
 	w := &Workspace{
 		device: device,
 		layout: needs.sharedLayout(pages),
+		share:  needs.Share,
 		tokens: m.tensor(weft.I32, rows, 1),
 		logits: m.tensor(weft.F32, texts, needs.Vocab),
 	}

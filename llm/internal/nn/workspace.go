@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/state"
 )
 
@@ -12,10 +13,12 @@ import (
 type Workspace struct {
 	device *weft.Device
 	layout state.Layout
+	share  checkpoint.Share
 	group  *weft.Group // nil until Connect
 
 	// At full size. A Pass has views of them.
 	tokens, picks, logits *weft.Tensor
+	ownLogits             *weft.Tensor   // see Needs.ownLogits
 	all, wanted           []*weft.Tensor // for each Buffer; only a carried one has a second tensor
 
 	caches  [][]*weft.Cache // for each pool
@@ -97,9 +100,13 @@ func NewWorkspace(device *weft.Device, needs *Needs, layout state.Layout, size S
 	w := &Workspace{
 		device: device,
 		layout: layout,
+		share:  needs.Share,
 		tokens: m.tensor(weft.I32, size.Rows, 1),
 		picks:  m.tensor(weft.I32, size.Wanted, 1),
 		logits: m.tensor(weft.F32, size.Wanted, needs.Vocab),
+	}
+	if needs.ownLogits > 0 {
+		w.ownLogits = m.tensor(weft.F32, size.Wanted, needs.ownLogits)
 	}
 	w.sources, w.moved = m.tensor(weft.I32, size.Sequences, 1), m.tensor(weft.I32, size.Sequences, 1)
 	w.counting = m.column(size.Sequences)

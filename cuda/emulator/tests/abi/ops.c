@@ -243,7 +243,7 @@ void check_elementwise(void) {
     WRONG(weft_tensor, out, x, "out", permute);
     WRONG(weft_tensor, indices, new_floats(1, K), "order", permute);
     WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 2, K), "order", permute);
-    WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 1, K - 1), "order", permute);
+    WRONG(weft_tensor, indices, new_tensor(gpu, WEFT_I32, 1, K - 1), "out", permute);
     weft_tensor one_row = {x.id, 0, 1};
     INVALID("out", weft_op_permute(gpu, norm.weight, one_row, norm, indices));
 
