@@ -4,6 +4,7 @@
 #   cuda_acceptance.sh [--receipt FILE] [--jobs N]
 #
 # Exits 0 only if everything passed on a real GPU, 1 if anything failed, 2 on bad usage, and 3 if anything was skipped.
+# A node may lack compute-sanitizer or NCCL. Their checks are then reported as not run, and are no part of the verdict.
 # In a checkout it builds the witness runner first, and a PASS replaces cuda/receipt.json. In a bundle it needs no Go.
 # shellcheck disable=SC2329 # xargs calls the functions that look unused
 set -uo pipefail
@@ -11,7 +12,7 @@ export LC_ALL=C
 
 # A runner that lacks one of these fails. One that lists more has them run too.
 checks=(matmul-decode matmul-prefill elementwise attention argmax sparse-attention awq experts recurrent encoder
-    graph-replay host-transfer whole-model batch-invariance)
+    group graph-replay host-transfer whole-model batch-invariance)
 
 here=$(cd "$(dirname "$0")" && pwd)
 checkout=
@@ -111,7 +112,7 @@ run_check() {
 }
 
 run_checks() {
-    local check slow=()
+    local check slow=() beside=()
     for check in $("$witness" -list); do
         [[ " ${checks[*]} " == *" $check "* ]] || checks+=("$check")
     done
@@ -119,8 +120,18 @@ run_checks() {
     [[ -z $sanitizer ]] || slow=(racecheck memcheck)
     export work witness sanitizer
     export -f run_check run_family run_sanitizer limited row last_line
+    for check in "${checks[@]}"; do
+        [[ $check == group ]] || beside+=("$check")
+    done
     # shellcheck disable=SC2016 # the inner shell expands $1
-    printf '%s\n' ${slow[@]+"${slow[@]}"} "${checks[@]}" | xargs -n 1 -P "$jobs" bash -c 'run_check "$1"' _
+    printf '%s\n' ${slow[@]+"${slow[@]}"} "${beside[@]}" | xargs -n 1 -P "$jobs" bash -c 'run_check "$1"' _
+    # Ranks on one card take turns at every collective, and would wait for the other checks' turns too.
+    if [[ -z $(info no_nccl) ]]; then
+        nccl=true
+        run_check group
+    else
+        checks=("${beside[@]}")
+    fi
     checks+=(${slow[@]+"${slow[@]}"})
 }
 
@@ -172,7 +183,8 @@ write_receipt() {
     printf '{\n  "verdict": "%s",\n  "date": "%s",\n' "$verdict" "$(date -u +%Y-%m-%d)"
     printf '  "%s": %s,\n' source_hash "$(quoted "$(info source_hash)")" card "$(quoted "$(info device)")" \
         driver "$(quoted "$(query_gpu driver_version | head -n 1)")" nvcc "$(quoted "$(info compiler)")"
-    printf '  "sanitizer_installed": %s,\n  "checks": [' "$([[ -n $sanitizer ]] && echo true || echo false)"
+    printf '  "sanitizer_installed": %s,\n' "$([[ -n $sanitizer ]] && echo true || echo false)"
+    printf '  "nccl_installed": %s,\n  "checks": [' "$nccl"
     while IFS=$'\t' read -r status check cases error floor detail; do
         printf '%s\n    {"name": "%s", "status": "%s", "cases": %s, "error": %s, "floor": %s, "detail": %s}' \
             "$comma" "$check" "$status" "$cases" "$error" "$floor" "$(quoted "$detail")"
@@ -189,6 +201,7 @@ write_receipt() {
 }
 
 sanitizer=
+nccl=false
 if { [[ -z $checkout ]] || build_runner; } && find_device; then
     run_checks
     [[ -n $sanitizer ]] || echo "compute-sanitizer is not installed here, so it is no part of this verdict"
@@ -204,6 +217,7 @@ awk -F '\t' '
     function short(value) { return value == "null" ? "-" : sprintf("%.2g", value) }
     BEGIN { layout = "%-4s  %-18s %5s %9s %9s  %s\n"; printf layout, "", "check", "cases", "error", "floor", "worst case" }
     { printf layout, $1, $2, $3, short($4), short($5), $6 }' "$work/summary"
+[[ -z $(info no_nccl) ]] || echo "NOT RUN  group, which is thus no part of this verdict: $(info no_nccl)"
 echo "Each floor is a recorded threshold, not a measured pass; each error was measured in this run."
 
 if grep -q ^FAIL "$work/summary"; then

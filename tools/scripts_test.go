@@ -39,6 +39,8 @@ func TestAcceptanceVerdicts(t *testing.T) {
 		"all pass":           {rig.Node{}, 0, `PASS +awq +2 +0.00012 +0.005 +awq/hard`},
 		"no sanitizer":       {rig.Node{NoSanitizer: true}, 0, `compute-sanitizer is not installed`},
 		"wrong result":       {answering("awq", rig.Fails), 1, `FAIL +awq +1 +0.5 +0.005 +broken: too far`},
+		"no NCCL":            {rig.Node{Answers: map[string]string{"info": rig.Info + "; echo no_nccl=none here", "group": rig.Fails}}, 0, `NOT RUN +group.*: none here`},
+		"a broken group":     {answering("group", rig.Fails), 1, `FAIL +group`},
 		"crash after a pass": {answering("awq", line("PASS awq a 0 1 ")+"; kill -9 $$"), 1, `FAIL +awq .*exited`},
 		"no case":            {answering("awq", "true"), 1, `FAIL +awq .*no case ran`},
 		"another's cases":    {answering("awq", line("PASS argmax a 0 1 ")), 1, `FAIL +awq .*no case ran`},
@@ -67,6 +69,10 @@ func TestAcceptanceVerdicts(t *testing.T) {
 			var receipt rig.Receipt
 			if err := json.Unmarshal(got.Receipt, &receipt); err != nil || receipt.Verdict != verdict {
 				t.Errorf("%v: want verdict %s in\n%s", err, verdict, got.Receipt)
+			}
+			ranGroup := slices.ContainsFunc(receipt.Checks, func(c rig.Check) bool { return c.Name == "group" && c.Status == "PASS" })
+			if c.exit == 0 && (receipt.NCCLInstalled != (name != "no NCCL") || ranGroup != receipt.NCCLInstalled) {
+				t.Errorf("the receipt is wrong about NCCL:\n%s", got.Receipt)
 			}
 			facts := []string{receipt.SourceHash, receipt.Card, receipt.Driver, receipt.NVCC}
 			if c.exit == 0 && !slices.Equal(facts, []string{rig.SourceHash, `Test "Card"`, "580.0", "13.0.88"}) {

@@ -81,8 +81,8 @@ var subjects = map[string]subject{
 	"kernels/join.cuh":         {[]string{"elementwise"}, "^join/"},
 	"kernels/permute.cuh":      {decode, reordered},
 
-	"cuda_collectives.cu":     {[]string{"elementwise"}, "^collectives/"},
-	"kernels/collectives.cuh": {[]string{"elementwise"}, "^collectives/"},
+	"cuda_collectives.cu":     {[]string{"group"}, "^collectives/"},
+	"kernels/collectives.cuh": {[]string{"group"}, "^collectives/"},
 
 	"cuda_sample.cu":            {argmax, onLogits},
 	"kernels/logits.cuh":        {argmax, onLogits},

@@ -139,6 +139,7 @@ func healthyReceipt(t *testing.T, w *workspace, measurements []rig.Measurement) 
 		Driver:             "580.1.2",
 		NVCC:               strings.TrimSpace(w.read(pinFile)),
 		SanitizerInstalled: true,
+		NCCLInstalled:      true,
 		Witnesses:          measurements,
 	}
 	for _, family := range rig.Checks {

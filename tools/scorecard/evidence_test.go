@@ -53,6 +53,7 @@ func TestAReceiptMustAgreeWithTheTree(t *testing.T) {
 		{"has 0 cases for matmul-decode,", func(r *rig.Receipt) { r.Checks = r.Checks[1:] }},
 		{"has 0 cases for racecheck", func(r *rig.Receipt) { r.Checks = r.Checks[:len(r.Checks)-1] }},
 		{"no compute-sanitizer", func(r *rig.Receipt) { r.SanitizerInstalled = false }},
+		{"no NCCL", func(r *rig.Receipt) { r.NCCLInstalled = false }},
 		{"does not list the witnesses", func(r *rig.Receipt) { r.Witnesses = nil }},
 		{"has 2 cases for elementwise/add", func(r *rig.Receipt) { measurementOf(r, "add").Cases++ }},
 		{"for elementwise/gone, and the tree 0", func(r *rig.Receipt) { measurementOf(r, "add").Name = "gone" }},

@@ -16,7 +16,7 @@ import (
 
 const (
 	receiptFile  = "cuda/receipt.json"
-	renewReceipt = "run `make cuda-accept` on a GPU with the pinned nvcc and compute-sanitizer, and commit " + receiptFile
+	renewReceipt = "run `make cuda-accept` on a GPU with the pinned nvcc, compute-sanitizer and NCCL, and commit " + receiptFile
 )
 
 var sanitizers = []string{"memcheck", "racecheck"}
@@ -123,6 +123,7 @@ func (w *workspace) requireEveryCase(r *result, receipt rig.Receipt) {
 	}
 	requireCounts(r, w.countByCheck(cases), checksInReceipt)
 	r.require(receipt.SanitizerInstalled, "the receipt is from a node with no compute-sanitizer", renewReceipt)
+	r.require(receipt.NCCLInstalled, "the receipt is from a node with no NCCL", renewReceipt)
 
 	if !r.require(receipt.Witnesses != nil, "the receipt does not list the witnesses", renewReceipt) {
 		return

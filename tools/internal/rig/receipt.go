@@ -9,6 +9,7 @@ type Receipt struct {
 	Driver             string  `json:"driver"`
 	NVCC               string  `json:"nvcc"`
 	SanitizerInstalled bool    `json:"sanitizer_installed"`
+	NCCLInstalled      bool    `json:"nccl_installed"`
 	Checks             []Check `json:"checks"`
 	// Witnesses has an entry for each witness and each floor that its cases used. The first release wrote none.
 	Witnesses []Measurement `json:"witnesses"`

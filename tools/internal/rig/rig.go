@@ -16,8 +16,10 @@ import (
 
 // Families are the op families; Checks adds the rest of what acceptance must run.
 var (
-	Families = []string{"matmul-decode", "matmul-prefill", "elementwise", "attention", "argmax", "sparse-attention", "awq", "experts", "recurrent", "encoder"}
-	Checks   = append(Families[:len(Families):len(Families)], "graph-replay", "host-transfer", "whole-model", "batch-invariance")
+	Families = []string{
+		"matmul-decode", "matmul-prefill", "elementwise", "attention", "argmax", "sparse-attention", "awq", "experts", "recurrent", "encoder", "group",
+	}
+	Checks = append(Families[:len(Families):len(Families)], "graph-replay", "host-transfer", "whole-model", "batch-invariance")
 )
 
 // The measurement that every passing case reports, and the hash of the stand-in's sources.
@@ -35,6 +37,9 @@ type Node struct {
 	Answers     map[string]string
 	NoSanitizer bool
 }
+
+// Info is the healthy answer to "info".
+const Info = `printf 'device=Test "Card"\nemulated=false\ncompiler=13.0.88\nsource_hash=` + SourceHash + `\n'`
 
 // Fails is the answer of a family that has a wrong result.
 const Fails = `printf 'FAIL\t%s\tbroken\t0.5\t0.005\ttoo far\n' "$name"; exit 1`
@@ -63,7 +68,7 @@ case $name in
 
 // The healthy answers. A family has one witness, which bears its name.
 const (
-	runner = `info) printf 'device=Test "Card"\nemulated=false\ncompiler=13.0.88\nsource_hash=` + SourceHash + `\n' ;;
+	runner = `info) ` + Info + ` ;;
 list) echo %s ;;
 *) printf 'PASS\t%%s\t%%s\t%%s\t` + Floor + `\t\n' "$name" "$name/easy" 1e-07 "$name" "$name/hard" ` + Error + ` ;;
 esac

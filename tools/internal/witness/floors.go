@@ -66,6 +66,9 @@ var floors = map[string]floor{
 	"layer-norm":           {CPU: 1e-5, CUDA: 1e-5},
 	"pool":                 {CPU: 1e-6, CUDA: 1e-6},
 
+	// NCCL adds the ranks' terms in an order of its own.
+	"collectives": {CPU: 2e-7, CUDA: 2e-7},
+
 	"replay":           {},
 	"dependent-launch": {},
 	"two-devices":      {},
@@ -78,6 +81,8 @@ var floors = map[string]floor{
 	"gemma3":  {CPU: 2e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 
 	"toy-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
+	// Dividing a model changes only the order of its sums, so these are the floors of whole ones.
+	"divided-models": {CPU: 2.5e-3, CUDA: 6e-3, CUDABF16: 2e-2},
 	// Only those that are decoders have a float16 cache on the CPU.
 	"toy-embedders": {CPU: 2.5e-3, CUDA: 5e-3},
 

@@ -11,19 +11,26 @@ import (
 	"github.com/weft/weft/llm"
 )
 
+var usualModel = llm.Options{CacheBytes: 8 << 20, MaxBatch: 32}
+
 func (t *trial) openModel(target *Target, files modelFiles) *llm.Model {
-	return t.openModelWith(target, files, llm.Options{CacheBytes: 8 << 20, MaxBatch: 32})
+	return t.openModelWith(target, files, usualModel)
 }
 
 func (t *trial) openModelWith(target *Target, files modelFiles, opt llm.Options) (model *llm.Model) {
-	opt.Backend, opt.GPU, opt.Threads = target.options.Backend, target.options.GPU, target.options.Threads
-	opt.NoTokenizer, opt.NoFP8Products = true, !files.fp8Products
 	t.must(target.switched(func() (err error) {
-		model, err = llm.OpenFS(context.Background(), files.folder, files.name, opt)
+		model, err = llm.OpenFS(context.Background(), files.folder, files.name, target.modelOptions(files, opt))
 		return err
 	}))
 	t.own(model, nil)
 	return model
+}
+
+// modelOptions completes the options for a model on the target.
+func (t *Target) modelOptions(files modelFiles, opt llm.Options) llm.Options {
+	opt.Backend, opt.GPU, opt.Threads = t.options.Backend, t.options.GPU, t.options.Threads
+	opt.NoTokenizer, opt.NoFP8Products = true, !files.fp8Products
+	return opt
 }
 
 func (t *trial) logitsOf(model *llm.Model, tokens []int32) (all []float32) {
@@ -34,11 +41,14 @@ func (t *trial) logitsOf(model *llm.Model, tokens []int32) (all []float32) {
 	return all
 }
 
-// checkModel generates greedily from all the prompts at once. The "ref" backend then reads each
-// text, and must find every token to be its own best or within rounding of it. The logits of the
-// first text are compared as well.
 func checkModel(t *trial, files modelFiles, load requests) {
-	model := t.openModel(t.target, files)
+	judgeModel(t, t.openModel(t.target, files), files, load)
+}
+
+// judgeModel generates greedily from all the prompts at once. The "ref" backend then reads each
+// text, and must find every token to be its own best or within rounding of it. The logits of the
+// first text, which it returns, are compared as well.
+func judgeModel(t *trial, model *llm.Model, files modelFiles, load requests) (first []int32) {
 	reference := t.openModel(&Target{options: weft.Options{Backend: "ref"}}, files)
 	vocab := model.Info().Vocabulary
 	texts, rows := make([][]int32, len(load.prompts)), 0
@@ -71,8 +81,10 @@ func checkModel(t *trial, files modelFiles, load requests) {
 		}
 		if i == 0 {
 			t.compare("logits", t.logitsOf(model, text), want, vocab)
+			first = text
 		}
 	}
+	return first
 }
 
 // mayMultiplyInBFloat reports whether a step of so many rows may round a model's activations to bfloat16.

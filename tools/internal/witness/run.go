@@ -125,7 +125,7 @@ func (s *session) try(w Witness, name string, body func(*trial)) Result {
 	if err != nil {
 		t.fail("%v", err)
 	}
-	if errors.Is(err, weft.ErrOutOfMemory) && len(t.failures) == 1 {
+	if (errors.Is(err, weft.ErrOutOfMemory) || errors.Is(err, weft.ErrUnavailable)) && len(t.failures) == 1 {
 		result.Status = Skip
 	} else if len(t.failures) > 0 {
 		result.Status = Fail

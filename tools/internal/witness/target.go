@@ -29,6 +29,7 @@ type Target struct {
 	options weft.Options
 	env     map[string]string
 	idle    bool
+	job     rankJob // zero, unless the process is a rank that another has started
 }
 
 // Targets returns the device as it opens by default, then each other set of kernels that it can
@@ -77,7 +78,7 @@ func (t *Target) sm80() *Target {
 }
 
 func (t *Target) variant(name string, env map[string]string) *Target {
-	return &Target{Info: t.Info, Variant: name, options: t.options, env: env, idle: t.idle}
+	return &Target{Info: t.Info, Variant: name, options: t.options, env: env, idle: t.idle, job: t.job}
 }
 
 func (t *Target) describe() error {
@@ -130,7 +131,11 @@ func (t *Target) switched(open func() error) error {
 		ref.Idle.Store(true)
 		defer ref.Idle.Store(false)
 	}
-	for name, value := range t.env {
+	return withEnvironment(t.env, open)
+}
+
+func withEnvironment(env map[string]string, do func() error) error {
+	for name, value := range env {
 		// Restoring cannot fail where setting did not.
 		if old, was := os.LookupEnv(name); was {
 			defer func() { _ = os.Setenv(name, old) }()
@@ -141,5 +146,5 @@ func (t *Target) switched(open func() error) error {
 			return err
 		}
 	}
-	return open()
+	return do()
 }

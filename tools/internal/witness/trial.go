@@ -15,6 +15,8 @@ import (
 
 // trial is the state of one case while it runs.
 type trial struct {
+	witness, name string
+
 	target *Target
 	dev    *weft.Device
 	rand   *rand.Rand
@@ -40,7 +42,8 @@ type trial struct {
 func newTrial(target *Target, dev *weft.Device, witness, name string) *trial {
 	seed := fnv.New64a()
 	seed.Write([]byte(witness + "/" + name))
-	t := &trial{target: target, dev: dev, rand: rand.New(rand.NewPCG(seed.Sum64(), 0)), floors: floors[witness], cosine: 1}
+	t := &trial{witness: witness, name: name, target: target, dev: dev, floors: floors[witness], cosine: 1}
+	t.rand = rand.New(rand.NewPCG(seed.Sum64(), 0))
 	t.setCoarse(false)
 	return t
 }

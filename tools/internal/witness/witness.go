@@ -13,7 +13,7 @@ import (
 	"strconv"
 )
 
-// The families: ten of ops, then four that check how ops run together.
+// The families: eleven of ops, then four that check how ops run together.
 const (
 	FamilyDecode      = "matmul-decode"
 	FamilyPrefill     = "matmul-prefill"
@@ -25,6 +25,7 @@ const (
 	FamilyExperts     = "experts"
 	FamilyRecurrent   = "recurrent"
 	FamilyEncoder     = "encoder"
+	FamilyGroup       = "group"
 	FamilyGraph       = "graph-replay"
 	FamilyTransfer    = "host-transfer"
 	FamilyModel       = "whole-model"
@@ -34,7 +35,7 @@ const (
 // Families lists the families in the order that they run.
 var Families = []string{
 	FamilyDecode, FamilyPrefill, FamilyElementwise, FamilyAttention, FamilyArgmax, FamilySparse, FamilyAWQ,
-	FamilyExperts, FamilyRecurrent, FamilyEncoder, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
+	FamilyExperts, FamilyRecurrent, FamilyEncoder, FamilyGroup, FamilyGraph, FamilyTransfer, FamilyModel, FamilyInvariance,
 }
 
 // Witness is a group of cases that share an entry in floors.

@@ -2,12 +2,15 @@ package runner
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/weft/weft"
 	"github.com/weft/weft/tools/internal/witness"
 )
 
@@ -19,6 +22,7 @@ type checking struct {
 	*command
 	verbose, tsv, failFast, idle bool
 	jobs                         int
+	noGroups                     error // why the group family is left out
 }
 
 func (c *command) check(args []string) int {
@@ -55,10 +59,19 @@ func (c *command) check(args []string) int {
 		return status
 	}
 	d, cases := describe(targets[0]), casesOf(targets, c.selection)
+	// A node with one GPU has no need of NCCL. There the family is a skip only for one who asks for it by name.
+	if c.selection.Family == "" && slices.ContainsFunc(cases, isGroup) {
+		if err := targets[0].CheckGroups(); errors.Is(err, weft.ErrUnavailable) {
+			k.noGroups, cases = err, slices.DeleteFunc(cases, isGroup)
+		}
+	}
 	switch {
 	case *info:
 		fmt.Fprintf(c.stdout, "backend=%s\ndevice=%s\nemulated=%t\ndriver=%s\ncompiler=%s\nsource_hash=%s\n",
 			d.Backend, d.Name, d.Emulated, d.Driver, d.Compiler, d.SourceHash)
+		if k.noGroups != nil {
+			fmt.Fprintf(c.stdout, "no_nccl=%v\n", k.noGroups)
+		}
 		return exitPass
 	case *worker:
 		return c.serve(cases)
@@ -70,6 +83,8 @@ func (c *command) check(args []string) int {
 	defer runner.Close()
 	return k.report(d, cases, runner)
 }
+
+func isGroup(c witness.Case) bool { return c.Family == witness.FamilyGroup }
 
 func casesOf(targets []*witness.Target, s witness.Selection) (cases []witness.Case) {
 	for _, target := range targets {
@@ -91,6 +106,10 @@ func (k *checking) report(d device, cases []witness.Case, runner caseRunner) int
 	fmt.Fprintln(k.text(), d)
 	for _, name := range witness.Families {
 		if k.selection.Family != "" && k.selection.Family != name {
+			continue
+		}
+		if name == witness.FamilyGroup && k.noGroups != nil {
+			fmt.Fprintf(k.stderr, "NOT RUN  %s: %v\n", name, k.noGroups)
 			continue
 		}
 		f := k.runFamily(name, cases, runner)

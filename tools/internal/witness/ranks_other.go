@@ -1,0 +1,7 @@
+//go:build !unix
+
+package witness
+
+import "errors"
+
+func (r *rank) freeze() error { return errors.ErrUnsupported }
