@@ -8,7 +8,7 @@ import "C"
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"unsafe"
 
 	"github.com/weft/weft/internal/op"
@@ -35,7 +35,8 @@ func (g *gpu) joinGroup(ctx context.Context, l *links) (group, error) {
 }
 
 // join shares the id that rank 0 makes, and connects through NCCL. That may wait for ever for a rank that has given up or
-// died, so the links are read meanwhile: each brings either word that the other end has joined, or an error.
+// died, so the links are read meanwhile: each brings either word that the other end has joined, or an error. If join
+// fails, its caller ends those reads by closing the links.
 func (g *gpuGroup) join(l *links) error {
 	const name = "JoinGroup"
 	var id C.weft_group_id
@@ -65,9 +66,10 @@ func (g *gpuGroup) join(l *links) error {
 	err := check(func() C.weft_status { return C.weft_group_join(g.device, g.handle, &id) })
 	if err != nil {
 		for len(heard) > 0 {
-			err = errors.Join(err, <-heard)
+			if lost := <-heard; lost != nil {
+				return fmt.Errorf("%w; %w", lost, err)
+			}
 		}
-		l.close()
 		return err
 	}
 

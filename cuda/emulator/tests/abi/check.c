@@ -84,7 +84,7 @@ int main(void) {
         check_graphs,       check_threads,      check_out_of_memory, check_matmul,    check_lookups,
         check_elementwise,  check_attention,    check_sample,        check_selection, check_selected_attention,
         check_sparse,       check_short_conv,   check_delta_net,     check_experts,   check_batch_invariance,
-        check_fp8_products, check_feed_forward, check_encoders};
+        check_fp8_products, check_feed_forward, check_encoders,      check_groups};
     weft_device observer;
     OK(weft_device_open(0, &observer));
     for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {

@@ -55,5 +55,6 @@ void check_short_conv(void);
 void check_delta_net(void);
 void check_experts(void);
 void check_encoders(void);
+void check_groups(void);
 
 #endif
