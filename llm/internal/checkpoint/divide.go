@@ -108,7 +108,7 @@ func (s source) formOf(cols []Run) form {
 	case s.open == nil || s.form == asFloats:
 		return s.form
 	case s.dtype == weft.AWQ:
-		return int4Form(s.label, s.cols, commonUnit(s.group, cols))
+		return int4Form(s.label, lengthOf(cols), groupOfPart(s.group, s.cols, cols))
 	case lengthOf(cols)%op.DType(s.dtype).ColsMultiple() != 0 || commonUnit(s.scaled.unit, cols) != s.scaled.unit:
 		return asFloats
 	}

@@ -25,6 +25,15 @@ type int4Columns struct {
 
 func (c int4Columns) isPadding(i int) bool { return i > 0 && c.columns[i] == c.columns[i-1] }
 
+// groupOfPart returns the size of a device's groups for some columns of a matrix of that width, which has no act-order.
+// They are smaller than the matrix's own if the columns cut those.
+func groupOfPart(group, width int, cols []Run) int {
+	if group == width {
+		return lengthOf(cols)
+	}
+	return commonUnit(group, cols)
+}
+
 // readOrder opens a source that has act-order, even in a survey. It returns nil for any other.
 func (l *Loader) readOrder(s source) *int4 {
 	if l.err != nil || s.dtype != weft.AWQ {
@@ -41,7 +50,7 @@ func (l *Loader) readOrder(s source) *int4 {
 func (s *int4) arrange(cols Part, group int) int4Columns {
 	own := cols.indices()
 	if s.order == nil {
-		return int4Columns{group: commonUnit(group, cols.runs()), columns: own}
+		return int4Columns{group: groupOfPart(group, cols.size, cols.runs()), columns: own}
 	}
 	inputOf := slices.Repeat([]int32{-1}, cols.size)
 	for input, col := range own {
