@@ -48,7 +48,7 @@ type scheduler interface {
 	Admits(requests int) error
 	Stats() engine.Stats
 	Err() error
-	MarkUnhealthy(cause error)
+	Abandon(cause error)
 	SetProfiler(f func(engine.Profile))
 	Close()
 }

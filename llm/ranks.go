@@ -172,7 +172,7 @@ func (l *led) startBatcher(ctx context.Context, model *nn.Model, rows, texts int
 func (l *led) watch(s scheduler) {
 	l.leader.OnFailure(func(cause error) {
 		l.log.Error("the group has failed", "error", cause)
-		s.MarkUnhealthy(cause)
+		s.Abandon(cause)
 	})
 }
 

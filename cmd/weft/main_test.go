@@ -253,6 +253,7 @@ func TestWhatIsLeftOutIsSaid(t *testing.T) {
 }
 
 func TestFailuresAreOneLine(t *testing.T) {
+	t.Setenv("WEFT_GROUP_KEY", "")
 	m, dir := tinyFolder(t), t.TempDir()
 	damaged := modeltest.WriteFile(t, dir, "x.gguf", []byte("GGUF\x03\x00\x00\x00\x01"))
 	mamba := filepath.Dir(modeltest.WriteFile(t, t.TempDir(), "config.json", []byte(`{"model_type": "mamba"}`)))
@@ -276,6 +277,14 @@ func TestFailuresAreOneLine(t *testing.T) {
 		{2, "-window", []string{"bench", "-m", m, "-window", "0"}},
 		{2, "-memory-share is 90", []string{"run", "-m", m, "-memory-share", "90", "a"}},
 		{2, "only one", []string{"run", "-m", m, "-memory-share", "0.9", "-cache-mb", "9", "a"}},
+		{2, "such as 0,1", []string{"run", "-m", m, "-gpus", "0-3", "a"}},
+		{2, "not both", []string{"run", "-m", m, "-gpus", "0,1", "-gpu", "1", "a"}},
+		{2, "needs -leader", []string{"run", "-m", m, "-ranks", "2", "a"}},
+		{2, "needs -ranks", []string{"serve", "-m", m, "-addr", "127.0.0.1:0", "-leader", "127.0.0.1:7070"}},
+		{2, "-rank from 1", []string{"worker", "-m", m, "-ranks", "2", "-leader", "127.0.0.1:7070"}},
+		{2, "there are 2", []string{"serve", "-m", "a=" + m, "-m", "b=" + m, "-addr", "127.0.0.1:0", "-gpus", "0,1"}},
+		{1, "WEFT_GROUP_KEY", []string{"worker", "-m", m, "-ranks", "2", "-rank", "1", "-leader", "127.0.0.1:7070"}},
+		{1, "3 ranks", []string{"run", "-m", m, "-gpus", "0,1,2", "a"}},
 		{2, "hub name", []string{"pull", "x.gguf"}},
 		{1, "none.gguf: file does not exist", []string{"run", "-m", filepath.Join(dir, "none.gguf"), "a"}},
 		{1, "cut off", []string{"run", "-m", damaged, "a"}},

@@ -40,11 +40,12 @@ type Executor interface {
 
 // Batcher is safe for concurrent use.
 type Batcher struct {
-	executor Executor
-	limits   Limits
-	log      *slog.Logger
-	profiler engine.Profiler
-	stopped  chan struct{}
+	executor  Executor
+	limits    Limits
+	log       *slog.Logger
+	profiler  engine.Profiler
+	stopped   chan struct{}
+	abandoned chan struct{}
 
 	mu      sync.Mutex
 	news    *sync.Cond // a call was submitted, or the batcher closed
@@ -66,7 +67,7 @@ type call struct {
 
 // New starts a batcher.
 func New(executor Executor, limits Limits, log *slog.Logger) *Batcher {
-	b := &Batcher{executor: executor, limits: limits, log: log, stopped: make(chan struct{})}
+	b := &Batcher{executor: executor, limits: limits, log: log, stopped: make(chan struct{}), abandoned: make(chan struct{})}
 	b.news = sync.NewCond(&b.mu)
 	b.measureDevice()
 	go b.run()
@@ -83,15 +84,19 @@ func (b *Batcher) Run(ctx context.Context, texts []nn.Text, take func(index int,
 	if err := b.submit(c); err != nil {
 		return err
 	}
+	var cause error
 	select {
 	case err := <-c.done:
 		return err
 	case <-ctx.Done():
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.end(c, ctx.Err())
-		return ctx.Err()
+		cause = ctx.Err()
+	case <-b.abandoned:
+		cause = b.Err()
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end(c, cause)
+	return cause
 }
 
 func (b *Batcher) submit(c *call) error {
@@ -159,11 +164,13 @@ func (b *Batcher) Err() error {
 	return b.err
 }
 
-// MarkUnhealthy fails the calls that have texts yet to be started, and refuses all later ones.
-func (b *Batcher) MarkUnhealthy(cause error) {
+// Abandon fails every call at once, and refuses all later ones. It is for a fault that the step in progress may never
+// return from, and may be called only once.
+func (b *Batcher) Abandon(cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.stop(fmt.Errorf("%w: %w", engine.ErrUnhealthy, cause))
+	close(b.abandoned)
 }
 
 // Close fails the calls that have texts yet to be started, and waits for the steps in progress.

@@ -48,6 +48,7 @@ type Engine struct {
 	invariant       bool // see Limits.BatchInvariant
 	wake            chan struct{}
 	stopped         chan struct{}
+	abandoned       chan struct{}
 	news            atomic.Bool // a job was submitted, cancelled or resumed, or the engine closed
 	profiler        Profiler
 
@@ -61,7 +62,10 @@ type Engine struct {
 
 // New starts a scheduler, for an executor whose state is laid out as layout says.
 func New(executor Executor, layout state.Layout, limits Limits, log *slog.Logger) *Engine {
-	e := &Engine{batch: limits.Batch, capacity: limits.Batch + limits.Queue, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	e := &Engine{
+		batch: limits.Batch, capacity: limits.Batch + limits.Queue,
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), abandoned: make(chan struct{}),
+	}
 	e.vocabulary, e.invariant = executor.Vocabulary(), limits.BatchInvariant
 	s := &scheduler{engine: e, executor: executor, store: state.NewStore(layout, limits.Retain), limits: limits, log: log}
 	s.steerer.maskWords, s.steerer.slowMask = MaskWords(e.vocabulary), limits.SlowMask
@@ -171,8 +175,14 @@ func (e *Engine) Close() {
 	<-e.stopped
 }
 
-// MarkUnhealthy fails every sequence once the step in progress has ended, and refuses all later ones.
-func (e *Engine) MarkUnhealthy(cause error) {
+// Abandon fails every job at once, and refuses all later ones. It is for a fault that the step in progress may never
+// return from, and may be called only once.
+func (e *Engine) Abandon(cause error) {
+	e.markUnhealthy(cause)
+	close(e.abandoned)
+}
+
+func (e *Engine) markUnhealthy(cause error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.err == nil {

@@ -99,7 +99,7 @@ func (s *scheduler) land() error {
 	s.flying = nil
 	drawn, err := s.executor.Wait(&st.Plan)
 	if err != nil {
-		s.engine.MarkUnhealthy(err) // whatever the cause: the store has offered what the step was to compute
+		s.engine.markUnhealthy(err) // whatever the cause: the store has offered what the step was to compute
 		return err
 	}
 	return s.collect(st, drawn)

@@ -113,6 +113,8 @@ func (job *Job) Next(ctx context.Context, spent []Event) (events []Event, done b
 		}
 		select {
 		case <-job.ready:
+		case <-job.engine.abandoned:
+			return nil, true, job.engine.Err()
 		case <-ctx.Done():
 		}
 	}

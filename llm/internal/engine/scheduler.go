@@ -62,7 +62,7 @@ func (s *scheduler) fail(err error) {
 		return
 	}
 	s.log.Error("the device failed", "error", err, "requests", len(s.running)+len(s.waiting))
-	s.engine.MarkUnhealthy(err)
+	s.engine.markUnhealthy(err)
 }
 
 // takeNews takes in new sequences and drops cancelled ones. It returns why the engine has stopped, if it has.

@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"testing"
+)
+
+// script is a connection that reads from one place and writes to another.
+type script struct {
+	io.Reader
+	io.Writer
+}
+
+// meet runs a handshake, and returns each side's error and all that the worker sent.
+func meet(workerKey, leaderKey string, linkOf int) (workerErr, leaderErr error, heardLink int, sent []byte) {
+	near, far := net.Pipe()
+	var said bytes.Buffer
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		heardLink, leaderErr = challengeWorker(far, leaderKey)
+	}()
+	workerErr = proveToLeader(script{near, io.MultiWriter(near, &said)}, workerKey, linkOf)
+	<-done
+	return workerErr, leaderErr, heardLink, said.Bytes()
+}
+
+func TestOnlyTheSameKeyIsTaken(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 200 {
+		key, link := make([]byte, 8+random.IntN(100)), random.IntN(256)
+		for i := range key {
+			key[i] = byte(1 + random.IntN(255))
+		}
+		workerErr, leaderErr, heard, sent := meet(string(key), string(key), link)
+		if workerErr != nil || leaderErr != nil || heard != link || bytes.Contains(sent, key) {
+			t.Fatalf("with one key: %v, %v, link %d of %d, and the worker sent %q", workerErr, leaderErr, heard, link, sent)
+		}
+		if _, err := challengeWorker(script{bytes.NewReader(sent), io.Discard}, string(key)); !errors.Is(err, errKey) {
+			t.Fatalf("a recording of the worker got %v", err)
+		}
+		other := bytes.Clone(key)
+		other[random.IntN(len(other))] ^= 1 << random.IntN(8)
+		if workerErr, leaderErr, _, _ = meet(string(other), string(key), link); !errors.Is(workerErr, errKey) || !errors.Is(leaderErr, errKey) {
+			t.Fatalf("with two keys: %v and %v", workerErr, leaderErr)
+		}
+	}
+}
+
+func TestAnotherProtocolIsToldSo(t *testing.T) {
+	_, _, _, sent := meet("k", "k", 0)
+	sent[len(protocolName)] = '9'
+	var answer bytes.Buffer
+	if _, err := challengeWorker(script{bytes.NewReader(sent), &answer}, "k"); !errors.Is(err, errProtocol) || !bytes.HasPrefix(answer.Bytes(), []byte(protocol)) {
+		t.Errorf("the leader got %v, and answered %q", err, &answer)
+	}
+	if err := proveToLeader(script{bytes.NewReader(sent), io.Discard}, "k", 0); !errors.Is(err, errProtocol) {
+		t.Errorf("the worker got %v", err)
+	}
+}
+
+// No bytes that were written beforehand can pass for a rank, on either side.
+func FuzzHandshake(f *testing.F) {
+	_, _, _, sent := meet("k", "k", 0)
+	f.Add(sent)
+	f.Add(sent[:len(sent)/2])
+	f.Add([]byte("GET / HTTP/1.1\r\nHost: weft\r\nUser-Agent: curl\r\nAccept: */*\r\n\r\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if _, err := challengeWorker(script{bytes.NewReader(data), io.Discard}, "k"); err == nil {
+			t.Error("the leader took it")
+		}
+		if proveToLeader(script{bytes.NewReader(data), io.Discard}, "k", 0) == nil {
+			t.Error("the worker took it")
+		}
+	})
+}
