@@ -87,7 +87,8 @@ static PackedWeights take_weights(Carver &carver, int64_t outputs, int64_t input
     return packed;
 }
 
-// What grows with the rows goes in the caller's working space. That is too small only if there are few.
+// What grows with the rows goes in the caller's working space. That is too small only if there are few, or if a
+// feed-forward block is no wider than x.
 static BlockSpace divide_space(wrt_call *call, const Block &block) {
     const wrt_matrix &writer = block.weights[block.readers].weight;
     int64_t reader_outputs = block.readers * whole_planes(block.weights[0].weight.rows);

@@ -25,48 +25,39 @@ type EncoderLayerSpec struct {
 	Up, Down, AfterFeedForward   checkpoint.Name
 }
 
+// encoder is two tables, a stack of blocks and a norm. In a group, the leader alone has the tables and that norm.
 type encoder struct {
 	tokens *weft.Weight
 	places *weft.Tensor // see placeTable
-	layers []encoderLayer
-	norm   weft.LayerNorm // the last
+	blocks []encoderBlock
+	norm   weft.LayerNorm
 
-	placed, work, inner Buffer
+	spare Buffer // as wide as the residual stream
 }
 
-// encoderLayer holds the norm that comes before each block, as the ops want it.
-type encoderLayer struct {
-	attention   weft.EncoderAttention
-	feedForward weft.EncoderFeedForward
+// encoderBlock sets x to n + f(n), where n is the norm of x. That norm is the one that follows the block before, as the ops
+// want it. In a group, a rank has a part of f.
+type encoderBlock struct {
+	queue func(o *weft.Ops, p *Pass) error
+	// negated is set on a worker, and gives −n. A worker adds that, so that the sum of the ranks has n once.
+	negated weft.LayerNorm
 }
 
 // Encoder loads an encoder with the head of the builder's Config, and calls layerSpec for each of its layers in turn.
 func (b *Builder) Encoder(spec EncoderSpec, layerSpec func(index int) EncoderLayerSpec) Network {
 	c := b.Config
 	b.HasNoLogits()
-	e := &encoder{
-		tokens: b.LookupTable(spec.Tokens, c.Vocab, c.Hidden),
-		places: b.placeTable(spec),
-		norm:   b.layerNorm(spec.Norm),
-		placed: b.Buffer("placed", c.Hidden),
-		work:   b.Buffer("inner", 4*c.Hidden), // most often that is one buffer with the next
-		inner:  b.Buffer("inner", c.FeedForward),
-	}
-	square := func(name checkpoint.Name) weft.Linear { return b.biased(name, c.Hidden, c.Hidden) }
+	e := &encoder{spare: b.Buffer("spare", c.Hidden)}
+	b.OnLeader(func() { e.tokens, e.places = b.LookupTable(spec.Tokens, c.Vocab, c.Hidden), b.placeTable(spec) })
+	heads := b.Evenly(c.Heads, "attention heads")
+	positionBias := b.ownRows(spec.PositionBias, heads)
+	norm := spec.Norm
 	for index := range c.Layers {
 		names := layerSpec(index)
-		e.layers = append(e.layers, encoderLayer{
-			attention: weft.EncoderAttention{
-				Norm: e.norm, Q: square(names.Q), K: square(names.K), V: square(names.V), Out: square(names.Out),
-				Heads: c.Heads, PositionBias: spec.PositionBias,
-			},
-			feedForward: weft.EncoderFeedForward{
-				Norm: b.layerNorm(names.AfterAttention), Activation: c.Activation,
-				Up: b.biased(names.Up, c.FeedForward, c.Hidden), Down: b.biased(names.Down, c.Hidden, c.FeedForward),
-			},
-		})
-		e.norm = b.layerNorm(names.AfterFeedForward)
+		e.blocks = append(e.blocks, b.encoderAttention(norm, names, heads, positionBias), b.encoderFeedForward(names))
+		norm = names.AfterFeedForward
 	}
+	b.OnLeader(func() { e.norm = b.layerNorm(norm, 1) })
 	if !c.Head.Scores {
 		return b.pooled(e.states)
 	}
@@ -101,29 +92,99 @@ func (b *Builder) placeTable(spec EncoderSpec) *weft.Tensor {
 	return b.Table(sums, b.needs.tokenTypes*c.Context)
 }
 
-func (b *Builder) layerNorm(name checkpoint.Name) weft.LayerNorm {
+// ownRows returns this rank's rows of a table that has one for each head, and may be nil.
+func (b *Builder) ownRows(table *weft.Tensor, heads checkpoint.Part) *weft.Tensor {
+	if table == nil {
+		return nil
+	}
+	first := b.Share().Rank * heads.Len()
+	own, err := table.Slice(first, first+heads.Len())
+	b.Fail(err)
+	return own
+}
+
+func (b *Builder) encoderAttention(norm checkpoint.Name, names EncoderLayerSpec, heads checkpoint.Part, positionBias *weft.Tensor) encoderBlock {
+	c := b.Config
+	values := heads.Times(c.Hidden / c.Heads)
+	block := weft.EncoderAttention{
+		Norm: b.layerNorm(norm, 1), Heads: heads.Len(), PositionBias: positionBias,
+		Q: b.biasedInput(names.Q, values), K: b.biasedInput(names.K, values), V: b.biasedInput(names.V, values),
+		Out: b.biasedOutput(names.Out, values),
+	}
+	work := b.Buffer("inner", 4*c.Hidden) // in a whole model, most often one buffer with the feed-forward's
+	return encoderBlock{negated: b.negatedOnWorker(norm), queue: func(o *weft.Ops, p *Pass) error {
+		return o.EncoderAttention(p.Rows(Residual), p.Rows(work), p.space.batches[0], block)
+	}}
+}
+
+func (b *Builder) encoderFeedForward(names EncoderLayerSpec) encoderBlock {
+	c := b.Config
+	inner := b.Inner(names.Down, c.Hidden, c.FeedForward)
+	block := weft.EncoderFeedForward{
+		Norm: b.layerNorm(names.AfterAttention, 1), Activation: c.Activation,
+		Up: b.biasedInput(names.Up, inner), Down: b.biasedOutput(names.Down, inner),
+	}
+	work := b.Buffer("inner", inner.Len())
+	return encoderBlock{negated: b.negatedOnWorker(names.AfterAttention), queue: func(o *weft.Ops, p *Pass) error {
+		return o.EncoderFeedForward(p.Rows(Residual), p.Rows(work), block)
+	}}
+}
+
+// layerNorm loads a norm whose result is multiplied by scale.
+func (b *Builder) layerNorm(name checkpoint.Name, scale float32) weft.LayerNorm {
 	weight, bias := "weight", "bias"
 	if b.Has(name, "gamma") { // as the first checkpoints call them
 		weight, bias = "gamma", "beta"
 	}
-	width := b.Config.Hidden
-	return weft.LayerNorm{Weight: b.Vector(b.Floats(name, weight, width)), Bias: b.Vector(b.Floats(name, bias, width)), Eps: b.Eps}
-}
-
-// biased loads a linear layer that must have a bias.
-func (b *Builder) biased(name checkpoint.Name, outputs, inputs int) weft.Linear {
-	return weft.Linear{Weight: b.Matrix(name, outputs, inputs), Bias: b.Vector(b.Floats(name, "bias", outputs))}
-}
-
-// states leaves the final state of every token in Residual.
-func (e *encoder) states(p *Pass) {
-	x, batch := p.Rows(Residual), p.space.batches[0]
-	p.Do(func(o *weft.Ops) error { return o.Embed(x, p.Tokens, e.tokens, weft.EmbedOptions{}) })
-	p.Do(func(o *weft.Ops) error { return o.Gather(p.Rows(e.placed), e.places, p.places) })
-	p.Do(func(o *weft.Ops) error { return o.Add(x, x, p.Rows(e.placed)) })
-	for _, layer := range e.layers {
-		p.Do(func(o *weft.Ops) error { return o.EncoderAttention(x, p.Rows(e.work), batch, layer.attention) })
-		p.Do(func(o *weft.Ops) error { return o.EncoderFeedForward(x, p.Rows(e.inner), layer.feedForward) })
+	scaled := func(part string) *weft.Tensor {
+		values := b.Floats(name, part, b.Config.Hidden)
+		for i := range values {
+			values[i] *= scale
+		}
+		return b.Vector(values)
 	}
-	p.Do(func(o *weft.Ops) error { return o.LayerNorm(x, x, e.norm) })
+	return weft.LayerNorm{Weight: scaled(weight), Bias: scaled(bias), Eps: b.Eps}
+}
+
+func (b *Builder) negatedOnWorker(norm checkpoint.Name) weft.LayerNorm {
+	if b.Share().Leads() {
+		return weft.LayerNorm{}
+	}
+	return b.layerNorm(norm, -1)
+}
+
+// biasedInput loads some outputs of a linear layer that reads the residual stream, and must have a bias.
+func (b *Builder) biasedInput(name checkpoint.Name, outputs checkpoint.Part) weft.Linear {
+	return weft.Linear{
+		Weight: b.Submatrix(name, outputs, checkpoint.All(b.Config.Hidden)),
+		Bias:   b.Vector(b.FloatsOf(outputs, name, "bias", outputs.Size())),
+	}
+}
+
+// biasedOutput loads some inputs of a linear layer that ends a block. It must have a bias, which the leader alone gets.
+func (b *Builder) biasedOutput(name checkpoint.Name, inputs checkpoint.Part) weft.Linear {
+	l := weft.Linear{Weight: b.Submatrix(name, checkpoint.All(b.Config.Hidden), inputs)}
+	b.OnLeader(func() { l.Bias = b.Vector(b.Floats(name, "bias", b.Config.Hidden)) })
+	return l
+}
+
+// states leaves the final state of every token in the leader's Residual.
+func (e *encoder) states(p *Pass) {
+	x, spare := p.Rows(Residual), p.Rows(e.spare)
+	p.onLeader(func(o *weft.Ops) error { return o.Embed(x, p.Tokens, e.tokens, weft.EmbedOptions{}) })
+	p.onLeader(func(o *weft.Ops) error { return o.Gather(spare, e.places, p.places) })
+	p.onLeader(func(o *weft.Ops) error { return o.Add(x, x, spare) })
+	p.broadcast(Residual)
+	isWorker := !p.space.share.Leads()
+	for _, block := range e.blocks {
+		if isWorker {
+			p.Do(func(o *weft.Ops) error { return o.LayerNorm(spare, x, block.negated) })
+		}
+		p.Do(func(o *weft.Ops) error { return block.queue(o, p) })
+		if isWorker {
+			p.Do(func(o *weft.Ops) error { return o.Add(x, x, spare) })
+		}
+		p.allReduce(Residual)
+	}
+	p.onLeader(func(o *weft.Ops) error { return o.LayerNorm(x, x, e.norm) })
 }

@@ -1,0 +1,78 @@
+package llm_test
+
+import (
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/weft/weft/llm"
+	"github.com/weft/weft/safetensors"
+)
+
+// toyWithFourHeads returns a sentence toy whose two heads of 16 values are read as four of 8.
+func toyWithFourHeads(name string) fstest.MapFS {
+	folder, keys := sentenceToy(name), `{"num_attention_heads": 4}`
+	if strings.Contains(string(folder["config.json"].Data), "num_key_value_heads") {
+		keys = `{"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}`
+	}
+	return withTensors(withKeys(folder, "config.json", keys), func(tensors []safetensors.Tensor) []safetensors.Tensor {
+		for i := range tensors {
+			switch t := &tensors[i]; {
+			case strings.HasSuffix(t.Name, "q_norm.weight"), strings.HasSuffix(t.Name, "k_norm.weight"):
+				t.Shape, t.Data = []int{8}, t.Data[:len(t.Data)/2]
+			case strings.HasSuffix(t.Name, "relative_attention_bias.weight"): // buckets × heads
+				t.Shape, t.Data = []int{t.Shape[0], 4}, slices.Concat(t.Data, t.Data)
+			}
+		}
+		return tensors
+	})
+}
+
+func onRanks(backend string, ranks int) llm.Options {
+	return llm.Options{Backend: backend, Group: &llm.Group{GPUs: []int{0, 1, 2, 3}[:ranks]}}
+}
+
+// pooledResults returns the vectors of a few texts, or one row with all their scores.
+func pooledResults(t *testing.T, m *llm.Model) [][]float32 {
+	texts := []string{"a", "the quick brown fox", "jumps over the lazy dog, and runs on to the hills"}
+	if m.Info().Task == llm.TaskEmbed {
+		return must(m.Embed(t.Context(), texts, llm.EmbedOptions{Truncate: true})).Vectors
+	}
+	scores := make([]float32, len(texts))
+	for _, result := range must(m.Rerank(t.Context(), "a fox", texts, llm.RerankOptions{Truncate: true})).Results {
+		scores[result.Index] = float32(result.Score)
+	}
+	return [][]float32{scores}
+}
+
+// TestSentenceToys sees to it that every pooled family has a toy.
+func TestPooledModelsInGroups(t *testing.T) {
+	const limit = 1e-5 // the ranks only add in another order
+	for _, toy := range must(os.ReadDir(sentenceToys)) {
+		folder := toyWithFourHeads(toy.Name())
+		for _, backend := range []string{"ref", "cpu"} {
+			t.Run(toy.Name()+"/"+backend, func(t *testing.T) {
+				alone := openFS(t, folder, ".", llm.Options{Backend: backend})
+				want := pooledResults(t, alone)
+				for _, ranks := range []int{2, 4} {
+					m := openFS(t, folder, ".", onRanks(backend, ranks))
+					got := pooledResults(t, m)
+					if worst := worstError(got, want); !(worst < limit) {
+						t.Errorf("on %d ranks the relative L2 error is %.2g, want under %g", ranks, worst, limit)
+					}
+					if again := pooledResults(t, m); !reflect.DeepEqual(again, got) {
+						t.Errorf("on %d ranks a second call gave other bits", ranks)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestAnEncoderThatDoesNotDivide(t *testing.T) {
+	_, err := llm.OpenFS(t.Context(), toyWithFourHeads("bert"), ".", onRanks("cpu", 3))
+	wantKind(t, err, llm.ErrUnsupported, "3 ranks", "4 attention heads", "1, 2, 4)")
+}
