@@ -31,10 +31,6 @@ func toyWithFourHeads(name string) fstest.MapFS {
 	})
 }
 
-func onRanks(backend string, ranks int) llm.Options {
-	return llm.Options{Backend: backend, Group: &llm.Group{GPUs: []int{0, 1, 2, 3}[:ranks]}}
-}
-
 // pooledResults returns the vectors of a few texts, or one row with all their scores.
 func pooledResults(t *testing.T, m *llm.Model) [][]float32 {
 	texts := []string{"a", "the quick brown fox", "jumps over the lazy dog, and runs on to the hills"}
@@ -48,31 +44,35 @@ func pooledResults(t *testing.T, m *llm.Model) [][]float32 {
 	return [][]float32{scores}
 }
 
-// TestSentenceToys sees to it that every pooled family has a toy.
-func TestPooledModelsInGroups(t *testing.T) {
-	const limit = 1e-5 // the ranks only add in another order
-	for _, toy := range must(os.ReadDir(sentenceToys)) {
-		folder := toyWithFourHeads(toy.Name())
-		for _, backend := range []string{"ref", "cpu"} {
-			t.Run(toy.Name()+"/"+backend, func(t *testing.T) {
-				alone := openFS(t, folder, ".", llm.Options{Backend: backend})
-				want := pooledResults(t, alone)
-				for _, ranks := range []int{2, 4} {
-					m := openFS(t, folder, ".", onRanks(backend, ranks))
-					got := pooledResults(t, m)
-					if worst := worstError(got, want); !(worst < limit) {
-						t.Errorf("on %d ranks the relative L2 error is %.2g, want under %g", ranks, worst, limit)
-					}
-					if again := pooledResults(t, m); !reflect.DeepEqual(again, got) {
-						t.Errorf("on %d ranks a second call gave other bits", ranks)
-					}
-				}
-			})
+func checkPooledGroups(t *testing.T, folder fstest.MapFS, backend string) {
+	limit := 1e-5 // the ranks only add in another order
+	if backend == "cuda" {
+		limit = sentenceTolerance(backend) // which changes how values round to float16
+	}
+	want := pooledResults(t, openFS(t, folder, ".", llm.Options{Backend: backend}))
+	for _, ranks := range []int{2, 4} {
+		m := openFS(t, folder, ".", llm.Options{Backend: backend, Group: onRanks(t, backend, ranks).Group})
+		got := pooledResults(t, m)
+		if worst := worstError(got, want); !(worst < limit) {
+			t.Errorf("on %d ranks the relative L2 error is %.2g, want under %g", ranks, worst, limit)
+		}
+		if again := pooledResults(t, m); !reflect.DeepEqual(again, got) {
+			t.Errorf("on %d ranks a second call gave other bits", ranks)
 		}
 	}
 }
 
+// TestSentenceToys sees to it that every pooled family has a toy.
+func TestPooledModelsInGroups(t *testing.T) {
+	for _, toy := range must(os.ReadDir(sentenceToys)) {
+		t.Run(toy.Name(), func(t *testing.T) {
+			folder := toyWithFourHeads(toy.Name())
+			onEachBackend(t, func(t *testing.T, backend string) { checkPooledGroups(t, folder, backend) })
+		})
+	}
+}
+
 func TestAnEncoderThatDoesNotDivide(t *testing.T) {
-	_, err := llm.OpenFS(t.Context(), toyWithFourHeads("bert"), ".", onRanks("cpu", 3))
+	_, err := llm.OpenFS(t.Context(), toyWithFourHeads("bert"), ".", onRanks(t, "cpu", 3))
 	wantKind(t, err, llm.ErrUnsupported, "3 ranks", "4 attention heads", "1, 2, 4)")
 }
