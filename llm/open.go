@@ -157,7 +157,7 @@ func (m *Model) logDoubts(settings *family.Settings, opt Options) {
 // startEngine loads a model that generates.
 func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt Options) (err error) {
 	settings := found.settings
-	cache := cacheCosts(m.device, found.own.needs, opt.FP8Cache)
+	cache := state.CostsOn(m.device, found.own.needs.State, opt.FP8Cache)
 	asked := demand{needs: found.own.needs, cache: cache, context: settings.Context}
 	before, err := m.ranks.rooms(ctx, found.own.usage.Bytes)
 	if err != nil {
@@ -185,7 +185,7 @@ func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt O
 	}
 	m.grammars = sync.OnceValue(m.newGrammarCache)
 
-	layout := cacheLayout(cache, m.limits, opt.FP8Cache)
+	layout := m.limits.Layout(cache)
 	executor, err := m.ranks.startEngine(ctx, model, layout, m.limits)
 	if err != nil {
 		return err
@@ -193,18 +193,6 @@ func (m *Model) startEngine(ctx context.Context, s source, found surveyed, opt O
 	m.engine = engine.New(executor, layout, m.limits, m.log)
 	m.scheduler = m.engine
 	return nil
-}
-
-func cacheCosts(device *weft.Device, needs *nn.Needs, fp8 bool) state.Costs {
-	return state.NewCosts(needs.State, func(kvHeads, headDim int) int64 {
-		return device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: fp8})
-	})
-}
-
-func cacheLayout(cache state.Costs, limits engine.Limits, fp8 bool) state.Layout {
-	layout := cache.Layout(limits.CacheBytes, limits.Context, limits.Slots)
-	layout.FP8 = fp8
-	return layout
 }
 
 // fitShare chooses the limits again once the weights are loaded, since a GPU may give them more than their size.

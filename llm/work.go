@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/llm/internal/checkpoint"
 	"github.com/weft/weft/llm/internal/cluster"
 	"github.com/weft/weft/llm/internal/engine"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // Work runs a rank of a model whose leader is another process: see [Group]. With several Group.GPUs it runs that rank and
@@ -164,9 +165,9 @@ func (w *worker) loadAndFollow(ctx context.Context, hold *cluster.Worker, group 
 	}
 
 	var follow func() error
-	if device, fp8 := w.device.Device, hold.Terms.FP8Cache; found.settings.Head == nil {
+	if device := w.device.Device; found.settings.Head == nil {
 		var e engine.Executor
-		e, err = engine.NewExecutor(device, group, model, cacheLayout(cacheCosts(device, &model.Needs, fp8), start.Limits, fp8), start.Limits)
+		e, err = engine.NewExecutor(device, group, model, start.Limits.Layout(state.CostsOn(device, model.Needs.State, hold.Terms.FP8Cache)), start.Limits)
 		follow = func() error { return hold.FollowEngine(e) }
 	} else {
 		var e batcher.Executor

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/llm/internal/nn"
+	"github.com/weft/weft/llm/internal/state"
 )
 
 // Limits sizes an engine.
@@ -87,6 +88,11 @@ func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multi
 // isLong reports whether a sequence counts as long once it has that many tokens.
 func (l Limits) isLong(seq *Sequence, tokens int) bool {
 	return l.ShortContext > 0 && max(tokens, seq.request.ScoreLength) > l.ShortContext
+}
+
+// Layout divides the cache that the limits allow.
+func (l Limits) Layout(costs state.Costs) state.Layout {
+	return costs.Layout(l.CacheBytes, l.Context, l.Slots)
 }
 
 // StepSize returns the most that a step can have.

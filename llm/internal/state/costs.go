@@ -3,6 +3,8 @@ package state
 import (
 	"slices"
 	"sort"
+
+	"github.com/weft/weft"
 )
 
 // Costs relates the length of a context to the memory of its cache.
@@ -14,7 +16,7 @@ type Costs struct {
 	slotBytes              int64
 }
 
-// NewCosts works out a network's costs on a device.
+// NewCosts works out a network's costs, given the size of a page.
 func NewCosts(needs Needs, pageBytes PageBytesFunc) Costs {
 	unwindowed := slices.Clone(needs.Caches)
 	for i := range unwindowed {
@@ -25,6 +27,15 @@ func NewCosts(needs Needs, pageBytes PageBytesFunc) Costs {
 		givingBack: newLayout(needs.Caches, pageBytes),
 		slotBytes:  needs.SlotBytes(),
 	}
+}
+
+// CostsOn is NewCosts for the caches of a real device, in 16 bits or in FP8.
+func CostsOn(device *weft.Device, needs Needs, fp8 bool) Costs {
+	c := NewCosts(needs, func(kvHeads, headDim int) int64 {
+		return device.CacheBytes(weft.CacheShape{Pages: 1, KVHeads: kvHeads, HeadDim: headDim, FP8: fp8})
+	})
+	c.keepingAll.FP8, c.givingBack.FP8 = fp8, fp8
+	return c
 }
 
 // BlockBytes returns what weft.PageSize positions take in every layer.
