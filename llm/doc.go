@@ -10,6 +10,8 @@
 // With an embedding model, [Model.Embed] turns texts into vectors. With a cross-encoder, [Model.Rerank] scores documents
 // against a query.
 //
+// A [Group] divides a model among several GPUs, or among machines that call [Work].
+//
 // A Model is safe for concurrent use. Calls join and leave one running batch at every step, share
 // the prefixes that they have in common, and wait their turn when the key/value cache is full.
 package llm

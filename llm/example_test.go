@@ -48,6 +48,26 @@ func ExampleOpenFS() {
 	// Output: length {PromptTokens:5 CachedTokens:0 CompletionTokens:8 ReasoningTokens:0}
 }
 
+// Two ranks each load half of the model. With no Backend, they would be GPUs 0 and 1.
+func ExampleGroup() {
+	options := llm.Options{Backend: "cpu", Group: &llm.Group{GPUs: []int{0, 1}}}
+	model, err := llm.OpenFS(context.Background(), tinymodel.Chat(), ".", options)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+	fmt.Println(model.Info().Ranks)
+	// Output: 2
+}
+
+// This is rank 1 of a model that the machine 10.0.0.1 opens with the same Group. Both have the key in $WEFT_GROUP_KEY.
+func ExampleWork() {
+	options := llm.Options{Group: &llm.Group{Ranks: 2, Leader: "10.0.0.1:7070"}}
+	if err := llm.Work(context.Background(), "meta-llama/Llama-3.3-70B-Instruct", 1, options); err != nil {
+		log.Fatal(err)
+	}
+}
+
 // A fake stands in for the model here. With a real one, the answer is held to the schema of Review.
 func ExampleChatAs() {
 	type Review struct {
