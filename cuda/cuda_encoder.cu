@@ -201,8 +201,8 @@ static AttendTextsParams check_heads(wrt_call *call, const weft_encoder_attentio
     if (!WRT_REQUIRE(call,
                      p.heads >= 1 && p.heads <= WRT_MAX_HEADS && width % p.heads == 0 &&
                          width / p.heads <= WEFT_MAX_ENCODER_HEAD_DIM,
-                     "heads is %d; want up to %d that divide the %lld rows of q.weight into heads of at most %d", p.heads,
-                     WRT_MAX_HEADS, (long long)width, WEFT_MAX_ENCODER_HEAD_DIM))
+                     "heads is %d; want up to %d that divide the %lld rows of q.weight into heads of at most %d",
+                     p.heads, WRT_MAX_HEADS, (long long)width, WEFT_MAX_ENCODER_HEAD_DIM))
         return p;
     p.head_dim = (int)(width / p.heads);
     wrt_view bias = wrt_optional_arg(call, "position_bias", args->position_bias, p.heads, WRT_ANY);

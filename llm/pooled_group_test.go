@@ -12,10 +12,14 @@ import (
 	"github.com/weft/weft/safetensors"
 )
 
+func isDecoder(toy fstest.MapFS) bool {
+	return strings.Contains(string(toy["config.json"].Data), "num_key_value_heads")
+}
+
 // toyWithFourHeads returns a sentence toy whose two heads of 16 values are read as four of 8.
 func toyWithFourHeads(name string) fstest.MapFS {
 	folder, keys := sentenceToy(name), `{"num_attention_heads": 4}`
-	if strings.Contains(string(folder["config.json"].Data), "num_key_value_heads") {
+	if isDecoder(folder) {
 		keys = `{"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}`
 	}
 	return withTensors(withKeys(folder, "config.json", keys), func(tensors []safetensors.Tensor) []safetensors.Tensor {
@@ -45,9 +49,12 @@ func pooledResults(t *testing.T, m *llm.Model) [][]float32 {
 }
 
 func checkPooledGroups(t *testing.T, folder fstest.MapFS, backend string) {
-	limit := 1e-5 // the ranks only add in another order
+	// The ranks only add in another order. That can tip a rounding to float16, as on a GPU or in a decoder's cache.
+	limit := 1e-5
 	if backend == "cuda" {
-		limit = sentenceTolerance(backend) // which changes how values round to float16
+		limit = sentenceTolerance(backend)
+	} else if isDecoder(folder) {
+		limit = 1e-3
 	}
 	want := pooledResults(t, openFS(t, folder, ".", llm.Options{Backend: backend}))
 	for _, ranks := range []int{2, 4} {
