@@ -26,7 +26,7 @@ import (
 
 func freeAddress(t *testing.T) string {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	return listener.Addr().String()
 }
 
@@ -307,7 +307,7 @@ func TestALeaderRefusesWorkersAndGoesOnWaiting(t *testing.T) {
 		t.Error("the leader answered HTTP")
 	}
 	silent := must(net.Dial("tcp", group.Leader)) // it must not keep the real worker out
-	defer silent.Close()
+	defer func() { _ = silent.Close() }()
 
 	worker := startWorker(t, onDisk(t, resaved), 3, group)
 	err := leader()

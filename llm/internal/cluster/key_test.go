@@ -15,8 +15,8 @@ type script struct {
 	io.Writer
 }
 
-// meet runs a handshake, and returns each side's error and all that the worker sent.
-func meet(workerKey, leaderKey string, linkOf int) (workerErr, leaderErr error, heardLink int, sent []byte) {
+// meet runs a handshake, and returns all that the worker sent, the link that the leader heard of, and each side's error.
+func meet(workerKey, leaderKey string, linkOf int) (sent []byte, heardLink int, workerErr, leaderErr error) {
 	near, far := net.Pipe()
 	var said bytes.Buffer
 	done := make(chan struct{})
@@ -26,7 +26,7 @@ func meet(workerKey, leaderKey string, linkOf int) (workerErr, leaderErr error, 
 	}()
 	workerErr = proveToLeader(script{near, io.MultiWriter(near, &said)}, workerKey, linkOf)
 	<-done
-	return workerErr, leaderErr, heardLink, said.Bytes()
+	return said.Bytes(), heardLink, workerErr, leaderErr
 }
 
 func TestOnlyTheSameKeyIsTaken(t *testing.T) {
@@ -36,7 +36,7 @@ func TestOnlyTheSameKeyIsTaken(t *testing.T) {
 		for i := range key {
 			key[i] = byte(1 + random.IntN(255))
 		}
-		workerErr, leaderErr, heard, sent := meet(string(key), string(key), link)
+		sent, heard, workerErr, leaderErr := meet(string(key), string(key), link)
 		if workerErr != nil || leaderErr != nil || heard != link || bytes.Contains(sent, key) {
 			t.Fatalf("with one key: %v, %v, link %d of %d, and the worker sent %q", workerErr, leaderErr, heard, link, sent)
 		}
@@ -45,14 +45,14 @@ func TestOnlyTheSameKeyIsTaken(t *testing.T) {
 		}
 		other := bytes.Clone(key)
 		other[random.IntN(len(other))] ^= 1 << random.IntN(8)
-		if workerErr, leaderErr, _, _ = meet(string(other), string(key), link); !errors.Is(workerErr, errKey) || !errors.Is(leaderErr, errKey) {
+		if _, _, workerErr, leaderErr = meet(string(other), string(key), link); !errors.Is(workerErr, errKey) || !errors.Is(leaderErr, errKey) {
 			t.Fatalf("with two keys: %v and %v", workerErr, leaderErr)
 		}
 	}
 }
 
 func TestAnotherProtocolIsToldSo(t *testing.T) {
-	_, _, _, sent := meet("k", "k", 0)
+	sent, _, _, _ := meet("k", "k", 0)
 	sent[len(protocolName)] = '9'
 	var answer bytes.Buffer
 	if _, err := challengeWorker(script{bytes.NewReader(sent), &answer}, "k"); !errors.Is(err, errProtocol) || !bytes.HasPrefix(answer.Bytes(), []byte(protocol)) {
@@ -65,7 +65,7 @@ func TestAnotherProtocolIsToldSo(t *testing.T) {
 
 // No bytes that were written beforehand can pass for a rank, on either side.
 func FuzzHandshake(f *testing.F) {
-	_, _, _, sent := meet("k", "k", 0)
+	sent, _, _, _ := meet("k", "k", 0)
 	f.Add(sent)
 	f.Add(sent[:len(sent)/2])
 	f.Add([]byte("GET / HTTP/1.1\r\nHost: weft\r\nUser-Agent: curl\r\nAccept: */*\r\n\r\n"))
