@@ -113,27 +113,6 @@ func TestBodyLimit(t *testing.T) {
 	wantRefusal(t, w, 413, "request_too_large", "")
 }
 
-func TestMetrics(t *testing.T) {
-	h := NewServiceHandler(new(scripted), Options{})
-	call(h, chatPath, "{"+hello+`, "n": 2}`)
-	call(h, chatPath, "{}")
-	call(h, "/a", "")
-	call(h, "/b", "")
-	page := call(h, "/metrics", "").Body.String()
-	for _, line := range []string{
-		`weft_http_requests_total{route="/v1/chat/completions",code="200"} 1`,
-		`weft_http_requests_total{route="/v1/chat/completions",code="400"} 1`,
-		`weft_http_requests_total{route="other",code="404"} 2`,
-		"# TYPE weft_generated_tokens_total counter", "weft_generated_tokens_total 1099511627776",
-		"weft_healthy 1", "weft_requests_running 3", "weft_requests_queued 4",
-		`weft_time_to_first_token_seconds_bucket{le="300"} 2`, `weft_queue_seconds_bucket{le="+Inf"} 2`, "weft_request_duration_seconds_count 2",
-	} {
-		if !strings.Contains(page, "\n"+line+"\n") {
-			t.Errorf("no line %q in\n%s", line, page)
-		}
-	}
-}
-
 // openStream starts a stream over a real connection and reads its first event.
 func openStream(t *testing.T, h http.Handler, body string) io.Closer {
 	server := httptest.NewServer(h)

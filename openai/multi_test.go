@@ -98,18 +98,13 @@ func TestTheSiteCoversAllItsModels(t *testing.T) {
 	if w := call(h, "/healthz", ""); w.Code != http.StatusServiceUnavailable {
 		t.Errorf("with a failed model, /healthz gives %d", w.Code)
 	}
-	page := call(h, "/metrics", "").Body.String()
-	for _, lines := range []string{
-		"# TYPE weft_healthy gauge\n" + `weft_healthy{model="chat"} 1` + "\n" + `weft_healthy{model="org/\"e\""} 0`,
+	wantMetrics(t, h,
+		"# TYPE weft_healthy gauge\n"+`weft_healthy{model="chat"} 1`+"\n"+`weft_healthy{model="org/\"e\""} 0`,
 		`weft_http_requests_total{model="org/\"e\"",route="/v1/embeddings",code="200"} 1`,
 		`weft_http_requests_total{route="/healthz",code="503"} 1`,
 		`weft_request_duration_seconds_bucket{model="org/\"e\"",le="+Inf"} 1`,
 		`weft_request_duration_seconds_count{model="chat"} 0`,
-	} {
-		if !strings.Contains(page, "\n"+lines+"\n") {
-			t.Errorf("no %q in\n%s", lines, page)
-		}
-	}
+	)
 }
 
 func TestAListOfModelsIsChecked(t *testing.T) {

@@ -105,7 +105,7 @@ type exposition struct {
 
 func (e *exposition) family(kind, name, help string) *bytes.Buffer {
 	if e.byName[name] == nil {
-		e.byName[name] = bytes.NewBufferString(fmt.Sprintf("# HELP weft_%s %s\n# TYPE weft_%s %s\n", name, help, name, kind))
+		e.byName[name] = bytes.NewBufferString(fmt.Sprintf("# HELP %s %s\n# TYPE %s %s\n", name, help, name, kind))
 		e.families = append(e.families, e.byName[name])
 	}
 	return e.byName[name]
@@ -115,7 +115,7 @@ func writeSample(family *bytes.Buffer, name string, l labels, value any) {
 	if l != "" {
 		l = "{" + l + "}"
 	}
-	fmt.Fprintf(family, "weft_%s%s %v\n", name, l, value)
+	fmt.Fprintf(family, "%s%s %v\n", name, l, value)
 }
 
 func (e *exposition) scalar(kind, name, help string, value any) {
@@ -135,7 +135,7 @@ func (e *exposition) histogram(name, help string, h *histogram) {
 func (r *requestCounts) expose(e *exposition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	const name = "http_requests_total"
+	const name = "weft_http_requests_total"
 	family := e.family("counter", name, "HTTP requests, by route and outcome.")
 	for _, l := range slices.Sorted(maps.Keys(r.counts)) {
 		writeSample(family, name, l, r.counts[l])
@@ -145,40 +145,44 @@ func (r *requestCounts) expose(e *exposition) {
 func (l *latencies) expose(e *exposition) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e.histogram("queue_seconds", "Time that an answer waited to join the batch.", &l.queue)
-	e.histogram("time_to_first_token_seconds", "Time from a request's arrival to an answer's first token.", &l.firstToken)
-	e.histogram("time_per_token_seconds", "An answer's mean time between tokens.", &l.perToken)
-	e.histogram("request_duration_seconds", "Time from a request's arrival to an answer's last token.", &l.duration)
+	e.histogram("weft_queue_seconds", "Time that an answer waited to join the batch.", &l.queue)
+	e.histogram("weft_time_to_first_token_seconds", "Time from a request's arrival to an answer's first token.", &l.firstToken)
+	e.histogram("weft_time_per_token_seconds", "An answer's mean time between tokens.", &l.perToken)
+	e.histogram("weft_request_duration_seconds", "Time from a request's arrival to an answer's last token.", &l.duration)
 }
 
-func (m *Served) expose(e *exposition) {
+func (m *Served) expose(e *exposition, stats llm.Stats) {
 	e.labels = m.labels
-	stats, healthy := m.Model.Stats(), 0
+	healthy := 0
 	if m.Model.Health() == nil {
 		healthy = 1
 	}
-	e.scalar("gauge", "healthy", "1 while the model can answer.", healthy)
-	e.scalar("gauge", "requests_running", "Requests in the batch.", stats.Running)
-	e.scalar("gauge", "requests_queued", "Requests that wait for a place or for pages.", stats.Queued)
-	e.scalar("gauge", "cache_pages", "Pages of the key/value cache.", stats.Pages)
-	e.scalar("gauge", "cache_pages_in_use", "Pages held by running requests.", stats.PagesInUse)
-	e.scalar("gauge", "cache_pages_cached", "Pages kept for the prefix that they hold.", stats.PagesCached)
-	e.scalar("gauge", "device_bytes", "Memory for weights, cache and working space.", stats.DeviceBytes)
-	e.scalar("counter", "requests_total", "Requests that the model accepted.", stats.Requests)
-	e.scalar("counter", "requests_rejected_total", "Requests that found the queue full.", stats.Rejected)
-	e.scalar("counter", "preemptions_total", "Times that a request gave up its pages, to be recomputed.", stats.Preemptions)
-	e.scalar("counter", "steps_total", "Forward passes.", stats.Steps)
-	e.scalar("counter", "prompt_tokens_total", "Tokens of prompts.", stats.PromptTokens)
-	e.scalar("counter", "cached_tokens_total", "Tokens of prompts that were found in the cache.", stats.CachedTokens)
-	e.scalar("counter", "generated_tokens_total", "Tokens generated.", stats.GeneratedTokens)
+	e.scalar("gauge", "weft_healthy", "1 while the model can answer.", healthy)
+	e.scalar("gauge", "weft_requests_running", "Requests in the batch.", stats.Running)
+	e.scalar("gauge", "weft_requests_queued", "Requests that wait for a place or for pages.", stats.Queued)
+	e.scalar("gauge", "weft_cache_pages", "Pages of the key/value cache.", stats.Pages)
+	e.scalar("gauge", "weft_cache_pages_in_use", "Pages held by running requests.", stats.PagesInUse)
+	e.scalar("gauge", "weft_cache_pages_cached", "Pages kept for the prefix that they hold.", stats.PagesCached)
+	e.scalar("gauge", "weft_device_bytes", "Memory for weights, cache and working space.", stats.DeviceBytes)
+	e.scalar("counter", "weft_requests_total", "Requests that the model accepted.", stats.Requests)
+	e.scalar("counter", "weft_requests_rejected_total", "Requests that found the queue full.", stats.Rejected)
+	e.scalar("counter", "weft_preemptions_total", "Times that a request gave up its pages, to be recomputed.", stats.Preemptions)
+	e.scalar("counter", "weft_steps_total", "Forward passes.", stats.Steps)
+	e.scalar("counter", "weft_prompt_tokens_total", "Tokens of prompts.", stats.PromptTokens)
+	e.scalar("counter", "weft_cached_tokens_total", "Tokens of prompts that were found in the cache.", stats.CachedTokens)
+	e.scalar("counter", "weft_generated_tokens_total", "Tokens generated.", stats.GeneratedTokens)
 	m.latencies.expose(e)
 }
 
 func writeMetrics(x *Exchange) error {
 	e := exposition{byName: map[string]*bytes.Buffer{}}
+	var load replicaLoad
 	for _, m := range x.Models {
-		m.expose(&e)
+		stats := m.Model.Stats()
+		m.expose(&e, stats)
+		load.add(stats)
 	}
+	load.expose(&e)
 	x.requests.expose(&e)
 	var page []byte
 	for _, family := range e.families {
