@@ -25,6 +25,7 @@ spec:
             args:
               - -m=meta-llama/Llama-3.3-70B-Instruct
               - -ranks=8
+              - -join-timeout=1h
               - -gpus=0,1,2,3
               - -leader=:7070
               - -addr=:8080
@@ -78,6 +79,7 @@ spec:
             args:
               - -m=meta-llama/Llama-3.3-70B-Instruct
               - -ranks=8
+              - -join-timeout=1h
               - -gpus=0,1,2,3
               - -leader=$(LWS_LEADER_ADDRESS):7070
               - -backend=cuda
