@@ -35,6 +35,8 @@ type Options struct {
 	Strict bool
 	// SuggestedSampling takes the sampling settings that a request leaves out from the model's own files: see [llm.Info].
 	SuggestedSampling bool
+	// PublicMetrics serves /metrics without the key, for a scraper that cannot send one.
+	PublicMetrics bool
 }
 
 type (

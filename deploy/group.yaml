@@ -29,6 +29,7 @@ spec:
               - -gpus=0,1,2,3
               - -leader=:7070
               - -addr=:8080
+              - -public-metrics
               - -backend=cuda
               - -memory-share=0.9
               - -drain-delay=5s
@@ -37,6 +38,9 @@ spec:
               - name: WEFT_GROUP_KEY
                 valueFrom:
                   secretKeyRef: {name: weft, key: group-key}
+              - name: WEFT_API_KEY
+                valueFrom:
+                  secretKeyRef: {name: weft, key: api-key, optional: true}
               - name: HF_TOKEN
                 valueFrom:
                   secretKeyRef: {name: weft, key: hf-token, optional: true}
@@ -71,6 +75,7 @@ spec:
       spec:
         automountServiceAccountToken: false
         securityContext: {runAsNonRoot: true, fsGroup: 65532}
+        terminationGracePeriodSeconds: 140
         containers:
           - name: weft
             image: registry.example/weft-cuda:dev
@@ -84,6 +89,9 @@ spec:
               - -leader=$(LWS_LEADER_ADDRESS):7070
               - -backend=cuda
             env: *env
+            lifecycle:
+              preStop: # a signal would fail the requests that the leader is draining; the worker exits when that is done
+                sleep: {seconds: 130}
             resources: *resources
             volumeMounts: *mounts
         volumes: *volumes

@@ -27,11 +27,15 @@ spec:
           args:
             - -m=Qwen/Qwen3-8B
             - -addr=:8080
+            - -public-metrics
             - -backend=cuda
             - -memory-share=0.9
             - -drain-delay=5s
             - -drain-timeout=2m
           env:
+            - name: WEFT_API_KEY
+              valueFrom:
+                secretKeyRef: {name: weft, key: api-key, optional: true}
             - name: HF_TOKEN
               valueFrom:
                 secretKeyRef: {name: weft, key: hf-token, optional: true}

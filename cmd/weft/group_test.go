@@ -4,6 +4,9 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,4 +45,23 @@ func TestServeWithAWorker(t *testing.T) {
 	s.want(s.send("/v1/embeddings", `{"model": "embed", "input": "ab"}`, ""), 200, `"embedding"`) // it is not divided
 	s.signal()
 	s.wantExit(0, "the group has failed")
+}
+
+func TestTheManifestsGiveFlagsThatThereAre(t *testing.T) {
+	container := regexp.MustCompile(`command: .*/weft,? (serve|worker).*\n *args:\n((?: *- -.*\n)+)`)
+	found := 0
+	for _, name := range []string{"replicas.yaml", "group.yaml"} {
+		text, err := os.ReadFile("../../deploy/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, match := range container.FindAllStringSubmatch(string(text), -1) {
+			found++
+			flags := strings.Fields(strings.ReplaceAll(match[2], "- -", "-"))
+			output(t, "", slices.Concat([]string{match[1]}, flags, []string{"-h"})...) // they are read in turn, and -h ends it
+		}
+	}
+	if found != 3 {
+		t.Errorf("the manifests have %d containers of weft; want 3", found)
+	}
 }

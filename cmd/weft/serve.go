@@ -42,6 +42,7 @@ func addServeFlags(fs *flag.FlagSet, model *llm.Options) *serveFlags {
 	fs.Var(&s.models, "m", nameUsage+"; to serve several, repeat the flag as NAME=MODEL (default "+llm.DefaultModel+")")
 	fs.StringVar(&s.addr, "addr", "127.0.0.1:8080", "`address` to listen on; :8080 is every interface")
 	fs.StringVar(&s.handler.APIKey, "api-key", "", "`key` that clients must send (default $WEFT_API_KEY, which ps does not show)")
+	fs.BoolVar(&s.handler.PublicMetrics, "public-metrics", false, "serve /metrics without the key, for a scraper that cannot send one")
 	fs.StringVar(&s.handler.ModelName, "name", "", "serve the model under this `name` alone (default: its own, and any that a client asks for)")
 	fs.IntVar(&model.MaxBatch, "max-batch", 0, "most `requests` that run at once (default 32 on a CPU; on a GPU 128, or what suits -memory-share)")
 	fs.IntVar(&model.MaxQueue, "max-queue", 1024, "most `requests` that wait; any more get 429")

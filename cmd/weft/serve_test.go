@@ -132,11 +132,18 @@ func TestServeFlagsTakeEffect(t *testing.T) {
 	s.want(s.send("/v1/completions", `{"prompt": "a", "novel": 1}`, "secret"), 400, "unknown_parameter")
 	s.want(s.send("/v1/messages", `{"max_tokens": 1, "messages": [{"role": "user", "content": "a"}]}`, "secret"), 200, `"type":"message"`)
 	s.want(s.send("/v1/messages", "{}", "wrong"), 401, "authentication_error")
+	s.want(s.send("/metrics", "", ""), 401, "invalid_api_key")
 	s.want(s.send("/metrics", "", "secret"), 200, `route="/v1/messages",code="200"} 1`)
 	s.signal()
 	if s.wantExit(0, "status=413"); strings.Contains(s.log.String(), "secret") {
 		t.Errorf("the key is in the log:\n%s", &s.log)
 	}
+}
+
+func TestPublicMetricsOpenNothingElse(t *testing.T) {
+	s := startServer(t, "-api-key", "secret", "-public-metrics")
+	s.want(s.send("/metrics", "", ""), 200, "vllm:num_requests_waiting")
+	s.want(s.send("/v1/models", "", ""), 401, "invalid_api_key")
 }
 
 func TestServeDropsASlowRequest(t *testing.T) {

@@ -130,7 +130,8 @@ func (s *Server) notFound(x *Exchange) error {
 }
 
 func (x *Exchange) dispatch(label string, route Route) error {
-	if label != healthPath && !x.authorized(x.Request) {
+	isPublic := label == healthPath || label == metricsPath && x.Options.PublicMetrics
+	if !isPublic && !x.authorized(x.Request) {
 		x.Header().Set("WWW-Authenticate", "Bearer")
 		return Refusal(http.StatusUnauthorized, "invalid_api_key", "",
 			"the API key is missing or wrong: send it as 'Authorization: Bearer KEY' or 'X-Api-Key: KEY'")

@@ -24,6 +24,7 @@ type Options struct {
 	Logger            *slog.Logger
 	Strict            bool
 	SuggestedSampling bool
+	PublicMetrics     bool
 }
 
 // A Site is the models that are served, with all that their requests share, whatever their format.
@@ -89,8 +90,9 @@ func (s *Site) isKey(key string) bool {
 }
 
 const (
-	healthPath = "/healthz"
-	modelsPath = "/v1/models"
+	healthPath  = "/healthz"
+	modelsPath  = "/v1/models"
+	metricsPath = "/metrics"
 )
 
 // siteRoutes are served beside those of any format.
@@ -98,7 +100,7 @@ var siteRoutes = map[string]Route{
 	modelsPath:       {Method: http.MethodGet, Serve: describeModels},
 	modelsPath + "/": {Method: http.MethodGet, Serve: describeModels},
 	healthPath:       {Method: http.MethodGet, Serve: health},
-	"/metrics":       {Method: http.MethodGet, Serve: writeMetrics},
+	metricsPath:      {Method: http.MethodGet, Serve: writeMetrics},
 }
 
 // health leaves out a fault's cause, since it needs no key.
