@@ -131,14 +131,19 @@ func TestStepsThatWantNoRowsDivide(t *testing.T) {
 
 func TestPooledDecodersDivide(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, backend string) {
-		for _, toy := range []string{"qwen3", "embedding-gemma"} {
+		for _, c := range []struct {
+			path, pooling string
+			ranks         int
+		}{
+			{filepath.Join(sentenceToys, "qwen3"), "", 2}, {filepath.Join(sentenceToys, "embedding-gemma"), "", 2},
+			{filepath.Join(toyCases, "qwen3"), "last", 4}, {filepath.Join(toyCases, "gemma3"), "mean", 4},
+		} {
 			vectors := func(ranks int) [][]float32 {
-				opt := onRanks(t, backend, ranks)
-				m := openPath(t, filepath.Join(sentenceToys, toy), llm.Options{Backend: backend, Group: opt.Group})
+				m := openPath(t, c.path, llm.Options{Backend: backend, Group: onRanks(t, backend, ranks).Group, Pooling: c.pooling})
 				return must(m.EmbedTokens(t.Context(), [][]int32{{5, 6, 7, 8, 9}, {10, 11}}, llm.EmbedOptions{})).Vectors
 			}
-			if worst := worstError(vectors(2), vectors(1)); !(worst < shareTolerance(backend)) {
-				t.Errorf("%s: the vectors of two ranks differ from one's by %g", toy, worst)
+			if worst := worstError(vectors(c.ranks), vectors(1)); !(worst < shareTolerance(backend)) {
+				t.Errorf("%s: the vectors of %d ranks differ from one's by %g", c.path, c.ranks, worst)
 			}
 		}
 	})

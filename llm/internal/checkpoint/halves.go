@@ -11,7 +11,7 @@ import (
 )
 
 // A GPU rounds activations to 8 bits for a BF16 weight, and to 11 for any other. Some networks magnify that rounding: a
-// router overturns its choice, or a recurrent layer or sharp attention multiplies the errors. For those the stager turns
+// router overturns its choice, or a recurrent layer or sharp attention multiplies the errors. For those the loader turns
 // BF16 matrices into F16, which has the same size and holds every such value from 2⁻¹⁷ up to its limit.
 //
 // A rank decides by the values of its own share. Ranks that decide differently only round differently.
@@ -29,7 +29,7 @@ func (l *Loader) Alike(load func()) {
 	l.usage.alike[first] = len(l.usage.matrices) - first
 }
 
-// planHalves marks the BF16 matrices for the stager. Their values are first read just before it copies them.
+// planHalves marks the BF16 matrices. Their values are first read as they are copied.
 func (u *Usage) planHalves() {
 	for first := 0; first < len(u.matrices); {
 		count := max(1, u.alike[first])
