@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/op"
 )
 
 // This file makes the weights that are rows of blocks, which is all but those of int4.go.
@@ -50,7 +49,6 @@ func (l *Loader) zeroed(size int) []byte {
 func rowWriter(cols Part, f form) func(out []byte, s *openedSource, row int) {
 	segments := sync.OnceValue(func() []segment { return segmentsOf(f.dtype, cols.runs()) })
 	rowBytes := f.bytes(1, cols.size)
-	_, blockBytes := op.DType(f.dtype).Block()
 	return func(out []byte, s *openedSource, row int) {
 		switch {
 		case s.open == nil:
@@ -62,9 +60,7 @@ func rowWriter(cols Part, f form) func(out []byte, s *openedSource, row int) {
 				binary.LittleEndian.PutUint32(out[4*i:], math.Float32bits(s.value(row, segment.First)))
 			}
 		default:
-			for _, segment := range segments() {
-				s.blocks(out[segment.block*blockBytes:][:blockBytes], row, segment)
-			}
+			s.blocks(out, row, segments())
 		}
 	}
 }

@@ -51,8 +51,12 @@ func (p parts) fp8(size shape) source {
 			value: func(row, col int) float32 {
 				return scales.scaleAt(g.index(row, col)) * float16.FromE4M3(codes[row*cols+col])
 			},
-			blocks: func(block []byte, row int, s segment) {
-				copy(putScale(block, scales.scaleAt(g.index(row, s.First)))[s.at:], codes[row*cols+s.First:][:s.Count])
+			blocks: func(out []byte, row int, segments []segment) {
+				firstScale := g.first(row)
+				for _, s := range segments {
+					rest := putScale(out[s.block:], scales.scaleAt(firstScale+s.First/g.cellCols))
+					copy(rest[s.at:], codes[row*cols+s.First:][:s.Count])
+				}
 			},
 		}, nil
 	}

@@ -44,11 +44,13 @@ func (p parts) nvfp4(size shape) source {
 				at := row*cols + col
 				return scaleAt(row, col) * (float16.FromE4M3(factors[at/nvfp4Group]) * e2m1[nibble(codes, at)])
 			},
-			blocks: func(block []byte, row int, s segment) {
-				from, to := row*cols+s.First, row*cols+s.end()
-				rest := putScale(block, scaleAt(row, s.First))
-				copy(rest[s.at/nvfp4Group:], factors[from/nvfp4Group:to/nvfp4Group])
-				copy(rest[values/nvfp4Group+s.at/2:], codes[from/2:to/2])
+			blocks: func(out []byte, row int, segments []segment) {
+				for _, s := range segments {
+					from, to := row*cols+s.First, row*cols+s.end()
+					rest := putScale(out[s.block:], scaleAt(row, s.First))
+					copy(rest[s.at/nvfp4Group:], factors[from/nvfp4Group:to/nvfp4Group])
+					copy(rest[values/nvfp4Group+s.at/2:], codes[from/2:to/2])
+				}
 			},
 		}, nil
 	}

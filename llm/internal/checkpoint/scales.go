@@ -90,17 +90,17 @@ type scaling struct {
 // segment is columns of a source that lie side by side in one block of a weight.
 type segment struct {
 	Run
-	block, at int // which block of the row, and where in it
+	block, at int // the byte of the weight's row at which that block starts, and the first of its values that they fill
 }
 
 // segmentsOf fills blocks of a type with some columns.
 func segmentsOf(dtype weft.DType, cols []Run) (segments []segment) {
-	values, _ := op.DType(dtype).Block()
+	values, bytes := op.DType(dtype).Block()
 	filled := 0
 	for _, run := range cols {
 		for col := run.First; col < run.end(); {
 			count := min(run.end()-col, values-filled%values)
-			segments = append(segments, segment{Run: Run{col, count}, block: filled / values, at: filled % values})
+			segments = append(segments, segment{Run: Run{col, count}, block: filled / values * bytes, at: filled % values})
 			col, filled = col+count, filled+count
 		}
 	}

@@ -46,7 +46,7 @@ type reader struct {
 	value func(row, col int) float32
 
 	// One of these is set.
-	blocks func(block []byte, row int, s segment) // writes a segment of a row to its block of the source's form, with its scale
+	blocks func(out []byte, row int, segments []segment) // writes those columns of a row in the source's form
 	int4   *int4
 }
 
