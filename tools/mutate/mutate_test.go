@@ -116,7 +116,7 @@ func TestEveryFileHasCases(t *testing.T) {
 	}
 	for file, s := range subjects {
 		_, err := fs.Stat(checkout, file)
-		cases := new(witness.Target).Cases(witness.Selection{Run: regexp.MustCompile(s.witnesses)})
+		cases := witness.GPUTargets()[0].Cases(witness.Selection{Run: regexp.MustCompile(s.witnesses)})
 		if err != nil || len(cases) == 0 || slices.ContainsFunc(s.families, func(f string) bool { return !slices.Contains(witness.Families, f) }) {
 			t.Errorf("%s: %v, %d cases, families %v", file, err, len(cases), s.families)
 		}

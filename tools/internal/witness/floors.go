@@ -46,8 +46,6 @@ var floors = map[string]floor{
 	"gather":  {},
 	"copy":    {},
 
-	"collectives": {},
-
 	"attention-decode":    {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-prefill":   {CPU: 2.5e-3, CUDA: 2.5e-3},
 	"attention-invariant": {CPU: 2.5e-3, CUDA: 2.5e-3},

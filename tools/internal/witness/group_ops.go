@@ -18,7 +18,7 @@ type rankPart struct{ rows, cols, cut int }
 
 // Joining takes NCCL seconds, so one case goes through many sizes. The large ones take NCCL's other algorithms.
 var (
-	smallParts = []rankPart{{1, 1, 0}, {1, 96, 0}, {1, 33, 5}, {3, 7, 0}, {5, 261, 260}}
+	smallParts = []rankPart{{1, 1, 0}, {1, 96, 0}, {1, 300, 151}, {3, 7, 1}, {5, 261, 260}}
 	largeParts = []rankPart{{1, 8192, 0}, {64, 4096, 0}, {7, 16032, 31}, {300, 4096, 0}}
 )
 

@@ -62,8 +62,6 @@ const (
 	large             // on a GPU: the shapes of real models
 	huge              // on a GPU with its default kernels alone: gigabytes, or long runs
 	far               // on the emulated H100 alone: tensors of many gigabytes, of which only the end is touched
-
-	severalDevices // on the CPU and the emulator, which have a device for each rank of a group
 )
 
 // quickIf puts a small case in the quick subset as well.
@@ -133,8 +131,6 @@ func (s Selection) admits(target *Target, tier tier) bool {
 	switch {
 	case s.Quick:
 		return tier == quick
-	case tier == severalDevices:
-		return !target.RealGPU()
 	case tier == far:
 		return target.emulatesHopper()
 	case tier == huge:
