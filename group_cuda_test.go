@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft"
 )
@@ -234,17 +235,22 @@ func (r *rankProcess) outlive(signal syscall.Signal, queue func(step func(*weft.
 	for range 10 {
 		sleep()
 	}
+	aborted := time.Now()
 	group.Abort()
 	refused(r.t, <-waited, weft.ErrDevice)
+	r.t.Log("the wait ended after", time.Since(aborted))
 	refused(r.t, graph.Replay(), weft.ErrDevice, "aborted")
 	refused(r.t, r.Broadcast(x, group), weft.ErrDevice, "aborted")
 	refused(r.t, r.Sync(), weft.ErrDevice, "aborted")
 	must(r.t, group.Close())
 	refused(r.t, x.ReadFloats(make([]float32, count)), weft.ErrDevice, "aborted")
 	must(r.t, r.Close())
+	r.t.Log("the device was closed after", time.Since(aborted))
 
 	fresh := open(r.t, "cuda")
 	equal(r.t, fresh.read(fresh.floats(1, 7)), 7)
+	must(r.t, fresh.Close())
+	r.t.Log("another was opened, used and closed after", time.Since(aborted))
 }
 
 func TestARankOutlivesAnother(t *testing.T) {

@@ -635,7 +635,8 @@ WEFT_API weft_status weft_group_join(weft_device device, weft_group group, const
  * results. A handle that names no open group of the device is CLOSED. */
 WEFT_API weft_status weft_group_abort(weft_device device, weft_group group);
 /* Aborts the group, even if a recording then refuses the call, and frees it. weft_device_close does the same to all the
- * device's groups. So first let every rank finish the collectives whose results are wanted. */
+ * device's groups. So first let every rank finish the collectives whose results are wanted. No close waits for aborted
+ * collectives to drain: a device that has any frees its memory when it is closed, or soon after. */
 WEFT_API weft_status weft_group_close(weft_device device, weft_group group);
 
 /* x = the sum of every rank's x. All ranks get the same bits. They must all be batch-invariant, or none; if they are,

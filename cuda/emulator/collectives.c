@@ -88,7 +88,10 @@ static cudaError_t run_collective(const void *params) {
 
     emu_unlock(cudaSuccess);
     outcome end = c->comm->rank == 0 ? exchange_as_leader(c, values) : exchange_as_follower(c, values);
-    if (!end.done && !end.dissenter) emu_await_stop(c->comm->stop);
+    if (!end.done && !end.dissenter) {
+        emu_await_stop(c->comm->stop);
+        emu_nap(); /* so that a long queue takes a while to give up, as NCCL's does */
+    }
     emu_lock();
 
     if (!end.done) memset(values, EMU_POISON, result_bytes(c));

@@ -1,11 +1,13 @@
 /* Streams and events. Tasks wait in the queue until the host waits for them, so a host that reads a result too early,
  * or reuses a pinned buffer too early, gets wrong data here every time and not just now and then.
  * Only a collective does not wait for that. */
+#define _POSIX_C_SOURCE 200809L
 #include "stream.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 /* A GPU's queue is finite too. */
 enum { MAX_QUEUED = 4096 };
@@ -46,6 +48,8 @@ void emu_list_drop(struct emu_graph *list, size_t count) {
     list->count -= count;
     if (list->count) memmove(list->tasks, list->tasks + count, list->count * sizeof(emu_task *));
 }
+
+void emu_nap(void) { nanosleep(&(struct timespec){.tv_nsec = 200 * 1000}, NULL); }
 
 static uint64_t end_of_queue(cudaStream_t stream) { return stream->finished + stream->queue.count; }
 
@@ -199,6 +203,20 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return emu_unlock(emu_finish(stream));
 }
 
+/* A query counts as a wait, unless a collective is in the way. It then sleeps a little, since its caller spins. */
+static cudaError_t query(cudaStream_t stream, uint64_t position) {
+    if (stream->finished >= position || stream->finished >= stream->due) return run_until(stream, position);
+    emu_unlock(cudaSuccess);
+    emu_nap();
+    emu_lock();
+    return cudaErrorNotReady;
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    emu_lock();
+    return emu_unlock(!stream || stream->capture ? emu_finish(stream) : query(stream, end_of_queue(stream)));
+}
+
 /* Returns the pointer to a stream in the list of all, or the NULL at its end. */
 static cudaStream_t *link_to(cudaStream_t stream) {
     cudaStream_t *link = &emu_streams;
@@ -235,14 +253,17 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return emu_unlock(stream->error);
 }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+static cudaError_t reach_event(cudaEvent_t event, cudaError_t (*reach)(cudaStream_t, uint64_t position)) {
     emu_lock();
     if (!event) return emu_unlock(cudaErrorInvalidValue);
     cudaStream_t stream = emu_streams;
     while (stream && stream->id != event->stream_id) stream = stream->next;
-    if (!stream) return emu_unlock(cudaSuccess);
-    return emu_unlock(run_until(stream, event->position));
+    return emu_unlock(stream ? reach(stream, event->position) : cudaSuccess);
 }
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return reach_event(event, run_until); }
+
+cudaError_t cudaEventQuery(cudaEvent_t event) { return reach_event(event, query); }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
     emu_lock();

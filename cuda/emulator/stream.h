@@ -56,6 +56,8 @@ cudaError_t emu_submit(cudaStream_t stream, emu_task *task);
 cudaError_t emu_submit_call(emu_call *call, const void *params, size_t bytes, cudaStream_t stream);
 /* The same for a collective, which adds one to *count until it has run and no graph holds it. It never waits. */
 cudaError_t emu_submit_collective(emu_call *call, const void *params, size_t bytes, size_t *count, cudaStream_t stream);
+/* Sleeps for a fraction of a millisecond. The caller does not hold the emulator's lock. */
+void emu_nap(void);
 bool emu_is_full(cudaStream_t stream);
 /* Runs all the stream's queued tasks. */
 cudaError_t emu_finish(cudaStream_t stream);

@@ -35,7 +35,7 @@ wrt_call wrt_begin(const char *name, weft_device device, wrt_role role) {
 
     entry *found = entry_of(device.id);
     wrt_acquire(&found->lock);
-    if (found->context.id != device.id) {
+    if (found->context.id != device.id || found->context.closing) {
         wrt_release(&found->lock);
         wrt_fail(&call, WEFT_ERROR_CLOSED, "device is closed");
         return call;
@@ -84,6 +84,11 @@ wrt_call wrt_begin_new_device(const char *name) {
     call.context = &taken->context;
     call.context->id = id;
     return call;
+}
+
+wrt_call wrt_begin_on_closing_device(const char *name, wrt_context *context) {
+    wrt_acquire(&entry_of(context->id)->lock);
+    return (wrt_call){.name = name, .context = context, .status = WEFT_OK};
 }
 
 weft_status wrt_end_and_remove_device(wrt_call *call) {

@@ -14,6 +14,8 @@ weft_status wrt_end(wrt_call *call);
 
 /* Begins a call on a new device, whose context is all zeros but for its id. On failure the context is NULL. */
 wrt_call wrt_begin_new_device(const char *name);
+/* Begins the last call on a device that is `closing`, which wrt_begin refuses. */
+wrt_call wrt_begin_on_closing_device(const char *name, wrt_context *context);
 /* Ends a call and takes its device out of the table. The context must hold nothing that needs freeing. */
 weft_status wrt_end_and_remove_device(wrt_call *call);
 

@@ -77,7 +77,7 @@ typedef struct {
     wrt_blas *blas;           /* NULL until cuBLASLt is first wanted */
 
     int shared_groups; /* open groups of more than one rank */
-    bool spoiled;      /* a group was closed with collectives that may not have finished */
+    bool closing;      /* the handle is closed, and a thread will free the rest once the stream is idle */
 } wrt_context;
 
 #endif

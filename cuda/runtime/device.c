@@ -8,7 +8,9 @@
 #include "graph.h"
 #include "object.h"
 #include "peers.h"
+#include "platform.h"
 #include "probe.h"
+#include "results.h"
 #include "scratch.h"
 #include "sized.h"
 #include "upload.h"
@@ -130,6 +132,24 @@ WEFT_API weft_status weft_device_make_batch_invariant(weft_device device) {
     return wrt_end(&call);
 }
 
+static wrt_thread_result close_when_drained(void *argument) {
+    wrt_context *context = argument;
+    (void)cudaSetDevice(context->gpu);
+    (void)cudaStreamSynchronize(context->stream);
+    wrt_call call = wrt_begin_on_closing_device(__func__, context);
+    tear_down(context);
+    (void)wrt_end_and_remove_device(&call);
+    return 0;
+}
+
+/* Leaves a device that is still giving up its aborted collectives to another thread. Returns whether it did. */
+static bool close_later(wrt_context *context) {
+    if (context->recording || !wrt_is_spoiled(context) || wrt_drains_soon(context)) return false;
+    wrt_forget_device_groups(context->id);
+    context->closing = wrt_start_thread(close_when_drained, context);
+    return context->closing;
+}
+
 WEFT_API weft_status weft_device_close(weft_device device) {
     wrt_abort_device_groups(device.id); /* a thread that waits for a collective holds the device's lock */
     /* It begins as an op does, so that a thread may close a device on which it is recording. */
@@ -138,6 +158,7 @@ WEFT_API weft_status weft_device_close(weft_device device) {
     bool another_thread_records = call.status == WEFT_ERROR_INVALID;
     if (another_thread_records) return wrt_end(&call);
     call.status = WEFT_OK; /* a CUDA fault does not keep a device open */
+    if (close_later(call.context)) return wrt_end(&call);
     tear_down(call.context);
     return wrt_end_and_remove_device(&call);
 }

@@ -6,7 +6,7 @@
 #include "guard.h"
 #include "memory.h"
 #include "object.h"
-#include "peers.h"
+#include "results.h"
 #include "probe.h"
 #include "recording.h"
 #include "scratch.h"
@@ -146,6 +146,7 @@ static void fetch_stamps(wrt_call *call, wrt_graph *graph) {
     if (graph->host_stamps_fresh) return;
     cudaStream_t stream = call->context->stream;
     size_t bytes = graph->recording.kernel_names.count * sizeof *graph->host_stamps;
+    wrt_await_collectives(call);
     (void)WRT_CUDA(call,
                    cudaMemcpyAsync(graph->host_stamps, graph->recording.stamps, bytes, cudaMemcpyDeviceToHost, stream));
     graph->host_stamps_fresh = wrt_await_results(call);

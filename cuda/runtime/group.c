@@ -21,7 +21,7 @@ WEFT_API weft_status weft_group_id_new(weft_group_id *id) {
 static void release_group(wrt_object *object) {
     wrt_group *group = (wrt_group *)object;
     wrt_context *context = group->context;
-    wrt_peers_close(context, group->peers);
+    wrt_peers_close(group->peers);
     if (group->ranks == 1) return;
     context->shared_groups--;
     if (context->graph_count == 0) wrt_await_disconnection(context);
@@ -85,7 +85,9 @@ WEFT_API weft_status weft_group_abort(weft_device device, weft_group group) {
 
 WEFT_API weft_status weft_group_close(weft_device device, weft_group group) {
     wrt_abort_group(device.id, group.id); /* a thread that waits for a collective holds the device's lock */
-    return wrt_close(__func__, device, WRT_GROUP, "group", group.id);
+    weft_status status = wrt_close(__func__, device, WRT_GROUP, "group", group.id);
+    if (status == WEFT_OK) wrt_forget_group(device.id, group.id); /* a spoiled device has kept the object */
+    return status;
 }
 
 const wrt_group *wrt_group_arg(wrt_call *call, weft_group handle) {

@@ -9,6 +9,7 @@
 
 #include "call.h"
 #include "memory.h"
+#include "peers.h"
 #include "recording.h"
 
 enum {
@@ -110,7 +111,7 @@ static wrt_object *look_up(wrt_call *call, const char *argument, uint64_t id) {
     if (!WRT_REQUIRE(call, issued, "%s is not a handle", argument)) return NULL;
 
     wrt_object *object = context->slots[index].object;
-    if (!object || object->id != id) {
+    if (!object || object->id != id || object->closed) {
         wrt_fail(call, WEFT_ERROR_CLOSED, "%s is closed", argument);
         return NULL;
     }
@@ -151,6 +152,11 @@ void wrt_destroy_all(wrt_context *context) {
 weft_status wrt_close(const char *name, weft_device device, wrt_kind kind, const char *argument, uint64_t id) {
     wrt_call call = wrt_begin(name, device, WRT_NOT_OP);
     wrt_object *object = wrt_find(&call, kind, argument, id);
-    if (object) wrt_destroy(call.context, object);
+    if (object && wrt_is_spoiled(call.context)) {
+        object->closed = true;
+        call.context->closes++;
+    } else if (object) {
+        wrt_destroy(call.context, object);
+    }
     return wrt_end(&call);
 }

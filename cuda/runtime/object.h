@@ -10,6 +10,7 @@ typedef enum { WRT_TENSOR, WRT_READBACK, WRT_WEIGHT, WRT_CACHE, WRT_BATCH, WRT_G
 typedef struct wrt_object {
     uint64_t id;
     wrt_kind kind;
+    bool closed;                          /* its handle is, but it lives until the device is closed */
     wrt_memory memory;                    /* on the GPU; freed with the object */
     void (*release)(struct wrt_object *); /* frees whatever else it holds; may be NULL */
 } wrt_object;
@@ -31,7 +32,8 @@ void *wrt_find(wrt_call *call, wrt_kind kind, const char *argument, uint64_t id)
 void wrt_destroy(wrt_context *context, wrt_object *object);
 /* Destroys every object of the device, and frees its table of handles. */
 void wrt_destroy_all(wrt_context *context);
-/* Does all that an entry point such as weft_tensor_close has to, from wrt_begin to wrt_end. */
+/* Does all that an entry point such as weft_tensor_close has to, from wrt_begin to wrt_end. Freeing means waiting for
+ * the stream, so a spoiled device closes only the handle. It thus keeps its aborted group, and stays spoiled. */
 weft_status wrt_close(const char *name, weft_device device, wrt_kind kind, const char *argument, uint64_t id);
 
 #endif

@@ -15,9 +15,10 @@
 #include "platform.h"
 
 enum {
-    QUICK_POLLS = 4000, /* between which a thread only yields; a launch seldom takes longer */
-    GRACE_MS = 50,      /* for a call of NCCL's to end by itself after an abort */
-    CLOSER_PATIENCE_MS = 2000,
+    QUICK_POLLS = 4000,        /* between which a thread only yields; a launch seldom takes longer */
+    GRACE_MS = 50,             /* for a call of NCCL's to end by itself after an abort */
+    STOP_PATIENCE_MS = 500,    /* for ncclCommAbort to stop one that has not */
+    CLOSER_PATIENCE_MS = 2000, /* for ncclCommAbort to free everything */
 };
 
 struct wrt_peers {
@@ -31,7 +32,8 @@ struct wrt_peers {
     bool aborted;
     bool in_use;     /* a thread is calling or polling the communicator */
     bool has_closer; /* that thread has started, and not yet ended */
-    bool closed;     /* the group's handle is gone */
+    bool forgotten;  /* the group's handle is closed */
+    bool released;   /* and its object is gone too */
     bool unfinished; /* a collective was queued since the device last waited for all its work */
 };
 
@@ -74,12 +76,13 @@ static bool is_set(const bool *guarded_flag) {
 }
 
 /* With a group of 0, it aborts all of the device's. */
-static bool abort_matching(uint64_t device, uint64_t group) {
+static bool abort_matching(uint64_t device, uint64_t group, bool forget) {
     bool found = false;
     wrt_acquire(&list_lock);
     for (wrt_peers *peers = list; peers; peers = peers->next) {
-        if (peers->closed || peers->device != device || (group != 0 && peers->group != group)) continue;
+        if (peers->forgotten || peers->device != device || (group != 0 && peers->group != group)) continue;
         peers->aborted = true;
+        peers->forgotten = forget;
         found = true;
     }
     if (found) wrt_wake_all(&changed);
@@ -87,9 +90,13 @@ static bool abort_matching(uint64_t device, uint64_t group) {
     return found;
 }
 
-bool wrt_abort_group(uint64_t device, uint64_t group) { return group != 0 && abort_matching(device, group); }
+bool wrt_abort_group(uint64_t device, uint64_t group) { return group != 0 && abort_matching(device, group, false); }
 
-void wrt_abort_device_groups(uint64_t device) { (void)abort_matching(device, 0); }
+void wrt_abort_device_groups(uint64_t device) { (void)abort_matching(device, 0, false); }
+
+void wrt_forget_group(uint64_t device, uint64_t group) { (void)abort_matching(device, group, true); }
+
+void wrt_forget_device_groups(uint64_t device) { (void)abort_matching(device, 0, true); }
 
 static void fail_aborted(wrt_call *call) { wrt_fail(call, WEFT_ERROR_DEVICE, "group was aborted"); }
 
@@ -100,11 +107,11 @@ bool wrt_check_not_aborted(wrt_call *call, const wrt_peers *peers) {
 
 /* ---- Closing ---- */
 
-/* The handle and the closer each keep a connection alive. The caller holds list_lock. */
+/* The group's object and the closer each keep a connection alive. The caller holds list_lock. */
 static void free_if_unused(wrt_peers *peers) {
-    if (!peers->closed || peers->has_closer) return;
+    if (!peers->released || peers->has_closer) return;
     wrt_peers **link = &list;
-    while (*link != peers) link = &(*link)->next;
+    while (*link && *link != peers) link = &(*link)->next;
     *link = peers->next;
     free(peers);
 }
@@ -142,15 +149,16 @@ static bool any_closer_at_work(uint64_t device) {
     return found;
 }
 
-void wrt_await_disconnection(const wrt_context *context) {
-    for (int ms = 0; ms < CLOSER_PATIENCE_MS && any_closer_at_work(context->id); ms++) wrt_sleep_a_millisecond();
+static void await_closers(uint64_t device, int most_ms) {
+    for (int ms = 0; ms < most_ms && any_closer_at_work(device); ms++) wrt_sleep_a_millisecond();
 }
 
-void wrt_peers_close(wrt_context *context, wrt_peers *peers) {
-    wrt_abort_group(peers->device, peers->group);
+void wrt_await_disconnection(const wrt_context *context) { await_closers(context->id, CLOSER_PATIENCE_MS); }
+
+void wrt_peers_close(wrt_peers *peers) {
+    wrt_forget_group(peers->device, peers->group);
     wrt_acquire(&list_lock);
-    if (peers->unfinished) context->spoiled = true;
-    peers->closed = true;
+    peers->released = true;
     free_if_unused(peers);
     wrt_release(&list_lock);
 }
@@ -173,11 +181,12 @@ static ncclResult_t poll_for_result(const wrt_peers *peers) {
     int quick_polls = QUICK_POLLS;
     int grace = GRACE_MS;
     while (result == ncclInProgress && grace > 0) {
-        if (quick_polls > 0) {
+        bool aborted = is_set(&peers->aborted);
+        if (quick_polls > 0 && !aborted) {
             quick_polls--;
             wrt_yield();
         } else {
-            if (is_set(&peers->aborted)) grace--;
+            if (aborted) grace--;
             wrt_sleep_a_millisecond();
         }
         ncclResult_t asked = peers->nccl.CommGetAsyncError(peers->comm, &result);
@@ -200,7 +209,7 @@ static bool end_use(wrt_call *call, wrt_peers *peers, ncclResult_t result) {
 
     /* Until NCCL's own thread has stopped, it may still launch on our stream, with memory that the caller could free.
      */
-    if (result == ncclInProgress) wrt_await_disconnection(call->context);
+    if (result == ncclInProgress) await_closers(peers->device, STOP_PATIENCE_MS);
     return wrt_ok(call);
 }
 
@@ -228,7 +237,7 @@ bool wrt_peers_exchange(wrt_call *call, wrt_peers *peers, wrt_collective collect
     return end_use(call, peers, start_collective(peers, collective, to, from, (size_t)count, call->context->stream));
 }
 
-/* ---- Spoiled results ---- */
+/* ---- Which results can be trusted ---- */
 
 bool wrt_note_collective(wrt_call *call, wrt_peers *peers) {
     if (!wrt_ok(call)) return false;
@@ -241,26 +250,21 @@ bool wrt_note_collective(wrt_call *call, wrt_peers *peers) {
     return wrt_ok(call);
 }
 
-/* `all_done` says that the wait was for all the device's work. */
-static bool check_results(wrt_call *call, bool all_done) {
-    wrt_context *context = call->context;
-    if (context->shared_groups > 0) {
-        wrt_acquire(&list_lock);
-        for (wrt_peers *peers = list; peers; peers = peers->next) {
-            if (peers->device != context->id) continue;
-            if (peers->aborted && peers->unfinished) context->spoiled = true;
-            if (all_done) peers->unfinished = false;
-        }
-        wrt_release(&list_lock);
+void wrt_note_collectives_finished(const wrt_context *context) {
+    if (context->shared_groups == 0) return;
+    wrt_acquire(&list_lock);
+    for (wrt_peers *peers = list; peers; peers = peers->next) {
+        if (peers->device == context->id) peers->unfinished = false;
     }
-    if (context->spoiled)
-        wrt_fail(call, WEFT_ERROR_DEVICE,
-                 "a group was aborted with collectives queued, so the device's results are lost");
-    return wrt_ok(call);
+    wrt_release(&list_lock);
 }
 
-bool wrt_check_unspoiled(wrt_call *call) { return wrt_ok(call) && check_results(call, false); }
-
-bool wrt_await_results(wrt_call *call) {
-    return WRT_CUDA(call, cudaStreamSynchronize(call->context->stream)) && check_results(call, true);
+bool wrt_is_spoiled(const wrt_context *context) {
+    if (context->shared_groups == 0) return false;
+    bool spoiled = false;
+    wrt_acquire(&list_lock);
+    for (const wrt_peers *peers = list; peers; peers = peers->next)
+        spoiled = spoiled || (peers->device == context->id && peers->aborted && peers->unfinished);
+    wrt_release(&list_lock);
+    return spoiled;
 }

@@ -18,24 +18,26 @@ bool wrt_peers_connect(wrt_call *call, wrt_peers *peers, const weft_group_id *id
 bool wrt_peers_exchange(wrt_call *call, wrt_peers *peers, wrt_collective collective, void *to, const void *from,
                         int64_t count);
 /* Aborts the connection, and leaves it to be freed. */
-void wrt_peers_close(wrt_context *context, wrt_peers *peers);
+void wrt_peers_close(wrt_peers *peers);
 /* Gives NCCL a moment to free what it holds for the device's closed groups. It cannot while a graph uses them. */
 void wrt_await_disconnection(const wrt_context *context);
 
-/* ---- Aborting. The first two need no lock on the device. ---- */
+/* ---- Aborting. Only the last needs the device locked. ---- */
 
 /* Returns whether the device has such a group. */
 bool wrt_abort_group(uint64_t device, uint64_t group);
 void wrt_abort_device_groups(uint64_t device);
+/* These two also keep wrt_abort_group from finding the groups again. They are for handles that are closed. */
+void wrt_forget_group(uint64_t device, uint64_t group);
+void wrt_forget_device_groups(uint64_t device);
 bool wrt_check_not_aborted(wrt_call *call, const wrt_peers *peers);
 
-/* ---- An aborted collective ends as if it had finished, so its results must not be handed out ---- */
+/* ---- Which results can be trusted ---- */
 
 /* Requires that the group is not aborted, and notes that the device's results now depend on it. */
 bool wrt_note_collective(wrt_call *call, wrt_peers *peers);
-/* Follows a wait for results. Fails the call if they may have come from an aborted collective. */
-bool wrt_check_unspoiled(wrt_call *call);
-/* Waits for all the work queued so far, and makes that check. */
-bool wrt_await_results(wrt_call *call);
+void wrt_note_collectives_finished(const wrt_context *context);
+/* Whether a group was aborted while it may have had collectives queued. That is for good: see wrt_close. */
+bool wrt_is_spoiled(const wrt_context *context);
 
 #endif

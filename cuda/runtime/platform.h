@@ -45,6 +45,7 @@ typedef pthread_mutex_t wrt_lock;
 static inline void wrt_lock_init(wrt_lock *lock) { pthread_mutex_init(lock, NULL); }
 static inline void wrt_acquire(wrt_lock *lock) { pthread_mutex_lock(lock); }
 static inline void wrt_release(wrt_lock *lock) { pthread_mutex_unlock(lock); }
+/* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): WEFT_NCCL is trusted as LD_LIBRARY_PATH is */
 static inline void *wrt_library_open(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 static inline void *wrt_library_symbol(void *library, const char *name) { return dlsym(library, name); }
 static inline const char *wrt_library_error(void) { return dlerror(); }

@@ -3,7 +3,7 @@
 
 #include "call.h"
 #include "numbers.h"
-#include "peers.h"
+#include "results.h"
 #include "tensor.h"
 
 typedef struct {
@@ -57,7 +57,7 @@ WEFT_API weft_status weft_readback_start(weft_device device, weft_readback readb
 static void finish_copy(wrt_call *call, wrt_readback *readback, void *data, size_t bytes) {
     (void)WRT_REQUIRE(call, readback->pending_bytes > 0, "readback was not started");
     wrt_check_host_buffer(call, data, bytes, readback->pending_bytes);
-    if (!WRT_CUDA(call, cudaEventSynchronize(readback->arrived)) || !wrt_check_unspoiled(call)) return;
+    if (!wrt_await_event(call, readback->arrived)) return;
     memcpy(data, readback->pinned, bytes);
     readback->pending_bytes = 0;
 }

@@ -25,6 +25,7 @@ extern "C" {
 #include "memory.h"    /* allocation */
 #include "nccl.h"      /* loading NCCL */
 #include "peers.h"     /* a rank's connection to the others of its group */
+#include "results.h"   /* waiting for the GPU */
 #include "scratch.h"   /* working space for kernels */
 #include "upload.h"    /* copies to the GPU */
 #include "recording.h" /* what a graph notes while it is recorded */

@@ -7,7 +7,7 @@
 #include "dtypes.h"
 #include "memory.h"
 #include "numbers.h"
-#include "peers.h"
+#include "results.h"
 #include "upload.h"
 
 static int64_t row_bytes(const wrt_tensor *tensor) { return tensor->cols * wrt_block_bytes(tensor->dtype); }
@@ -136,6 +136,7 @@ WEFT_API weft_status weft_tensor_read(weft_device device, weft_tensor tensor, vo
     wrt_view view = wrt_any_tensor(&call, "tensor", tensor);
     if (!view.tensor) return wrt_end(&call);
     wrt_check_host_buffer(&call, data, bytes, wrt_view_bytes(view));
+    wrt_await_collectives(&call);
     wrt_download(&call, data, view);
     wrt_await_results(&call);
     return wrt_end(&call);

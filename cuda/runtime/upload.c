@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "numbers.h"
+#include "results.h"
 
 enum { HALF_BYTES = 4 << 20, CACHE_LINE = 64 };
 
@@ -12,7 +13,7 @@ static bool switch_halves(wrt_call *call) {
     if (!WRT_CUDA(call, cudaEventRecord(staging->drained[staging->half], call->context->stream))) return false;
     staging->half = 1 - staging->half;
     staging->used = 0;
-    return WRT_CUDA(call, cudaEventSynchronize(staging->drained[staging->half]));
+    return wrt_await_event(call, staging->drained[staging->half]);
 }
 
 /* Queues a copy of at most HALF_BYTES. */

@@ -72,7 +72,7 @@ weft_weight new_weight(weft_device device, int64_t rows, int64_t cols) {
     return weight;
 }
 
-static int64_t free_memory(weft_device device) {
+int64_t free_memory(weft_device device) {
     weft_info info = {.size = sizeof info};
     OK(weft_device_info(device, &info));
     return info.free_memory;

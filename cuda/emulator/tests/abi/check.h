@@ -27,6 +27,7 @@ void note_stats(void);
 void check_refused(const char *where, weft_status want, const char *word, weft_status got);
 
 weft_stats stats(void);
+int64_t free_memory(weft_device device);
 weft_tensor new_tensor(weft_device device, weft_dtype dtype, int64_t rows, int64_t cols);
 weft_tensor new_floats(int64_t rows, int64_t cols);
 weft_tensor new_index(int32_t value);

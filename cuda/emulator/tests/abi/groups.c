@@ -311,8 +311,10 @@ static void check_release(void *(*wait)(void *), ending end, bool recorded) {
     if (end == BY_CLOSING_DEVICE) OK(weft_device_close(m->device));
     weft_status status = finish(m);
     CHECK(status == WEFT_ERROR_DEVICE || (end != BY_ABORT && status == WEFT_ERROR_CLOSED));
-    if (end == BY_CLOSING_DEVICE) return;
     if (end == BY_ABORT) OK(weft_group_close(m->device, m->group));
+    CLOSED("group", weft_group_abort(m->device, m->group));
+    CLOSED("closed", weft_group_close(m->device, m->group));
+    if (end == BY_CLOSING_DEVICE) return;
     FAILED("aborted", weft_device_sync(m->device));
     OK(weft_device_close(m->device));
 }
@@ -327,6 +329,21 @@ static void check_close_with_work_queued(void) {
     close_all(members, 2);
 }
 
+static void check_releases(void) {
+    weft_device observer;
+    OK(weft_device_open(1, &observer));
+    int64_t was_free = free_memory(observer);
+    void *(*const waits[])(void *) = {wait_in_sync, wait_in_read, wait_in_readback, wait_in_free, wait_in_upload};
+    for (size_t i = 0; i < sizeof waits / sizeof *waits; i++) {
+        for (ending end = BY_ABORT; end <= BY_CLOSING_DEVICE; end++) check_release(waits[i], end, (i + end) % 2);
+    }
+    for (ending end = BY_ABORT; end <= BY_CLOSING_DEVICE; end++) check_release(wait_in_nccl, end, false);
+    /* The last devices had long queues to give up, so other threads free them. */
+    for (int tries = 0; tries < 3000 && free_memory(observer) != was_free; tries++) pause_briefly();
+    CHECK(free_memory(observer) == was_free);
+    OK(weft_device_close(observer));
+}
+
 void check_groups(void) {
     check_making();
     check_arguments();
@@ -337,9 +354,5 @@ void check_groups(void) {
     check_sums();
     check_disagreement();
     check_close_with_work_queued();
-    void *(*const waits[])(void *) = {wait_in_sync, wait_in_read, wait_in_readback, wait_in_free, wait_in_upload};
-    for (size_t i = 0; i < sizeof waits / sizeof *waits; i++) {
-        for (ending end = BY_ABORT; end <= BY_CLOSING_DEVICE; end++) check_release(waits[i], end, (i + end) % 2);
-    }
-    for (ending end = BY_ABORT; end <= BY_CLOSING_DEVICE; end++) check_release(wait_in_nccl, end, false);
+    check_releases();
 }
