@@ -35,6 +35,7 @@ type Leader struct {
 	end      context.CancelCauseFunc
 	routines sync.WaitGroup
 
+	joined   atomic.Bool  // until then the links may wait as long as Join allows
 	stepping wait         // for the leader's GPU
 	progress atomic.Int64 // as in a report
 
@@ -151,7 +152,7 @@ func (l *Leader) checkWaits() {
 		if m == nil {
 			continue
 		}
-		if silent, late := m.channel.silence.overdue(), m.link != nil && m.link.waiting.overdue(); silent || late {
+		if silent, late := m.channel.silence.overdue(), l.joined.Load() && m.link.waiting.overdue(); silent || late {
 			l.end(failuref("%s has stalled: nothing came from it for %v", m.name, l.terms.Timeout))
 		}
 	}
@@ -215,6 +216,7 @@ func (l *Leader) Join(ctx context.Context, device *weft.Device) (*weft.Group, er
 	group, err := device.JoinGroup(limited, weft.GroupOptions{Ranks: l.self.Ranks, Links: links})
 	switch {
 	case err == nil:
+		l.joined.Store(true)
 		context.AfterFunc(l.life, group.Abort)
 	case ctx.Err() == nil && limited.Err() != nil:
 		err = fmt.Errorf("NCCL has not connected the ranks in %v: see that they reach each other on all ports, and what NCCL_DEBUG=INFO says", limit)
