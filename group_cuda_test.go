@@ -61,7 +61,7 @@ func inProcesses(t *testing.T, ranks int, invariant bool) *rankProcess {
 	}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
-	defer listener.Close()
+	defer func() { must(t, listener.Close()) }()
 	r.workers = make([]*exec.Cmd, ranks)
 	for rank := 1; rank < ranks; rank++ {
 		r.workers[rank] = startWorker(t, place{rank, ranks, listener.Addr().String()})

@@ -48,13 +48,14 @@ WEFT_API weft_status weft_op_all_gather(weft_device device, weft_tensor out, wef
     wrt_view x_view = wrt_tensor_arg(&call, "x", x, WEFT_F32, WRT_ANY, WRT_ANY);
     wrt_view out_view = wrt_tensor_arg(&call, "out", out, WEFT_F32, x_view.rows, WRT_ANY);
     const wrt_group *found = wrt_group_arg(&call, group);
-    (void)WRT_REQUIRE(&call, out_view.cols <= found->ranks * x_view.cols,
-                      "out has %lld columns, but %d ranks have only %lld each", (long long)out_view.cols, found->ranks,
-                      (long long)x_view.cols);
+    if (!found) return wrt_end(&call);
+    int64_t all_cols = found->ranks * x_view.cols;
+    (void)WRT_REQUIRE(&call, out_view.cols <= all_cols, "out has %lld columns, but %d ranks have only %lld each",
+                      (long long)out_view.cols, found->ranks, (long long)x_view.cols);
     wrt_apart(&call, out_view, x_view);
     if (!wrt_guard_group(&call, found)) return wrt_end(&call);
 
-    bool one_whole_row = out_view.rows == 1 && out_view.cols == found->ranks * x_view.cols;
+    bool one_whole_row = out_view.rows == 1 && out_view.cols == all_cols;
     if (one_whole_row && found->ranks > 1) {
         exchange(&call, "all_gather", found, WRT_ALL_GATHER, out_view.data, x_view);
         return wrt_end(&call);
