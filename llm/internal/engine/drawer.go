@@ -147,7 +147,8 @@ func (d *drawer) wait(plan *Plan) (drawn Drawn, err error) {
 	return drawn, err
 }
 
-// growing is a tensor of a fixed width that is made again when it is asked for more rows than it has.
+// growing is a tensor of a fixed width that is made again when it is asked for more rows than it has. What it outgrows
+// stays with the device: freeing would wait for the GPU, and in a group for the other ranks, which this may hold up in turn.
 type growing struct {
 	tensor *weft.Tensor
 	rows   int
@@ -156,13 +157,10 @@ type growing struct {
 
 // view returns its first rows, whose contents are left over from before.
 func (g *growing) view(device *weft.Device, dtype weft.DType, rows, cols int) (*weft.Tensor, error) {
-	const leastValues = 16 << 10 // freeing waits for a GPU, so it should be rare
+	const leastValues = 16 << 10
 	if rows > g.rows {
-		room := cmp.Or(g.most, max(rows+rows/2, leastValues/cols))
+		room := cmp.Or(g.most, max(2*rows, leastValues/cols))
 		larger, err := device.NewTensor(dtype, room, cols)
-		if err == nil && g.tensor != nil {
-			err = g.tensor.Close()
-		}
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ type finals struct {
 	readbacks                [2]finalsReadback // for each turn
 }
 
-// finalsReadback is made again when it is asked for more rows than it has.
+// finalsReadback grows as a growing tensor does.
 type finalsReadback struct {
 	*weft.Readback
 	rows int
@@ -60,11 +60,8 @@ func (f *finals) grow(r *finalsReadback, rows int) error {
 	if err != nil {
 		return err
 	}
-	if r.Readback != nil {
-		err = r.Close()
-	}
 	*r = finalsReadback{Readback: larger, rows: room}
-	return err
+	return nil
 }
 
 func (f *finals) wait(plan *Plan) ([]float32, error) {
