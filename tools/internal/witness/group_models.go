@@ -45,6 +45,7 @@ func dividedCases() (cases []testCase) {
 	toy(huge, "qwen3.5-moe", 2, long, frozen)
 	toy(huge, "lfm2", 2, long, dismissed)
 	random(randomModel{llamaFamily, wider128, 2, inGGUF(weft.Q4_K)}, 2, longPrompt, killed)
+	random(randomModel{gemma3Family, wider256, 2, inSafetensors(of(weft.BF16))}, 2, twoPrompts, dismissed)
 	random(randomModel{qwen3Family, wider128, 2, inSafetensors(awq(128))}, 4, shortPrompts, dismissed)
 	return cases
 }
