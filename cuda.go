@@ -42,8 +42,11 @@ func check(call func() C.weft_status) error {
 	if status == C.WEFT_OK {
 		return nil
 	}
-	return errorf(statusKinds[status], "%s", strings.TrimPrefix(C.GoString(C.weft_last_error()), "weft_device_open: "))
+	return errorf(statusKinds[status], "%s", withoutOpeners.Replace(C.GoString(C.weft_last_error())))
 }
+
+// withoutOpeners drops the names of the functions whose failures are about the machine, and are read by its users.
+var withoutOpeners = strings.NewReplacer("weft_device_open: ", "", "weft_group_new: ", "")
 
 func openCUDA(opt Options) (backend, error) {
 	if built, want := C.GoString(C.weft_source_hash()), cuda.SourceHash(); built != want {
