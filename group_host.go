@@ -13,7 +13,9 @@ type hostGroup struct {
 	arrived []float32 // on rank 0, what one of the others has sent
 }
 
-func (h *host) joinGroup(_ context.Context, l *links) (group, error) { return &hostGroup{links: l}, nil }
+func (h *host) joinGroup(_ context.Context, l *links) (group, error) {
+	return &hostGroup{links: l}, nil
+}
 
 // collective is the kind of a call, as the ranks tell it to each other.
 type collective int32
