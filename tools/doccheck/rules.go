@@ -34,7 +34,7 @@ var rules = []rule{
 	{match: `^weft serve`, replace: [2]string{`^weft serve`, "exec $0 -addr 127.0.0.1:0"}, stopAt: "serving"},
 
 	// What would take too long in full. CI's own lines compile every target, lint the whole tree and run a sample of mutants.
-	{match: `^make cuda-`, replace: [2]string{`WEFT_CUDA_ARCH=90`, "WEFT_CUDA_ARCH=80"}},
+	{match: `^make cuda-`, replace: [2]string{`WEFT_CUDA_ARCH=90`, "WEFT_CUDA_ARCH=$$WEFT_CUDA_ARCH"}},
 	{match: `^make fmt lint$`, replace: [2]string{`$`, " PATHS='tools/purego cuda/examples'"}},
 	{match: `^make cuda-mutate .*COUNT=\d\d`, replace: [2]string{`COUNT=\d+`, "COUNT=1"}},
 	{match: `^make cuda-mutate( (FAMILY|SEED)=\S+)*$`, replace: [2]string{`$`, " COUNT=1"}},

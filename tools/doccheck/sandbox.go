@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,8 +57,9 @@ func newSandbox(root, dir string) (*sandbox, error) {
 		"PATH="+filepath.Join(dir, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"GIT_CONFIG_GLOBAL="+filepath.Join(home, ".gitconfig"), "GIT_ALLOW_PROTOCOL=file",
 		"CUDA_VISIBLE_DEVICES=-1", // a machine with a GPU gives the same endings
-		"WEFT_CUDA_ARCH=80",       // the quickest target; CI's own make cuda-build compiles them all
 		"LANGUAGE=en",             // make's messages are read
+		// The caller's targets, whose objects are likely to be cached, or else the quickest one.
+		"WEFT_CUDA_ARCH="+cmp.Or(os.Getenv("WEFT_CUDA_ARCH"), "80"),
 	)
 	err := errors.Join(
 		writeFile(filepath.Join(dir, "bin", "ssh"), []byte(fakeSSH), 0o755),
