@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weft/weft/tools/internal/goflags"
 )
 
 const commandLimit = 15 * time.Minute
@@ -140,7 +142,7 @@ func (s *sandbox) makeModule(root, home string) error {
 	s.moduleEnv = append(slices.Clone(s.env),
 		"HOME="+home, "XDG_CACHE_HOME="+userCache, "GOCACHE="+buildCache, "GOTOOLCHAIN=local", "GOENV=off", "GOWORK=off",
 		"GOMODCACHE="+filepath.Join(home, "modules"), "GOSUMDB=off",
-		"GOFLAGS=-modcacherw -trimpath", // or the modules would be compiled again, since their folder is new
+		"GOFLAGS=-modcacherw "+goflags.Throwaway,
 		"GOPROXY=file://"+filepath.ToSlash(moduleCache)+"/cache/download",
 	)
 	_, err = output(s.module, s.moduleEnv, "go", "mod", "init", "example.com/reader")

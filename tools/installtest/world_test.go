@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/tools/internal/goflags"
 	"github.com/weft/weft/tools/modeltest"
 )
 
@@ -84,7 +85,7 @@ func newUser(t *testing.T) (env []string, dependencies string) {
 	dependencies = fileURL(filepath.Join(strings.TrimSpace(checkout.run("go", "env", "GOMODCACHE")), "cache", "download"))
 	env = []string{
 		"GOMODCACHE=" + t.TempDir(), "GOENV=off", "GOWORK=off", "GOSUMDB=off", "GOTOOLCHAIN=local",
-		"GOFLAGS=-trimpath", // or the modules would be compiled again, since their folder is new
+		"GOFLAGS=" + goflags.Throwaway,
 		"GOPRIVATE=", "GONOPROXY=", "CGO_ENABLED=0", "CGO_LDFLAGS=", "WEFT_BACKEND=", "GIT_ALLOW_PROTOCOL=file",
 	}
 	t.Cleanup(func() { // the cache is read-only, so the test cannot remove it itself

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weft/weft/tools/internal/goflags"
 	"github.com/weft/weft/tools/internal/rig"
 	"github.com/weft/weft/tools/internal/shell"
 )
@@ -162,8 +163,7 @@ func (w *workspace) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = w.root
 	cmd.Env = append(inherited(machineVariables...), "LC_ALL=C", "GOWORK=off", "CGO_ENABLED=0")
-	// Without -trimpath, Go would compile the tree's packages again for each new temporary folder.
-	cmd.Env = append(cmd.Env, "GOFLAGS=-buildvcs=false -trimpath")
+	cmd.Env = append(cmd.Env, "GOFLAGS=-buildvcs=false "+goflags.Throwaway)
 	return cmd
 }
 
